@@ -1,0 +1,55 @@
+import { endOfString, stringifyJson, type Json, type JsonDocument } from './json.ts';
+
+/** A call's arguments as they arrived, before any parsing or mending. */
+export type Arguments =
+  /** Text that a model wrote. */
+  | { source: 'text'; text: string }
+  /** Part of a request body. The pipeline owns `value`; `text` finds its spelling (`1.10`) when that matters. */
+  | { source: 'parsed'; value: Json; text: () => string }
+  /** Passed by a workflow or by code: never mended, and never changed in place. */
+  | { source: 'program'; value: Json };
+
+export type JsonPath = readonly (string | number)[];
+
+/** The arguments at `path` in a request body: a value, or a string that holds them. Absent or null is `{}`. */
+export function argumentsAt(document: JsonDocument, path: JsonPath): Arguments {
+  let value: Json | undefined = document.value;
+  for (const key of path) value = (value as Record<string, Json> | undefined)?.[key];
+  if (value === undefined || value === null) return { source: 'text', text: '{}' };
+  if (typeof value === 'string') return { source: 'text', text: value };
+  const text = (): string => textAt(document.text, path);
+  return document.repeatsKey ? { source: 'text', text: text() } : { source: 'parsed', value, text };
+}
+
+export function argumentsText(received: Arguments): string {
+  if (received.source === 'program') return stringifyJson(received.value);
+  return received.source === 'text' ? received.text : received.text();
+}
+
+/** The spelling of the value at `path` in valid JSON text. */
+export function textAt(text: string, path: JsonPath): string {
+  return path.reduce<string>((container, key) => memberTexts(container).get(key) ?? 'null', text).trim();
+}
+
+/** The spelling of each member of an array or object, by index or key. */
+export function memberTexts(container: string): Map<string | number, string> {
+  const members = new Map<string | number, string>();
+  let key: string | undefined;
+  let start = 0;
+  let depth = 0;
+  for (let at = 0; at < container.length; at++) {
+    const char = container[at];
+    if (char === '"') at = endOfString(container, at) - 1;
+    else if (char === '{' || char === '[') start = ++depth === 1 ? at + 1 : start;
+    else if (depth > 1) depth -= char === '}' || char === ']' ? 1 : 0;
+    else if (char === ':') {
+      key = JSON.parse(container.slice(start, at)) as string;
+      start = at + 1;
+    } else if (char === ',' || char === '}' || char === ']') {
+      const member = container.slice(start, at).trim();
+      if (member) members.set(key ?? members.size, member);
+      start = at + 1;
+    }
+  }
+  return members;
+}

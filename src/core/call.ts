@@ -1,0 +1,152 @@
+import { randomUUID } from 'node:crypto';
+import type { Caller } from './caller.ts';
+import { Failure } from './errors.ts';
+import type { Json, JsonObject } from './json.ts';
+
+export type CallEvent =
+  | { type: 'progress'; fraction: number; message?: string }
+  | { type: 'log'; level: 'debug' | 'info' | 'warn' | 'error'; message: string };
+
+/** Stand-ins that a test case puts in place of the outside world. Each may throw a `Failure`. */
+export interface Stubs {
+  /** `undefined` lets the real skill run. */
+  skill?: (id: string, input: Json) => Json | undefined;
+  model?: () => string;
+  fetch?: (request: Request) => Response;
+}
+
+export interface CallOptions {
+  caller: Caller;
+  id?: string;
+  /** Only `live` and `job` calls are traffic; the others stay out of metrics, the journal and reviews. */
+  purpose?: 'live' | 'job' | 'test' | 'shadow' | 'replay';
+  /** What the calling program, not its model, set. */
+  context?: JsonObject;
+  sessionId?: string;
+  traceparent?: string;
+  /** False: no write grants, no sockets, only GET and HEAD, for sub-skills too. */
+  effects?: boolean;
+  stubs?: Stubs;
+  sink?: (event: CallEvent) => void;
+}
+
+/** One invocation's identity, clock and cancellation. Cancelling a call cancels its children. */
+export class Call {
+  readonly id: string;
+  readonly caller: Caller;
+  readonly purpose: NonNullable<CallOptions['purpose']>;
+  readonly context: JsonObject;
+  readonly sessionId: string | undefined;
+  readonly effects: boolean;
+  readonly stubs: Stubs | undefined;
+  readonly sink: CallOptions['sink'];
+  readonly parent: Call | undefined;
+  readonly depth: number;
+  readonly createdAt: number = performance.now();
+  traceparent: string | undefined;
+  /** When the skill began to run, on the clock of `performance.now()`. */
+  startedAt: number | undefined;
+  /** Why the call must stop: `TIMEOUT` or `CANCELLED`. */
+  cancelled: Failure | undefined;
+  /** Set once the skill is known to have effects, which a client's leaving must not cut short. */
+  outlivesClient = false;
+  /** False once a skill with `record: false` has it: its inputs and outputs are never stored or logged. */
+  recorded: boolean;
+
+  #timeoutMs = Infinity;
+  #timer: NodeJS.Timeout | undefined;
+  // A plain set and a lazy signal: an AbortController for each call costs more than validation does.
+  #listeners: Set<(reason: Failure) => void> | undefined;
+  #signal: AbortSignal | undefined;
+  #unlink: (() => void) | undefined;
+
+  constructor(options: CallOptions, parent?: Call) {
+    this.id = options.id ?? `req_${randomUUID().replaceAll('-', '')}`;
+    this.caller = options.caller;
+    this.purpose = options.purpose ?? 'live';
+    this.context = options.context ?? {};
+    this.sessionId = options.sessionId;
+    this.traceparent = options.traceparent;
+    this.effects = options.effects ?? true;
+    this.stubs = options.stubs;
+    this.sink = options.sink;
+    this.parent = parent;
+    this.depth = parent ? parent.depth + 1 : 0;
+    this.recorded = parent?.recorded ?? true;
+    this.#unlink = parent?.onCancel((reason) => this.cancel(reason));
+  }
+
+  get root(): Call {
+    return this.parent?.root ?? this;
+  }
+
+  get isTraffic(): boolean {
+    return this.purpose === 'live' || this.purpose === 'job';
+  }
+
+  get signal(): AbortSignal {
+    if (!this.#signal) {
+      const controller = new AbortController();
+      this.onCancel((reason) => controller.abort(reason));
+      this.#signal = controller.signal;
+    }
+    return this.#signal;
+  }
+
+  child(): Call {
+    const { caller, purpose, context, sessionId, traceparent, effects, stubs, sink } = this;
+    // A step's progress is not the whole call's.
+    const logsOnly = sink && ((event: CallEvent) => void (event.type === 'log' && sink(event)));
+    return new Call(
+      { caller, purpose, context, sessionId, traceparent, effects, stubs, sink: logsOnly },
+      this,
+    );
+  }
+
+  allow(timeoutMs: number): void {
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /** Starts the clock, once. A runner calls it when the wait is over, so that queueing costs no run time. */
+  start(): void {
+    if (this.startedAt !== undefined) return;
+    this.startedAt = performance.now();
+    if (this.#timeoutMs === Infinity) return;
+    this.#timer = setTimeout(() => {
+      this.cancel(
+        new Failure('TIMEOUT', `The skill did not finish in ${this.#timeoutMs} ms and was stopped.`),
+      );
+    }, this.#timeoutMs);
+  }
+
+  remainingMs(): number {
+    const usedMs = this.startedAt === undefined ? 0 : performance.now() - this.startedAt;
+    return Math.min(this.#timeoutMs - usedMs, this.parent?.remainingMs() ?? Infinity);
+  }
+
+  /** Runs `listener` on cancellation, at once if that has happened. Returns the way to take it back. */
+  onCancel(listener: (reason: Failure) => void): () => void {
+    if (this.cancelled) listener(this.cancelled);
+    else (this.#listeners ??= new Set()).add(listener);
+    return () => void this.#listeners?.delete(listener);
+  }
+
+  cancel(reason: Failure = new Failure('CANCELLED', 'The call was cancelled.')): void {
+    if (this.cancelled) return;
+    this.cancelled = reason;
+    for (const listener of this.#listeners ?? []) listener(reason);
+    this.#listeners = undefined;
+  }
+
+  /** The client went away. */
+  abandon(): void {
+    if (!this.outlivesClient) this.cancel(new Failure('CANCELLED', 'The client left.'));
+  }
+
+  /** Stops the clock, and whatever the call left running, such as a child that it did not wait for. */
+  finish(): void {
+    clearTimeout(this.#timer);
+    this.#unlink?.();
+    if (this.#listeners?.size) this.cancel();
+  }
+}

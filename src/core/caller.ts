@@ -1,0 +1,19 @@
+export interface Caller {
+  /** `local` is keyless use on loopback, and the command line. */
+  readonly role: 'local' | 'api' | 'agent' | 'admin' | 'metrics';
+  /** Owns the caller's invocations, files and idempotency keys: the role, or `agent:NAME`. */
+  readonly owner: string;
+  readonly agent?: string;
+}
+
+export const LOCAL_CALLER: Caller = { role: 'local', owner: 'local' };
+export const API_CALLER: Caller = { role: 'api', owner: 'api' };
+export const ADMIN_CALLER: Caller = { role: 'admin', owner: 'admin' };
+
+export function agentCaller(agent: string): Caller {
+  return { role: 'agent', owner: `agent:${agent}`, agent };
+}
+
+export function mayRead(caller: Caller, owner: string): boolean {
+  return caller.role === 'admin' || caller.owner === owner;
+}

@@ -1,0 +1,124 @@
+export type Action = 'tell_user' | 'fix_and_retry' | 'try_another_way' | 'retry_later';
+
+export const ERRORS = {
+  SKILL_NOT_FOUND: { status: 404, action: 'tell_user', meaning: 'No such skill or version, for this caller' },
+  INVALID_PARAMS: { status: 400, action: 'fix_and_retry', meaning: 'The arguments are wrong' },
+  EXEC_FAILED: { status: 422, action: 'try_another_way', meaning: 'The handler threw' },
+  SUB_SKILL_FAILED: { status: 424, action: 'try_another_way', meaning: 'A step failed' },
+  INVALID_OUTPUT: {
+    status: 502,
+    action: 'tell_user',
+    meaning: 'The output schema or validator refused the result',
+  },
+  TIMEOUT: { status: 504, action: 'retry_later', meaning: 'The call ran out of time and was stopped' },
+  OVERLOADED: { status: 429, action: 'retry_later', meaning: 'A queue is full or a rate was passed' },
+  UNAVAILABLE: {
+    status: 503,
+    action: 'tell_user',
+    meaning: 'A runtime, dependency, model or store is missing',
+  },
+  PERMISSION_DENIED: {
+    status: 403,
+    action: 'tell_user',
+    meaning: 'The key or the manifest does not allow it',
+  },
+  RESOURCE_EXCEEDED: {
+    status: 500,
+    action: 'try_another_way',
+    meaning: 'A memory, disk, process or output limit',
+  },
+  UNEXPECTED_ERROR: {
+    status: 500,
+    action: 'tell_user',
+    meaning: 'The worker died, or the service has a fault',
+  },
+  UNAUTHORIZED: { status: 401, action: 'tell_user', meaning: 'The key is missing or wrong' },
+  NOT_FOUND: { status: 404, action: 'tell_user', meaning: 'No such route, invocation or file' },
+  CONFLICT: { status: 409, action: 'tell_user', meaning: 'The request contradicts what is stored' },
+  TOO_LARGE: { status: 413, action: 'try_another_way', meaning: 'The request is over a size limit' },
+  CANCELLED: { status: 409, action: 'tell_user', meaning: 'The call was cancelled' },
+} as const satisfies Record<string, { status: number; action: Action; meaning: string }>;
+
+export type ErrorCode = keyof typeof ERRORS;
+
+/** A skill may also name a code of its own, such as `ORDER_NOT_FOUND`. */
+export type AnyErrorCode = ErrorCode | (string & {});
+
+export interface Issue {
+  /** A JSON Pointer into the input or output. */
+  path: string;
+  expected: string;
+  received: string;
+}
+
+/** The `error` of every answer. It holds no stack trace, host path or secret. */
+export interface ErrorBody {
+  code: AnyErrorCode;
+  action: Action;
+  message: string;
+  issues?: Issue[];
+  step?: string;
+  cause?: ErrorBody;
+  outcome_unknown?: true;
+}
+
+export interface FailureOptions extends Partial<Omit<ErrorBody, 'code' | 'message'>> {
+  /** For the log only: a stack trace, a host path. */
+  detail?: string;
+  /** Why another attempt could succeed: the skill said so, or the network failed. */
+  transient?: 'retryable' | 'network';
+  /** The skill's code was stopped from outside or died, so it may have done part of its work. */
+  interrupted?: boolean;
+}
+
+/** An error whose `body` is fit to show to a caller. */
+export class Failure extends Error {
+  readonly body: ErrorBody;
+  readonly detail: string | undefined;
+  readonly transient: FailureOptions['transient'];
+  readonly interrupted: boolean;
+
+  constructor(code: AnyErrorCode, message: string, options: FailureOptions = {}) {
+    super(message);
+    const { detail, transient, interrupted = false, action, ...rest } = options;
+    this.body = { code, action: action ?? ERRORS[catalogueCode(code)].action, message, ...rest };
+    this.detail = detail;
+    this.transient = transient;
+    this.interrupted = interrupted;
+  }
+
+  get code(): AnyErrorCode {
+    return this.body.code;
+  }
+
+  /** A copy with some fields changed. */
+  with(changes: FailureOptions): Failure {
+    const { code, message, ...rest } = this.body;
+    const { detail, transient, interrupted } = this;
+    return new Failure(code, message, { ...rest, detail, transient, interrupted, ...changes });
+  }
+
+  static fromBody({ code, message, ...rest }: ErrorBody): Failure {
+    return new Failure(code, message, rest);
+  }
+
+  /** Anything thrown, as a failure. What was not meant for callers stays in `detail`. */
+  static from(thrown: unknown): Failure {
+    if (thrown instanceof Failure) return thrown;
+    const detail = thrown instanceof Error ? thrown.stack : String(thrown);
+    return new Failure('UNEXPECTED_ERROR', 'The service failed; its log has the detail.', { detail });
+  }
+}
+
+/** A skill's own code counts as `EXEC_FAILED` for status, action and metrics. */
+export function catalogueCode(code: AnyErrorCode): ErrorCode {
+  return Object.hasOwn(ERRORS, code) ? (code as ErrorCode) : 'EXEC_FAILED';
+}
+
+export function statusOf(error: ErrorBody): number {
+  return ERRORS[catalogueCode(error.code)].status;
+}
+
+export function messageOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.message : String(thrown);
+}

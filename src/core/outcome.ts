@@ -1,0 +1,61 @@
+import type { ErrorBody } from './errors.ts';
+import type { Json } from './json.ts';
+
+/** What a call came to: the result that REST returns as it is. */
+export type Outcome = Succeeded | Failed;
+
+interface Finished {
+  id: string;
+  skill: string;
+  /** Absent when the reference named no skill. */
+  version?: string;
+  /** Run time, without the wait in a queue. */
+  execution_ms: number;
+  repairs?: Repair[];
+  steps?: StepReport[];
+  attempts?: number;
+}
+
+export interface Succeeded extends Finished {
+  success: true;
+  data: Json;
+  model_output?: Json;
+  files?: KeptFile[];
+}
+
+export interface Failed extends Finished {
+  success: false;
+  error: ErrorBody;
+}
+
+export interface Repair {
+  /** A JSON Pointer into the input; '' for the text as a whole. */
+  path: string;
+  message: string;
+}
+
+export interface StepReport {
+  id: string;
+  skill: string;
+  version?: string;
+  outcome: 'succeeded' | 'failed' | 'skipped' | 'cancelled';
+  execution_ms: number;
+  code?: string;
+  /** The step that this one ran in place of. */
+  fallback_for?: string;
+  /** Which item of a `for_each`. */
+  index?: number;
+}
+
+export interface KeptFile {
+  path: string;
+  size: number;
+  sha256: string;
+  url: string;
+}
+
+/** A file on its way into or out of a request folder. `path` is relative, with forward slashes. */
+export interface CallFile {
+  path: string;
+  content: Buffer;
+}

@@ -1,0 +1,36 @@
+import type { Socket } from 'node:net';
+import type { Readable } from 'node:stream';
+
+/** A process to start, with all the rights that it will ever have. */
+export interface Launch {
+  command: string;
+  args: readonly string[];
+  /** The whole environment. */
+  env: Readonly<Record<string, string>>;
+  cwd: string;
+  /** Paths beyond the system's own files. A writable path is readable too. */
+  read: readonly string[];
+  write: readonly string[];
+  sockets: boolean;
+  /** Backstops, set with headroom; the pool's monitor holds the real limits. */
+  memoryBytes: number;
+  fileBytes: number;
+}
+
+/** A started process. It leads a process group, which nothing that it starts can leave. */
+export interface Launched {
+  readonly pid: number;
+  /** Its descriptor 3. Standard input is empty. */
+  readonly channel: Socket;
+  /** Its standard output and standard error. */
+  readonly output: readonly Readable[];
+  readonly exited: Promise<{ code: number | null; signal: string | null }>;
+  /** Sends SIGKILL to the whole group, at once. */
+  kill(): void;
+}
+
+export interface Launcher {
+  readonly confined: boolean;
+  launch(launch: Launch): Promise<Launched>;
+  close(): Promise<void>;
+}

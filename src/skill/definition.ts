@@ -1,0 +1,90 @@
+import type { Json, JsonObject } from '../core/json.ts';
+import type { Problem } from '../core/problem.ts';
+import type { Workflow } from './workflow/definition.ts';
+
+/** One version of a skill, checked and immutable. */
+export interface Skill {
+  readonly id: string;
+  readonly name: string;
+  readonly version: string;
+  /** SHA-256 of the folder's files, in hex: the version's identity. */
+  readonly digest: string;
+  readonly description: string;
+  /** The description's first sentence. */
+  readonly summary: string;
+  readonly tags: readonly string[];
+  readonly routingKeywords: readonly string[];
+  readonly negativeKeywords: readonly string[];
+  readonly exampleRequests: readonly string[];
+  readonly examples: readonly Example[];
+  readonly parameterExamples: Readonly<Record<string, Json[]>>;
+  /** Standard JSON Schema, whatever the manifest's spelling. */
+  readonly inputSchema: JsonObject;
+  readonly outputSchema?: JsonObject;
+  readonly implementation: Implementation;
+  readonly validator?: SourceFile;
+  /** Absent: the default for its kind. */
+  readonly timeoutMs?: number;
+  readonly mode: 'sync' | 'async';
+  readonly allowParallel: boolean;
+  readonly concurrency: number;
+  readonly isolation: 'warm' | 'fresh';
+  readonly memoryBytes: number;
+  readonly idempotent: boolean;
+  /** `attempts` counts the first try. */
+  readonly retry?: { attempts: number; backoffMs: number };
+  readonly internal: boolean;
+  readonly record: boolean;
+  readonly dependencies: readonly string[];
+  readonly permissions: Permissions;
+  /** `config.json`, with `${VAR}` not yet expanded. */
+  readonly config: JsonObject;
+  readonly source: SkillSource;
+  readonly warnings: readonly Problem[];
+}
+
+export type Implementation =
+  | { kind: 'code'; entry: SourceFile }
+  /** An Agent Skills folder with no `exec.*`. */
+  | { kind: 'script'; instructions: string }
+  | { kind: 'model'; instructions: string }
+  | { kind: 'workflow'; workflow: Workflow };
+
+export type Language = 'node' | 'python';
+
+export interface SourceFile {
+  language: Language;
+  path: string;
+}
+
+/** A worked example, or plain text. */
+export type Example = string | { input: Json; thought?: string; output?: Json };
+
+export interface Permissions {
+  readonly read: readonly string[];
+  readonly write: readonly string[];
+  /** `true` gives raw sockets. */
+  readonly network: true | readonly HostGrant[];
+  readonly model: boolean;
+  readonly env: readonly string[];
+  readonly skills: readonly string[];
+}
+
+export interface HostGrant {
+  /** A host, with or without a port; `${VAR}` is not yet expanded. */
+  host: string;
+  methods: readonly string[];
+}
+
+export interface SkillSource {
+  /** The folder that it was read from, which may have changed since. */
+  readonly folder: string;
+  /** The file that defines it, relative to the folder: `skill.yaml`, `SKILL.md` or a workflow file. */
+  readonly manifest: string;
+  /** Every file that the digest covers, relative and sorted. */
+  readonly files: readonly string[];
+  /** The body of its `SKILL.md`, if it has one. */
+  readonly guide?: string;
+  /** A folder that holds exactly the digest's files and never changes. */
+  snapshot(): Promise<string>;
+}
