@@ -1,0 +1,85 @@
+import type OpenAI from 'openai';
+import { Failure, messageOf } from '../core/errors.ts';
+
+/** A refusal by the endpoint, with what a caller needs to decide on another try. */
+export class EndpointFailure extends Failure {
+  status: number | undefined;
+  retryAfterMs: number | undefined;
+}
+
+/** An OpenAI-compatible server, reached through the official client. */
+export class Endpoint {
+  readonly url: string | undefined;
+  readonly #key: string | undefined;
+  #client: Promise<OpenAI> | undefined;
+
+  /** Reads the variables `<prefix>_URL` and `<prefix>_KEY`. */
+  constructor(
+    readonly prefix: string,
+    env: NodeJS.ProcessEnv,
+  ) {
+    this.url = env[`${prefix}_URL`] || undefined;
+    this.#key = env[`${prefix}_KEY`] || undefined;
+  }
+
+  /** Makes one request. Throws an `EndpointFailure`. */
+  async request<T>(send: (client: OpenAI) => Promise<T>): Promise<T> {
+    // Without an address, the client would turn to its maker's service.
+    if (!this.url) throw new EndpointFailure('UNAVAILABLE', `No model is set: set ${this.prefix}_URL.`);
+    try {
+      return await send(await (this.#client ??= this.#connect()));
+    } catch (error) {
+      throw await this.#explain(error);
+    }
+  }
+
+  async #connect(): Promise<OpenAI> {
+    const { OpenAI } = await import('openai');
+    return new OpenAI({
+      baseURL: this.url,
+      // The client insists on a key; a local server wants none.
+      apiKey: this.#key ?? 'none',
+      defaultHeaders: this.#key ? {} : { Authorization: null },
+      // Left out, these would be read from OPENAI_* variables and sent to another party's server.
+      adminAPIKey: null,
+      organization: null,
+      project: null,
+      // Its own retries know no deadline, and its waits cannot be cancelled.
+      maxRetries: 0,
+      logLevel: 'off',
+    });
+  }
+
+  async #explain(error: unknown): Promise<EndpointFailure> {
+    const { APIError } = await import('openai');
+    const { status, headers } = (error instanceof APIError ? error : {}) as Partial<Response>;
+    // Some servers quote the key that they refuse.
+    const detail = this.#key ? messageOf(error).replaceAll(this.#key, '***') : messageOf(error);
+    const transient = status === undefined || status === 408 || status >= 500 ? 'network' : undefined;
+    const code = status === 429 ? 'OVERLOADED' : 'UNAVAILABLE';
+    const failure = new EndpointFailure(code, this.#describe(status), { detail, transient });
+    failure.status = status;
+    failure.retryAfterMs = headers && retryAfterMs(headers);
+    return failure;
+  }
+
+  #describe(status: number | undefined): string {
+    if (status === undefined) return `The model at ${this.prefix}_URL could not be reached.`;
+    if (status === 429) return 'The model is over its rate limit.';
+    const answered = `The model at ${this.prefix}_URL answered ${status}`;
+    if (status === 401 || status === 403) return `${answered}; check ${this.prefix}_KEY.`;
+    if (status === 404) return `${answered}; check the model's name, and that the address ends as /v1 does.`;
+    return `${answered}; the service's log has the detail.`;
+  }
+}
+
+function retryAfterMs(headers: Headers): number | undefined {
+  const header = headers.get('retry-after') ?? '';
+  const readings = [
+    parseFloat(headers.get('retry-after-ms') ?? ''),
+    parseFloat(header) * 1000,
+    Date.parse(header) - Date.now(),
+  ];
+  const waitMs = readings.find(Number.isFinite);
+  return waitMs && Math.max(0, waitMs);
+}
