@@ -1,4 +1,5 @@
 import type { Skill } from '../skill/definition.ts';
+import type { Lock, VersionStatus } from './rollout-state.ts';
 
 /** The skills as one caller sees them at one moment. It never changes, so it can key a cache. */
 export interface CatalogView {
@@ -14,4 +15,16 @@ export interface CatalogView {
   hasEffects(skill: Skill): boolean;
   /** The manifest's timeout, or its kind's default: for a workflow, the sum of its steps'. */
   timeoutMs(skill: Skill): number;
+  /** Whether an operator has deprecated or revoked the version, and why. */
+  statusOf(skill: Skill): { status: VersionStatus; reason?: string };
+  /** Fixes the skill, and all that it can call from here, to digests. */
+  lock(skill: Skill, sessionId?: string): Lock;
+}
+
+/** Keeps a version, with its sub-skills, for work that runs later or on another replica. */
+export interface VersionKeeper {
+  /** Stores the bytes, once, and gives the text that `restore` takes. */
+  retain(catalog: CatalogView, skill: Skill, sessionId?: string): Promise<string>;
+  /** Throws `UNAVAILABLE` if the version was revoked or no longer loads. */
+  restore(retained: string): Promise<{ skill: Skill; catalog: CatalogView }>;
 }

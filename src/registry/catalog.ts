@@ -1,0 +1,84 @@
+import type { Caller } from '../core/caller.ts';
+import type { Problem } from '../core/problem.ts';
+import type { Skill } from '../skill/definition.ts';
+import type { Entry } from './choice.ts';
+import { findDrift } from './drift.ts';
+import { mergeEntries, type Found } from './entries.ts';
+import { Linker } from './linker.ts';
+import type { Lock, RolloutState, VersionId } from './rollout-state.ts';
+import { lockedScope, openScope } from './scope.ts';
+import { ScopedView } from './scoped-view.ts';
+import type { CatalogView } from './view.ts';
+
+/** All versions and all decisions about them, at one moment. It never changes; a new one takes its place. */
+export class Catalog {
+  readonly found: Found;
+  readonly state: RolloutState;
+  /** What callers without pins see. */
+  readonly view: ScopedView;
+  readonly #byId: ReadonlyMap<string, readonly Entry[]>;
+  readonly #linker: Linker;
+  readonly #agentViews = new Map<string, CatalogView>();
+  #problems: readonly Problem[] | undefined;
+
+  constructor(found: Found, state: RolloutState, linker = new Linker()) {
+    this.found = found;
+    this.state = state;
+    this.#linker = linker;
+    this.#byId = mergeEntries(found, state);
+    this.view = new ScopedView(openScope(this.#byId, state.releases), linker);
+  }
+
+  /** Every version that loads, internal ones too. */
+  get all(): Skill[] {
+    return this.#loaded().flatMap((skill) => this.view.link(skill).skill ?? []);
+  }
+
+  get problems(): readonly Problem[] {
+    return (this.#problems ??= [
+      ...this.found.problems,
+      ...this.#loaded().flatMap((skill) => this.view.link(skill).problems),
+      ...findDrift(this.found, this.state),
+    ]);
+  }
+
+  /** The catalog that would follow from other folders or decisions. */
+  with({ found = this.found, state = this.state }: { found?: Found; state?: RolloutState }): Catalog {
+    return new Catalog(found, state, this.#linker);
+  }
+
+  entries(id: string): readonly Entry[] {
+    return this.#byId.get(id) ?? [];
+  }
+
+  entry(id: string, version: string): Entry | undefined {
+    return this.entries(id).find((entry) => entry.version === version);
+  }
+
+  viewFor({ agent }: Caller): CatalogView {
+    if (agent === undefined) return this.view;
+    let view = this.#agentViews.get(agent);
+    if (!view) {
+      view = this.lockedView(this.state.agents.get(agent)?.map(({ lock }) => lock) ?? []);
+      this.#agentViews.set(agent, view);
+    }
+    return view;
+  }
+
+  lockedView(locks: readonly Lock[], stored = this.state.stored): ScopedView {
+    const entryOf = (locked: VersionId): Entry => {
+      const { id, version, digest } = locked;
+      const live = this.entry(id, version);
+      const record =
+        live?.record ?? this.state.versions.find((other) => other.id === id && other.version === version);
+      return { id, version, record, skill: live?.skill?.digest === digest ? live.skill : stored(locked) };
+    };
+    return new ScopedView(lockedScope(locks, entryOf), this.#linker);
+  }
+
+  #loaded(): Skill[] {
+    const skills: Skill[] = [];
+    for (const entries of this.#byId.values()) for (const { skill } of entries) if (skill) skills.push(skill);
+    return skills;
+  }
+}

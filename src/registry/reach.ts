@@ -1,0 +1,91 @@
+import type { Skill } from '../skill/definition.ts';
+import { workflowTimeoutMs } from '../skill/workflow/link.ts';
+import type { Entry } from './choice.ts';
+import { versionIdOf, versionKey, type Lock, type LockedVersion } from './rollout-state.ts';
+import type { Scope } from './scope.ts';
+
+const DEFAULT_TIMEOUT_MS = { code: 10_000, script: 60_000, model: 60_000 };
+/** A longer timer fires at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** What follows from the skills that a skill can call within one scope. */
+export class Reach {
+  readonly #scope: Scope;
+  readonly #effects = new WeakMap<Skill, boolean>();
+  readonly #timeoutsMs = new WeakMap<Skill, number>();
+
+  constructor(scope: Scope) {
+    this.#scope = scope;
+  }
+
+  hasEffects(skill: Skill): boolean {
+    const known = this.#effects.get(skill);
+    if (known !== undefined) return known;
+    const reached = new Set([skill]);
+    for (const caller of reached) {
+      const steps = stepsOf(caller).flatMap((ref) => this.#bothSides(ref));
+      const granted = caller.permissions.skills.flatMap((grant) => skillsOf(this.#scope.granted(grant)));
+      for (const callee of [...steps, ...granted]) reached.add(callee);
+    }
+    const effects = [...reached].some(hasOwnEffects);
+    this.#effects.set(skill, effects);
+    return effects;
+  }
+
+  timeoutMs(skill: Skill): number {
+    const { implementation, timeoutMs } = skill;
+    if (timeoutMs !== undefined) return timeoutMs;
+    if (implementation.kind !== 'workflow') return DEFAULT_TIMEOUT_MS[implementation.kind];
+    const known = this.#timeoutsMs.get(skill);
+    if (known !== undefined) return known;
+    // Ends the walk if a canary closes a cycle, which linking the stable versions does not see.
+    this.#timeoutsMs.set(skill, 0);
+    const slowestMs = (ref: string): number =>
+      Math.max(0, ...this.#bothSides(ref).map((step) => this.timeoutMs(step)));
+    const sumMs = Math.min(workflowTimeoutMs(implementation.workflow, slowestMs), LONGEST_TIMER_MS);
+    this.#timeoutsMs.set(skill, sumMs);
+    return sumMs;
+  }
+
+  /** `side` says which way each canary goes. */
+  lock(skill: Skill, side: (ref: string) => Entry | undefined): Lock {
+    const reached = new Map<string, { skill: Skill; refs: Set<string> }>();
+    const add = (found: Skill): Set<string> => {
+      const item = reached.get(versionKey(found)) ?? { skill: found, refs: new Set<string>() };
+      reached.set(versionKey(found), item);
+      return item.refs;
+    };
+    const decided = new Set<string>();
+    add(skill);
+    for (const { skill: caller } of reached.values()) {
+      for (const ref of [...stepsOf(caller), ...caller.permissions.skills]) {
+        const found = decided.has(ref) ? undefined : side(ref)?.skill;
+        if (found) add(found).add(ref);
+        decided.add(ref);
+      }
+      // Code may name any version that its grant covers, so each is part of the lock.
+      const granted = caller.permissions.skills.flatMap((grant) => this.#scope.granted(grant));
+      skillsOf(granted.filter(({ record }) => !record || record.standing === 'released')).forEach(add);
+    }
+    const locked = (found: Skill): LockedVersion => ({ ...versionIdOf(found), refs: [...add(found)] });
+    return [locked(skill), ...[...reached.values()].slice(1).map((item) => locked(item.skill))];
+  }
+
+  #bothSides(ref: string): Skill[] {
+    const choice = this.#scope.forSkill(ref);
+    return [choice?.entry.skill, choice?.canary?.entry.skill].filter((skill) => !!skill);
+  }
+}
+
+function stepsOf({ implementation }: Skill): readonly string[] {
+  return implementation.kind === 'workflow' ? implementation.workflow.refs : [];
+}
+
+function skillsOf(entries: readonly Entry[]): Skill[] {
+  return entries.map(({ skill }) => skill).filter((skill) => !!skill);
+}
+
+function hasOwnEffects({ permissions: { write, network } }: Skill): boolean {
+  if (write.length > 0 || network === true) return true;
+  return network.some(({ methods }) => methods.some((method) => method !== 'GET' && method !== 'HEAD'));
+}
