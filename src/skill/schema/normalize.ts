@@ -1,0 +1,75 @@
+import type { JsonPath } from '../../core/arguments.ts';
+import { isJsonObject, type Json, type JsonObject } from '../../core/json.ts';
+import { faultOf } from './keyword-faults.ts';
+import { isDraft7, isRecursive, KEYWORDS, listOf, mapSubschemas, objectOf, resolveRef } from './keywords.ts';
+import { likelyWord } from './likely-word.ts';
+import { standardSpelling } from './spellings.ts';
+
+export interface SchemaFinding {
+  /** Keys from the schema's root, as they were written. */
+  path: JsonPath;
+  severity: 'error' | 'warning';
+  message: string;
+}
+
+/** A schema as a person typed it, as standard JSON Schema, with what is wrong in it. Compiles nothing. */
+export function normalizeSchema(raw: unknown): { schema: JsonObject; findings: SchemaFinding[] } {
+  const findings: SchemaFinding[] = [];
+  const refs: { ref: string; path: JsonPath }[] = [];
+  const fail = (path: JsonPath, message: string): void =>
+    void findings.push({ path, severity: 'error', message });
+  const draft7 = isJsonObject(raw) && isDraft7(raw);
+
+  function visit(node: Json, path: JsonPath): Json {
+    if (typeof node === 'boolean') return node;
+    if (node === null) return {};
+    if (typeof node === 'string') return visit({ type: node }, path);
+    if (!isJsonObject(node)) {
+      fail(path, 'a schema must be a mapping, such as {type: string}');
+      return {};
+    }
+    const { schema, written } = standardSpelling(node, draft7);
+    const pathTo = (key: string): JsonPath => [...path, written.get(key) ?? key];
+    for (const [key, value] of Object.entries(schema)) {
+      const finding = KEYWORDS.has(key) ? faultOf(key, value, schema) : unknownKeyword(key);
+      if (finding) findings.push({ path: pathTo(key), ...finding });
+    }
+    if (typeof schema.$ref === 'string') refs.push({ ref: schema.$ref, path: pathTo('$ref') });
+    return mapSubschemas(schema, (subschema, [key, ...rest]) =>
+      visit(subschema, [...pathTo(String(key)), ...rest]),
+    );
+  }
+
+  const visited = visit((raw ?? null) as Json, []);
+  const schema = visited === false ? { not: {} } : objectOf(visited);
+  for (const { ref, path } of refs) {
+    const target = resolveRef(schema, ref);
+    if (!isJsonObject(target) && typeof target !== 'boolean')
+      fail(path, `$ref "${ref}" names no part of this schema; other files and URLs are not read`);
+  }
+  if (refs[0] && isRecursive(schema, (keyword) => IN_PLACE.has(keyword)))
+    fail(refs[0].path, 'a $ref leads back to itself without entering a property or an item');
+  return { schema, findings: [...findings, ...undeclaredRequired(schema)] };
+}
+
+const IN_PLACE = new Set(['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else']);
+
+function unknownKeyword(key: string): Omit<SchemaFinding, 'path'> | undefined {
+  if (key.startsWith('x-')) return undefined;
+  const meant = likelyWord(key, KEYWORDS.keys());
+  if (!meant) return { severity: 'warning', message: `"${key}" is not a schema keyword, and is ignored` };
+  // Serving without a constraint that the author believes in would let wrong input through.
+  const severity = KEYWORDS.get(meant) === 'annotation' ? 'warning' : 'error';
+  return { severity, message: `"${key}" is not a schema keyword; did you mean "${meant}"?` };
+}
+
+function undeclaredRequired(schema: JsonObject): SchemaFinding[] {
+  const declared = Object.keys(objectOf(schema.properties));
+  if (declared.length === 0 || schema.allOf || schema.$ref) return [];
+  return listOf(schema.required).flatMap((name) => {
+    if (typeof name !== 'string' || declared.includes(name)) return [];
+    const meant = likelyWord(name, declared);
+    const message = `"${name}" is required but not among the properties${meant ? `; did you mean "${meant}"?` : ''}`;
+    return [{ path: ['required'], severity: 'warning', message }];
+  });
+}
