@@ -1,0 +1,98 @@
+import type { Routable } from './fields.ts';
+import { KeywordTable } from './keywords.ts';
+import { profileOf, type Profile } from './profile.ts';
+import { parseQuery } from './query.ts';
+import { forEachInSlices } from './slices.ts';
+import { TextRanker } from './text-ranker.ts';
+import { topPositions } from './top.ts';
+
+export interface Match {
+  id: string;
+  version: string;
+  /** Below 1 for a match of words or meaning, and above 1 for a keyword. */
+  score: number;
+  reason: string;
+}
+
+export interface Ranking {
+  matches: Match[];
+  /** False: probably no skill does what was asked, whatever `matches` holds. */
+  confident: boolean;
+}
+
+/** The fit of a request of three rare words to a skill that mentions one of them once and has it in its id. */
+const CONFIDENT_FIT = 0.42;
+/** A share of the way from the catalog's usual similarity to a perfect one. */
+const CONFIDENT_CLOSENESS = 0.3;
+const CLOSENESS_WEIGHT = 2;
+/** Among promoted skills, a longer keyword is better evidence: fit for each of its bytes, so for any script. */
+const KEYWORD_BYTE_FIT = 0.05;
+const REASON_WORDS = 5;
+
+/** One list of skills, ready to be searched. */
+export class SkillIndex {
+  private constructor(
+    private readonly skills: readonly Routable[],
+    private readonly text: TextRanker,
+    private readonly promoting: KeywordTable,
+    private readonly excluding: KeywordTable,
+  ) {}
+
+  /** `known` carries the costly part from one index to the next. */
+  static async build(
+    skills: readonly Routable[],
+    known = new WeakMap<Routable, Profile>(),
+  ): Promise<SkillIndex> {
+    const profiles: Profile[] = [];
+    const [promoting, excluding] = [new KeywordTable(), new KeywordTable()];
+    await forEachInSlices(skills, (skill, position) => {
+      const profile = known.get(skill) ?? profileOf(skill);
+      known.set(skill, profile);
+      profiles.push(profile);
+      promoting.add(position, skill.routingKeywords);
+      excluding.add(position, skill.negativeKeywords);
+    });
+    return new SkillIndex(skills, await TextRanker.build(profiles), promoting, excluding);
+  }
+
+  /** `closeness` is each skill's nearness in meaning, from 0 to 1, where embeddings are at hand. */
+  search(request: string, limit: number, closeness?: Float32Array): Ranking {
+    const query = parseQuery(request);
+    const excluded = this.excluding.find(request).map(({ skill }) => skill);
+    const keywords = this.promoting.find(request);
+    const fits = this.text.fit(query, excluded);
+
+    const scores = fits.slice();
+    closeness?.forEach((near, skill) => (scores[skill]! += CLOSENESS_WEIGHT * near));
+    const promoted = new Uint8Array(scores.length);
+    for (const { skill, keyword } of keywords) {
+      scores[skill]! += KEYWORD_BYTE_FIT * Buffer.byteLength(keyword);
+      promoted[skill] = 1;
+    }
+    for (let skill = 0; skill < scores.length; skill++)
+      scores[skill] = promoted[skill]! + scores[skill]! / (scores[skill]! + CONFIDENT_FIT);
+    for (const skill of excluded) scores[skill] = 0;
+
+    const best = topPositions(scores, limit);
+    const isSure = (skill: number): boolean =>
+      promoted[skill] === 1 ||
+      fits[skill]! >= CONFIDENT_FIT ||
+      (closeness?.[skill] ?? 0) >= CONFIDENT_CLOSENESS;
+    const matches = best.map((skill) => {
+      const { id, version } = this.skills[skill]!;
+      const own = promoted[skill]
+        ? keywords.filter((hit) => hit.skill === skill).map((hit) => hit.keyword)
+        : [];
+      const reason = explain(own, this.text.evidence(query, skill), closeness?.[skill] ?? 0);
+      return { id, version, score: Number(scores[skill]!.toPrecision(4)), reason };
+    });
+    return { matches, confident: best[0] !== undefined && isSure(best[0]) };
+  }
+}
+
+function explain(keywords: string[], words: string[], closeness: number): string {
+  const parts = keywords.map((keyword) => `keyword "${keyword}"`);
+  if (words.length > 0) parts.push(`matches ${words.slice(0, REASON_WORDS).join(', ')}`);
+  if (closeness > 0) parts.push(`similar in meaning by embeddings (${closeness.toFixed(2)})`);
+  return parts.join('; ');
+}

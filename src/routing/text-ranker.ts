@@ -1,0 +1,105 @@
+import type { Term } from './language/words.ts';
+import { Postings } from './postings.ts';
+import type { Profile } from './profile.ts';
+import type { Query } from './query.ts';
+import { topPositions } from './top.ts';
+
+/** Rarity is judged as if the catalog had this many more skills, so that a catalog of three behaves too. */
+const IMAGINED_SKILLS = 30;
+/** The share of those that use any one generic word. */
+const GENERIC_SHARE = 0.5;
+/** The best by BM25F get a closer look. */
+const SHORTLIST = 50;
+/** A request that covers the whole of a skill's id raises its score by this share. */
+const ID_BONUS = 0.4;
+/** What each required parameter costs when the request shows no sign of it, in rare words. */
+const MISSING_PARAMETER_COST = 0.2;
+/** What a word of an id is worth when the request has only a related word. */
+const RELATED_WORD = 0.7;
+
+/** Scores a catalog's skills by the words that they share with a request. */
+export class TextRanker {
+  readonly #profiles: readonly Profile[];
+  readonly #postings: Postings;
+
+  private constructor(profiles: readonly Profile[], postings: Postings) {
+    this.#profiles = profiles;
+    this.#postings = postings;
+  }
+
+  static async build(profiles: readonly Profile[]): Promise<TextRanker> {
+    return new TextRanker(profiles, await Postings.build(profiles));
+  }
+
+  /**
+   * Each skill's fit, by position. It is divided by the size of the request, as a cosine is, so it means the
+   * same for a short request and a long one, in a small catalog and a large one.
+   */
+  fit(query: Query, excluded: Iterable<number> = []): Float32Array {
+    const scores = new Float32Array(this.#profiles.length);
+    let size = 0;
+    for (const [term, { word, topic, weight }] of query) {
+      const rarity = this.#rarity(term, word.generic);
+      this.#postings.credit(term, weight * rarity, scores);
+      if (!topic && (word.kind === 'word' || word.kind === 'pair')) size += rarity;
+    }
+    for (const skill of excluded) scores[skill] = 0;
+    const scale = 1 / Math.sqrt(Math.max(size, 1));
+    const shortlist = topPositions(scores, SHORTLIST).map(
+      (skill) => [skill, this.#reconsider(this.#profiles[skill]!, query, scores[skill]!)] as const,
+    );
+    // The rest keep their order, below the shortlist.
+    const ceiling = shortlist.reduce((least, [, score]) => Math.min(least, score), Infinity);
+    const damping = Math.min(1, ceiling / (scores[shortlist.at(-1)?.[0] ?? 0] || 1));
+    for (let skill = 0; skill < scores.length; skill++) scores[skill]! *= scale * damping;
+    for (const [skill, score] of shortlist) scores[skill] = score * scale;
+    return scores;
+  }
+
+  /** The words of the request that a skill shares, the most telling first. */
+  evidence(query: Query, skill: number): string[] {
+    const { terms, weights } = this.#profiles[skill]!;
+    const shared: { text: string; worth: number; direct: boolean; from: Term }[] = [];
+    terms.forEach((term, at) => {
+      const found = query.get(term);
+      if (!found) return;
+      const { word, topic, weight } = found;
+      const worth = weight * weights[at]! * this.#rarity(term, word.generic);
+      shared.push({
+        text: topic ? `${word.text} (${topic})` : word.text,
+        worth,
+        direct: !topic,
+        from: word.term,
+      });
+    });
+    const direct = new Set(shared.filter((each) => each.direct).map(({ from }) => from));
+    return shared
+      .filter((each) => each.direct || !direct.has(each.from))
+      .sort((a, b) => b.worth - a.worth)
+      .map(({ text }) => text);
+  }
+
+  /** Inverse document frequency, scaled so that a term of one skill has 1 in a catalog of any size. */
+  #rarity(term: Term, generic: boolean): number {
+    const total = this.#profiles.length + IMAGINED_SKILLS;
+    const inverse = (count: number): number => Math.log((total + 1) / (count + 0.5));
+    const count = Math.max(1, this.#postings.count(term)) + (generic ? IMAGINED_SKILLS * GENERIC_SHARE : 0);
+    return inverse(count) / inverse(1);
+  }
+
+  /** BM25 asks how much of the request a skill has; this asks how much of the skill the request has. */
+  #reconsider({ idWords, required }: Profile, query: Query, score: number): number {
+    let whole = 0;
+    let covered = 0;
+    for (const { term, topics, generic } of idWords) {
+      const rarity = this.#rarity(term, generic);
+      whole += rarity;
+      if (query.has(term)) covered += rarity;
+      else if (topics.some((topic) => query.has(topic.term))) covered += rarity * RELATED_WORD;
+    }
+    const missing = required.filter((cues) => !cues.some((term) => query.has(term))).length;
+    // Close to a subtraction for a good score, but it never reaches zero.
+    const supported = score ** 2 / (score + missing * MISSING_PARAMETER_COST);
+    return supported * (1 + (ID_BONUS * covered) / (whole || 1));
+  }
+}
