@@ -22,7 +22,7 @@ export interface Run {
   /** A runner adds to it as it goes, so that a failure shows its steps too. */
   readonly steps: StepReport[];
   /** Calls another skill through the whole pipeline. Pass a `call.child()` to be able to cancel it alone. */
-  invoke(ref: string, input: Json, child?: Call): Promise<Outcome>;
+  invoke(target: string | Skill, input: Json, child?: Call): Promise<Outcome>;
   /** The output schema, then the skill's validator: an `INVALID_OUTPUT` failure if either refuses. */
   check(output: Json): Promise<Failure | undefined>;
 }

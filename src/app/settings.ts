@@ -1,0 +1,124 @@
+import { delimiter, resolve } from 'node:path';
+
+export interface Settings {
+  skills: string[];
+  data: string;
+  policy?: string;
+  sandbox: 'on' | 'off';
+  databaseUrl?: string;
+  maxWorkers?: number;
+  logLevel: string;
+  host: string;
+  port: number;
+  publicUrl?: string;
+  trustProxy?: boolean | string;
+  role: 'all' | 'api' | 'worker';
+  rateLimit?: number;
+  drainSeconds: number;
+}
+
+/** What a command line gave, by setting name. */
+export type Flags = Partial<Record<keyof Settings, string | string[] | boolean>>;
+
+interface Setting<Value> {
+  /** The flag's argument, as help shows it. */
+  value: string;
+  help: string;
+  default?: string;
+  parse(text: string): Value;
+}
+
+export const SETTINGS: { [Name in keyof Settings]-?: Setting<Settings[Name]> } = {
+  skills: {
+    value: '<dir>',
+    help: 'a folder of skills; repeat for several',
+    default: './skills',
+    parse: folders,
+  },
+  data: { value: '<dir>', help: 'the data folder', default: './.skillhost', parse: resolve },
+  policy: { value: '<file>', help: 'caps on what skills may ask for', parse: resolve },
+  sandbox: {
+    value: '<on|off>',
+    help: 'off runs skills unconfined',
+    default: 'on',
+    parse: oneOf('on', 'off'),
+  },
+  databaseUrl: { value: '<url>', help: 'keep state in PostgreSQL', parse: url('postgres:', 'postgresql:') },
+  maxWorkers: { value: '<count>', help: 'the cap on worker processes', parse: integer(1, 10_000) },
+  logLevel: {
+    value: '<level>',
+    help: 'debug, info, warn, error or silent',
+    default: 'info',
+    parse: oneOf('debug', 'info', 'warn', 'error', 'silent'),
+  },
+  host: { value: '<address>', help: 'the address to listen on', default: '127.0.0.1', parse: String },
+  port: { value: '<port>', help: 'the port; 0 picks a free one', default: '8080', parse: integer(0, 65_535) },
+  publicUrl: { value: '<url>', help: 'where callers reach the service', parse: url('http:', 'https:') },
+  trustProxy: { value: '[addresses]', help: "believe these proxies' forwarding headers", parse: trueOrText },
+  role: { value: '<role>', help: 'all, api or worker', default: 'all', parse: oneOf('all', 'api', 'worker') },
+  rateLimit: { value: '<count>', help: 'requests a second for each key', parse: integer(1, 1_000_000) },
+  drainSeconds: {
+    value: '<seconds>',
+    help: 'how long a stop waits for calls',
+    default: '30',
+    parse: integer(0, 86_400),
+  },
+};
+
+export function flagOf(name: string): string {
+  return `--${name.replace(/[A-Z]/g, '-$&').toLowerCase()}`;
+}
+
+export function variableOf(name: string): string {
+  return `SKILLHOST_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
+}
+
+/** A flag wins over its variable, which wins over the default. */
+export function readSettings(flags: Flags, env: NodeJS.ProcessEnv): Settings {
+  const entries = Object.entries(SETTINGS).map(([name, setting]: [string, Setting<unknown>]) => {
+    const flag = flags[name as keyof Settings];
+    const text =
+      flag === undefined ? env[variableOf(name)] || setting.default : [flag].flat().join(delimiter);
+    try {
+      return [name, text === undefined ? undefined : setting.parse(text)];
+    } catch (error) {
+      const source = flag === undefined ? variableOf(name) : flagOf(name);
+      throw new Error(`${source} must be ${(error as Error).message}.`, { cause: error });
+    }
+  });
+  return Object.fromEntries(entries) as Settings;
+}
+
+function folders(text: string): string[] {
+  return text
+    .split(delimiter)
+    .filter(Boolean)
+    .map((folder) => resolve(folder));
+}
+
+function trueOrText(text: string): boolean | string {
+  return /^(true|1|false|0)$/.test(text) ? text === 'true' || text === '1' : text;
+}
+
+function oneOf<Choice extends string>(...choices: Choice[]): (text: string) => Choice {
+  return (text) => {
+    if (!choices.includes(text as Choice)) throw new Error(`one of ${choices.join(', ')}`);
+    return text as Choice;
+  };
+}
+
+function integer(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (!/^\d+$/.test(text) || +text < least || +text > most)
+      throw new Error(`a whole number from ${least} to ${most}`);
+    return +text;
+  };
+}
+
+function url(...protocols: string[]): (text: string) => string {
+  return (text) => {
+    if (!protocols.some((protocol) => text.startsWith(`${protocol}//`)))
+      throw new Error(`a URL that starts with ${protocols[0]}//`);
+    return text.replace(/\/+$/, '');
+  };
+}

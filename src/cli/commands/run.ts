@@ -1,0 +1,70 @@
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import type { Command } from 'commander';
+import type { Service } from '../../app/service.ts';
+import type { Flags } from '../../app/settings.ts';
+import { Call, type CallEvent } from '../../core/call.ts';
+import { LOCAL_CALLER } from '../../core/caller.ts';
+import { formatProblem } from '../../core/problem.ts';
+import { localCommand, withService } from '../local.ts';
+import { printJson } from '../output.ts';
+import { runArguments } from '../run-arguments.ts';
+
+interface RunFlags extends Flags {
+  input?: string;
+  attach?: string[];
+  saveTo?: string;
+}
+
+export function runCommand(): Command {
+  return localCommand('run')
+    .description('call a skill once, with no server, and print the result')
+    .usage('<ref> [options] [--PARAM VALUE]... [-- --PARAM VALUE...]')
+    .argument('<ref>', 'id, id@1.2.0 or id@RANGE')
+    .argument('[parameters...]', 'arguments as --PARAM VALUE; after --, also those named like an option')
+    .option('--input <json>', 'the arguments: JSON, @FILE, or - for standard input')
+    .option('--attach <file>', 'put a file in the request folder', (file, earlier: string[] = []) => [
+      ...earlier,
+      file,
+    ])
+    .option('--save-to <dir>', 'write the files that the skill kept to this folder')
+    .option('--json', 'print JSON, as it always does')
+    .allowUnknownOption()
+    .action(async (ref: string, words: string[], flags: RunFlags) => {
+      const received = await runArguments(
+        flags.input,
+        words.filter((word) => word !== '--'),
+      );
+      const attached = flags.attach?.map(async (file) => ({
+        path: basename(file),
+        content: await readFile(file),
+      }));
+      const files = attached && (await Promise.all(attached));
+      await withService(flags, async (service) => {
+        const call = new Call({ caller: LOCAL_CALLER, sink: showEvent });
+        process.once('SIGINT', () => call.cancel());
+        service.pipeline.observe(({ failure }) => void (failure?.detail && console.error(failure.detail)));
+        const outcome = await service.pipeline.invoke({ call, target: ref, arguments: received, files });
+        printJson(outcome);
+        if (outcome.version === undefined) showLoadErrors(service);
+        if (!outcome.success) process.exitCode = 1;
+        else if (outcome.files && flags.saveTo) await saveFiles(service, call, flags.saveTo);
+      });
+    });
+}
+
+function showEvent(event: CallEvent): void {
+  if (event.type === 'log') console.error(event.message);
+}
+
+function showLoadErrors({ registry }: Service): void {
+  for (const problem of registry.problems)
+    if (problem.severity === 'error') console.error(formatProblem(problem));
+}
+
+async function saveFiles({ keptFiles }: Service, call: Call, folder: string): Promise<void> {
+  for (const { path, content } of await keptFiles.load(call.id, call.caller)) {
+    await mkdir(dirname(join(folder, path)), { recursive: true });
+    await writeFile(join(folder, path), content);
+  }
+}

@@ -1,0 +1,19 @@
+import { Command } from 'commander';
+import { readSettings, SETTINGS, type Flags, type Settings } from '../../app/settings.ts';
+import { withSettings } from '../options.ts';
+
+export function serveCommand(): Command {
+  return withSettings(new Command('serve'), Object.keys(SETTINGS) as (keyof Settings)[])
+    .description('serve the skills over REST and MCP')
+    .action(async (flags: Flags) => {
+      const settings = readSettings(flags, process.env);
+      const stopped = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+      const { startServer } = await import('../../app/server.ts');
+      const { batchedStdout } = await import('../../telemetry/log.ts');
+      const logStream = batchedStdout();
+      const server = await startServer({ settings, env: process.env, logStream, watch: true });
+      if (process.stderr.isTTY) console.error(`skillhost is at ${server.url}; browse ${server.url}/docs`);
+      await stopped;
+      await server.close();
+    });
+}

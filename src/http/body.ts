@@ -1,0 +1,46 @@
+import { Ajv } from 'ajv';
+import formats from 'ajv-formats';
+import { Failure, messageOf } from '../core/errors.ts';
+import { parseDocument, stringifyJson, type JsonDocument } from '../core/json.ts';
+import { describeIssues, issuesOf } from '../skill/schema/validate.ts';
+import type { App } from './app.ts';
+
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+/** Requests are read, checked and answered with the one JSON codec, in place of Fastify's lossy defaults. */
+export function useExactJson(app: App): void {
+  app.decorateRequest('document', null as unknown as JsonDocument);
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('application/json', { parseAs: 'buffer' }, (request, body, done) => {
+    try {
+      request.document = parseDocument(utf8.decode(body as Buffer) || '{}');
+    } catch (error) {
+      return done(new Failure('INVALID_PARAMS', `The body is not valid JSON: ${messageOf(error)}`));
+    }
+    done(null, request.document.value);
+  });
+  app.addHook('preValidation', (request, _reply, done) => {
+    request.document ??= parseDocument('{}');
+    if (request.body === undefined) request.body = request.document.value;
+    done();
+  });
+
+  // Only what arrives as text is coerced. Each schema compiles on first use, to keep the start quick.
+  const textual = formats.default(new Ajv({ coerceTypes: 'array', useDefaults: true, strict: false }));
+  const exact = formats.default(new Ajv({ useDefaults: true, strict: false }));
+  app.setValidatorCompiler(({ schema, httpPart }) => {
+    let isValid: ((value: unknown) => boolean) | undefined;
+    return (value: never) => {
+      isValid ??= (httpPart === 'body' ? exact : textual).compile(schema);
+      if (isValid(value)) return true;
+      const issues = issuesOf(schema as never, value);
+      return {
+        error: new Failure('INVALID_PARAMS', `In the request's ${httpPart}: ${describeIssues(issues)}`, {
+          issues,
+        }),
+      };
+    };
+  });
+  app.setSerializerCompiler(() => stringifyJson);
+  app.setReplySerializer((payload) => stringifyJson(payload));
+}

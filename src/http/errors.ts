@@ -1,0 +1,53 @@
+import { STATUS_CODES } from 'node:http';
+import type { Duplex } from 'node:stream';
+import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
+import { Failure, statusOf, type ErrorBody } from '../core/errors.ts';
+import { stringifyJson } from '../core/json.ts';
+import type { Outcome } from '../core/outcome.ts';
+
+export function sendOutcome(reply: FastifyReply, outcome: Outcome): FastifyReply {
+  return (outcome.success ? reply : withStatus(reply, outcome.error)).send(outcome);
+}
+
+export function sendFailure(reply: FastifyReply, { body }: Failure): FastifyReply {
+  return withStatus(reply, body)
+    .type('application/json')
+    .send(stringifyJson({ success: false, error: body }));
+}
+
+/** Fastify's and its plugins' own errors, in the one shape. */
+export function failureOf(error: FastifyError | Failure, request: FastifyRequest): Failure {
+  if (error instanceof Failure) return error;
+  const { statusCode = 500, message } = error;
+  if (statusCode === 413) {
+    const limitBytes = request.routeOptions.bodyLimit;
+    return new Failure('TOO_LARGE', `The request is too large: a body holds at most ${limitBytes} bytes.`);
+  }
+  if (statusCode === 415)
+    return new Failure(
+      'INVALID_PARAMS',
+      'This route does not read that type of body; send "Content-Type: application/json".',
+    );
+  if (statusCode === 404) return new Failure('NOT_FOUND', 'No such file.');
+  return statusCode < 500 ? new Failure('INVALID_PARAMS', message.slice(0, 300)) : Failure.from(error);
+}
+
+/** For what Node refuses before there is a request. */
+export function answerClientError(error: { code: string }, socket: Duplex): void {
+  if (!socket.writable || error.code === 'ECONNRESET') return void socket.destroy();
+  const { body } =
+    error.code === 'HPE_HEADER_OVERFLOW'
+      ? new Failure('TOO_LARGE', 'The request headers are too large.')
+      : new Failure('INVALID_PARAMS', 'The request is not valid HTTP, or did not arrive in time.');
+  const text = stringifyJson({ success: false, error: body });
+  const status = statusOf(body);
+  const head = `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\nContent-Type: application/json`;
+  socket.write(`${head}\r\nContent-Length: ${text.length}\r\n\r\n${text}`);
+  socket.destroy();
+}
+
+function withStatus(reply: FastifyReply, error: ErrorBody): FastifyReply {
+  if (error.code === 'OVERLOADED') reply.header('retry-after', '1');
+  if (error.code === 'UNAUTHORIZED') reply.header('www-authenticate', 'Bearer');
+  return reply.code(statusOf(error));
+}

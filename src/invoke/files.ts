@@ -1,0 +1,47 @@
+import { posix } from 'node:path';
+import { Failure } from '../core/errors.ts';
+import type { CallFile } from '../core/outcome.ts';
+import { INVOKE_LIMITS } from './limits.ts';
+
+/** The files with their paths normalised. Refuses any that could not lie side by side in a request folder. */
+export function checkFiles(files: readonly CallFile[]): CallFile[] {
+  if (files.length > INVOKE_LIMITS.filesPerCall)
+    throw new Failure('TOO_LARGE', `A call takes at most ${INVOKE_LIMITS.filesPerCall} files.`);
+  const checked = files.map(({ path, content }) => ({ path: checkPath(path), content }));
+  const folders = new Set(checked.flatMap(({ path }) => foldersOf(path)));
+  const seen = new Set<string>();
+  for (const { path } of checked) {
+    if (seen.has(path) || folders.has(path)) throw refusal(path, 'a name that no other file or folder has');
+    seen.add(path);
+  }
+  return checked;
+}
+
+/** An earlier call's files, with those that were sent in place of their namesakes. */
+export function overlayFiles(earlier: readonly CallFile[], sent: readonly CallFile[]): CallFile[] {
+  return checkFiles([...new Map([...earlier, ...sent].map((file) => [file.path, file])).values()]);
+}
+
+function checkPath(path: string): string {
+  const names = path.split(/[/\\]/);
+  if (Buffer.byteLength(path) > INVOKE_LIMITS.filePathBytes)
+    throw refusal(path, `a path of at most ${INVOKE_LIMITS.filePathBytes} bytes`);
+  if (names.some((name) => Buffer.byteLength(name) > INVOKE_LIMITS.fileNameBytes))
+    throw refusal(path, `names of at most ${INVOKE_LIMITS.fileNameBytes} bytes`);
+  if (names[0] === '' || /^[A-Za-z]:$/.test(names[0] ?? '') || names.includes('..') || /\p{Cc}/u.test(path))
+    throw refusal(path, 'a relative path that stays in the request folder');
+  if (names.at(-1) === '' || names.at(-1) === '.') throw refusal(path, 'the path of a file');
+  return posix.join(...names);
+}
+
+function foldersOf(path: string): string[] {
+  const folder = posix.dirname(path);
+  return folder === '.' ? [] : [folder, ...foldersOf(folder)];
+}
+
+function refusal(path: string, expected: string): Failure {
+  const received = JSON.stringify(path.slice(0, 100));
+  return new Failure('INVALID_PARAMS', `files: expected ${expected}, got ${received}`, {
+    issues: [{ path: '/files', expected, received }],
+  });
+}

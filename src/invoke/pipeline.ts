@@ -1,0 +1,208 @@
+import type { Call } from '../core/call.ts';
+import type { Caller } from '../core/caller.ts';
+import { Failure, type Issue } from '../core/errors.ts';
+import type { Json } from '../core/json.ts';
+import type { CallFile, Failed, KeptFile, Outcome, Succeeded } from '../core/outcome.ts';
+import type { CatalogView } from '../registry/view.ts';
+import type { Skill } from '../skill/definition.ts';
+import { prepareInput } from '../skill/schema/input.ts';
+import { trimResult } from '../skill/schema/trim.ts';
+import type { KeptFiles } from '../store/kept-files.ts';
+import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { Tracing } from '../telemetry/tracing.ts';
+import { Admission } from './admission.ts';
+import { Execution, type ExecutionParts } from './execution.ts';
+import { checkFiles, overlayFiles } from './files.ts';
+import { INVOKE_LIMITS } from './limits.ts';
+import type { InvokeRequest, Observer, Prepared } from './request.ts';
+import { Turns, type Exclusive } from './turns.ts';
+
+export interface PipelineParts extends Omit<ExecutionParts, 'invoke'> {
+  registry: { viewFor(caller: Caller): CatalogView };
+  keptFiles: Pick<KeptFiles, 'save' | 'load'>;
+  /** What links begin with: the public URL, or ''. */
+  baseUrl: string;
+  telemetry: Telemetry;
+  tracing?: Tracing;
+  exclusive?: Exclusive;
+}
+
+/** The one way that a skill is called. Neither half throws: a failure is an outcome. */
+export class Pipeline {
+  readonly admission: Admission;
+  readonly #parts: PipelineParts & ExecutionParts;
+  readonly #turns: Turns;
+  readonly #observers: Observer[] = [];
+
+  constructor(parts: PipelineParts) {
+    this.#parts = { ...parts, invoke: (request) => this.invoke(request) };
+    this.admission = new Admission(parts.telemetry.metrics);
+    this.#turns = new Turns(parts.exclusive);
+  }
+
+  observe(observer: Observer): void {
+    this.#observers.push(observer);
+  }
+
+  invoke(request: InvokeRequest): Promise<Outcome> {
+    const prepared = (request.call.parent && this.#stubbed(request)) ?? this.prepare(request);
+    return 'success' in prepared ? Promise.resolve(prepared) : this.execute(prepared);
+  }
+
+  /** Resolves, authorises, mends and validates. */
+  prepare(request: InvokeRequest): Prepared | Failed {
+    const { call } = request;
+    let skill: Skill | undefined;
+    try {
+      const catalog = request.catalog ?? this.#parts.registry.viewFor(call.caller);
+      skill = resolve(catalog, request);
+      call.recorded &&= skill.record;
+      call.outlivesClient ||= catalog.hasEffects(skill);
+      if (call.depth > INVOKE_LIMITS.depth)
+        throw new Failure(
+          'RESOURCE_EXCEEDED',
+          `Skills may call skills to a depth of ${INVOKE_LIMITS.depth}.`,
+        );
+      const { input, repairs } = prepareInput(skill, request.arguments);
+      if (request.files) request = { ...request, files: checkFiles(request.files) };
+      return { request, catalog, skill, input, repairs };
+    } catch (thrown) {
+      const failure = Failure.from(thrown);
+      return this.#finish(request, skill, failed(request, skill, failure), failure);
+    }
+  }
+
+  /** Admits, runs, checks and summarises. */
+  async execute(prepared: Prepared): Promise<Outcome> {
+    const { request, skill, catalog, repairs } = prepared;
+    const { call } = request;
+    const run = new Execution(prepared, this.#parts);
+    const endSpan = this.#parts.tracing?.begin(call, skill.id);
+    let outcome: Outcome;
+    let failure: Failure | undefined;
+    try {
+      this.admission.enter(call, skill.id);
+      call.allow(catalog.timeoutMs(skill));
+      if (request.filesFrom !== undefined)
+        run.files = overlayFiles(await this.#parts.keptFiles.load(request.filesFrom, call.caller), run.files);
+      const result = await (skill.allowParallel
+        ? run.perform()
+        : this.#turns.inTurn(skill.id, call, () => run.perform()));
+      outcome = succeeded(request, skill, result.data);
+      const shortForm = call.parent ? undefined : (result.summary ?? trimResult(result.data));
+      if (shortForm !== undefined) outcome.model_output = shortForm;
+      const files = result.kept?.length
+        ? [...(await this.#keep(call, result.kept)), ...run.childFiles]
+        : run.childFiles;
+      if (files.length > 0) outcome.files = files;
+    } catch (thrown) {
+      failure = Failure.from(thrown);
+      outcome = failed(request, skill, failure);
+    }
+    if (repairs.length > 0) outcome.repairs = repairs;
+    if (run.steps.length > 0) outcome.steps = run.steps;
+    if (run.attempts > 1) outcome.attempts = run.attempts;
+    endSpan?.(outcome);
+    this.#finish(request, skill, outcome, failure);
+    this.admission.leave(call, skill.id);
+    return outcome;
+  }
+
+  /** Holds an output that was made elsewhere to the skill's schema and validator. Throws a `Failure`. */
+  async check(request: InvokeRequest, output: Json): Promise<Issue[]> {
+    const { call } = request;
+    const catalog = this.#parts.registry.viewFor(call.caller);
+    const skill = resolve(catalog, request);
+    const run = new Execution(
+      { request, catalog, skill, ...prepareInput(skill, request.arguments) },
+      this.#parts,
+    );
+    call.recorded = skill.record;
+    call.allow(catalog.timeoutMs(skill));
+    try {
+      this.admission.enter(call, skill.id);
+      return (await run.check(output))?.body.issues ?? [];
+    } finally {
+      call.finish();
+      this.admission.leave(call, skill.id);
+    }
+  }
+
+  async #keep(call: Call, files: CallFile[]): Promise<KeptFile[]> {
+    const saved = await this.#parts.keptFiles.save(
+      { id: call.id, rootId: call.root.id, owner: call.caller.owner },
+      files,
+    );
+    const folder = `${this.#parts.baseUrl}/v1/invocations/${call.id}/files/`;
+    return saved.map((file) => ({
+      ...file,
+      url: folder + file.path.split('/').map(encodeURIComponent).join('/'),
+    }));
+  }
+
+  #stubbed(request: InvokeRequest): Outcome | undefined {
+    const { call, arguments: received } = request;
+    if (!call.stubs?.skill || received.source !== 'program') return undefined;
+    try {
+      const data = call.stubs.skill(idOf(request), received.value);
+      return data === undefined
+        ? undefined
+        : this.#finish(request, undefined, succeeded(request, undefined, data));
+    } catch (thrown) {
+      const failure = Failure.from(thrown);
+      return this.#finish(request, undefined, failed(request, undefined, failure), failure);
+    }
+  }
+
+  #finish<Result extends Outcome>(
+    request: InvokeRequest,
+    skill: Skill | undefined,
+    outcome: Result,
+    failure?: Failure,
+  ): Result {
+    request.call.finish();
+    for (const observer of this.#observers) observer({ request, skill, outcome, failure });
+    return outcome;
+  }
+}
+
+function resolve(catalog: CatalogView, { call, target }: InvokeRequest): Skill {
+  if (typeof target !== 'string') return target;
+  return call.parent
+    ? catalog.resolveDependency(target, call.sessionId)
+    : catalog.resolve(target, call.sessionId);
+}
+
+function idOf({ target }: InvokeRequest): string {
+  return typeof target === 'string'
+    ? target.replace(/@.*/s, '').slice(0, INVOKE_LIMITS.echoedRefLength)
+    : target.id;
+}
+
+function succeeded(request: InvokeRequest, skill: Skill | undefined, data: Json): Succeeded {
+  const { call } = request;
+  return {
+    id: call.id,
+    skill: skill?.id ?? idOf(request),
+    version: skill?.version,
+    success: true,
+    data,
+    execution_ms: runTimeMs(call),
+  };
+}
+
+function failed(request: InvokeRequest, skill: Skill | undefined, { body }: Failure): Failed {
+  const { call } = request;
+  return {
+    id: call.id,
+    skill: skill?.id ?? idOf(request),
+    version: skill?.version,
+    success: false,
+    error: body,
+    execution_ms: runTimeMs(call),
+  };
+}
+
+function runTimeMs({ startedAt }: Call): number {
+  return startedAt === undefined ? 0 : Math.ceil((performance.now() - startedAt) * 1000) / 1000;
+}

@@ -1,0 +1,42 @@
+import type { Skill } from '../skill/definition.ts';
+import { workflowDiagram } from '../skill/workflow/mermaid.ts';
+import type { CatalogView } from './view.ts';
+
+/** All that a caller may know of a skill. Paths and hosts in its grants, and its config, are the operator's. */
+export function describeSkill(view: CatalogView, skill: Skill): Record<string, unknown> {
+  const { implementation, permissions, retry } = skill;
+  return {
+    id: skill.id,
+    name: skill.name,
+    version: skill.version,
+    digest: skill.digest,
+    kind: implementation.kind,
+    summary: skill.summary,
+    description: skill.description,
+    tags: skill.tags,
+    input_schema: skill.inputSchema,
+    output_schema: skill.outputSchema,
+    examples: skill.examples,
+    parameter_examples: skill.parameterExamples,
+    routing_keywords: skill.routingKeywords,
+    negative_keywords: skill.negativeKeywords,
+    example_requests: skill.exampleRequests,
+    instructions: 'instructions' in implementation ? implementation.instructions : skill.source.guide,
+    diagram: implementation.kind === 'workflow' ? workflowDiagram(implementation.workflow) : undefined,
+    timeout_ms: view.timeoutMs(skill),
+    mode: skill.mode,
+    allow_parallel: skill.allowParallel,
+    concurrency: skill.concurrency,
+    isolation: skill.isolation,
+    idempotent: skill.idempotent,
+    has_effects: view.hasEffects(skill),
+    retry: retry && { attempts: retry.attempts, backoff_ms: retry.backoffMs },
+    dependencies: skill.dependencies,
+    permissions: {
+      read: permissions.read.length > 0,
+      write: permissions.write.length > 0,
+      network: permissions.network === true || permissions.network.length > 0,
+      model: permissions.model,
+    },
+  };
+}

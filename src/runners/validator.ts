@@ -1,0 +1,41 @@
+import { Failure } from '../core/errors.ts';
+import { stringifyJson, type Json } from '../core/json.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { Run } from './runner.ts';
+
+const MAX_PROBLEMS = 20;
+const MAX_PROBLEM_LENGTH = 500;
+
+/** Runs a skill's own `validate` in the sandbox, and gives the problems that it returned or threw. */
+export async function runValidator(
+  sandbox: Sandbox,
+  { call, skill, input }: Run,
+  output: Json,
+): Promise<string[]> {
+  let problems: Json;
+  try {
+    ({ data: problems } = await sandbox.run({
+      call,
+      skill,
+      role: 'validator',
+      input: { output, input },
+      serve,
+    }));
+  } catch (thrown) {
+    const failure = Failure.from(thrown);
+    if (failure.code !== 'EXEC_FAILED') throw failure;
+    problems = [failure.message];
+  }
+  return [problems ?? []]
+    .flat()
+    .slice(0, MAX_PROBLEMS)
+    .map((problem) =>
+      (typeof problem === 'string' ? problem : stringifyJson(problem)).slice(0, MAX_PROBLEM_LENGTH),
+    );
+}
+
+function serve(): Promise<never> {
+  return Promise.reject(
+    new Failure('PERMISSION_DENIED', 'A validator cannot fetch, or call a skill or a model.'),
+  );
+}
