@@ -1,0 +1,35 @@
+const POSITIVE = {
+  english:
+    'good|great|excellent|amazing|awesome|fantastic|wonderful|perfect(?:ly)?|love[ds]?|best|happy|pleased|satisfied|recommend(?:ed)?|fast|quick(?:ly)?|easy|reliable|comfortable|friendly|helpful|beautiful|nice|worth|sturdy|enjoy(?:ed)?|impress(?:ed|ive)|delicious|smooth|superb|brilliant|well|thanks?',
+  chinese: '不错|好用|满意|喜欢|推荐|优秀|完美|漂亮|舒服|划算|方便|流畅|耐用|实惠|值得|惊喜|感谢|棒|赞|好|快',
+};
+const NEGATIVE = {
+  english:
+    'bad(?:ly)?|terrible|awful|horrible|worst|worse|poor(?:ly)?|hate[ds]?|broken?|slow(?:ly)?|late|useless|disappoint(?:ed|ing|ment)|defective|damaged|rude|crash(?:e[ds]|ing)?|fail(?:ed|s)?|waste|overpriced|flimsy|noisy|dirty|annoying|confusing|unhappy|uncomfortable|unusable|problems?|errors?|bugs?|buggy|refund|stopped working',
+  chinese: '失望|糟糕|垃圾|难用|难吃|后悔|退货|破损|崩溃|闪退|卡顿|问题|浪费|差|坏|慢|贵|烂',
+};
+
+/** Words that look like cues and are none, matched first so that they are passed over. */
+const NEUTRAL = '快递|好像|好多|你好|差不多|出差|不过|不仅|不但|as well|not only';
+const NEGATION = {
+  english:
+    "not|no|never|hardly|without|cannot|(?:do|does|did|is|was|are|were|wo|would|could|ca|has|have)n['’]?t",
+  chinese: '不|没|别',
+};
+const CONTRAST = { english: 'but|however|yet', chinese: '但是|可是|然而|但' };
+
+function group(name: string, { english, chinese }: { english: string; chinese: string }): string {
+  return `(?<${name}>\\b(?:${english})\\b|${chinese})`;
+}
+
+export const CUES = new RegExp(
+  [
+    NEUTRAL,
+    group('positive', POSITIVE),
+    group('negative', NEGATIVE),
+    group('negation', NEGATION),
+    group('contrast', CONTRAST),
+    '(?<pause>[,;，；])',
+  ].join('|'),
+  'gi',
+);
