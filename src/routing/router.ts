@@ -1,5 +1,8 @@
+import { Counter } from 'prom-client';
 import { Failure } from '../core/errors.ts';
+import { createEmbedder } from '../model/embeddings.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
+import { Meaning } from './embeddings/meaning.ts';
 import type { Routable } from './fields.ts';
 import { ROUTING_LIMITS } from './limits.ts';
 import type { Profile } from './profile.ts';
@@ -24,8 +27,28 @@ export const DEFAULT_MATCHES = 5;
 export class Router {
   readonly #profiles = new WeakMap<Routable, Profile>();
   readonly #indexes = new WeakMap<readonly Routable[], Promise<SkillIndex>>();
+  readonly #closing = new AbortController();
+  readonly #meaning: Meaning | undefined;
+  readonly #log: Telemetry['log'];
+  readonly #requests: Counter<'confident'>;
+  readonly #fallbacks: Counter;
 
-  constructor(readonly options: RouterOptions) {}
+  constructor({ env, dataDir, telemetry: { log, metrics } }: RouterOptions) {
+    const embedder = createEmbedder(env);
+    this.#meaning = embedder && new Meaning({ embedder, dataDir, log, closing: this.#closing.signal });
+    this.#log = log;
+    this.#requests = new Counter({
+      name: 'skillhost_route_requests_total',
+      help: 'Requests that were routed, by whether a skill fitted.',
+      labelNames: ['confident'],
+      registers: [metrics],
+    });
+    this.#fallbacks = new Counter({
+      name: 'skillhost_route_embedding_fallbacks_total',
+      help: 'Requests that were ranked by words alone because embeddings were not to be had.',
+      registers: [metrics],
+    });
+  }
 
   /** Pass the same `skills` array while nothing changes: its index is kept for as long as it lives. */
   async route(
@@ -38,16 +61,44 @@ export class Router {
         'INVALID_PARAMS',
         `query must be at most ${ROUTING_LIMITS.queryChars} characters long.`,
       );
-    const index = await this.#indexOf(skills);
-    return index.search(query, Math.max(1, Math.min(Math.floor(limit), ROUTING_LIMITS.matches)));
+    const [index, { closeness, notice }] = await Promise.all([
+      this.#indexOf(skills),
+      this.#compare(skills, query),
+    ]);
+    const count = Math.max(1, Math.min(Math.floor(limit), ROUTING_LIMITS.matches));
+    const ranking = index.search(query, count, closeness);
+    this.#requests.inc({ confident: String(ranking.confident) });
+    return notice ? { ...ranking, notice } : ranking;
+  }
+
+  /** Stops making vectors in the background. */
+  close(): void {
+    this.#closing.abort();
   }
 
   #indexOf(skills: readonly Routable[]): Promise<SkillIndex> {
     let index = this.#indexes.get(skills);
     if (!index) {
+      // The stemmer and the thesaurus are loaded only by a process that routes.
       index = import('./skill-index.ts').then(({ SkillIndex }) => SkillIndex.build(skills, this.#profiles));
       this.#indexes.set(skills, index);
     }
     return index;
+  }
+
+  async #compare(
+    skills: readonly Routable[],
+    query: string,
+  ): Promise<{ closeness?: Float32Array; notice?: string }> {
+    if (!this.#meaning || skills.length === 0 || !query.trim()) return {};
+    try {
+      return { closeness: await this.#meaning.closeness(skills, query) };
+    } catch (error) {
+      const { message, detail } = Failure.from(error);
+      const notice = `Embeddings are unavailable, so this fell back to ranking by words alone. ${message}`;
+      this.#fallbacks.inc();
+      this.#log.warn({ detail }, notice);
+      return { notice };
+    }
   }
 }
