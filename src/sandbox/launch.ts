@@ -3,6 +3,7 @@ import type { Readable } from 'node:stream';
 
 /** A process to start, with all the rights that it will ever have. */
 export interface Launch {
+  /** An absolute path. */
   command: string;
   args: readonly string[];
   /** The whole environment. */
@@ -11,8 +12,10 @@ export interface Launch {
   /** Paths beyond the system's own files. A writable path is readable too. */
   read: readonly string[];
   write: readonly string[];
+  /** Folders whose names may be listed, and no more. */
+  list?: readonly string[];
   sockets: boolean;
-  /** Backstops, set with headroom; the pool's monitor holds the real limits. */
+  /** Backstops (`RLIMIT_DATA`, `RLIMIT_FSIZE`), so leave headroom; the pool's monitor holds the real limits. */
   memoryBytes: number;
   fileBytes: number;
 }
@@ -24,13 +27,19 @@ export interface Launched {
   readonly channel: Socket;
   /** Its standard output and standard error. */
   readonly output: readonly Readable[];
-  readonly exited: Promise<{ code: number | null; signal: string | null }>;
+  readonly exited: Promise<Exit>;
   /** Sends SIGKILL to the whole group, at once. */
   kill(): void;
 }
 
+export interface Exit {
+  code: number | null;
+  signal: string | null;
+}
+
 export interface Launcher {
   readonly confined: boolean;
+  readonly landlockAbi?: number;
   launch(launch: Launch): Promise<Launched>;
   close(): Promise<void>;
 }

@@ -1,0 +1,50 @@
+import { fstatSync } from 'node:fs';
+import { ABI } from '../abi.ts';
+import { syscall, trySyscall } from './libc.ts';
+
+const [EXECUTE, WRITE_FILE, READ_FILE, READ_DIR] = [1 << 0, 1 << 1, 1 << 2, 1 << 3];
+const [MAKE_CHAR, MAKE_BLOCK, REFER, TRUNCATE, IOCTL_DEV] = [1 << 6, 1 << 11, 1 << 13, 1 << 14, 1 << 15];
+const FIRST_ABI_RIGHTS = (1 << 13) - 1;
+/** A rule on anything but a folder may name only these. */
+const FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV;
+const [SCOPE_ABSTRACT_UNIX_SOCKET, SCOPE_SIGNAL] = [1 << 0, 1 << 1];
+const [CREATE_RULESET_VERSION, RULE_PATH_BENEATH] = [1, 1];
+const [AT_FDCWD, O_PATH] = [-100, 0o10000000];
+
+const RIGHTS = {
+  list: READ_DIR,
+  read: EXECUTE | READ_FILE | READ_DIR,
+  write: ~(MAKE_CHAR | MAKE_BLOCK),
+};
+
+export type PathRights = Record<keyof typeof RIGHTS, readonly string[]>;
+
+/** Throws where the kernel has no Landlock, or has it switched off. */
+export function landlockAbi(): number {
+  return syscall('landlock_create_ruleset', null, 0, CREATE_RULESET_VERSION);
+}
+
+/** Confines this thread, and all that it starts, to these paths. One that does not exist grants nothing. */
+export function restrictPaths(paths: PathRights, abi: number): void {
+  const handled =
+    FIRST_ABI_RIGHTS |
+    (abi >= ABI.refer ? REFER : 0) |
+    (abi >= ABI.truncate ? TRUNCATE : 0) |
+    (abi >= ABI.deviceIoctl ? IOCTL_DEV : 0);
+  const scoped = abi >= ABI.scopes ? SCOPE_ABSTRACT_UNIX_SOCKET | SCOPE_SIGNAL : 0;
+  // An older kernel accepts the longer structure as long as the fields that it does not know are zero.
+  const attributes = new BigUint64Array([BigInt(handled), 0n, BigInt(scoped)]);
+  const ruleset = syscall('landlock_create_ruleset', attributes, attributes.byteLength, 0);
+  for (const kind of ['list', 'read', 'write'] as const)
+    for (const path of paths[kind]) allow(ruleset, path, RIGHTS[kind] & handled);
+  syscall('landlock_restrict_self', ruleset, 0);
+}
+
+function allow(ruleset: number, path: string, rights: number): void {
+  const fd = trySyscall('openat', AT_FDCWD, path, O_PATH);
+  if (fd === -1) return;
+  const allowed = fstatSync(fd).isDirectory() ? rights : rights & FILE_RIGHTS;
+  // A packed structure: 64 bits of rights, then the descriptor.
+  if (allowed) syscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, new Int32Array([allowed, 0, fd]), 0);
+  syscall('close', fd);
+}

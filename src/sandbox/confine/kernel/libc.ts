@@ -1,0 +1,44 @@
+import { getSystemErrorName } from 'node:util';
+import koffi from 'koffi';
+import { type Syscall, syscallNumber } from './syscalls.ts';
+
+type Argument = number | bigint | string | ArrayBufferView | null;
+
+const libc = koffi.load(null);
+const rawSyscall = libc.func('long syscall(long number, ...)');
+
+// The C library has bookkeeping of its own to do around these three.
+export const fork = libc.func('int fork()') as () => number;
+export const signal = libc.func('void *signal(int number, void *handler)') as (n: number, to: null) => void;
+export const execve = libc.func('int execve(const char *path, const char **argv, const char **envp)') as (
+  path: string,
+  argv: (string | null)[],
+  envp: (string | null)[],
+) => number;
+export const exitAtOnce = libc.func('void _exit(int status)') as (status: number) => never;
+
+/** Makes a system call, and throws if it fails. */
+export function syscall(name: Syscall, ...args: Argument[]): number {
+  return checked(name, trySyscall(name, ...args));
+}
+
+/** Makes a system call; -1 means that it failed. */
+export function trySyscall(name: Syscall, ...args: Argument[]): number {
+  // Several calls refuse junk in the arguments that they do not use.
+  const all = [...args, 0, 0, 0, 0, 0, 0].slice(0, 6);
+  return Number(rawSyscall(syscallNumber(name), ...all.flatMap((value) => [typeOf(value), value])));
+}
+
+export function checked(what: string, result: number): number {
+  if (result === -1) throw new Error(`${what} failed with ${getSystemErrorName(-koffi.errno())}`);
+  return result;
+}
+
+export function addressOf(buffer: Buffer): bigint {
+  return koffi.address(buffer);
+}
+
+function typeOf(value: Argument): string {
+  if (typeof value === 'string') return 'const char *';
+  return typeof value === 'object' ? 'void *' : 'long';
+}

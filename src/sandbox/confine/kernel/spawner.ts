@@ -1,0 +1,118 @@
+import { closeSync, existsSync, openSync, writeSync } from 'node:fs';
+import { Socket } from 'node:net';
+import { constants } from 'node:os';
+import { text } from 'node:stream/consumers';
+import { messageOf } from '../../../core/errors.ts';
+import type { Exit, Launch } from '../../launch.ts';
+import { ABI } from '../abi.ts';
+import { PROC_FILES } from '../system-paths.ts';
+import { exec, isolate } from './enter.ts';
+import { forkInto, keepHeapAcrossForks } from './fork.ts';
+import { landlockAbi } from './landlock.ts';
+import { syscall, trySyscall } from './libc.ts';
+import { refereeSignals, sendListener } from './referee.ts';
+import { PR_SET_CHILD_SUBREAPER, workerRules } from './rules.ts';
+import { type Filter, installFilter, prepareFilter } from './seccomp.ts';
+
+const [AF_UNIX, SOCK_STREAM, CLOEXEC, WNOHANG] = [1, 1, 0o2000000, 1];
+
+export interface Spawned {
+  pid: number;
+  /** Our ends of its descriptors 1, 2 and 3. */
+  streams: Socket[];
+  /** Settles once the command runs, or could not. */
+  started: Promise<void>;
+  exited: Promise<Exit>;
+}
+
+/** Starts confined processes by forking the keeper, which costs a small part of a second start of Node. */
+export class Spawner {
+  readonly abi: number;
+  readonly #filters: Record<'open' | 'shut', Filter>;
+  readonly #onExit = new Map<number, (exit: Exit) => void>();
+
+  constructor(highestAbi: number) {
+    const abi = (this.abi = Math.min(landlockAbi(), highestAbi));
+    this.#filters = {
+      open: prepareFilter(workerRules({ abi, sockets: true })),
+      shut: prepareFilter(workerRules({ abi, sockets: false })),
+    };
+    keepHeapAcrossForks();
+    // A rule on a file of /proc lasts only while the kernel keeps that file's inode, as it does while it is open.
+    for (const path of PROC_FILES.filter(existsSync)) openSync(path, 'r');
+    syscall('prctl', PR_SET_CHILD_SUBREAPER, 1);
+    process.on('SIGCHLD', () => this.#reap());
+  }
+
+  spawn(launch: Launch): Spawned {
+    // Pipes for output, because /dev/stdout cannot be opened on a socket.
+    const [failure, ...stdio] = [pipe(), pipe(), pipe(), socketPair()];
+    const referee = this.abi < ABI.scopes ? socketPair() : undefined;
+    const pairs = [failure, ...stdio, ...(referee ? [referee] : [])];
+    let pid: number;
+    try {
+      pid = forkInto(() => this.#become(launch, { failure, stdio, referee }));
+    } catch (error) {
+      for (const { ours } of pairs) closeSync(ours);
+      throw error;
+    } finally {
+      for (const { theirs } of pairs) closeSync(theirs);
+    }
+
+    const procFolder = openSync(`/proc/${pid}`, 'r');
+    const exited = new Promise<Exit>((resolve) => this.#onExit.set(pid, resolve));
+    void exited.then(() => closeSync(procFolder));
+    // The pipe closes on `exec`, so an empty one means success.
+    const started = text(new Socket({ fd: failure.ours, writable: false }))
+      .then((reason) => {
+        if (reason) throw new Error(reason);
+        if (referee) void exited.then(refereeSignals(referee.ours, pid));
+      })
+      .finally(() => referee && closeSync(referee.ours));
+    return { pid, streams: stdio.map(({ ours }) => new Socket({ fd: ours, readable: false })), started, exited };
+  }
+
+  #become(launch: Launch, { failure, stdio, referee }: { failure: Pair; stdio: Pair[]; referee?: Pair }): void {
+    try {
+      const descriptors = stdio.map(({ theirs }) => theirs);
+      isolate(launch, descriptors, this.abi);
+      const listener = installFilter(this.#filters[launch.sockets ? 'open' : 'shut']);
+      if (referee) sendListener(referee.theirs, listener);
+      exec(launch);
+    } catch (error) {
+      writeSync(failure.theirs, messageOf(error));
+    }
+  }
+
+  #reap(): void {
+    const status = new Int32Array(1);
+    for (let pid; (pid = trySyscall('wait4', -1, status, WNOHANG)) > 0; ) {
+      this.#onExit.get(pid)?.(exitOf(status[0]!));
+      this.#onExit.delete(pid);
+    }
+  }
+}
+
+interface Pair {
+  ours: number;
+  theirs: number;
+}
+
+function pipe(): Pair {
+  const ends = new Int32Array(2);
+  syscall('pipe2', ends, CLOEXEC);
+  return { ours: ends[0]!, theirs: ends[1]! };
+}
+
+function socketPair(): Pair {
+  const ends = new Int32Array(2);
+  syscall('socketpair', AF_UNIX, SOCK_STREAM | CLOEXEC, 0, ends);
+  return { ours: ends[0]!, theirs: ends[1]! };
+}
+
+function exitOf(status: number): Exit {
+  const number = status & 0x7f;
+  if (number === 0) return { code: status >> 8, signal: null };
+  const name = Object.entries(constants.signals).find(([, value]) => value === number)?.[0];
+  return { code: null, signal: name ?? `SIG${number}` };
+}
