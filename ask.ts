@@ -15,7 +15,9 @@ export async function askModel(model: ModelClient, run: Run, messages: Json): Pr
 
 function messagesOf(given: Json): Message[] {
   if (typeof given === 'string') return [{ role: 'user', content: given }];
-  const isMessage = (item: Json): boolean => isJsonObject(item) && typeof item.role === 'string' && 'content' in item;
-  if (Array.isArray(given) && given.length > 0 && given.every(isMessage)) return given as unknown as Message[];
+  const isMessage = (item: Json): boolean =>
+    isJsonObject(item) && typeof item.role === 'string' && 'content' in item;
+  if (Array.isArray(given) && given.length > 0 && given.every(isMessage))
+    return given as unknown as Message[];
   throw new Failure('EXEC_FAILED', 'ctx.model takes a text, or a list of {role, content} messages.');
 }

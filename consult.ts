@@ -12,5 +12,12 @@ export async function consult(
 ): Promise<Answer> {
   if (call.stubs?.model) return { text: call.stubs.model(), cutOff: false };
   const settings = settingsOf(skill.config);
-  return model.complete({ skill: skill.id, messages, schema, settings, signal: call.signal, timeoutMs: call.remainingMs() });
+  return model.complete({
+    skill: skill.id,
+    messages,
+    schema,
+    settings,
+    signal: call.signal,
+    timeoutMs: call.remainingMs(),
+  });
 }

@@ -40,7 +40,9 @@ export function createModelRunner({ model, reviews, telemetry }: Parts): Runner 
       const data = call.recorded ? { input, answer: answer.text, error: result.body } : undefined;
       await reviews
         .add({ invocationId: call.root.id, skill: skill.id, version: skill.version, data })
-        .catch((err: unknown) => telemetry.log.error({ id: call.id, err }, 'A case for review was not stored.'));
+        .catch((err: unknown) =>
+          telemetry.log.error({ id: call.id, err }, 'A case for review was not stored.'),
+        );
     }
     throw result;
   };
@@ -50,7 +52,10 @@ async function judge(run: Run, { text, cutOff }: Answer): Promise<Json | Failure
   if (cutOff) return new Failure('INVALID_OUTPUT', "The model's answer was cut off; it has to be shorter.");
   const data = dataIn(withoutReasoning(text), run.skill.outputSchema);
   if (data === undefined)
-    return new Failure('INVALID_OUTPUT', `The model's answer is ${text.trim() ? 'not valid JSON' : 'empty'}.`);
+    return new Failure(
+      'INVALID_OUTPUT',
+      `The model's answer is ${text.trim() ? 'not valid JSON' : 'empty'}.`,
+    );
   return (await run.check(data)) ?? data;
 }
 

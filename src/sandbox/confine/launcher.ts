@@ -21,7 +21,9 @@ export interface LauncherOptions {
 export async function createLauncher(options: LauncherOptions): Promise<Launcher> {
   if (!options.confine) return unconfinedLauncher();
   if (process.platform !== 'linux' || !Object.hasOwn(ARCHITECTURES, process.arch))
-    throw new CannotConfine(`that needs Linux on x86-64 or arm64, not ${process.platform} on ${process.arch}`);
+    throw new CannotConfine(
+      `that needs Linux on x86-64 or arm64, not ${process.platform} on ${process.arch}`,
+    );
 
   const { runDir, hidden = [], highestAbi = Number.MAX_SAFE_INTEGER } = options;
   const keeper = new Keeper();

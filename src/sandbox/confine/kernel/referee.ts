@@ -47,7 +47,9 @@ function transferDescriptor(call: 'sendmsg' | 'recvmsg', socket: number, fd: num
   const memory = Buffer.alloc(48);
   const at = addressOf(memory);
   memory.writeBigUInt64LE(at + 40n, 0);
-  [1, 0, 20, 0, SOL_SOCKET, SCM_RIGHTS, fd].forEach((word, index) => memory.writeInt32LE(word, 8 + 4 * index));
+  [1, 0, 20, 0, SOL_SOCKET, SCM_RIGHTS, fd].forEach((word, index) =>
+    memory.writeInt32LE(word, 8 + 4 * index),
+  );
   syscall(call, socket, new BigUint64Array([0n, 0n, at, 1n, at + 16n, 24n, 0n]), flags);
   return memory.readInt32LE(32);
 }

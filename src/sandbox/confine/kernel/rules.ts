@@ -86,13 +86,11 @@ function oneProcessGroup(): Rule[] {
     // A child that believes it has a group of its own would hit the worker.
     ...byArgument('kill', 0, [0, -1], failWith(EPERM)),
     ...byArgument('prctl', 0, [PR_SET_CHILD_SUBREAPER], PRETEND),
-    ...[CLONE_PARENT, CLONE_NEWUSER].map(
-      (flag): Rule => ({
-        calls: ['clone', 'unshare'],
-        when: [{ argument: 0, mask: flag, equals: flag }],
-        verdict: failWith(EPERM),
-      }),
-    ),
+    ...[CLONE_PARENT, CLONE_NEWUSER].map((flag): Rule => ({
+      calls: ['clone', 'unshare'],
+      when: [{ argument: 0, mask: flag, equals: flag }],
+      verdict: failWith(EPERM),
+    })),
     // Its flags lie in memory, where a filter cannot see them. The C library falls back on `clone`.
     { calls: ['clone3'], verdict: failWith(ENOSYS) },
   ];

@@ -1,4 +1,4 @@
-import { closeSync, existsSync, openSync, writeSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readdirSync, writeSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { constants } from 'node:os';
 import { text } from 'node:stream/consumers';
@@ -15,6 +15,7 @@ import { PR_SET_CHILD_SUBREAPER, workerRules } from './rules.ts';
 import { type Filter, installFilter, prepareFilter } from './seccomp.ts';
 
 const [AF_UNIX, SOCK_STREAM, CLOEXEC, WNOHANG] = [1, 1, 0o2000000, 1];
+const [F_SETFD, FD_CLOEXEC] = [2, 1];
 
 export interface Spawned {
   pid: number;
@@ -38,6 +39,7 @@ export class Spawner {
       shut: prepareFilter(workerRules({ abi, sockets: false })),
     };
     keepHeapAcrossForks();
+    passOnOnlyStdin();
     // A rule on a file of /proc lasts only while the kernel keeps that file's inode, as it does while it is open.
     for (const path of PROC_FILES.filter(existsSync)) openSync(path, 'r');
     syscall('prctl', PR_SET_CHILD_SUBREAPER, 1);
@@ -69,10 +71,18 @@ export class Spawner {
         if (referee) void exited.then(refereeSignals(referee.ours, pid));
       })
       .finally(() => referee && closeSync(referee.ours));
-    return { pid, streams: stdio.map(({ ours }) => new Socket({ fd: ours, readable: false })), started, exited };
+    return {
+      pid,
+      streams: stdio.map(({ ours }) => new Socket({ fd: ours, readable: false })),
+      started,
+      exited,
+    };
   }
 
-  #become(launch: Launch, { failure, stdio, referee }: { failure: Pair; stdio: Pair[]; referee?: Pair }): void {
+  #become(
+    launch: Launch,
+    { failure, stdio, referee }: { failure: Pair; stdio: Pair[]; referee?: Pair },
+  ): void {
     try {
       const descriptors = stdio.map(({ theirs }) => theirs);
       isolate(launch, descriptors, this.abi);
@@ -86,11 +96,17 @@ export class Spawner {
 
   #reap(): void {
     const status = new Int32Array(1);
-    for (let pid; (pid = trySyscall('wait4', -1, status, WNOHANG)) > 0; ) {
+    for (let pid; (pid = trySyscall('wait4', -1, status, WNOHANG)) > 0;) {
       this.#onExit.get(pid)?.(exitOf(status[0]!));
       this.#onExit.delete(pid);
     }
   }
+}
+
+/** Whatever started the server may have left descriptors open, and a worker must not inherit them. */
+function passOnOnlyStdin(): void {
+  for (const fd of readdirSync('/proc/self/fd').map(Number))
+    trySyscall('fcntl', fd, F_SETFD, fd === 0 ? 0 : FD_CLOEXEC);
 }
 
 interface Pair {
