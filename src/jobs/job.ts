@@ -1,0 +1,35 @@
+import type { CallEvent } from '../core/call.ts';
+import type { Outcome } from '../core/outcome.ts';
+
+/** A stored call, as `GET /v1/invocations/{id}` returns it. */
+export type Job = PendingJob | FinishedJob;
+
+interface Times {
+  /** ISO 8601. */
+  created_at: string;
+  started_at?: string;
+}
+
+export interface PendingJob extends Times {
+  id: string;
+  skill: string;
+  version: string;
+  status: 'queued' | 'running';
+  progress?: { fraction: number; message?: string };
+}
+
+export type FinishedJob = Outcome & Times & { status: 'succeeded' | 'failed' | 'cancelled'; finished_at: string };
+
+/** What a follower hears. `seq` rises within a job, and `result` comes last. */
+export type JobEvent =
+  | (CallEvent & { seq: number })
+  | { type: 'status'; job: PendingJob }
+  | { type: 'result'; job: FinishedJob };
+
+export function isJob(answer: Outcome | Job): answer is Job {
+  return 'status' in answer;
+}
+
+export function isFinished(job: Job): job is FinishedJob {
+  return job.status !== 'queued' && job.status !== 'running';
+}

@@ -1,0 +1,27 @@
+const MB = 1024 * 1024;
+
+export const STORE_LIMITS = {
+  /** How long a write waits for another process that shares the data folder. */
+  sqliteBusyMs: 10_000,
+  /** What the write-ahead log shrinks to after a large write. */
+  sqliteLogBytes: 16 * MB,
+  /** Prepared statements that the SQLite thread holds on to. */
+  sqliteStatements: 200,
+  postgresConnections: 10,
+  postgresConnectMs: 3000,
+  /** A database that has gone silent counts as down after this long. */
+  postgresQueryMs: 10_000,
+  postgresReconnectMs: 500,
+  /** An outage is logged this often, not once for each statement. */
+  faultLogIntervalMs: 10_000,
+  /** Rows in one statement: both databases cap a statement's parameters at some 32,000. */
+  groupRows: 500,
+  groupBytes: 4 * MB,
+  /** A file is stored and read in parts, so that no statement holds the event loop for long. */
+  filePartBytes: MB,
+  keptFilesMs: 7 * 24 * 3600_000,
+  /** Of all callers together. Past it, the oldest go first. */
+  keptFilesBytes: 2048 * MB,
+  /** What a stored file or result counts for besides its content, so that empty ones are bounded too. */
+  rowOverheadBytes: 512,
+} as const;

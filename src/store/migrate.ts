@@ -1,0 +1,51 @@
+import { sql, type Kysely } from 'kysely';
+import { Failure } from '../core/errors.ts';
+import type { Database } from './database.ts';
+import { MIGRATIONS } from './migrations.ts';
+
+export interface MigrationTables {
+  migrations: { version: number; applied_at: number };
+}
+
+/** Any number, the same in every release. */
+const MIGRATION_LOCK = 0x736b696c;
+
+/** Applies the missing migrations, all or none, even when several processes start at once. */
+export async function migrate({ db: untyped, kind, label }: Database): Promise<void> {
+  const db = untyped as Kysely<MigrationTables>;
+  const currentVersion = async (within: Kysely<MigrationTables>): Promise<number> => {
+    const version = await storedVersion(within, kind);
+    if (version <= MIGRATIONS.length) return version;
+    throw new Failure(
+      'UNAVAILABLE',
+      `${label} is from a newer release of skillhost (format ${version}; this release reads up to ` +
+        `${MIGRATIONS.length}). Nothing was changed. Upgrade skillhost, or give it another place.`,
+    );
+  };
+  if ((await currentVersion(db)) === MIGRATIONS.length) return;
+
+  await db.transaction().execute(async (trx) => {
+    if (kind === 'postgres') await sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`.execute(trx);
+    await trx.schema
+      .createTable('migrations')
+      .ifNotExists()
+      .addColumn('version', 'integer', (column) => column.primaryKey())
+      .addColumn('applied_at', 'bigint', (column) => column.notNull())
+      .execute();
+    let version = await currentVersion(trx);
+    for (const migration of MIGRATIONS.slice(version)) {
+      await migration(trx as unknown as Kysely<unknown>);
+      await trx.insertInto('migrations').values({ version: ++version, applied_at: Date.now() }).execute();
+    }
+  });
+}
+
+async function storedVersion(db: Kysely<MigrationTables>, kind: Database['kind']): Promise<number> {
+  const ledger =
+    kind === 'sqlite'
+      ? sql`select 1 from sqlite_master where name = 'migrations'`
+      : sql`select 1 from pg_tables where schemaname = current_schema() and tablename = 'migrations'`;
+  if ((await ledger.execute(db)).rows.length === 0) return 0;
+  const last = await db.selectFrom('migrations').select('version').orderBy('version', 'desc').executeTakeFirst();
+  return last?.version ?? 0;
+}

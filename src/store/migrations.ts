@@ -1,0 +1,12 @@
+import type { Kysely } from 'kysely';
+import { createFileTables } from './files/tables.ts';
+
+/**
+ * A migration's number is its place in this list, from 1. Once released it never changes: add another.
+ * These column types mean the same in both databases: text, integer, bigint (below 2^53), double precision
+ * and bytea. A flag is an integer, a time is milliseconds in a bigint, and JSON is text.
+ */
+export const MIGRATIONS: readonly ((db: Kysely<unknown>) => Promise<void>)[] = [
+  // Kept files, and the input files of jobs.
+  createFileTables,
+];

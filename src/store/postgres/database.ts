@@ -1,0 +1,87 @@
+import { Kysely, PostgresDialect, type PostgresPoolClient } from 'kysely';
+import pg from 'pg';
+import { Failure } from '../../core/errors.ts';
+import { withoutNul, type Database } from '../database.ts';
+import type { Fault, Faults } from '../faults.ts';
+import { STORE_LIMITS } from '../limits.ts';
+import { PostgresSignals } from './signals.ts';
+
+/** By SQLSTATE, or by its class. */
+const FAULTS: Partial<Record<string, Fault>> = {
+  '08': 'unreachable',
+  '25006': 'read_only',
+  '25P03': 'unreachable',
+  '28': 'refused',
+  '3D': 'refused',
+  '40': 'busy',
+  '42501': 'refused',
+  '53': 'busy',
+  '53100': 'full',
+  '57': 'unreachable',
+  '58': 'io',
+};
+
+export function connectionConfig(databaseUrl: string): pg.PoolConfig {
+  return {
+    connectionString: databaseUrl,
+    application_name: 'skillhost',
+    max: STORE_LIMITS.postgresConnections,
+    connectionTimeoutMillis: STORE_LIMITS.postgresConnectMs,
+    query_timeout: STORE_LIMITS.postgresQueryMs,
+    keepAlive: true,
+  };
+}
+
+export async function openPostgres(databaseUrl: string, faults: Faults): Promise<Database> {
+  if (!/^postgres(ql)?:\/\//.test(databaseUrl))
+    throw new Failure('UNAVAILABLE', 'The database URL must begin with postgres://.');
+  const types = new pg.TypeOverrides();
+  // As on SQLite, counts, sums and times are numbers.
+  types.setTypeParser(pg.types.builtins.INT8, Number);
+  types.setTypeParser(pg.types.builtins.NUMERIC, Number);
+  const config = connectionConfig(databaseUrl);
+  const pool = new pg.Pool({ ...config, types });
+  // A dropped connection fails the statement that next uses it; unheard, the event would end the process.
+  pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+
+  const db = new Kysely<unknown>({
+    dialect: new PostgresDialect({ pool: { connect: () => checkOut(pool, faults), end: () => pool.end() } }),
+  });
+  try {
+    (await pool.connect()).release();
+  } catch (error) {
+    await pool.end();
+    const { message, code } = error as NodeJS.ErrnoException;
+    throw new Failure('UNAVAILABLE', `The PostgreSQL database cannot be opened: ${message || code}.`);
+  }
+  const signals = new PostgresSignals(config, pool);
+  await signals.listen();
+  let closed: Promise<void> | undefined;
+  const close = (): Promise<void> => (closed ??= signals.close().then(() => pool.end()));
+  return { kind: 'postgres', label: 'The PostgreSQL database', db, signals, close };
+}
+
+async function checkOut(pool: pg.Pool, faults: Faults): Promise<PostgresPoolClient> {
+  const client = await pool.connect().catch((error: unknown) => {
+    throw faults.failure(pool.ending ? 'closed' : (faultOf(error) ?? 'unreachable'), error);
+  });
+  let broken: Failure | undefined;
+  async function query(sql: string, parameters: readonly unknown[]): Promise<pg.QueryResult> {
+    if (broken) throw broken;
+    try {
+      return await client.query(sql, parameters.map(withoutNul));
+    } catch (error) {
+      const fault = faultOf(error);
+      if (!fault) throw error;
+      throw (broken = faults.failure(fault, error));
+    }
+  }
+  return { query, release: () => client.release(broken) } as PostgresPoolClient;
+}
+
+/** An error that the server did not send is one of the connection. */
+function faultOf(error: unknown): Fault | undefined {
+  if (!(error instanceof pg.DatabaseError)) return 'unreachable';
+  const { code = '' } = error;
+  return FAULTS[code] ?? FAULTS[code.slice(0, 2)];
+}

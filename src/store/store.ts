@@ -1,0 +1,41 @@
+import type { Kysely } from 'kysely';
+import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { Database, Signals } from './database.ts';
+import { Faults } from './faults.ts';
+import { migrate } from './migrate.ts';
+import { openSqlite } from './sqlite/database.ts';
+
+export interface StoreOptions {
+  dataDir: string;
+  /** Absent: SQLite, in the data folder. */
+  databaseUrl?: string | undefined;
+  telemetry: Telemetry;
+}
+
+/**
+ * The one SQL schema. A statement or transaction that has resolved is on disk. When the database is down or
+ * full, it rejects with `UNAVAILABLE`, and works again once the cause is gone.
+ */
+export interface Store {
+  readonly kind: 'sqlite' | 'postgres';
+  readonly signals: Signals;
+  /** The query builder, typed for one part's tables. Inside a transaction, use only that transaction. */
+  tables<Tables>(): Kysely<Tables>;
+  close(): Promise<void>;
+}
+
+/** Opens the store and brings its schema up to date. One from a newer release is refused, unchanged. */
+export async function openStore({ dataDir, databaseUrl, telemetry }: StoreOptions): Promise<Store> {
+  const faults = new Faults(telemetry);
+  const database: Database = databaseUrl
+    ? await (await import('./postgres/database.ts')).openPostgres(databaseUrl, faults)
+    : await openSqlite(dataDir, faults);
+  try {
+    await migrate(database);
+  } catch (error) {
+    await database.close();
+    throw error;
+  }
+  const { kind, signals, db } = database;
+  return { kind, signals, tables: <Tables>() => db as Kysely<Tables>, close: () => database.close() };
+}
