@@ -18,13 +18,12 @@ export interface PendingJob extends Times {
   progress?: { fraction: number; message?: string };
 }
 
-export type FinishedJob = Outcome & Times & { status: 'succeeded' | 'failed' | 'cancelled'; finished_at: string };
+export type FinishedJob = Outcome &
+  Times & { status: 'succeeded' | 'failed' | 'cancelled'; finished_at: string };
 
 /** What a follower hears. `seq` rises within a job, and `result` comes last. */
 export type JobEvent =
-  | (CallEvent & { seq: number })
-  | { type: 'status'; job: PendingJob }
-  | { type: 'result'; job: FinishedJob };
+  (CallEvent & { seq: number }) | { type: 'status'; job: PendingJob } | { type: 'result'; job: FinishedJob };
 
 export function isJob(answer: Outcome | Job): answer is Job {
   return 'status' in answer;

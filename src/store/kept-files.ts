@@ -29,7 +29,10 @@ export class KeptFiles {
     this.#retention = { retentionMs, maxBytes };
   }
 
-  async save(call: { id: string; rootId: string; owner: string }, files: readonly CallFile[]): Promise<FileFacts[]> {
+  async save(
+    call: { id: string; rootId: string; owner: string },
+    files: readonly CallFile[],
+  ): Promise<FileFacts[]> {
     const distinct = [...new Map(files.map((file) => [file.path, file])).values()];
     const facts = await Promise.all(distinct.map(factsOf));
     const bytes = facts.reduce((sum, { size }) => sum + size + STORE_LIMITS.rowOverheadBytes, 0);
@@ -42,7 +45,11 @@ export class KeptFiles {
     await this.#db.transaction().execute(async (trx) => {
       // A job that runs again has the same id.
       await remove(trx, [call.id]);
-      for (const file of facts) await trx.insertInto('kept_files').values({ ...common, ...file }).execute();
+      for (const file of facts)
+        await trx
+          .insertInto('kept_files')
+          .values({ ...common, ...file })
+          .execute();
       await writeParts(trx, call.id, 'out', distinct);
     });
     return facts;
@@ -51,12 +58,17 @@ export class KeptFiles {
   /** A call's files, with those of the calls that it made. */
   async load(id: string, caller: Caller): Promise<CallFile[]> {
     const rows = await this.#find(id, caller);
-    if (rows.length === 0) throw new Failure('NOT_FOUND', `No files are kept for the call ${id.slice(0, 64)}.`);
+    if (rows.length === 0)
+      throw new Failure('NOT_FOUND', `No files are kept for the call ${id.slice(0, 64)}.`);
     return readFiles(this.#db, 'out', rows);
   }
 
   /** One file, to be read part by part. */
-  async open(id: string, path: string, caller: Caller): Promise<FileFacts & { parts: AsyncIterable<Buffer> }> {
+  async open(
+    id: string,
+    path: string,
+    caller: Caller,
+  ): Promise<FileFacts & { parts: AsyncIterable<Buffer> }> {
     const row = (await this.#find(id, caller)).find((file) => file.path === path);
     if (!row) throw new Failure('NOT_FOUND', 'No such file is kept for this call.');
     return { path, size: row.size, sha256: row.sha256, parts: readParts(this.#db, 'out', row) };
@@ -68,16 +80,26 @@ export class KeptFiles {
     const { retentionMs, maxBytes } = this.#retention;
     const weight = sql<number>`coalesce(sum(size + ${sql.lit(STORE_LIMITS.rowOverheadBytes)}), 0)`;
     const files = this.#db.selectFrom('kept_files');
-    let excess = (await files.select(weight.as('bytes')).executeTakeFirstOrThrow()).bytes + roomBytes - maxBytes;
+    let excess =
+      (await files.select(weight.as('bytes')).executeTakeFirstOrThrow()).bytes + roomBytes - maxBytes;
     for (;;) {
-      const oldest = await files.select(['call_id', 'size', 'created_at']).orderBy('created_at').limit(100).execute();
+      const oldest = await files
+        .select(['call_id', 'size', 'created_at'])
+        .orderBy('created_at')
+        .limit(100)
+        .execute();
       const doomed = oldest.filter(({ size, created_at }) => {
         const goes = excess > 0 || created_at <= Date.now() - retentionMs;
         excess -= size + STORE_LIMITS.rowOverheadBytes;
         return goes;
       });
       if (doomed.length === 0) return;
-      await this.#db.transaction().execute((trx) => remove(trx, doomed.map(({ call_id }) => call_id)));
+      await this.#db.transaction().execute((trx) =>
+        remove(
+          trx,
+          doomed.map(({ call_id }) => call_id),
+        ),
+      );
     }
   }
 
@@ -92,7 +114,9 @@ export class KeptFiles {
       .orderBy('created_at')
       .orderBy('path')
       .execute();
-    return [...new Map(rows.filter((row) => mayRead(caller, row.owner)).map((row) => [row.path, row])).values()];
+    return [
+      ...new Map(rows.filter((row) => mayRead(caller, row.owner)).map((row) => [row.path, row])).values(),
+    ];
   }
 }
 

@@ -46,6 +46,10 @@ async function storedVersion(db: Kysely<MigrationTables>, kind: Database['kind']
       ? sql`select 1 from sqlite_master where name = 'migrations'`
       : sql`select 1 from pg_tables where schemaname = current_schema() and tablename = 'migrations'`;
   if ((await ledger.execute(db)).rows.length === 0) return 0;
-  const last = await db.selectFrom('migrations').select('version').orderBy('version', 'desc').executeTakeFirst();
+  const last = await db
+    .selectFrom('migrations')
+    .select('version')
+    .orderBy('version', 'desc')
+    .executeTakeFirst();
   return last?.version ?? 0;
 }

@@ -19,7 +19,7 @@ export interface Postgres {
 const DEBIAN_VERSIONS = '/usr/lib/postgresql';
 
 /** A private PostgreSQL cluster on a free loopback port, from Debian's binaries or those on the PATH. */
-export async function startPostgres(): Promise<Postgres> {
+export async function startPostgres({ fsync = false } = {}): Promise<Postgres> {
   const folder = mkdtempSync(join(tmpdir(), 'skillhost-pg-'));
   const newest = existsSync(DEBIAN_VERSIONS) && Math.max(...readdirSync(DEBIAN_VERSIONS).map(Number));
   const bin = newest ? `${DEBIAN_VERSIONS}/${newest}/bin/` : '';
@@ -33,7 +33,8 @@ export async function startPostgres(): Promise<Postgres> {
 
   const port = await freePort();
   const urlOf = (database: string): string => `postgres://skillhost@127.0.0.1:${port}/${database}`;
-  const options = `-p ${port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c max_connections=200`;
+  // Without fsync it still survives its own crash, though not the machine's, and restarts far sooner.
+  const options = `-c fsync=${fsync} -p ${port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=`;
   const start = () => run('pg_ctl', 'start', '--wait', '--log', join(folder, 'log'), '--options', options);
   const stop = (mode = 'fast') => run('pg_ctl', 'stop', '--wait', '--mode', mode);
   await run('initdb', '--username=skillhost', '--auth=trust', '--encoding=UTF8', '--no-sync');

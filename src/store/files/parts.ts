@@ -49,5 +49,9 @@ export async function readFiles(db: Db, direction: Direction, stored: StoredFile
 }
 
 export async function deleteParts(db: Db, direction: Direction, callIds: string[]): Promise<void> {
-  await db.deleteFrom('file_parts').where('call_id', 'in', callIds).where('direction', '=', direction).execute();
+  await db
+    .deleteFrom('file_parts')
+    .where('call_id', 'in', callIds)
+    .where('direction', '=', direction)
+    .execute();
 }

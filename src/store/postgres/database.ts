@@ -76,7 +76,7 @@ async function checkOut(pool: pg.Pool, faults: Faults): Promise<PostgresPoolClie
       throw (broken = faults.failure(fault, error));
     }
   }
-  return { query, release: () => client.release(broken) } as PostgresPoolClient;
+  return { query, release: () => client.release(broken) } as unknown as PostgresPoolClient;
 }
 
 /** An error that the server did not send is one of the connection. */

@@ -18,7 +18,8 @@ export class ThreadDriver implements Driver {
 
   acquireConnection(): Promise<DatabaseConnection> {
     const connection: DatabaseConnection = {
-      executeQuery: ({ sql, parameters }) => this.#inTurn(connection, () => this.#thread.run(sql, parameters)),
+      executeQuery: ({ sql, parameters }) =>
+        this.#inTurn(connection, () => this.#thread.run(sql, parameters)),
       streamQuery: () => {
         throw new Error('The store does not stream.');
       },
@@ -52,7 +53,10 @@ export class ThreadDriver implements Driver {
     return this.#thread.close();
   }
 
-  #inTurn<Row>(connection: DatabaseConnection, send: () => Promise<QueryResult<Row>>): Promise<QueryResult<Row>> {
+  #inTurn<Row>(
+    connection: DatabaseConnection,
+    send: () => Promise<QueryResult<Row>>,
+  ): Promise<QueryResult<Row>> {
     if (!this.#inTransaction || this.#inTransaction === connection) return send();
     return new Promise((resolve) => this.#heldBack.push(() => resolve(send())));
   }

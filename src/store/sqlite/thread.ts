@@ -52,7 +52,8 @@ export class SqliteThread {
       throw fault ? this.#faults.failure(fault, answer.message) : new Error(answer.message);
     }
     for (const row of answer.rows)
-      for (const column in row) if (row[column] instanceof ArrayBuffer) row[column] = Buffer.from(row[column]);
+      for (const column in row)
+        if (row[column] instanceof ArrayBuffer) row[column] = Buffer.from(row[column]);
     return { rows: answer.rows as Row[], numAffectedRows: BigInt(answer.changes ?? answer.rows.length) };
   }
 

@@ -1,0 +1,33 @@
+import { sql } from 'kysely';
+import { afterAll, expect, test } from 'vitest';
+import { newPlace, storeAt } from '../store/backend.ts';
+import { storeSuite } from '../store/store-suite.ts';
+import { startPostgres } from '../support/postgres.ts';
+
+const postgres = await startPostgres();
+afterAll(() => postgres.close());
+
+storeSuite(postgres.createDatabase);
+
+test('an outage is UNAVAILABLE, and statements and signals come back unaided', async () => {
+  const place = await newPlace(postgres.createDatabase);
+  const [one, other] = [await storeAt(place), await storeAt(place)];
+  const heard: string[] = [];
+  other.signals.on('topic', (subject) => heard.push(subject));
+  const ping = () => sql`select 1 as up`.execute(one.tables());
+
+  await postgres.stop('immediate');
+  await expect(ping()).rejects.toMatchObject({ code: 'UNAVAILABLE' });
+  await postgres.start();
+
+  await expect.poll(ping).toMatchObject({ rows: [{ up: 1 }] });
+  await expect.poll(() => (one.signals.send('topic', 'a b'), heard)).toContain('a b');
+});
+
+test('a database that cannot be opened is explained, without the password', async () => {
+  const place = await newPlace(postgres.createDatabase);
+  const databaseUrl = `${place.databaseUrl!.replace('skillhost@', 'skillhost:hunter2@')}_missing`;
+  const error = await storeAt({ ...place, databaseUrl }).catch((error) => error);
+  expect(error.message).toMatch(/cannot be opened: database .* does not exist/);
+  expect(error.message).not.toContain('hunter2');
+});
