@@ -15,7 +15,7 @@ export interface Launch {
   /** Folders whose names may be listed, and no more. */
   list?: readonly string[];
   sockets: boolean;
-  /** Backstops (`RLIMIT_DATA`, `RLIMIT_FSIZE`), so leave headroom; the pool's monitor holds the real limits. */
+  /** The limits that the pool's monitor holds. The launcher sets kernel backstops well above them. */
   memoryBytes: number;
   fileBytes: number;
 }

@@ -1,5 +1,6 @@
 import { constants } from 'node:os';
 import type { Launch } from '../../launch.ts';
+import { BACKSTOP } from '../limits.ts';
 import { restrictPaths } from './landlock.ts';
 import { checked, execve, signal, syscall } from './libc.ts';
 import { PR_SET_CHILD_SUBREAPER } from './rules.ts';
@@ -19,8 +20,8 @@ export function isolate(launch: Launch, descriptors: readonly number[], abi: num
   // Node ignores these two, and `exec` would pass that on.
   for (const number of [SIGPIPE, SIGXFSZ]) signal(number, null);
   lowerLimit(RLIMIT_CORE, 0);
-  lowerLimit(RLIMIT_FSIZE, launch.fileBytes);
-  lowerLimit(RLIMIT_DATA, launch.memoryBytes);
+  lowerLimit(RLIMIT_FSIZE, launch.fileBytes * BACKSTOP.factor);
+  lowerLimit(RLIMIT_DATA, launch.memoryBytes * BACKSTOP.factor + BACKSTOP.reservedBytes);
   syscall('capset', new Uint32Array([CAPABILITY_VERSION_3, 0]), new Uint32Array(6));
   process.chdir(launch.cwd);
   restrictPaths({ list: launch.list ?? [], read: ['/proc/self', ...launch.read], write: launch.write }, abi);

@@ -27,10 +27,11 @@ export function keepHeapAcrossForks(): void {
  */
 export function forkInto(inChild: () => void): number {
   const pid = checked('fork', fork());
-  if (pid !== 0) return pid;
-  try {
-    inChild();
-  } finally {
-    exitAtOnce(127);
-  }
+  if (pid === 0)
+    try {
+      inChild();
+    } finally {
+      exitAtOnce(127);
+    }
+  return pid;
 }

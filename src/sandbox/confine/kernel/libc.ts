@@ -15,7 +15,7 @@ export const execve = libc.func('int execve(const char *path, const char **argv,
   argv: (string | null)[],
   envp: (string | null)[],
 ) => number;
-export const exitAtOnce = libc.func('void _exit(int status)') as (status: number) => never;
+export const exitAtOnce = libc.func('void _exit(int status)') as (status: number) => void;
 
 /** Makes a system call, and throws if it fails. */
 export function syscall(name: Syscall, ...args: Argument[]): number {

@@ -1,0 +1,6 @@
+/** How far above a worker's limits the kernel stops what outruns the monitor. */
+export const BACKSTOP = {
+  factor: 2,
+  /** `RLIMIT_DATA` also counts what is reserved and never touched: thread stacks, V8's code range, BLAS buffers. */
+  reservedBytes: 2 * 1024 ** 3,
+} as const;
