@@ -36,7 +36,8 @@ CATEGORIES = [
         "medium",
         cues(
             r"crash|bug|error|broke|fail|freez|froze|stuck|wrong|lost|missing|disappear|not work"
-            r"|(can'?t|cannot|unable to|won'?t|doesn'?t|does not) (work|load|open|start|save|sync|log|sign|send|upload)",
+            r"|(can'?t|cannot|unable to|won'?t|doesn'?t|does not) "
+            r"(work|load|open|start|save|sync|log|sign|send|upload)",
             "崩溃|闪退|报错|错误|失败|无法|打不开|不能用|不了|白屏|黑屏|卡死|丢失|异常|没反应",
         ),
     ),
@@ -75,7 +76,8 @@ CATEGORIES = [
 ]
 NEGATED = cues(r"not\b|never|\w{2,6}n't", "不喜欢|不满意|不是|不太")
 SEVERE = cues(
-    r"crash|data loss|lost (all|my)|twice|urgent|asap|outage|every time|(can'?t|cannot|unable to) (log|sign|pay)",
+    r"crash|data loss|lost (all|my)|twice|urgent|asap|outage|every time"
+    r"|(can'?t|cannot|unable to) (log|sign|pay)",
     "崩溃|闪退|丢失|重复扣|紧急|严重|每次|无法登录|登录不了|无法支付",
 )
 SENTENCE_END = re.compile(r"(?<=[。！？；])|(?<=[.!?;])\s|\n")

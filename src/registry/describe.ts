@@ -10,6 +10,7 @@ export function describeSkill(view: CatalogView, skill: Skill): Record<string, u
     name: skill.name,
     version: skill.version,
     digest: skill.digest,
+    ...view.statusOf(skill),
     kind: implementation.kind,
     summary: skill.summary,
     description: skill.description,

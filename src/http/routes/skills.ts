@@ -66,7 +66,14 @@ export function skillRoutes(app: App, { registry }: { registry: Registry }): voi
   });
 
   app.get('/v1/skills/:ref/versions', { config, schema: versions }, ({ caller, params }) => {
-    const all = registry.viewFor(caller).versions(params.ref.replace(/@.*/s, ''));
-    return { versions: all.map(({ version, digest }) => ({ version, digest })) };
+    const view = registry.viewFor(caller);
+    const all = view.versions(params.ref.replace(/@.*/s, ''));
+    return {
+      versions: all.map((skill) => ({
+        version: skill.version,
+        digest: skill.digest,
+        ...view.statusOf(skill),
+      })),
+    };
   });
 }

@@ -1,0 +1,45 @@
+import { spawnSync } from 'node:child_process';
+import { cpus } from 'node:os';
+import type { Row } from './harness/rounds.ts';
+import { Servers } from './harness/servers.ts';
+import { catalog, start } from './rows/catalog.ts';
+import { first, fresh } from './rows/cold.ts';
+import { large } from './rows/large.ts';
+import { mcp } from './rows/mcp.ts';
+import { neighbours, spread } from './rows/neighbours.ts';
+import { latency, rest } from './rows/rest.ts';
+import { confinement, rollout } from './rows/safeguards.ts';
+import { computing, waiting } from './rows/slow-handlers.ts';
+import { workflow } from './rows/workflow.ts';
+
+const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
+  rest,
+  latency,
+  confinement,
+  rollout,
+  mcp,
+  workflow,
+  waiting,
+  computing,
+  large,
+  neighbours,
+  spread,
+  fresh,
+  first,
+  start,
+  catalog,
+};
+
+if (spawnSync('wrk', ['--version']).error)
+  throw new Error('The benchmark needs wrk: apt-get install wrk, or brew install wrk.');
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(GROUPS);
+
+console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}\n`);
+console.log('| Work | Measured | Goal | Met |\n|---|---|---|---|');
+for (const name of names) {
+  const group = GROUPS[name];
+  if (!group) throw new Error(`No group ${name}. Choose from: ${Object.keys(GROUPS).join(', ')}`);
+  const servers = new Servers();
+  for (const { work, measured, goal, met } of await group(servers).finally(() => servers.stop()))
+    console.log(`| ${work} | ${measured} | ${goal} | ${met ? 'yes' : '**no**'} |`);
+}

@@ -1,0 +1,4 @@
+import handle from './handlers.ts';
+import { serve } from './serve.ts';
+
+await serve(handle);
