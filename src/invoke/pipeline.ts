@@ -67,9 +67,13 @@ export class Pipeline {
       if (request.files) request = { ...request, files: checkFiles(request.files) };
       return { request, catalog, skill, input, repairs };
     } catch (thrown) {
-      const failure = Failure.from(thrown);
-      return this.#finish(request, skill, failed(request, skill, failure), failure);
+      return this.refuse(request, skill, Failure.from(thrown));
     }
+  }
+
+  /** Ends a call that will not run. */
+  refuse(request: InvokeRequest, skill: Skill | undefined, failure: Failure): Failed {
+    return this.#finish(request, skill, failed(request, skill, failure), failure);
   }
 
   /** Admits, runs, checks and summarises. */
@@ -149,8 +153,7 @@ export class Pipeline {
         ? undefined
         : this.#finish(request, undefined, succeeded(request, undefined, data));
     } catch (thrown) {
-      const failure = Failure.from(thrown);
-      return this.#finish(request, undefined, failed(request, undefined, failure), failure);
+      return this.refuse(request, undefined, Failure.from(thrown));
     }
   }
 
