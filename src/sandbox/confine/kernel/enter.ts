@@ -1,7 +1,6 @@
 import { constants } from 'node:os';
 import type { Launch } from '../../launch.ts';
 import { BACKSTOP } from '../limits.ts';
-import { restrictPaths } from './landlock.ts';
 import { checked, execve, signal, syscall } from './libc.ts';
 import { PR_SET_CHILD_SUBREAPER } from './rules.ts';
 
@@ -10,8 +9,8 @@ const [RLIMIT_FSIZE, RLIMIT_DATA, RLIMIT_CORE] = [1, 2, 4];
 const CAPABILITY_VERSION_3 = 0x20080522;
 const { SIGKILL, SIGPIPE, SIGXFSZ } = constants.signals;
 
-/** Gives a forked child its descriptors 1, 2, 3…, its group, its limits and its paths. Any failure throws. */
-export function isolate(launch: Launch, descriptors: readonly number[], abi: number): void {
+/** Gives a forked child its descriptors 1, 2, 3…, its group and its limits, and no capability. Any failure throws. */
+export function isolate(launch: Launch, descriptors: readonly number[]): void {
   syscall('setsid');
   syscall('prctl', PR_SET_PDEATHSIG, SIGKILL);
   // Orphans become its children and so stay countable.
@@ -24,7 +23,6 @@ export function isolate(launch: Launch, descriptors: readonly number[], abi: num
   lowerLimit(RLIMIT_DATA, launch.memoryBytes * BACKSTOP.factor + BACKSTOP.reservedBytes);
   syscall('capset', new Uint32Array([CAPABILITY_VERSION_3, 0]), new Uint32Array(6));
   process.chdir(launch.cwd);
-  restrictPaths({ list: launch.list ?? [], read: ['/proc/self', ...launch.read], write: launch.write }, abi);
 }
 
 export function exec({ command, args, env }: Launch): void {

@@ -9,7 +9,7 @@ const FIRST_ABI_RIGHTS = (1 << 13) - 1;
 const FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV;
 const [SCOPE_ABSTRACT_UNIX_SOCKET, SCOPE_SIGNAL] = [1 << 0, 1 << 1];
 const [CREATE_RULESET_VERSION, RULE_PATH_BENEATH] = [1, 1];
-const [AT_FDCWD, O_PATH] = [-100, 0o10000000];
+const [AT_FDCWD, O_PATH, O_CLOEXEC] = [-100, 0o10000000, 0o2000000];
 
 const RIGHTS = {
   list: READ_DIR,
@@ -17,15 +17,15 @@ const RIGHTS = {
   write: ~(MAKE_CHAR | MAKE_BLOCK),
 };
 
-export type PathRights = Record<keyof typeof RIGHTS, readonly string[]>;
+type PathRights = Partial<Record<keyof typeof RIGHTS, readonly string[]>>;
 
 /** Throws where the kernel has no Landlock, or has it switched off. */
 export function landlockAbi(): number {
   return syscall('landlock_create_ruleset', null, 0, CREATE_RULESET_VERSION);
 }
 
-/** Confines this thread, and all that it starts, to these paths. One that does not exist grants nothing. */
-export function restrictPaths(paths: PathRights, abi: number): void {
+/** A ruleset's descriptor, for the caller to close. A path that does not exist grants nothing. */
+export function createRuleset(paths: PathRights, abi: number): number {
   const handled =
     FIRST_ABI_RIGHTS |
     (abi >= ABI.refer ? REFER : 0) |
@@ -36,7 +36,14 @@ export function restrictPaths(paths: PathRights, abi: number): void {
   const attributes = new BigUint64Array([BigInt(handled), 0n, BigInt(scoped)]);
   const ruleset = syscall('landlock_create_ruleset', attributes, attributes.byteLength, 0);
   for (const kind of ['list', 'read', 'write'] as const)
-    for (const path of paths[kind]) allow(ruleset, path, RIGHTS[kind] & handled);
+    for (const path of paths[kind] ?? []) allow(ruleset, path, RIGHTS[kind] & handled);
+  return ruleset;
+}
+
+/** Confines this thread, and all that it starts, to the ruleset and to this process's own part of /proc. */
+export function enforceRuleset(ruleset: number): void {
+  const own = syscall('openat', AT_FDCWD, '/proc/self', O_PATH | O_CLOEXEC);
+  syscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, pathBeneath(own, RIGHTS.read), 0);
   syscall('landlock_restrict_self', ruleset, 0);
 }
 
@@ -44,7 +51,12 @@ function allow(ruleset: number, path: string, rights: number): void {
   const fd = trySyscall('openat', AT_FDCWD, path, O_PATH);
   if (fd === -1) return;
   const allowed = fstatSync(fd).isDirectory() ? rights : rights & FILE_RIGHTS;
-  // A packed structure: 64 bits of rights, then the descriptor.
-  if (allowed) syscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, new Int32Array([allowed, 0, fd]), 0);
+  // Some files, such as pipes, take no rule. Like a missing path, that can only take rights away.
+  trySyscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, pathBeneath(fd, allowed), 0);
   syscall('close', fd);
+}
+
+/** A packed structure: 64 bits of rights, then the descriptor. */
+function pathBeneath(fd: number, rights: number): Int32Array {
+  return new Int32Array([rights, 0, fd]);
 }

@@ -5,7 +5,8 @@ import { type Syscall, syscallNumber } from './syscalls.ts';
 type Argument = number | bigint | string | ArrayBufferView | null;
 
 const libc = koffi.load(null);
-const rawSyscall = libc.func('long syscall(long number, ...)');
+// Declared with fixed arguments, which both architectures pass alike: koffi's variadic calls are far slower.
+const rawSyscall = libc.func('syscall', 'long', ['long', ...Array<string>(6).fill('void *')]);
 
 // The C library has bookkeeping of its own to do around these three.
 export const fork = libc.func('int fork()') as () => number;
@@ -25,8 +26,8 @@ export function syscall(name: Syscall, ...args: Argument[]): number {
 /** Makes a system call; -1 means that it failed. */
 export function trySyscall(name: Syscall, ...args: Argument[]): number {
   // Several calls refuse junk in the arguments that they do not use.
-  const all = [...args, 0, 0, 0, 0, 0, 0].slice(0, 6);
-  return Number(rawSyscall(syscallNumber(name), ...all.flatMap((value) => [typeOf(value), value])));
+  const [a = 0n, b = 0n, c = 0n, d = 0n, e = 0n] = args.map(toRegister);
+  return Number(rawSyscall(syscallNumber(name), a, b, c, d, e, 0n));
 }
 
 export function checked(what: string, result: number): number {
@@ -38,7 +39,7 @@ export function addressOf(buffer: Buffer): bigint {
   return koffi.address(buffer);
 }
 
-function typeOf(value: Argument): string {
-  if (typeof value === 'string') return 'const char *';
-  return typeof value === 'object' ? 'void *' : 'long';
+function toRegister(value: Argument): bigint | ArrayBufferView | null {
+  if (typeof value === 'number') return BigInt.asUintN(64, BigInt(value));
+  return typeof value === 'string' ? Buffer.from(`${value}\0`) : value;
 }

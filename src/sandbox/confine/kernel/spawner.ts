@@ -8,7 +8,7 @@ import { ABI } from '../abi.ts';
 import { PROC_FILES } from '../system-paths.ts';
 import { exec, isolate } from './enter.ts';
 import { forkInto, keepHeapAcrossForks } from './fork.ts';
-import { landlockAbi } from './landlock.ts';
+import { createRuleset, enforceRuleset, landlockAbi } from './landlock.ts';
 import { syscall, trySyscall } from './libc.ts';
 import { refereeSignals, sendListener } from './referee.ts';
 import { PR_SET_CHILD_SUBREAPER, workerRules } from './rules.ts';
@@ -47,18 +47,32 @@ export class Spawner {
   }
 
   spawn(launch: Launch): Spawned {
+    // As much as possible is done before the fork: in the child, each page that is written must be copied.
+    const ruleset = createRuleset(launch, this.abi);
     // Pipes for output, because /dev/stdout cannot be opened on a socket.
     const [failure, ...stdio] = [pipe(), pipe(), pipe(), socketPair()];
     const referee = this.abi < ABI.scopes ? socketPair() : undefined;
     const pairs = [failure, ...stdio, ...(referee ? [referee] : [])];
+    const descriptors = stdio.map(({ theirs }) => theirs);
+    const filter = this.#filters[launch.sockets ? 'open' : 'shut'];
     let pid: number;
     try {
-      pid = forkInto(() => this.#become(launch, { failure, stdio, referee }));
+      pid = forkInto(() => {
+        try {
+          isolate(launch, descriptors);
+          enforceRuleset(ruleset);
+          const listener = installFilter(filter);
+          if (referee) sendListener(referee.theirs, listener);
+          exec(launch);
+        } catch (error) {
+          writeSync(failure.theirs, messageOf(error));
+        }
+      });
     } catch (error) {
       for (const { ours } of pairs) closeSync(ours);
       throw error;
     } finally {
-      for (const { theirs } of pairs) closeSync(theirs);
+      for (const fd of [ruleset, ...pairs.map(({ theirs }) => theirs)]) syscall('close', fd);
     }
 
     const procFolder = openSync(`/proc/${pid}`, 'r');
@@ -77,21 +91,6 @@ export class Spawner {
       started,
       exited,
     };
-  }
-
-  #become(
-    launch: Launch,
-    { failure, stdio, referee }: { failure: Pair; stdio: Pair[]; referee?: Pair },
-  ): void {
-    try {
-      const descriptors = stdio.map(({ theirs }) => theirs);
-      isolate(launch, descriptors, this.abi);
-      const listener = installFilter(this.#filters[launch.sockets ? 'open' : 'shut']);
-      if (referee) sendListener(referee.theirs, listener);
-      exec(launch);
-    } catch (error) {
-      writeSync(failure.theirs, messageOf(error));
-    }
   }
 
   #reap(): void {
