@@ -1,0 +1,32 @@
+import type { JsonObject } from '../core/json.ts';
+import type { Skill } from '../skill/definition.ts';
+import { objectOf } from '../skill/schema/keywords.ts';
+import { partition } from '../skill/schema/providers/portable.ts';
+
+/** REST has these beside `input`. A model has only the arguments, so they travel there. */
+export const FILE_PARAMETERS: JsonObject = {
+  files_from: {
+    type: 'string',
+    description: 'The call_id of an earlier call, whose files are put in the working folder first.',
+  },
+  files: {
+    type: 'array',
+    description: 'Text files to write into the working folder first.',
+    items: {
+      type: 'object',
+      properties: { path: { type: 'string' }, text: { type: 'string' } },
+      required: ['path', 'text'],
+    },
+  },
+};
+
+const SCRIPT_PARAMETERS: JsonObject = {
+  ...FILE_PARAMETERS,
+  read: { type: 'string', description: "Run nothing, and return this one of the skill's own files." },
+};
+
+/** What the tool of an Agent Skills folder takes beyond the skill's own arguments. */
+export function fileParametersOf({ implementation, inputSchema }: Skill): JsonObject {
+  if (implementation.kind !== 'script') return {};
+  return partition(SCRIPT_PARAMETERS, (name) => !(name in objectOf(inputSchema.properties)))[0];
+}
