@@ -1,7 +1,7 @@
 import type { Problem } from '../../core/problem.ts';
 import type { Skill } from '../definition.ts';
 import type { Expression, Node, Place, Reference, Step, Target, Template, Workflow } from './definition.ts';
-import { ANYTHING, follow, hasDefault, requiredNames, shapeOfInput, type Shape } from './shape.ts';
+import { follow, hasDefault, requiredNames, sourceOf, type Source } from './fields.ts';
 import { expressionsOf, expressionsOfCondition } from './template.ts';
 import { stepsOf } from './parse.ts';
 
@@ -10,7 +10,7 @@ export type Report = (place: Place, message: string, severity?: Problem['severit
 /** What a template may speak of at one point of the flow. */
 interface Visible {
   earlier: readonly string[];
-  item?: Shape;
+  item?: Source;
 }
 
 /** Checks that each template and each argument has something to draw on. */
@@ -20,16 +20,17 @@ export function checkDataFlow(
   skillOf: (ref: string) => Skill,
   report: Report,
 ): void {
-  const outputOf = ({ ref }: Target): Shape => [skillOf(ref).outputSchema ?? {}];
-  const request = workflow.trigger ? outputOf(workflow.trigger) : shapeOfInput(skill.inputSchema);
-  const outputs = new Map(workflow.steps.map((step) => [step.id, shapeOfStep(step)]));
+  const outputOf = ({ ref }: Target): Source => sourceOf(skillOf(ref).outputSchema);
+  const inputOf = ({ inputSchema }: Skill): Source => ({ ...sourceOf(inputSchema), isInput: true });
+  const request = workflow.trigger ? outputOf(workflow.trigger) : inputOf(skill);
+  const outputs = new Map(workflow.steps.map((step) => [step.id, sourceOfStep(step)]));
 
   workflow.flow.forEach(checkNode);
   checkExpressions(expressionsOf(workflow.output), { earlier: [...outputs.keys()] });
 
-  function shapeOfStep({ target, fallback, forEach }: Step): Shape {
-    const shape = [...outputOf(target), ...(fallback ? outputOf(fallback) : [])];
-    return forEach ? [{ type: 'array', items: { anyOf: shape } }] : shape;
+  function sourceOfStep({ target, fallback, forEach }: Step): Source {
+    const shapes = [...outputOf(target).shapes, ...(fallback ? outputOf(fallback).shapes : [])];
+    return { shapes, collected: forEach !== undefined };
   }
 
   function checkNode(node: Node): void {
@@ -38,7 +39,7 @@ export function checkDataFlow(
     if (node.kind !== 'step') return node.nodes.forEach(checkNode);
     const { forEach, target, fallback } = node;
     checkExpressions(expressionsOf(forEach?.items), { earlier });
-    const visible = { earlier, item: forEach && shapeOfItem(forEach.items, { earlier }) };
+    const visible = { earlier, item: forEach && sourceOfItem(forEach.items, { earlier }) };
     checkExpressions(forEach?.filter.flatMap(expressionsOfCondition) ?? [], visible);
     for (const called of fallback ? [target, fallback] : [target]) {
       checkExpressions(expressionsOf(called.inputs), visible);
@@ -47,29 +48,31 @@ export function checkDataFlow(
     }
   }
 
-  function shapeOfItem(items: Template, visible: Visible): Shape {
-    if (items.kind !== 'expression' || items.expression.references.length === 0) return ANYTHING;
-    const shape = items.expression.references.flatMap(
-      (reference) => follow(shapeOfRoot(reference, visible) ?? ANYTHING, [...reference.path, 0]).shape,
+  function sourceOfItem(items: Template, visible: Visible): Source {
+    if (items.kind !== 'expression' || items.expression.references.length === 0) return sourceOf();
+    const shapes = items.expression.references.flatMap(
+      (reference) => follow(sourceOfRoot(reference, visible) ?? sourceOf(), [...reference.path, 0]).shapes,
     );
-    return shape.length > 0 ? shape : ANYTHING;
+    return shapes.length > 0 ? { shapes } : sourceOf();
   }
 
-  function shapeOfRoot(reference: Reference, { earlier, item }: Visible): Shape | undefined {
+  function sourceOfRoot(reference: Reference, { earlier, item }: Visible): Source | undefined {
     if (reference.root === 'steps')
       return earlier.includes(reference.step) ? outputs.get(reference.step) : undefined;
-    return { request, context: ANYTHING, item, index: item && [{ type: 'integer' }] }[reference.root];
+    return { request, context: sourceOf(), item, index: item && sourceOf({ type: 'integer' }) }[
+      reference.root
+    ];
   }
 
   function checkExpressions(expressions: Expression[], visible: Visible): void {
     for (const { references, source, place } of expressions)
       for (const reference of references) {
-        const shape = shapeOfRoot(reference, visible);
-        if (!shape) {
+        const root = sourceOfRoot(reference, visible);
+        if (!root) {
           report(place, `${source}: ${whyUnseen(reference)}`);
           continue;
         }
-        const { presence, known } = follow(shape, reference.path);
+        const { presence, known } = follow(root, reference.path);
         const owner = reference.root === 'steps' ? `the output of step "${reference.step}"` : reference.root;
         const field = `"${reference.path.join('.')}"${known.length > 0 ? `; it has ${known.join(', ')}` : ''}`;
         if (presence === 'impossible') report(place, `${source}: ${owner} cannot have the field ${field}`);
@@ -90,7 +93,7 @@ export function checkDataFlow(
     const schema = skillOf(ref).inputSchema;
     const given = inputs.members.map(([name]) => name);
     for (const name of given)
-      if (follow(shapeOfInput(schema), [name]).presence === 'impossible')
+      if (follow(inputOf(skillOf(ref)), [name]).presence === 'impossible')
         report(place, `${ref} has no argument "${name}"`, 'warning');
     for (const name of requiredNames(schema))
       if (!given.includes(name) && !hasDefault(schema, name))
@@ -100,7 +103,7 @@ export function checkDataFlow(
   function checkFilledArguments({ ref, place }: Target, { earlier, item }: Visible): void {
     const schema = skillOf(ref).inputSchema;
     for (const name of requiredNames(schema)) {
-      const presenceIn = (shape: Shape | undefined) => follow(shape ?? [], [name]).presence;
+      const presenceIn = (source: Source | undefined) => source && follow(source, [name]).presence;
       if (item && (name === 'item' || presenceIn(item) === 'declared')) continue;
       const sources = [
         { label: 'request', presence: presenceIn(request) },

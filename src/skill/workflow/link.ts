@@ -1,8 +1,8 @@
 import type { Problem } from '../../core/problem.ts';
 import type { Skill } from '../definition.ts';
+import { ArgumentNames } from '../schema/argument-names.ts';
 import { checkDataFlow, type Report } from './data-flow.ts';
 import type { Target, Workflow } from './definition.ts';
-import { propertyNames } from './shape.ts';
 
 export type Resolve = (ref: string) => Skill | undefined;
 
@@ -62,7 +62,7 @@ function findCycle(trail: Skill[], next: Skill, resolve: Resolve, clear: Set<str
 function withLentSchema(skill: Skill, resolve: Resolve): Skill {
   const ref = workflowOf(skill)?.trigger?.ref;
   const trigger = ref === undefined ? undefined : resolve(ref);
-  if (!trigger || propertyNames(skill.inputSchema).length > 0) return skill;
+  if (!trigger || new ArgumentNames(skill.inputSchema).names.size > 0) return skill;
   const lender = withLentSchema(trigger, resolve);
   const parameterExamples = { ...lender.parameterExamples, ...skill.parameterExamples };
   return { ...skill, inputSchema: lender.inputSchema, parameterExamples };

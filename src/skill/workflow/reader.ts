@@ -1,5 +1,6 @@
 import type { JsonPath } from '../../core/arguments.ts';
 import type { JsonObject } from '../../core/json.ts';
+import { likelyWord } from '../schema/likely-word.ts';
 import type { Place } from './definition.ts';
 
 export interface WorkflowFinding {
@@ -23,7 +24,10 @@ export class Reader {
 
   /** An unknown key is an error: with `when` misspelt, a step would run that should not. */
   allowKeys(raw: JsonObject, path: JsonPath, known: readonly string[]): void {
-    for (const key of Object.keys(raw).filter((key) => !known.includes(key)))
-      this.error([...path, key], `unknown key "${key}"; the keys here are ${known.join(', ')}`);
+    for (const key of Object.keys(raw).filter((key) => !known.includes(key))) {
+      const likely = likelyWord(key, known);
+      const hint = likely ? `did you mean "${likely}"?` : `the keys here are ${known.join(', ')}`;
+      this.error([...path, key], `unknown key "${key}"; ${hint}`);
+    }
   }
 }
