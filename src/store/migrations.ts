@@ -1,5 +1,6 @@
 import type { Kysely } from 'kysely';
 import { createFileTables } from './files/tables.ts';
+import { createReviewTable } from './review-table.ts';
 
 /**
  * A migration's number is its place in this list, from 1. Once released it never changes: add another.
@@ -9,4 +10,6 @@ import { createFileTables } from './files/tables.ts';
 export const MIGRATIONS: readonly ((db: Kysely<unknown>) => Promise<void>)[] = [
   // Kept files, and the input files of jobs.
   createFileTables,
+  // The review queue.
+  createReviewTable,
 ];
