@@ -1,0 +1,1 @@
+export { SkillError } from './skill-error.ts';

@@ -1,0 +1,53 @@
+import { mkdirSync, readdirSync, renameSync } from 'node:fs';
+import type { Setup } from '../protocol.ts';
+
+/** Request folders. Renaming one that stayed empty costs a sixth of removing it and making another. */
+export class Folders {
+  readonly #setup: Setup;
+  readonly #empty: string[] = [];
+  readonly #taken = new Set<string>();
+  #count = 0;
+
+  constructor(setup: Setup) {
+    this.#setup = setup;
+  }
+
+  take(prepared: string | undefined): string {
+    const { root, concurrency } = this.#setup;
+    const path = prepared ? `${root}/${prepared}` : (this.#empty.pop() ?? this.#make());
+    this.#taken.add(path);
+    if (concurrency === 1) {
+      process.chdir(path);
+      process.env.TMPDIR = path;
+    }
+    return path;
+  }
+
+  /** Gives the folder's name if the host must take it away. Otherwise it is already gone. */
+  release(path: string): string | undefined {
+    try {
+      if (readdirSync(path).length === 0) {
+        const next = this.#nextPath();
+        renameSync(path, next);
+        this.#empty.push(next);
+        return undefined;
+      }
+    } catch {
+      // The skill removed or replaced its folder; the host clears whatever is there.
+    } finally {
+      this.#taken.delete(path);
+    }
+    return path.slice(this.#setup.root.length + 1);
+  }
+
+  #make(): string {
+    const path = this.#nextPath();
+    mkdirSync(path);
+    return path;
+  }
+
+  #nextPath(): string {
+    const path = `${this.#setup.root}/${++this.#count % this.#setup.folderNames}`;
+    return this.#taken.has(path) || this.#empty.includes(path) ? this.#nextPath() : path;
+  }
+}

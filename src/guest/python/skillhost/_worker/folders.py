@@ -1,0 +1,59 @@
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+
+class Folders:
+    """Request folders. Renaming one that stayed empty costs a sixth of removing it and making another."""
+
+    def __init__(self, setup: dict[str, Any]) -> None:
+        self._root: str = setup["root"]
+        self._names: int = setup["folderNames"]
+        self._enters: bool = setup["concurrency"] == 1
+        self._empty: list[str] = []
+        self._taken: set[str] = set()
+        self._count = 0
+
+    def take(self, prepared: str | None) -> str:
+        if prepared:
+            path = f"{self._root}/{prepared}"
+        elif self._empty:
+            path = self._empty.pop()
+        else:
+            os.mkdir(path := self._next_path())
+        self._taken.add(path)
+        if self._enters:
+            _enter(path)
+        return path
+
+    def release(self, path: str) -> str | None:
+        """Gives the folder's name if the host must take it away. Otherwise it is already gone."""
+        try:
+            if not os.listdir(path):
+                os.rename(path, renamed := self._next_path())
+                self._empty.append(renamed)
+                return None
+        except OSError:
+            pass  # The skill removed or replaced its folder; the host clears whatever is there.
+        finally:
+            self._taken.discard(path)
+        return os.path.basename(path)
+
+    def _next_path(self) -> str:
+        while True:
+            self._count += 1
+            path = f"{self._root}/{self._count % self._names}"
+            if path not in self._taken and path not in self._empty:
+                return path
+
+
+def _enter(path: str) -> None:
+    os.chdir(path)
+    os.environ["TMPDIR"] = path
+    # These two remember the first temporary folder that they see.
+    if tempfile := sys.modules.get("tempfile"):
+        vars(tempfile)["tempdir"] = path
+    if process := sys.modules.get("multiprocessing.process"):
+        process.current_process()._config.pop("tempdir", None)

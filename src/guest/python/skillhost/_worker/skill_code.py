@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Callable
+
+from skillhost._worker.job import Job
+from skillhost.context import Context
+
+PACKAGE = "_skill"
+CO_COROUTINE = 0x80
+
+
+def mount(code_dir: str) -> None:
+    """Makes the skill's files importable both ways: `import helper` and `from . import helper`."""
+    package = sys.modules[PACKAGE] = ModuleType(PACKAGE)
+    package.__path__ = [code_dir]
+    sys.path.insert(0, code_dir)
+
+
+class SkillCode:
+    """A skill's handler or validator, imported."""
+
+    def __init__(self, role: str, file: str, config_text: str) -> None:
+        name = os.path.basename(file)
+        module = import_module(f"{PACKAGE}.{name.removesuffix('.py')}")
+        self.validates = role == "validator"
+        function = _validator(module) if self.validates else getattr(module, "run", None)
+        if not callable(function):
+            raise AttributeError(f"{name} must define a function named {'validate' if self.validates else 'run'}.")
+        self.summarize: Callable[[Any], Any] | None = (
+            None if self.validates else getattr(module, "summarize", None)
+        )
+        self._function: Callable[..., Any] = function
+        self._config_text = config_text
+        self._parameters = _parameters(function)
+        self.is_async = bool(_flags(function) & CO_COROUTINE)
+
+    def call(self, job: Job) -> Any:
+        given = job.order["input"]
+        if self.validates:
+            return self._function(*(given["output"], given["input"])[: 2 if self._parameters[1:] else 1])
+        if "ctx" in self._parameters:
+            given["ctx"] = Context(job, self._config_text)
+        return self._function(**given)
+
+
+def _validator(module: ModuleType) -> Any:
+    if hasattr(module, "validate"):
+        return module.validate
+    named = [
+        value
+        for name, value in vars(module).items()
+        if name.startswith("validate_") and getattr(value, "__module__", None) == module.__name__
+    ]
+    return named[0] if len(named) == 1 else None
+
+
+def _flags(function: Any) -> int:
+    return int(getattr(getattr(function, "__code__", None), "co_flags", 0))
+
+
+def _parameters(function: Any) -> tuple[str, ...]:
+    # Importing `inspect` takes longer than starting Python, so a plain function is read directly.
+    if type(function) is type(mount) and not hasattr(function, "__wrapped__"):
+        code = function.__code__
+        return tuple(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    from inspect import signature
+
+    return tuple(signature(function).parameters)

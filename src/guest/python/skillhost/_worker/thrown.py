@@ -1,0 +1,55 @@
+"""The facts about an exception. The host decides what they mean."""
+
+from __future__ import annotations
+
+import errno
+import os
+from typing import Any
+
+from skillhost.errors import HostError, SkillError
+
+MAX_CAUSES = 8
+SOCKET_FILES = ("socket.py", "ssl.py", "selector_events.py")
+
+
+def describe_thrown(error: BaseException, code_dir: str) -> dict[str, Any]:
+    from traceback import format_exception
+
+    stack = "".join(format_exception(type(error), error, error.__traceback__))
+    if isinstance(error, SkillError):
+        return {
+            "message": str(error),
+            "stack": stack,
+            "code": getattr(error, "code", None),
+            "retryable": bool(getattr(error, "retryable", False)),
+            "reply": error.reply if isinstance(error, HostError) else None,
+        }
+    message = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    return {"message": message, "stack": stack, **_root_cause(error, code_dir, 0)}
+
+
+def _root_cause(error: BaseException, code_dir: str, depth: int) -> dict[str, Any]:
+    if isinstance(error, HostError):
+        return {"reply": error.reply}
+    if isinstance(error, ModuleNotFoundError) and error.name and not error.name.startswith("_skill."):
+        return {"missingModule": error.name}
+    if isinstance(error, MemoryError):
+        return {"cause": "memory"}
+    raised_in = _raised_in(error)
+    on_socket = os.path.basename(raised_in) in SOCKET_FILES
+    if type(error).__name__ == "gaierror":
+        return {"cause": "lookup"}
+    if isinstance(error, OSError) and (error.errno or on_socket):
+        path = error.filename if isinstance(error.filename, str) else None
+        name = errno.errorcode.get(error.errno or errno.ETIMEDOUT)
+        return {"errno": name, "path": path, "cause": "socket" if on_socket else None}
+    # A library wraps what went wrong; a skill that raises something else has dealt with it.
+    inner = error.__cause__ or (None if raised_in.startswith(code_dir) else error.__context__)
+    return _root_cause(inner, code_dir, depth + 1) if inner and depth < MAX_CAUSES else {}
+
+
+def _raised_in(error: BaseException) -> str:
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    return trace.tb_frame.f_code.co_filename if trace else ""

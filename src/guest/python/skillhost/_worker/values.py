@@ -1,0 +1,70 @@
+"""Python values as JSON."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+def encode(value: Any) -> bytes:
+    try:
+        text = _encoder.encode(value)
+    except (ValueError, TypeError):  # NaN, or a key such as a date
+        text = _encoder.encode(plain(value))
+    # A lone surrogate has no UTF-8 form; its backslash form is the JSON escape for it.
+    return text.encode("utf-8", "backslashreplace")
+
+
+def plain(value: Any) -> Any:
+    """Only dicts, lists and scalars. NaN and the infinities become None, as they do in JavaScript."""
+    if value is None or isinstance(value, (str, int)):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(item) for item in value]
+    return plain(_simpler(value))
+
+
+def _simpler(value: Any) -> Any:
+    """One step towards JSON. Types are known by their traits, so that no library is imported for it."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if hasattr(value, "__fields__"):
+        return value.dict()
+    if hasattr(value, "__dataclass_fields__"):
+        from dataclasses import fields
+
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if hasattr(value, "_value_"):
+        return value.value
+    if isinstance(value, (bytes, bytearray)):
+        return _text(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, (set, frozenset, range)) or (isinstance(value, Iterable) and iter(value) is value):
+        return list(value)
+    if isinstance(value, os.PathLike) or type(value).__name__ == "UUID":
+        return str(value)
+    if type(value).__name__ == "Decimal":
+        return int(value) if value.is_finite() and value == int(value) else float(value)
+    raise TypeError(f"A value of the type {type(value).__name__} cannot be sent as JSON.")
+
+
+def _text(content: bytes | bytearray) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        raise TypeError("Bytes that are not UTF-8 cannot be sent as JSON: use base64, or ctx.keep.") from None
+
+
+_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_simpler)
