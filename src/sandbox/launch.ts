@@ -12,6 +12,8 @@ export interface Launch {
   /** Paths beyond the system's own files. A writable path is readable too. */
   read: readonly string[];
   write: readonly string[];
+  /** A skill's grants, as real paths. One that now leads through a link grants nothing: a skill may have made it. */
+  granted?: { read: readonly string[]; write: readonly string[] };
   /** Folders whose names may be listed, and no more. */
   list?: readonly string[];
   sockets: boolean;

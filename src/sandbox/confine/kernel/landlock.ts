@@ -1,4 +1,5 @@
-import { fstatSync } from 'node:fs';
+import { fstatSync, readlinkSync } from 'node:fs';
+import type { Launch } from '../../launch.ts';
 import { ABI } from '../abi.ts';
 import { syscall, trySyscall } from './libc.ts';
 
@@ -17,15 +18,16 @@ const RIGHTS = {
   write: ~(MAKE_CHAR | MAKE_BLOCK),
 };
 
-type PathRights = Partial<Record<keyof typeof RIGHTS, readonly string[]>>;
-
 /** Throws where the kernel has no Landlock, or has it switched off. */
 export function landlockAbi(): number {
   return syscall('landlock_create_ruleset', null, 0, CREATE_RULESET_VERSION);
 }
 
 /** A ruleset's descriptor, for the caller to close. A path that does not exist grants nothing. */
-export function createRuleset(paths: PathRights, abi: number): number {
+export function createRuleset(
+  paths: Pick<Launch, 'list' | 'read' | 'write' | 'granted'>,
+  abi: number,
+): number {
   const handled =
     FIRST_ABI_RIGHTS |
     (abi >= ABI.refer ? REFER : 0) |
@@ -37,6 +39,8 @@ export function createRuleset(paths: PathRights, abi: number): number {
   const ruleset = syscall('landlock_create_ruleset', attributes, attributes.byteLength, 0);
   for (const kind of ['list', 'read', 'write'] as const)
     for (const path of paths[kind] ?? []) allow(ruleset, path, RIGHTS[kind] & handled);
+  for (const kind of ['read', 'write'] as const)
+    for (const path of paths.granted?.[kind] ?? []) allow(ruleset, path, RIGHTS[kind] & handled, 'refuse');
   return ruleset;
 }
 
@@ -47,12 +51,14 @@ export function enforceRuleset(ruleset: number): void {
   syscall('landlock_restrict_self', ruleset, 0);
 }
 
-function allow(ruleset: number, path: string, rights: number): void {
+function allow(ruleset: number, path: string, rights: number, links: 'follow' | 'refuse' = 'follow'): void {
   const fd = trySyscall('openat', AT_FDCWD, path, O_PATH);
   if (fd === -1) return;
-  const allowed = fstatSync(fd).isDirectory() ? rights : rights & FILE_RIGHTS;
-  // Some files, such as pipes, take no rule. Like a missing path, that can only take rights away.
-  trySyscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, pathBeneath(fd, allowed), 0);
+  if (links === 'follow' || readlinkSync(`/proc/self/fd/${fd}`) === path) {
+    const allowed = fstatSync(fd).isDirectory() ? rights : rights & FILE_RIGHTS;
+    // Some files, such as pipes, take no rule. Like a missing path, that can only take rights away.
+    trySyscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, pathBeneath(fd, allowed), 0);
+  }
   syscall('close', fd);
 }
 
