@@ -22,6 +22,7 @@ interface Answer extends Query {
 
 const EXAMPLE_REQUESTS = 5;
 const FOLDS = 10;
+const SMALL_CATALOG = 10;
 
 const folder = process.argv[2];
 if (!folder) {
@@ -37,6 +38,7 @@ for (const set of readdirSync(folder).filter((name) => existsSync(join(folder, n
     row,
   }));
   report(set, await answer(skills, queries));
+  report(`${set} in tens`, await answerInSmallCatalogs(skills, queries));
   if (queries.length >= skills.length * EXAMPLE_REQUESTS)
     report(`${set} with examples`, await answerWithExamples(skills, queries));
 }
@@ -65,6 +67,21 @@ async function answerWithExamples(skills: Routable[], queries: Query[]): Promise
         queries.filter(({ row }) => row % FOLDS === fold),
       )),
     );
+  }
+  return answers;
+}
+
+/** Deals the skills into small catalogs, and asks each query of its own and of another, which lacks its skill. */
+async function answerInSmallCatalogs(skills: Routable[], queries: Query[]): Promise<Answer[]> {
+  const count = Math.ceil(skills.length / SMALL_CATALOG);
+  const dealt = (hand: number): Routable[] => skills.filter((_skill, at) => at % count === hand % count);
+  const fits = (some: Routable[], { expect }: Query): boolean => some.some(({ id }) => expect.includes(id));
+  const answers: Answer[] = [];
+  for (let hand = 0; hand < count; hand++) {
+    const [own, other] = [dealt(hand), dealt(hand + Math.floor(count / 2))];
+    const asked = queries.filter((query) => fits(own, query));
+    const strays = asked.filter((query) => !fits(other, query)).map((query) => ({ ...query, expect: [] }));
+    answers.push(...(await answer(own, asked)), ...(await answer(other, strays)));
   }
   return answers;
 }

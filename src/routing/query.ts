@@ -12,11 +12,13 @@ export interface QueryTerm {
 export type Query = ReadonlyMap<Term, QueryTerm>;
 
 const TOPIC_WEIGHT = 1.2;
-/** A lone Chinese character, or a number, says far less than a word. */
-const KIND_WEIGHT = { word: 1, pair: 1, character: 0.3, number: 0.3 } as const;
+/** A skill that has a word has its topic too, so the word gives up this share rather than count twice. */
+const TOPIC_OVERLAP = 0.6;
+/** Pairs of characters overlap, so each says less than a word; a lone character or a number says far less. */
+export const KIND_WEIGHT = { word: 1, pair: 0.8, character: 0.25, number: 0.3 } as const;
 const REPEAT_WEIGHT = 0.3;
 /** People say what they want first and give the particulars later: this many words in, a word counts half. */
-const HALF_WEIGHT_WORDS = 60;
+const HALF_WEIGHT_WORDS = 40;
 
 /** A value shows which kind of parameter it is for, without naming it. */
 const IMPLIED_WORDS = [
@@ -39,7 +41,8 @@ export function parseQuery(request: string): Query {
   for (const word of wordsOf(request).slice(0, ROUTING_LIMITS.queryWords)) {
     const weight = KIND_WEIGHT[word.kind] / (1 + position / HALF_WEIGHT_WORDS);
     position += lengthOf(word);
-    add(word.term, { word, weight });
+    const inTopics = Math.max(0, ...word.topics.map(({ strength }) => strength));
+    add(word.term, { word, weight: weight * (1 - TOPIC_OVERLAP * inTopics) });
     for (const { term, name, strength } of word.topics)
       add(term, { word, topic: name, weight: weight * strength * TOPIC_WEIGHT });
   }

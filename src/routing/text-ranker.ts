@@ -1,7 +1,7 @@
 import type { Term } from './language/words.ts';
 import { Postings } from './postings.ts';
 import type { Profile } from './profile.ts';
-import type { Query } from './query.ts';
+import { KIND_WEIGHT, type Query } from './query.ts';
 import { topPositions } from './top.ts';
 
 /** Rarity is judged as if the catalog had this many more skills, so that a catalog of three behaves too. */
@@ -11,11 +11,13 @@ const GENERIC_SHARE = 0.5;
 /** The best by BM25F get a closer look. */
 const SHORTLIST = 50;
 /** A request that covers the whole of a skill's id raises its score by this share. */
-const ID_BONUS = 0.4;
+const ID_BONUS = 0.7;
 /** What each required parameter costs when the request shows no sign of it, in rare words. */
 const MISSING_PARAMETER_COST = 0.2;
 /** What a word of an id is worth when the request has only a related word. */
 const RELATED_WORD = 0.7;
+/** How many times the catalog's mean fit a skill can reach without fitting. */
+const LUCK = 2;
 
 /** Scores a catalog's skills by the words that they share with a request. */
 export class TextRanker {
@@ -41,7 +43,8 @@ export class TextRanker {
     for (const [term, { word, topic, weight }] of query) {
       const rarity = this.#rarity(term, word.generic);
       this.#postings.credit(term, weight * rarity, scores);
-      if (!topic && (word.kind === 'word' || word.kind === 'pair')) size += rarity;
+      // Numbers are values for a skill's parameters, and no skill is the worse for lacking them.
+      if (!topic && word.kind !== 'number') size += rarity * KIND_WEIGHT[word.kind];
     }
     for (const skill of excluded) scores[skill] = 0;
     const scale = 1 / Math.sqrt(Math.max(size, 1));
@@ -102,4 +105,10 @@ export class TextRanker {
     const supported = score ** 2 / (score + missing * MISSING_PARAMETER_COST);
     return supported * (1 + (ID_BONUS * covered) / (whole || 1));
   }
+}
+
+/** What the best skill might score by luck: a long request shares something with every skill. */
+export function chanceFit(fits: Float32Array, best: number): number {
+  const others = fits.reduce((sum, fit) => sum + fit, 0) - fits[best]!;
+  return (LUCK * others) / (fits.length + IMAGINED_SKILLS);
 }

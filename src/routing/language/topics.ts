@@ -96,11 +96,41 @@ math mathematics calculate calculation calculator compute 计算 数学: equatio
 history historical 历史: ancient century war
 search find lookup look 搜索 查找 查询: discover browse locate
 get retrieve fetch obtain 获取:
-create generate make build 创建 生成: produce design
+create generate generator make build 创建 生成: produce design
 delete remove erase 删除:
 update modify change edit 修改 更新: adjust
 convert conversion transform 转换:
 recommend recommendation suggest suggestion 推荐 建议: advice
-analyze analyse analysis 分析: evaluate assess
+analyze analyse analysis analyzer 分析:
 verify validate 验证 校验:
+predict prediction predictor 预测 预估: forecast estimate
+monitor monitoring track tracker tracking 监控 监测 跟踪 追踪:
+assess assessment evaluate evaluation evaluator 评估:
+optimize optimise optimization optimizer improve 优化 改进 改善: enhance
+plan planner planning 规划 计划:
+compare comparison 比较 对比: versus
+detect detection detector identify 检测 识别:
+simulate simulation simulator 模拟 仿真:
+manage management manager 管理:
+configure configuration setting 配置 设置:
+extract extraction extractor 提取: parse
+classify classification categorize category 分类:
+cancel cancellation 取消:
+send 发送:
+export download 导出 下载:
+import upload 导入 上传:
+report 报告 报表:
+status 状态: progress 进度
+inventory 库存: warehouse 仓库
+employee staff personnel 员工: payroll
+risk 风险:
+market 市场:
+trend 趋势:
+performance 性能 绩效:
+quality 质量:
+energy 能源: electricity solar
+network 网络: router bandwidth
+device equipment 设备: sensor
+insurance 保险: premium
+tax 税务: vat
 `;
