@@ -1,0 +1,94 @@
+import { readFileSync } from 'node:fs';
+import { isIP } from 'node:net';
+import { messageOf } from '../../core/errors.ts';
+import type { JsonObject } from '../../core/json.ts';
+import { formatProblem } from '../../core/problem.ts';
+import { SKILL_LIMITS } from '../../skill/limits.ts';
+import { duration, integer, list, mapping, matching, size } from '../../skill/manifest/fields.ts';
+import type { Field, Read } from '../../skill/manifest/fields.ts';
+import { version } from '../../skill/manifest/manifest.ts';
+import { permissionFields, permissions } from '../../skill/manifest/permissions.ts';
+import { normalizeSchema } from '../../skill/schema/normalize.ts';
+import { decodeText } from '../../skill/text/document.ts';
+import { Report } from '../../skill/text/report.ts';
+import { Value } from '../../skill/text/value.ts';
+import { parseYamlDocument } from '../../skill/text/yaml.ts';
+
+const timeout = duration(1, SKILL_LIMITS.timeoutMs);
+const memory = size(SKILL_LIMITS.minMemoryBytes);
+const pattern = matching(/^[\w*-]+$/, 'a name, in which * stands for anything');
+
+const schema: Field<JsonObject> = {
+  schema: { type: 'object' },
+  read: (value) => {
+    const { schema, findings } = normalizeSchema(value.json);
+    for (const { path, severity, message } of findings) value.at(...path).report(severity, message);
+    return schema;
+  },
+};
+
+const address: Field<string> = {
+  schema: { type: 'string' },
+  read: (value) => {
+    const [, host = '', bits] = /^([\w*.:-]+)(?:\/(\d+))?$/.exec(value.text ?? '') ?? [];
+    const family = isIP(host);
+    const isName = bits === undefined && /^[\w*.-]+$/.test(host);
+    const fits = family ? Number(bits ?? 0) <= (family === 4 ? 32 : 128) : isName;
+    return fits ? value.text?.toLowerCase() : value.mustBe('an address, a range such as 10.0.0.0/8, or a host name');
+  },
+};
+
+const absolutePath = matching(/^\//, 'an absolute path');
+
+const caps = mapping({
+  timeout,
+  memory,
+  concurrency: integer(1, SKILL_LIMITS.concurrency),
+  permissions: mapping({
+    ...permissionFields,
+    read: list(absolutePath),
+    write: list(absolutePath),
+    env: list(pattern),
+    skills: list(pattern),
+  }),
+});
+
+const ruleFields = mapping({
+  match: list(pattern),
+  permissions,
+  timeout,
+  memory,
+  dependencies: list(matching(/\S/, "a package's name")),
+  version,
+  input_schema: schema,
+  output_schema: schema,
+});
+
+const rule: typeof ruleFields = {
+  schema: ruleFields.schema,
+  read: (value) => (value.at('match').isAbsent ? value.at('match').mustBe('an id pattern') : ruleFields.read(value)),
+};
+
+const policyFile = mapping({ caps, private_addresses: list(address), skills: list(rule) });
+
+export type Caps = Read<typeof caps>;
+export type SkillRule = Read<typeof rule>;
+export type PolicyFile = Read<typeof policyFile>;
+
+/** Throws on any problem, warnings too: a misspelt cap that was ignored would be no cap. */
+export function readPolicyFile(file: string): PolicyFile {
+  const report = new Report();
+  const top = Value.read(file, report, () => parseYamlDocument(decodeText(contentOf(file))));
+  const policy = top && !top.isAbsent ? policyFile.read(top) : {};
+  const problems = report.problems.map((problem) => formatProblem({ ...problem, severity: 'error' }));
+  if (!policy || problems.length > 0) throw new Error(`The policy file cannot be used:\n${problems.join('\n')}`);
+  return policy;
+}
+
+function contentOf(file: string): Buffer {
+  try {
+    return readFileSync(file);
+  } catch (error) {
+    throw new Error(`The policy file cannot be read: ${messageOf(error)}`, { cause: error });
+  }
+}
