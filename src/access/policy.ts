@@ -61,7 +61,8 @@ function withRealPaths(skill: Skill, home: string, reaches: OffLimits, note: Not
       const reached = isAbsolute(path) && reaches(resolve(path), access);
       if (!isAbsolute(path) || path.includes('\0')) note('error', `${grant} must be an absolute path`);
       else if (reached) note('error', `${grant} reaches ${reached}, which no skill may ${access}`);
-      else if (!existsSync(path)) note('warning', `${grant} does not exist, and grants nothing until it does`);
+      else if (!existsSync(path))
+        note('warning', `${grant} does not exist, and grants nothing until it does`);
       return realPath(resolve(path));
     });
   return { ...skill, permissions: { ...permissions, read: real('read'), write: real('write') } };

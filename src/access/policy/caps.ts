@@ -8,14 +8,19 @@ import { matchesAny } from './patterns.ts';
 /** The grants that go beyond the caps, as a manifest would spell them. A kind with no cap is free. */
 export function beyondCaps(skill: Skill, caps: Caps['permissions'] = {}, env: NodeJS.ProcessEnv): string[] {
   const { read, write, network, model, env: variables, skills } = skill.permissions;
-  const within = (folders: string[]) => (path: string) => folders.some((top) => isWithin(path, realPath(top)));
-  const beyond = <Cap>(key: string, asked: readonly string[], cap: Cap | undefined, allows: (cap: Cap) => Test) =>
-    cap === undefined ? [] : asked.filter((each) => !allows(cap)(each)).map((each) => `${key}: ${each}`);
+  const within = (folders: readonly string[]) => (path: string) =>
+    folders.some((top) => isWithin(path, realPath(top)));
+  const beyond = <Cap>(
+    key: string,
+    asked: readonly string[],
+    cap: Cap | undefined,
+    allows: (cap: Cap) => Test,
+  ) => (cap === undefined ? [] : asked.filter((each) => !allows(cap)(each)).map((each) => `${key}: ${each}`));
   return [
     ...beyond('read', read, caps.read, (folders) => within([...folders, ...(caps.write ?? [])])),
     // What may be written may be read, so a cap on reading alone bounds both.
     ...beyond('write', write, caps.write ?? caps.read, within),
-    ...beyond('env', variables, caps.env, (names) => (name) => matchesAny(names, name)),
+    ...beyond('env', variables, caps.env, (names) => (name) => names.includes(name)),
     ...beyond('skills', skills, caps.skills, (ids) => (ref) => matchesAny(ids, ref.split('@')[0] ?? '')),
     ...(model && caps.model === false ? ['model: true'] : []),
     ...hostsBeyond(network, caps.network, (host) => expandVariables(host, skill, env)),

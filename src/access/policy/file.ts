@@ -3,11 +3,12 @@ import { isIP } from 'node:net';
 import { messageOf } from '../../core/errors.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { formatProblem } from '../../core/problem.ts';
+import type { Permissions } from '../../skill/definition.ts';
 import { SKILL_LIMITS } from '../../skill/limits.ts';
 import { duration, integer, list, mapping, matching, size } from '../../skill/manifest/fields.ts';
 import type { Field, Read } from '../../skill/manifest/fields.ts';
 import { version } from '../../skill/manifest/manifest.ts';
-import { permissionFields, permissions } from '../../skill/manifest/permissions.ts';
+import { permissions } from '../../skill/manifest/permissions.ts';
 import { normalizeSchema } from '../../skill/schema/normalize.ts';
 import { decodeText } from '../../skill/text/document.ts';
 import { Report } from '../../skill/text/report.ts';
@@ -34,23 +35,29 @@ const address: Field<string> = {
     const family = isIP(host);
     const isName = bits === undefined && /^[\w*.-]+$/.test(host);
     const fits = family ? Number(bits ?? 0) <= (family === 4 ? 32 : 128) : isName;
-    return fits ? value.text?.toLowerCase() : value.mustBe('an address, a range such as 10.0.0.0/8, or a host name');
+    return fits
+      ? value.text?.toLowerCase()
+      : value.mustBe('an address, a range such as 10.0.0.0/8, or a host name');
   },
 };
 
-const absolutePath = matching(/^\//, 'an absolute path');
+/** Spelt as in a manifest, but a key that is left out sets no cap. */
+const permissionCaps: Field<Partial<Permissions>> = {
+  schema: permissions.schema,
+  read: (value) => {
+    for (const path of [...value.at('read').items, ...value.at('write').items])
+      matching(/^\//, 'an absolute path').read(path);
+    list(pattern).read(value.at('skills'));
+    const entries = Object.entries(permissions.read(value) ?? {});
+    return Object.fromEntries(entries.filter(([key]) => value.keys.includes(key)));
+  },
+};
 
 const caps = mapping({
   timeout,
   memory,
   concurrency: integer(1, SKILL_LIMITS.concurrency),
-  permissions: mapping({
-    ...permissionFields,
-    read: list(absolutePath),
-    write: list(absolutePath),
-    env: list(pattern),
-    skills: list(pattern),
-  }),
+  permissions: permissionCaps,
 });
 
 const ruleFields = mapping({
@@ -66,7 +73,8 @@ const ruleFields = mapping({
 
 const rule: typeof ruleFields = {
   schema: ruleFields.schema,
-  read: (value) => (value.at('match').isAbsent ? value.at('match').mustBe('an id pattern') : ruleFields.read(value)),
+  read: (value) =>
+    value.at('match').isAbsent ? value.at('match').mustBe('an id pattern') : ruleFields.read(value),
 };
 
 const policyFile = mapping({ caps, private_addresses: list(address), skills: list(rule) });
@@ -81,7 +89,8 @@ export function readPolicyFile(file: string): PolicyFile {
   const top = Value.read(file, report, () => parseYamlDocument(decodeText(contentOf(file))));
   const policy = top && !top.isAbsent ? policyFile.read(top) : {};
   const problems = report.problems.map((problem) => formatProblem({ ...problem, severity: 'error' }));
-  if (!policy || problems.length > 0) throw new Error(`The policy file cannot be used:\n${problems.join('\n')}`);
+  if (!policy || problems.length > 0)
+    throw new Error(`The policy file cannot be used:\n${problems.join('\n')}`);
   return policy;
 }
 

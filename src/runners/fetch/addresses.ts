@@ -14,7 +14,9 @@ export class AddressGuard {
     this.#names = allowed.filter((entry) => !isRange(entry));
     this.#ranges = allowed
       .filter(isRange)
-      .map((range) => ipaddr.parseCIDR(range.includes('/') ? range : `${range}/${isIP(range) === 4 ? 32 : 128}`));
+      .map((range) =>
+        ipaddr.parseCIDR(range.includes('/') ? range : `${range}/${isIP(range) === 4 ? 32 : 128}`),
+      );
   }
 
   /** For a host that is an address, which is never looked up. */

@@ -25,7 +25,8 @@ export async function exchange(
     for (let followed = 0; ; followed++) {
       host = hop.url.host;
       const reach = authorise(run, hop, env);
-      const response = stubs?.fetch?.(new Request(hop.url, hop)) ?? (await transport.send(hop, reach, signal));
+      const response =
+        stubs?.fetch?.(new Request(hop.url, hop)) ?? (await transport.send(hop, reach, signal));
       const location = REDIRECTS.includes(response.status) ? response.headers.get('location') : null;
       if (location === null || redirect === 'manual') return await answer(hop.url, response);
       await response.body?.cancel();
@@ -53,14 +54,17 @@ function firstHop(request: FetchRequest, traceparent: string | undefined): Hop {
 function nextHop({ url: from, method, headers, body }: Hop, status: number, url: URL): Hop {
   if (url.origin !== from.origin) without(headers, CREDENTIALS);
   const becomesGet = status === 303 ? method !== 'HEAD' : status <= 302 && method === 'POST';
-  return becomesGet ? { url, method: 'GET', headers: without(headers, BODY_HEADERS) } : { url, method, headers, body };
+  return becomesGet
+    ? { url, method: 'GET', headers: without(headers, BODY_HEADERS) }
+    : { url, method, headers, body };
 }
 
 async function answer(url: URL, { status, headers, body }: Response): Promise<FetchResponse> {
   const chunks: Uint8Array[] = [];
   let bytes = 0;
   for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
-    if ((bytes += chunk.length) > FETCH_LIMITS.responseBytes) throw tooLarge('response', FETCH_LIMITS.responseBytes);
+    if ((bytes += chunk.length) > FETCH_LIMITS.responseBytes)
+      throw tooLarge('response', FETCH_LIMITS.responseBytes);
     chunks.push(chunk);
   }
   return { url: url.href, status, headers: [...headers], body: Buffer.concat(chunks).toString('base64') };
@@ -72,5 +76,8 @@ function without(headers: Headers, names: readonly string[]): Headers {
 }
 
 function tooLarge(what: string, limitBytes: number): Failure {
-  return new Failure('RESOURCE_EXCEEDED', `The ${what} of a fetch is larger than ${limitBytes / 2 ** 20} MB.`);
+  return new Failure(
+    'RESOURCE_EXCEEDED',
+    `The ${what} of a fetch is larger than ${limitBytes / 2 ** 20} MB.`,
+  );
 }

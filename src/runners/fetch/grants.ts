@@ -33,7 +33,8 @@ export function authorise({ call, skill }: Run, hop: Hop, env: NodeJS.ProcessEnv
   const allowing = rules.filter((rule) => methods.every((method) => rule.methods.includes(method)));
   if (network !== true && allowing.length === 0) {
     const needed = writing ?? hop.method;
-    const grant = rules.length > 0 || writing ? `{host: "${url.host}", methods: [${needed}]}` : `"${url.host}"`;
+    const grant =
+      rules.length > 0 || writing ? `{host: "${url.host}", methods: [${needed}]}` : `"${url.host}"`;
     throw refuse(`send ${needed} to ${url.host}: add ${grant} to permissions.network`);
   }
   if (writing && !call.effects) throw refuse(`send ${writing} to ${url.host}: this run has effects off`);

@@ -44,12 +44,17 @@ export function coversAddress(wide: HostRule, narrow: HostRule): boolean {
     (wide.port === undefined || wide.port === narrow.port) &&
     (wide.protocol === undefined || wide.protocol === narrow.protocol) &&
     // A server may decode %2F and only then resolve `..`.
-    (wide.path === '' || (`${narrow.path}/`.startsWith(`${wide.path}/`) && !/%2f|%5c|\.\./i.test(narrow.path)))
+    (wide.path === '' ||
+      (`${narrow.path}/`.startsWith(`${wide.path}/`) && !/%2f|%5c|\.\./i.test(narrow.path)))
   );
 }
 
 export function coversName(pattern: string, hostname: string): boolean {
-  return pattern === hostname || pattern === '*' || (pattern.startsWith('*.') && hostname.endsWith(pattern.slice(1)));
+  return (
+    pattern === hostname ||
+    pattern === '*' ||
+    (pattern.startsWith('*.') && hostname.endsWith(pattern.slice(1)))
+  );
 }
 
 function hostnameOf(url: URL): string {
