@@ -1,0 +1,23 @@
+export const FOLDER_LIMITS = {
+  /** Folders below a root in which skills are still found. */
+  depth: 64,
+  /** Bytes of skills that wait in memory for their first call; further skills get their snapshot at once. */
+  heldBytes: 32 * 2 ** 20,
+  /** The same for one skill. */
+  heldBytesEach: 2 ** 20,
+  /** The system's watches are shared with the user's other programs. Further folders are only polled. */
+  watches: 32_768,
+  /** A change is loaded once the files have been still this long, */
+  settleMs: 120,
+  /** or after this many looks, if they never are. */
+  settleLooks: 16,
+  /** The shortest wait between two polls, which find what no watch reports. */
+  pollMs: 1000,
+  /** A poll is followed by a rest this many times its length. */
+  pollRestFactor: 100,
+  /** How often a process marks the snapshots that it uses, and deletes the abandoned ones. */
+  snapshotSweepMs: 60_000,
+  /** A snapshot that no process has marked for this long is abandoned. */
+  snapshotGraceMs: 600_000,
+  registryBytes: 16 * 2 ** 20,
+} as const;

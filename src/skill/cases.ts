@@ -1,0 +1,91 @@
+import { readFile } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
+import type { Problem } from '../core/problem.ts';
+import type { Skill } from './definition.ts';
+import { SkillFiles } from './folder/skill-files.ts';
+import { text } from './manifest/fields.ts';
+import { likelyWord } from './schema/likely-word.ts';
+import { Report } from './text/report.ts';
+import type { Value } from './text/value.ts';
+
+/** A call, and what it should come to. */
+export interface Case {
+  name: string;
+  /** Absolute. */
+  file: string;
+  line: number;
+  origin: 'tests' | 'examples';
+  /** Absent only where there is a `request`. */
+  input?: Json;
+  output?: Json;
+  contains?: Json;
+  /** An error code. */
+  error?: string;
+  /** Words for which routing should pick this skill. */
+  request?: string;
+  thought?: string;
+  context?: JsonObject;
+  files?: JsonObject;
+  stubs?: { skills?: Json; model?: Json; fetch?: Json };
+}
+
+const CASES_FILE = 'tests/cases.json';
+const CASE_KEYS = ['name', 'description', 'input', 'output', 'contains', 'error', 'request', 'thought', 'context', 'files', 'stubs'];
+
+/** The cases of `tests/cases.json` and `examples/*.json`. */
+export async function readCases(skill: Skill): Promise<{ cases: Case[]; problems: Problem[] }> {
+  const { folder, files } = skill.source;
+  // An Agent Skill's examples are its own affair, unless a manifest makes it one of ours.
+  const hasExamples = skill.implementation.kind !== 'script' || !skill.source.manifest.endsWith('.md');
+  const paths = [...files.filter((path) => path === CASES_FILE), ...(hasExamples ? files.filter(isExampleFile) : [])];
+  const contents = new Map<string, Buffer>();
+  for (const path of paths) contents.set(path, await readFile(join(await skill.source.snapshot(), path)));
+  const read = new SkillFiles(folder, contents, new Report());
+  const cases = paths.flatMap((path) => casesIn(read, path));
+  return { cases, problems: read.report.problems.map((problem) => ({ ...problem, skill: skill.id, version: skill.version })) };
+}
+
+export function isExampleFile(path: string): boolean {
+  return /^examples\/[^/.][^/]*\.json$/.test(path);
+}
+
+/** A file holds one case, a list of them, or `{"cases": […]}`. */
+export function casesIn(files: SkillFiles, path: string): Case[] {
+  const top = files.data(path);
+  const items = (top?.keys.includes('cases') ? top.at('cases') : top)?.items ?? [];
+  const stem = basename(path, '.json').replace(/^cases$/, 'case');
+  const origin = path === CASES_FILE ? 'tests' : 'examples';
+  return items.flatMap((item, index) => readCase(item, items.length > 1 ? `${stem} ${index + 1}` : stem, origin) ?? []);
+}
+
+function readCase(item: Value, defaultName: string, origin: Case['origin']): Case | undefined {
+  if (!isJsonObject(item.json)) return item.mustBe('a case, such as {"input": {…}, "output": {…}}');
+  const { input, output, contains } = item.json;
+  // With its expectation under a wrong key, a test would pass whatever came back.
+  const isMisspelt = item.keys.some((key) => !CASE_KEYS.includes(key) && (/^expect/.test(key) || likelyWord(key, CASE_KEYS)));
+  item.checkKeys(CASE_KEYS, isMisspelt && origin === 'tests' ? 'error' : 'warning');
+  item.at('stubs').checkKeys(['skills', 'model', 'fetch'], 'error');
+  const textAt = (value: Value): string | undefined => (value.isAbsent ? undefined : text.read(value));
+  const objectAt = (value: Value): JsonObject | undefined =>
+    isJsonObject(value.json) ? value.json : value.isAbsent ? undefined : value.mustBe('an object');
+  const request = textAt(item.at('request'));
+  if (input === undefined && request === undefined) return item.report(origin === 'tests' ? 'error' : 'warning', 'a case needs an input or a request');
+  return {
+    name: textAt(item.at('name')) ?? defaultName,
+    file: item.file,
+    get line() {
+      return item.line;
+    },
+    origin,
+    input,
+    output,
+    contains,
+    error: textAt(isJsonObject(item.json.error) ? item.at('error', 'code') : item.at('error')),
+    request,
+    thought: textAt(item.at('thought')),
+    context: objectAt(item.at('context')),
+    files: objectAt(item.at('files')),
+    stubs: objectAt(item.at('stubs')),
+  };
+}
