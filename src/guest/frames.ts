@@ -27,7 +27,7 @@ export class FrameReader {
     const text = bytes.toString('utf8', 0, this.pendingBytes + end);
     this.pendingBytes = chunk.length - end;
     this.#pending = this.pendingBytes === 0 ? [] : [chunk.subarray(end)];
-    for (let start = 0; start < text.length; ) {
+    for (let start = 0; start < text.length;) {
       const line = text.slice(start, text.indexOf('\n', start));
       const afterType = line.indexOf(' ');
       const afterNumber = line.indexOf(' ', afterType + 1);

@@ -31,19 +31,41 @@ export interface Case {
 }
 
 const CASES_FILE = 'tests/cases.json';
-const CASE_KEYS = ['name', 'description', 'input', 'output', 'contains', 'error', 'request', 'thought', 'context', 'files', 'stubs'];
+const CASE_KEYS = [
+  'name',
+  'description',
+  'input',
+  'output',
+  'contains',
+  'error',
+  'request',
+  'thought',
+  'context',
+  'files',
+  'stubs',
+];
 
 /** The cases of `tests/cases.json` and `examples/*.json`. */
 export async function readCases(skill: Skill): Promise<{ cases: Case[]; problems: Problem[] }> {
   const { folder, files } = skill.source;
   // An Agent Skill's examples are its own affair, unless a manifest makes it one of ours.
   const hasExamples = skill.implementation.kind !== 'script' || !skill.source.manifest.endsWith('.md');
-  const paths = [...files.filter((path) => path === CASES_FILE), ...(hasExamples ? files.filter(isExampleFile) : [])];
+  const paths = [
+    ...files.filter((path) => path === CASES_FILE),
+    ...(hasExamples ? files.filter(isExampleFile) : []),
+  ];
   const contents = new Map<string, Buffer>();
   for (const path of paths) contents.set(path, await readFile(join(await skill.source.snapshot(), path)));
   const read = new SkillFiles(folder, contents, new Report());
   const cases = paths.flatMap((path) => casesIn(read, path));
-  return { cases, problems: read.report.problems.map((problem) => ({ ...problem, skill: skill.id, version: skill.version })) };
+  return {
+    cases,
+    problems: read.report.problems.map((problem) => ({
+      ...problem,
+      skill: skill.id,
+      version: skill.version,
+    })),
+  };
 }
 
 export function isExampleFile(path: string): boolean {
@@ -56,21 +78,26 @@ export function casesIn(files: SkillFiles, path: string): Case[] {
   const items = (top?.keys.includes('cases') ? top.at('cases') : top)?.items ?? [];
   const stem = basename(path, '.json').replace(/^cases$/, 'case');
   const origin = path === CASES_FILE ? 'tests' : 'examples';
-  return items.flatMap((item, index) => readCase(item, items.length > 1 ? `${stem} ${index + 1}` : stem, origin) ?? []);
+  return items.flatMap(
+    (item, index) => readCase(item, items.length > 1 ? `${stem} ${index + 1}` : stem, origin) ?? [],
+  );
 }
 
 function readCase(item: Value, defaultName: string, origin: Case['origin']): Case | undefined {
   if (!isJsonObject(item.json)) return item.mustBe('a case, such as {"input": {…}, "output": {…}}');
   const { input, output, contains } = item.json;
   // With its expectation under a wrong key, a test would pass whatever came back.
-  const isMisspelt = item.keys.some((key) => !CASE_KEYS.includes(key) && (/^expect/.test(key) || likelyWord(key, CASE_KEYS)));
+  const isMisspelt = item.keys.some(
+    (key) => !CASE_KEYS.includes(key) && (/^expect/.test(key) || likelyWord(key, CASE_KEYS)),
+  );
   item.checkKeys(CASE_KEYS, isMisspelt && origin === 'tests' ? 'error' : 'warning');
   item.at('stubs').checkKeys(['skills', 'model', 'fetch'], 'error');
   const textAt = (value: Value): string | undefined => (value.isAbsent ? undefined : text.read(value));
   const objectAt = (value: Value): JsonObject | undefined =>
     isJsonObject(value.json) ? value.json : value.isAbsent ? undefined : value.mustBe('an object');
   const request = textAt(item.at('request'));
-  if (input === undefined && request === undefined) return item.report(origin === 'tests' ? 'error' : 'warning', 'a case needs an input or a request');
+  if (input === undefined && request === undefined)
+    return item.report(origin === 'tests' ? 'error' : 'warning', 'a case needs an input or a request');
   return {
     name: textAt(item.at('name')) ?? defaultName,
     file: item.file,

@@ -10,7 +10,9 @@ import { NO_PERMISSIONS } from './manifest/permissions.ts';
 import { readInputSchema, readSchema } from './manifest/schemas.ts';
 import { SCRIPT_INPUT_SCHEMA } from './scripts.ts';
 
-type Draft = Omit<Skill, 'digest' | 'source' | 'warnings'> & { source: Pick<SkillSource, 'manifest' | 'guide'> };
+type Draft = Omit<Skill, 'digest' | 'source' | 'warnings'> & {
+  source: Pick<SkillSource, 'manifest' | 'guide'>;
+};
 
 const DEFAULT_MEMORY_BYTES = 512 * 2 ** 20;
 const SUMMARY_LENGTH = 200;
@@ -23,7 +25,12 @@ export function defineSkill(files: SkillFiles, listed?: Listed): Draft | undefin
   const implementation = declaration && chooseImplementation(files, declaration);
   if (!declaration || !implementation) return undefined;
   const { manifest, guide, file, top } = declaration;
-  const id = manifest.id ?? asId(manifest.name) ?? asId(guide?.declared.name) ?? listed?.id ?? idFromFolder(files.folder);
+  const id =
+    manifest.id ??
+    asId(manifest.name) ??
+    asId(guide?.declared.name) ??
+    listed?.id ??
+    idFromFolder(files.folder);
   const description = manifest.description ?? '';
   const isScript = implementation.kind === 'script';
   // In a plain Agent Skill, files with these names belong to its scripts.
@@ -78,5 +85,8 @@ function firstSentence(description: string): string {
   const text = paragraph.replace(/\s+/g, ' ').trim();
   const sentence = /^.*?(?:[。！？]|(?<!\b(?:e\.g|i\.e|vs|etc|[A-Z]))[.!?](?= |$))/.exec(text)?.[0] ?? text;
   if (sentence.length <= SUMMARY_LENGTH) return sentence;
-  return `${[...sentence].slice(0, SUMMARY_LENGTH - 1).join('').replace(/ \S{0,20}$/, '')}…`;
+  return `${[...sentence]
+    .slice(0, SUMMARY_LENGTH - 1)
+    .join('')
+    .replace(/ \S{0,20}$/, '')}…`;
 }

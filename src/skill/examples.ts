@@ -14,21 +14,29 @@ export function readExamples(manifest: Manifest, skill: Shape, files: SkillFiles
   const declared = (manifest.examples?.items ?? []).flatMap((item) => readExample(item, skill) ?? []);
   if (skill.implementation.kind !== 'model') return declared;
   const cases = [...files.contents.keys()].filter(isExampleFile).flatMap((path) => casesIn(files, path));
-  const worked = cases.flatMap(({ input, thought, output }) => (input === undefined || output === undefined ? [] : [{ input, thought, output }]));
+  const worked = cases.flatMap(({ input, thought, output }) =>
+    input === undefined || output === undefined ? [] : [{ input, thought, output }],
+  );
   return [...declared, ...worked];
 }
 
-export function readParameterExamples({ parameter_examples: given }: Manifest, inputSchema: JsonObject): Record<string, Json[]> {
+export function readParameterExamples(
+  { parameter_examples: given }: Manifest,
+  inputSchema: JsonObject,
+): Record<string, Json[]> {
   if (!given) return {};
   if (!isJsonObject(given.json)) given.mustBe('a mapping of arguments to lists of values');
   const properties = isJsonObject(inputSchema.properties) ? inputSchema.properties : {};
   if (Object.keys(properties).length > 0) given.checkKeys(Object.keys(properties));
-  return Object.fromEntries(given.keys.map((key) => [key, given.at(key).items.map((item) => respell(item, properties[key]))]));
+  return Object.fromEntries(
+    given.keys.map((key) => [key, given.at(key).items.map((item) => respell(item, properties[key]))]),
+  );
 }
 
 function readExample(item: Value, { inputSchema, outputSchema }: Shape): Example | undefined {
   if (item.isAbsent) return undefined;
-  if (!item.keys.includes('input')) return proseOf(item) ?? item.report('warning', 'an example with no input is ignored');
+  if (!item.keys.includes('input'))
+    return proseOf(item) ?? item.report('warning', 'an example with no input is ignored');
   item.checkKeys(['input', 'thought', 'output', 'name', 'description']);
   const [thought, output] = [item.at('thought'), item.at('output')];
   return {

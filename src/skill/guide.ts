@@ -39,7 +39,8 @@ export function readGuide(files: SkillFiles, path: string): Guide | undefined {
   const name = front.at('name').text?.trim();
   const description = front.at('description').items.map(proseOf).join(' ').trim();
   const version = toVersion(either('version').text);
-  if (!version && !either('version').isAbsent) warn('the version is not like 1.2.0, and is ignored', either('version'));
+  if (!version && !either('version').isAbsent)
+    warn('the version is not like 1.2.0, and is ignored', either('version'));
   if (!description) warn('there is no description, so the first paragraph stands in');
   for (const [message, at] of departures(front, name, files.folder)) warn(message, at);
   const tags = either('tags').items.flatMap((item) => splitWords(item.text ?? ''));
@@ -50,28 +51,47 @@ export function readGuide(files: SkillFiles, path: string): Guide | undefined {
 export function splitGuide(source: string): { yaml?: string; body: string } {
   const match = FRONT_MATTER.exec(source);
   if (!match) return { body: source.trim() };
-  return { yaml: `${match[1]?.replace(/[^\n]/g, '')}\n${match[2]}`, body: source.slice(match[0].length).trim() };
+  return {
+    yaml: `${match[1]?.replace(/[^\n]/g, '')}\n${match[2]}`,
+    body: source.slice(match[0].length).trim(),
+  };
 }
 
 function* departures(front: Value, name: string | undefined, folder: string): Generator<[string, Value]> {
   const at = front.at('name');
   if (!name) yield ['there is no name, so the folder gives it', at];
-  else if (!SPECIFIED_NAME.test(name)) yield ['the name should be at most 64 lowercase letters, digits and single hyphens', at];
+  else if (!SPECIFIED_NAME.test(name))
+    yield ['the name should be at most 64 lowercase letters, digits and single hyphens', at];
   if (name && name !== basename(folder) && name !== basename(splitVersion(folder).stem))
     yield [`the name "${name.slice(0, 80)}" differs from the folder's`, at];
   for (const [key, length] of Object.entries(SPECIFIED_LENGTHS))
-    if ((front.at(key).text?.length ?? 0) > length) yield [`${key} is longer than ${length} characters`, front.at(key)];
+    if ((front.at(key).text?.length ?? 0) > length)
+      yield [`${key} is longer than ${length} characters`, front.at(key)];
   const extra = front.keys.filter((key) => !SPECIFIED_KEYS.includes(key));
-  if (extra[0] !== undefined) yield [`keys that the Agent Skills format does not have: ${extra.slice(0, 20).join(', ')}`, front.at(extra[0])];
+  if (extra[0] !== undefined)
+    yield [
+      `keys that the Agent Skills format does not have: ${extra.slice(0, 20).join(', ')}`,
+      front.at(extra[0]),
+    ];
 }
 
 /** Front matter that is not YAML: each unindented `key:` takes the text up to the next. */
 function byLines(yaml: string): Document {
-  const entries = [...yaml.matchAll(/^([\w-]+):(.*(?:\n(?![\w-]+:).*)*)/gm)].map(([, key = '', value = '']) => [
-    key,
-    value.replace(/\s+/g, ' ').trim().replace(/^[|>][-+]? /, '').replace(/^(["'])(.*)\1$/, '$2'),
-  ]);
-  return { value: Object.fromEntries(entries) as Record<string, string>, lineOf: () => 1, spellingOf: () => undefined };
+  const entries = [...yaml.matchAll(/^([\w-]+):(.*(?:\n(?![\w-]+:).*)*)/gm)].map(
+    ([, key = '', value = '']) => [
+      key,
+      value
+        .replace(/\s+/g, ' ')
+        .trim()
+        .replace(/^[|>][-+]? /, '')
+        .replace(/^(["'])(.*)\1$/, '$2'),
+    ],
+  );
+  return {
+    value: Object.fromEntries(entries) as Record<string, string>,
+    lineOf: () => 1,
+    spellingOf: () => undefined,
+  };
 }
 
 function firstParagraph(body: string): string {

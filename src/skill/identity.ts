@@ -21,7 +21,9 @@ export function guessIdentity(files: SkillFiles, listed?: Listed): { id: string;
   const texts = DEFINING_FILES.map((name) => files.contents.get(name)?.toString('utf8', 0, 65_536) ?? '');
   const text = texts.join('\n').replace(/[\0\uFEFF\uFFFD]/g, '');
   const valueOf = (key: string): string | undefined =>
-    new RegExp(`^(?:${key}|[{ \\t]{0,4}"${key}") *:[ \\t]*["']?([\\w.+-]+)["']?,?[ \\t]*(?:#.*)?$`, 'm').exec(text)?.[1];
+    new RegExp(`^(?:${key}|[{ \\t]{0,4}"${key}") *:[ \\t]*["']?([\\w.+-]+)["']?,?[ \\t]*(?:#.*)?$`, 'm').exec(
+      text,
+    )?.[1];
   return {
     id: asId(valueOf('id')) ?? asId(valueOf('name')) ?? listed?.id ?? idFromFolder(files.folder),
     version: toVersion(valueOf('version')) ?? listed?.version ?? splitVersion(files.folder).version,
@@ -30,7 +32,8 @@ export function guessIdentity(files: SkillFiles, listed?: Listed): { id: string;
 
 /** `1.10` and `v2` as full versions. */
 export function toVersion(typed: string | undefined): string | undefined {
-  const [, major, minor = 0, patch = 0, rest] = /^v?(\d+)(?:\.(\d+))?(?:\.(\d+))?([-+].*)?$/i.exec(typed?.trim() ?? '') ?? [];
+  const [, major, minor = 0, patch = 0, rest] =
+    /^v?(\d+)(?:\.(\d+))?(?:\.(\d+))?([-+].*)?$/i.exec(typed?.trim() ?? '') ?? [];
   const numbers = [major, minor, patch].map(Number).join('.');
   return (major && validVersion(`${numbers}${rest ?? ''}`)) || undefined;
 }
@@ -40,7 +43,8 @@ export function asId(name: string | undefined): string | undefined {
 }
 
 // A bare number, as in `base_64`, is part of a name.
-const VERSION_SUFFIX = /(?:[-_.@ ]v(\d+(?:[._]\d+)*)|[-_ ](\d+(?:\.\d+)+)|@(\d+(?:\.\d+)*))(-(?:alpha|beta|rc|dev|pre)[\w.]*)?$/i;
+const VERSION_SUFFIX =
+  /(?:[-_.@ ]v(\d+(?:[._]\d+)*)|[-_ ](\d+(?:\.\d+)+)|@(\d+(?:\.\d+)*))(-(?:alpha|beta|rc|dev|pre)[\w.]*)?$/i;
 
 /** For `x_v1`, `x@1.2` and `x/1.2.0` alike: the path of `x`, and the version. */
 export function splitVersion(folder: string): { stem: string; version?: string } {
@@ -60,7 +64,9 @@ export function idFromFolder(folder: string): string {
   const slug = plain.replace(/[^\w-]+/g, '-').replace(/^-+|-+$/g, '');
   // Names in other scripts would all come to the same few letters.
   const losesLetters = /[^\P{L}a-zA-Z]/u.test(plain);
-  return asId(name) ?? (losesLetters ? undefined : asId(slug)) ?? withSuffix(slug || 'skill', name.normalize());
+  return (
+    asId(name) ?? (losesLetters ? undefined : asId(slug)) ?? withSuffix(slug || 'skill', name.normalize())
+  );
 }
 
 /** An id made distinct by a short hash of `seed`. */

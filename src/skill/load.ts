@@ -1,8 +1,10 @@
 import { resolve } from 'node:path';
+import { messageOf } from '../core/errors.ts';
 import type { Problem } from '../core/problem.ts';
 import { defineSkill } from './define.ts';
 import type { Skill } from './definition.ts';
 import { digestOf, readContents, type Contents } from './folder/contents.ts';
+import { DEFINING_FILES } from './folder/layout.ts';
 import { listSkillFolder, type Listing } from './folder/listing.ts';
 import { createPace, type Pace } from './folder/pace.ts';
 import { SkillFiles } from './folder/skill-files.ts';
@@ -33,7 +35,7 @@ export async function loadListing(listing: Listing, pace: Pace, options: LoadOpt
   const report = new Report();
   const contents = await readContents(listing, report, pace);
   const files = new SkillFiles(folder, contents, report);
-  const draft = report.failed ? undefined : defineSkill(files, options.listed);
+  const draft = report.failed ? undefined : defineAlone(files, options.listed);
   if (!draft || report.failed) {
     const { id, version } = options.identity ?? guessIdentity(files, options.listed);
     return { id, version, problems: report.problems.map((problem) => ({ ...problem, skill: id, version })) };
@@ -44,6 +46,19 @@ export async function loadListing(listing: Listing, pace: Pace, options: LoadOpt
   const snapshot = options.keep ? await options.keep(digest, contents) : unchanging(folder);
   const source = { ...draft.source, folder, files: [...contents.keys()], snapshot };
   return { skill: { ...draft, id, version, digest, source, warnings }, problems: warnings };
+}
+
+/** Whatever one skill's files set off, the others must load. */
+function defineAlone(files: SkillFiles, listed: Listed | undefined): ReturnType<typeof defineSkill> {
+  try {
+    return defineSkill(files, listed);
+  } catch (thrown) {
+    return files.problem(
+      'error',
+      files.first(DEFINING_FILES) ?? '',
+      `cannot be loaded: ${messageOf(thrown)}`,
+    );
+  }
 }
 
 function unchanging(folder: string): () => Promise<string> {

@@ -7,9 +7,14 @@ export const SCRIPT_INPUT_SCHEMA: JsonObject = {
   properties: {
     script: {
       type: 'string',
-      description: "A script of the skill to run, such as scripts/convert.py. Leave it out to get the skill's instructions and files: do that first.",
+      description:
+        "A script of the skill to run, such as scripts/convert.py. Leave it out to get the skill's instructions and files: do that first.",
     },
-    args: { type: 'array', items: { type: 'string' }, description: "The script's arguments, one item each. No shell reads them." },
+    args: {
+      type: 'array',
+      items: { type: 'string' },
+      description: "The script's arguments, one item each. No shell reads them.",
+    },
     stdin: { type: 'string', description: "The script's standard input." },
   },
 };

@@ -26,7 +26,7 @@ export function send<Type extends keyof GuestFrames>(type: Type, job: number, bo
 /** Returns once the whole frame is in the pipe: the host's proof that a job never started rests on it. */
 export function sendJson(type: keyof GuestFrames, job: number, json: string): void {
   const bytes = Buffer.from(encodeFrame(type, job, json));
-  for (let written = 0; written < bytes.length; ) {
+  for (let written = 0; written < bytes.length;) {
     try {
       written += writeSync(DESCRIPTOR, bytes, written);
     } catch (error) {

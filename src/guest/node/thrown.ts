@@ -14,8 +14,19 @@ export function describeThrown(thrown: unknown): Thrown {
   const message = String(thrown.message || thrown.name);
   const { stack } = thrown;
   if (thrown instanceof SkillError)
-    return { message, stack, code: thrown.code, retryable: thrown.retryable, reply: failedReplies.get(thrown) };
-  return { message, stack, retryable: (thrown as { retryable?: boolean }).retryable, ...rootCause(thrown, 0) };
+    return {
+      message,
+      stack,
+      code: thrown.code,
+      retryable: thrown.retryable,
+      reply: failedReplies.get(thrown),
+    };
+  return {
+    message,
+    stack,
+    retryable: (thrown as { retryable?: boolean }).retryable,
+    ...rootCause(thrown, 0),
+  };
 }
 
 function messageOfValue(value: unknown): string {
@@ -28,7 +39,10 @@ function rootCause(error: NodeJS.ErrnoException, depth: number): Partial<Thrown>
   if (failedReplies.has(error)) return { reply: failedReplies.get(error) };
   if (code === 'ERR_MODULE_NOT_FOUND' || code === 'MODULE_NOT_FOUND')
     return { missingModule: MISSING_PACKAGE.exec(message)?.[1] };
-  if (code === 'ERR_MEMORY_ALLOCATION_FAILED' || (error instanceof RangeError && message === FAILED_ALLOCATION))
+  if (
+    code === 'ERR_MEMORY_ALLOCATION_FAILED' ||
+    (error instanceof RangeError && message === FAILED_ALLOCATION)
+  )
     return { cause: 'memory' };
   if (typeof syscall === 'string') {
     if (syscall === 'getaddrinfo' || syscall.startsWith('query')) return { errno: code, cause: 'lookup' };

@@ -37,10 +37,19 @@ export async function loadEntry(
   const good = previous?.loaded.skill ?? previous?.lastGood;
   let loaded = await loadListing(listing, pace, options);
   const { skill } = loaded;
-  if (skill && good && isListedAlike && isSame(skill, good)) loaded = { skill: good, problems: good.warnings };
+  if (skill && good && isListedAlike && isSame(skill, good))
+    loaded = { skill: good, problems: good.warnings };
   else if (skill && good && lostItsWork(skill, good)) loaded = refusal(skill);
   const isNewcomer = !loaded.skill && !good && (previous?.isNewcomer ?? isLate);
-  return { root, folder: listing.folder, loaded, lastGood: loaded.skill ? undefined : good, isNewcomer, listed, stamp };
+  return {
+    root,
+    folder: listing.folder,
+    loaded,
+    lastGood: loaded.skill ? undefined : good,
+    isNewcomer,
+    listed,
+    stamp,
+  };
 }
 
 function isSame(skill: Skill, other: Skill): boolean {

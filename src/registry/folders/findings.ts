@@ -63,11 +63,16 @@ export class Assembler {
 
     for (const { loaded, lastGood, isNewcomer } of unloaded) {
       problems.push(...loaded.problems);
-      if (lastGood) problems.push(problemOf(lastGood, 'warning', `version ${lastGood.version} is served as it last loaded`));
+      if (lastGood)
+        problems.push(
+          problemOf(lastGood, 'warning', `version ${lastGood.version} is served as it last loaded`),
+        );
       else if (!loaded.skill) {
         const others = claims.get(loaded.id) ?? [];
         // A newcomer has had no callers, so nobody slides by staying with what serves now.
-        const isCovered = isNewcomer ? others.length > 0 : others.some(({ skill }) => skill.version === loaded.version);
+        const isCovered = isNewcomer
+          ? others.length > 0
+          : others.some(({ skill }) => skill.version === loaded.version);
         if (!isCovered) broken.push({ id: loaded.id, version: loaded.version });
       }
     }
@@ -86,8 +91,16 @@ export class Assembler {
 }
 
 function renamed(skill: Skill, id: string): Skill {
-  const notice = problemOf(skill, 'warning', `the name ${skill.id} is not this skill's alone, so its id is ${id}`);
-  return { ...skill, id, warnings: [...skill.warnings, notice].map((warning) => ({ ...warning, skill: id })) };
+  const notice = problemOf(
+    skill,
+    'warning',
+    `the name ${skill.id} is not this skill's alone, so its id is ${id}`,
+  );
+  return {
+    ...skill,
+    id,
+    warnings: [...skill.warnings, notice].map((warning) => ({ ...warning, skill: id })),
+  };
 }
 
 function conflict(skill: Skill, copies: readonly Skill[]): Problem {

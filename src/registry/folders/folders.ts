@@ -91,16 +91,24 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
 }
 
 /** The skills in a folder that nothing changes, such as an unpacked archive. They run from where they are. */
-export async function scanFolder(folder: string, admit: Admit = (skill) => ({ skill, problems: [] })): Promise<Findings> {
+export async function scanFolder(
+  folder: string,
+  admit: Admit = (skill) => ({ skill, problems: [] }),
+): Promise<Findings> {
   const roots = distinctRoots([folder]);
   const pace = createPace();
-  for (const root of roots) await root.load(await root.look(new Set([root.path]), { pace }), { pace }, undefined);
+  for (const root of roots)
+    await root.load(await root.look(new Set([root.path]), { pace }), { pace }, undefined);
   return new Assembler(new Names(), admit).assemble(roots, pace);
 }
 
 function isSame(a: Findings, b: Findings): boolean {
   const match = <T>(these: readonly T[], those: readonly T[]): boolean =>
-    these.length === those.length && these.every((item, index) => item === those[index] || JSON.stringify(item) === JSON.stringify(those[index]));
-  const hasSameSkills = a.skills.length === b.skills.length && a.skills.every((skill, index) => skill === b.skills[index]);
+    these.length === those.length &&
+    these.every(
+      (item, index) => item === those[index] || JSON.stringify(item) === JSON.stringify(those[index]),
+    );
+  const hasSameSkills =
+    a.skills.length === b.skills.length && a.skills.every((skill, index) => skill === b.skills[index]);
   return hasSameSkills && match(a.broken, b.broken) && match(a.problems, b.problems);
 }

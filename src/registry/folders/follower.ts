@@ -58,7 +58,7 @@ export class Follower {
   /** Until the signal aborts. `lookMs` is how long a look at everything takes. */
   async poll(lookMs: number): Promise<void> {
     const { roots } = this.#followed;
-    for (let workMs = lookMs; !this.#signal.aborted; ) {
+    for (let workMs = lookMs; !this.#signal.aborted;) {
       try {
         await this.#rest(Math.max(FOLDER_LIMITS.pollMs, workMs * FOLDER_LIMITS.pollRestFactor));
         const before = process.cpuUsage();
@@ -90,7 +90,8 @@ export class Follower {
   async #catchUp(): Promise<void> {
     const scopes = new Map<Root, ReadonlySet<string>>();
     const lookAgain = (): Promise<Looks> => {
-      for (const [root, noted] of this.#pending) scopes.set(root, new Set([...(scopes.get(root) ?? []), ...noted]));
+      for (const [root, noted] of this.#pending)
+        scopes.set(root, new Set([...(scopes.get(root) ?? []), ...noted]));
       this.#pending.clear();
       return this.look(scopes);
     };
@@ -129,5 +130,7 @@ export function everything(roots: readonly Root[]): Scopes {
 }
 
 function fingerprint(looks: Looks): string {
-  return [...looks.values()].map((look) => look.registryStamp + look.listings.map(({ folder, stamp }) => folder + stamp).join()).join();
+  return [...looks.values()]
+    .map((look) => look.registryStamp + look.listings.map(({ folder, stamp }) => folder + stamp).join())
+    .join();
 }

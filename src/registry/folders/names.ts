@@ -34,8 +34,14 @@ export class Names {
       const { root, skill } = rival[0] as Claim;
       const { folder } = skill.source;
       const path = relative(root, folder);
-      const isAmbiguous = claims.some((other) => other.root !== root && relative(other.root, other.skill.source.folder) === path);
-      const choices = [remembered(rival), rivals.length === 1 ? name : undefined, isAmbiguous ? undefined : withSuffix(name, path)];
+      const isAmbiguous = claims.some(
+        (other) => other.root !== root && relative(other.root, other.skill.source.folder) === path,
+      );
+      const choices = [
+        remembered(rival),
+        rivals.length === 1 ? name : undefined,
+        isAmbiguous ? undefined : withSuffix(name, path),
+      ];
       const id = choices.find((choice) => choice && !taken.has(choice)) ?? withSuffix(name, folder);
       taken.add(id);
       for (const claim of rival) ids.set(claim, id);
@@ -51,7 +57,9 @@ export class Names {
   /** With no file, or a damaged one, ids are worked out afresh. */
   async restore(file: string): Promise<void> {
     const parse = (text: string): Ledger => new Map(JSON.parse(text) as Ledger);
-    this.#given = await readFile(file, 'utf8').then(parse).catch(() => this.#given);
+    this.#given = await readFile(file, 'utf8')
+      .then(parse)
+      .catch(() => this.#given);
   }
 
   async save(file: string): Promise<void> {
@@ -84,7 +92,11 @@ function groupRivals(claims: readonly Claim[]): Claim[][] {
     const { digest, version } = claim.skill;
     const group =
       groups.find((members) => members.some(({ skill }) => skill.digest === digest)) ??
-      groups.find((members) => members.some((member) => stems.get(member) === stems.get(claim)) && members.every(({ skill }) => skill.version !== version));
+      groups.find(
+        (members) =>
+          members.some((member) => stems.get(member) === stems.get(claim)) &&
+          members.every(({ skill }) => skill.version !== version),
+      );
     if (group) group.push(claim);
     else groups.push([claim]);
   }

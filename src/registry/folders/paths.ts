@@ -2,7 +2,10 @@ import { dirname } from 'node:path';
 
 /** For absolute, normalised paths. A folder is within itself. */
 export function isWithin(path: string, folder: string): boolean {
-  return path.startsWith(folder) && (path.length === folder.length || path[folder.length] === '/' || folder === '/');
+  return (
+    path.startsWith(folder) &&
+    (path.length === folder.length || path[folder.length] === '/' || folder === '/')
+  );
 }
 
 /** `path`, then each folder above it, up to `root`. */

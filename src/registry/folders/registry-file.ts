@@ -33,14 +33,19 @@ export function registryStamp(root: string): string {
 export function readRegistryFile(root: string): RegistryFile {
   const file = join(root, REGISTRY_FILE);
   const report = new Report();
-  const top = Value.read(file, report, () => parseJsonDocument(decodeText(readBytes(file), FOLDER_LIMITS.registryBytes)));
+  const top = Value.read(file, report, () =>
+    parseJsonDocument(decodeText(readBytes(file), FOLDER_LIMITS.registryBytes)),
+  );
   const skills = top?.keys.includes('skills') ? top.at('skills') : top;
-  if (skills && (skills.isAbsent || typeof skills.json !== 'object')) skills.mustBe('a list of skills, or an object keyed by id');
+  if (skills && (skills.isAbsent || typeof skills.json !== 'object'))
+    skills.mustBe('a list of skills, or an object keyed by id');
   if (!skills || report.failed) return { problems: report.problems };
 
   const items = Array.isArray(skills.json)
     ? skills.items.map((item) => ({ item, key: undefined }))
-    : skills.keys.filter((key) => !/^(?:\$schema|version)$/.test(key)).flatMap((key) => skills.at(key).items.map((item) => ({ item, key })));
+    : skills.keys
+        .filter((key) => !/^(?:\$schema|version)$/.test(key))
+        .flatMap((key) => skills.at(key).items.map((item) => ({ item, key })));
   const entries = new Map<string, { listed: Listed; place: Value }>();
   for (const { item, key } of items) {
     const name = key ?? item.at('id').text ?? item.at('name').text;
@@ -65,7 +70,8 @@ function folderOf(root: string, typed: string | undefined, item: Value): string 
   // `skills/x` in skills/registry.json is written from the project's folder.
   const [fromRoot, fromAbove] = [resolve(root, path), resolve(dirname(root), path)];
   const target = isWithin(fromAbove, root) && !existsSync(fromRoot) ? fromAbove : fromRoot;
-  if (!isWithin(target, root)) return item.report('error', `${typed} is outside the skills root; add it as a root of its own`);
+  if (!isWithin(target, root))
+    return item.report('error', `${typed} is outside the skills root; add it as a root of its own`);
   return [...DEFINING_FILES, ...HANDLER_FILES].includes(basename(target)) ? dirname(target) : target;
 }
 

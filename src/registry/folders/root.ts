@@ -44,13 +44,16 @@ export class Root {
   /** The least folder to look at again after a change at `path`. */
   scopeOf(path: string): string {
     const name = basename(path);
-    const start = path !== this.path && (DEFINING_FILES.includes(name) || name === REGISTRY_FILE) ? dirname(path) : path;
+    const start =
+      path !== this.path && (DEFINING_FILES.includes(name) || name === REGISTRY_FILE) ? dirname(path) : path;
     return upTo(start, this.path).findLast((folder) => this.#stamps.has(folder)) ?? start;
   }
 
   async look(wanted: ReadonlySet<string>, walk: Walk): Promise<Look> {
     const stamp = registryStamp(this.path);
-    const outermost = [...wanted].filter((scope) => upTo(scope, this.path).filter((up) => wanted.has(up)).length === 1);
+    const outermost = [...wanted].filter(
+      (scope) => upTo(scope, this.path).filter((up) => wanted.has(up)).length === 1,
+    );
     const scopes = new Set(stamp === this.#registryStamp ? outermost : [this.path]);
     return { ...(await survey(this.path, scopes, walk)), scopes, registryStamp: stamp };
   }

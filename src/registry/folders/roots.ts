@@ -12,8 +12,12 @@ export function distinctRoots(paths: readonly string[]): Root[] {
 /** The folders in `root` that its scan leaves out: the data folder, and other roots, which scan themselves. */
 export function foreignFolders(root: Root, roots: readonly Root[], dataDir: string): Set<string> {
   const top = realPath(root.path);
-  const others = [resolve(dataDir), ...roots.filter((other) => other !== root).map(({ path }) => path)].map(realPath);
-  return new Set(others.filter((path) => isWithin(path, top)).map((path) => join(root.path, relative(top, path))));
+  const others = [resolve(dataDir), ...roots.filter((other) => other !== root).map(({ path }) => path)].map(
+    realPath,
+  );
+  return new Set(
+    others.filter((path) => isWithin(path, top)).map((path) => join(root.path, relative(top, path))),
+  );
 }
 
 /** Also for a folder that does not exist yet. */

@@ -42,7 +42,8 @@ export class Snapshots {
     for (const name of await readdir(this.#folder).catch(() => [])) {
       const path = join(this.#folder, name);
       const markedAtMs = (await stat(path).catch(() => undefined))?.mtimeMs ?? Infinity;
-      if (!this.#inUse.has(name) && Date.now() - markedAtMs > FOLDER_LIMITS.snapshotGraceMs) await this.#discard(path);
+      if (!this.#inUse.has(name) && Date.now() - markedAtMs > FOLDER_LIMITS.snapshotGraceMs)
+        await this.#discard(path);
     }
   }
 
@@ -50,7 +51,8 @@ export class Snapshots {
     const snapshot = { digest, contents };
     this.#inUse.set(digest, new WeakRef(snapshot));
     const sizeBytes = [...contents.values()].reduce((sum, content) => sum + content.length, 0);
-    if (sizeBytes <= Math.min(FOLDER_LIMITS.heldBytesEach, this.#allowanceBytes)) this.#allowanceBytes -= sizeBytes;
+    if (sizeBytes <= Math.min(FOLDER_LIMITS.heldBytesEach, this.#allowanceBytes))
+      this.#allowanceBytes -= sizeBytes;
     // On a full disk the bytes stay in memory, and the first call tries again and says why it cannot run.
     else await this.#opener(snapshot)().catch(() => {});
     return snapshot;
@@ -61,7 +63,9 @@ export class Snapshots {
       (snapshot.written ??= this.#write(snapshot).catch((thrown: unknown) => {
         snapshot.written = undefined;
         const { code = 'unknown' } = thrown as NodeJS.ErrnoException;
-        throw new Failure('UNAVAILABLE', `The skill's files cannot be copied to the data folder (${code}).`, { detail: messageOf(thrown) });
+        throw new Failure('UNAVAILABLE', `The skill's files cannot be copied to the data folder (${code}).`, {
+          detail: messageOf(thrown),
+        });
       }));
   }
 
@@ -97,7 +101,10 @@ export class Snapshots {
 /** False if there is no such snapshot. */
 async function mark(path: string): Promise<boolean> {
   const now = new Date();
-  return lutimes(path, now, now).then(() => true, () => false);
+  return lutimes(path, now, now).then(
+    () => true,
+    () => false,
+  );
 }
 
 async function holds(folder: string, digest: string): Promise<boolean> {
@@ -107,7 +114,8 @@ async function holds(folder: string, digest: string): Promise<boolean> {
 }
 
 async function writeContents(folder: string, contents: Contents): Promise<void> {
-  for (const parent of new Set([...contents.keys()].map(dirname))) await mkdir(join(folder, parent), { recursive: true });
+  for (const parent of new Set([...contents.keys()].map(dirname)))
+    await mkdir(join(folder, parent), { recursive: true });
   for (const [path, content] of contents) {
     // The digest does not cover modes, and checkouts lose them: what looks like a program may be run.
     const isProgram = /^(?:#!|.ELF)/.test(content.toString('latin1', 0, 4)) || path.endsWith('.sh');

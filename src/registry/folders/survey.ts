@@ -2,7 +2,14 @@ import { lstatSync, realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Problem } from '../../core/problem.ts';
 import { DEFINING_FILES, holdsNoSkills, isSkillFolder } from '../../skill/folder/layout.ts';
-import { entriesOf, faultCode, isGone, listSkillFolder, type Listing, type Walk } from '../../skill/folder/listing.ts';
+import {
+  entriesOf,
+  faultCode,
+  isGone,
+  listSkillFolder,
+  type Listing,
+  type Walk,
+} from '../../skill/folder/listing.ts';
 import { FOLDER_LIMITS } from './limits.ts';
 import { isWithin } from './paths.ts';
 
@@ -16,11 +23,13 @@ export interface Survey {
 /** Finds the skills at and below `scopes`, which lie in `root`. No link but the root itself is followed. */
 export async function survey(root: string, scopes: Iterable<string>, walk: Walk): Promise<Survey> {
   const found: Survey = { listings: [], problems: [] };
-  const warn = (file: string, message: string): void => void found.problems.push({ severity: 'warning', file, message });
+  const warn = (file: string, message: string): void =>
+    void found.problems.push({ severity: 'warning', file, message });
 
   const visit = async (folder: string, depth: number): Promise<void> => {
     await walk.pace();
-    if (depth > FOLDER_LIMITS.depth) return warn(folder, `folders more than ${FOLDER_LIMITS.depth} deep are not searched`);
+    if (depth > FOLDER_LIMITS.depth)
+      return warn(folder, `folders more than ${FOLDER_LIMITS.depth} deep are not searched`);
     if (walk.enter?.(folder) === false) return;
     try {
       const entries = entriesOf(folder);
@@ -41,7 +50,8 @@ export async function survey(root: string, scopes: Iterable<string>, walk: Walk)
     }
   };
   const visitLink = (link: string): void => {
-    if (hidesSkills(link, root)) warn(link, 'links are not followed; give the folder that it leads to as a skills root');
+    if (hidesSkills(link, root))
+      warn(link, 'links are not followed; give the folder that it leads to as a skills root');
   };
 
   for (const scope of scopes) {

@@ -17,7 +17,11 @@ export class Watches {
   readonly #log: Telemetry['log'];
   readonly #limit: number;
 
-  constructor(onChange: (path: string) => void, { log, metrics }: Telemetry, limit: number = FOLDER_LIMITS.watches) {
+  constructor(
+    onChange: (path: string) => void,
+    { log, metrics }: Telemetry,
+    limit: number = FOLDER_LIMITS.watches,
+  ) {
     this.#onChange = onChange;
     this.#log = log;
     this.#limit = limit;
@@ -36,11 +40,15 @@ export class Watches {
   renew(folder: string): void {
     const stale = this.#watchers.get(folder);
     this.#watchers.delete(folder);
-    const refusal = this.#watchers.size < this.#limit ? this.#start(folder) : `more than ${this.#limit} folders`;
+    const refusal =
+      this.#watchers.size < this.#limit ? this.#start(folder) : `more than ${this.#limit} folders`;
     stale?.close();
     if (!refusal) return void this.#unwatched.delete(folder);
     if (this.#unwatched.size === 0)
-      this.#log.warn({ folder, cause: refusal }, 'Not every skill folder can be watched; changes to the rest are found later, by polling. For ENOSPC, raise fs.inotify.max_user_watches.');
+      this.#log.warn(
+        { folder, cause: refusal },
+        'Not every skill folder can be watched; changes to the rest are found later, by polling. For ENOSPC, raise fs.inotify.max_user_watches.',
+      );
     this.#unwatched.add(folder);
   }
 
@@ -59,7 +67,10 @@ export class Watches {
       const watcher = watch(folder, { persistent: false }, (_event, name) => {
         if (!name || !isLitter(name)) this.#onChange(join(folder, name ?? ''));
       });
-      this.#watchers.set(folder, watcher.on('error', () => this.#onChange(folder)));
+      this.#watchers.set(
+        folder,
+        watcher.on('error', () => this.#onChange(folder)),
+      );
       return undefined;
     } catch (thrown) {
       const code = faultCode(thrown);

@@ -17,7 +17,10 @@ const BLOCKING_BYTES = 512 * 1024;
 
 export async function readContents(listing: Listing, report: Report, pace: Pace): Promise<Contents> {
   const { folder, unreadable } = listing;
-  const files = [...listing.files.map((file) => ({ ...file, from: file.path })), ...linkedFiles(listing, report)];
+  const files = [
+    ...listing.files.map((file) => ({ ...file, from: file.path })),
+    ...linkedFiles(listing, report),
+  ];
   const contents = new Map<string, Buffer>();
   const refuse = (path: string, message: string): void => report.add('error', join(folder, path), message);
   for (const { path, reason } of unreadable) refuse(path, `cannot be read (${reason})`);
@@ -30,9 +33,15 @@ export async function readContents(listing: Listing, report: Report, pace: Pace)
       await pace();
       const file = `${folder}/${from}`;
       try {
-        contents.set(path, size > BLOCKING_BYTES ? await readFile(file, { flag: OPEN_FLAGS }) : readSmall(file));
+        contents.set(
+          path,
+          size > BLOCKING_BYTES ? await readFile(file, { flag: OPEN_FLAGS }) : readSmall(file),
+        );
       } catch (thrown) {
-        refuse(path, isGone(thrown) ? 'was removed while it was read' : `cannot be read (${faultCode(thrown)})`);
+        refuse(
+          path,
+          isGone(thrown) ? 'was removed while it was read' : `cannot be read (${faultCode(thrown)})`,
+        );
       }
     }
   return contents;
@@ -61,13 +70,24 @@ export function readSmall(file: string): Buffer {
 }
 
 /** A link that names files of the same skill stands for copies of them. Any other link is left out. */
-function* linkedFiles(listing: Listing, report: Report): Generator<{ path: string; from: string; size: number }> {
+function* linkedFiles(
+  listing: Listing,
+  report: Report,
+): Generator<{ path: string; from: string; size: number }> {
   let count = listing.files.length;
   for (const [index, link] of listing.links.entries()) {
-    const targets = index < SKILL_LIMITS.links ? listing.files.filter(({ path }) => `${path}/`.startsWith(`${link.target}/`)) : [];
+    const targets =
+      index < SKILL_LIMITS.links
+        ? listing.files.filter(({ path }) => `${path}/`.startsWith(`${link.target}/`))
+        : [];
     if (targets.length === 0)
-      report.add('warning', join(listing.folder, link.path), 'this link is left out: it leads to no file of the skill');
-    for (const { path, size } of targets) yield { path: link.path + path.slice(link.target.length), from: path, size };
+      report.add(
+        'warning',
+        join(listing.folder, link.path),
+        'this link is left out: it leads to no file of the skill',
+      );
+    for (const { path, size } of targets)
+      yield { path: link.path + path.slice(link.target.length), from: path, size };
     if ((count += targets.length) > SKILL_LIMITS.files) return;
   }
 }

@@ -33,7 +33,10 @@ export function isSkillFolder(entries: readonly Dirent[]): boolean {
  * Whether a folder inside a skill is listed as a skill too, and whether its files stay the outer skill's.
  * An Agent Skill may point at the SKILL.md files below it, and a workflow file down there is only a resource.
  */
-export function nesting(outer: readonly Dirent[], inner: readonly Dirent[]): 'resource' | 'shared' | 'separate' {
+export function nesting(
+  outer: readonly Dirent[],
+  inner: readonly Dirent[],
+): 'resource' | 'shared' | 'separate' {
   if (holdsFile(inner, MANIFEST_FILES)) return 'separate';
   if (holdsFile(inner, GUIDE_FILES)) return holdsFile(outer, GUIDE_FILES) ? 'shared' : 'separate';
   return holdsFile(inner, WORKFLOW_FILES) && holdsFile(outer, WORKFLOW_FILES) ? 'separate' : 'resource';

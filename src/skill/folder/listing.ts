@@ -25,7 +25,15 @@ export interface Walk {
 }
 
 export async function listSkillFolder(folder: string, walk: Walk, top = entriesOf(folder)): Promise<Listing> {
-  const listing: Listing = { folder, files: [], links: [], unreadable: [], nested: [], stamp: '', changedAtMs: 0 };
+  const listing: Listing = {
+    folder,
+    files: [],
+    links: [],
+    unreadable: [],
+    nested: [],
+    stamp: '',
+    changedAtMs: 0,
+  };
   const stamps: string[] = [];
 
   const add = async (path: string, entry: Dirent, inNested: boolean): Promise<void> => {
@@ -45,7 +53,8 @@ export async function listSkillFolder(folder: string, walk: Walk, top = entriesO
       const entries = entriesOf(full);
       const kind = nesting(top, entries);
       if (kind !== 'resource' && !inNested) listing.nested.push(full);
-      if (kind !== 'separate' && !holdsNoSkills(entries)) await addAll(`${path}/`, entries, inNested || kind === 'shared');
+      if (kind !== 'separate' && !holdsNoSkills(entries))
+        await addAll(`${path}/`, entries, inNested || kind === 'shared');
     }
   };
   const addAll = async (prefix: string, entries: readonly Dirent[], inNested: boolean): Promise<void> => {

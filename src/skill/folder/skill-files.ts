@@ -46,6 +46,8 @@ export class SkillFiles {
 
   #read(path: string, parse: (text: string) => Document, severity: Problem['severity']): Value | undefined {
     const content = this.contents.get(path);
-    return content && Value.read(join(this.folder, path), this.report, () => parse(decodeText(content)), severity);
+    return (
+      content && Value.read(join(this.folder, path), this.report, () => parse(decodeText(content)), severity)
+    );
   }
 }

@@ -29,9 +29,12 @@ export function readDeclaration(files: SkillFiles): Declaration | undefined {
   const flowTop = flowFile ? files.data(flowFile) : undefined;
   if (files.report.failed) return undefined;
   // A manifest of nothing but comments adds nothing to a SKILL.md; alone, it is a file that is half written.
-  const [fromOwn, fromFlow] = [guide && own?.isAbsent ? undefined : own, flowTop].map((top) => top && manifestField.read(top));
+  const [fromOwn, fromFlow] = [guide && own?.isAbsent ? undefined : own, flowTop].map(
+    (top) => top && manifestField.read(top),
+  );
   const manifest = { ...guide?.declared, ...fromFlow, ...fromOwn };
-  if (fromOwn?.steps && flowTop) fromOwn.steps.report('error', `the steps are in ${flowFile} too; keep one of the two`);
+  if (fromOwn?.steps && flowTop)
+    fromOwn.steps.report('error', `the steps are in ${flowFile} too; keep one of the two`);
   if ((own && !guide && !fromOwn) || (flowTop && !fromFlow)) return undefined;
   return { manifest, file, top: own ?? flowTop, guide, flow: flowTop ?? (manifest.steps && own) };
 }

@@ -30,13 +30,16 @@ export const text: Field<string> = {
 export function proseOf(value: Value): string | undefined {
   const { keys } = value;
   const isSentence = keys.length > 0 && keys.every((key) => value.at(key).isAbsent || value.at(key).text);
-  return (isSentence ? keys.map((key) => `${key}: ${value.at(key).text ?? ''}`).join(' ') : value.text)?.trim();
+  return (
+    isSentence ? keys.map((key) => `${key}: ${value.at(key).text ?? ''}`).join(' ') : value.text
+  )?.trim();
 }
 
 export function matching(pattern: RegExp, expected: string): Field<string> {
   return {
     schema: { ...text.schema, pattern: pattern.source },
-    read: (value) => (value.text !== undefined && pattern.test(value.text) ? value.text : value.mustBe(expected)),
+    read: (value) =>
+      value.text !== undefined && pattern.test(value.text) ? value.text : value.mustBe(expected),
   };
 }
 
@@ -52,7 +55,8 @@ export function choice<const T extends string>(...words: T[]): Field<T> {
   return {
     schema: { enum: words },
     read: (value) =>
-      words.find((word) => word.toLowerCase() === value.text?.toLowerCase()) ?? value.mustBe(words.join(' or ')),
+      words.find((word) => word.toLowerCase() === value.text?.toLowerCase()) ??
+      value.mustBe(words.join(' or ')),
   };
 }
 
@@ -75,7 +79,9 @@ export function duration(minimumMs: number, maximumMs: number): Field<number> {
       const typed = value.text?.trim() || 'nothing';
       const durationMs = Math.round(ms(typed.replace(/\d$/, '$&s') as ms.StringValue));
       const fits = durationMs >= minimumMs && durationMs <= maximumMs;
-      return fits ? durationMs : value.mustBe(`a duration such as 500ms, 10s or 5m, of at most ${ms(maximumMs)}`);
+      return fits
+        ? durationMs
+        : value.mustBe(`a duration such as 500ms, 10s or 5m, of at most ${ms(maximumMs)}`);
     },
   };
 }
@@ -103,7 +109,8 @@ export function list<T>(item: Field<T>): Field<T[]> {
 /** A list, or one line with commas between the words. */
 export const words: Field<string[]> = {
   schema: list(text).schema,
-  read: (value) => (typeof value.json === 'string' ? splitWords(value.json) : list(text).read(value)?.filter(Boolean)),
+  read: (value) =>
+    typeof value.json === 'string' ? splitWords(value.json) : list(text).read(value)?.filter(Boolean),
 };
 
 export function splitWords(line: string): string[] {

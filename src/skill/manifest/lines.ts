@@ -15,7 +15,9 @@ export async function manifestLines(skill: Skill): Promise<(path: JsonPath) => n
   const { manifest } = skill.source;
   const text = decodeText(await readFile(join(await skill.source.snapshot(), manifest)));
   const parse = manifest.endsWith('.json') ? parseJsonDocument : parseYamlDocument;
-  const top = Value.read(manifest, new Report(), () => parse(GUIDE_FILES.includes(manifest) ? (splitGuide(text).yaml ?? '') : text));
+  const top = Value.read(manifest, new Report(), () =>
+    parse(GUIDE_FILES.includes(manifest) ? (splitGuide(text).yaml ?? '') : text),
+  );
   return (path) => {
     const isRenamed = path[0] === 'input_schema' && top?.at('input_schema').isAbsent;
     return top?.at(...(isRenamed ? path.with(0, 'parameters') : path)).line ?? 1;

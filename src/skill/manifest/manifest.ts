@@ -60,7 +60,10 @@ export const manifest = mapping({
   dependencies: described('Packages that it imports.', list(matching(/\S/, "a package's name"))),
   permissions: described('What it may reach beyond its own folder and its request folder.', permissions),
   instructions: described('What a model should do, for a skill with no code.', text),
-  trigger_skill: described("A workflow's first skill, which takes the caller's input.", raw({ type: 'string' })),
+  trigger_skill: described(
+    "A workflow's first skill, which takes the caller's input.",
+    raw({ type: 'string' }),
+  ),
   steps: described("A workflow's steps.", raw({ type: 'array', minItems: 1 })),
   output: described("A workflow's result. Absent: that of the last step that ran.", raw({})),
   author: described('For people.', raw({})),

@@ -2,7 +2,14 @@ import { isJsonObject } from '../../core/json.ts';
 import type { HostGrant, Permissions } from '../definition.ts';
 import { choice, described, flag, list, mapping, matching, type Field } from './fields.ts';
 
-export const NO_PERMISSIONS: Permissions = { read: [], write: [], network: [], model: false, env: [], skills: [] };
+export const NO_PERMISSIONS: Permissions = {
+  read: [],
+  write: [],
+  network: [],
+  model: false,
+  env: [],
+  skills: [],
+};
 
 const READ_METHODS = ['GET', 'HEAD'];
 const host = matching(/^\S+$/, 'a host, such as api.example.com or 127.0.0.1:9000');
@@ -25,13 +32,18 @@ const hostGrant: Field<HostGrant> = {
 const network: Field<Permissions['network']> = {
   schema: { anyOf: [flag.schema, list(hostGrant).schema] },
   read: (value) =>
-    /^(?:true|false|yes|no|on|off)$/i.test(value.text ?? '') ? flag.read(value) || [] : list(hostGrant).read(value),
+    /^(?:true|false|yes|no|on|off)$/i.test(value.text ?? '')
+      ? flag.read(value) || []
+      : list(hostGrant).read(value),
 };
 
 const grants = mapping({
   read: described('Paths that it may read.', list(path)),
   write: described('Paths that it may write.', list(path)),
-  network: described('Hosts for fetch (GET and HEAD unless methods are named), or true for raw sockets.', network),
+  network: described(
+    'Hosts for fetch (GET and HEAD unless methods are named), or true for raw sockets.',
+    network,
+  ),
   model: described('Whether its code may use ctx.model.', flag),
   env: described('Environment variables that it may see.', list(matching(/^\w+$/, "a variable's name"))),
   skills: described('Skills that its code may call.', list(matching(/\S/, "a skill's id"))),
@@ -40,7 +52,14 @@ const grants = mapping({
 export const permissions: Field<Permissions> = {
   schema: grants.schema,
   read: (value) => {
-    const { read = [], write = [], network = [], model = false, env = [], skills = [] } = grants.read(value) ?? {};
+    const {
+      read = [],
+      write = [],
+      network = [],
+      model = false,
+      env = [],
+      skills = [],
+    } = grants.read(value) ?? {};
     return { read, write, network, model, env, skills };
   },
 };

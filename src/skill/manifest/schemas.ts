@@ -5,12 +5,15 @@ import type { Manifest } from './manifest.ts';
 import { respellSchema } from './spelling.ts';
 
 export function readInputSchema({ input_schema, parameters }: Manifest): JsonObject | undefined {
-  if (input_schema && parameters) parameters.report('error', 'parameters is another name for input_schema; keep one');
+  if (input_schema && parameters)
+    parameters.report('error', 'parameters is another name for input_schema; keep one');
   const value = input_schema ?? parameters;
   if (!value) return undefined;
-  if (!isJsonObject(value.json)) return value.mustBe('a JSON Schema, such as {type: object, properties: {…}}');
+  if (!isJsonObject(value.json))
+    return value.mustBe('a JSON Schema, such as {type: object, properties: {…}}');
   const schema = readSchema(value);
-  if (![schema.type ?? 'object'].flat().includes('object')) value.at('type').mustBe('object, since arguments have names');
+  if (![schema.type ?? 'object'].flat().includes('object'))
+    value.at('type').mustBe('object, since arguments have names');
   return { type: 'object', ...schema };
 }
 

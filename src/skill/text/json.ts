@@ -52,7 +52,13 @@ function locateFault(text: string, thrown: unknown): TextError {
     fault ??= new TextError(`not valid JSON: ${cause}`, line + 1);
     throw fault;
   };
-  const visitor = { onError, onObjectBegin: enter, onArrayBegin: enter, onObjectEnd: leave, onArrayEnd: leave };
+  const visitor = {
+    onError,
+    onObjectBegin: enter,
+    onArrayBegin: enter,
+    onObjectEnd: leave,
+    onArrayEnd: leave,
+  };
   try {
     jsonc().visit(text, visitor, { disallowComments: true });
   } catch {

@@ -17,6 +17,9 @@ export class Report {
   get problems(): Problem[] {
     const last = this.#problems.at(-1);
     if (!last || this.#leftOut === 0) return this.#problems;
-    return [...this.#problems, { ...last, severity: 'warning', message: `and ${this.#leftOut} more problems` }];
+    return [
+      ...this.#problems,
+      { ...last, severity: 'warning', message: `and ${this.#leftOut} more problems` },
+    ];
   }
 }

@@ -16,7 +16,8 @@ export function parseYamlDocument(source: string): Document {
     try {
       const documents = loadAll(text, { schema: SCHEMA, maxDepth: JSON_LIMITS.depth });
       const [tree = null, ...others] = documents.filter((document) => document !== null);
-      if (others.length > 0) throw new TextError('the file holds several YAML documents; remove the --- between them');
+      if (others.length > 0)
+        throw new TextError('the file holds several YAML documents; remove the --- between them');
       return { ...expand(tree), lineOf: yamlLineFinder(text) };
     } catch (thrown) {
       if (!(thrown instanceof YAMLException)) throw thrown;
@@ -84,7 +85,8 @@ function expand(tree: unknown): Pick<Document, 'value' | 'spellingOf'> {
     if (typeof node === 'string') characters += node.length;
     if (++values > SKILL_LIMITS.yamlValues || characters > 2 * SKILL_LIMITS.textBytes)
       throw new TextError('the document is too large once its aliases are expanded');
-    if (path.length > JSON_LIMITS.depth) throw new TextError('an alias refers to itself, or nests too deeply');
+    if (path.length > JSON_LIMITS.depth)
+      throw new TextError('an alias refers to itself, or nests too deeply');
     if (node instanceof Numeral) {
       const key = path.join('\0');
       characters += key.length + node.text.length;

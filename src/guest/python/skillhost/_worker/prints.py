@@ -31,7 +31,9 @@ class PrintSink(io.BufferedIOBase):
 
     def flush_job(self, number: int) -> None:
         if held := self._unfinished.pop(number, b""):
-            self._channel.send(b"print", number, {"level": self._level, "text": held.decode(errors="replace")})
+            self._channel.send(
+                b"print", number, {"level": self._level, "text": held.decode(errors="replace")}
+            )
 
     def flush(self) -> None:
         self.flush_job(current_number())

@@ -69,7 +69,9 @@ class Runner:
             self._drops_waiting = True
             self.channel.send(b"skipped", number, None)
             return None
-        job = running[number] = Job(self.channel, number, order, self._folders.take(order.get("folder")), now_ms)
+        job = running[number] = Job(
+            self.channel, number, order, self._folders.take(order.get("folder")), now_ms
+        )
         origin.set(job)
         return job
 

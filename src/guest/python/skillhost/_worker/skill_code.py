@@ -29,7 +29,9 @@ class SkillCode:
         self.validates = role == "validator"
         function = _validator(module) if self.validates else getattr(module, "run", None)
         if not callable(function):
-            raise AttributeError(f"{name} must define a function named {'validate' if self.validates else 'run'}.")
+            raise AttributeError(
+                f"{name} must define a function named {'validate' if self.validates else 'run'}."
+            )
         self.summarize: Callable[[Any], Any] | None = (
             None if self.validates else getattr(module, "summarize", None)
         )
