@@ -1,0 +1,13 @@
+import { relative } from 'node:path';
+import { print } from './output.ts';
+
+/** Prints text that came from a skill, without the control characters that would drive the terminal. */
+export function printLines(text: string): void {
+  print(text.replace(/(?!\n)\p{Cc}/gu, ' '));
+}
+
+/** `file:line` as editors follow it, from the working folder where the file lies below it. */
+export function placeOf(file: string, line?: number): string {
+  const near = relative(process.cwd(), file);
+  return `${near.startsWith('..') ? file : near}${line === undefined ? '' : `:${line}`}`;
+}

@@ -1,0 +1,113 @@
+import type { Json, JsonObject } from '../../core/json.ts';
+import { Shape, type Branch } from '../../skill/schema/shape.ts';
+import { canonical, isNumeric, quote } from '../../skill/schema/values.ts';
+import { QUALITY_LIMITS } from '../limits.ts';
+
+export interface Break {
+  /** In the schema. */
+  path: string[];
+  change: string;
+}
+
+/** How input that was valid before may be refused now. */
+export function inputBreaks(before: JsonObject, after: JsonObject): Break[] {
+  return compare(new Shape(before), new Shape(after), { side: 'input', path: [], name: '' });
+}
+
+/** How output may now be what the earlier schema ruled out, or lack what it promised. */
+export function outputBreaks(before: JsonObject, after: JsonObject): Break[] {
+  return compare(new Shape(after), new Shape(before), { side: 'output', path: [], name: '' });
+}
+
+interface Place {
+  side: 'input' | 'output';
+  path: string[];
+  name: string;
+}
+
+const LOWER_BOUNDS = ['minimum', 'exclusiveMinimum', 'minLength', 'minItems', 'minProperties'];
+const UPPER_BOUNDS = ['maximum', 'exclusiveMaximum', 'maxLength', 'maxItems', 'maxProperties'];
+const OTHER_CONSTRAINTS = ['pattern', 'format', 'multipleOf', 'uniqueItems'];
+
+/** Both sides ask one thing: does the `reader` accept all that the `writer` may send? */
+function compare(writer: Shape, reader: Shape, place: Place): Break[] {
+  const depth = place.name.split(/[.[]/).length;
+  if (reader.schemas.length === 0 || depth > QUALITY_LIMITS.schemaDepth) return [];
+  const accepted = new Set(reader.branches.flatMap(({ types }) => types));
+  if (accepted.size > 0 && writer.branches.some(({ types }) => types.some((type) => !accepted.has(type))))
+    return [changed(place, 'type', typesOf(writer), typesOf(reader))];
+  return writer.branches.flatMap((sent) => {
+    const options = reader.branches.filter(({ types }) => types.some((type) => sent.types.includes(type)));
+    return (
+      options
+        .map((option) => [...branchBreaks(sent, option, place)])
+        .sort((a, b) => a.length - b.length)[0] ?? []
+    );
+  });
+}
+
+function* branchBreaks(writer: Branch, reader: Branch, place: Place): Generator<Break> {
+  const allowed = reader.allowed && new Set(reader.allowed.map(canonical));
+  if (allowed && (writer.allowed?.some((value) => !allowed.has(canonical(value))) ?? true))
+    yield changed(place, 'enum', show(writer.allowed as Json[] | undefined), show(reader.allowed as Json[]));
+  for (const keyword of writer.allowed ? [] : [...LOWER_BOUNDS, ...UPPER_BOUNDS, ...OTHER_CONSTRAINTS]) {
+    const [sent, needed] = [writer.keyword(keyword), reader.keyword(keyword)];
+    if (!implies(keyword, sent, needed)) yield changed(place, keyword, show(sent), show(needed));
+  }
+  if (writer.types.includes('object')) yield* propertyBreaks(writer, reader, place);
+  if (writer.types.includes('array'))
+    yield* compare(writer.otherItems, reader.otherItems, {
+      ...place,
+      path: [...place.path, 'items'],
+      name: `${place.name}[]`,
+    });
+}
+
+function* propertyBreaks(writer: Branch, reader: Branch, parent: Place): Generator<Break> {
+  const isInput = parent.side === 'input';
+  const [before, after] = isInput ? [writer, reader] : [reader, writer];
+  for (const key of new Set([...before.properties.keys(), ...reader.required])) {
+    const name = parent.name ? `${parent.name}.${key}` : key;
+    const place = { ...parent, path: [...parent.path, 'properties', key], name };
+    const [sent, needed] = [writer.properties.get(key), reader.properties.get(key)];
+    if (before.properties.has(key) && !after.properties.has(key))
+      yield { path: place.path, change: `${name} is gone` };
+    else if (
+      isNeeded(reader, key, isInput) &&
+      !writer.required.has(key) &&
+      (isInput || !hasDefault(writer, key))
+    )
+      yield { path: place.path, change: `${name} is ${isInput ? 'now' : 'no longer'} required` };
+    else if (sent && needed) yield* compare(sent, needed, place);
+  }
+}
+
+function isNeeded(branch: Branch, key: string, defaultsApply: boolean): boolean {
+  return branch.required.has(key) && !(defaultsApply && hasDefault(branch, key));
+}
+
+function hasDefault(branch: Branch, key: string): boolean {
+  return branch.properties.get(key)?.keyword('default') !== undefined;
+}
+
+function implies(keyword: string, sent: Json | undefined, needed: Json | undefined): boolean {
+  if (needed === undefined || needed === false || (needed === 0 && /^min[LIP]/.test(keyword))) return true;
+  if (!isNumeric(sent) || !isNumeric(needed)) return sent === needed;
+  if (keyword === 'multipleOf') return Number(sent) % Number(needed) === 0;
+  return LOWER_BOUNDS.includes(keyword) ? sent >= needed : sent <= needed;
+}
+
+function changed({ side, path, name }: Place, what: string, writer: string, reader: string): Break {
+  const [before, after] = side === 'input' ? [writer, reader] : [reader, writer];
+  return { path, change: `the ${what} of ${name || `the ${side}`} was ${before} and is now ${after}` };
+}
+
+function typesOf({ branches }: Shape): string {
+  const types = new Set(branches.flatMap((branch) => branch.types));
+  if (types.has('number')) types.delete('integer');
+  return types.size > 5 ? 'any' : [...types].join(' or ');
+}
+
+function show(value: Json | undefined): string {
+  return value === undefined ? 'not set' : quote(value);
+}
