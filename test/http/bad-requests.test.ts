@@ -1,0 +1,88 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { HTTP_LIMITS } from '../../src/http/limits.ts';
+import { codeSkill } from '../support/files.ts';
+import { startService, type TestService } from '../support/service.ts';
+
+const path = '/v1/skills/echo/invoke';
+let s: TestService;
+beforeAll(async () => {
+  s = await startService({ skills: codeSkill('echo', 'export const run = (input) => input;') });
+});
+afterEach(async () =>
+  expect((await s.invoke('echo', { still: 'serving' })).data).toEqual({ still: 'serving' }),
+);
+afterAll(() => s.close());
+
+const open = () => connect(Number(new URL(s.url).port), '127.0.0.1');
+const head = (bytes: number) =>
+  `POST ${path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: ${bytes}\r\n`;
+
+test.each([
+  ['malformed JSON', '{"input": {', /not valid JSON/],
+  ['bytes that are not UTF-8', Buffer.from('{"input":{"a":"\xe9"}}', 'latin1'), /utf-8/i],
+  ['deep nesting', `{"input":${'['.repeat(100_000)}`, /128 levels/],
+  ['arguments outside input', '{"text": "hi"}', /text/],
+  ['a body that is no object', 'null', /object/],
+  ['two inputs', '{"input": {"a": 1}, "input": {"a": 2}}', /two values/i],
+  ['two values for an argument', '{"input": {"a": 1, "a": 2}}', /two values|twice/i],
+])('%s', async (_name, body, message) => {
+  const answer = await s.request('POST', path, body);
+  expect(answer).toMatchObject({ status: 400, body: { success: false, error: { code: 'INVALID_PARAMS' } } });
+  expect(answer.body.error.message).toMatch(message);
+});
+
+test('the wrong content type', async () => {
+  const { body } = await s.http.post(path).type('form').send('{"input":{}}').expect(400);
+  expect(body.error.message).toContain('application/json');
+});
+
+test('a body over the limit', async () => {
+  const answer = await s.request('POST', path, { input: { text: 'x'.repeat(HTTP_LIMITS.bodyBytes) } });
+  expect(answer).toMatchObject({ status: 413, body: { error: { code: 'TOO_LARGE' } } });
+});
+
+test('a context over the limit, or not an object', async () => {
+  expect(
+    (await s.request('POST', path, { context: { a: 'x'.repeat(HTTP_LIMITS.contextBytes) } })).status,
+  ).toBe(413);
+  expect((await s.request('POST', path, {}, { 'x-skill-context': '[1]' })).status).toBe(400);
+});
+
+test.each([
+  ['/v1/skills/nothing/invoke', 404, 'SKILL_NOT_FOUND'],
+  ['/v1/skills/echo@9/invoke', 404, 'SKILL_NOT_FOUND'],
+  ['/v1/nothing', 404, 'NOT_FOUND'],
+  ['/v1/skills/%zz/invoke', 400, 'INVALID_PARAMS'],
+])('POST %s', async (url, status, code) => {
+  expect(await s.request('POST', url, {})).toMatchObject({ status, body: { error: { code } } });
+});
+
+test('what is not HTTP still gets the error shape', async () => {
+  expect(await text(open().end('HELLO\r\n\r\n'))).toMatch(/^HTTP\/1.1 400.*"code":"INVALID_PARAMS"/s);
+  expect(await text(open().end(`${head(0)}X: ${'x'.repeat(20_000)}\r\n\r\n`))).toContain(
+    '"code":"TOO_LARGE"',
+  );
+});
+
+test('no body, and a byte order mark, are fine', async () => {
+  expect((await s.request('POST', path)).body.data).toEqual({});
+  expect((await s.request('POST', path, '\ufeff{"input":{"a":1}}')).body.data).toEqual({ a: 1 });
+});
+
+test('large bodies share a bounded amount of memory', async () => {
+  const send = () => s.request('POST', path, { input: { text: 'x'.repeat(HTTP_LIMITS.bodyBytes - 100) } });
+  const part = 8 * 1024 * 1024;
+  const sockets = Array.from({ length: HTTP_LIMITS.largeBodiesTotalBytes / part }, open);
+  await Promise.all(
+    sockets.map(
+      (socket) => (socket.write(`${head(part)}Expect: 100-continue\r\n\r\n`), once(socket, 'data')),
+    ),
+  );
+  for (const socket of sockets) socket.write(' '.repeat(part - 1));
+  await expect.poll(async () => (await send()).status).toBe(429);
+  for (const socket of sockets) socket.destroy();
+  await expect.poll(async () => (await send()).status).not.toBe(429);
+});

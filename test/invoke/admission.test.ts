@@ -1,0 +1,28 @@
+import { Registry } from 'prom-client';
+import { expect, test } from 'vitest';
+import { Call } from '../../src/core/call.ts';
+import { LOCAL_CALLER } from '../../src/core/caller.ts';
+import { Admission } from '../../src/invoke/admission.ts';
+import { INVOKE_LIMITS } from '../../src/invoke/limits.ts';
+
+const newCall = () => new Call({ caller: LOCAL_CALLER });
+
+test('a flooded skill is refused, while others and child calls get in', () => {
+  const admission = new Admission(new Registry());
+  const calls = Array.from({ length: INVOKE_LIMITS.callsPerSkill }, newCall);
+  for (const call of calls) admission.enter(call, 'flooded');
+  const refused = newCall();
+  expect(() => admission.enter(refused, 'flooded')).toThrow('flooded already has');
+  admission.leave(refused, 'flooded');
+  expect(() => admission.enter(newCall(), 'flooded')).toThrow('flooded already has');
+  admission.leave(calls[0], 'flooded');
+  admission.enter(newCall(), 'flooded');
+  admission.enter(newCall(), 'other');
+  admission.enter(newCall().child(), 'flooded');
+});
+
+test('all skills together have a limit', () => {
+  const admission = new Admission(new Registry());
+  for (let count = 0; count < INVOKE_LIMITS.callsInAll; count++) admission.enter(newCall(), `skill${count}`);
+  expect(() => admission.enter(newCall(), 'one_more')).toThrow('The service already has');
+});
