@@ -1,5 +1,8 @@
+import type { Arguments } from '../core/arguments.ts';
 import type { JsonObject } from '../core/json.ts';
+import type { InvokeRequest } from '../invoke/request.ts';
 import type { Skill } from '../skill/definition.ts';
+import { prepareInput } from '../skill/schema/input.ts';
 import { objectOf } from '../skill/schema/keywords.ts';
 import { partition } from '../skill/schema/providers/portable.ts';
 
@@ -29,4 +32,16 @@ const SCRIPT_PARAMETERS: JsonObject = {
 export function fileParametersOf({ implementation, inputSchema }: Skill): JsonObject {
   if (implementation.kind !== 'script') return {};
   return partition(SCRIPT_PARAMETERS, (name) => !(name in objectOf(inputSchema.properties)))[0];
+}
+
+const FILE_ARGUMENTS: JsonObject = { type: 'object', properties: SCRIPT_PARAMETERS };
+
+/** The file parameters among a model's arguments, checked like any others. */
+export function readFileArguments(
+  received: Arguments,
+): Pick<InvokeRequest, 'files' | 'filesFrom'> & { read?: string } {
+  const { input } = prepareInput({ inputSchema: FILE_ARGUMENTS }, received);
+  const given = input as { files_from?: string; files?: { path: string; text: string }[]; read?: string };
+  const files = given.files?.map(({ path, text }) => ({ path, content: Buffer.from(text) }));
+  return { files, filesFrom: given.files_from || undefined, read: given.read || undefined };
 }

@@ -20,4 +20,6 @@ export const SCHEMA_LIMITS = {
 export const TRIM_LIMITS = {
   /** A result whose JSON is longer than this is trimmed for a model. */
   resultChars: 16_000,
+  /** What it is trimmed to, so that one long result leaves room in the context for the next. */
+  valueChars: 8000,
 } as const;

@@ -102,7 +102,10 @@ function mendProperties(checker: Checker, written: Written, object: JsonObject, 
   const member = membersOf(written);
   const entries = Object.entries(object).flatMap(([name, value]): [string, Json][] => {
     const shape = branch.properties.get(name);
-    if (value !== null || !shape || branch.required.has(name) || checker.fits(shape.schemas, null))
+    // Where the root is a choice, a strict model writes null for the arguments of the options that it did not take.
+    const refusesNull = (): boolean =>
+      shape ? !checker.fits(shape.schemas, null) : written.path === '' && checker.arguments.names.has(name);
+    if (value !== null || branch.required.has(name) || !refusesNull())
       return [[name, collect(mend(checker, member(name, value), shape ?? branch.otherProperties), repairs)]];
     repairs.push({
       path: childPointer(written.path, name),

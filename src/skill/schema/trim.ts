@@ -6,24 +6,27 @@ import { headOf, shorten } from './values.ts';
 export function trimResult(data: Json): JsonObject | undefined {
   const result = trimValue(data);
   if (result === undefined) return undefined;
-  const note = 'This result was trimmed. The whole of it is in `data` of the REST answer.';
-  return { trimmed: true, note, result };
+  return { trimmed: true, note: NOTE, result };
 }
+
+export function isTrimmed(shortForm: Json): shortForm is JsonObject {
+  return isJsonObject(shortForm) && shortForm.note === NOTE;
+}
+
+const NOTE = 'This result was trimmed. The whole of it is in `data`, beside `model_output`.';
 
 /** The first items, keys and characters of a long value, each cut marked with how much more there is. */
 export function trimValue(value: Json): Json | undefined {
   if (fitsIn(value, TRIM_LIMITS.resultChars)) return undefined;
-  const room = TRIM_LIMITS.resultChars - NOTE_CHARS;
+  const room = TRIM_LIMITS.valueChars;
   // One allowance for every level, lowered until the whole fits, so that no field is lost to a long neighbour.
-  for (let allowance = 256; allowance >= 1; allowance = Math.floor(allowance * 0.7)) {
+  for (let allowance = 100; allowance >= 1; allowance = Math.floor(allowance * 0.7)) {
     const cut = cutDown(value, allowance, { members: room }, 0);
     if (fitsIn(cut, room)) return cut;
   }
   return cutDown(value, 1, { members: room }, MAX_DEPTH - 1);
 }
 
-/** Left free for the words around a trimmed value. */
-const NOTE_CHARS = 600;
 const MAX_DEPTH = 12;
 const CHARS_PER_ITEM = 50;
 const MIN_KEYS = 30;

@@ -1,0 +1,53 @@
+import { InvalidArgumentError, type Command } from 'commander';
+import type { Flags } from '../../app/settings.ts';
+import { LOCAL_CALLER } from '../../core/caller.ts';
+import { isJsonObject, parseJson, type JsonObject } from '../../core/json.ts';
+import { formatProblem } from '../../core/problem.ts';
+import { localCommand, withService } from '../local.ts';
+
+interface McpFlags extends Flags {
+  meta?: boolean;
+  results?: boolean;
+  tag?: string;
+  context?: JsonObject;
+}
+
+export function mcpCommand(): Command {
+  return localCommand('mcp')
+    .description('serve the skills to one MCP client, over standard input and output')
+    .option(
+      '--meta',
+      'offer four tools that list, search, describe and invoke skills, in place of one for each',
+    )
+    .option('--results', 'offer get_result, even with no skill that runs as a job')
+    .option('--tag <tag>', 'list only the skills with this tag')
+    .option('--context <json>', 'what every call sees as ctx.context', contextOf)
+    .action(async ({ meta, results, tag, context, ...flags }: McpFlags) => {
+      const { serveOverStdio } = await import('../../mcp/stdio.ts');
+      const peer = {
+        options: { caller: LOCAL_CALLER, context },
+        choice: { meta, results, tag },
+        origin: 'skillhost://local',
+      };
+      const stopped = new Promise((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
+      await withService(
+        flags,
+        async (service) => {
+          for (const problem of service.registry.problems)
+            if (problem.severity === 'error') console.error(formatProblem(problem));
+          await serveOverStdio(service, peer, { input: process.stdin, output: process.stdout, stopped });
+        },
+        { watch: true },
+      );
+    });
+}
+
+function contextOf(text: string): JsonObject {
+  try {
+    const context = parseJson(text);
+    if (isJsonObject(context)) return context;
+  } catch {
+    // Refused below, like any other value that is not an object.
+  }
+  throw new InvalidArgumentError('It must be a JSON object.');
+}

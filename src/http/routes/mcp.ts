@@ -1,0 +1,57 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { Type } from '@sinclair/typebox';
+import type { JsonDocument } from '../../core/json.ts';
+import type { Peer } from '../../tools/peer.ts';
+import type { App } from '../app.ts';
+import { callOptionsFor } from '../call.ts';
+
+export interface McpEndpoint {
+  handle(request: IncomingMessage, response: ServerResponse, document: JsonDocument, peer: Peer): void;
+  close(): Promise<void>;
+}
+
+export interface McpRouteParts {
+  /** Called once, at the first request: the SDK is slow to load, and many services never need it. */
+  openMcp: () => Promise<McpEndpoint>;
+  baseUrl: string;
+}
+
+const config = { access: 'caller' } as const;
+
+const querystring = Type.Object({
+  meta: Type.Optional(
+    Type.Boolean({ description: 'Four tools that list, search, describe and invoke skills' }),
+  ),
+  results: Type.Optional(Type.Boolean({ description: 'Offer `get_result`' })),
+  tag: Type.Optional(Type.String({ description: 'List only skills with this tag' })),
+});
+
+const post = {
+  tags: ['tools'],
+  summary: 'MCP, over Streamable HTTP',
+  querystring,
+  response: { 200: Type.Object({}, { description: 'A JSON-RPC response, or a stream that ends with one' }) },
+};
+
+export function mcpRoutes(app: App, { openMcp, baseUrl }: McpRouteParts): void {
+  let opening: Promise<McpEndpoint> | undefined;
+  app.addHook('preClose', async () => (await opening)?.close());
+
+  // The protocol has its own answer for GET and DELETE.
+  for (const method of ['POST', 'GET', 'DELETE']) {
+    const schema = { ...post, hide: method !== 'POST' };
+    app.route({
+      method,
+      url: '/mcp',
+      config,
+      schema,
+      async handler(request, reply) {
+        const origin = baseUrl || `${request.protocol}://${request.host}`;
+        const peer = { options: callOptionsFor(request), choice: request.query, origin };
+        const endpoint = await (opening ??= openMcp());
+        reply.hijack();
+        endpoint.handle(request.raw, reply.raw, request.document, peer);
+      },
+    });
+  }
+}
