@@ -31,6 +31,10 @@ export function systemPaths(hidden: readonly string[]): string[] {
   return [...[...software].flatMap((folder) => without(folder, secrets)), ...settings];
 }
 
+export function isSystemPath(path: string): boolean {
+  return SOFTWARE.some((folder) => isWithin(path, folder));
+}
+
 /** Landlock can only grant, so a hole in a folder is made by granting everything around it. */
 function without(path: string, secrets: readonly string[]): string[] {
   if (secrets.includes(path)) return [];

@@ -31,9 +31,7 @@ export async function findPython(env: NodeJS.ProcessEnv): Promise<Python> {
     .then(({ stdout }) => JSON.parse(stdout) as Answer)
     .catch((error) => Promise.reject(unavailable('none was found', messageOf(error))));
   if (version[1] < OLDEST_MINOR) throw unavailable(`the server has ${version.join('.')}`);
-  // The system's own folders are readable already, less the holes that the launcher makes in them.
-  const own = prefixes.filter((prefix) => prefix !== '/usr' && prefix !== '/usr/local');
-  const parts = own.flatMap((prefix) => PREFIX_PARTS.map((part) => join(prefix, part)));
+  const parts = prefixes.flatMap((prefix) => PREFIX_PARTS.map((part) => join(prefix, part)));
   return { executable, version: version.join('.'), read: [...new Set([binary, ...parts, ...searched])] };
 }
 

@@ -1,8 +1,10 @@
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { delimiter, dirname, join } from 'node:path';
+import { basename, delimiter, dirname, join } from 'node:path';
 import type { Language, Skill } from '../../skill/definition.ts';
 import { isWithin, realPath } from '../confine/paths.ts';
-import type { Launcher } from '../launch.ts';
+import { isSystemPath } from '../confine/system-paths.ts';
+import { digestOf, needsOf, type Needs } from './needs.ts';
 import { findPython, type Python } from './python.ts';
 
 /** An interpreter, with the packages that one skill declared. */
@@ -18,13 +20,21 @@ export interface Runtime {
 export interface RuntimesOptions {
   dataDir: string;
   env: NodeJS.ProcessEnv;
-  launcher: Launcher;
 }
+
+/** Where a skill's packages are, or will be. The folder appears whole, by a rename, and never changes. */
+export interface Environment {
+  folder: string;
+  needs: Needs;
+}
+
+export const PYTHON_PACKAGES = 'site-packages';
 
 const SYSTEM_PATH = ['/usr/local/bin', '/usr/bin', '/bin'];
 
 export class Runtimes {
   readonly #options: RuntimesOptions;
+  readonly #folders = new WeakMap<Skill, Partial<Record<Language, { folder?: string }>>>();
   #python: Promise<Python> | undefined;
 
   constructor(options: RuntimesOptions) {
@@ -46,23 +56,51 @@ export class Runtimes {
     ));
   }
 
-  async for(_skill: Skill, language: Language): Promise<Runtime> {
-    return this.bare(language);
+  /** Never installs. Until `skillhost deps` has run, a skill gets the bare runtime, which may be enough. */
+  async for(skill: Skill, language: Language): Promise<Runtime> {
+    const bare = await this.bare(language);
+    const known = this.#folders.get(skill) ?? {};
+    this.#folders.set(skill, known);
+    const { folder } = (known[language] ??= { folder: (await this.environmentOf(skill, language))?.folder });
+    if (!folder || !existsSync(folder)) return bare;
+    const runtime = { ...bare, key: basename(folder), read: [...bare.read, folder] };
+    return language === 'node'
+      ? { ...runtime, nodeModules: join(folder, 'node_modules') }
+      : { ...runtime, env: { ...bare.env, PYTHONPATH: join(folder, PYTHON_PACKAGES) } };
   }
 
   async bare(language: Language): Promise<Runtime> {
     const node = process.execPath;
     const python = language === 'python' ? await this.python() : undefined;
     const command = python?.executable ?? node;
-    // Some builds of Node keep their shared libraries beside it.
-    const read = [node, join(node, '../../lib'), ...(python?.read ?? [])];
+    const read = [node, ...sharedLibrariesOfNode(), ...(python?.read ?? [])];
     const PATH = [...new Set([dirname(command), dirname(node), ...SYSTEM_PATH])].join(delimiter);
     return { key: language, command, read, env: { PATH } };
   }
 
-  /** A package installed in editable mode puts its project on Python's path, and that may hold our data. */
+  /** Nothing if the skill declares no packages for this language. */
+  async environmentOf(skill: Skill, language: Language): Promise<Environment | undefined> {
+    const needs = await needsOf(skill, language);
+    if (!needs) return undefined;
+    // Compiled packages fit one interpreter, and what Python already had was left out.
+    const python = language === 'python' ? await this.python() : undefined;
+    const abi = python ? `${python.executable} ${python.version.replace(/\.\d+$/, '')}` : process.versions.modules;
+    const digest = digestOf(needs, `${process.platform} ${process.arch} ${abi}`);
+    return { folder: join(this.#options.dataDir, 'envs', `${language}-${digest}`), needs };
+  }
+
+  /**
+   * A package installed in editable mode puts its project on Python's path, and that may hold our data.
+   * The system's folders are readable already, less the holes that the launcher makes in them.
+   */
   #isShareable(path: string): boolean {
     const real = realPath(path);
-    return ![this.#options.dataDir, homedir()].some((folder) => isWithin(realPath(folder), real));
+    return !isSystemPath(real) && ![this.#options.dataDir, homedir()].some((folder) => isWithin(realPath(folder), real));
   }
+}
+
+/** The official builds are one file; conda's and Homebrew's keep libraries beside it. */
+function sharedLibrariesOfNode(): string[] {
+  const folder = join(process.execPath, '../../lib');
+  return process.config.variables.node_shared_openssl && !isSystemPath(folder) ? [folder] : [];
 }
