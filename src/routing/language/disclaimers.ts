@@ -1,10 +1,10 @@
 /** What follows one of these, to the end of its sentence, is what the skill is not for. */
 const OPENS_DISCLAIMER = new RegExp(
   [
-    String.raw`\b(?:not|never|isn['’]t)\s+(?:(?:intended|meant|designed|suitable|suited|appropriate|responsible|to\s+be\s+used|used)\s+(?:for|to|when|with|on|if)|for(?!-))\b`,
-    String.raw`\b(?:(?:do|does|should|must|will|can)\s*not|(?:do|does|wo|ca|should)n['’]?t|never)\s+(?:be\s+)?(?:used?|call|invoke|trigger|handles?|covers?|supports?|apply)\b`,
+    String.raw`\b(?:not|never|isn['’]t)\s+(?:(?:intended|meant|designed|suitable|suited|appropriate|responsible|to\s+be\s+used|used)\s+(?:for|to|when|with|on|if)|for)\b`,
+    String.raw`\b(?<!\b(?:who|that|which|they) )(?:(?:do|does|should|must|will|can)\s*not|(?:do|does|wo|ca|should)n['’]?t|never)\s+(?:be\s+)?(?:used?|call|invoke|trigger|handles?|covers?|supports?|apply)\b`,
     String.raw`\b(?:when\s+not\s+to\s+use|avoid\s+(?:using|for|when)|unsuitable\s+for)\b`,
-    String.raw`(?<=^|[,;(]\s?|\bbut\s)(?:(?:it|this\s+(?:skill|tool))\s+)?(?:does\s+not|doesn['’]t|cannot|can['’]t)\b`,
+    String.raw`\b(?<=^|[,;(]\s?|\bbut\s)(?:(?:it|this\s+(?:skill|tool))\s+)?(?:does\s+not|doesn['’]t|cannot|can['’]t)\b`,
     '不适用|不适合|不负责|不用于|不可用于|不能用于|不要用|不要使用|请勿|勿用于|不支持|不处理|不適用|不適合|不負責|不用於',
   ].join('|'),
   'i',
@@ -12,34 +12,45 @@ const OPENS_DISCLAIMER = new RegExp(
 
 /** These name the excluded thing first, or send the reader elsewhere, so their whole clause goes. */
 const CLOSES_DISCLAIMER =
-  /\b(?:(?:is|are)\s+(?:not\s+(?:supported|handled|covered)|out\s+of\s+scope)|(?:use|see|call)\s+\S+(?:\s+\S+){0,6}\s+(?:instead(?!\s+of)|for\s+(?:that|those)\W*$))|请改用|不在.{0,12}范围/i;
+  /\b(?:(?:is|are)\s+(?:not\s+(?:supported|handled|covered)|out\s+of\s+scope)|(?:use|see|call)(?:\s+\S+){1,7}\s+(?:instead(?!\s+of)|for\s+(?:that|those)\.?$))|请改用|不在.{0,12}范围/i;
 
-// A line break ends a sentence only where the next line starts afresh, because descriptions get wrapped.
-const SENTENCE_END =
-  /(?<=[.!?])(?<!\b(?:e\.g|i\.e|vs)\.)[ \t]+|(?<=[。！？])|(?<=[.!?\n]|^#.*)\n|(?<![,，、]|\b(?:or|and|for))\n(?=[ \t]*[-*#\d\p{Lu}\p{sc=Han}])/mu;
+const BLOCK_START = new RegExp(
+  [
+    String.raw`\n(?=[ \t]*(?:\n|[-*•#]|\d+[.)、]))`,
+    // Descriptions get wrapped, so any other line break counts only where the text does not run on.
+    String.raw`\n(?<=^#.*\n)`,
+    String.raw`\n(?<!(?:[,，、:：]|\b(?:or|and|for))\n)(?=[\p{Lu}\p{sc=Han}])`,
+  ].join('|'),
+  'mu',
+);
+const SENTENCE_START = new RegExp(
+  [
+    String.raw`(?<=[。！？])`,
+    String.raw`(?<=[.!?])(?<!\b(?:e\.g|i\.e|vs)\.)(?!(?<=\betc\.)\s+\p{Ll})(?:\s+|(?=\p{sc=Han}))`,
+    String.raw`(?<=[;；，])(?=\s?(?:[仅只]?适?用于|use (?:it|this) (?:for|when|to)\b))`,
+  ].join('|'),
+  'u',
+);
 const HEADING = /^#+\s/;
-const LIST_ITEM = /^(?:[-*•]|\d+[.)、])/;
+const LIST_ITEM = /^(?:[-*•]\s|\d+[.)、])/;
 
 /** Takes the "not for …" sentences out of a description or a Markdown guide. */
 export function splitDisclaimers(text: string): { claims: string; disclaims: boolean } {
-  if (!OPENS_DISCLAIMER.test(text.replace(/\. +/g, ';')) && !CLOSES_DISCLAIMER.test(text))
-    return { claims: text, disclaims: false };
   const claims: string[] = [];
   let disclaims = false;
   let inside: 'section' | 'list' | undefined;
-  for (const sentence of text.replaceAll('\r', '').split(SENTENCE_END)) {
-    const trimmed = sentence.trim();
-    if (!trimmed) continue;
-    if (HEADING.test(trimmed) || (inside === 'list' && !LIST_ITEM.test(trimmed))) inside = undefined;
-    if (inside) continue;
-    const cut = disclaimerStart(trimmed);
-    claims.push(trimmed.slice(0, cut));
-    if (cut === undefined) continue;
-    disclaims = true;
-    if (HEADING.test(trimmed)) inside = 'section';
-    else if (/[:：]\**$/.test(trimmed)) inside = 'list';
+  for (const block of text.replaceAll('\r', '').split(BLOCK_START).map((each) => each.trim())) {
+    if (HEADING.test(block) || (inside === 'list' && block && !LIST_ITEM.test(block))) inside = undefined;
+    for (const sentence of inside ? [] : block.split(SENTENCE_START)) {
+      const cut = disclaimerStart(sentence.trim());
+      claims.push(sentence.trim().slice(0, cut));
+      if (cut === undefined) continue;
+      disclaims = true;
+      if (HEADING.test(block)) inside = 'section';
+      else if (/[:：]\*{0,2}$/.test(sentence)) inside = 'list';
+    }
   }
-  return { claims: claims.join('\n'), disclaims };
+  return { claims: disclaims ? claims.join('\n') : text, disclaims };
 }
 
 function disclaimerStart(sentence: string): number | undefined {
@@ -50,5 +61,6 @@ function disclaimerStart(sentence: string): number | undefined {
     return /^\s*(?:it|this(?: skill| tool)?|于?[本此该]技能)?[.。!！]$/i.test(rest) ? 0 : opening.index;
   }
   const closing = CLOSES_DISCLAIMER.exec(sentence);
-  return closing ? sentence.slice(0, closing.index).search(/[^;；]*$/) : undefined;
+  if (!closing) return undefined;
+  return Math.max(sentence.lastIndexOf(';', closing.index), sentence.lastIndexOf('；', closing.index)) + 1;
 }
