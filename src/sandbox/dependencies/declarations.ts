@@ -23,7 +23,8 @@ export async function scriptRequirements(source: string): Promise<string[]> {
   const { parse } = await import('smol-toml');
   const toml = block.slice(0, end).map((line) => line.slice(2));
   const { dependencies = [] } = parse(toml.join('\n'));
-  if (Array.isArray(dependencies) && dependencies.every((each) => typeof each === 'string')) return dependencies;
+  if (Array.isArray(dependencies) && dependencies.every((each) => typeof each === 'string'))
+    return dependencies;
   throw new Error('dependencies must be a list of strings');
 }
 
@@ -31,11 +32,12 @@ export async function scriptRequirements(source: string): Promise<string[]> {
 export function packageManifest(text: string): string[] {
   const manifest = parseJson(text);
   if (!isJsonObject(manifest)) throw new Error('it must hold an object');
-  const [dependencies, optionalDependencies] = [manifest.dependencies, manifest.optionalDependencies].map((listed) =>
-    // The worker provides `skillhost` itself.
-    Object.entries(isJsonObject(listed) ? listed : {})
-      .filter(([name]) => name !== 'skillhost')
-      .sort(),
+  const [dependencies, optionalDependencies] = [manifest.dependencies, manifest.optionalDependencies].map(
+    (listed) =>
+      // The worker provides `skillhost` itself.
+      Object.entries(isJsonObject(listed) ? listed : {})
+        .filter(([name]) => name !== 'skillhost')
+        .sort(),
   );
   if (!dependencies?.length && !optionalDependencies?.length) return [];
   return [

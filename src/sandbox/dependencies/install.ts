@@ -38,7 +38,9 @@ export async function installDependencies(
   for (const language of LANGUAGES) {
     const environment = await runtimes.environmentOf(skill, language);
     if (!environment) continue;
-    const fetched = await once(environment.folder, (staging) => assemble(environment, staging, runtimes, options));
+    const fetched = await once(environment.folder, (staging) =>
+      assemble(environment, staging, runtimes, options),
+    );
     installations.push({ language, status: fetched ? 'installed' : 'present' });
   }
   return installations;
@@ -84,7 +86,14 @@ async function assemble(
   const runtime = await runtimes.bare(needs.language);
   const launcher = await createLauncher({ confine, runDir: folder, hidden: [dataDir] });
   try {
-    const workshop: Workshop = { folder, needs, runtime, launcher, env, offLimits: offLimits({ dataDir, env }) };
+    const workshop: Workshop = {
+      folder,
+      needs,
+      runtime,
+      launcher,
+      env,
+      offLimits: offLimits({ dataDir, env }),
+    };
     const installer = INSTALLERS[needs.language];
     const missing = await installer.missing(workshop);
     const fetches = needs.declared.length + missing.length > 0;

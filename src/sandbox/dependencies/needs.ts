@@ -61,7 +61,9 @@ function parserFor(file: string, language: Language): Parser | undefined {
   if (file === 'requirements.txt' || file === 'scripts/requirements.txt')
     return (content) => requirementLines(decodeText(content));
   // Python's source may be in any encoding that it declares, and the header is ASCII.
-  return /\.py$|^scripts\/[^.]+$/.test(file) ? (content) => scriptRequirements(content.toString()) : undefined;
+  return /\.py$|^scripts\/[^.]+$/.test(file)
+    ? (content) => scriptRequirements(content.toString())
+    : undefined;
 }
 
 function languageOfListed({ implementation, validator, source }: Skill): Language {
@@ -79,7 +81,9 @@ export function pathsIn(texts: readonly string[]): string[] {
 
 function filesNamedIn(texts: readonly string[], folder: string, own: readonly string[]): string[] {
   const paths = pathsIn(texts).map((word) => posix.join(folder, word).replace(/\/$/, ''));
-  return own.filter((file) => paths.some((path) => path === '.' || path === file || file.startsWith(`${path}/`)));
+  return own.filter((file) =>
+    paths.some((path) => path === '.' || path === file || file.startsWith(`${path}/`)),
+  );
 }
 
 function tidy(lines: readonly string[]): string[] {

@@ -28,7 +28,8 @@ export async function installWithNpm(workshop: Workshop, missing: readonly strin
   await writeFile(join(folder, 'package.json'), needs.declared[0] ?? '{}');
   const safe = ['--ignore-scripts', '--install-links', '--no-bin-links', '--omit=dev'];
   const quiet = ['--no-audit', '--no-fund', '--no-update-notifier', '--no-progress', '--logs-max=0'];
-  const userconfig = env.npm_config_userconfig ?? env.NPM_CONFIG_USERCONFIG ?? join(env.HOME ?? homedir(), '.npmrc');
+  const userconfig =
+    env.npm_config_userconfig ?? env.NPM_CONFIG_USERCONFIG ?? join(env.HOME ?? homedir(), '.npmrc');
   const place = [`--prefix=${folder}`, `--cache=${join(folder, SCRATCH)}`];
   await runTool(workshop, {
     name: 'npm',

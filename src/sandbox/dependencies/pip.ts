@@ -55,7 +55,11 @@ export async function installWithPip(workshop: Workshop, missing: readonly strin
   await runTool(workshop, {
     name: 'pip',
     args: ['-I', ...pip, 'install', ...quiet, wheels, '--target', PYTHON_PACKAGES, '-r', REQUIREMENTS],
-    settings: { ...(await pipSettings(workshop)), PIP_CONFIG_FILE: '/dev/null', PIP_ROOT_USER_ACTION: 'ignore' },
+    settings: {
+      ...(await pipSettings(workshop)),
+      PIP_CONFIG_FILE: '/dev/null',
+      PIP_ROOT_USER_ACTION: 'ignore',
+    },
   });
 }
 

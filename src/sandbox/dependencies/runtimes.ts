@@ -84,7 +84,9 @@ export class Runtimes {
     if (!needs) return undefined;
     // Compiled packages fit one interpreter, and what Python already had was left out.
     const python = language === 'python' ? await this.python() : undefined;
-    const abi = python ? `${python.executable} ${python.version.replace(/\.\d+$/, '')}` : process.versions.modules;
+    const abi = python
+      ? `${python.executable} ${python.version.replace(/\.\d+$/, '')}`
+      : process.versions.modules;
     const digest = digestOf(needs, `${process.platform} ${process.arch} ${abi}`);
     return { folder: join(this.#options.dataDir, 'envs', `${language}-${digest}`), needs };
   }
@@ -95,7 +97,10 @@ export class Runtimes {
    */
   #isShareable(path: string): boolean {
     const real = realPath(path);
-    return !isSystemPath(real) && ![this.#options.dataDir, homedir()].some((folder) => isWithin(realPath(folder), real));
+    return (
+      !isSystemPath(real) &&
+      ![this.#options.dataDir, homedir()].some((folder) => isWithin(realPath(folder), real))
+    );
   }
 }
 

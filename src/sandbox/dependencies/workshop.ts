@@ -28,7 +28,8 @@ export interface Tool {
 }
 
 export const SCRATCH = '.scratch';
-const NETWORK_SETTINGS = /^((https?|all|no)_proxy|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|NODE_EXTRA_CA_CERTS)$/i;
+const NETWORK_SETTINGS =
+  /^((https?|all|no)_proxy|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|NODE_EXTRA_CA_CERTS)$/i;
 const ARCHIVE = /\.(whl|tgz|tar\.gz|tar|zip)$/;
 
 /** Resolves to what the tool printed. Throws `UNAVAILABLE` with the end of that if it fails. */
@@ -74,7 +75,8 @@ export function variablesLike(pattern: RegExp, env: NodeJS.ProcessEnv): Record<s
 /** Certificates, constraints and folders of packages. A local index's pages point to files beside it. */
 function pathsNamedBy(settings: Record<string, string>, { offLimits }: Workshop): string[] {
   const paths = pathsIn(Object.values(settings)).filter((path) => isAbsolute(path));
-  const isFolder = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
+  const isFolder = (path: string): boolean =>
+    statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
   return paths
     .flatMap((path) => [path, path.replace(/\/simple\/?$/, '')])
     .filter((path) => !isFolder(path) || !offLimits(path, 'read'));
@@ -87,7 +89,9 @@ function archivesNamedBy({ needs, offLimits }: Workshop): { archives: string[]; 
     .map(realPath);
   const kindOf = (path: string) => statSync(path, { throwIfNoEntry: false });
   const folders = paths.filter((path) => kindOf(path)?.isDirectory());
-  const inFolders = folders.flatMap((folder) => readdirSync(folder).map((name) => realPath(join(folder, name))));
+  const inFolders = folders.flatMap((folder) =>
+    readdirSync(folder).map((name) => realPath(join(folder, name))),
+  );
   const archives = [...paths, ...inFolders].filter((path) => ARCHIVE.test(path) && kindOf(path)?.isFile());
   return { archives, folders };
 }
