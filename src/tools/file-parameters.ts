@@ -1,5 +1,5 @@
 import type { Arguments } from '../core/arguments.ts';
-import type { JsonObject } from '../core/json.ts';
+import { isJsonObject, type JsonObject } from '../core/json.ts';
 import type { InvokeRequest } from '../invoke/request.ts';
 import type { Skill } from '../skill/definition.ts';
 import { prepareInput } from '../skill/schema/input.ts';
@@ -40,8 +40,17 @@ const FILE_ARGUMENTS: JsonObject = { type: 'object', properties: SCRIPT_PARAMETE
 export function readFileArguments(
   received: Arguments,
 ): Pick<InvokeRequest, 'files' | 'filesFrom'> & { read?: string } {
-  const { input } = prepareInput({ inputSchema: FILE_ARGUMENTS }, received);
+  const { input } = prepareInput({ inputSchema: FILE_ARGUMENTS }, withFileList(received));
   const given = input as { files_from?: string; files?: { path: string; text: string }[]; read?: string };
   const files = given.files?.map(({ path, text }) => ({ path, content: Buffer.from(text) }));
   return { files, filesFrom: given.files_from || undefined, read: given.read || undefined };
+}
+
+/** Strict modes need `files` to be a list; a model that knows the REST form writes a map from path to text. */
+function withFileList(received: Arguments): Arguments {
+  if (received.source !== 'parsed') return received;
+  const { files, ...others } = objectOf(received.value);
+  if (!isJsonObject(files) || ('path' in files && 'text' in files)) return received;
+  const list = Object.entries(files).map(([path, text]) => ({ path, text }));
+  return { ...received, value: { ...others, files: list } };
 }

@@ -27,8 +27,6 @@ export function toolOf(skill: Skill): Tool {
 
 function descriptionOf(skill: Skill): string {
   let description = skill.description.trim() || skill.name;
-  if (skill.implementation.kind === 'script')
-    description += '\nCall it with no arguments first, to read its instructions.';
   for (const example of skill.examples) {
     const longer = `${description}\nExample: ${exampleText(example)}`;
     if (longer.length <= TOOL_LIMITS.descriptionChars) description = longer;

@@ -1,5 +1,6 @@
 import { isJsonObject, type Json, type JsonObject } from '../../core/json.ts';
 import { KEYWORDS, listOf, objectOf } from './keywords.ts';
+import { memberOf } from './pointer.ts';
 
 /** One schema object in standard spelling. `written` has the author's word for each renamed keyword. */
 export function standardSpelling(
@@ -20,6 +21,7 @@ export function standardSpelling(
   const schema = Object.fromEntries(entries);
   spellTypes(schema);
   spellRequired(schema);
+  spellProtoProperty(schema);
   spellExclusiveBound(schema, 'exclusiveMinimum', 'minimum');
   spellExclusiveBound(schema, 'exclusiveMaximum', 'maximum');
   return { schema, written };
@@ -64,6 +66,13 @@ function spellRequired(schema: JsonObject): void {
     .map(([name]) => name);
   if (flagged.length > 0 || schema.required !== undefined)
     schema.required = [...new Set([...listOf(schema.required), ...flagged])];
+}
+
+/** ajv passes over a property of this name, but not over a pattern for it. */
+function spellProtoProperty(schema: JsonObject): void {
+  const property = memberOf(schema.properties, '__proto__');
+  if (property !== undefined)
+    schema.patternProperties = { ...objectOf(schema.patternProperties), '^__proto__$': property };
 }
 
 /** OpenAPI 3.0 writes `minimum: 0, exclusiveMinimum: true`. */

@@ -1,0 +1,42 @@
+import { expect, test } from 'vitest';
+import { normalizeSchema } from '../../src/skill/schema/normalize.ts';
+
+test.each([
+  [{ type: ['string', null] }, { type: ['string', 'null'] }],
+  [
+    { type: 'str', max_length: 3 },
+    { type: 'string', maxLength: 3 },
+  ],
+  [{ type: 'integer', nullable: true }, { type: ['integer', 'null'] }],
+  [{ minimum: 0, exclusiveMinimum: true }, { exclusiveMinimum: 0 }],
+  [{ items: [{ type: 'int' }] }, { prefixItems: [{ type: 'integer' }] }],
+  [{ any_of: [{ min_items: 1 }] }, { anyOf: [{ minItems: 1 }] }],
+  [
+    { properties: { a: { required: true }, b: 'string', c: null } },
+    { properties: { a: {}, b: { type: 'string' }, c: {} }, required: ['a'] },
+  ],
+  [{ properties: { max_length: { default: { min_items: 1 } } }, 'x-extract': 'hint' }, undefined],
+])('%j is read as people mean it', (typed, standard) => {
+  expect(normalizeSchema(typed)).toEqual({ schema: standard ?? typed, findings: [] });
+});
+
+test.each([
+  [{ requried: ['a'] }, ['requried'], 'error', 'did you mean "required"'],
+  [{ any_of: [{ tpye: 'string' }] }, ['any_of', 0, 'tpye'], 'error', 'did you mean "type"'],
+  [{ properties: { a: { type: 'strnig' } } }, ['properties', 'a', 'type'], 'error', 'did you mean "string"'],
+  [{ max_length: 'ten' }, ['max_length'], 'error', 'whole number'],
+  [{ enum: [] }, ['enum'], 'error', 'not empty'],
+  [{ pattern: '(' }, ['pattern'], 'error', 'not a regular expression'],
+  [{ properties: ['a'] }, ['properties'], 'error', 'mapping'],
+  [{ items: { $ref: '#/$defs/gone' } }, ['items', '$ref'], 'error', 'names no part'],
+  [{ $ref: 'https://example.com/other.json' }, ['$ref'], 'error', 'not read'],
+  [{ allOf: [{ $ref: '#' }] }, ['allOf', 0, '$ref'], 'error', 'leads back to itself'],
+  [{ descripton: 'a' }, ['descripton'], 'warning', 'did you mean "description"'],
+  [{ format: 'datetime' }, ['format'], 'warning', 'did you mean "date-time"'],
+  [{ type: 'boolean', default: 'no' }, ['default'], 'warning', 'not used'],
+  [{ properties: { name: {} }, required: ['nmae'] }, ['required'], 'warning', 'did you mean "name"'],
+])('%j is reported', (typed, path, severity, words) => {
+  expect(normalizeSchema(typed).findings).toEqual([
+    { path, severity, message: expect.stringContaining(words) },
+  ]);
+});

@@ -1,0 +1,25 @@
+import { Failure } from '../../src/core/errors.ts';
+import { prepareInput } from '../../src/skill/schema/input.ts';
+import { normalizeSchema } from '../../src/skill/schema/normalize.ts';
+
+export function schemaOf(raw: unknown) {
+  const { schema, findings } = normalizeSchema(raw);
+  const error = findings.find(({ severity }) => severity === 'error');
+  if (error) throw new Error(error.message);
+  return schema;
+}
+
+/** What becomes of a model's text: `{input, repairs}`, or `{error}`. */
+export function send(schema: unknown, text: string): any {
+  try {
+    return prepareInput({ inputSchema: schemaOf(schema) }, { source: 'text', text });
+  } catch (thrown) {
+    if (thrown instanceof Failure) return { error: thrown.body };
+    throw thrown;
+  }
+}
+
+/** The same for one required argument, `x`. */
+export function sendOne(schema: unknown, text: string): any {
+  return send({ type: 'object', properties: { x: schema }, required: ['x'] }, `{"x": ${text}}`);
+}
