@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Counter } from 'prom-client';
 import { Failure, messageOf } from '../core/errors.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
@@ -5,6 +6,7 @@ import { STORE_LIMITS } from './limits.ts';
 
 const CAUSES = {
   unreachable: 'the database cannot be reached',
+  cut_off: 'the connection to the database was lost',
   refused: 'the database refused the user, the password or the database name',
   full: 'its disk is full',
   read_only: 'it is read-only',
@@ -39,10 +41,37 @@ export class Faults {
       this.#quietUntil = performance.now() + STORE_LIMITS.faultLogIntervalMs;
       this.#log.error({ cause, detail }, 'the store is unavailable');
     }
-    return new Failure('UNAVAILABLE', `The store is unavailable: ${CAUSES[cause]}.`, { detail });
+    return new StoreFault(cause, detail);
   }
 }
 
+class StoreFault extends Failure {
+  readonly fault: Fault;
+
+  constructor(fault: Fault, detail: string) {
+    super('UNAVAILABLE', `The store is unavailable: ${CAUSES[fault]}.`, { detail });
+    this.fault = fault;
+  }
+}
+
+/** Whether a statement that failed may yet have been committed. */
+export function mayHaveRun(error: unknown): boolean {
+  return error instanceof StoreFault && error.fault === 'cut_off';
+}
+
+/** Whether the store was at fault, so that the same statement may succeed later. */
 export function isUnavailable(error: unknown): error is Failure {
-  return error instanceof Failure && error.code === 'UNAVAILABLE';
+  return error instanceof StoreFault;
+}
+
+/** Repeats `work` through an outage, until it succeeds or `giveUp` says so. */
+export async function persist<Result>(work: () => Promise<Result>, giveUp: () => boolean): Promise<Result> {
+  for (;;) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!isUnavailable(error) || giveUp()) throw error;
+      await sleep(STORE_LIMITS.retryMs);
+    }
+  }
 }

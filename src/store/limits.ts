@@ -11,7 +11,8 @@ export const STORE_LIMITS = {
   postgresConnectMs: 3000,
   /** A database that has gone silent counts as down after this long. */
   postgresQueryMs: 10_000,
-  postgresReconnectMs: 500,
+  /** Between tries, for what must outlast an outage. */
+  retryMs: 250,
   /** An outage is logged this often, not once for each statement. */
   faultLogIntervalMs: 10_000,
   /** Rows in one statement: both databases cap a statement's parameters at some 32,000. */
@@ -24,4 +25,11 @@ export const STORE_LIMITS = {
   keptFilesBytes: 2048 * MB,
   /** What a stored file or result counts for besides its content, so that empty ones are bounded too. */
   rowOverheadBytes: 512,
+  /** A process that holds work shows this often that it lives, and counts as dead after so many silent beats. */
+  beatMs: 1000,
+  silentBeats: 10,
+  /** How often a process that waits for a skill's lock asks again. */
+  lockPollMs: 50,
+  /** For a synchronous call. */
+  lockWaitMs: 30_000,
 } as const;

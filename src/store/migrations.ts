@@ -1,5 +1,7 @@
 import type { Kysely } from 'kysely';
 import { createFileTables } from './files/tables.ts';
+import { createJobTables } from './jobs/tables.ts';
+import { createReplicaTables } from './replicas/tables.ts';
 import { createReviewTable } from './review-table.ts';
 
 /**
@@ -10,6 +12,10 @@ import { createReviewTable } from './review-table.ts';
 export const MIGRATIONS: readonly ((db: Kysely<unknown>) => Promise<void>)[] = [
   // Kept files, and the input files of jobs.
   createFileTables,
+  // The processes that share the store, and the locks that they hold.
+  createReplicaTables,
+  // Jobs, their events and idempotency keys.
+  createJobTables,
   // The review queue.
   createReviewTable,
 ];

@@ -8,16 +8,16 @@ import { PostgresSignals } from './signals.ts';
 
 /** By SQLSTATE, or by its class. */
 const FAULTS: Partial<Record<string, Fault>> = {
-  '08': 'unreachable',
+  '08': 'cut_off',
   '25006': 'read_only',
-  '25P03': 'unreachable',
+  '25P03': 'cut_off',
   '28': 'refused',
   '3D': 'refused',
   '40': 'busy',
   '42501': 'refused',
   '53': 'busy',
   '53100': 'full',
-  '57': 'unreachable',
+  '57': 'cut_off',
   '58': 'io',
 };
 
@@ -63,7 +63,7 @@ export async function openPostgres(databaseUrl: string, faults: Faults): Promise
 
 async function checkOut(pool: pg.Pool, faults: Faults): Promise<PostgresPoolClient> {
   const client = await pool.connect().catch((error: unknown) => {
-    throw faults.failure(pool.ending ? 'closed' : (faultOf(error) ?? 'unreachable'), error);
+    throw faults.failure(pool.ending ? 'closed' : 'unreachable', error);
   });
   let broken: Failure | undefined;
   async function query(sql: string, parameters: readonly unknown[]): Promise<pg.QueryResult> {
@@ -81,7 +81,7 @@ async function checkOut(pool: pg.Pool, faults: Faults): Promise<PostgresPoolClie
 
 /** An error that the server did not send is one of the connection. */
 function faultOf(error: unknown): Fault | undefined {
-  if (!(error instanceof pg.DatabaseError)) return 'unreachable';
+  if (!(error instanceof pg.DatabaseError)) return 'cut_off';
   const { code = '' } = error;
   return FAULTS[code] ?? FAULTS[code.slice(0, 2)];
 }

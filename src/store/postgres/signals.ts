@@ -33,7 +33,7 @@ export class PostgresSignals extends LocalSignals {
     const startOver = (): void => {
       if (this.#client !== client) return;
       void this.close();
-      this.#reconnect = setTimeout(() => void this.listen(), STORE_LIMITS.postgresReconnectMs);
+      this.#reconnect = setTimeout(() => void this.listen(), STORE_LIMITS.retryMs);
     };
     client.on('error', startOver).on('notification', ({ payload = '' }) => {
       const [sender, topic = '', ...subject] = payload.split(' ');

@@ -1,0 +1,110 @@
+import { posix } from 'node:path';
+import { Readable } from 'node:stream';
+import { Type } from '@sinclair/typebox';
+import { create as contentDisposition } from 'content-disposition';
+import type { FastifyReply } from 'fastify';
+import type { Dispatcher } from '../../jobs/dispatcher.ts';
+import { JOB_LIMITS } from '../../jobs/limits.ts';
+import type { KeptFiles } from '../../store/kept-files.ts';
+import type { App } from '../app.ts';
+import { sendJobEvents } from '../job-events.ts';
+
+export interface InvocationParts {
+  dispatcher: Dispatcher;
+  keptFiles: KeptFiles;
+}
+
+const config = { access: 'caller' } as const;
+const tags = ['invocations'];
+const params = Type.Object({ id: Type.String() });
+
+const Invocation = Type.Object(
+  {
+    id: Type.String(),
+    skill: Type.String(),
+    version: Type.String(),
+    status: Type.String({ enum: ['queued', 'running', 'succeeded', 'failed', 'cancelled'] }),
+    created_at: Type.String({ format: 'date-time' }),
+    started_at: Type.Optional(Type.String({ format: 'date-time' })),
+    finished_at: Type.Optional(Type.String({ format: 'date-time' })),
+    progress: Type.Optional(Type.Object({ fraction: Type.Number(), message: Type.Optional(Type.String()) })),
+  },
+  { description: 'The job. Once it has finished, it also has every field of a result' },
+);
+
+const get = {
+  tags,
+  summary: "A job's status, and its result once it has one",
+  params,
+  querystring: Type.Object({
+    wait: Type.Optional(
+      Type.String({
+        pattern: '^\\d{1,9}(\\.\\d+)?(ms|s)?$',
+        description: `Seconds to wait for it to finish; more than ${JOB_LIMITS.longestWaitMs / 1000} count as that`,
+      }),
+    ),
+  }),
+  response: { 200: Invocation },
+};
+
+const cancel = { tags, summary: 'Cancel a job', params, response: { 200: Invocation } };
+
+const events = {
+  tags,
+  summary: "Follow a job's progress and log",
+  description: 'Server-sent events: `status`, `progress`, `log`, and last `result`. Honours `Last-Event-ID`.',
+  params,
+  produces: ['text/event-stream'],
+  response: { 200: Type.String({ description: 'The stream' }) },
+};
+
+const download = {
+  tags,
+  summary: 'Download a file that a call kept',
+  params: Type.Object({ id: Type.String(), '*': Type.String({ description: "The file's path" }) }),
+  produces: ['application/octet-stream'],
+  response: { 200: Type.String({ format: 'binary', description: 'The file, as an attachment' }) },
+};
+
+export function invocationRoutes(app: App, { dispatcher, keptFiles }: InvocationParts): void {
+  app.get('/v1/invocations/:id', { config, schema: get }, ({ params, query, caller }, reply) => {
+    const { wait = '0' } = query;
+    const waitMs = parseFloat(wait) * (wait.endsWith('ms') ? 1 : 1000);
+    reply.header('cache-control', 'no-store');
+    return dispatcher.get(params.id, caller, { waitMs, signal: waitMs > 0 ? untilClosed(reply) : undefined });
+  });
+
+  app.delete('/v1/invocations/:id', { config, schema: cancel }, ({ params, caller }) =>
+    dispatcher.cancel(params.id, caller),
+  );
+
+  const streaming = { config, schema: events, exposeHeadRoute: false };
+  app.get('/v1/invocations/:id/events', streaming, async ({ params, headers, caller }, reply) => {
+    const after = Number(/^\d{1,15}$/.exec(String(headers['last-event-id'])) ?? 0);
+    return sendJobEvents(reply, await dispatcher.follow(params.id, caller, { after, signal: untilClosed(reply) }));
+  });
+
+  app.get('/v1/invocations/:id/files/*', { config, schema: download }, async ({ params, caller }, reply) => {
+    const { path, size, sha256, parts } = await keptFiles.open(params.id, params['*'], caller);
+    return reply
+      .headers({
+        // A skill wrote it, so a browser must never take it for a page or script of this origin.
+        'content-type': 'application/octet-stream',
+        'content-disposition': contentDisposition(posix.basename(path)),
+        'x-content-type-options': 'nosniff',
+        'content-security-policy': "sandbox; default-src 'none'",
+        'cache-control': 'private, no-store',
+        'content-length': size,
+        etag: `"${sha256}"`,
+      })
+      .send(Readable.from(parts, { objectMode: false }));
+  });
+}
+
+function untilClosed({ raw }: FastifyReply): AbortSignal {
+  const controller = new AbortController();
+  if (raw.destroyed) controller.abort();
+  // Aborting builds an error, which a finished answer has no use for.
+  raw.once('close', () => raw.writableEnded || controller.abort());
+  return controller.signal;
+}

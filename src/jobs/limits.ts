@@ -1,0 +1,44 @@
+const MB = 1024 * 1024;
+const HOUR_MS = 3600_000;
+
+export const JOB_LIMITS = {
+  /** Jobs that wait, on all replicas together, and the size of their inputs and files. */
+  backlog: 10_000,
+  backlogBytes: 512 * MB,
+  /** Workers that jobs may occupy in one process. The rest of the pool stays free for synchronous calls. */
+  concurrency: 16,
+  /** The most jobs that count as sharing one worker. */
+  sharing: 64,
+  /** Jobs quicker than this are lined up in a worker, a few at a time. */
+  quickMs: 5,
+  quickSharing: 4,
+  /** An idempotent job that keeps being interrupted may be the cause. */
+  runs: 5,
+  idempotencyKeyLength: 255,
+  keysMs: 24 * HOUR_MS,
+  resultsMs: 7 * 24 * HOUR_MS,
+  resultsBytes: 1024 * MB,
+  /** Results of `record: false` skills, which stay in memory. */
+  unrecordedResultsMs: HOUR_MS,
+  unrecordedResultsBytes: 64 * MB,
+  /** For each run. Past it, log lines are dropped and progress is kept once in a while. */
+  eventsOfAType: 1000,
+  lateProgressMs: 1000,
+  eventMessageLength: 2000,
+  eventsPerRead: 200,
+  followers: 1000,
+  longestWaitMs: 60_000,
+  /** How long a cancellation waits to report that the job has stopped. */
+  cancelWaitMs: 5000,
+  heartbeatMs: 10_000,
+  /** How often the store is asked for what no signal announced. */
+  pollMs: 1000,
+  /** In polls: a busy replica still looks for overlooked jobs, and old results are deleted. */
+  pollsPerSweep: 30,
+  offeredPerPoll: 2000,
+  /** A job that BullMQ has not delivered after this long is sent again. It ignores an id that it has. */
+  redeliverAfterMs: 3000,
+  /** Jobs that a replica takes from BullMQ ahead of having room for them. */
+  prefetch: 16,
+  workerConnections: 8,
+} as const;
