@@ -9,7 +9,8 @@ import { JOB_LIMITS } from '../jobs/limits.ts';
 export function sendJobEvents(reply: FastifyReply, events: AsyncIterable<JobEvent>): FastifyReply {
   const stream = new PassThrough();
   // A comment keeps a proxy from closing a quiet connection. The first one also sends the headers.
-  const beat = (): void => void (stream.writable && !stream.writableNeedDrain && stream.write(': heartbeat\n\n'));
+  const beat = (): void =>
+    void (stream.writable && !stream.writableNeedDrain && stream.write(': heartbeat\n\n'));
   beat();
   const heartbeat = setInterval(beat, JOB_LIMITS.heartbeatMs);
   // A failure destroys the stream, which is how Fastify learns of it.

@@ -22,7 +22,11 @@ export async function openBullCarrier(
   // The store reports an outage; BullMQ would repeat that several times a second.
   const report = ({ message }: Error): void => log.debug({ detail: message }, 'the job queue failed');
   const connection = connectionConfig(databaseUrl);
-  const queue = new Queue(QUEUE, { connection: { ...connection, max: 2, migrate: true } }, createPostgresBackend);
+  const queue = new Queue(
+    QUEUE,
+    { connection: { ...connection, max: 2, migrate: true } },
+    createPostgresBackend,
+  );
   queue.on('error', report);
   await queue.waitUntilReady();
 

@@ -17,6 +17,7 @@ import { TOPICS, type DispatcherOptions, type JobParts } from './parts.ts';
 import { JobQueue } from './queue.ts';
 import { owned, Reports, type FollowOptions, type WaitOptions } from './reports.ts';
 import { Results } from './results.ts';
+import { STOPPING } from './runner.ts';
 import { startUpkeep } from './upkeep.ts';
 
 export interface SubmitOptions {
@@ -57,7 +58,10 @@ export class Dispatcher {
   }
 
   /** Never rejects: a refusal is a failed outcome. */
-  submit(request: InvokeRequest, { respondAsync, idempotencyKey }: SubmitOptions = {}): Promise<Outcome | Job> {
+  submit(
+    request: InvokeRequest,
+    { respondAsync, idempotencyKey }: SubmitOptions = {},
+  ): Promise<Outcome | Job> {
     const { pipeline } = this.#parts;
     if (idempotencyKey !== undefined) return this.#submitOnce(request, idempotencyKey, respondAsync);
     const prepared = pipeline.prepare(request);
@@ -130,14 +134,20 @@ export class Dispatcher {
     }
   }
 
-  async #repeat(first: JobState, keyed: Keyed, call: Call, respondAsync: boolean): Promise<Outcome | Job | undefined> {
+  async #repeat(
+    first: JobState,
+    keyed: Keyed,
+    call: Call,
+    respondAsync: boolean,
+  ): Promise<Outcome | Job | undefined> {
     if (first.fingerprint !== keyed.fingerprint)
       throw new Failure('CONFLICT', 'This Idempotency-Key was already used for a different request.');
     if (respondAsync || first.mode === 'async') return this.#reports.describe(first);
     call.outlivesClient = false;
-    const row = first.finished_at ? first : await this.#reports.settled(first.id, call.caller, { signal: call.signal });
-    if (row?.finished_at === null)
-      throw call.cancelled ?? new Failure('UNAVAILABLE', 'The service is stopping.', { action: 'retry_later' });
+    const row = first.finished_at
+      ? first
+      : await this.#reports.settled(first.id, call.caller, { signal: call.signal });
+    if (row?.finished_at === null) throw call.cancelled ?? STOPPING;
     return row && this.#parts.results.outcomeOf(row);
   }
 }

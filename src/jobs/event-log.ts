@@ -32,10 +32,12 @@ export class EventLog {
     const { id } = this.#row;
     const text = stringifyJson({ ...event, message: event.message?.slice(0, JOB_LIMITS.eventMessageLength) });
     this.bytes += text.length;
-    this.written = this.#parts.writes.addEvent({ job_id: id, seq: ++this.#seq, type: event.type, event: text }).then(
-      () => this.#parts.store.signals.send(TOPICS.event, id),
-      () => {},
-    );
+    this.written = this.#parts.writes
+      .addEvent({ job_id: id, seq: ++this.#seq, type: event.type, event: text })
+      .then(
+        () => this.#parts.store.signals.send(TOPICS.event, id),
+        () => {},
+      );
   }
 
   #allowed(event: CallEvent): CallEvent | undefined {
@@ -44,7 +46,9 @@ export class EventLog {
     const beyond = ++this.#counts[event.type] - JOB_LIMITS.eventsOfAType;
     if (event.type === 'log') {
       if (!recorded || beyond > 1) return undefined;
-      return beyond === 1 ? { type: 'log', level: 'warn', message: 'Further log lines are not kept.' } : event;
+      return beyond === 1
+        ? { type: 'log', level: 'warn', message: 'Further log lines are not kept.' }
+        : event;
     }
     if (beyond > 0 && performance.now() - this.#lastProgressAt < JOB_LIMITS.lateProgressMs) return undefined;
     this.#lastProgressAt = performance.now();

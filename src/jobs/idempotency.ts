@@ -12,7 +12,10 @@ import type { Keyed } from './new-row.ts';
  */
 export function keyedBy(key: string, request: InvokeRequest): Keyed {
   if (key.length === 0 || key.length > JOB_LIMITS.idempotencyKeyLength)
-    throw new Failure('INVALID_PARAMS', `Idempotency-Key takes 1 to ${JOB_LIMITS.idempotencyKeyLength} characters.`);
+    throw new Failure(
+      'INVALID_PARAMS',
+      `Idempotency-Key takes 1 to ${JOB_LIMITS.idempotencyKeyLength} characters.`,
+    );
   const { target, call, files = [], filesFrom = null } = request;
   const asked = {
     target: typeof target === 'string' ? target : target.digest,

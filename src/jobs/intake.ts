@@ -9,6 +9,7 @@ import type { Job } from './job.ts';
 import { preparedRow, type Keyed } from './new-row.ts';
 import { TOPICS, type JobParts } from './parts.ts';
 import type { JobQueue } from './queue.ts';
+import { STOPPING } from './runner.ts';
 import { workOf } from './stored-request.ts';
 
 /** Stores a call before anything runs. Each method gives `undefined` if another call was first with the key. */
@@ -28,7 +29,8 @@ export class Intake {
     const { request, catalog, skill } = prepared;
     const { call, filesFrom, files: sent = [] } = request;
     // Copied now: they may have expired by the time that the job runs.
-    const files = filesFrom === undefined ? sent : overlayFiles(await keptFiles.load(filesFrom, call.caller), sent);
+    const files =
+      filesFrom === undefined ? sent : overlayFiles(await keptFiles.load(filesFrom, call.caller), sent);
     const { text, ...work } = workOf(prepared, files);
     const size = files.reduce((sum, { content }) => sum + content.length, Buffer.byteLength(text));
     const row = preparedRow(prepared, { ...keyed, size });
@@ -39,8 +41,10 @@ export class Intake {
       if (!(await this.#backlog.admit(size, () => this.#insert(row, files)))) return undefined;
       this.#queue.send(row);
     } else {
+      if (this.#queue.isDraining) throw STOPPING;
       row.replica = replica.id;
-      if (!(await this.#backlog.admit(size, () => replica.holding(() => this.#insert(row))))) return undefined;
+      if (!(await this.#backlog.admit(size, () => replica.holding(() => this.#insert(row)))))
+        return undefined;
       this.#queue.keep(row, work);
     }
     return results.jobOf(row);
@@ -50,7 +54,12 @@ export class Intake {
   runOnce(prepared: Prepared, keyed: Keyed): Promise<Outcome | undefined> {
     const { replica, pipeline, writes, store } = this.#parts;
     const { call } = prepared.request;
-    const row = preparedRow(prepared, { ...keyed, status: 'running', replica: replica.id, started_at: Date.now() });
+    const row = preparedRow(prepared, {
+      ...keyed,
+      status: 'running',
+      replica: replica.id,
+      started_at: Date.now(),
+    });
     return replica.holding(async () => {
       // A client that left will ask again with the same key.
       call.outlivesClient = true;
@@ -80,6 +89,9 @@ export class Intake {
 
   #inBackground(write: () => Promise<void>): void {
     const { replica } = this.#parts;
-    persist(() => replica.holding(write), () => replica.hasLeft).catch(() => {});
+    persist(
+      () => replica.holding(write),
+      () => replica.hasLeft,
+    ).catch(() => {});
   }
 }

@@ -5,7 +5,10 @@ import { JOB_LIMITS } from './limits.ts';
 
 export type Keyed = Pick<JobRow, 'idempotency_key' | 'fingerprint'>;
 
-export function newRow({ id, caller }: Call, columns: Pick<JobRow, 'skill' | 'version'> & Partial<JobRow>): JobRow {
+export function newRow(
+  { id, caller }: Call,
+  columns: Pick<JobRow, 'skill' | 'version'> & Partial<JobRow>,
+): JobRow {
   return {
     id,
     owner: caller.owner,

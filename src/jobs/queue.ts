@@ -14,6 +14,7 @@ export interface Carrier {
 
 /** The jobs on their way through this process. */
 export class JobQueue {
+  isDraining = false;
   readonly #parts: JobParts;
   readonly #runner: JobRunner;
   readonly #scheduler: Scheduler;
@@ -72,6 +73,7 @@ export class JobQueue {
 
   /** Starts no more jobs, and gives the running ones `graceMs` to end. */
   async drain(graceMs: number): Promise<void> {
+    this.isDraining = true;
     const timer = setTimeout(() => this.#runner.interrupt(), graceMs);
     const ended = this.#scheduler.stop();
     this.#runner.stop();

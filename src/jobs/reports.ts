@@ -38,7 +38,11 @@ export class Reports {
   }
 
   /** The row once it has finished, or as it stands when the wait ends. */
-  async settled(id: string, caller: Caller, wait: { until?: number; signal?: AbortSignal }): Promise<JobState | undefined> {
+  async settled(
+    id: string,
+    caller: Caller,
+    wait: { until?: number; signal?: AbortSignal },
+  ): Promise<JobState | undefined> {
     let row: JobState | undefined;
     for await (const look of this.#watch.looks(id, { topics: [TOPICS.status], ...wait })) {
       row = await look();
@@ -59,7 +63,10 @@ export class Reports {
   async follow(id: string, caller: Caller, options: FollowOptions = {}): Promise<AsyncIterable<JobEvent>> {
     owned(await this.#parts.reads.byId(id), caller);
     if (this.#followers >= JOB_LIMITS.followers)
-      throw new Failure('OVERLOADED', `${JOB_LIMITS.followers} clients already follow jobs here; poll instead.`);
+      throw new Failure(
+        'OVERLOADED',
+        `${JOB_LIMITS.followers} clients already follow jobs here; poll instead.`,
+      );
     return this.#events(id, options);
   }
 
@@ -81,9 +88,10 @@ export class Reports {
           const job = results.jobOf(row);
           if (!isFinished(job) && job.status !== status) yield { type: 'status', job };
           status = job.status;
-          for (let more = true; more; ) {
+          for (let more = true; more;) {
             const events = await reads.events(id, after, JOB_LIMITS.eventsPerRead);
-            for (const { seq, event } of events) yield { ...(JSON.parse(event) as CallEvent), seq: (after = seq) };
+            for (const { seq, event } of events)
+              yield { ...(JSON.parse(event) as CallEvent), seq: (after = seq) };
             more = events.length === JOB_LIMITS.eventsPerRead;
           }
           if (isFinished(job)) return yield { type: 'result', job };

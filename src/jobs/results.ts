@@ -22,7 +22,11 @@ export class Results {
   /** The columns that say how a job ended. */
   pack(outcome: Outcome, recorded: boolean): Pick<Ending, 'status' | 'outcome' | 'size'> {
     const text = stringifyJson(outcome);
-    const status = outcome.success ? 'succeeded' : outcome.error.code === 'CANCELLED' ? 'cancelled' : 'failed';
+    const status = outcome.success
+      ? 'succeeded'
+      : outcome.error.code === 'CANCELLED'
+        ? 'cancelled'
+        : 'failed';
     if (recorded) return { status, outcome: text, size: sizeOf(text) };
     this.#unrecorded.set(outcome.id, text);
     return { status, outcome: null, size: sizeOf('') };
@@ -39,7 +43,10 @@ export class Results {
 
   jobOf(row: JobState): Job {
     const { id, skill, version, status, started_at } = row;
-    const times = { created_at: iso(row.created_at), ...(started_at !== null && { started_at: iso(started_at) }) };
+    const times = {
+      created_at: iso(row.created_at),
+      ...(started_at !== null && { started_at: iso(started_at) }),
+    };
     if (status === 'queued' || status === 'running') return { id, skill, version, status, ...times };
     return { ...this.outcomeOf(row), status, ...times, finished_at: iso(row.finished_at!) };
   }

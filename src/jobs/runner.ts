@@ -21,6 +21,8 @@ interface Ran {
   work?: Work;
 }
 
+export const STOPPING = new Failure('UNAVAILABLE', 'The service is stopping.', { action: 'retry_later' });
+
 /** Takes a job from its claim to its stored result, through any outage of the store. */
 export class JobRunner {
   /** The work of `record: false` jobs, which only this process has. `done` is called when it is not needed. */
@@ -29,7 +31,7 @@ export class JobRunner {
   readonly #controls = new Map<string, Call>();
   readonly #unclaimed = new Set<Call>();
   readonly #parts: JobParts;
-  readonly #stopping = new Failure('UNAVAILABLE', 'The service is stopping.', { interrupted: true });
+
   #outOfTime = false;
 
   constructor(parts: JobParts) {
@@ -52,7 +54,10 @@ export class JobRunner {
       // Before the claim, so that a job which waits for another replica's turn still counts as queued.
       const cancelled = (): boolean => control.cancelled !== undefined;
       if (ticket.sharing === 0) unlock = await persist(() => locks.take(ticket.skill, control), cancelled);
-      await persist(() => replica.holding(() => this.#claimAndRun(ticket, control, (ms) => free?.(ms))), cancelled);
+      await persist(
+        () => replica.holding(() => this.#claimAndRun(ticket, control, (ms) => free?.(ms))),
+        cancelled,
+      );
     } catch (thrown) {
       if (!control.cancelled) telemetry.log.error({ id, detail: Failure.from(thrown).detail }, 'job failed');
     } finally {
@@ -74,19 +79,20 @@ export class JobRunner {
 
   /** Lets go of the jobs that have not been claimed. */
   stop(): void {
-    for (const control of this.#unclaimed) control.cancel(this.#stopping);
+    for (const control of this.#unclaimed) control.cancel(STOPPING);
   }
 
   /** Stops the running jobs too, and waits no longer for a store that is down. */
   interrupt(): void {
     this.#outOfTime = true;
-    for (const control of this.#controls.values()) control.cancel(this.#stopping);
+    for (const control of this.#controls.values()) control.cancel(STOPPING);
   }
 
   async #claimAndRun({ id }: Ticket, control: Call, vacate: (runMs?: number) => void): Promise<void> {
     const { writes, metrics, store } = this.#parts;
     if (control.cancelled) return;
     this.#unclaimed.delete(control);
+    const held = this.unrecorded.get(id)?.work;
     const row = await this.#persist(() => writes.claim(id));
     if (!row) return;
     if (row.cancelling) control.cancel();
@@ -95,20 +101,19 @@ export class JobRunner {
 
     const events = new EventLog(this.#parts, row);
     metrics.running.inc();
-    const { outcome, started, work } = await this.#run(row, control, events);
+    const { outcome, started, work } = await this.#run(row, control, events, held);
     metrics.running.dec();
     vacate(started ? outcome?.execution_ms : undefined);
-    // From here on, a fault must not lead to another claim.
-    control.cancel();
+
     await events.written;
     if (!outcome) return this.#persist(() => endInterrupted(this.#parts, row, started));
     const options = { recorded: row.request !== null, eventBytes: events.bytes };
     await this.#persist(() => endJob(this.#parts, row, outcome, options));
-    if (work?.request.files?.length) await writes.deleteInputFiles(id);
+    // What this misses, the sweep deletes.
+    if (work?.request.files?.length) await writes.deleteInputFiles(id).catch(() => {});
   }
 
-  async #run(row: JobRow, control: Call, events: EventLog): Promise<Ran> {
-    let work = this.unrecorded.get(row.id)?.work;
+  async #run(row: JobRow, control: Call, events: EventLog, work?: Work): Promise<Ran> {
     try {
       work ??= await this.#persist(() => restoreWork(this.#parts, row));
     } catch (thrown) {
@@ -120,9 +125,11 @@ export class JobRunner {
       const outcome = await this.#parts.pipeline.invoke({ ...work.request, call });
       stopListening();
       const started = call.startedAt !== undefined;
-      if (!outcome.success && control.cancelled === this.#stopping) return { started };
+      // Only a stop of the service cancels a call with this code.
+      if (!outcome.success && call.cancelled?.code === STOPPING.code) return { started };
       // A job has been promised, so a full pool only delays it.
-      if (started || outcome.success || outcome.error.code !== 'OVERLOADED') return { outcome, started, work };
+      if (started || outcome.success || outcome.error.code !== 'OVERLOADED')
+        return { outcome, started, work };
       await sleep(JOB_LIMITS.pollMs);
     }
   }

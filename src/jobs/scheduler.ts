@@ -42,7 +42,8 @@ export class Scheduler {
   /** Resolves once the job no longer stands in the way of fetching another. A repeated offer is ignored. */
   offer(ticket: Ticket): Promise<void> {
     const lane: Lane = this.#lanes.get(ticket.skill) ?? { waiting: new Map(), running: 0, quick: false };
-    if (this.#stopped || lane.waiting.has(ticket.id) || this.#started.has(ticket.id)) return Promise.resolve();
+    if (this.#stopped || lane.waiting.has(ticket.id) || this.#started.has(ticket.id))
+      return Promise.resolve();
     this.#lanes.set(ticket.skill, lane);
     return new Promise((taken) => {
       lane.waiting.set(ticket.id, { ticket, taken });
@@ -95,7 +96,10 @@ export class Scheduler {
       if (runMs !== undefined) lane.quick = runMs < JOB_LIMITS.quickMs;
       this.#fill();
     };
-    this.#started.set(ticket.id, this.#start(ticket, vacate).finally(() => this.#started.delete(ticket.id)));
+    this.#started.set(
+      ticket.id,
+      this.#start(ticket, vacate).finally(() => this.#started.delete(ticket.id)),
+    );
   }
 }
 
@@ -106,5 +110,7 @@ function first({ waiting }: Lane): ReturnType<Lane['waiting']['get']> {
 /** Undefined while it must wait for another of its skill. */
 function weightOf({ sharing }: Ticket, { running, quick }: Lane): number | undefined {
   if (running === 0) return WORKER;
-  return sharing === 0 ? undefined : Math.ceil(WORKER / Math.max(sharing, quick ? JOB_LIMITS.quickSharing : 1));
+  return sharing === 0
+    ? undefined
+    : Math.ceil(WORKER / Math.max(sharing, quick ? JOB_LIMITS.quickSharing : 1));
 }

@@ -19,7 +19,10 @@ export interface Work {
   request: Omit<InvokeRequest, 'call'>;
 }
 
-export function workOf({ request, skill, catalog }: Prepared, files: readonly CallFile[]): Work & { text: string } {
+export function workOf(
+  { request, skill, catalog }: Prepared,
+  files: readonly CallFile[],
+): Work & { text: string } {
   const { caller, context, sessionId, traceparent } = request.call;
   const stored: StoredRequest = {
     call: { caller, context, sessionId, traceparent },
@@ -27,7 +30,11 @@ export function workOf({ request, skill, catalog }: Prepared, files: readonly Ca
     files: files.map(({ path, content }) => ({ path, size: content.length })),
   };
   const received = { source: 'text', text: stored.arguments } as const;
-  return { call: stored.call, request: { target: skill, catalog, arguments: received, files }, text: stringifyJson(stored) };
+  return {
+    call: stored.call,
+    request: { target: skill, catalog, arguments: received, files },
+    text: stringifyJson(stored),
+  };
 }
 
 export async function restoreWork({ versions, reads }: JobParts, row: JobRow): Promise<Work> {

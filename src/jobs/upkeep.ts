@@ -19,11 +19,18 @@ export async function startUpkeep(parts: JobParts, backlog: Backlog, queue: JobQ
   }
 
   function report(error: unknown): void {
-    if (!isUnavailable(error)) telemetry.log.error({ detail: Failure.from(error).detail }, 'job upkeep failed');
+    if (!isUnavailable(error))
+      telemetry.log.error({ detail: Failure.from(error).detail }, 'job upkeep failed');
   }
 
   function repeat(intervalMs: number, work: () => Promise<void>): NodeJS.Timeout {
-    const timer = setTimeout(() => void work().catch(report).finally(() => timer.refresh()), intervalMs);
+    const timer = setTimeout(
+      () =>
+        void work()
+          .catch(report)
+          .finally(() => timer.refresh()),
+      intervalMs,
+    );
     return timer.unref();
   }
 

@@ -20,7 +20,8 @@ export class Watch {
 
   constructor({ store, reads }: JobParts) {
     this.#reads = reads;
-    for (const topic of [TOPICS.status, TOPICS.event]) store.signals.on(topic, (id) => this.#wakers.get(id)?.forEach((wake) => wake(topic)));
+    for (const topic of [TOPICS.status, TOPICS.event])
+      store.signals.on(topic, (id) => this.#wakers.get(id)?.forEach((wake) => wake(topic)));
   }
 
   /** Yields at once, after each signal, and now and then without one. No change is missed between two looks. */

@@ -81,7 +81,10 @@ export function invocationRoutes(app: App, { dispatcher, keptFiles }: Invocation
   const streaming = { config, schema: events, exposeHeadRoute: false };
   app.get('/v1/invocations/:id/events', streaming, async ({ params, headers, caller }, reply) => {
     const after = Number(/^\d{1,15}$/.exec(String(headers['last-event-id'])) ?? 0);
-    return sendJobEvents(reply, await dispatcher.follow(params.id, caller, { after, signal: untilClosed(reply) }));
+    return sendJobEvents(
+      reply,
+      await dispatcher.follow(params.id, caller, { after, signal: untilClosed(reply) }),
+    );
   });
 
   app.get('/v1/invocations/:id/files/*', { config, schema: download }, async ({ params, caller }, reply) => {

@@ -89,7 +89,11 @@ export class JobReads {
   }
 
   inputFiles(call_id: string, files: { path: string; size: number }[]): Promise<CallFile[]> {
-    return readFiles(fileTables(this.#db), 'in', files.map((file) => ({ call_id, ...file })));
+    return readFiles(
+      fileTables(this.#db),
+      'in',
+      files.map((file) => ({ call_id, ...file })),
+    );
   }
 
   #queued() {

@@ -27,7 +27,7 @@ export async function sweepJobs(store: Store, retention: ResultRetention): Promi
     .where((where) => where.or([where('size', '>', 0), where('finished_at', '<=', now - retention.keysMs)]))
     .orderBy('finished_at')
     .limit(STORE_LIMITS.groupRows);
-  for (let from = 0; ; ) {
+  for (let from = 0; ;) {
     const doomed = (await next.where('finished_at', '>=', from).execute()).filter(({ size, finished_at }) => {
       const goes = excess > 0 || size === 0 || finished_at <= now - retention.resultsMs;
       if (goes) excess -= size;
@@ -53,7 +53,9 @@ function remove(db: Kysely<JobTables>, jobs: Finished[], keysSince: number): Pro
     await trx
       .deleteFrom('jobs')
       .where('id', 'in', ids)
-      .where((where) => where.or([where('idempotency_key', 'is', null), where('finished_at', '<=', keysSince)]))
+      .where((where) =>
+        where.or([where('idempotency_key', 'is', null), where('finished_at', '<=', keysSince)]),
+      )
       .execute();
     await trx.updateTable('jobs').set({ outcome: null, size: 0 }).where('id', 'in', ids).execute();
   });

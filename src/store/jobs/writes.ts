@@ -51,7 +51,9 @@ export class JobWrites {
       })
       .where('id', 'in', ids)
       // Its own too: the answer to an earlier claim may have been lost with the connection.
-      .where(sql<boolean>`coalesce(replica, case when status = 'queued' then ${this.#replica} end) = ${this.#replica}`)
+      .where(
+        sql<boolean>`coalesce(replica, case when status = 'queued' then ${this.#replica} end) = ${this.#replica}`,
+      )
       .returningAll()
       .execute();
     const byId = new Map(claimed.map((row) => [row.id, row]));

@@ -21,7 +21,7 @@ const FAULTS: Partial<Record<string, Fault>> = {
   '58': 'io',
 };
 
-export function connectionConfig(databaseUrl: string): pg.PoolConfig {
+export function connectionConfig(databaseUrl: string): pg.PoolConfig & { password?: never } {
   return {
     connectionString: databaseUrl,
     application_name: 'skillhost',

@@ -54,7 +54,11 @@ export class Replica {
     // If the store fails, the counts start again.
     this.#seen = new Map();
     const seen: typeof before = new Map();
-    for (const row of await this.#db.selectFrom('replicas').selectAll().where('id', '!=', this.id).execute()) {
+    for (const row of await this.#db
+      .selectFrom('replicas')
+      .selectAll()
+      .where('id', '!=', this.id)
+      .execute()) {
       const last = before.get(row.id);
       const silence = last?.beat === row.beat ? last.silence + 1 : 0;
       if (silence >= STORE_LIMITS.silentBeats || (row.host === this.#host && !isRunning(row.pid)))
@@ -65,7 +69,7 @@ export class Replica {
   }
 
   /** Gives up whatever is still held. If the store is down, the others will notice the silence. */
-  async leave(): Promise<void> {
+  async close(): Promise<void> {
     this.#left = true;
     clearTimeout(this.#timer);
     if (this.#beats > 0) await this.#remove({ id: this.id, beat: this.#beats }).catch(() => {});
