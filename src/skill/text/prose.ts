@@ -1,4 +1,5 @@
-const PROSE_KEYS = 'description|name|title|summary|thought|instructions|question|x-extract';
+const PROSE_KEYS =
+  'description|name|title|summary|thought|instructions|question|x-extract|argument-hint|compatibility';
 const BLOCK_ENTRY = new RegExp(`^( *(?:- +)?)((?:${PROSE_KEYS}): +)(\\S.*)$`);
 const FLOW_ENTRY = new RegExp(`([{,] *(?:${PROSE_KEYS}): +)([^"'\\s,{}[\\]][^,{}[\\]]*)(?=[,}])`, 'g');
 /** What YAML would read as a structure, a quotation or a block, unless words follow it. */
