@@ -1,0 +1,94 @@
+import { renameSync } from 'node:fs';
+import type { RunOrder } from '../../guest/protocol.ts';
+import { PIPELINE, WORKER_LIMITS } from '../limits.ts';
+import { afterDrain } from './clock.ts';
+import type { Job } from './job.ts';
+import type { Link } from './link.ts';
+
+/**
+ * The jobs that one worker has been sent. With one slot, the first is running and the others wait behind it,
+ * each with a time by which it must start. The worker writes an answer, then reads the clock, then starts the
+ * next. So if the first has not answered when that time has passed, the others never will start.
+ */
+export class Lineup {
+  readonly jobs: Job[] = [];
+  /** When the first job began, or when the last one ended. */
+  sinceMs = 0;
+  readonly #slots: number;
+  readonly #giveBack: (jobs: Job[]) => void;
+  #lastNumber = 0;
+  #sentLength = 0;
+  #watching = false;
+  /** Jobs were taken back, so the worker drops all that wait until it is next sent one while idle. */
+  #tookBack = false;
+
+  constructor(slots: number, giveBack: (jobs: Job[]) => void) {
+    this.#slots = slots;
+    this.#giveBack = giveBack;
+  }
+
+  get waiting(): number {
+    return Math.max(0, this.jobs.length - this.#slots);
+  }
+
+  hasRoomBehind(depth: number, nowMs: number): boolean {
+    const moving = !this.#tookBack && nowMs - this.sinceMs < PIPELINE.windowMs / 2;
+    return moving && this.jobs.length < depth && this.#sentLength < PIPELINE.bytes;
+  }
+
+  find(number: number): Job | undefined {
+    return this.jobs.find((job) => job.number === number);
+  }
+
+  send(job: Job, link: Link, root: string, nowMs: number): void {
+    const { call, role, input } = job.task;
+    const waits = this.jobs.length >= this.#slots;
+    const order: RunOrder = {
+      id: call.id,
+      role: role === 'validator' ? role : 'handler',
+      input,
+      context: call.context,
+      timeLeftMs: Math.floor(call.remainingMs()),
+      startByMs: waits ? Math.ceil(nowMs + PIPELINE.windowMs) : undefined,
+    };
+    job.number = ++this.#lastNumber;
+    if (job.staged) {
+      order.folder = `f${job.number % WORKER_LIMITS.folderNames}`;
+      renameSync(job.staged, `${root}/${order.folder}`);
+    }
+    job.startByMs = order.startByMs ?? Infinity;
+    job.sentLength = link.queue('run', job.number, order);
+    this.#sentLength += job.sentLength;
+    if (this.jobs.push(job) === 1) {
+      this.sinceMs = nowMs;
+      this.#tookBack = false;
+    }
+    if (waits && !this.#watching) this.#watch(link, PIPELINE.windowMs);
+  }
+
+  remove(job: Job, nowMs: number): void {
+    if (this.jobs[0] === job) this.jobs.shift();
+    else this.jobs.splice(this.jobs.indexOf(job), 1);
+    this.#sentLength -= job.sentLength;
+    this.sinceMs = nowMs;
+  }
+
+  /** Only for jobs that are known never to start here. */
+  takeBackFrom(index: number): void {
+    const taken = this.jobs.splice(index);
+    for (const job of taken) this.#sentLength -= job.sentLength;
+    this.#tookBack = true;
+    if (taken.length > 0) this.#giveBack(taken);
+  }
+
+  #watch(link: Link, delayMs: number): void {
+    this.#watching = true;
+    afterDrain(delayMs + 1, (nowMs) => {
+      this.#watching = false;
+      const next = this.jobs[1];
+      if (!next) return;
+      if (nowMs > next.startByMs && !link.midFrame) this.takeBackFrom(1);
+      else this.#watch(link, Math.max(0, next.startByMs - nowMs));
+    });
+  }
+}

@@ -1,0 +1,51 @@
+import { CORES, GROWTH, PIPELINE } from '../limits.ts';
+import { isComputing } from './processes.ts';
+import type { Worker } from './worker.ts';
+
+/** One call that was preempted must not make a quick skill look slow. */
+const LONGEST_SAMPLE_MS = 8 * PIPELINE.quickMs;
+const SAMPLE_WEIGHT = 0.1;
+
+/** How long a pool's calls take, and what follows from that: how deep to pipeline, and when to grow. */
+export class Pace {
+  #meanMs: number | undefined;
+  #movedMs = 0;
+
+  noteAnswer(runMs: number, nowMs: number): void {
+    const sampleMs = Math.min(runMs, LONGEST_SAMPLE_MS);
+    // The first call is cold, and says little unless it is plainly slow.
+    this.#meanMs ??= sampleMs < LONGEST_SAMPLE_MS ? 0 : sampleMs;
+    this.#meanMs += (sampleMs - this.#meanMs) * SAMPLE_WEIGHT;
+    this.#movedMs = nowMs;
+  }
+
+  noteStart(nowMs: number): void {
+    this.#movedMs = nowMs;
+  }
+
+  /** How many jobs to line up for one worker. */
+  get depth(): number {
+    if (this.#meanMs === undefined || this.#isSlow) return 1;
+    return Math.min(PIPELINE.calls, Math.ceil(PIPELINE.workMs / this.#meanMs));
+  }
+
+  /**
+   * Whether another worker would help jobs that have been waiting since `queuedMs`. It would while a core is
+   * free: so a pool of handlers that wait grows to one worker a call, and one of handlers that compute to one a core.
+   */
+  isWorthGrowing(workers: readonly Worker[], queuedMs: number, nowMs: number): boolean {
+    const eager = this.#isSlow || workers[0]?.program.skill.isolation === 'fresh';
+    const newestMs = Math.max(queuedMs, ...workers.map((worker) => worker.readyMs));
+    // A worker that is still starting has a `readyMs` of Infinity, so a quick pool grows one at a time.
+    if (!eager && nowMs - newestMs < GROWTH.reviewMs) return false;
+    const usesCore = ({ state, lineup, link }: Worker): boolean =>
+      state === 'starting' || (!eager && nowMs - lineup.sinceMs < GROWTH.lingerMs) || isComputing(link!.pid);
+    // Calls that spin for ever must not hold up the others until they time out.
+    const stalled = nowMs - Math.max(this.#movedMs, queuedMs) > GROWTH.stallMs;
+    return workers.filter(usesCore).length < CORES * (stalled ? GROWTH.hogsPerCore : 1);
+  }
+
+  get #isSlow(): boolean {
+    return (this.#meanMs ?? 0) >= PIPELINE.quickMs;
+  }
+}

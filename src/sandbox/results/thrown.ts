@@ -1,0 +1,81 @@
+import { Failure, type FailureOptions } from '../../core/errors.ts';
+import { isJsonObject, type Json } from '../../core/json.ts';
+import type { Thrown } from '../../guest/protocol.ts';
+import { isWithin } from '../confine/paths.ts';
+import { folderFull } from '../folders/size.ts';
+import { CALL_LIMITS, megabytes } from '../limits.ts';
+import type { Program } from '../program/program.ts';
+import { optionalText } from './untrusted.ts';
+
+const CODE = /^[A-Z][A-Z0-9_]{1,63}$/;
+const REFUSALS = ['EACCES', 'EPERM'];
+const NETWORK_ERRORS = /^(ECONN|ENET|EHOST|ETIMEDOUT$)/;
+const PACKAGE_IN_PATH = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)/;
+
+type Verdict = [code: string, message: string, options?: FailureOptions];
+
+/** What an error in a skill's code means to its caller. The message is not yet fit to show. */
+export function judgeThrown(thrown: Thrown, program: Program): Verdict {
+  const { code, errno = '', cause, path, retryable } = thrown;
+  const message = thrown.whileLoading ? `The skill could not be loaded: ${thrown.message}` : thrown.message;
+  const transient = retryable === true ? 'retryable' : undefined;
+  if (code) return [...withCode(code, message), { transient }];
+  if (cause === 'memory') return verdictOf(outOfMemory(program));
+  if (cause === 'result-size')
+    return ['RESOURCE_EXCEEDED', `The result passed its limit of ${megabytes(CALL_LIMITS.resultBytes)}.`];
+  if (errno === 'EFBIG') return verdictOf(folderFull());
+  if (errno === 'ENOSPC' || errno === 'EDQUOT') return ['RESOURCE_EXCEEDED', 'The disk is full.'];
+
+  const refused = REFUSALS.includes(errno);
+  // Node looks above the data folder too, and may find a package there that the skill cannot read.
+  const unreadable = refused && thrown.whileLoading ? PACKAGE_IN_PATH.exec(path ?? '')?.[1] : undefined;
+  const missing = thrown.missingModule ?? unreadable;
+  if (missing) return ['UNAVAILABLE', missingModule(missing, program)];
+  if (program.offline && (cause === 'lookup' || (cause === 'socket' && refused)))
+    return ['PERMISSION_DENIED', NO_SOCKETS];
+  if (refused) return ['PERMISSION_DENIED', `${message}. ${grantFor(path, program)}`];
+  const onNetwork = cause === 'lookup' || NETWORK_ERRORS.test(errno);
+  return ['EXEC_FAILED', message, { transient: transient ?? (onNetwork ? 'network' : undefined) }];
+}
+
+/** A handler may also fail by returning `{success: false, error_code, error_message}`. */
+export function returnedFailure(data: Json): Thrown | undefined {
+  if (!isJsonObject(data) || data.success !== false) return undefined;
+  const [code, message] = [data.error_code, data.error_message].map(optionalText);
+  if (!code && !message) return undefined;
+  return { code, message: message ?? 'The skill reported a failure.', retryable: data.retryable === true };
+}
+
+export function outOfMemory({ skill }: Program): Failure {
+  const limit = megabytes(skill.memoryBytes);
+  return new Failure('RESOURCE_EXCEEDED', `The skill passed its memory limit of ${limit}, set by \`memory\`.`);
+}
+
+const NO_SOCKETS =
+  'The skill may not open sockets. Use ctx.fetch and add the host to permissions.network, ' +
+  'or set permissions.network: true.';
+
+function verdictOf({ code, message }: Failure): Verdict {
+  return [code, message];
+}
+
+function withCode(code: string, message: string): [string, string] {
+  // `OK` is how metrics count a success.
+  return CODE.test(code) && code !== 'OK' ? [code, message] : ['EXEC_FAILED', `${message} (${code})`];
+}
+
+function missingModule(name: string, { skill, setup }: Program): string {
+  const file = Object.values(setup.entries).some((entry) => entry?.endsWith('.py'))
+    ? 'requirements.txt'
+    : 'package.json';
+  return `The module ${name} is not installed. Declare it in ${file}, then run: skillhost deps ${skill.id}`;
+}
+
+function grantFor(path: string | undefined, { launch, setup }: Program): string {
+  if (!path) return 'The sandbox does not allow this.';
+  if (isWithin(path, setup.codeDir)) return 'A skill cannot change its own files: write to ctx.workdir.';
+  const readable = launch.granted?.read.some((folder) => isWithin(path, folder));
+  return readable
+    ? 'To change it, add its folder to permissions.write.'
+    : 'Add its folder to permissions.read, or to permissions.write to change it.';
+}
