@@ -63,7 +63,7 @@ export class Sandbox {
     const { confined } = launcher;
     this.confined = confined;
     this.launcher = launcher;
-    this.runtimes = new Runtimes({ dataDir, env, launcher });
+    this.runtimes = new Runtimes({ dataDir, env });
     this.#sources = { runtimes: this.runtimes, env, confined, modulesDir: modulesDir(dataDir), run };
     const metrics = sandboxMetrics(telemetry.metrics, () => this.#fleet);
     const around = { launcher, run, log: telemetry.log, metrics, invokers: new WeakSet() };

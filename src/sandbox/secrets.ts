@@ -15,7 +15,9 @@ export function expandConfig(value: Json, skill: Granted, env: NodeJS.ProcessEnv
   if (typeof value === 'string') return expandVariables(value, skill, env);
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return value.map((item) => expandConfig(item, skill, env));
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, expandConfig(item, skill, env)]));
+  return Object.fromEntries(
+    Object.entries(value).map(([key, item]) => [key, expandConfig(item, skill, env)]),
+  );
 }
 
 export function grantedVariables(skill: Granted, env: NodeJS.ProcessEnv): Record<string, string> {

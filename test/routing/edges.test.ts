@@ -17,12 +17,18 @@ const s = await startService({
 afterAll(() => s.close());
 
 const route = (body: unknown, key = ADMIN_KEY) => s.request('POST', '/v1/route', body, bearer(key));
-const idsFor = async (body: unknown, key?: string) => (await route(body, key)).body.matches.map(({ id }: any) => id);
+const idsFor = async (body: unknown, key?: string) =>
+  (await route(body, key)).body.matches.map(({ id }: any) => id);
 
 test('ranks the skills that callers may use', async () => {
   expect((await route({ query: 'Where is my parcel?' })).body).toEqual({
     matches: [
-      { id: 'track_parcel', version: '1.0.0', score: expect.any(Number), reason: 'keyword "parcel"; matches parcel' },
+      {
+        id: 'track_parcel',
+        version: '1.0.0',
+        score: expect.any(Number),
+        reason: 'keyword "parcel"; matches parcel',
+      },
       { id: 'weigh_parcel', version: '1.0.0', score: expect.any(Number), reason: 'matches parcel' },
     ],
     confident: true,
@@ -44,9 +50,14 @@ test('follows a change of the folders', async () => {
   expect(await idsFor({ query: 'wombat' })).toEqual([]);
 });
 
-test.each([{}, { query: '' }, { query: ['a'] }, { query: 'a', limit: 0 }, { query: 'a'.repeat(ROUTING_LIMITS.queryChars + 1) }])(
-  'refuses bad request %#',
-  async (body) => expect(await route(body)).toMatchObject({ status: 400, body: { error: { code: 'INVALID_PARAMS' } } }),
+test.each([
+  {},
+  { query: '' },
+  { query: ['a'] },
+  { query: 'a', limit: 0 },
+  { query: 'a'.repeat(ROUTING_LIMITS.queryChars + 1) },
+])('refuses bad request %#', async (body) =>
+  expect(await route(body)).toMatchObject({ status: 400, body: { error: { code: 'INVALID_PARAMS' } } }),
 );
 
 test('routes from a terminal', async () => {

@@ -26,7 +26,12 @@ beforeEach(() => server.script(embed));
 
 function routerIn(dataDir = tempFolder(), env = {}) {
   return new Router({
-    env: { SKILLHOST_EMBEDDINGS_URL: server.url, SKILLHOST_EMBEDDINGS_MODEL: 'small', SKILLHOST_EMBEDDINGS_KEY: 'sk-e', ...env },
+    env: {
+      SKILLHOST_EMBEDDINGS_URL: server.url,
+      SKILLHOST_EMBEDDINGS_MODEL: 'small',
+      SKILLHOST_EMBEDDINGS_KEY: 'sk-e',
+      ...env,
+    },
     dataDir,
     telemetry: { log: pino({ level: 'silent' }), metrics: new Registry() },
   });
@@ -34,7 +39,14 @@ function routerIn(dataDir = tempFolder(), env = {}) {
 
 test('finds a skill that shares no word with the request', async () => {
   expect(await routerIn().route({ skills }, SLEEPLESS)).toEqual({
-    matches: [{ id: 'lullaby', version: '1.0.0', score: expect.any(Number), reason: expect.stringContaining('meaning') }],
+    matches: [
+      {
+        id: 'lullaby',
+        version: '1.0.0',
+        score: expect.any(Number),
+        reason: expect.stringContaining('meaning'),
+      },
+    ],
     confident: true,
   });
   expect(server.requests[0]).toMatchObject({

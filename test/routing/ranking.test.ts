@@ -42,13 +42,20 @@ test.each([
   expect([ids[0], confident]).toEqual([id, true]);
 });
 
-test.each(['write a poem about the sea', 'create a haiku', 'can you help me?', '给我讲个笑话', '查询我的星座运势', '?!', ''])(
-  'nothing fits "%s"',
-  async (request) => expect((await search(shop, request)).confident).toBe(false),
-);
+test.each([
+  'write a poem about the sea',
+  'create a haiku',
+  'can you help me?',
+  '给我讲个笑话',
+  '查询我的星座运势',
+  '?!',
+  '',
+])('nothing fits "%s"', async (request) => expect((await search(shop, request)).confident).toBe(false));
 
 test.each([0, 5, 500])('confidence needs no setting with %i other skills', async (count) => {
-  const others = Array.from({ length: count }, (_, n) => routable(`sync_t${n}`, `Syncs table t${n} to the archive.`));
+  const others = Array.from({ length: count }, (_, n) =>
+    routable(`sync_t${n}`, `Syncs table t${n} to the archive.`),
+  );
   const skills = [shop[1]!, ...others];
   expect((await search(skills, 'make an invoice')).confident).toBe(true);
   expect((await search(skills, 'create a sonnet about volcanoes')).confident).toBe(false);
@@ -56,7 +63,10 @@ test.each([0, 5, 500])('confidence needs no setting with %i other skills', async
 
 test('prefers the skill whose required parameters the request can fill', async () => {
   const needs = (...names: string[]) => ({
-    inputSchema: { properties: Object.fromEntries(['city', 'date'].map((name) => [name, {}])), required: names },
+    inputSchema: {
+      properties: Object.fromEntries(['city', 'date'].map((name) => [name, {}])),
+      required: names,
+    },
   });
   const skills = [routable('a1', 'Hotel rooms.', needs('date')), routable('a2', 'Hotel rooms.', needs())];
   expect((await search(skills, 'a hotel room')).ids).toEqual(['a2', 'a1']);
@@ -65,7 +75,10 @@ test('prefers the skill whose required parameters the request can fill', async (
 
 test('any text gives distinct skills in falling order, each with a reason', async () => {
   const index = await SkillIndex.build(shop);
-  const piece = fc.oneof(fc.string({ unit: 'binary' }), fc.constantFrom('weather', '库存', 'customer', '__proto__'));
+  const piece = fc.oneof(
+    fc.string({ unit: 'binary' }),
+    fc.constantFrom('weather', '库存', 'customer', '__proto__'),
+  );
   fc.assert(
     fc.property(fc.array(piece), (pieces) => {
       const { matches } = index.search(pieces.join(' '), 3);

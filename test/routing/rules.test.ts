@@ -46,7 +46,12 @@ describe('keywords', () => {
   });
 
   test('a negative keyword excludes a skill, even one with a keyword in the request', async () => {
-    const skills = [routable('status', 'Finds an order.', { routingKeywords: ['order'], negativeKeywords: ['Refund', '退款'] })];
+    const skills = [
+      routable('status', 'Finds an order.', {
+        routingKeywords: ['order'],
+        negativeKeywords: ['Refund', '退款'],
+      }),
+    ];
     expect(await search(skills, 'refund my order')).toMatchObject({ ids: [], confident: false });
     expect((await search(skills, 'order要退款')).ids).toEqual([]);
     expect((await search(skills, 'a nonrefundable order')).ids).toEqual(['status']);

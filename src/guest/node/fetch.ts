@@ -14,7 +14,7 @@ export async function fetchFor(job: Job | undefined, ...parts: Parameters<typeof
   const body = original.body ? Buffer.from(await original.arrayBuffer()).toString('base64') : undefined;
   const request = { url, method, headers: [...original.headers], body, redirect };
   signal.throwIfAborted();
-  const fetched = (await new Promise((resolve, reject) => {
+  const fetched = (await new Promise<unknown>((resolve, reject) => {
     signal.addEventListener('abort', () => reject(signal.reason as Error));
     ask(job, { type: 'fetch', request }).then(resolve, reject);
   })) as Fetched;

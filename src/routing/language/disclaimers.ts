@@ -39,7 +39,10 @@ export function splitDisclaimers(text: string): { claims: string; disclaims: boo
   const claims: string[] = [];
   let disclaims = false;
   let inside: 'section' | 'list' | undefined;
-  for (const block of text.replaceAll('\r', '').split(BLOCK_START).map((each) => each.trim())) {
+  for (const block of text
+    .replaceAll('\r', '')
+    .split(BLOCK_START)
+    .map((each) => each.trim())) {
     if (HEADING.test(block) || (inside === 'list' && block && !LIST_ITEM.test(block))) inside = undefined;
     for (const sentence of inside ? [] : block.split(SENTENCE_START)) {
       const cut = disclaimerStart(sentence.trim());

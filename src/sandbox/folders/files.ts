@@ -7,7 +7,8 @@ import { CALL_LIMITS, megabytes } from '../limits.ts';
 /** Fills a new folder that no worker can reach yet, so that there is no link in it to follow. */
 export async function writeCallFiles(folder: string, files: readonly CallFile[]): Promise<void> {
   for (const { path, content } of files) {
-    if (!staysInside(path)) throw new Failure('INVALID_PARAMS', `The file ${path} is outside the request folder.`);
+    if (!staysInside(path))
+      throw new Failure('INVALID_PARAMS', `The file ${path} is outside the request folder.`);
     const file = join(folder, path);
     await mkdir(dirname(file), { recursive: true });
     await writeFile(file, content);
@@ -15,7 +16,10 @@ export async function writeCallFiles(folder: string, files: readonly CallFile[])
 }
 
 /** Reads what `ctx.keep` named, from a folder that its worker can no longer reach. */
-export async function readKeptFiles(folder: string | undefined, paths: readonly string[]): Promise<CallFile[]> {
+export async function readKeptFiles(
+  folder: string | undefined,
+  paths: readonly string[],
+): Promise<CallFile[]> {
   if (paths.length > CALL_LIMITS.keptFiles)
     throw new Failure('RESOURCE_EXCEEDED', `A call may keep at most ${CALL_LIMITS.keptFiles} files.`);
   const kept: CallFile[] = [];
@@ -32,7 +36,9 @@ export async function readKeptFiles(folder: string | undefined, paths: readonly 
 }
 
 function staysInside(path: string): boolean {
-  return !path.includes('\0') && path.split('/').every((part) => part !== '' && part !== '.' && part !== '..');
+  return (
+    !path.includes('\0') && path.split('/').every((part) => part !== '' && part !== '.' && part !== '..')
+  );
 }
 
 /** Looks at every step of the way, the folder itself included: any of them could be a link. */

@@ -57,7 +57,9 @@ export class RunFolder {
   /** Never rejects, so it need not be waited for. */
   remove(path: string): Promise<void> {
     const removal = removeTree(path)
-      .catch((error: unknown) => this.#log.warn({ err: error, path }, 'A request folder could not be removed.'))
+      .catch((error: unknown) =>
+        this.#log.warn({ err: error, path }, 'A request folder could not be removed.'),
+      )
       .finally(() => this.#removals.delete(removal));
     this.#removals.add(removal);
     return removal;

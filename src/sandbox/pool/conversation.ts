@@ -79,7 +79,11 @@ export class Conversation {
   }
 
   /** Never rejects. */
-  async reply(job: Job | undefined, body: JsonObject, fault: string | undefined): Promise<HostFrames['reply']> {
+  async reply(
+    job: Job | undefined,
+    body: JsonObject,
+    fault: string | undefined,
+  ): Promise<HostFrames['reply']> {
     try {
       if (!job) throw new Failure('CANCELLED', 'The call has ended.');
       if (job.stopped) throw job.stopped;
@@ -95,7 +99,10 @@ export class Conversation {
 
   async #serve(job: Job, request: HostRequest): Promise<Json> {
     if (job.openRequests >= CALL_LIMITS.openRequests)
-      throw new Failure('RESOURCE_EXCEEDED', `A call may have ${CALL_LIMITS.openRequests} requests open at once.`);
+      throw new Failure(
+        'RESOURCE_EXCEEDED',
+        `A call may have ${CALL_LIMITS.openRequests} requests open at once.`,
+      );
     const invokes = request.type === 'invoke' ? 1 : 0;
     if (invokes) this.#around.invokers.add(job.task.call);
     job.openRequests++;

@@ -46,7 +46,9 @@ export class Link {
       stream.setEncoding('utf8').on('data', (text: string) => listener.output(index ? 'warn' : 'info', text)),
     );
     const pipes = [channel, ...output];
-    const drained = pipes.map((pipe) => new Promise((done) => pipe.on('error', () => {}).once('close', done)));
+    const drained = pipes.map(
+      (pipe) => new Promise((done) => pipe.on('error', () => {}).once('close', done)),
+    );
     this.closed = exited.then(async (exit) => {
       const timer = afterDrain(PIPE_WAIT_MS, () => pipes.forEach((pipe) => pipe.destroy()));
       await Promise.all(drained);

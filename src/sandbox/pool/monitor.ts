@@ -62,5 +62,6 @@ async function walk(worker: Worker, watch: Watch, startedMs: number): Promise<vo
   watch.nextWalkMs = Infinity;
   const calls = Math.max(1, worker.jobs.length - worker.lineup.waiting);
   if (await isOverfull(worker.root, calls)) worker.kill('disk', folderFull());
-  watch.nextWalkMs = startedMs + Math.min((monotonicMs() - startedMs) / WALK_SHARE, WORKER_LIMITS.watchIdleMs);
+  watch.nextWalkMs =
+    startedMs + Math.min((monotonicMs() - startedMs) / WALK_SHARE, WORKER_LIMITS.watchIdleMs);
 }

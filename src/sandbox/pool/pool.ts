@@ -166,7 +166,8 @@ export class Pool implements Holder, Owner {
     const counted = next.nested ? living.filter((worker) => !worker.waitsForSkill) : living;
     const mayGrow =
       !refusal && counted.length < this.#fleet.poolCap && this.queue.length > starting * this.program.slots;
-    const helps = (): boolean => counted.length === 0 || this.#pace.isWorthGrowing(living, next.queuedMs, nowMs);
+    const helps = (): boolean =>
+      counted.length === 0 || this.#pace.isWorthGrowing(living, next.queuedMs, nowMs);
     this.#fleet.setWanting(this, mayGrow && helps());
   }
 

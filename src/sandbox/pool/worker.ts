@@ -235,6 +235,8 @@ export class Worker implements Holder {
     if (!answer.used && !answer.keep && !answer.spoiled) return job.settle(result);
     // What the call left running is gone before its caller hears of it.
     const gone = answer.spoiled && this.state === 'killed' ? this.ended : undefined;
-    void Promise.all([withFolder(result, answer, this, this.#around.run), gone]).then(([full]) => job.settle(full));
+    void Promise.all([withFolder(result, answer, this, this.#around.run), gone]).then(([full]) =>
+      job.settle(full),
+    );
   }
 }

@@ -51,7 +51,8 @@ export async function programFor(
     kind === 'python' ? undefined : runtimes.for(skill, 'node'),
     kind === 'node' ? undefined : pythonFor(skill, kind, runtimes),
   ]);
-  const modules = node && (await modulesFor({ skill, snapshot, nodeModules: node.nodeModules }, modulesDir, run));
+  const modules =
+    node && (await modulesFor({ skill, snapshot, nodeModules: node.nodeModules }, modulesDir, run));
   const codeDir = modules?.codeDir ?? snapshot;
   const { permissions, memoryBytes, isolation } = skill;
   const launch: Program['launch'] = {
@@ -95,7 +96,15 @@ export async function programFor(
   // Rights cling to a folder and not to its name, so a snapshot that was made anew needs new workers.
   const { ino } = await stat(snapshot);
   const key = JSON.stringify([skill.id, isolation, ino, node?.key, python?.key, launch, setup]);
-  return { key, skill, slots, launch, setup, offline: confined && !launch.sockets, mask: secretMask(skill, env) };
+  return {
+    key,
+    skill,
+    slots,
+    launch,
+    setup,
+    offline: confined && !launch.sockets,
+    mask: secretMask(skill, env),
+  };
 }
 
 /** Shell and Node scripts still run on a machine without Python. */
@@ -121,7 +130,11 @@ function pythonEnv(python: Runtime, roots: string[], confined: boolean): Record<
   };
 }
 
-function scriptConfig(root: string, { codeDir, outputs }: Modules, python: Runtime | undefined): ScriptConfig {
+function scriptConfig(
+  root: string,
+  { codeDir, outputs }: Modules,
+  python: Runtime | undefined,
+): ScriptConfig {
   const runnable = [...outputs].filter(([, output]) => /^(\.[cm]?js)?$/.test(extname(output)));
   const modules = Object.fromEntries(runnable.map(([file, output]) => [file, join(codeDir, output)]));
   return { root, python: python?.command ?? null, modules };

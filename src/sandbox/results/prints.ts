@@ -55,7 +55,8 @@ export class Prints {
   #line(level: LogLevel, line: string): void {
     if (this.#isFull || line.trim() === '') return;
     const masked = this.#target.program.mask(line).trimEnd();
-    const message = masked.length > TEXT_LIMITS.lineLength ? `${masked.slice(0, TEXT_LIMITS.lineLength)}…` : masked;
+    const message =
+      masked.length > TEXT_LIMITS.lineLength ? `${masked.slice(0, TEXT_LIMITS.lineLength)}…` : masked;
     this.#loggedLines++;
     this.#loggedLength += message.length;
     this.#emit({ type: 'log', level, message });

@@ -48,7 +48,10 @@ export function returnedFailure(data: Json): Thrown | undefined {
 
 export function outOfMemory({ skill }: Program): Failure {
   const limit = megabytes(skill.memoryBytes);
-  return new Failure('RESOURCE_EXCEEDED', `The skill passed its memory limit of ${limit}, set by \`memory\`.`);
+  return new Failure(
+    'RESOURCE_EXCEEDED',
+    `The skill passed its memory limit of ${limit}, set by \`memory\`.`,
+  );
 }
 
 const NO_SOCKETS =
