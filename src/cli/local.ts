@@ -12,7 +12,7 @@ export function localCommand(name: string): Command {
 export async function withService<Result>(
   flags: Flags,
   work: (service: Service) => Result | Promise<Result>,
-  { watch = false }: { watch?: boolean } = {},
+  { watch = false, runsSkills }: { watch?: boolean; runsSkills?: boolean } = {},
 ): Promise<Result> {
   const env = { SKILLHOST_LOG_LEVEL: 'silent', ...process.env };
   const { buildService } = await import('../app/service.ts');
@@ -21,10 +21,16 @@ export async function withService<Result>(
     env,
     logStream: process.stderr,
     watch,
+    runsSkills,
   });
   try {
     return await work(service);
   } finally {
     await service.close();
   }
+}
+
+/** The same for work that runs no skill. */
+export function withCatalog<Result>(flags: Flags, work: (service: Service) => Result | Promise<Result>): Promise<Result> {
+  return withService(flags, work, { runsSkills: false });
 }

@@ -19,7 +19,8 @@ export async function runArguments(input: string | undefined, words: string[]): 
   return { source: 'text', text: `{${pairs.join(',')}}` };
 }
 
-async function readInput(input: string): Promise<string> {
+/** The text itself, a file's for `@FILE`, or standard input's for `-`. */
+export async function readInput(input: string): Promise<string> {
   if (input === '-') return readText(process.stdin);
   return input.startsWith('@') ? new TextDecoder().decode(await readFile(input.slice(1))) : input;
 }

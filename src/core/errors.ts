@@ -60,6 +60,8 @@ export interface ErrorBody {
   step?: string;
   cause?: ErrorBody;
   outcome_unknown?: true;
+  /** Seconds, where the cause of an `OVERLOADED` named a wait. */
+  retry_after?: number;
 }
 
 export interface FailureOptions extends Partial<Omit<ErrorBody, 'code' | 'message'>> {

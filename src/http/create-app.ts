@@ -45,6 +45,11 @@ export function createApp({ access, trustProxy, telemetry }: AppOptions): App {
   app.setNotFoundHandler((_request, reply) =>
     sendFailure(reply, new Failure('NOT_FOUND', 'No such route, or not with that method; /docs lists them.')),
   );
+  app.addHook('onSend', (_request, reply, payload, done) => {
+    // The kernel takes a small answer at once. A large one stays in our memory until the client reads it.
+    if (typeof payload !== 'string' || payload.length > HTTP_LIMITS.largeBodyBytes) reply.raw.setTimeout(HTTP_LIMITS.stalledReplyMs);
+    done(null, payload);
+  });
   for (const schema of SHARED_SCHEMAS) app.addSchema(schema);
   useAccess(app, access);
   useBodyBudget(app);

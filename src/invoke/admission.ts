@@ -7,7 +7,8 @@ import { INVOKE_LIMITS } from './limits.ts';
 export class Admission {
   readonly #calls = new Set<Call>();
   readonly #countBySkill = new Map<string, number>();
-  #onIdle: (() => void) | undefined;
+  readonly #onIdle: (() => void)[] = [];
+  #closedBecause: Failure | undefined;
 
   constructor(metrics: Registry) {
     const gauge: Gauge = new Gauge({
@@ -19,6 +20,7 @@ export class Admission {
   }
 
   enter(call: Call, skillId: string): void {
+    if (this.#closedBecause) throw this.#closedBecause;
     const count = this.#countBySkill.get(skillId) ?? 0;
     // A step belongs to a call that was admitted, and a job has been promised.
     if (!call.parent && call.purpose !== 'job') {
@@ -37,14 +39,16 @@ export class Admission {
   leave(call: Call, skillId: string): void {
     if (!this.#calls.delete(call)) return;
     this.#countBySkill.set(skillId, (this.#countBySkill.get(skillId) ?? 1) - 1);
-    if (this.#calls.size === 0) this.#onIdle?.();
+    if (this.#calls.size === 0 && this.#onIdle.length > 0) for (const resolve of this.#onIdle.splice(0)) resolve();
   }
 
   idle(): Promise<void> {
-    return new Promise((resolve) => (this.#calls.size === 0 ? resolve() : (this.#onIdle = resolve)));
+    return new Promise((resolve) => (this.#calls.size === 0 ? resolve() : void this.#onIdle.push(resolve)));
   }
 
-  cancelAll(reason: Failure): void {
+  /** Stops the calls in flight, and refuses any more. */
+  close(reason: Failure): void {
+    this.#closedBecause = reason;
     for (const call of this.#calls) call.cancel(reason);
   }
 }

@@ -3,7 +3,7 @@ import type { Flags } from '../../app/settings.ts';
 import { LOCAL_CALLER } from '../../core/caller.ts';
 import { formatProblem } from '../../core/problem.ts';
 import { listSkills } from '../../registry/listing.ts';
-import { localCommand, withService } from '../local.ts';
+import { localCommand, withCatalog } from '../local.ts';
 import { print, printJson, printTable } from '../output.ts';
 
 export function listCommand(): Command {
@@ -12,7 +12,7 @@ export function listCommand(): Command {
     .option('--tag <tag>', 'only skills with this tag')
     .option('--json', 'print JSON')
     .action((flags: Flags & { tag?: string; json?: boolean }) =>
-      withService(flags, ({ registry }) => {
+      withCatalog(flags, ({ registry }) => {
         const { skills } = listSkills(registry.viewFor(LOCAL_CALLER), { tag: flags.tag, limit: Infinity });
         const problems = registry.problems.filter(({ severity }) => severity === 'error');
         for (const problem of problems) console.error(formatProblem(problem));
@@ -29,7 +29,7 @@ export function describeCommand(): Command {
     .argument('<ref>', 'id, id@1.2.0 or id@RANGE')
     .option('--json', 'print JSON')
     .action((ref: string, flags: Flags & { json?: boolean }) =>
-      withService(flags, async ({ registry }) => {
+      withCatalog(flags, async ({ registry }) => {
         const { describeSkill } = await import('../../registry/describe.ts');
         const view = registry.viewFor(LOCAL_CALLER);
         const definition = describeSkill(view, view.resolve(ref));

@@ -1,0 +1,91 @@
+import type { DestinationStream } from 'pino';
+import { Registry as Metrics } from 'prom-client';
+import { loadPolicy, type Policy } from '../access/policy.ts';
+import { Pipeline } from '../invoke/pipeline.ts';
+import { ModelClient } from '../model/client.ts';
+import { openSkillFolders, type SkillFolders } from '../registry/folders/folders.ts';
+import { openRegistry, type Registry } from '../registry/registry.ts';
+import { Router } from '../routing/router.ts';
+import { openSandbox, type Sandbox } from '../sandbox/sandbox.ts';
+import { KeptFiles } from '../store/kept-files.ts';
+import { Reviews } from '../store/reviews.ts';
+import { openStore, type Store } from '../store/store.ts';
+import { logCall } from '../telemetry/call-log.ts';
+import { createCallMetrics } from '../telemetry/call-metrics.ts';
+import { createLog } from '../telemetry/log.ts';
+import type { Telemetry } from '../telemetry/telemetry.ts';
+import { openTracing } from '../telemetry/tracing.ts';
+import { Closers } from './closers.ts';
+import { createRunners } from './runners.ts';
+import type { Settings } from './settings.ts';
+
+export interface ServiceOptions {
+  settings: Settings;
+  env: NodeJS.ProcessEnv;
+  logStream: DestinationStream;
+  /** Follow changes to the skill folders. */
+  watch: boolean;
+  /** False for a command that only reads the catalog, and so works where nothing can be confined. */
+  runsSkills?: boolean;
+}
+
+export interface Service {
+  settings: Settings;
+  env: NodeJS.ProcessEnv;
+  telemetry: Telemetry;
+  store: Store;
+  policy: Policy;
+  folders: SkillFolders;
+  registry: Registry;
+  sandbox: Sandbox;
+  model: ModelClient;
+  router: Router;
+  reviews: Reviews;
+  keptFiles: KeptFiles;
+  pipeline: Pipeline;
+  close(): Promise<void>;
+}
+
+/** Everything below the edges. The server, the local commands and the tests all start here. */
+export function buildService(options: ServiceOptions): Promise<Service> {
+  return Closers.around((closers) => assemble(options, closers));
+}
+
+async function assemble(options: ServiceOptions, closers: Closers): Promise<Service> {
+  const { settings, env, watch, runsSkills = true } = options;
+  const { data: dataDir, skills: roots, databaseUrl, maxWorkers } = settings;
+  const telemetry = { log: createLog(settings.logLevel, options.logStream), metrics: new Metrics() };
+  const policy = loadPolicy({ file: settings.policy, dataDir, roots, env });
+  const tracing = await openTracing(env);
+  if (tracing) closers.add(tracing);
+
+  // First, so that a data folder from a newer release is refused before anything is written to it.
+  const store = closers.add(await openStore({ dataDir, databaseUrl, telemetry }));
+  const confine = settings.sandbox === 'on';
+  const [sandbox, folders] = await closers.addAll([
+    runsSkills ? openSandbox({ dataDir, confine, env, maxWorkers, hidden: roots, telemetry }) : NO_SANDBOX,
+    openSkillFolders({ roots, dataDir, watch, admit: policy.apply, telemetry }),
+  ]);
+  const registry = openRegistry({ folders, telemetry });
+  const model = new ModelClient({ env, telemetry });
+  const router = closers.add(new Router({ env, dataDir, telemetry }));
+  const reviews = new Reviews(store);
+  const keptFiles = new KeptFiles(store);
+
+  const runners = createRunners({ sandbox, model, reviews, policy, env, telemetry });
+  const pipeline = new Pipeline({ ...runners, registry, keptFiles, baseUrl: settings.publicUrl ?? '', telemetry, tracing });
+  const countCall = createCallMetrics(telemetry.metrics);
+  pipeline.observe(({ request: { call }, outcome, failure }) => {
+    logCall(telemetry.log, call, outcome, failure);
+    if (call.isTraffic) countCall(outcome);
+  });
+
+  const parts = { store, policy, folders, registry, sandbox, model, router, reviews, keptFiles, pipeline };
+  return { settings, env, telemetry, ...parts, close: () => closers.close() };
+}
+
+const NO_SANDBOX: Sandbox = {
+  confined: false,
+  run: () => Promise.reject(new Error('This command does not run skills.')),
+  close: () => Promise.resolve(),
+};
