@@ -8,8 +8,6 @@ export const QUALITY_LIMITS = {
   /** Tools offered to the model by `--selection`; OpenAI refuses more. */
   tools: 128,
   selectionTimeoutMs: 60_000,
-  /** Levels of two schemas that are compared; this ends a recursive one. */
-  schemaDepth: 8,
   /** For Python to parse one file. */
   parseTimeoutMs: 30_000,
 } as const;

@@ -3,7 +3,7 @@ import { KeywordTable } from './keywords.ts';
 import { profileOf, type Profile } from './profile.ts';
 import { parseQuery } from './query.ts';
 import { forEachInSlices } from './slices.ts';
-import { chanceFit, TextRanker } from './text-ranker.ts';
+import { CONFIDENT_FIT, TextRanker } from './text-ranker.ts';
 import { topPositions } from './top.ts';
 
 export interface Match {
@@ -20,8 +20,6 @@ export interface Ranking {
   confident: boolean;
 }
 
-/** About the fit of a request of three rare words to a skill whose description has two of them. */
-const CONFIDENT_FIT = 0.41;
 /** A share of the way from the catalog's usual similarity to a perfect one. */
 const CONFIDENT_CLOSENESS = 0.3;
 const CLOSENESS_WEIGHT = 2;
@@ -76,7 +74,7 @@ export class SkillIndex {
     const best = topPositions(scores, limit);
     const isSure = (skill: number): boolean =>
       promoted[skill] === 1 ||
-      fits[skill]! - chanceFit(fits, skill) >= CONFIDENT_FIT ||
+      this.text.isConvincing(query, fits, skill) ||
       (closeness?.[skill] ?? 0) >= CONFIDENT_CLOSENESS;
     const matches = best.map((skill) => {
       const { id, version } = this.skills[skill]!;

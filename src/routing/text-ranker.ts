@@ -4,6 +4,9 @@ import type { Profile } from './profile.ts';
 import { KIND_WEIGHT, type Query } from './query.ts';
 import { topPositions } from './top.ts';
 
+/** About the fit of a request of four rare words to a skill whose description has two of them. */
+export const CONFIDENT_FIT = 0.41;
+
 /** Rarity is judged as if the catalog had this many more skills, so that a catalog of three behaves too. */
 const IMAGINED_SKILLS = 30;
 /** The share of those that use any one generic word. */
@@ -59,6 +62,16 @@ export class TextRanker {
     return scores;
   }
 
+  /** Whether a skill's fit is more than luck. */
+  isConvincing(query: Query, fits: Float32Array, skill: number): boolean {
+    // A long request shares something with every skill.
+    const others = fits.reduce((sum, fit) => sum + fit, 0) - fits[skill]!;
+    if (fits[skill]! - (LUCK * others) / (fits.length + IMAGINED_SKILLS) < CONFIDENT_FIT) return false;
+    // "Create a sonnet" is no work for create_invoice.
+    const isSpecific = (term: Term): boolean => query.get(term)?.word.generic === false;
+    return this.#profiles[skill]!.terms.some(isSpecific) || ![...query.keys()].some(isSpecific);
+  }
+
   /** The words of the request that a skill shares, the most telling first. */
   evidence(query: Query, skill: number): string[] {
     const { terms, weights } = this.#profiles[skill]!;
@@ -105,10 +118,4 @@ export class TextRanker {
     const supported = score ** 2 / (score + missing * MISSING_PARAMETER_COST);
     return supported * (1 + (ID_BONUS * covered) / (whole || 1));
   }
-}
-
-/** What the best skill might score by luck: a long request shares something with every skill. */
-export function chanceFit(fits: Float32Array, best: number): number {
-  const others = fits.reduce((sum, fit) => sum + fit, 0) - fits[best]!;
-  return (LUCK * others) / (fits.length + IMAGINED_SKILLS);
 }

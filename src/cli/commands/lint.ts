@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { Flags } from '../../app/settings.ts';
 import type { Finding } from '../../quality/lint.ts';
 import { targetsOf } from '../../quality/targets.ts';
-import { localCommand, withService } from '../local.ts';
+import { localCommand, withCatalog } from '../local.ts';
 import { printJson } from '../output.ts';
 import { placeOf, printLines } from '../report.ts';
 
@@ -13,7 +13,7 @@ export function lintCommand(): Command {
     .option('--strict', 'exit 1 on a warning too')
     .option('--json', 'print JSON')
     .action((refs: string[], flags: Flags & { strict?: boolean; json?: boolean }) =>
-      withService(flags, async ({ registry: { catalog } }) => {
+      withCatalog(flags, async ({ registry: { catalog } }) => {
         const { lint } = await import('../../quality/lint.ts');
         const targets = targetsOf(catalog, refs);
         const findings = await lint({ ...targets, catalog: catalog.view });

@@ -1,7 +1,7 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import type { Flags } from '../../app/settings.ts';
 import { LOCAL_CALLER } from '../../core/caller.ts';
-import { localCommand, withService } from '../local.ts';
+import { localCommand, withCatalog } from '../local.ts';
 import { printJson, printTable } from '../output.ts';
 
 export function routeCommand(): Command {
@@ -11,7 +11,7 @@ export function routeCommand(): Command {
     .option('--limit <count>', 'how many to show', parseCount)
     .option('--json', 'print JSON')
     .action((words: string[], flags: Flags & { limit?: number; json?: boolean }) =>
-      withService(flags, async ({ registry, router }) => {
+      withCatalog(flags, async ({ registry, router }) => {
         const route = await router.route(registry.viewFor(LOCAL_CALLER), words.join(' '), flags.limit);
         if (flags.json) return printJson(route);
         printTable(

@@ -1,7 +1,6 @@
 import type { Json, JsonObject } from '../../core/json.ts';
 import { Shape, type Branch } from '../../skill/schema/shape.ts';
 import { canonical, isNumeric, quote } from '../../skill/schema/values.ts';
-import { QUALITY_LIMITS } from '../limits.ts';
 
 export interface Break {
   /** In the schema. */
@@ -11,18 +10,20 @@ export interface Break {
 
 /** How input that was valid before may be refused now. */
 export function inputBreaks(before: JsonObject, after: JsonObject): Break[] {
-  return compare(new Shape(before), new Shape(after), { side: 'input', path: [], name: '' });
+  return compare(new Shape(before), new Shape(after), { side: 'input', path: [], name: '', seen: new Map() });
 }
 
 /** How output may now be what the earlier schema ruled out, or lack what it promised. */
 export function outputBreaks(before: JsonObject, after: JsonObject): Break[] {
-  return compare(new Shape(after), new Shape(before), { side: 'output', path: [], name: '' });
+  return compare(new Shape(after), new Shape(before), { side: 'output', path: [], name: '', seen: new Map() });
 }
 
 interface Place {
   side: 'input' | 'output';
   path: string[];
   name: string;
+  /** The pairs of schemas that have been compared, which ends a recursive one. */
+  seen: Map<unknown, Set<unknown>>;
 }
 
 const LOWER_BOUNDS = ['minimum', 'exclusiveMinimum', 'minLength', 'minItems', 'minProperties'];
@@ -31,11 +32,18 @@ const OTHER_CONSTRAINTS = ['pattern', 'format', 'multipleOf', 'uniqueItems'];
 
 /** Both sides ask one thing: does the `reader` accept all that the `writer` may send? */
 function compare(writer: Shape, reader: Shape, place: Place): Break[] {
-  const depth = place.name.split(/[.[]/).length;
-  if (reader.schemas.length === 0 || depth > QUALITY_LIMITS.schemaDepth) return [];
+  const seen = place.seen.get(reader.schemas[0]) ?? new Set();
+  if (reader.schemas.length === 0 || seen.has(writer.schemas[0])) return [];
+  place.seen.set(reader.schemas[0], seen.add(writer.schemas[0]));
   const accepted = new Set(reader.branches.flatMap(({ types }) => types));
   if (accepted.size > 0 && writer.branches.some(({ types }) => types.some((type) => !accepted.has(type))))
     return [changed(place, 'type', typesOf(writer), typesOf(reader))];
+  const [offered, taken] = [choicesOf(writer), choicesOf(reader)];
+  if (taken) {
+    const known = new Set(taken.map(canonical));
+    const isWithin = offered?.every((choice) => known.has(canonical(choice)));
+    return isWithin ? [] : [changed(place, 'enum', show(offered), show(taken))];
+  }
   return writer.branches.flatMap((sent) => {
     const options = reader.branches.filter(({ types }) => types.some((type) => sent.types.includes(type)));
     return (
@@ -47,9 +55,6 @@ function compare(writer: Shape, reader: Shape, place: Place): Break[] {
 }
 
 function* branchBreaks(writer: Branch, reader: Branch, place: Place): Generator<Break> {
-  const allowed = reader.allowed && new Set(reader.allowed.map(canonical));
-  if (allowed && (writer.allowed?.some((value) => !allowed.has(canonical(value))) ?? true))
-    yield changed(place, 'enum', show(writer.allowed as Json[] | undefined), show(reader.allowed as Json[]));
   for (const keyword of writer.allowed ? [] : [...LOWER_BOUNDS, ...UPPER_BOUNDS, ...OTHER_CONSTRAINTS]) {
     const [sent, needed] = [writer.keyword(keyword), reader.keyword(keyword)];
     if (!implies(keyword, sent, needed)) yield changed(place, keyword, show(sent), show(needed));
@@ -66,6 +71,13 @@ function* branchBreaks(writer: Branch, reader: Branch, place: Place): Generator<
 function* propertyBreaks(writer: Branch, reader: Branch, parent: Place): Generator<Break> {
   const isInput = parent.side === 'input';
   const [before, after] = isInput ? [writer, reader] : [reader, writer];
+  if (
+    isInput &&
+    before.keyword('additionalProperties') &&
+    after.properties.size > 0 &&
+    !after.keyword('additionalProperties')
+  )
+    yield { path: parent.path, change: `${parent.name || 'it'} no longer takes other fields` };
   for (const key of new Set([...before.properties.keys(), ...reader.required])) {
     const name = parent.name ? `${parent.name}.${key}` : key;
     const place = { ...parent, path: [...parent.path, 'properties', key], name };
@@ -100,6 +112,14 @@ function implies(keyword: string, sent: Json | undefined, needed: Json | undefin
 function changed({ side, path, name }: Place, what: string, writer: string, reader: string): Break {
   const [before, after] = side === 'input' ? [writer, reader] : [reader, writer];
   return { path, change: `the ${what} of ${name || `the ${side}`} was ${before} and is now ${after}` };
+}
+
+/** Every value that it allows, if it lists them. */
+function choicesOf({ branches }: Shape): Json[] | undefined {
+  const lists = branches.map(
+    ({ allowed, types }) => allowed ?? (types.join() === 'null' ? [null] : undefined),
+  );
+  return lists.length > 0 && lists.every((list) => list !== undefined) ? lists.flat() : undefined;
 }
 
 function typesOf({ branches }: Shape): string {
