@@ -5,7 +5,7 @@ import { createCodeRunner } from '../runners/code.ts';
 import { createFetch } from '../runners/fetch.ts';
 import { askModel } from '../runners/model/ask.ts';
 import { createModelRunner } from '../runners/model/runner.ts';
-import { scriptRunner } from '../runners/script.ts';
+import { createScriptRunner } from '../runners/script.ts';
 import { runValidator } from '../runners/validator.ts';
 import { createWorkflowRunner } from '../runners/workflow/runner.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
@@ -13,7 +13,7 @@ import type { Reviews } from '../store/reviews.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 
 interface RunnerParts {
-  sandbox: Sandbox;
+  sandbox: Pick<Sandbox, 'run'>;
   model: ModelClient;
   reviews: Reviews;
   policy: Policy;
@@ -26,7 +26,7 @@ export function createRunners(parts: RunnerParts): Pick<PipelineParts, 'runners'
   return {
     runners: {
       code: createCodeRunner(sandbox, { fetch: createFetch(parts), model: (run, messages) => askModel(model, run, messages) }),
-      script: scriptRunner(sandbox),
+      script: createScriptRunner(sandbox),
       model: createModelRunner(parts),
       workflow: createWorkflowRunner(telemetry),
     },

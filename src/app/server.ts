@@ -9,24 +9,25 @@ import { createApp } from '../http/create-app.ts';
 import { operationsRoutes } from '../http/routes/operations.ts';
 import { Closers } from './closers.ts';
 import { drain } from './drain.ts';
+import { buildHost, type Host } from './host.ts';
 import { addRoutes } from './routes.ts';
-import { buildService, type Service, type ServiceOptions } from './service.ts';
+import type { ServiceOptions } from './service.ts';
 import type { Settings } from './settings.ts';
 
 export interface Server {
   url: string;
-  service: Service;
+  service: Host;
   /** Drains, then stops everything. */
   close(): Promise<void>;
 }
 
-export function startServer(options: ServiceOptions): Promise<Server> {
+export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Server> {
   const { settings, env } = options;
   return Closers.around(async (closers) => {
     if (!isLoopback(settings.host) && !env.SKILLHOST_API_KEY && !env.SKILLHOST_ADMIN_KEY)
       throw new Error(`Other machines can reach ${settings.host}. Set SKILLHOST_API_KEY, or listen on 127.0.0.1.`);
-    const service = closers.add(await buildService(options));
-    const { telemetry, pipeline, sandbox } = service;
+    const service = closers.add(await buildHost(options));
+    const { telemetry, pipeline, sandbox, stopJobs } = service;
     collectDefaultMetrics({ register: telemetry.metrics });
 
     const access = accessRules(service);
@@ -37,10 +38,10 @@ export function startServer(options: ServiceOptions): Promise<Server> {
         ready = false;
         telemetry.log.info('draining');
         const patienceMs = settings.drainSeconds * 1000;
-        return drain({ app, admission: pipeline.admission, stopJobs: () => Promise.resolve(), patienceMs });
+        return drain({ app, admission: pipeline.admission, stopJobs, patienceMs });
       },
     });
-    await addRoutes(app, service, access);
+    if (settings.role !== 'worker') await addRoutes(app, service, access);
     operationsRoutes(app, { metrics: telemetry.metrics, isReady: () => ready });
 
     const url = await listen(app, settings);
@@ -50,10 +51,10 @@ export function startServer(options: ServiceOptions): Promise<Server> {
   });
 }
 
-function accessRules({ settings, env }: Service): AccessRules {
+function accessRules({ settings, env, rollout }: Host): AccessRules {
   const admin = env.SKILLHOST_ADMIN_KEY || (storedAdminKey(settings.data) ?? generateAdminKey(settings.data));
   return {
-    keys: new Keys({ admin, api: env.SKILLHOST_API_KEY, metrics: env.SKILLHOST_METRICS_KEY }, { agentForKey: () => undefined, anyAgentMade: false }),
+    keys: new Keys({ admin, api: env.SKILLHOST_API_KEY, metrics: env.SKILLHOST_METRICS_KEY }, rollout.agents),
     local: isLoopback(settings.host) && !settings.publicUrl && !settings.trustProxy,
     rateLimit: settings.rateLimit ? new RateLimit(settings.rateLimit) : undefined,
   };

@@ -5,9 +5,12 @@ import { Pipeline } from '../invoke/pipeline.ts';
 import { ModelClient } from '../model/client.ts';
 import { openSkillFolders, type SkillFolders } from '../registry/folders/folders.ts';
 import { openRegistry, type Registry } from '../registry/registry.ts';
+import { openRollout, type Rollout } from '../rollout/rollout.ts';
 import { Router } from '../routing/router.ts';
 import { openSandbox, type Sandbox } from '../sandbox/sandbox.ts';
 import { KeptFiles } from '../store/kept-files.ts';
+import { Replica } from '../store/replicas/replica.ts';
+import { SkillLocks } from '../store/replicas/skill-locks.ts';
 import { Reviews } from '../store/reviews.ts';
 import { openStore, type Store } from '../store/store.ts';
 import { logCall } from '../telemetry/call-log.ts';
@@ -32,17 +35,22 @@ export interface ServiceOptions {
 export interface Service {
   settings: Settings;
   env: NodeJS.ProcessEnv;
+  /** What links begin with: the public URL, or ''. */
+  baseUrl: string;
   telemetry: Telemetry;
   store: Store;
+  replica: Replica;
+  locks: SkillLocks;
   policy: Policy;
   folders: SkillFolders;
   registry: Registry;
-  sandbox: Sandbox;
+  sandbox: Pick<Sandbox, 'confined' | 'run' | 'close'>;
   model: ModelClient;
   router: Router;
   reviews: Reviews;
   keptFiles: KeptFiles;
   pipeline: Pipeline;
+  rollout: Rollout;
   close(): Promise<void>;
 }
 
@@ -61,6 +69,8 @@ async function assemble(options: ServiceOptions, closers: Closers): Promise<Serv
 
   // First, so that a data folder from a newer release is refused before anything is written to it.
   const store = closers.add(await openStore({ dataDir, databaseUrl, telemetry }));
+  const replica = closers.add(new Replica(store));
+  const locks = new SkillLocks(store, replica);
   const confine = settings.sandbox === 'on';
   const [sandbox, folders] = await closers.addAll([
     runsSkills ? openSandbox({ dataDir, confine, env, maxWorkers, hidden: roots, telemetry }) : NO_SANDBOX,
@@ -73,18 +83,21 @@ async function assemble(options: ServiceOptions, closers: Closers): Promise<Serv
   const keptFiles = new KeptFiles(store);
 
   const runners = createRunners({ sandbox, model, reviews, policy, env, telemetry });
-  const pipeline = new Pipeline({ ...runners, registry, keptFiles, baseUrl: settings.publicUrl ?? '', telemetry, tracing });
+  const baseUrl = settings.publicUrl ?? '';
+  const exclusive = locks.take.bind(locks);
+  const pipeline = new Pipeline({ ...runners, registry, keptFiles, baseUrl, telemetry, tracing, exclusive });
   const countCall = createCallMetrics(telemetry.metrics);
   pipeline.observe(({ request: { call }, outcome, failure }) => {
     logCall(telemetry.log, call, outcome, failure);
     if (call.isTraffic) countCall(outcome);
   });
 
-  const parts = { store, policy, folders, registry, sandbox, model, router, reviews, keptFiles, pipeline };
-  return { settings, env, telemetry, ...parts, close: () => closers.close() };
+  const parts = { store, replica, locks, policy, folders, registry, sandbox, model, router, reviews, keptFiles, pipeline };
+  const rollout = closers.add(await openRollout({ ...parts, admit: policy.apply, dataDir, watch, confined: sandbox.confined, modelConfigured: model.configured, install: async () => {}, telemetry }));
+  return { settings, env, baseUrl, telemetry, ...parts, rollout, close: () => closers.close() };
 }
 
-const NO_SANDBOX: Sandbox = {
+const NO_SANDBOX: Service['sandbox'] = {
   confined: false,
   run: () => Promise.reject(new Error('This command does not run skills.')),
   close: () => Promise.resolve(),

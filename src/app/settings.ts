@@ -14,6 +14,8 @@ export interface Settings {
   trustProxy?: boolean | string;
   role: 'all' | 'api' | 'worker';
   rateLimit?: number;
+  jobConcurrency?: number;
+  jobBacklog?: number;
   drainSeconds: number;
 }
 
@@ -57,6 +59,8 @@ export const SETTINGS: { [Name in keyof Settings]-?: Setting<Settings[Name]> } =
   trustProxy: { value: '[addresses]', help: "believe these proxies' forwarding headers", parse: trueOrText },
   role: { value: '<role>', help: 'all, api or worker', default: 'all', parse: oneOf('all', 'api', 'worker') },
   rateLimit: { value: '<count>', help: 'requests a second for each key', parse: integer(1, 1_000_000) },
+  jobConcurrency: { value: '<count>', help: 'jobs that run at once', parse: integer(1, 10_000) },
+  jobBacklog: { value: '<count>', help: 'jobs that may wait', parse: integer(1, 10_000_000) },
   drainSeconds: {
     value: '<seconds>',
     help: 'how long a stop waits for calls',

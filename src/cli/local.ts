@@ -1,36 +1,43 @@
 import { Command } from 'commander';
-import type { Service } from '../app/service.ts';
+import type { Host } from '../app/host.ts';
+import type { Service, ServiceOptions } from '../app/service.ts';
 import { readSettings, type Flags } from '../app/settings.ts';
 import { withSettings } from './options.ts';
+
+type Work<Parts> = (parts: Parts) => void | Promise<void>;
 
 /** A command that works on the skill folders itself, with no server. */
 export function localCommand(name: string): Command {
   return withSettings(new Command(name), ['skills', 'data', 'policy', 'sandbox', 'databaseUrl', 'logLevel']);
 }
 
-/** Builds the service for one piece of work. Its log goes to standard error, and only if a level was asked for. */
-export async function withService<Result>(
-  flags: Flags,
-  work: (service: Service) => Result | Promise<Result>,
-  { watch = false, runsSkills }: { watch?: boolean; runsSkills?: boolean } = {},
-): Promise<Result> {
-  const env = { SKILLHOST_LOG_LEVEL: 'silent', ...process.env };
+/** Builds the service for one piece of work. */
+export async function withService(flags: Flags, work: Work<Service>, runsSkills = true): Promise<void> {
   const { buildService } = await import('../app/service.ts');
-  const service = await buildService({
-    settings: readSettings(flags, env),
-    env,
-    logStream: process.stderr,
-    watch,
-    runsSkills,
-  });
-  try {
-    return await work(service);
-  } finally {
-    await service.close();
-  }
+  return use(await buildService({ ...optionsOf(flags), watch: false, runsSkills }), work);
 }
 
 /** The same for work that runs no skill. */
-export function withCatalog<Result>(flags: Flags, work: (service: Service) => Result | Promise<Result>): Promise<Result> {
-  return withService(flags, work, { runsSkills: false });
+export function withCatalog(flags: Flags, work: Work<Service>): Promise<void> {
+  return withService(flags, work, false);
+}
+
+/** The same for work that lasts. */
+export async function withHost(flags: Flags, work: Work<Host>): Promise<void> {
+  const { buildHost } = await import('../app/host.ts');
+  return use(await buildHost(optionsOf(flags)), work);
+}
+
+/** The log goes to standard error, and only if a level was asked for. */
+function optionsOf(flags: Flags): Omit<ServiceOptions, 'watch'> {
+  const env = { SKILLHOST_LOG_LEVEL: 'silent', ...process.env };
+  return { settings: readSettings(flags, env), env, logStream: process.stderr };
+}
+
+async function use<Parts extends Service>(parts: Parts, work: Work<Parts>): Promise<void> {
+  try {
+    await work(parts);
+  } finally {
+    await parts.close();
+  }
 }

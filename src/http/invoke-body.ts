@@ -4,6 +4,7 @@ import { argumentsAt, argumentsText, type Arguments } from '../core/arguments.ts
 import { Failure } from '../core/errors.ts';
 import { parseDocument, type JsonDocument, type JsonObject } from '../core/json.ts';
 import type { CallFile } from '../core/outcome.ts';
+import { decodeFile } from '../invoke/files.ts';
 import { INVOKE_LIMITS } from '../invoke/limits.ts';
 import { parseContext } from './call.ts';
 import { HTTP_LIMITS } from './limits.ts';
@@ -80,10 +81,3 @@ export async function fieldsOfMultipart(request: FastifyRequest): Promise<Invoke
   };
 }
 
-function decodeFile([path, value]: [string, string | { base64: string }]): CallFile {
-  if (typeof value === 'string') return { path, content: Buffer.from(value) };
-  // Node's decoder skips what it cannot read, which would damage the file in silence.
-  if (/[^\w+/=\s-]|=[^=\s]/.test(value.base64))
-    throw new Failure('INVALID_PARAMS', `files: ${JSON.stringify(path.slice(0, 100))} is not valid base64.`);
-  return { path, content: Buffer.from(value.base64, 'base64') };
-}

@@ -19,6 +19,10 @@ export class Admission {
     });
   }
 
+  get size(): number {
+    return this.#calls.size;
+  }
+
   enter(call: Call, skillId: string): void {
     if (this.#closedBecause) throw this.#closedBecause;
     const count = this.#countBySkill.get(skillId) ?? 0;

@@ -22,6 +22,15 @@ export function overlayFiles(earlier: readonly CallFile[], sent: readonly CallFi
   return checkFiles([...new Map([...earlier, ...sent].map((file) => [file.path, file])).values()]);
 }
 
+/** One entry of a request's `files`. */
+export function decodeFile([path, value]: [string, string | { base64: string }]): CallFile {
+  if (typeof value === 'string') return { path, content: Buffer.from(value) };
+  // Node's decoder skips what it cannot read, which would damage the file in silence.
+  if (/[^\w+/=\s-]|=[^=\s]/.test(value.base64))
+    throw new Failure('INVALID_PARAMS', `files: ${JSON.stringify(path.slice(0, 100))} is not valid base64.`);
+  return { path, content: Buffer.from(value.base64, 'base64') };
+}
+
 function checkPath(path: string): string {
   const names = path.split(/[/\\]/);
   if (Buffer.byteLength(path) > INVOKE_LIMITS.filePathBytes)

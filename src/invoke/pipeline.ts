@@ -56,7 +56,7 @@ export class Pipeline {
     try {
       const catalog = request.catalog ?? this.#parts.registry.viewFor(call.caller);
       skill = resolve(catalog, request);
-      call.recorded &&= skill.record;
+      call.recorded &&= catalog.mayRecord(skill);
       call.outlivesClient ||= catalog.hasEffects(skill);
       if (call.depth > INVOKE_LIMITS.depth)
         throw new Failure(
@@ -89,7 +89,8 @@ export class Pipeline {
       call.allow(catalog.timeoutMs(skill));
       if (request.filesFrom !== undefined)
         run.files = overlayFiles(await this.#parts.keptFiles.load(request.filesFrom, call.caller), run.files);
-      const result = await (skill.allowParallel
+      // A run with effects off can disturb nothing, and must not keep live calls waiting.
+      const result = await (skill.allowParallel || !call.effects
         ? run.perform()
         : this.#turns.inTurn(skill.id, call, () => run.perform()));
       outcome = succeeded(request, skill, result.data);

@@ -1,4 +1,5 @@
 import type { Skill } from '../skill/definition.ts';
+import { publicFiles } from '../skill/scripts.ts';
 import { workflowDiagram } from '../skill/workflow/mermaid.ts';
 import type { CatalogView } from './view.ts';
 
@@ -23,6 +24,7 @@ export function describeSkill(view: CatalogView, skill: Skill): Record<string, u
     negative_keywords: skill.negativeKeywords,
     example_requests: skill.exampleRequests,
     instructions: 'instructions' in implementation ? implementation.instructions : skill.source.guide,
+    files: skill.source.guide === undefined ? undefined : publicFiles(skill),
     diagram: implementation.kind === 'workflow' ? workflowDiagram(implementation.workflow) : undefined,
     timeout_ms: view.timeoutMs(skill),
     mode: skill.mode,

@@ -9,7 +9,7 @@ export interface Listing {
 
 /** A page of the catalog. The cursor is the last id, so that paging survives a reload. */
 export function listSkills(
-  view: CatalogView,
+  view: Pick<CatalogView, 'skills'>,
   page: { tag?: string; limit?: number; cursor?: string },
 ): Listing {
   const { tag, limit = LIST_LIMIT.default, cursor = '' } = page;

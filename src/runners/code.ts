@@ -16,7 +16,7 @@ interface FailedStep {
   cause: ErrorBody;
 }
 
-export function createCodeRunner(sandbox: Sandbox, services: HostServices): Runner {
+export function createCodeRunner(sandbox: Pick<Sandbox, 'run'>, services: HostServices): Runner {
   return async (run) => {
     const { call, skill, input, files } = run;
     const failedSteps: FailedStep[] = [];

@@ -8,7 +8,7 @@ const MAX_PROBLEM_LENGTH = 500;
 
 /** Runs a skill's own `validate` in the sandbox, and gives the problems that it returned or threw. */
 export async function runValidator(
-  sandbox: Sandbox,
+  sandbox: Pick<Sandbox, 'run'>,
   { call, skill, input }: Run,
   output: Json,
 ): Promise<string[]> {

@@ -30,7 +30,6 @@ export async function startService({ skills = {}, settings, env, folder = tempFo
     settings: { ...readSettings({ skills: skillsDir, data: dataDir, port: '0', sandbox }, {}), ...settings },
     env: { PATH: process.env.PATH, HOME: process.env.HOME, SKILLHOST_ADMIN_KEY: ADMIN_KEY, ...env },
     logStream: { write: (line) => void lines.emit('line', logs[logs.push(JSON.parse(line)) - 1]) },
-    watch: true,
   });
   return {
     ...server,

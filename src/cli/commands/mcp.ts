@@ -3,7 +3,7 @@ import type { Flags } from '../../app/settings.ts';
 import { LOCAL_CALLER } from '../../core/caller.ts';
 import { isJsonObject, parseJson, type JsonObject } from '../../core/json.ts';
 import { formatProblem } from '../../core/problem.ts';
-import { localCommand, withService } from '../local.ts';
+import { localCommand, withHost } from '../local.ts';
 
 interface McpFlags extends Flags {
   meta?: boolean;
@@ -30,14 +30,13 @@ export function mcpCommand(): Command {
         origin: 'skillhost://local',
       };
       const stopped = new Promise((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
-      await withService(
+      await withHost(
         flags,
         async (service) => {
           for (const problem of service.registry.problems)
             if (problem.severity === 'error') console.error(formatProblem(problem));
           await serveOverStdio(service, peer, { input: process.stdin, output: process.stdout, stopped });
         },
-        { watch: true },
       );
     });
 }

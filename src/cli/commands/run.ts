@@ -3,11 +3,12 @@ import { basename, dirname, join } from 'node:path';
 import type { Command } from 'commander';
 import type { Service } from '../../app/service.ts';
 import type { Flags } from '../../app/settings.ts';
-import { Call, type CallEvent } from '../../core/call.ts';
+import { Call } from '../../core/call.ts';
 import { LOCAL_CALLER } from '../../core/caller.ts';
 import { formatProblem } from '../../core/problem.ts';
 import { localCommand, withService } from '../local.ts';
 import { printJson } from '../output.ts';
+import { ProgressBar } from '../progress.ts';
 import { runArguments } from '../run-arguments.ts';
 
 interface RunFlags extends Flags {
@@ -41,20 +42,18 @@ export function runCommand(): Command {
       }));
       const files = attached && (await Promise.all(attached));
       await withService(flags, async (service) => {
-        const call = new Call({ caller: LOCAL_CALLER, sink: showEvent });
+        const bar = new ProgressBar();
+        const call = new Call({ caller: LOCAL_CALLER, sink: bar.show });
         process.once('SIGINT', () => call.cancel());
         service.pipeline.observe(({ failure }) => void (failure?.detail && console.error(failure.detail)));
         const outcome = await service.pipeline.invoke({ call, target: ref, arguments: received, files });
+        bar.end();
         printJson(outcome);
         if (outcome.version === undefined) showLoadErrors(service);
         if (!outcome.success) process.exitCode = 1;
         else if (outcome.files && flags.saveTo) await saveFiles(service, call, flags.saveTo);
       });
     });
-}
-
-function showEvent(event: CallEvent): void {
-  if (event.type === 'log') console.error(event.message);
 }
 
 function showLoadErrors({ registry }: Service): void {

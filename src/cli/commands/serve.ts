@@ -11,7 +11,7 @@ export function serveCommand(): Command {
       const { startServer } = await import('../../app/server.ts');
       const { batchedStdout } = await import('../../telemetry/log.ts');
       const logStream = batchedStdout();
-      const server = await startServer({ settings, env: process.env, logStream, watch: true });
+      const server = await startServer({ settings, env: process.env, logStream });
       if (process.stderr.isTTY) console.error(`skillhost is at ${server.url}; browse ${server.url}/docs`);
       await stopped;
       await server.close();

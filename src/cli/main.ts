@@ -1,0 +1,35 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { Failure, messageOf } from '../core/errors.ts';
+import { packageVersion } from '../core/package-files.ts';
+import { describeCommand, listCommand } from './commands/catalog.ts';
+import { depsCommand } from './commands/deps.ts';
+import { doctorCommand } from './commands/doctor.ts';
+import { lintCommand } from './commands/lint.ts';
+import { mcpCommand } from './commands/mcp.ts';
+import { newCommand } from './commands/new.ts';
+import { reviewCommand } from './commands/review.ts';
+import { routeCommand } from './commands/route.ts';
+import { runCommand } from './commands/run.ts';
+import { serveCommand } from './commands/serve.ts';
+import { testCommand } from './commands/test.ts';
+
+const program = new Command('skillhost')
+  .description('Runs versioned, validated, sandboxed skills for AI agents.')
+  .version(packageVersion)
+  // So that `run ID --version 2` passes an argument to the skill.
+  .enablePositionalOptions();
+
+const commands = [serveCommand, mcpCommand, listCommand, describeCommand, routeCommand, runCommand, newCommand, lintCommand, testCommand, depsCommand, doctorCommand, reviewCommand];
+for (const command of commands) program.addCommand(command());
+
+// A reader that stops early, such as `head`, is no fault.
+process.stdout.on('error', () => undefined);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(`skillhost: ${error instanceof Failure ? `${error.code}: ` : ''}${messageOf(error)}`);
+  if (error instanceof Failure && error.detail) console.error(error.detail);
+  process.exitCode = 1;
+}
