@@ -8,6 +8,7 @@ import { openRegistry, type Registry } from '../registry/registry.ts';
 import { openRollout, type Rollout } from '../rollout/rollout.ts';
 import { Router } from '../routing/router.ts';
 import { openSandbox, type Sandbox } from '../sandbox/sandbox.ts';
+import type { Skill } from '../skill/definition.ts';
 import { KeptFiles } from '../store/kept-files.ts';
 import { Replica } from '../store/replicas/replica.ts';
 import { SkillLocks } from '../store/replicas/skill-locks.ts';
@@ -93,7 +94,11 @@ async function assemble(options: ServiceOptions, closers: Closers): Promise<Serv
   });
 
   const parts = { store, replica, locks, policy, folders, registry, sandbox, model, router, reviews, keptFiles, pipeline };
-  const rollout = closers.add(await openRollout({ ...parts, admit: policy.apply, dataDir, watch, confined: sandbox.confined, modelConfigured: model.configured, install: async () => {}, telemetry }));
+  const install = async (skill: Skill): Promise<unknown> => {
+    const { installDependencies } = await import('../sandbox/dependencies/install.ts');
+    return installDependencies(skill, { dataDir, env, confine });
+  };
+  const rollout = closers.add(await openRollout({ ...parts, admit: policy.apply, dataDir, watch, confined: sandbox.confined, modelConfigured: model.configured, install, telemetry }));
   return { settings, env, baseUrl, telemetry, ...parts, rollout, close: () => closers.close() };
 }
 

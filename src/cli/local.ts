@@ -4,7 +4,7 @@ import type { Service, ServiceOptions } from '../app/service.ts';
 import { readSettings, type Flags } from '../app/settings.ts';
 import { withSettings } from './options.ts';
 
-type Work<Parts> = (parts: Parts) => void | Promise<void>;
+type Work<Parts, Result> = (parts: Parts) => Result | Promise<Result>;
 
 /** A command that works on the skill folders itself, with no server. */
 export function localCommand(name: string): Command {
@@ -12,18 +12,18 @@ export function localCommand(name: string): Command {
 }
 
 /** Builds the service for one piece of work. */
-export async function withService(flags: Flags, work: Work<Service>, runsSkills = true): Promise<void> {
+export async function withService<Result>(flags: Flags, work: Work<Service, Result>, runsSkills = true): Promise<Result> {
   const { buildService } = await import('../app/service.ts');
   return use(await buildService({ ...optionsOf(flags), watch: false, runsSkills }), work);
 }
 
 /** The same for work that runs no skill. */
-export function withCatalog(flags: Flags, work: Work<Service>): Promise<void> {
+export function withCatalog<Result>(flags: Flags, work: Work<Service, Result>): Promise<Result> {
   return withService(flags, work, false);
 }
 
 /** The same for work that lasts. */
-export async function withHost(flags: Flags, work: Work<Host>): Promise<void> {
+export async function withHost(flags: Flags, work: Work<Host, void>): Promise<void> {
   const { buildHost } = await import('../app/host.ts');
   return use(await buildHost(optionsOf(flags)), work);
 }
@@ -34,9 +34,9 @@ function optionsOf(flags: Flags): Omit<ServiceOptions, 'watch'> {
   return { settings: readSettings(flags, env), env, logStream: process.stderr };
 }
 
-async function use<Parts extends Service>(parts: Parts, work: Work<Parts>): Promise<void> {
+async function use<Parts extends Service, Result>(parts: Parts, work: Work<Parts, Result>): Promise<Result> {
   try {
-    await work(parts);
+    return await work(parts);
   } finally {
     await parts.close();
   }

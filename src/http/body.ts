@@ -1,7 +1,7 @@
 import { Ajv } from 'ajv';
 import formats from 'ajv-formats';
 import { Failure, messageOf } from '../core/errors.ts';
-import { parseDocument, stringifyJson, type JsonDocument } from '../core/json.ts';
+import { parseDocument, stringifyJson, type Json, type JsonDocument, type JsonObject } from '../core/json.ts';
 import { describeIssues, issuesOf } from '../skill/schema/validate.ts';
 import type { App } from './app.ts';
 
@@ -30,10 +30,10 @@ export function useExactJson(app: App): void {
   const exact = formats.default(new Ajv({ useDefaults: true, strict: false }));
   app.setValidatorCompiler(({ schema, httpPart }) => {
     let isValid: ((value: unknown) => boolean) | undefined;
-    return (value: never) => {
+    return (value: Json) => {
       isValid ??= (httpPart === 'body' ? exact : textual).compile(schema);
       if (isValid(value)) return true;
-      const issues = issuesOf(schema as never, value);
+      const issues = issuesOf(schema as JsonObject, value);
       return {
         error: new Failure('INVALID_PARAMS', `In the request's ${httpPart}: ${describeIssues(issues)}`, {
           issues,
