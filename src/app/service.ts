@@ -98,7 +98,7 @@ async function assemble(options: ServiceOptions, closers: Closers): Promise<Serv
     const { installDependencies } = await import('../sandbox/dependencies/install.ts');
     return installDependencies(skill, { dataDir, env, confine });
   };
-  const rollout = closers.add(await openRollout({ ...parts, admit: policy.apply, dataDir, watch, confined: sandbox.confined, modelConfigured: model.configured, install, telemetry }));
+  const rollout = closers.add(await openRollout({ ...parts, env, admit: policy.apply, dataDir, watch, confined: sandbox.confined, modelConfigured: model.configured, install, telemetry }));
   return { settings, env, baseUrl, telemetry, ...parts, rollout, close: () => closers.close() };
 }
 
