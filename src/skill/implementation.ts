@@ -3,6 +3,7 @@ import type { Implementation, SourceFile } from './definition.ts';
 import { HANDLER_FILES } from './folder/layout.ts';
 import type { SkillFiles } from './folder/skill-files.ts';
 import type { Declaration } from './manifest/declaration.ts';
+import { likelyWord } from './schema/likely-word.ts';
 import type { Value } from './text/value.ts';
 import { parseWorkflow } from './workflow/parse.ts';
 
@@ -17,7 +18,8 @@ export function chooseImplementation(
   if (handler) return { kind: 'code', entry: sourceFile(handler) };
   if (flow) return readWorkflow(flow);
   // Served without its steps, it would hand a fixed flow to a model.
-  const orphan = manifest.trigger_skill ?? (top?.keys.includes('steps') ? top.at('steps') : undefined);
+  const stepsKey = top?.keys.find((key) => likelyWord(key, ['steps']));
+  const orphan = manifest.trigger_skill ?? (stepsKey === undefined ? undefined : top?.at(stepsKey));
   if (orphan) return orphan.report('error', 'a workflow needs a list of steps');
 
   const prompt = top && files.text('prompt.md')?.trim();

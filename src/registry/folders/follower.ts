@@ -98,11 +98,15 @@ export class Follower {
     let looks: Looks;
     try {
       looks = await lookAgain();
-      for (let count = 1; count < FOLDER_LIMITS.settleLooks; count++) {
+      for (
+        let count = 1, still = 0;
+        count < FOLDER_LIMITS.settleLooks && still < stillLooksFor(looks);
+        count++
+      ) {
         await this.#rest(FOLDER_LIMITS.settleMs);
         const earlier = looks;
         looks = await lookAgain();
-        if (fingerprint(looks) === fingerprint(earlier)) break;
+        still = fingerprint(looks) === fingerprint(earlier) ? still + 1 : 0;
       }
     } finally {
       this.#isScheduled = false;
@@ -127,6 +131,11 @@ export class Follower {
 
 export function everything(roots: readonly Root[]): Scopes {
   return new Map(roots.map((root) => [root, new Set([root.path])]));
+}
+
+/** A skill that is gone may be about to come back, as when a deployment deletes and then copies. */
+function stillLooksFor(looks: Looks): number {
+  return [...looks].some(([root, look]) => root.goneIn(look).length > 0) ? FOLDER_LIMITS.removalLooks : 1;
 }
 
 function fingerprint(looks: Looks): string {

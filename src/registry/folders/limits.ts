@@ -11,6 +11,8 @@ export const FOLDER_LIMITS = {
   settleMs: 120,
   /** or after this many looks, if they never are. */
   settleLooks: 16,
+  /** A skill is removed once this many looks in a row have not found it. */
+  removalLooks: 5,
   /** The shortest wait between two polls, which find what no watch reports. */
   pollMs: 1000,
   /** A poll is followed by a rest this many times its length. */

@@ -66,12 +66,12 @@ export class Root {
     ) as [Set<string>, Set<string>];
     const noticed = [...before, ...now].filter((file) => before.has(file) !== now.has(file));
     const registry = look.registryStamp === this.#registryStamp ? [] : [this.path];
-    return [...changed.map(({ folder }) => folder), ...this.#goneIn(look), ...noticed, ...registry];
+    return [...changed.map(({ folder }) => folder), ...this.goneIn(look), ...noticed, ...registry];
   }
 
   async load(look: Look, walk: Walk, keep: LoadOptions['keep']): Promise<void> {
     if (look.registryStamp !== this.#registryStamp) this.#readRegistry(look.registryStamp);
-    for (const folder of this.#goneIn(look)) {
+    for (const folder of this.goneIn(look)) {
       this.#stamps.delete(folder);
       this.entries.delete(folder);
     }
@@ -108,7 +108,7 @@ export class Root {
     return { routingKeywords: listed.routingKeywords };
   }
 
-  #goneIn(look: Look): string[] {
+  goneIn(look: Look): string[] {
     const found = new Set(look.listings.map(({ folder }) => folder));
     return [...this.#stamps.keys()].filter((folder) => !found.has(folder) && this.covers(look, folder));
   }

@@ -3,7 +3,7 @@ import { CORE_SCHEMA, floatCoreTag, intCoreTag, loadAll, mapTag, mergeTag, NOT_R
 import { YAMLException, type ScalarTagDefinition } from 'js-yaml';
 import { JSON_LIMITS, type Json } from '../../core/json.ts';
 import { SKILL_LIMITS } from '../limits.ts';
-import { TextError, type Document } from './document.ts';
+import { lineAt, TextError, type Document } from './document.ts';
 import { yamlLineFinder } from './lines.ts';
 import { quoteProse } from './prose.ts';
 
@@ -21,7 +21,10 @@ export function parseYamlDocument(source: string): Document {
       return { ...expand(tree), lineOf: yamlLineFinder(text) };
     } catch (thrown) {
       if (!(thrown instanceof YAMLException)) throw thrown;
-      const line = (thrown.mark?.line ?? 0) + 1;
+      const line =
+        thrown.reason === UNQUOTED_TEMPLATE
+          ? lineAt(text, text.search(/[-:,[] *\{\{/))
+          : (thrown.mark?.line ?? 0) + 1;
       const mended = parsed < MAX_MENDED_TEXT ? quoteProse(text, line) : undefined;
       if (!mended) throw new TextError(`not valid YAML: ${thrown.reason}`, Math.min(line, lastLine(text)));
       text = mended;
@@ -51,13 +54,15 @@ function keepingSpelling(tag: ScalarTagDefinition<number>): ScalarTagDefinition 
   return { ...tag, resolve };
 }
 
+/** YAML takes `{{x}}` for a mapping whose key is a mapping, and does not say where. */
+const UNQUOTED_TEMPLATE = 'a value that starts with {{ needs quotes around it';
+
 const keyText = (key: unknown): unknown => (key instanceof Numeral ? key.text : key);
 
 const textKeyedMap: typeof mapTag = {
   ...mapTag,
   has: (map, key) => mapTag.has(map, keyText(key)),
-  addPair: (map, key, value) =>
-    mapTag.addPair(map, keyText(key), value) && 'a value that starts with {{ needs quotes around it',
+  addPair: (map, key, value) => mapTag.addPair(map, keyText(key), value) && UNQUOTED_TEMPLATE,
 };
 
 const SCHEMA = CORE_SCHEMA.withTags(
