@@ -3,28 +3,31 @@ import type { Problem } from '../core/problem.ts';
 import type { Skill } from '../skill/definition.ts';
 import type { Entry } from './choice.ts';
 import { findDrift } from './drift.ts';
-import { mergeEntries, type Found } from './entries.ts';
+import { mergeEntries } from './entries.ts';
+import type { Findings } from './folders/findings.ts';
 import { Linker } from './linker.ts';
-import type { Lock, RolloutState, VersionId } from './rollout-state.ts';
+import type { Lock, RolloutState, VersionId, VersionRecord } from './rollout-state.ts';
 import { lockedScope, openScope } from './scope.ts';
 import { ScopedView } from './scoped-view.ts';
 import type { CatalogView } from './view.ts';
 
 /** All versions and all decisions about them, at one moment. It never changes; a new one takes its place. */
 export class Catalog {
-  readonly found: Found;
+  readonly found: Findings;
   readonly state: RolloutState;
   /** What callers without pins see. */
   readonly view: ScopedView;
   readonly #byId: ReadonlyMap<string, readonly Entry[]>;
+  readonly #records: ReadonlyMap<string, VersionRecord>;
   readonly #linker: Linker;
   readonly #agentViews = new Map<string, CatalogView>();
   #problems: readonly Problem[] | undefined;
 
-  constructor(found: Found, state: RolloutState, linker = new Linker()) {
+  constructor(found: Findings, state: RolloutState, linker = new Linker()) {
     this.found = found;
     this.state = state;
     this.#linker = linker;
+    this.#records = new Map(state.versions.map((record) => [`${record.id}@${record.version}`, record]));
     this.#byId = mergeEntries(found, state);
     this.view = new ScopedView(openScope(this.#byId, state.releases), linker);
   }
@@ -38,12 +41,13 @@ export class Catalog {
     return (this.#problems ??= [
       ...this.found.problems,
       ...this.#loaded().flatMap((skill) => this.view.link(skill).problems),
+      ...this.state.problems,
       ...findDrift(this.found, this.state),
     ]);
   }
 
   /** The catalog that would follow from other folders or decisions. */
-  with({ found = this.found, state = this.state }: { found?: Found; state?: RolloutState }): Catalog {
+  with({ found = this.found, state = this.state }: { found?: Findings; state?: RolloutState }): Catalog {
     return new Catalog(found, state, this.#linker);
   }
 
@@ -65,13 +69,11 @@ export class Catalog {
     return view;
   }
 
+  /** It runs the stored copies, so nothing that happens to a folder reaches it. */
   lockedView(locks: readonly Lock[], stored = this.state.stored): ScopedView {
     const entryOf = (locked: VersionId): Entry => {
-      const { id, version, digest } = locked;
-      const live = this.entry(id, version);
-      const record =
-        live?.record ?? this.state.versions.find((other) => other.id === id && other.version === version);
-      return { id, version, record, skill: live?.skill?.digest === digest ? live.skill : stored(locked) };
+      const { id, version } = locked;
+      return { id, version, record: this.#records.get(`${id}@${version}`), skill: stored(locked) };
     };
     return new ScopedView(lockedScope(locks, entryOf), this.#linker);
   }

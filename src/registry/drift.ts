@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import type { Problem } from '../core/problem.ts';
 import type { Skill } from '../skill/definition.ts';
-import type { Found } from './entries.ts';
+import type { Findings } from './folders/findings.ts';
 import { versionKey, versionsOf, type RolloutState, type VersionId } from './rollout-state.ts';
 
 /** Where the folders no longer hold the bytes that were published, pinned or released. */
-export function findDrift(found: Found, state: RolloutState): Problem[] {
+export function findDrift(found: Findings, state: RolloutState): Problem[] {
   const holders = findHolders(state);
   if (holders.size === 0) return [];
   const ids = new Set([...holders.values()].map(({ held }) => held.id));

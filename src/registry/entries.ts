@@ -1,18 +1,10 @@
 import rcompare from 'semver/functions/rcompare.js';
-import type { Problem } from '../core/problem.ts';
-import type { Skill } from '../skill/definition.ts';
 import type { Entry } from './choice.ts';
+import type { Findings } from './folders/findings.ts';
 import { versionsOf, type RolloutState } from './rollout-state.ts';
 
-/** What a scan of skill folders found. */
-export interface Found {
-  readonly skills: readonly Skill[];
-  readonly broken: readonly { id: string; version?: string }[];
-  readonly problems: readonly Problem[];
-}
-
 /** The folders' versions and the stored ones together, by id: unknown versions first, then from the highest. */
-export function mergeEntries(found: Found, state: RolloutState): Map<string, Entry[]> {
+export function mergeEntries(found: Findings, state: RolloutState): Map<string, Entry[]> {
   const byId = new Map<string, Entry[]>();
   const put = (entry: Entry): void => {
     const others = byId.get(entry.id)?.filter(({ version }) => version !== entry.version);

@@ -8,28 +8,35 @@ const DEFAULT_TIMEOUT_MS = { code: 10_000, script: 60_000, model: 60_000 };
 /** A longer timer fires at once. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
+interface Traits {
+  effects: boolean;
+  unrecorded: boolean;
+}
+
 /** What follows from the skills that a skill can call within one scope. */
 export class Reach {
   readonly #scope: Scope;
-  readonly #effects = new WeakMap<Skill, boolean>();
+  readonly #traits = new WeakMap<Skill, Traits>();
   readonly #timeoutsMs = new WeakMap<Skill, number>();
 
   constructor(scope: Scope) {
     this.#scope = scope;
   }
 
-  hasEffects(skill: Skill): boolean {
-    const known = this.#effects.get(skill);
-    if (known !== undefined) return known;
+  /** What holds for a skill if it holds for any skill that it can call. */
+  traits(skill: Skill): Traits {
+    const known = this.#traits.get(skill);
+    if (known) return known;
     const reached = new Set([skill]);
     for (const caller of reached) {
       const steps = stepsOf(caller).flatMap((ref) => this.#bothSides(ref));
       const granted = caller.permissions.skills.flatMap((grant) => skillsOf(this.#scope.granted(grant)));
       for (const callee of [...steps, ...granted]) reached.add(callee);
     }
-    const effects = [...reached].some(hasOwnEffects);
-    this.#effects.set(skill, effects);
-    return effects;
+    const skills = [...reached];
+    const traits = { effects: skills.some(hasOwnEffects), unrecorded: skills.some(({ record }) => !record) };
+    this.#traits.set(skill, traits);
+    return traits;
   }
 
   timeoutMs(skill: Skill): number {
@@ -48,7 +55,7 @@ export class Reach {
   }
 
   /** `side` says which way each canary goes. */
-  lock(skill: Skill, side: (ref: string) => Entry | undefined): Lock {
+  lock(skill: Skill, side: (ref: string) => Entry | undefined): { lock: Lock; skills: Skill[] } {
     const reached = new Map<string, { skill: Skill; refs: Set<string> }>();
     const add = (found: Skill): Set<string> => {
       const item = reached.get(versionKey(found)) ?? { skill: found, refs: new Set<string>() };
@@ -68,7 +75,8 @@ export class Reach {
       skillsOf(granted.filter(({ record }) => !record || record.standing === 'released')).forEach(add);
     }
     const locked = (found: Skill): LockedVersion => ({ ...versionIdOf(found), refs: [...add(found)] });
-    return [locked(skill), ...[...reached.values()].slice(1).map((item) => locked(item.skill))];
+    const skills = [...reached.values()].map((item) => item.skill);
+    return { lock: [locked(skill), ...skills.slice(1).map(locked)], skills };
   }
 
   #bothSides(ref: string): Skill[] {

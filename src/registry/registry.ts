@@ -3,12 +3,12 @@ import type { Caller } from '../core/caller.ts';
 import { formatProblem, type Problem } from '../core/problem.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { Catalog } from './catalog.ts';
-import type { Found } from './entries.ts';
+import type { SkillFolders } from './folders/folders.ts';
 import { NO_ROLLOUT, type RolloutState } from './rollout-state.ts';
 import type { CatalogView } from './view.ts';
 
 export interface RegistryOptions {
-  folders: { readonly current: Found; onChange(listener: () => void): unknown };
+  folders: Pick<SkillFolders, 'current' | 'onChange'>;
   telemetry: Telemetry;
 }
 

@@ -1,3 +1,4 @@
+import type { Problem } from '../core/problem.ts';
 import type { Skill } from '../skill/definition.ts';
 
 /** Files alone do not name a version: its id and number may come from a folder's name. */
@@ -14,6 +15,8 @@ export interface RolloutState {
   readonly agents: ReadonlyMap<string, readonly Pin[]>;
   /** The definition of a version whose bytes are stored, unless this process could not load it. */
   readonly stored: (version: VersionId) => Skill | undefined;
+  /** Why it could not. */
+  readonly problems: readonly Problem[];
 }
 
 export const NO_ROLLOUT: RolloutState = {
@@ -21,6 +24,7 @@ export const NO_ROLLOUT: RolloutState = {
   releases: new Map(),
   agents: new Map(),
   stored: () => undefined,
+  problems: [],
 };
 
 export interface VersionRecord extends VersionId {

@@ -35,8 +35,6 @@ export function lockedScope(locks: readonly Lock[], entryOf: (version: LockedVer
   const heads = new Map(locks.map(([head]) => [head.id, head]));
   const versions = locks.flat().sort((a, b) => rcompare(a.version, b.version));
   const byRef = new Map(versions.flatMap((version) => version.refs.map((ref) => [ref, version] as const)));
-  // A bare id means the caller's pin, in a skill's own calls too.
-  for (const [id, head] of heads) if (head.refs.includes(id)) byRef.set(id, head);
   const among = (ref: string, candidates: readonly LockedVersion[]): LockedVersion[] => {
     const reference = parseReference(ref);
     return candidates.filter(({ id, version }) => id === reference.id && accepts(reference, version));

@@ -7,7 +7,6 @@ import { REMEMBERED_REFERENCES } from './limits.ts';
 import type { Linked, Linker } from './linker.ts';
 import { skillNotFound } from './not-found.ts';
 import { Reach } from './reach.ts';
-import type { Lock } from './rollout-state.ts';
 import type { Scope } from './scope.ts';
 import type { CatalogView } from './view.ts';
 
@@ -57,7 +56,11 @@ export class ScopedView implements CatalogView {
   }
 
   hasEffects(skill: Skill): boolean {
-    return this.#reach.hasEffects(skill);
+    return this.#reach.traits(skill).effects;
+  }
+
+  mayRecord(skill: Skill): boolean {
+    return !this.#reach.traits(skill).unrecorded;
   }
 
   timeoutMs(skill: Skill): number {
@@ -69,7 +72,7 @@ export class ScopedView implements CatalogView {
     return { status: record?.status ?? 'active', reason: record?.reason ?? undefined };
   }
 
-  lock(skill: Skill, sessionId?: string): Lock {
+  lock(skill: Skill, sessionId?: string): ReturnType<CatalogView['lock']> {
     return this.#reach.lock(skill, (ref) => {
       const choice = this.#forSkill(ref);
       return choice && sideOf(choice, sessionId);

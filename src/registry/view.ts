@@ -13,12 +13,14 @@ export interface CatalogView {
   versions(id: string): readonly Skill[];
   /** Whether it may write, open sockets, go beyond GET and HEAD, or call a skill that may. */
   hasEffects(skill: Skill): boolean;
+  /** False if it, or a skill that it can hand its input to, has `record: false`. */
+  mayRecord(skill: Skill): boolean;
   /** The manifest's timeout, or its kind's default: for a workflow, the sum of its steps'. */
   timeoutMs(skill: Skill): number;
   /** Whether an operator has deprecated or revoked the version, and why. */
   statusOf(skill: Skill): { status: VersionStatus; reason?: string };
   /** Fixes the skill, and all that it can call from here, to digests. */
-  lock(skill: Skill, sessionId?: string): Lock;
+  lock(skill: Skill, sessionId?: string): { lock: Lock; skills: Skill[] };
 }
 
 /** Keeps a version, with its sub-skills, for work that runs later or on another replica. */

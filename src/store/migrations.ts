@@ -3,6 +3,7 @@ import { createFileTables } from './files/tables.ts';
 import { createJobTables } from './jobs/tables.ts';
 import { createReplicaTables } from './replicas/tables.ts';
 import { createReviewTable } from './review-table.ts';
+import { createRolloutTables } from './rollout/tables.ts';
 
 /**
  * A migration's number is its place in this list, from 1. Once released it never changes: add another.
@@ -18,4 +19,6 @@ export const MIGRATIONS: readonly ((db: Kysely<unknown>) => Promise<void>)[] = [
   createJobTables,
   // The review queue.
   createReviewTable,
+  // Published versions, releases, agents, the journal and the audit log.
+  createRolloutTables,
 ];

@@ -1,0 +1,126 @@
+import { Counter } from 'prom-client';
+import type { ErrorBody } from '../../core/errors.ts';
+import type { JsonObject } from '../../core/json.ts';
+import type { Failed } from '../../core/outcome.ts';
+import type { InvokeRequest, Observer } from '../../invoke/request.ts';
+import type { Registry } from '../../registry/registry.ts';
+import type { Skill } from '../../skill/definition.ts';
+import { LogBuffer } from '../../store/rollout/log-buffer.ts';
+import { Log, type Labels, type LogQuery, type Page } from '../../store/rollout/log.ts';
+import type { Store } from '../../store/store.ts';
+import type { Telemetry } from '../../telemetry/telemetry.ts';
+import { JOURNAL_LIMITS } from '../limits.ts';
+import { receivedOf, wasNotTried, type Received } from '../received.ts';
+
+export interface JournalEntry extends Partial<Received> {
+  id: string;
+  parent_id?: string;
+  at: string;
+  skill: string;
+  version?: string;
+  digest?: string;
+  /** `local`, `api`, `admin` or `agent:NAME`. */
+  caller: string;
+  status: 'failed';
+  error: ErrorBody;
+  execution_ms: number;
+  context?: JsonObject;
+  files?: { path: string; base64: string }[];
+  files_from?: string;
+  /** Why there are no `arguments`. */
+  omitted?: 'not_recorded' | 'unknown_skill' | 'too_large';
+}
+
+export interface JournalQuery extends Omit<LogQuery, 'where'> {
+  id?: string;
+  skill?: string;
+  version?: string;
+  code?: string;
+  caller?: string;
+}
+
+/** Failed calls, with what it takes to run them again. */
+export class Journal {
+  readonly buffer: LogBuffer<JournalEntry>;
+  readonly #log: Log<JournalEntry>;
+  readonly #registry: Registry;
+
+  constructor(store: Store, registry: Registry, { metrics }: Telemetry) {
+    const lost = new Counter({
+      name: 'skillhost_journal_dropped_total',
+      help: 'Failed calls left out of the journal, in a flood or while the store was unavailable.',
+      registers: [metrics],
+    });
+    this.#log = new Log(store, 'journal');
+    this.#registry = registry;
+    this.buffer = new LogBuffer(this.#log, JOURNAL_LIMITS.retention, (rows) => lost.inc(rows));
+  }
+
+  readonly observe: Observer = ({ request, skill, outcome }) => {
+    if (outcome.success || !request.call.isTraffic || wasNotTried(outcome)) return;
+    this.buffer.add(() => this.#describe(request, skill, outcome));
+  };
+
+  /** Newest first. */
+  async list({ id, skill, version, code, caller, ...page }: JournalQuery): Promise<Page<JournalEntry>> {
+    await this.buffer.flush();
+    const sinceMs = Math.max(page.sinceMs ?? 0, Date.now() - JOURNAL_LIMITS.retention.ageMs);
+    return this.#log.read({
+      ...page,
+      sinceMs,
+      where: { call_id: id, subject: skill, version, kind: code, owner: caller },
+    });
+  }
+
+  #describe(request: InvokeRequest, skill: Skill | undefined, outcome: Failed): [Labels, JournalEntry] {
+    const { call } = request;
+    const { catalog } = this.#registry;
+    const view = request.catalog ?? catalog.viewFor(call.caller);
+    // Without a version, the arguments are kept only if no version of the id forbids it.
+    const meant = skill ? [skill] : catalog.entries(outcome.skill).map((entry) => entry.skill);
+    const isKnown = meant.length > 0 && !meant.includes(undefined);
+    const isRecorded = call.recorded && meant.every((one) => !one || view.mayRecord(one));
+    const { id, version, execution_ms, error } = outcome;
+    const entry: JournalEntry = {
+      id,
+      parent_id: call.parent?.id,
+      at: new Date().toISOString(),
+      skill: outcome.skill,
+      version,
+      digest: skill?.digest,
+      caller: call.caller.owner,
+      status: 'failed',
+      error: isRecorded ? error : withoutValues(error),
+      execution_ms,
+      ...(isKnown && isRecorded
+        ? inputOf(request)
+        : { omitted: isRecorded ? 'unknown_skill' : 'not_recorded' }),
+    };
+    // Made-up ids share one quota, or each would get its own.
+    const subject = meant.length > 0 ? outcome.skill : '';
+    return [{ subject, kind: error.code, version, owner: entry.caller, call_id: id }, entry];
+  }
+}
+
+function inputOf({ call, arguments: received, files = [], filesFrom }: InvokeRequest): Partial<JournalEntry> {
+  const input = receivedOf(received);
+  const bytes = files.reduce(
+    (sum, { path, content }) => sum + path.length + content.length,
+    Buffer.byteLength(input.arguments),
+  );
+  if (bytes > JOURNAL_LIMITS.inputBytes) return { omitted: 'too_large' };
+  return {
+    ...input,
+    context: Object.keys(call.context).length > 0 ? call.context : undefined,
+    files:
+      files.length > 0
+        ? files.map(({ path, content }) => ({ path, base64: content.toString('base64') }))
+        : undefined,
+    files_from: filesFrom?.slice(0, 100),
+  };
+}
+
+/** A message or an issue may quote the input. */
+function withoutValues({ code, action, step, outcome_unknown }: ErrorBody): ErrorBody {
+  return { code, action, message: 'Not recorded.', step, outcome_unknown };
+}

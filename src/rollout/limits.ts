@@ -1,0 +1,51 @@
+import { SKILL_LIMITS } from '../skill/limits.ts';
+
+const MB = 1024 * 1024;
+const HOUR_MS = 3_600_000;
+
+export const ARCHIVE_LIMITS = {
+  packedBytes: 25 * MB,
+  /** As for one skill's folder, so that whatever loads can be stored. An archive is unpacked in memory first. */
+  unpackedBytes: SKILL_LIMITS.folderBytes,
+  files: SKILL_LIMITS.files,
+} as const;
+
+export const ROLLOUT_LIMITS = {
+  /** Each replica asks this often whether anything has changed. */
+  pollMs: 400,
+  /** Tries of an admin write that other replicas' writes keep overtaking. */
+  writeAttempts: 50,
+  /** One runs at a time; more than this many waiting are refused. */
+  waitingPublishes: 16,
+  /** How far back rollbacks can go. */
+  previousStables: 20,
+  /** Stored bytes that nothing names are kept this long, since a write that names them may be under way. */
+  unnamedBytesMs: HOUR_MS,
+  collectEveryMs: HOUR_MS / 4,
+  /** Definitions and catalogs kept in memory for jobs. */
+  restoredVersions: 500,
+} as const;
+
+export const JOURNAL_LIMITS = {
+  /** Arguments and files of one call. A larger call is journalled without them. */
+  inputBytes: 256 * 1024,
+  retention: { ageMs: 14 * 24 * HOUR_MS, rowsPerSkill: 1000, bytesPerSkill: 16 * MB, bytes: 64 * MB },
+  /** Calls of one replay that run at once. */
+  replayConcurrency: 4,
+} as const;
+
+export const SHADOW_LIMITS = {
+  concurrency: 2,
+  waiting: 256,
+  waitingBytes: 16 * MB,
+  /** With more calls than this in flight, the service counts as loaded. */
+  callsInFlight: 64,
+  /** The pause before a run, in which the caller's answer leaves. */
+  delayMs: 10,
+  fieldsPerCall: 20,
+  fieldsPerReport: 100,
+  samplesPerField: 3,
+  sampleLength: 500,
+  keyLength: 64,
+  retention: { ageMs: 14 * 24 * HOUR_MS, rowsPerSkill: 2000, bytesPerSkill: 8 * MB, bytes: 32 * MB },
+} as const;

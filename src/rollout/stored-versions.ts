@@ -1,0 +1,116 @@
+import { existsSync } from 'node:fs';
+import { mkdir, mkdtemp, readdir, rename, rm, stat } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { LRUCache } from 'lru-cache';
+import { Failure } from '../core/errors.ts';
+import type { Admit } from '../registry/folders/findings.ts';
+import { versionKey, type VersionId } from '../registry/rollout-state.ts';
+import type { Skill } from '../skill/definition.ts';
+import { loadSkill } from '../skill/load.ts';
+import type { Archives } from '../store/rollout/archives.ts';
+import { ROLLOUT_LIMITS } from './limits.ts';
+
+export type Loaded = ReturnType<Admit>;
+
+export interface StoredVersionsParts {
+  archives: Archives;
+  dataDir: string;
+  admit: Admit;
+}
+
+/** Versions whose bytes are in the store. Workers need files, so each is unpacked into a folder that is only a cache. */
+export class StoredVersions {
+  readonly root: string;
+  readonly #parts: StoredVersionsParts;
+  /** Both forget well before collection could take what they remember. */
+  readonly #saved: LRUCache<string, true, Skill>;
+  readonly #loaded: LRUCache<string, Loaded, VersionId>;
+
+  constructor(parts: StoredVersionsParts) {
+    const bounds = {
+      max: ROLLOUT_LIMITS.restoredVersions,
+      ttl: ROLLOUT_LIMITS.unnamedBytesMs / 2,
+      ignoreFetchAbort: true,
+    };
+    this.root = resolve(parts.dataDir, 'versions');
+    this.#parts = parts;
+    this.#saved = new LRUCache({
+      ...bounds,
+      fetchMethod: (name, _, { context }) => this.#save(name, context),
+    });
+    this.#loaded = new LRUCache({
+      ...bounds,
+      fetchMethod: (name, _, { context }) => this.#load(name, context),
+    });
+  }
+
+  async save(skill: Skill): Promise<void> {
+    await this.#saved.fetch(versionKey(skill), { context: skill });
+  }
+
+  /** Rejects if the store or the disk fails. A version that the loader or the policy refuses has no `skill`. */
+  load(version: VersionId): Promise<Loaded> {
+    return this.#loaded.forceFetch(versionKey(version), { context: version });
+  }
+
+  /** Lends an empty folder, and removes it afterwards. */
+  async inScratch<Result>(work: (folder: string) => Promise<Result>): Promise<Result> {
+    await mkdir(this.root, { recursive: true, mode: 0o700 });
+    const folder = await mkdtemp(join(this.root, 'scratch-'));
+    try {
+      return await work(folder);
+    } finally {
+      await rm(folder, { recursive: true, force: true });
+    }
+  }
+
+  /** Deletes the bytes that nothing has named for a while, their folders, and what a crash left behind. */
+  async collect(named: readonly VersionId[]): Promise<void> {
+    const before = Date.now() - ROLLOUT_LIMITS.unnamedBytesMs;
+    const names = await this.#parts.archives.collect(new Set(named.map(versionKey)), before);
+    const digests = new Set(names.map((name) => name.slice(name.lastIndexOf('#') + 1)));
+    for (const name of existsSync(this.root) ? await readdir(this.root) : []) {
+      const folder = join(this.root, name);
+      if (!digests.has(name) && (await stat(folder)).mtimeMs < before)
+        await rm(folder, { recursive: true, force: true });
+    }
+  }
+
+  async #save(name: string, { source, routingKeywords }: Skill): Promise<true> {
+    const { archives } = this.#parts;
+    if (await archives.touch(name)) return true;
+    const { pack } = await import('./publish/archive.ts');
+    // A `registry.json` can add keywords, and it is not among the files.
+    await archives.add(name, await pack(await source.snapshot(), source.files), routingKeywords);
+    return true;
+  }
+
+  async #load(name: string, version: VersionId): Promise<Loaded> {
+    const folder = join(this.root, version.digest);
+    const routingKeywords = await this.#parts.archives.routingKeywords(name);
+    if (!existsSync(folder)) await this.#unpack(name, folder);
+    const { skill, problems } = await loadSkill(folder, { identity: version });
+    if (skill?.digest !== version.digest) {
+      const damaged = {
+        severity: 'error',
+        file: folder,
+        message: `${name} is damaged; delete this folder and restart`,
+      } as const;
+      return { problems: skill ? [damaged] : problems };
+    }
+    return this.#parts.admit({ ...skill, routingKeywords: routingKeywords ?? skill.routingKeywords });
+  }
+
+  async #unpack(name: string, folder: string): Promise<void> {
+    const archive = await this.#parts.archives.content(name);
+    if (!archive) throw new Failure('UNAVAILABLE', `The store no longer holds ${name}.`);
+    const { unpack } = await import('./publish/archive.ts');
+    await this.inScratch(async (scratch) => {
+      await unpack(archive, join(scratch, 'files'));
+      // Another process that shares the data folder may have been quicker.
+      await rename(join(scratch, 'files'), folder).catch((error: unknown) => {
+        if (!existsSync(folder)) throw error;
+      });
+    });
+  }
+}

@@ -1,0 +1,82 @@
+import pLimit from 'p-limit';
+import type { Labels, Log, Retention } from './log.ts';
+import type { LogRow } from './tables.ts';
+
+const BUFFER_LIMITS = {
+  /** The pause between writes. With the next two, it caps the rate at which a flood reaches the disk. */
+  flushMs: 200,
+  rows: 500,
+  bytes: 4 * 1024 * 1024,
+  /** Pruning reads a whole index, so it waits until this share of the log's size has been written, or a minute. */
+  pruneShare: 0.02,
+  pruneMs: 60_000,
+} as const;
+
+/** Writes a log in batches, away from the calls that feed it, and keeps it within its retention. */
+export class LogBuffer<Entry> {
+  readonly #log: Log<Entry>;
+  readonly #retention: Retention;
+  readonly #onLoss: (rows: number) => void;
+  readonly #inTurn = pLimit(1);
+  #waiting: LogRow[] = [];
+  /** Of the rows that wait, and of those being written. */
+  #held = { rows: 0, bytes: 0 };
+  #unpruned = { since: 0, rows: 0, bytes: 0, subjects: new Set<string>() };
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(log: Log<Entry>, retention: Retention, onLoss: (rows: number) => void) {
+    this.#log = log;
+    this.#retention = retention;
+    this.#onLoss = onLoss;
+  }
+
+  /** `describe` is called only if there is room. */
+  add(describe: () => [Labels, Entry]): void {
+    if (this.#held.rows >= BUFFER_LIMITS.rows || this.#held.bytes >= BUFFER_LIMITS.bytes)
+      return this.#onLoss(1);
+    const row = this.#log.row(...describe());
+    this.#waiting.push(row);
+    this.#held.rows++;
+    this.#held.bytes += row.bytes;
+    this.#timer ??= setTimeout(() => void this.flush(), BUFFER_LIMITS.flushMs).unref();
+  }
+
+  /** Never rejects: what the store cannot take is counted as lost. */
+  flush(): Promise<void> {
+    return this.#inTurn(async () => {
+      clearTimeout(this.#timer);
+      this.#timer = undefined;
+      const rows = this.#waiting.splice(0);
+      if (rows.length === 0) return;
+      const bytes = rows.reduce((sum, row) => sum + row.bytes, 0);
+      await this.#log.append(rows).catch(() => this.#onLoss(rows.length));
+      this.#held.rows -= rows.length;
+      this.#held.bytes -= bytes;
+      this.#unpruned.rows += rows.length;
+      this.#unpruned.bytes += bytes;
+      for (const { subject } of rows) this.#unpruned.subjects.add(subject);
+      if (this.#isPruningDue()) await this.#prune();
+    });
+  }
+
+  /** Clears what has aged out while nothing was written. */
+  expire(): Promise<void> {
+    return this.#inTurn(() => this.#prune());
+  }
+
+  #isPruningDue(): boolean {
+    const { since, rows, bytes } = this.#unpruned;
+    const { rowsPerSkill, bytesPerSkill } = this.#retention;
+    const share = Math.max(rows / rowsPerSkill, bytes / bytesPerSkill);
+    return share >= BUFFER_LIMITS.pruneShare || Date.now() - since >= BUFFER_LIMITS.pruneMs;
+  }
+
+  async #prune(): Promise<void> {
+    try {
+      await this.#log.prune(this.#retention, this.#unpruned.subjects);
+      this.#unpruned = { since: Date.now(), rows: 0, bytes: 0, subjects: new Set() };
+    } catch {
+      // The store reports its own faults, and the next write tries again.
+    }
+  }
+}
