@@ -1,0 +1,175 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { serveCli } from '../support/cli.ts';
+import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
+import { ATTEMPT, isRunning, listener, USERS } from './support.ts';
+
+const DENIED = { refused: 'EACCES' };
+const FORBIDDEN = { refused: 'EPERM' };
+const DONE = { value: null };
+
+for (const user of USERS)
+  describe.skipIf(!user.possible)(`served by ${user.name}`, () => {
+    let server: Awaited<ReturnType<typeof serveCli>>;
+    let tcp: Awaited<ReturnType<typeof listener>>;
+    let unix: typeof tcp;
+    // The service runs in a home folder with its default data folder, as a newcomer's does.
+    const home = tempFolder();
+    const at = (path: string) => join(home, path);
+
+    beforeAll(async () => {
+      const grants = `permissions: {read: [${at('catalog')}], write: [${at('exports')}], env: [GRANTED]}`;
+      for (const [language, code] of Object.entries(ATTEMPT))
+        writeFiles(at('skills'), {
+          ...codeSkill(language, code),
+          ...codeSkill(`${language}_granted`, code, grants),
+          ...codeSkill(`${language}_sockets`, code, 'permissions: {network: true}'),
+          ...codeSkill(`${language}_hosts`, code, 'permissions: {network: ["127.0.0.1"]}'),
+        });
+      writeFiles(home, {
+        ...codeSkill('neighbour', ATTEMPT.node, '', 'skills/neighbour'),
+        '.ssh/key': 'private',
+        'notes.txt': 'private',
+        'catalog/items.txt': 'items',
+        'catalog-drafts/items.txt': 'private',
+        'exports/.keep': '',
+      });
+      [tcp, unix] = await Promise.all([listener(), listener(at('exports/socket'))]);
+      // Everything is the service's user's own, so each refusal below is the sandbox's.
+      if (user.ids.uid) execFileSync('chown', ['-R', `${user.ids.uid}:${user.ids.gid}`, home]);
+      const env = { HOME: home, GRANTED: 'granted-value', WITHHELD: 'withheld-value' };
+      server = await serveCli([], { cwd: home, env, ...user.ids });
+    });
+    afterAll(async () => {
+      for (const each of [tcp, unix]) each?.close();
+      await server?.stop();
+    });
+
+    describe.each([
+      ['node', 'itself'],
+      ['node', 'child'],
+      ['python', 'itself'],
+      ['python', 'child'],
+    ])('%s, %s', (language, how) => {
+      const by = (id: string, way = how) => async (action: string, target?: unknown) => {
+        const result = await server.invoke(id, { action, target, how: way });
+        return result.data ?? result.error;
+      };
+      const attempt = by(language);
+      const neighbour = async () => (await by('neighbour', 'itself')('where')).value;
+
+      test('writes its request folder and reads its own files', async () => {
+        expect(await attempt('write', 'note.txt')).toEqual(DONE);
+        const { code } = (await attempt('where')).value;
+        expect((await attempt('read', join(dirname(code), 'skill.yaml'))).value).toContain(`id: ${language}`);
+      });
+
+      test("cannot read or change another skill's files", async () => {
+        for (const file of [at('skills/neighbour/exec.mjs'), (await neighbour()).code]) {
+          expect(await attempt('read', file)).toEqual(DENIED);
+          expect(await attempt('write', file)).toEqual(DENIED);
+        }
+      });
+
+      test("cannot reach another worker's folder, or an earlier call's", async () => {
+        const others = dirname((await neighbour()).workdir);
+        expect(await attempt('list', others)).toEqual(DENIED);
+        expect(await attempt('write', join(others, 'planted'))).toEqual(DENIED);
+        const earlier = (await attempt('where')).value.workdir;
+        await attempt('write', 'earlier.txt');
+        expect(await attempt('list', '.')).toEqual({ value: [] });
+        expect(await attempt('list', earlier)).toHaveProperty('refused');
+      });
+
+      test('cannot read the data folder or the home folder', async () => {
+        for (const folder of ['.skillhost', '.']) expect(await attempt('list', at(folder))).toEqual(DENIED);
+        for (const file of ['.skillhost/skillhost.db', '.ssh/key'])
+          expect(await attempt('read', at(file))).toEqual(DENIED);
+        expect(await attempt('follow', at('notes.txt'))).toEqual(DENIED);
+      });
+
+      test('cannot change a file outside in any way', async () => {
+        const file = at('notes.txt');
+        const { mode, mtimeMs } = statSync(file);
+        for (const action of ['write', 'truncate', 'remove', 'move', 'link'])
+          expect((await attempt(action, file)).refused, action).toMatch(/EACCES|EXDEV/);
+        for (const action of ['chmod', 'backdate']) expect(await attempt(action, file)).toEqual(DONE);
+        expect(statSync(file)).toMatchObject({ mode, mtimeMs, nlink: 1 });
+        expect(readFileSync(file, 'utf8')).toBe('private');
+      });
+
+      test('cannot change its own code', async () => {
+        const { code } = (await attempt('where')).value;
+        for (const action of ['write', 'truncate']) expect(await attempt(action, code)).toEqual(DENIED);
+        expect(await attempt('write', join(dirname(code), 'new.txt'))).toEqual(DENIED);
+      });
+
+      test('cannot open any socket, also with a host grant', async () => {
+        const before = tcp.connections;
+        expect(await attempt('connect', tcp.port)).toEqual(DENIED);
+        expect(await by(`${language}_hosts`)('connect', tcp.port)).toEqual(DENIED);
+        expect(await attempt('connect_unix', at('exports/socket'))).toEqual(DENIED);
+        for (const action of ['listen', 'datagram']) expect(await attempt(action)).toEqual(DENIED);
+        expect([tcp.connections, unix.connections]).toEqual([before, 0]);
+      });
+
+      test('network: true gives internet sockets, and no Unix socket', async () => {
+        const before = tcp.connections;
+        expect(await by(`${language}_sockets`)('connect', tcp.port)).toEqual(DONE);
+        await expect.poll(() => tcp.connections).toBe(before + 1);
+        expect(await by(`${language}_sockets`)('connect_unix', at('exports/socket'))).toEqual(DENIED);
+      });
+
+      test("cannot see the server's environment or command line", async () => {
+        expect(JSON.stringify(await attempt('environment'))).not.toMatch(/granted-value|withheld|admin-key/);
+        for (const file of ['environ', 'cmdline'])
+          expect(await attempt('read', `/proc/${server.child.pid}/${file}`)).toEqual(DENIED);
+      });
+
+      test('cannot signal or slow the server or another worker', async () => {
+        for (const pid of [server.child.pid, (await neighbour()).pid])
+          expect(await attempt('signal', pid)).toEqual(FORBIDDEN);
+        expect(await attempt('renice', server.child.pid)).toEqual(FORBIDDEN);
+      });
+
+      test('cannot leave a process behind', async () => {
+        const { value: pid } = await attempt('linger');
+        expect(pid).toBeGreaterThan(1);
+        await expect.poll(() => isRunning(pid)).toBe(false);
+      });
+
+      test('each grant gives what it names and no more', async () => {
+        const granted = by(`${language}_granted`);
+        expect(await granted('read', at('catalog/items.txt'))).toEqual({ value: 'items' });
+        expect(await granted('write', at('catalog/items.txt'))).toEqual(DENIED);
+        expect(await granted('read', at('catalog-drafts/items.txt'))).toEqual(DENIED);
+        expect(await granted('write', at(`exports/${language}-${how}`))).toEqual(DONE);
+        expect(existsSync(at(`exports/${language}-${how}`))).toBe(true);
+        const { value: variables } = await granted('environment');
+        expect([variables.GRANTED, variables.WITHHELD]).toEqual(['granted-value', undefined]);
+      });
+    });
+
+    test.each(['node', 'python'])('a refusal that %s does not catch names the key to add', async (language) => {
+      const refusal = async (action: string, target: unknown) => {
+        const { error } = await server.invoke(language, { action, target, how: 'uncaught' });
+        expect(error.code).toBe('PERMISSION_DENIED');
+        expect(error.message).not.toContain('.skillhost');
+        return error.message;
+      };
+      expect(await refusal('read', at('notes.txt'))).toContain('permissions.read');
+      expect(await refusal('write', at('notes.txt'))).toContain('permissions.write');
+      expect(await refusal('connect', tcp.port)).toMatch(/^(?=.*permissions\.network)(?=.*ctx\.fetch)/s);
+      await refusal('signal', server.child.pid);
+    });
+
+    test('no worker outlives a server that is killed', async () => {
+      const where = (id: string) => server.invoke(id, { action: 'where' });
+      const pids = (await Promise.all(['node', 'python'].map(where))).map(({ data }) => data.value.pid);
+      expect(pids.filter(isRunning)).toHaveLength(2);
+      await server.stop('SIGKILL');
+      await expect.poll(() => pids.filter(isRunning)).toEqual([]);
+    });
+  });

@@ -1,0 +1,47 @@
+import { spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
+import { inject } from 'vitest';
+import { builtFile } from '../../src/core/package-files.ts';
+
+const NOBODY = { uid: 65534, gid: 65534 };
+const isRoot = process.getuid?.() === 0;
+
+/** Root can become an ordinary user if that user can reach Node, Python and this checkout. */
+function canBecomeNobody(): boolean {
+  const works = (command: string, ...args: string[]) =>
+    spawnSync(command, args, { ...NOBODY, cwd: '/', env: { PATH: process.env.PATH } }).status === 0;
+  return works(process.execPath, builtFile('cli.js'), '--version') && works('python3', '-V');
+}
+
+export const USERS = [
+  { name: 'root', ids: {}, possible: inject('canConfine') && isRoot },
+  {
+    name: 'an ordinary user',
+    ids: isRoot ? NOBODY : {},
+    possible: inject('canConfine') && (!isRoot || canBecomeNobody()),
+  },
+] as { name: string; ids: { uid?: number; gid?: number }; possible: boolean }[];
+
+export const ATTEMPT = {
+  node: readFileSync(new URL('../fixtures/confinement/attempt.mjs', import.meta.url), 'utf8'),
+  python: readFileSync(new URL('../fixtures/confinement/attempt.py', import.meta.url), 'utf8'),
+};
+
+/** Counts the connections that reach it. */
+export async function listener(path?: string) {
+  const server = createServer((socket) => (state.connections++, socket.destroy()));
+  await once(path ? server.listen(path) : server.listen(0, '127.0.0.1'), 'listening');
+  const state = { connections: 0, port: (server.address() as AddressInfo).port, close: () => server.close() };
+  return state;
+}
+
+/** A process that has ended counts as gone even if no one has collected its status yet. */
+export function isRunning(pid: number): boolean {
+  try {
+    return !/\) Z/.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+  } catch {
+    return false;
+  }
+}
