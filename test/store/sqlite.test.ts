@@ -6,9 +6,11 @@ import { LOCAL_CALLER } from '../../src/core/caller.ts';
 import { inGroups } from '../../src/store/group-commit.ts';
 import { KeptFiles } from '../../src/store/kept-files.ts';
 import { newPlace, sqlite, storeAt } from './backend.ts';
+import { jobRowsSuite } from './job-rows-suite.ts';
 import { storeSuite } from './store-suite.ts';
 
 storeSuite(sqlite);
+jobRowsSuite(sqlite);
 
 describe('the data folder', () => {
   const contentsOf = (folder: string) =>

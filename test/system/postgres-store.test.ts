@@ -1,6 +1,7 @@
 import { sql } from 'kysely';
 import { afterAll, expect, test } from 'vitest';
 import { newPlace, storeAt } from '../store/backend.ts';
+import { jobRowsSuite } from '../store/job-rows-suite.ts';
 import { storeSuite } from '../store/store-suite.ts';
 import { startPostgres } from '../support/postgres.ts';
 
@@ -8,6 +9,7 @@ const postgres = await startPostgres();
 afterAll(() => postgres.close());
 
 storeSuite(postgres.createDatabase);
+jobRowsSuite(postgres.createDatabase);
 
 test('an outage is UNAVAILABLE, and statements and signals come back unaided', async () => {
   const place = await newPlace(postgres.createDatabase);

@@ -1,0 +1,28 @@
+import { Command } from 'commander';
+import { readSettings, type Flags } from '../../app/settings.ts';
+import { withSettings } from '../options.ts';
+import { print, printJson, printTable } from '../output.ts';
+
+export function moveCommand(): Command {
+  return withSettings(new Command('move'), ['data', 'databaseUrl'])
+    .alias('migrate')
+    .description("copy a stopped service's data folder into an empty PostgreSQL database")
+    .option('--json', 'print the rows copied as JSON')
+    .action(async (flags: Flags & { json?: boolean }) => {
+      const { data, databaseUrl } = readSettings(flags, process.env);
+      if (!databaseUrl) throw new Error('Name the database with --database-url or SKILLHOST_DATABASE_URL.');
+      const [{ moveToPostgres }, { createLog }, { Registry }] = await Promise.all([
+        import('../../store/move.ts'),
+        import('../../telemetry/log.ts'),
+        import('prom-client'),
+      ]);
+      const newTelemetry = () => ({ log: createLog('silent', process.stderr), metrics: new Registry() });
+      const rows = await moveToPostgres(data, databaseUrl, newTelemetry);
+      if (flags.json) return printJson({ rows });
+      printTable([
+        ['TABLE', 'ROWS'],
+        ...Object.entries(rows).map(([table, count]) => [table, String(count)]),
+      ]);
+      print('\nMoved. From now on serve with --database-url, and give every replica the same keys.');
+    });
+}
