@@ -10,13 +10,10 @@ import { trimResult } from '../../skill/schema/trim.ts';
 import { JOURNAL_LIMITS } from '../limits.ts';
 import { argumentsOf, rootCause, wasNotTried } from '../received.ts';
 import type { Journal, JournalEntry, JournalQuery } from './journal.ts';
-
-export const REPLAY_VERDICTS = ['fixed', 'still_failing', 'changed', 'skipped'] as const;
-type Verdict = (typeof REPLAY_VERDICTS)[number];
+import { countVerdicts, type Verdict } from './verdicts.ts';
 
 export interface ReplayResult {
   id: string;
-  /** `changed` still fails, with another code. */
   verdict: Verdict;
   before: { version?: string; error: ErrorBody };
   after?: { data: Json } | { error: ErrorBody };
@@ -88,10 +85,4 @@ export async function replay(
     })),
   );
   return { against: `${target.id}@${target.version}`, ...countVerdicts(results), results, next_cursor };
-}
-
-export function countVerdicts(results: readonly ReplayResult[]): Record<Verdict, number> {
-  const counts = { fixed: 0, still_failing: 0, changed: 0, skipped: 0 };
-  for (const { verdict } of results) counts[verdict]++;
-  return counts;
 }

@@ -1,9 +1,12 @@
+import { existsSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { create, Parser, type ReadEntry } from 'tar';
 import yauzl from 'yauzl';
 import { Failure, messageOf } from '../../core/errors.ts';
+import { isLitter } from '../../skill/folder/layout.ts';
 import { ARCHIVE_LIMITS } from '../limits.ts';
 import { ArchiveContents, tooLarge } from './contents.ts';
 
@@ -23,12 +26,30 @@ export async function unpack(archive: Buffer, folder: string): Promise<void> {
   await contents.writeTo(folder);
 }
 
-/** A `.tar.gz` of some files of a folder. */
-export function pack(folder: string, files: readonly string[]): Promise<Buffer> {
-  // `./` keeps a name that starts with `@` from meaning another archive; an empty cache keeps hard links files.
+/** A `.tar.gz` of a folder under its own name, which may be a skill's id, less what tools and editors left in it. */
+export function packFolder(folder: string): Promise<Buffer> {
+  const top = basename(folder);
+  const isEnvironment = (path: string): boolean => existsSync(join(folder, '..', path, 'pyvenv.cfg'));
+  return pack(
+    dirname(folder),
+    [top],
+    (path) => path === `./${top}` || !(isLitter(basename(path)) || isEnvironment(path)),
+  );
+}
+
+/** A `.tar.gz` of some paths below `cwd`. */
+export function pack(
+  cwd: string,
+  paths: readonly string[],
+  filter?: (path: string) => boolean,
+): Promise<Buffer> {
+  // A cache that forgets keeps hard links files, and `./` keeps a name that starts with @ from meaning an archive.
   const linkCache = Object.assign(new Map(), { get: () => undefined });
-  const paths = files.map((file) => `./${file}`);
-  return create({ cwd: folder, gzip: true, portable: true, strict: true, linkCache }, paths).concat();
+  const options = { cwd, filter, linkCache, gzip: true, portable: true, strict: true };
+  return create(
+    options,
+    paths.map((path) => `./${path}`),
+  ).concat();
 }
 
 /** A header, padding and a long name for each entry. */

@@ -1,5 +1,5 @@
 import { Type } from '@sinclair/typebox';
-import { countVerdicts, REPLAY_VERDICTS } from '../../../rollout/journal/replay.ts';
+import { countVerdicts, REPLAY_VERDICTS } from '../../../rollout/journal/verdicts.ts';
 import type { Rollout } from '../../../rollout/rollout.ts';
 import type { App } from '../../app.ts';
 import { AnyObject } from '../../schemas.ts';
