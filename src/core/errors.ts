@@ -75,6 +75,7 @@ export interface FailureOptions extends Partial<Omit<ErrorBody, 'code' | 'messag
 
 /** An error whose `body` is fit to show to a caller. */
 export class Failure extends Error {
+  readonly code: AnyErrorCode;
   readonly body: ErrorBody;
   readonly detail: string | undefined;
   readonly transient: FailureOptions['transient'];
@@ -84,13 +85,10 @@ export class Failure extends Error {
     super(message);
     const { detail, transient, interrupted = false, action, ...rest } = options;
     this.body = { code, action: action ?? ERRORS[catalogueCode(code)].action, message, ...rest };
+    this.code = code;
     this.detail = detail;
     this.transient = transient;
     this.interrupted = interrupted;
-  }
-
-  get code(): AnyErrorCode {
-    return this.body.code;
   }
 
   /** A copy with some fields changed. */
