@@ -2,6 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { cpus } from 'node:os';
 import type { Row } from './harness/rounds.ts';
 import { Servers } from './harness/servers.ts';
+import { jobs, postgresJobs } from './jobs.ts';
 import { catalog, start } from './rows/catalog.ts';
 import { first, fresh } from './rows/cold.ts';
 import { large } from './rows/large.ts';
@@ -28,6 +29,8 @@ const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
   first,
   start,
   catalog,
+  jobs,
+  postgresJobs,
 };
 
 if (spawnSync('wrk', ['--version']).error)

@@ -5,11 +5,9 @@ import { Pipeline } from '../invoke/pipeline.ts';
 import { ModelClient } from '../model/client.ts';
 import { openSkillFolders, type SkillFolders } from '../registry/folders/folders.ts';
 import { openRegistry, type Registry } from '../registry/registry.ts';
-type Rollout = any;
-const openRollout = (_: unknown): Rollout => ({ close() {}, agents: { agentForKey() {} }, audit: { record() {} } });
+import { openRollout, type Rollout } from '../rollout/rollout.ts';
 import { Router } from '../routing/router.ts';
-import { openSandbox, type Sandbox } from '../sandbox/sandbox.ts';
-import type { Skill } from '../skill/definition.ts';
+import { openSandbox, Sandbox } from '../sandbox/sandbox.ts';
 import { KeptFiles } from '../store/kept-files.ts';
 import { Replica } from '../store/replicas/replica.ts';
 import { SkillLocks } from '../store/replicas/skill-locks.ts';
@@ -78,6 +76,7 @@ async function assemble(options: ServiceOptions, closers: Closers): Promise<Serv
     runsSkills ? openSandbox({ dataDir, confine, env, maxWorkers, hidden: roots, telemetry }) : NO_SANDBOX,
     openSkillFolders({ roots, dataDir, watch, admit: policy.apply, telemetry }),
   ]);
+  if (watch && sandbox instanceof Sandbox) sandbox.runtimes.warmUp();
   const registry = openRegistry({ folders, telemetry });
   const model = new ModelClient({ env, telemetry });
   const router = closers.add(new Router({ env, dataDir, telemetry }));
@@ -94,12 +93,32 @@ async function assemble(options: ServiceOptions, closers: Closers): Promise<Serv
     if (call.isTraffic) countCall(outcome);
   });
 
-  const parts = { store, replica, locks, policy, folders, registry, sandbox, model, router, reviews, keptFiles, pipeline };
-  const install = async (skill: Skill): Promise<unknown> => {
-    const { installDependencies } = await import('../sandbox/dependencies/install.ts');
-    return installDependencies(skill, { dataDir, env, confine });
+  const parts = {
+    store,
+    replica,
+    locks,
+    policy,
+    folders,
+    registry,
+    sandbox,
+    model,
+    router,
+    reviews,
+    keptFiles,
+    pipeline,
   };
-  const rollout = closers.add(await openRollout({ ...parts, env, admit: policy.apply, dataDir, watch, confined: sandbox.confined, modelConfigured: model.configured, install, telemetry }));
+  const rollout = closers.add(
+    await openRollout({
+      ...parts,
+      env,
+      admit: policy.apply,
+      dataDir,
+      watch,
+      confined: sandbox.confined,
+      modelConfigured: model.configured,
+      telemetry,
+    }),
+  );
   return { settings, env, baseUrl, telemetry, ...parts, rollout, close: () => closers.close() };
 }
 

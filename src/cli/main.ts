@@ -2,16 +2,23 @@
 import { Command } from 'commander';
 import { Failure, messageOf } from '../core/errors.ts';
 import { packageVersion } from '../core/package-files.ts';
+import { agentCommand } from './commands/agent.ts';
 import { describeCommand, listCommand } from './commands/catalog.ts';
 import { depsCommand } from './commands/deps.ts';
 import { doctorCommand } from './commands/doctor.ts';
+import { jobCommand } from './commands/job.ts';
+import { exportCommand, replayCommand } from './commands/journal.ts';
 import { lintCommand } from './commands/lint.ts';
 import { mcpCommand } from './commands/mcp.ts';
+import { moveCommand } from './commands/move.ts';
 import { newCommand } from './commands/new.ts';
+import { publishCommand } from './commands/publish.ts';
+import { releaseCommand, rollbackCommand } from './commands/release.ts';
 import { reviewCommand } from './commands/review.ts';
 import { routeCommand } from './commands/route.ts';
 import { runCommand } from './commands/run.ts';
 import { serveCommand } from './commands/serve.ts';
+import { shadowCommand } from './commands/shadow.ts';
 import { testCommand } from './commands/test.ts';
 
 const program = new Command('skillhost')
@@ -20,8 +27,32 @@ const program = new Command('skillhost')
   // So that `run ID --version 2` passes an argument to the skill.
   .enablePositionalOptions();
 
-const commands = [serveCommand, mcpCommand, listCommand, describeCommand, routeCommand, runCommand, newCommand, lintCommand, testCommand, depsCommand, doctorCommand, reviewCommand];
-for (const command of commands) program.addCommand(command());
+const groups = {
+  'Serving:': [serveCommand, mcpCommand, doctorCommand, moveCommand],
+  'Working on skills:': [
+    newCommand,
+    listCommand,
+    describeCommand,
+    routeCommand,
+    runCommand,
+    lintCommand,
+    testCommand,
+    depsCommand,
+  ],
+  'Talking to a running service:': [
+    jobCommand,
+    publishCommand,
+    releaseCommand,
+    shadowCommand,
+    rollbackCommand,
+    agentCommand,
+    reviewCommand,
+    exportCommand,
+    replayCommand,
+  ],
+};
+for (const [heading, commands] of Object.entries(groups))
+  for (const command of commands) program.addCommand(command().helpGroup(heading));
 
 // A reader that stops early, such as `head`, is no fault.
 process.stdout.on('error', () => undefined);

@@ -13,7 +13,7 @@ export async function runArguments(input: string | undefined, words: string[]): 
   if (words.length === 0) return { source: 'text', text };
   parseJson(text);
   const members = memberTexts(text);
-  for (const [name, values] of parameters(words))
+  for (const [name, values] of parameters(words.filter((word) => word !== '--')))
     members.set(name, JSON.stringify(values.length > 1 ? values : values[0]));
   const pairs = [...members].map(([name, value]) => `${JSON.stringify(String(name))}:${value}`);
   return { source: 'text', text: `{${pairs.join(',')}}` };

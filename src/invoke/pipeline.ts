@@ -56,7 +56,7 @@ export class Pipeline {
     try {
       const catalog = request.catalog ?? this.#parts.registry.viewFor(call.caller);
       skill = resolve(catalog, request);
-      call.recorded &&= skill.record;
+      call.recorded &&= catalog.mayRecord(skill);
       call.outlivesClient ||= catalog.hasEffects(skill);
       if (call.depth > INVOKE_LIMITS.depth)
         throw new Failure(

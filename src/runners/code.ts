@@ -1,5 +1,5 @@
 import satisfies from 'semver/functions/satisfies.js';
-import { Failure, type ErrorBody } from '../core/errors.ts';
+import { Failure } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { FetchRequest, FetchResponse, HostRequest } from '../sandbox/task.ts';
@@ -11,30 +11,28 @@ export interface HostServices {
   model(run: Run, messages: Json): Promise<string>;
 }
 
-interface FailedStep {
-  step: string;
-  cause: ErrorBody;
-}
+/** Each failure that a sub-skill gave the handler, with that skill's id. */
+type FailedSteps = Map<Failure, string>;
 
 export function createCodeRunner(sandbox: Pick<Sandbox, 'run'>, services: HostServices): Runner {
   return async (run) => {
     const { call, skill, input, files } = run;
-    const failedSteps: FailedStep[] = [];
+    let failedSteps: FailedSteps | undefined;
     const serve = (request: HostRequest): Promise<Json> => {
       if (request.type === 'fetch') return services.fetch(run, request.request);
       if (request.type === 'model') return services.model(run, request.messages);
-      return invokeFromCode(run, request.ref, request.input, failedSteps);
+      return invokeFromCode(run, request.ref, request.input, (failedSteps ??= new Map()));
     };
     try {
       return await sandbox.run({ call, skill, role: 'handler', input, files, serve });
     } catch (thrown) {
-      throw blameStep(Failure.from(thrown), failedSteps);
+      throw failedSteps ? blameStep(Failure.from(thrown), failedSteps) : thrown;
     }
   };
 }
 
 /** The handler sees the sub-skill's own code, so that it can branch on it. */
-async function invokeFromCode(run: Run, ref: string, input: Json, failedSteps: FailedStep[]): Promise<Json> {
+async function invokeFromCode(run: Run, ref: string, input: Json, failedSteps: FailedSteps): Promise<Json> {
   const [id = ''] = ref.split('@');
   const grants = run.skill.permissions.skills.filter((granted) => granted.split('@')[0] === id);
   // A grant that names versions chooses among them for a bare id, and bounds any other reference.
@@ -46,8 +44,9 @@ async function invokeFromCode(run: Run, ref: string, input: Json, failedSteps: F
     );
   const outcome = await run.invoke(target, input);
   if (outcome.success) return outcome.data;
-  failedSteps.push({ step: outcome.skill, cause: outcome.error });
-  throw Failure.fromBody(outcome.error);
+  const failure = Failure.fromBody(outcome.error);
+  failedSteps.set(failure, outcome.skill);
+  throw failure;
 }
 
 function covers({ catalog, call }: Run, granted: string, ref: string): boolean {
@@ -57,16 +56,16 @@ function covers({ catalog, call }: Run, granted: string, ref: string): boolean {
 }
 
 /** A sub-skill's failure that the handler let through is the step's, not a fault in the caller's arguments. */
-function blameStep(failure: Failure, failedSteps: FailedStep[]): Failure {
-  const blamed = failedSteps.find(
-    ({ cause }) => cause.code === failure.code && cause.message === failure.message,
-  );
-  const unknown = failedSteps.some(({ cause }) => cause.outcome_unknown);
-  const reported = blamed
-    ? new Failure('SUB_SKILL_FAILED', `${blamed.step} failed: ${failure.message}`, {
-        ...blamed,
-        action: blamed.cause.action,
+function blameStep(failure: Failure, failedSteps: FailedSteps): Failure {
+  const step = failedSteps.get(failure);
+  const { body: cause } = failure;
+  const reported = step
+    ? new Failure('SUB_SKILL_FAILED', `${step} failed: ${cause.message}`, {
+        step,
+        cause,
+        action: cause.action,
       })
     : failure;
+  const unknown = [...failedSteps.keys()].some(({ body }) => body.outcome_unknown);
   return unknown ? reported.with({ outcome_unknown: true, action: 'tell_user' }) : reported;
 }

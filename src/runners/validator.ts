@@ -12,21 +12,8 @@ export async function runValidator(
   { call, skill, input }: Run,
   output: Json,
 ): Promise<string[]> {
-  let problems: Json;
-  try {
-    ({ data: problems } = await sandbox.run({
-      call,
-      skill,
-      role: 'validator',
-      input: { output, input },
-      serve,
-    }));
-  } catch (thrown) {
-    const failure = Failure.from(thrown);
-    if (failure.code !== 'EXEC_FAILED') throw failure;
-    problems = [failure.message];
-  }
-  return [problems ?? []]
+  const { data } = await sandbox.run({ call, skill, role: 'validator', input: { output, input }, serve });
+  return [data]
     .flat()
     .slice(0, MAX_PROBLEMS)
     .map((problem) =>

@@ -38,12 +38,7 @@ function oneJob(name: string, description: string): Command {
 
 async function submitJob(ref: string, words: string[], flags: SubmitFlags): Promise<void> {
   const client = new Client(flags, 'caller');
-  const input = argumentsText(
-    await runArguments(
-      flags.input,
-      words.filter((word) => word !== '--'),
-    ),
-  );
+  const input = argumentsText(await runArguments(flags.input, words));
   const files = (await readAttachments(flags.attach)).map(
     ({ path, content }) => [path, { base64: content.toString('base64') }] as const,
   );

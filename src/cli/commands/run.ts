@@ -1,5 +1,5 @@
-import { mkdir, readFile, writeFile } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import type { Command } from 'commander';
 import type { Service } from '../../app/service.ts';
 import type { Flags } from '../../app/settings.ts';
@@ -10,37 +10,15 @@ import { localCommand, withService } from '../local.ts';
 import { printJson } from '../output.ts';
 import { ProgressBar } from '../progress.ts';
 import { runArguments } from '../run-arguments.ts';
-
-interface RunFlags extends Flags {
-  input?: string;
-  attach?: string[];
-  saveTo?: string;
-}
+import { readAttachments, withRunOptions, type RunOptions } from '../run-options.ts';
 
 export function runCommand(): Command {
-  return localCommand('run')
+  return withRunOptions(localCommand('run'))
     .description('call a skill once, with no server, and print the result')
-    .usage('<ref> [options] [--PARAM VALUE]... [-- --PARAM VALUE...]')
-    .argument('<ref>', 'id, id@1.2.0 or id@RANGE')
-    .argument('[parameters...]', 'arguments as --PARAM VALUE; after --, also those named like an option')
-    .option('--input <json>', 'the arguments: JSON, @FILE, or - for standard input')
-    .option('--attach <file>', 'put a file in the request folder', (file, earlier: string[] = []) => [
-      ...earlier,
-      file,
-    ])
-    .option('--save-to <dir>', 'write the files that the skill kept to this folder')
     .option('--json', 'print JSON, as it always does')
-    .allowUnknownOption()
-    .action(async (ref: string, words: string[], flags: RunFlags) => {
-      const received = await runArguments(
-        flags.input,
-        words.filter((word) => word !== '--'),
-      );
-      const attached = flags.attach?.map(async (file) => ({
-        path: basename(file),
-        content: await readFile(file),
-      }));
-      const files = attached && (await Promise.all(attached));
+    .action(async (ref: string, words: string[], flags: Flags & RunOptions) => {
+      const received = await runArguments(flags.input, words);
+      const files = await readAttachments(flags.attach);
       await withService(flags, async (service) => {
         const bar = new ProgressBar();
         const call = new Call({ caller: LOCAL_CALLER, sink: bar.show });
