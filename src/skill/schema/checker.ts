@@ -44,11 +44,12 @@ export class Checker {
 
   /** Runs a check of `value`, under a time limit only if this schema's checks may not be linear. */
   check<T>(value: Json, work: () => T): T | typeof OUT_OF_TIME {
-    return this.#mayStall ? this.limit(SCHEMA_LIMITS.checkMs, value, work) : work();
+    if (!this.#mayStall) return work();
+    return this.limit(SCHEMA_LIMITS.checkMs + countMembers(value) / SCHEMA_LIMITS.membersPerMs, work);
   }
 
-  limit<T>(baseMs: number, value: Json, work: () => T): T | typeof OUT_OF_TIME {
-    const result = withinTime(baseMs + countMembers(value) / SCHEMA_LIMITS.membersPerMs, work);
+  limit<T>(limitMs: number, work: () => T): T | typeof OUT_OF_TIME {
+    const result = withinTime(limitMs, work);
     // Work that was stopped may have left something half compiled.
     if (result === OUT_OF_TIME) checkers.delete(this.root);
     return result;

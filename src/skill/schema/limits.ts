@@ -11,10 +11,10 @@ export const SCHEMA_LIMITS = {
   branches: 64,
   /** For a check that may not be linear: a recursive schema, or a pattern that needs backtracking. */
   checkMs: 100,
-  /** For mending an invalid value and listing its faults. */
-  explainMs: 400,
-  /** Both times grow with the value, by a millisecond for this many members. */
+  /** It grows with the value, by a millisecond for this many members. */
   membersPerMs: 2000,
+  /** For mending an invalid value, and again for listing its faults. */
+  explainMs: 400,
 } as const;
 
 export const TRIM_LIMITS = {

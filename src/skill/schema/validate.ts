@@ -41,7 +41,7 @@ export function accept(checker: Checker, value: Json): Json | undefined | typeof
 export function refuse(checker: Checker, value: Json): Verdict {
   // A value with too many faults to list in time still gets its first.
   for (const compiler of [checker.thorough(), checker.quick]) {
-    const issues = checker.limit(SCHEMA_LIMITS.explainMs, value, () =>
+    const issues = checker.limit(SCHEMA_LIMITS.explainMs, () =>
       explain(checker, compiler, withDefaults(checker, value)),
     );
     if (issues !== OUT_OF_TIME && issues.length > 0) return { value, issues: tidyIssues(issues) };

@@ -27,7 +27,8 @@ export function canonical(value: Json): string {
 
 /** A value as JSON, short enough for a message. */
 export function quote(value: Json): string {
-  return shorten(stringifyJson(value), SCHEMA_LIMITS.quotedChars);
+  const { quotedChars } = SCHEMA_LIMITS;
+  return shorten(stringifyJson(typeof value === 'string' ? value.slice(0, quotedChars) : value), quotedChars);
 }
 
 export function shorten(text: string, maxChars: number): string {

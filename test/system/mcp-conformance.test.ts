@@ -1,0 +1,101 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { packageRoot } from '../../src/core/package-files.ts';
+import { codeSkill, tempFolder } from '../support/files.ts';
+import { startService, type TestService } from '../support/service.ts';
+
+// docs/mcp.md says how to install the suite, and lists these exceptions.
+const node22 = join(packageRoot, '.tools/node22/bin/node');
+const suite = join(packageRoot, '.tools/conformance/node_modules/.bin/conformance');
+
+const returning = (id: string, value: string, manifest = '') =>
+  codeSkill(id, `export const run = async (input, ctx) => ${value};`, manifest);
+const keeping = (id: string, ...names: string[]) =>
+  codeSkill(
+    id,
+    `import { mkdirSync, writeFileSync } from 'node:fs';
+    export async function run(_input, ctx) {
+      mkdirSync('inline');
+      for (const name of ${JSON.stringify(names)}) { writeFileSync('inline/' + name, '{}'); await ctx.keep('inline/' + name); }
+      return 'kept';
+    }`,
+  );
+const failure = '{ throw new Error("As intended."); }';
+const pause = (seconds: string) => `new Promise((resolve) => setTimeout(resolve, 1000 * ${seconds}, 'done'))`;
+const text = { type: 'string' };
+const contact = {
+  $schema: 'https://json-schema.org/draft/2020-12/schema',
+  type: 'object',
+  $defs: { address: { $anchor: 'addressDef', type: 'object', properties: { city: text } } },
+  properties: { address: { $ref: '#/$defs/address' }, phone: text, email: text },
+  allOf: [{ anyOf: [{ required: ['phone'] }, { required: ['email'] }] }],
+  if: { required: ['address'] },
+  then: { required: ['phone'] },
+  else: { required: ['email'] },
+  additionalProperties: false,
+};
+
+let s: TestService;
+beforeAll(async () => {
+  const job = 'mode: async\ntimeout: 90s\nconcurrency: 8';
+  s = await startService({
+    skills: {
+      ...returning('greet', '`Hello, ${input.name}!`'),
+      ...returning('test_simple_text', '"Some text."'),
+      ...returning('test_error_handling', failure),
+      ...returning(
+        'test_tool_with_progress',
+        `{ for (const done of [0, 0.5, 1]) { ctx.progress(done); await ${pause('0.2')}; } return 1; }`,
+      ),
+      ...returning('json_schema_2020_12_tool', '1', `input_schema: ${JSON.stringify(contact)}`),
+      ...returning('slow_compute', pause('input.seconds'), job),
+      ...returning('failing_job', failure, job),
+      ...keeping('test_image_content', 'a.png'),
+      ...keeping('test_audio_content', 'a.wav'),
+      ...keeping('test_embedded_resource', 'a.txt'),
+      ...keeping('test_multiple_content_types', 'a.png', 'a.json'),
+      'notes/SKILL.md': '---\nname: notes\ndescription: Edits notes.\n---\nRead references/style.md.\n',
+      'notes/references/style.md': 'Be brief.',
+    },
+  });
+});
+afterAll(() => s.close());
+
+/** Whole scenarios for what the service does not declare, or that need a fixture no skill can be. */
+const OUT_OF_SCOPE = /^$/;
+
+/** Single checks of the same kind, in scenarios that otherwise apply. */
+const OUT_OF_SCOPE_CHECKS: string[] = [];
+
+test.each([[], ['--spec-version', '2025-11-25'], ['--spec-version', '2026-07-28']].map((flags) => [flags]))(
+  'every scenario that applies passes %j',
+  { timeout: 300_000 },
+  async (flags) => {
+    const results = tempFolder();
+    const args = [
+      suite,
+      'server',
+      '--url',
+      `${s.url}/mcp`,
+      '--suite',
+      'all',
+      '--output-dir',
+      results,
+      ...flags,
+    ];
+    await once(spawn(node22, args, { stdio: 'ignore' }), 'close');
+    const checks = readdirSync(results).flatMap((folder) => {
+      const scenario = folder.replace(/^server-|-\d{4}-\d\d-\d\dT.*$/g, '');
+      const found: any[] = JSON.parse(readFileSync(join(results, folder, 'checks.json'), 'utf8'));
+      return OUT_OF_SCOPE.test(scenario) ? [] : found.map((check) => ({ scenario, ...check }));
+    });
+    const failed = checks.filter(
+      ({ status, id }) => status === 'FAILURE' && !OUT_OF_SCOPE_CHECKS.includes(id),
+    );
+    expect(failed.map(({ scenario, id, errorMessage }) => `${scenario} ${id}: ${errorMessage}`)).toEqual([]);
+    expect(checks.filter(({ status }) => status === 'SUCCESS').length).toBeGreaterThan(15);
+  },
+);
