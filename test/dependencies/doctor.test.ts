@@ -26,6 +26,6 @@ test('doctor fails when the service could not start, and still reports the rest'
   const env = { SKILLHOST_PYTHON: `${cwd}/absent` };
   const { code, stdout } = await runCli(['doctor', '--policy', 'policy.yaml', '--sandbox', 'off'], { cwd, env });
   expect(code).toBe(1);
-  for (const row of [/^missing +sandbox +off/m, /^missing +python .*SKILLHOST_PYTHON/m, /^failed +policy .*"caps"/m])
+  for (const row of [/^missing +sandbox +off/m, /^missing +python .*SKILLHOST_PYTHON/m, /^failed +policy .*unknown key "cap"$/m])
     expect(stdout).toMatch(row);
 });

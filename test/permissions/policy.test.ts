@@ -9,6 +9,7 @@ import { startService, type TestService } from '../support/service.ts';
 const CODE = 'export const run = () => "ran";';
 const skillsWith = (manifests: string[]) =>
   Object.assign({}, ...manifests.map((manifest, index) => codeSkill(`s${index}`, CODE, manifest)));
+const skillOf = (s: TestService, id: string) => s.service.registry.catalog.view.resolve(id);
 const problemsOf = (s: TestService, id: string) =>
   s.service.registry.problems.filter(({ skill }) => skill === id).map(({ severity, message }) => `${severity}: ${message}`);
 
@@ -57,8 +58,7 @@ describe('with no policy file', () => {
 
   test('a plain folder of a home is allowed, and a link stands for where it leads', async () => {
     expect((await s.invoke('allowed')).data).toBe('ran');
-    const { body } = await s.request('GET', '/v1/skills/allowed');
-    expect(body.permissions.read).toEqual([join(home, 'reports'), join(outside, 'plain')]);
+    expect(skillOf(s, 'allowed').permissions.read).toEqual([join(home, 'reports'), join(outside, 'plain')]);
   });
 });
 
@@ -131,9 +131,9 @@ skills:
     expect(await described('pdf-forms')).toMatchObject({
       version: '1.10.0',
       timeout_ms: 20_000,
-      permissions: { read: [join(shared, 'in')] },
       output_schema: { required: ['pages'] },
     });
+    expect(skillOf(s, 'pdf-forms').permissions.read).toEqual([join(shared, 'in')]);
     expect(await described('notes')).toMatchObject({ version: '0.0.0', timeout_ms: 5000 });
     expect(await described('pdf_code')).toMatchObject({ version: '0.0.0', timeout_ms: 10_000 });
   });
