@@ -207,6 +207,133 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
+    post:
+      summary: Publish a skill or a pack, as a .tar.gz or .zip
+      tags:
+        - admin
+      requestBody:
+        required: true
+        content:
+          application/gzip:
+            schema:
+              format: binary
+          application/zip:
+            schema:
+              format: binary
+      parameters:
+        - schema:
+            pattern: ^[A-Za-z0-9_-]{1,64}$
+            type: string
+          in: query
+          name: pack
+          required: false
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - skills
+                  - warnings
+                  - cases
+                properties:
+                  skills:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - version
+                        - digest
+                        - status
+                        - stable
+                      properties:
+                        id:
+                          type: string
+                        version:
+                          type: string
+                        digest:
+                          type: string
+                        status:
+                          enum:
+                            - published
+                            - unchanged
+                          type: string
+                        stable:
+                          description: The version that the bare id means
+                          anyOf:
+                            - type: string
+                            - type: "null"
+                  pack:
+                    type: string
+                  warnings:
+                    description: Lint's findings
+                    type: array
+                    items:
+                      type: object
+                  cases:
+                    description: Each case, passed or skipped
+                    type: array
+                    items:
+                      type: object
+        "201":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - skills
+                  - warnings
+                  - cases
+                properties:
+                  skills:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - version
+                        - digest
+                        - status
+                        - stable
+                      properties:
+                        id:
+                          type: string
+                        version:
+                          type: string
+                        digest:
+                          type: string
+                        status:
+                          enum:
+                            - published
+                            - unchanged
+                          type: string
+                        stable:
+                          description: The version that the bare id means
+                          anyOf:
+                            - type: string
+                            - type: "null"
+                  pack:
+                    type: string
+                  warnings:
+                    description: Lint's findings
+                    type: array
+                    items:
+                      type: object
+                  cases:
+                    description: Each case, passed or skipped
+                    type: array
+                    items:
+                      type: object
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{ref}:
     get:
       summary: Describe a skill
@@ -921,6 +1048,1549 @@ paths:
                 description: A JSON-RPC response, or a stream that ends with one
                 type: object
                 properties: {}
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/problems:
+    get:
+      summary: What does not load, and where folders differ from what is pinned or
+        published
+      tags:
+        - admin
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - problems
+                properties:
+                  problems:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - severity
+                        - file
+                        - message
+                      properties:
+                        severity:
+                          enum:
+                            - error
+                            - warning
+                          type: string
+                        file:
+                          type: string
+                        line:
+                          type: integer
+                        message:
+                          type: string
+                        skill:
+                          type: string
+                        version:
+                          type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/skills/{id}/versions/{version}/deprecate:
+    post:
+      summary: Mark a version as deprecated; it still runs
+      tags:
+        - admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              properties:
+                reason:
+                  maxLength: 500
+                  description: Shown to callers
+                  type: string
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: id
+          required: true
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: version
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - id
+                  - version
+                  - digest
+                  - status
+                  - agents
+                properties:
+                  id:
+                    type: string
+                  version:
+                    type: string
+                  digest:
+                    type: string
+                  status:
+                    enum:
+                      - active
+                      - deprecated
+                      - revoked
+                    type: string
+                  agents:
+                    type: array
+                    items:
+                      type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/skills/{id}/versions/{version}/revoke:
+    post:
+      summary: Stop a version for everyone, pinned agents too
+      tags:
+        - admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              properties:
+                reason:
+                  maxLength: 500
+                  description: Shown to callers
+                  type: string
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: id
+          required: true
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: version
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - id
+                  - version
+                  - digest
+                  - status
+                  - agents
+                properties:
+                  id:
+                    type: string
+                  version:
+                    type: string
+                  digest:
+                    type: string
+                  status:
+                    enum:
+                      - active
+                      - deprecated
+                      - revoked
+                    type: string
+                  agents:
+                    type: array
+                    items:
+                      type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/skills/{id}/versions/{version}/reinstate:
+    post:
+      summary: Take back a deprecation or revocation
+      tags:
+        - admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              properties:
+                reason:
+                  maxLength: 500
+                  description: Shown to callers
+                  type: string
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: id
+          required: true
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: version
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - id
+                  - version
+                  - digest
+                  - status
+                  - agents
+                properties:
+                  id:
+                    type: string
+                  version:
+                    type: string
+                  digest:
+                    type: string
+                  status:
+                    enum:
+                      - active
+                      - deprecated
+                      - revoked
+                    type: string
+                  agents:
+                    type: array
+                    items:
+                      type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/skills/{id}/versions/{version}:
+    delete:
+      summary: Remove a published version
+      tags:
+        - admin
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: id
+          required: true
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: version
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - removed
+                properties:
+                  removed:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - version
+                        - digest
+                      properties:
+                        id:
+                          type: string
+                        version:
+                          type: string
+                        digest:
+                          type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/packs:
+    get:
+      summary: List the published packs
+      tags:
+        - admin
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - packs
+                properties:
+                  packs:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - name
+                        - skills
+                        - published_at
+                      properties:
+                        name:
+                          type: string
+                        version:
+                          type: string
+                        description:
+                          type: string
+                        skills:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - id
+                              - version
+                              - digest
+                            properties:
+                              id:
+                                type: string
+                              version:
+                                type: string
+                              digest:
+                                type: string
+                        published_at:
+                          format: date-time
+                          type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/packs/{name}:
+    delete:
+      summary: Remove a pack, all or nothing
+      tags:
+        - admin
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: name
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - removed
+                properties:
+                  removed:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - version
+                        - digest
+                      properties:
+                        id:
+                          type: string
+                        version:
+                          type: string
+                        digest:
+                          type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/skills/{id}/release:
+    put:
+      summary: Set a skill's stable version, canary and shadow
+      tags:
+        - admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              properties:
+                stable:
+                  maxLength: 320
+                  type: string
+                canary:
+                  anyOf:
+                    - additionalProperties: false
+                      type: object
+                      required:
+                        - version
+                        - percent
+                      properties:
+                        version:
+                          maxLength: 320
+                          type: string
+                        percent:
+                          minimum: 0
+                          maximum: 100
+                          type: number
+                    - type: "null"
+                shadow:
+                  anyOf:
+                    - additionalProperties: false
+                      type: object
+                      required:
+                        - version
+                        - percent
+                      properties:
+                        version:
+                          maxLength: 320
+                          type: string
+                        percent:
+                          minimum: 0
+                          maximum: 100
+                          type: number
+                    - type: "null"
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - skill
+                properties:
+                  skill:
+                    type: string
+                  stable:
+                    type: string
+                  canary:
+                    additionalProperties: false
+                    type: object
+                    required:
+                      - version
+                      - percent
+                    properties:
+                      version:
+                        maxLength: 320
+                        type: string
+                      percent:
+                        minimum: 0
+                        maximum: 100
+                        type: number
+                  shadow:
+                    additionalProperties: false
+                    type: object
+                    required:
+                      - version
+                      - percent
+                    properties:
+                      version:
+                        maxLength: 320
+                        type: string
+                      percent:
+                        minimum: 0
+                        maximum: 100
+                        type: number
+                  warnings:
+                    type: array
+                    items:
+                      type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+    get:
+      summary: Show a skill's release and its history, and which agents use each version
+      tags:
+        - admin
+      parameters:
+        - schema:
+            minimum: 1
+            maximum: 1000
+            default: 100
+            type: integer
+          in: query
+          name: limit
+          required: false
+        - schema:
+            pattern: ^\d{1,16}$
+            type: string
+          in: query
+          name: cursor
+          required: false
+          description: The previous page's `next_cursor`
+        - schema:
+            maxLength: 40
+            type: string
+          in: query
+          name: since
+          required: false
+          description: An ISO 8601 time, or a duration such as `24h`
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - skill
+                  - previous
+                  - versions
+                  - history
+                  - next_cursor
+                properties:
+                  skill:
+                    type: string
+                  stable:
+                    type: string
+                  canary:
+                    additionalProperties: false
+                    type: object
+                    required:
+                      - version
+                      - percent
+                    properties:
+                      version:
+                        maxLength: 320
+                        type: string
+                      percent:
+                        minimum: 0
+                        maximum: 100
+                        type: number
+                  shadow:
+                    additionalProperties: false
+                    type: object
+                    required:
+                      - version
+                      - percent
+                    properties:
+                      version:
+                        maxLength: 320
+                        type: string
+                      percent:
+                        minimum: 0
+                        maximum: 100
+                        type: number
+                  warnings:
+                    type: array
+                    items:
+                      type: string
+                  previous:
+                    type: array
+                    items:
+                      type: string
+                  versions:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - origin
+                        - standing
+                        - status
+                        - agents
+                      properties:
+                        version:
+                          type: string
+                        digest:
+                          type: string
+                        origin:
+                          enum:
+                            - published
+                            - folder
+                          type: string
+                        standing:
+                          enum:
+                            - unreleased
+                            - canary
+                            - released
+                            - rolled_back
+                          type: string
+                        status:
+                          enum:
+                            - active
+                            - deprecated
+                            - revoked
+                          type: string
+                        agents:
+                          type: array
+                          items:
+                            type: string
+                  history:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - at
+                        - action
+                      properties:
+                        at:
+                          format: date-time
+                          type: string
+                        action:
+                          type: string
+                        stable:
+                          type: string
+                        canary:
+                          additionalProperties: false
+                          type: object
+                          required:
+                            - version
+                            - percent
+                          properties:
+                            version:
+                              maxLength: 320
+                              type: string
+                            percent:
+                              minimum: 0
+                              maximum: 100
+                              type: number
+                        shadow:
+                          additionalProperties: false
+                          type: object
+                          required:
+                            - version
+                            - percent
+                          properties:
+                            version:
+                              maxLength: 320
+                              type: string
+                            percent:
+                              minimum: 0
+                              maximum: 100
+                              type: number
+                  next_cursor:
+                    anyOf:
+                      - type: string
+                      - type: "null"
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/skills/{id}/rollback:
+    post:
+      summary: End the canary and shadow, or else return to the previous stable version
+      tags:
+        - admin
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - skill
+                properties:
+                  skill:
+                    type: string
+                  stable:
+                    type: string
+                  canary:
+                    additionalProperties: false
+                    type: object
+                    required:
+                      - version
+                      - percent
+                    properties:
+                      version:
+                        maxLength: 320
+                        type: string
+                      percent:
+                        minimum: 0
+                        maximum: 100
+                        type: number
+                  shadow:
+                    additionalProperties: false
+                    type: object
+                    required:
+                      - version
+                      - percent
+                    properties:
+                      version:
+                        maxLength: 320
+                        type: string
+                      percent:
+                        minimum: 0
+                        maximum: 100
+                        type: number
+                  warnings:
+                    type: array
+                    items:
+                      type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/skills/{id}/shadow:
+    get:
+      summary: Compare the shadow with the stable version
+      tags:
+        - admin
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - skill
+                  - percent
+                  - compared
+                  - agreed
+                  - agreement
+                  - not_run
+                  - dropped
+                  - stable
+                  - candidate
+                  - differences
+                  - notes
+                properties:
+                  skill:
+                    type: string
+                  percent:
+                    type: number
+                  compared:
+                    type: integer
+                  agreed:
+                    type: integer
+                  agreement:
+                    anyOf:
+                      - type: number
+                      - type: "null"
+                  not_run:
+                    type: integer
+                  dropped:
+                    type: integer
+                  stable:
+                    type: object
+                    required:
+                      - version
+                      - errors
+                      - error_rate
+                      - error_codes
+                      - latency_ms
+                    properties:
+                      version:
+                        type: string
+                      errors:
+                        type: integer
+                      error_rate:
+                        anyOf:
+                          - type: number
+                          - type: "null"
+                      error_codes:
+                        type: object
+                      latency_ms:
+                        type: object
+                  candidate:
+                    type: object
+                    required:
+                      - version
+                      - errors
+                      - error_rate
+                      - error_codes
+                      - latency_ms
+                    properties:
+                      version:
+                        type: string
+                      errors:
+                        type: integer
+                      error_rate:
+                        anyOf:
+                          - type: number
+                          - type: "null"
+                      error_codes:
+                        type: object
+                      latency_ms:
+                        type: object
+                  differences:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - field
+                        - count
+                        - samples
+                      properties:
+                        field:
+                          type: string
+                        count:
+                          type: integer
+                        samples:
+                          type: array
+                          items:
+                            type: object
+                  notes:
+                    type: array
+                    items:
+                      type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/agents/{name}:
+    put:
+      summary: Make an agent, or resolve an existing agent's pins anew
+      tags:
+        - admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              required:
+                - skills
+              properties:
+                skills:
+                  type: object
+                  additionalProperties:
+                    maxLength: 320
+                    type: string
+                  maxProperties: 10000
+                  examples:
+                    - query_order_status: ^1
+      parameters:
+        - schema:
+            pattern: ^[A-Za-z0-9_-]{1,64}$
+            type: string
+          in: path
+          name: name
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - name
+                  - pins
+                  - created_at
+                  - updated_at
+                properties:
+                  name:
+                    type: string
+                  pins:
+                    additionalProperties:
+                      type: object
+                      required:
+                        - range
+                        - version
+                        - digest
+                        - sub_skills
+                      properties:
+                        range:
+                          type: string
+                        version:
+                          type: string
+                        digest:
+                          type: string
+                        sub_skills:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - id
+                              - version
+                              - digest
+                            properties:
+                              id:
+                                type: string
+                              version:
+                                type: string
+                              digest:
+                                type: string
+                    description: By skill id
+                    type: object
+                    properties: {}
+                  created_at:
+                    format: date-time
+                    type: string
+                  updated_at:
+                    format: date-time
+                    type: string
+                  key:
+                    description: Shown only once
+                    type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+    delete:
+      summary: Delete an agent and its key
+      tags:
+        - admin
+      parameters:
+        - schema:
+            pattern: ^[A-Za-z0-9_-]{1,64}$
+            type: string
+          in: path
+          name: name
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - deleted
+                properties:
+                  deleted:
+                    type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+    get:
+      summary: Show an agent's pins
+      tags:
+        - admin
+      parameters:
+        - schema:
+            pattern: ^[A-Za-z0-9_-]{1,64}$
+            type: string
+          in: path
+          name: name
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - name
+                  - pins
+                  - created_at
+                  - updated_at
+                properties:
+                  name:
+                    type: string
+                  pins:
+                    additionalProperties:
+                      type: object
+                      required:
+                        - range
+                        - version
+                        - digest
+                        - sub_skills
+                      properties:
+                        range:
+                          type: string
+                        version:
+                          type: string
+                        digest:
+                          type: string
+                        sub_skills:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - id
+                              - version
+                              - digest
+                            properties:
+                              id:
+                                type: string
+                              version:
+                                type: string
+                              digest:
+                                type: string
+                    description: By skill id
+                    type: object
+                    properties: {}
+                  created_at:
+                    format: date-time
+                    type: string
+                  updated_at:
+                    format: date-time
+                    type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/agents/{name}/rotate:
+    post:
+      summary: Replace an agent's key
+      tags:
+        - admin
+      parameters:
+        - schema:
+            pattern: ^[A-Za-z0-9_-]{1,64}$
+            type: string
+          in: path
+          name: name
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - name
+                  - pins
+                  - created_at
+                  - updated_at
+                properties:
+                  name:
+                    type: string
+                  pins:
+                    additionalProperties:
+                      type: object
+                      required:
+                        - range
+                        - version
+                        - digest
+                        - sub_skills
+                      properties:
+                        range:
+                          type: string
+                        version:
+                          type: string
+                        digest:
+                          type: string
+                        sub_skills:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - id
+                              - version
+                              - digest
+                            properties:
+                              id:
+                                type: string
+                              version:
+                                type: string
+                              digest:
+                                type: string
+                    description: By skill id
+                    type: object
+                    properties: {}
+                  created_at:
+                    format: date-time
+                    type: string
+                  updated_at:
+                    format: date-time
+                    type: string
+                  key:
+                    description: Shown only once
+                    type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/agents:
+    get:
+      summary: List the agents and their pins
+      tags:
+        - admin
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - agents
+                properties:
+                  agents:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - name
+                        - pins
+                        - created_at
+                        - updated_at
+                      properties:
+                        name:
+                          type: string
+                        pins:
+                          additionalProperties:
+                            type: object
+                            required:
+                              - range
+                              - version
+                              - digest
+                              - sub_skills
+                            properties:
+                              range:
+                                type: string
+                              version:
+                                type: string
+                              digest:
+                                type: string
+                              sub_skills:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - id
+                                    - version
+                                    - digest
+                                  properties:
+                                    id:
+                                      type: string
+                                    version:
+                                      type: string
+                                    digest:
+                                      type: string
+                          description: By skill id
+                          type: object
+                          properties: {}
+                        created_at:
+                          format: date-time
+                          type: string
+                        updated_at:
+                          format: date-time
+                          type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/usage:
+    get:
+      summary: List the pinned versions, each with the agents that use it
+      tags:
+        - admin
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - versions
+                properties:
+                  versions:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - version
+                        - digest
+                        - status
+                        - agents
+                      properties:
+                        id:
+                          type: string
+                        version:
+                          type: string
+                        digest:
+                          type: string
+                        status:
+                          enum:
+                            - active
+                            - deprecated
+                            - revoked
+                          type: string
+                        agents:
+                          type: array
+                          items:
+                            type: string
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/invocations:
+    get:
+      summary: The journal of failed calls, newest first
+      tags:
+        - admin
+      parameters:
+        - schema:
+            minimum: 1
+            maximum: 1000
+            default: 100
+            type: integer
+          in: query
+          name: limit
+          required: false
+        - schema:
+            pattern: ^\d{1,16}$
+            type: string
+          in: query
+          name: cursor
+          required: false
+          description: The previous page's `next_cursor`
+        - schema:
+            maxLength: 40
+            type: string
+          in: query
+          name: since
+          required: false
+          description: An ISO 8601 time, or a duration such as `24h`
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: id
+          required: false
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: skill
+          required: false
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: version
+          required: false
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: code
+          required: false
+        - schema:
+            maxLength: 100
+            type: string
+          in: query
+          name: caller
+          required: false
+          description: "`local`, `api`, `admin` or `agent:NAME`"
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - invocations
+                  - next_cursor
+                properties:
+                  invocations:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - at
+                        - skill
+                        - caller
+                        - error
+                      properties:
+                        id:
+                          type: string
+                        at:
+                          format: date-time
+                          type: string
+                        skill:
+                          type: string
+                        version:
+                          type: string
+                        caller:
+                          type: string
+                        error:
+                          type: object
+                        arguments:
+                          description: The text exactly as it was received
+                          type: string
+                        omitted:
+                          enum:
+                            - not_recorded
+                            - unknown_skill
+                            - too_large
+                          type: string
+                  next_cursor:
+                    anyOf:
+                      - type: string
+                      - type: "null"
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/replay:
+    post:
+      summary: Run failed calls again on a version, with effects off
+      tags:
+        - admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              required:
+                - against
+              properties:
+                against:
+                  maxLength: 320
+                  type: string
+                limit:
+                  minimum: 1
+                  maximum: 1000
+                  default: 100
+                  type: integer
+                cursor:
+                  pattern: ^\d{1,16}$
+                  description: The previous page's `next_cursor`
+                  type: string
+                since:
+                  maxLength: 40
+                  description: An ISO 8601 time, or a duration such as `24h`
+                  type: string
+                id:
+                  maxLength: 320
+                  type: string
+                skill:
+                  maxLength: 320
+                  type: string
+                version:
+                  maxLength: 320
+                  type: string
+                code:
+                  maxLength: 320
+                  type: string
+                caller:
+                  maxLength: 100
+                  description: "`local`, `api`, `admin` or `agent:NAME`"
+                  type: string
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - against
+                  - fixed
+                  - still_failing
+                  - changed
+                  - skipped
+                  - results
+                  - next_cursor
+                properties:
+                  against:
+                    type: string
+                  fixed:
+                    type: integer
+                  still_failing:
+                    type: integer
+                  changed:
+                    type: integer
+                  skipped:
+                    type: integer
+                  results:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - verdict
+                        - before
+                      properties:
+                        id:
+                          type: string
+                        verdict:
+                          enum:
+                            - fixed
+                            - still_failing
+                            - changed
+                            - skipped
+                          type: string
+                        before:
+                          type: object
+                        after:
+                          type: object
+                        reason:
+                          type: string
+                  next_cursor:
+                    anyOf:
+                      - type: string
+                      - type: "null"
+        default:
+          description: What went wrong, and what to do next
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/audit:
+    get:
+      summary: The audit log, newest first
+      tags:
+        - admin
+      parameters:
+        - schema:
+            minimum: 1
+            maximum: 1000
+            default: 100
+            type: integer
+          in: query
+          name: limit
+          required: false
+        - schema:
+            pattern: ^\d{1,16}$
+            type: string
+          in: query
+          name: cursor
+          required: false
+          description: The previous page's `next_cursor`
+        - schema:
+            maxLength: 40
+            type: string
+          in: query
+          name: since
+          required: false
+          description: An ISO 8601 time, or a duration such as `24h`
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: action
+          required: false
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: subject
+          required: false
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - entries
+                  - next_cursor
+                properties:
+                  entries:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - at
+                        - action
+                        - subject
+                      properties:
+                        at:
+                          format: date-time
+                          type: string
+                        action:
+                          type: string
+                        subject:
+                          type: string
+                        from:
+                          type: string
+                        detail:
+                          type: object
+                  next_cursor:
+                    anyOf:
+                      - type: string
+                      - type: "null"
         default:
           description: What went wrong, and what to do next
           content:
