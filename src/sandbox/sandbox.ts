@@ -32,6 +32,8 @@ export interface SandboxOptions {
 /** The pool for each way of running one skill, or the promise of it. */
 type Places = Partial<Record<ProgramKind, Pool | Promise<Pool>>>;
 
+const MODULES_SWEEP_MS = 600_000;
+
 export async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   const run = await RunFolder.open(options.dataDir, options.telemetry.log);
   try {
@@ -57,6 +59,7 @@ export class Sandbox {
   readonly #fleet: Fleet;
   readonly #withEffects = new WeakMap<Skill, Places>();
   readonly #withoutEffects = new WeakMap<Skill, Places>();
+  readonly #sweeper: NodeJS.Timeout;
   #closed: Failure | undefined;
 
   constructor({ dataDir, env, maxWorkers, telemetry }: SandboxOptions, run: RunFolder, launcher: Launcher) {
@@ -68,6 +71,7 @@ export class Sandbox {
     const metrics = sandboxMetrics(telemetry.metrics, () => this.#fleet);
     const around = { launcher, run, log: telemetry.log, metrics, invokers: new WeakSet() };
     this.#fleet = new Fleet(maxWorkers ?? defaultMaxWorkers(), around);
+    this.#sweeper = setInterval(() => void sweepModules(modulesDir(dataDir), run), MODULES_SWEEP_MS).unref();
   }
 
   /** Rejects with a `Failure`. */
@@ -81,6 +85,7 @@ export class Sandbox {
   /** Ends every worker, and with them the calls that are still running. */
   async close(): Promise<void> {
     this.#closed = new Failure('UNAVAILABLE', 'The service is shutting down.');
+    clearInterval(this.#sweeper);
     await this.#fleet.close(this.#closed);
     await Promise.all([this.launcher.close(), this.#sources.run.close()]);
   }

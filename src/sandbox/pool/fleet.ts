@@ -3,6 +3,7 @@ import type { Failure } from '../../core/errors.ts';
 import { CORES, GROWTH, WORKER_LIMITS } from '../limits.ts';
 import type { Program } from '../program/program.ts';
 import { monotonicMs } from './clock.ts';
+import type { Job } from './job.ts';
 import { Monitor } from './monitor.ts';
 import { Pool } from './pool.ts';
 import type { Surroundings, Worker } from './worker.ts';
@@ -57,6 +58,7 @@ export class Fleet {
     for (const pool of [...this.#wanting].sort((a, b) => urgency(a) - urgency(b))) {
       if (turns-- <= 0) return;
       if (this.workers.size < this.#cap) this.#start(pool);
+      else if (pool.queue.every(isShadow)) pool.doWithoutWorker();
       else if (leaving > 0) leaving--;
       else if (!this.#evictIdle(pool) && this.#mayPassCap(pool)) this.#start(pool);
     }
@@ -135,4 +137,9 @@ export class Fleet {
     for (const worker of this.workers) if (chosen(worker)) count++;
     return count;
   }
+}
+
+/** A shadow run never costs live traffic a worker. */
+function isShadow(job: Job): boolean {
+  return job.task.call.purpose === 'shadow';
 }

@@ -111,6 +111,12 @@ export class Pool implements Holder, Owner {
     return worker;
   }
 
+  /** The fleet has no room for jobs like these. */
+  doWithoutWorker(): void {
+    this.#fleet.setWanting(this, false);
+    if (this.living.length === 0) this.#refuse(new Failure('OVERLOADED', 'No worker is free.'), () => true);
+  }
+
   /** Ends long waits and idle workers. True if nothing is left of the pool. */
   sweep(nowMs: number): boolean {
     const { queueWaitMs, idleMs } = WORKER_LIMITS;

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { copyFile, mkdir, readdir, readFile, rename, symlink, writeFile } from 'node:fs/promises';
+import { access, copyFile, mkdir, readdir, readFile, rename, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Failure } from '../../core/errors.ts';
 import { builtFile, packageVersion } from '../../core/package-files.ts';
@@ -28,7 +28,7 @@ export interface ModulesSource {
 
 /** Builds it on first use, and keeps it under `cacheDir` for as long as the snapshot lasts. */
 export async function modulesFor(source: ModulesSource, cacheDir: string, run: RunFolder): Promise<Modules> {
-  const variant = createHash('sha256').update(`${packageVersion} ${source.nodeModules}`).digest('hex');
+  const variant = createHash('sha256').update(`${packageVersion} ${source.snapshot} ${source.nodeModules}`).digest('hex');
   const folder = join(cacheDir, `${source.skill.digest}-${variant.slice(0, 8)}`);
   const outputs = outputNames(source.skill.source.files);
   if (!existsSync(folder)) {
@@ -49,7 +49,7 @@ export async function modulesFor(source: ModulesSource, cacheDir: string, run: R
 
 export async function sweepModules(cacheDir: string, run: RunFolder): Promise<void> {
   for (const name of await readdir(cacheDir).catch(() => []))
-    if (!existsSync(join(cacheDir, name, 'snapshot'))) await run.remove(join(cacheDir, name));
+    await access(join(cacheDir, name, 'snapshot')).catch(() => run.remove(join(cacheDir, name)));
 }
 
 function outputNames(files: readonly string[]): Map<string, string> {

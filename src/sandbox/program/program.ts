@@ -95,7 +95,7 @@ export async function programFor(
   };
   // Rights cling to a folder and not to its name, so a snapshot that was made anew needs new workers.
   const { ino } = await stat(snapshot);
-  const key = JSON.stringify([skill.id, isolation, ino, node?.key, python?.key, launch, setup]);
+  const key = JSON.stringify([skill.id, skill.version, isolation, ino, node?.key, python?.key, launch, setup]);
   return {
     key,
     skill,

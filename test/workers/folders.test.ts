@@ -1,0 +1,79 @@
+import { spawnSync } from 'node:child_process';
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { tempFolder, writeFiles } from '../support/files.ts';
+import { openHarness, times, watched, type Harness } from './harness.ts';
+
+let h: Harness;
+let outside: string;
+beforeAll(async () => {
+  h = await openHarness();
+  outside = writeFiles(tempFolder(), { 'secret.txt': 'secret' });
+});
+afterAll(() => h.close());
+
+const js = (body: string) =>
+  `import fs from 'node:fs'; export async function run({ outside, act }, ctx) { ${body} }`;
+
+test.each([
+  [js('fs.writeFileSync(ctx.workdir + "/out.txt", fs.readFileSync(ctx.workdir + "/in/名 a.txt")); ctx.keep(ctx.workdir + "/out.txt");'), 4],
+  ['import shutil\ndef run(ctx):\n    shutil.copy("in/名 a.txt", "out.txt")\n    ctx.keep("./out.txt")', 1],
+])('files go in and kept files come out, each with its own call (%#)', async (code, slots) => {
+  const skill = await h.skill(code, `concurrency: ${slots}`);
+  await times(30, async (n) => {
+    const content = Buffer.from([n, 0xff]);
+    const { kept } = await h.run(skill, {}, { files: [{ path: 'in/名 a.txt', content }] });
+    expect(kept).toEqual([{ path: 'out.txt', content }]);
+  });
+});
+
+test.each([
+  ['a path outside', 'ctx.keep("../x");', 'PERMISSION_DENIED'],
+  ['an absolute path outside', 'ctx.keep(outside + "/secret.txt");', 'PERMISSION_DENIED'],
+  ['a link', 'fs.symlinkSync(outside + "/secret.txt", "a"); ctx.keep("a");', 'PERMISSION_DENIED'],
+  ['a path through a link', 'fs.symlinkSync(outside, "a"); ctx.keep("a/secret.txt");', 'PERMISSION_DENIED'],
+  ['a request folder swapped for a link', 'fs.rmdirSync(ctx.workdir); fs.symlinkSync(outside, ctx.workdir); ctx.keep("secret.txt");', 'PERMISSION_DENIED'],
+  ['a folder', 'fs.mkdirSync("a"); ctx.keep("a");', 'PERMISSION_DENIED'],
+  ['a file that is not there', 'ctx.keep("a");', 'EXEC_FAILED'],
+  ['too many files', 'for (let n = 0; n < 1001; n++) ctx.keep(`${n}`);', 'RESOURCE_EXCEEDED'],
+  ['too much', 'fs.writeFileSync("a", ""); fs.truncateSync("a", 70e6); ctx.keep("a");', 'RESOURCE_EXCEEDED'],
+])('ctx.keep refuses %s', async (_name, body, code) => {
+  const { failure } = await h.run(await h.skill(js(body)), { outside });
+  expect(failure?.code).toBe(code);
+  expect(failure.message).not.toContain(outside);
+  expect(readdirSync(outside)).toEqual(['secret.txt']);
+});
+
+test('a request folder is deleted however its call ends, and no link in it is followed', async () => {
+  const skill = await h.skill(
+    js(`fs.mkdirSync('litter/locked', { recursive: true }); fs.mkdirSync('litter/shut', 0); fs.symlinkSync(outside, 'litter/link');
+      ctx.progress(0);
+      if (act === 'throw') throw new Error('no');
+      if (act === 'crash') process.exit(1);
+      if (act === 'hang') await new Promise(() => {});`),
+  );
+  for (const act of ['return', 'throw', 'crash', 'hang']) {
+    const { call, reported } = watched();
+    const result = h.run(skill, { outside, act }, { call, files: [{ path: 'litter.txt', content: Buffer.from('') }] });
+    await reported;
+    if (act === 'hang') call.cancel();
+    await result;
+    await expect.poll(() => h.runFolderEntries().filter((path) => path.includes('litter'))).toEqual([]);
+  }
+  expect(readdirSync(outside)).toEqual(['secret.txt']);
+});
+
+test("a start sweeps dead owners' folders and leaves a living one's; a close leaves nothing", async () => {
+  const dataDir = tempFolder();
+  const runs = join(dataDir, 'run');
+  const living = await openHarness({ dataDir });
+  const [own = ''] = readdirSync(runs);
+  const dead = own.replace(`-${process.pid}-`, `-${spawnSync('true').pid}-`);
+  writeFiles(runs, { [`${dead}/w1/1/left.txt`]: '' });
+
+  const second = await openHarness({ dataDir });
+  expect([existsSync(join(runs, own)), existsSync(join(runs, dead))]).toEqual([true, false]);
+  await Promise.all([living.close(), second.close()]);
+  expect(readdirSync(runs)).toEqual([]);
+});

@@ -1,0 +1,108 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import pino from 'pino';
+import { Registry } from 'prom-client';
+import { inject } from 'vitest';
+import { Call, type CallOptions } from '../../src/core/call.ts';
+import { LOCAL_CALLER } from '../../src/core/caller.ts';
+import { Failure } from '../../src/core/errors.ts';
+import { openSandbox, type SandboxOptions } from '../../src/sandbox/sandbox.ts';
+import type { Task } from '../../src/sandbox/task.ts';
+import type { Skill } from '../../src/skill/definition.ts';
+import { loadSkill } from '../../src/skill/load.ts';
+import { codeSkill, tempFolder, writeFiles, type Files } from '../support/files.ts';
+
+export type Harness = Awaited<ReturnType<typeof openHarness>>;
+
+export interface RunOptions extends Partial<Task>, Partial<CallOptions> {
+  timeoutMs?: number;
+}
+
+export const onLinux = process.platform === 'linux';
+
+/** A real sandbox with real workers, without the pipeline above it. */
+export async function openHarness({ env, dataDir = tempFolder(), ...options }: Partial<SandboxOptions> = {}) {
+  const logs: any[] = [];
+  const metrics = new Registry();
+  const log = pino({ level: 'debug' }, { write: (line) => void logs.push(JSON.parse(line)) });
+  const sandbox = await openSandbox({
+    dataDir,
+    confine: inject('canConfine'),
+    env: { PATH: process.env.PATH, HOME: process.env.HOME, ...env },
+    telemetry: { log, metrics },
+    ...options,
+  });
+  let count = 0;
+
+  /** Resolves to the task's result, or to `{failure}`. */
+  async function run(skill: Skill, input: any = {}, options: RunOptions = {}): Promise<any> {
+    const call = options.call ?? new Call({ caller: LOCAL_CALLER, ...options });
+    call.allow(options.timeoutMs ?? 50_000);
+    const serve = () => Promise.reject(new Failure('PERMISSION_DENIED', 'Not in this test.'));
+    try {
+      return await sandbox.run({ role: 'handler', serve, ...options, call, skill, input });
+    } catch (failure) {
+      return { failure };
+    } finally {
+      call.finish();
+    }
+  }
+
+  async function load(files: Files): Promise<Skill> {
+    const { skill, problems } = await loadSkill(writeFiles(tempFolder(), files));
+    if (!skill) throw new Error(JSON.stringify(problems));
+    return skill;
+  }
+
+  return {
+    sandbox,
+    dataDir,
+    logs,
+    run,
+    load,
+    /** A skill from its handler's text, more YAML, and more files. */
+    skill: (code: string, manifest = '', files: Files = {}) =>
+      load({ ...codeSkill(`skill${++count}`, code, manifest, '.'), ...files }),
+    /** The handler's data; a failure fails the test. */
+    async data(skill: Skill, input: any = {}, options: RunOptions = {}): Promise<any> {
+      const { data, failure } = await run(skill, input, options);
+      if (failure) throw new Error(`${failure.code}: ${failure.message}\n${failure.detail}`);
+      return data;
+    },
+    async metric(name: string, labels: Record<string, string> = {}): Promise<number> {
+      const { values } = await metrics.getSingleMetric(name)!.get();
+      return values
+        .filter((sample) => Object.entries(labels).every(([key, value]) => sample.labels[key] === value))
+        .reduce((sum, sample) => sum + sample.value, 0);
+    },
+    runFolderEntries: () => readdirSync(join(dataDir, 'run'), { recursive: true }) as string[],
+    close: () => sandbox.close(),
+  };
+}
+
+export function newCall(options: Partial<CallOptions> = {}): Call {
+  return new Call({ caller: LOCAL_CALLER, ...options });
+}
+
+/** Options for a run, and a promise that its handler has called `ctx.progress`. */
+export function watched(): { call: Call; reported: Promise<string | undefined> } {
+  let sink: CallOptions['sink'];
+  const reported = new Promise<string | undefined>((resolve) => {
+    sink = (event) => event.type === 'progress' && resolve(event.message);
+  });
+  return { call: newCall({ sink }), reported };
+}
+
+export function times<T>(count: number, make: (index: number) => Promise<T>): Promise<T[]> {
+  return Promise.all(Array.from({ length: count }, (_, index) => make(index)));
+}
+
+/** A zombie counts as gone: in a container, nothing may be there to reap it. */
+export function isAlive(pid: number): boolean {
+  try {
+    process.kill(pid, 0);
+    return !onLinux || !readFileSync(`/proc/${pid}/stat`, 'utf8').includes(') Z');
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,114 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { tempFolder } from '../support/files.ts';
+import { isAlive, newCall, openHarness, times, watched, type Harness } from './harness.ts';
+
+let h: Harness;
+beforeAll(async () => void (h = await openHarness()));
+afterAll(() => h.close());
+
+const NODE = `import fs from 'node:fs';
+  export function run({ n, act, ms, journal }, ctx) {
+    fs.appendFileSync(journal, n + '\\n');
+    if (act === 'crash') process.exit(7);
+    if (act === 'litter') fs.writeFileSync('litter', '');
+    if (act === 'spin') for (ctx.progress(0, String(process.pid)); ; );
+    for (const end = performance.now() + (ms ?? 0); performance.now() < end; );
+    return { n, pid: process.pid, litter: fs.readdirSync('..', { recursive: true }).filter((f) => f.endsWith('litter')).length };
+  }`;
+const PYTHON = `import glob, os, time
+def run(n, journal, ctx, act=None, ms=0):
+    with open(journal, "a") as file: file.write(f"{n}\\n")
+    if act == "crash": os._exit(7)
+    if act == "litter": open("litter", "w").close()
+    if act == "spin":
+        ctx.progress(0, str(os.getpid()))
+        while True: pass
+    if ms: time.sleep(ms / 1000)
+    return dict(n=n, pid=os.getpid(), litter=len(glob.glob("../*/litter")))`;
+
+describe.each([
+  ['Node', NODE],
+  ['Python', PYTHON],
+])('%s', (_language, code) => {
+  /** A skill that notes each run in a file, and that has been quick for long enough to be pipelined. */
+  async function quickSkill() {
+    const folder = tempFolder();
+    const skill = await h.skill(code, `permissions: {write: ["${folder}"]}`);
+    for (let n = 0; n < 60; n++) await h.data(skill, { n, journal: `${folder}/warm` });
+    return {
+      run: (n: number, input = {}, options = {}) => h.run(skill, { n, journal: `${folder}/runs`, ...input }, options),
+      runs: () => readFileSync(`${folder}/runs`, 'utf8').trim().split('\n').map(Number).sort((a, b) => a - b),
+    };
+  }
+  const upTo = (count: number) => [...Array(count).keys()];
+
+  test('each call runs once and gets its own answer, whenever its neighbours end', async () => {
+    const { run, runs } = await quickSkill();
+    // Some take about as long as the others may wait, so that taking back and starting race.
+    for (let round = 0; round < 10; round++) {
+      const results = await times(60, (at) => run(round * 60 + at, at === 1 ? { ms: 16 + round } : {}));
+      expect(results.map(({ data }) => data.n - round * 60)).toEqual(upTo(60));
+    }
+    expect(runs()).toEqual(upTo(600));
+  });
+
+  test('no call runs twice when the host is too busy to read the answers', async () => {
+    const { run, runs } = await quickSkill();
+    const results = times(30, (n) => run(n, n === 0 ? { ms: 5 } : {}));
+    await new Promise((resolve) => setImmediate(resolve));
+    execFileSync('sleep', ['0.1']);
+    await results;
+    expect(runs()).toEqual(upTo(30));
+  });
+
+  test('calls behind a busy loop finish while it still spins, and cancelling it kills its worker', async () => {
+    const { run, runs } = await quickSkill();
+    const { call, reported } = watched();
+    const spinning = run(0, { act: 'spin' }, { call });
+    const others = await times(20, (n) => run(n + 1));
+    expect(others.map(({ data }) => data.n - 1)).toEqual(upTo(20));
+    const pid = Number(await reported);
+    call.cancel();
+    expect((await spinning).failure).toMatchObject({ code: 'CANCELLED', interrupted: true });
+    await expect.poll(() => isAlive(pid)).toBe(false);
+    expect(runs()).toEqual(upTo(21));
+  });
+
+  test('a crash costs one call', async () => {
+    const { run, runs } = await quickSkill();
+    const results = await times(40, (n) => run(n, n === 3 ? { act: 'crash' } : {}));
+    expect(results.flatMap(({ failure }, n) => (failure ? [n] : []))).toEqual([3]);
+    expect(results[3].failure).toMatchObject({ code: 'UNEXPECTED_ERROR', interrupted: true });
+    expect(results[3].failure.message).toContain('exit code 7');
+    expect(runs()).toEqual(upTo(40));
+  });
+
+  test('answers that a dead worker left in the pipe count, although the host writes to it first', async () => {
+    const { run, runs } = await quickSkill();
+    const first = times(3, (n) => run(n, n === 1 ? { act: 'crash' } : {}));
+    // The next call is written at the end of the following turn; the worker has died by then.
+    const late = new Promise((resolve) => setImmediate(() => resolve(run(3))));
+    setImmediate(() => setImmediate(() => execFileSync('sleep', ['0.05'])));
+    const results = [...(await first), await late];
+    expect(results.map(({ failure }: any) => failure?.code)).toEqual([undefined, 'UNEXPECTED_ERROR', undefined, undefined]);
+    expect(runs()).toEqual(upTo(4));
+  });
+
+  test("a call cannot find an earlier call's files", async () => {
+    const { run, runs } = await quickSkill();
+    const results = await times(40, (n) => run(n, n % 4 === 0 ? { act: 'litter' } : {}));
+    expect(results.map(({ data }) => data.litter)).toEqual(upTo(40).map((n) => (n % 4 === 0 ? 1 : 0)));
+    expect(runs()).toEqual(upTo(40));
+  });
+
+  test('a call that is cancelled while it waits never runs, and harms no other', async () => {
+    const { run, runs } = await quickSkill();
+    const call = newCall();
+    const results = times(3, (n) => run(n, {}, n === 1 ? { call } : {}));
+    call.cancel();
+    expect((await results).map(({ failure }) => failure?.code)).toEqual([undefined, 'CANCELLED', undefined]);
+    expect(runs()).toEqual([0, 2]);
+  });
+});
