@@ -6,6 +6,8 @@ export const ROUTING_LIMITS = {
   matches: 100,
   /** Of one part of a skill, such as its `SKILL.md` body. */
   fieldChars: 40_000,
+  /** Example requests that are each compared with a request as a whole; later ones count by their words. */
+  comparedExamples: 100,
   /** Levels of an input schema whose text is read. */
   schemaDepth: 8,
   /** Words whose stems are remembered. */

@@ -1,6 +1,7 @@
 import { isJsonObject, type JsonObject } from '../core/json.ts';
 import { fieldsOf, type Routable } from './fields.ts';
 import { lengthOf, wordsOf, type Term, type Word } from './language/words.ts';
+import { ROUTING_LIMITS } from './limits.ts';
 
 /** A skill's side of BM25F. It depends on no catalog, so every view and every reload shares it. */
 export interface Profile {
@@ -8,6 +9,8 @@ export interface Profile {
   /** How strongly the skill is about each term, from 0 to `FULL_WEIGHT`. */
   readonly weights: Uint8Array;
   readonly idWords: readonly Word[];
+  /** The distinct terms of each example request. */
+  readonly examples: readonly (readonly Term[])[];
   /** For each required parameter, the terms by which a request would show that it has a value for it. */
   readonly required: readonly (readonly Term[])[];
 }
@@ -37,8 +40,19 @@ export function profileOf(skill: Routable): Profile {
       [...mentions.values()].map((n) => Math.ceil((FULL_WEIGHT * n) / (n + SATURATION))),
     ),
     idWords: wordsOf(skill.id).filter(({ kind }) => kind === 'word'),
+    examples: skill.exampleRequests.slice(0, ROUTING_LIMITS.comparedExamples).map(distinctTerms),
     required: requiredCues(skill.inputSchema),
   };
+}
+
+function distinctTerms(text: string): Term[] {
+  return [
+    ...new Set(
+      wordsOf(text)
+        .slice(0, ROUTING_LIMITS.queryWords)
+        .map(({ term }) => term),
+    ),
+  ];
 }
 
 function requiredCues({ required, properties }: JsonObject): Term[][] {

@@ -15,6 +15,8 @@ const GENERIC_SHARE = 0.5;
 const SHORTLIST = 50;
 /** A request that covers the whole of a skill's id raises its score by this share. */
 const ID_BONUS = 0.7;
+/** A request that repeats one of its example requests raises it by this share; a loose likeness, hardly at all. */
+const EXAMPLE_BONUS = 5;
 /** What each required parameter costs when the request shows no sign of it, in rare words. */
 const MISSING_PARAMETER_COST = 0.2;
 /** What a word of an id is worth when the request has only a related word. */
@@ -104,7 +106,7 @@ export class TextRanker {
   }
 
   /** BM25 asks how much of the request a skill has; this asks how much of the skill the request has. */
-  #reconsider({ idWords, required }: Profile, query: Query, score: number): number {
+  #reconsider({ idWords, examples, required }: Profile, query: Query, score: number): number {
     let whole = 0;
     let covered = 0;
     for (const { term, topics, generic } of idWords) {
@@ -116,6 +118,21 @@ export class TextRanker {
     const missing = required.filter((cues) => !cues.some((term) => query.has(term))).length;
     // Close to a subtraction for a good score, but it never reaches zero.
     const supported = score ** 2 / (score + missing * MISSING_PARAMETER_COST);
-    return supported * (1 + (ID_BONUS * covered) / (whole || 1));
+    return (
+      supported *
+      (1 + (ID_BONUS * covered) / (whole || 1)) *
+      (1 + EXAMPLE_BONUS * likeness(query, examples) ** 4)
+    );
   }
+}
+
+/** The share of their words that the request and the most similar example have in common. */
+function likeness(query: Query, examples: Profile['examples']): number {
+  if (examples.length === 0) return 0;
+  let length = 0;
+  for (const { topic } of query.values()) if (!topic) length++;
+  const shares = examples.map(
+    (terms) => (2 * terms.filter((term) => query.has(term)).length) / (terms.length + length),
+  );
+  return Math.max(...shares);
 }

@@ -101,6 +101,16 @@ const s = await startService({
       },
     ]),
 
+    ...codeSkill(
+      'reader',
+      'import fs from "node:fs"; export const run = () => fs.readFileSync("a.txt", "utf8");',
+    ),
+    ...withCases('reader', [
+      { name: 'passed: text', input: {}, files: { 'a.txt': 'hi' }, output: 'hi' },
+      { name: 'passed: bytes', input: {}, files: { 'a.txt': { base64: 'aGk=' } }, output: 'hi' },
+      { name: 'failed: neither', input: {}, files: { 'a.txt': 1 }, error: 'INVALID_PARAMS' },
+    ]),
+
     'poem/skill.yaml':
       'description: Writes a poem.\noutput_schema: {type: object, properties: {text: {type: string}}, required: [text]}',
     'poem/validator.js': 'export const validate = ({ text }) => (text ? [] : ["empty"]);',
@@ -160,7 +170,7 @@ async function run(id: string, more: Partial<TestRun> = {}) {
   return results;
 }
 
-test.each(['caller', 'flow', 'rates', 'poem', 'asker'])(
+test.each(['caller', 'flow', 'rates', 'reader', 'poem', 'asker'])(
   'the cases of %s come to what their names say',
   (id) => run(id),
 );

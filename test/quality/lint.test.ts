@@ -58,7 +58,7 @@ const flawed: [string, string, string, object, Record<string, unknown>?][] = [
   ['bad_validator', 'broken-code', 'def', {}, { 'validator.py': 'def check(output): pass\n' }],
   ['lost_callee', 'unknown-skill', '- nobody', { permissions: { skills: ['nobody'] } }],
   ['misspelt_case', 'unreadable-case', '"ouput"', {}, cases(...usualCases, { input: {}, ouput: {} })],
-  ['wrong_input', 'invalid-example', '- input', { examples: [{ input: { text: 7 } }] }],
+  ['wrong_input', 'invalid-example', '- input', { examples: [{ input: { text: [] } }] }],
   ['wrong_output', 'invalid-example', '- input', { examples: [{ input: {}, output: { count: 'x' } }] }],
   ['wrong_file', 'invalid-example', '{', {}, { 'examples/one.json': { input: { other: 1 } } }],
   [

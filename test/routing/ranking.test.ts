@@ -61,6 +61,15 @@ test.each([0, 5, 500])('confidence needs no setting with %i other skills', async
   expect((await search(skills, 'create a sonnet about volcanoes')).confident).toBe(false);
 });
 
+test('a request that repeats an example request goes to that skill', async () => {
+  const skills = [
+    routable('parcel_fee', 'Prices the delivery of a parcel.', { tags: ['parcel'] }),
+    routable('order_status', 'Finds an order.', { exampleRequests: ['Has it left?', 'Where is my parcel?'] }),
+  ];
+  expect((await search(skills, 'where is my parcel')).ids[0]).toBe('order_status');
+  expect((await search(skills, 'what does a parcel cost')).ids[0]).toBe('parcel_fee');
+});
+
 test('prefers the skill whose required parameters the request can fill', async () => {
   const needs = (...names: string[]) => ({
     inputSchema: {

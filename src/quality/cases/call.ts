@@ -2,8 +2,9 @@ import { argumentsAt, type Arguments } from '../../core/arguments.ts';
 import { Call, type CallEvent } from '../../core/call.ts';
 import { LOCAL_CALLER } from '../../core/caller.ts';
 import { Failure } from '../../core/errors.ts';
-import { parseDocument, stringifyJson, type Json } from '../../core/json.ts';
-import type { Outcome } from '../../core/outcome.ts';
+import { isJsonObject, parseDocument, stringifyJson, type Json } from '../../core/json.ts';
+import type { CallFile, Outcome } from '../../core/outcome.ts';
+import { decodeFile } from '../../invoke/files.ts';
 import type { InvokeRequest } from '../../invoke/request.ts';
 import type { CatalogView } from '../../registry/view.ts';
 import type { Case } from '../../skill/cases.ts';
@@ -58,6 +59,7 @@ async function attempt(skill: Skill, testCase: Case, setting: CallSetting): Prom
   const sink = (event: CallEvent): void => {
     if (event.type === 'log' && printed.push(event.message) > QUALITY_LIMITS.logLines) printed.shift();
   };
+  const files = Object.entries(testCase.files ?? {}).map(fileOf);
   const call = new Call({
     caller: LOCAL_CALLER,
     purpose: 'test',
@@ -66,7 +68,13 @@ async function attempt(skill: Skill, testCase: Case, setting: CallSetting): Prom
     stubs,
     sink,
   });
-  const outcome = await invoke({ call, target: skill, catalog, arguments: argumentsOf(testCase.input) });
+  const outcome = await invoke({
+    call,
+    target: skill,
+    catalog,
+    arguments: argumentsOf(testCase.input),
+    files,
+  });
 
   if (neededModel)
     return skipped('It needs a model: set SKILLHOST_MODEL_URL and SKILLHOST_MODEL, or stub it.');
@@ -78,4 +86,11 @@ async function attempt(skill: Skill, testCase: Case, setting: CallSetting): Prom
     return skipped(`It needs effects, which are off (${outcome.error.code}).`);
   if (printed.length === 0) return verdict;
   return { ...verdict, message: [verdict.message, 'The skill printed:', ...printed].join('\n') };
+}
+
+function fileOf([path, content]: [string, Json]): CallFile {
+  if (typeof content === 'string') return decodeFile([path, content]);
+  if (isJsonObject(content) && typeof content.base64 === 'string')
+    return decodeFile([path, { base64: content.base64 }]);
+  throw new Failure('INVALID_PARAMS', `The case's file ${path} must be text or {"base64": …}.`);
 }

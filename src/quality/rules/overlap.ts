@@ -44,10 +44,10 @@ function fold(keyword: string): string {
   return keyword.normalize('NFKC').toLowerCase();
 }
 
-/** The cosine of two descriptions' sets of words. */
+/** The share of two descriptions' telling words that are in both. */
 function sharedWords(one: Skill, other: Skill): number {
   const [a, b] = [termsOf(one), termsOf(other)];
-  return [...a].filter((term) => b.has(term)).length / Math.sqrt(a.size * b.size);
+  return (2 * [...a].filter((term) => b.has(term)).length) / (a.size + b.size);
 }
 
 function termsOf({ description }: Skill): Set<Term> {
