@@ -2,6 +2,7 @@ import { posix } from 'node:path';
 import { Failure } from '../core/errors.ts';
 import { stringifyJson, type Json } from '../core/json.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
+import { secretMask } from '../sandbox/secrets.ts';
 import type { Skill } from '../skill/definition.ts';
 import { likelyWord } from '../skill/schema/likely-word.ts';
 import { trimResult, trimValue } from '../skill/schema/trim.ts';
@@ -13,7 +14,10 @@ const MAX_INSTRUCTION_CHARS = 200_000;
 const MAX_SCRIPTS_NAMED = 10;
 
 /** Runs a script of an Agent Skill in the sandbox; or, with none named, gives the skill's instructions. */
-export function createScriptRunner(sandbox: Pick<Sandbox, 'run'>): Runner {
+export function createScriptRunner(
+  sandbox: Pick<Sandbox, 'run'>,
+  env: NodeJS.ProcessEnv = process.env,
+): Runner {
   return async ({ call, skill, input, files }) => {
     if (!input.script) {
       call.start();
@@ -25,8 +29,22 @@ export function createScriptRunner(sandbox: Pick<Sandbox, 'run'>): Runner {
       stdin: input.stdin ?? '',
     };
     if (typeof order.stdin !== 'string') throw refusal('stdin', 'text', order.stdin);
-    return sandbox.run({ call, skill, role: 'script', input: order, files, serve });
+    const result = await sandbox.run({ call, skill, role: 'script', input: order, files, serve });
+    const data = result.data as { exit_code: number; stdout: string; stderr: string };
+    const stderr =
+      secretMask(skill, env)(data.stderr) + (data.exit_code === 0 ? '' : adviceOn(skill, data.stderr));
+    return { ...result, data: { ...data, stderr } };
   };
+}
+
+/** The script's own words do not tell a model that trying again is of no use, nor an operator what to do. */
+function adviceOn({ id }: Skill, stderr: string): string {
+  const lacksPackage = /^ModuleNotFoundError: |Cannot find (?:package|module) '[^./]/m.test(
+    stderr.slice(-4000),
+  );
+  return lacksPackage
+    ? `\nskillhost: a package is missing. The operator can declare it and run: skillhost deps ${id}\n`
+    : '';
 }
 
 /** Half of the instructions would be of no use to a model. An output schema describes only what scripts give. */
@@ -38,10 +56,11 @@ function instructionsOf(skill: Skill): RunResult {
 }
 
 function findScript(skill: Skill, typed: Json): string {
-  const files = publicFiles(skill);
   const path = typeof typed === 'string' ? posix.normalize(typed) : '';
-  if (files.includes(path)) return path;
-  const scripts = files.filter((file) => /\.(?:py|sh|[cm]?[jt]s)$|^(?:scripts|bin)\//.test(file));
+  if (skill.source.files.includes(path) && !/(?:^|\/)\./.test(path)) return path;
+  const scripts = publicFiles(skill).filter((file) =>
+    /\.(?:py|sh|[cm]?[jt]s)$|^(?:scripts|bin)\//.test(file),
+  );
   const likely =
     scripts.find((file) => posix.basename(file) === posix.basename(path)) ?? likelyWord(path, scripts);
   const named = likely ?? scripts.slice(0, MAX_SCRIPTS_NAMED).join(', ');

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { basename, join } from 'node:path';
 import { isJsonObject } from '../core/json.ts';
 import type { SkillFiles } from './folder/skill-files.ts';
@@ -21,7 +22,7 @@ const SPECIFIED_LENGTHS = { description: 1024, compatibility: 500 };
 
 /** Most published SKILL.md files depart from the Agent Skills specification somewhere, so departures only warn. */
 export function readGuide(files: SkillFiles, path: string): Guide | undefined {
-  const source = files.text(path);
+  const source = files.text(path, mendStrayBytes(files, path));
   if (source === undefined) return undefined;
   if (!source.trim()) return files.problem('error', path, 'the file is empty');
   const { yaml, body } = splitGuide(source);
@@ -55,6 +56,14 @@ export function splitGuide(source: string): { yaml?: string; body: string } {
     yaml: `${match[1]?.replace(/[^\n]/g, '')}\n${match[2]}`,
     body: source.slice(match[0].length).trim(),
   };
+}
+
+/** One Windows quotation mark should not cost a collection a skill. UTF-16, with its zeros, is past mending. */
+function mendStrayBytes(files: SkillFiles, path: string): Buffer | undefined {
+  const content = files.contents.get(path);
+  if (!content || isUtf8(content) || content.includes(0)) return content;
+  files.problem('warning', path, 'some characters are not UTF-8, and are lost; save the file as UTF-8');
+  return Buffer.from(content.toString());
 }
 
 function* departures(front: Value, name: string | undefined, folder: string): Generator<[string, Value]> {

@@ -20,9 +20,9 @@ export async function run(
   { script, args, stdin }: ScriptOrder,
   { config, workdir, keep, signal }: Context<ScriptConfig>,
 ): Promise<{ exit_code: number; stdout: string; stderr: string }> {
-  const { root } = config;
+  const root = mirrorOf(config);
   const env = { ...process.env, TMPDIR: workdir, PWD: workdir, SKILL_DIR: root, CLAUDE_SKILL_DIR: root };
-  const ended = await runProcess([...commandFor(script, config), ...args], {
+  const ended = await runProcess([...commandFor(script, { ...config, root }), ...args], {
     cwd: workdir,
     env,
     stdin,
@@ -34,7 +34,7 @@ export async function run(
     exit_code: ended.code ?? 128 + constants.signals[ended.signal ?? 'SIGKILL'],
     stdout: ended.stdout,
     // A traceback names files as the skill does, and not by the host's paths.
-    stderr: [root, mirrorOf(config)].reduce(
+    stderr: [root, config.root].reduce(
       (text, folder) => text.replaceAll(`file://${folder}/`, '').replaceAll(`${folder}/`, ''),
       ended.stderr,
     ),
@@ -49,7 +49,7 @@ function keepFiles(folder: string, keep: Context['keep']): void {
   }
 }
 
-/** The folder that holds the copies which Node runs. */
+/** The copy of the skill that is laid out for Node. All scripts run from it, since any of them may start Node. */
 function mirrorOf({ root, modules }: ScriptConfig): string {
   const [path, copy] = Object.entries(modules)[0] ?? [];
   return path && copy ? path.split('/').reduce((folder) => dirname(folder), copy) : root;

@@ -36,6 +36,7 @@ export class Assembler {
     const claims = new Map<string, Claim[]>();
     const unloaded: Entry[] = [];
     for (const entry of roots.flatMap((root) => [...root.entries.values()])) {
+      await pace();
       const skill = entry.loaded.skill ?? entry.lastGood;
       if (!entry.loaded.skill) unloaded.push(entry);
       if (skill) append(claims, skill.id, { root: entry.root, skill });

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { createPace } from '../../skill/folder/pace.ts';
 import type { Telemetry } from '../../telemetry/telemetry.ts';
 import { Assembler, type Admit, type Findings } from './findings.ts';
@@ -57,6 +58,8 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
       const found = await assembler.assemble(roots, pace);
       await names.save(namesFile).catch(warnOf('The ids of SKILL.md skills could not be saved.'));
       if (isSame(found, current)) return;
+      // The listeners have work of their own, which gets a turn of the event loop to itself.
+      await setImmediate();
       current = found;
       for (const listener of listeners) listener(found);
     },
@@ -72,7 +75,7 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
 
   await names.restore(namesFile);
   await reload();
-  void follower?.poll(0);
+  void follower?.poll();
   const sweep = (): void => void snapshots.sweep().catch(warnOf('Old snapshots could not be deleted.'));
   const sweeps = setInterval(sweep, FOLDER_LIMITS.snapshotSweepMs).unref();
   if (options.watch) sweep();

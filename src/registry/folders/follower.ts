@@ -47,24 +47,21 @@ export class Follower {
       if (!seen.has(folder) && !this.#signal.aborted) this.#watches.renew(folder);
       seen.add(folder);
     });
-    this.#watches.drop((folder) => {
-      const root = seen.has(folder) ? undefined : this.#rootOf(folder);
-      const look = root && looks.get(root);
-      return !!look && root.covers(look, folder);
-    });
+    for (const [root, look] of looks)
+      this.#watches.drop(
+        (folder) => !seen.has(folder) && root.covers(look, folder) && this.#rootOf(folder) === root,
+      );
     return looks;
   }
 
-  /** Until the signal aborts. `lookMs` is how long a look at everything takes. */
-  async poll(lookMs: number): Promise<void> {
-    const { roots } = this.#followed;
-    for (let workMs = lookMs; !this.#signal.aborted;) {
+  /** Until the signal aborts. */
+  async poll(): Promise<void> {
+    while (!this.#signal.aborted) {
       try {
-        await this.#rest(Math.max(FOLDER_LIMITS.pollMs, workMs * FOLDER_LIMITS.pollRestFactor));
-        const before = process.cpuUsage();
-        const looks = await this.#followed.look(everything(roots));
-        const { user, system } = process.cpuUsage(before);
-        workMs = (user + system) / 1000;
+        await this.#rest(
+          Math.max(FOLDER_LIMITS.pollMs, this.#watches.folders * FOLDER_LIMITS.pollMsPerFolder),
+        );
+        const looks = await this.#followed.look(everything(this.#followed.roots));
         for (const [root, look] of looks) for (const path of root.changesIn(look)) this.#note(path);
       } catch (thrown) {
         this.#fail(thrown);

@@ -15,8 +15,8 @@ export const FOLDER_LIMITS = {
   removalLooks: 5,
   /** The shortest wait between two polls, which find what no watch reports. */
   pollMs: 1000,
-  /** A poll is followed by a rest this many times its length. */
-  pollRestFactor: 100,
+  /** In a large catalog the wait grows, so that polling takes about a hundredth of a core. */
+  pollMsPerFolder: 3,
   /** How often a process marks the snapshots that it uses, and deletes the abandoned ones. */
   snapshotSweepMs: 60_000,
   /** A snapshot that no process has marked for this long is abandoned. */

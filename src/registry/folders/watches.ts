@@ -36,6 +36,11 @@ export class Watches {
     });
   }
 
+  /** With a watch or without. */
+  get folders(): number {
+    return this.#watchers.size + this.#unwatched.size;
+  }
+
   /** Watches whatever folder has this path now, which may not be the one that had it before. */
   renew(folder: string): void {
     const stale = this.#watchers.get(folder);

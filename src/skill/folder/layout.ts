@@ -38,6 +38,10 @@ export function nesting(
   inner: readonly Dirent[],
 ): 'resource' | 'shared' | 'separate' {
   if (holdsFile(inner, MANIFEST_FILES)) return 'separate';
-  if (holdsFile(inner, GUIDE_FILES)) return holdsFile(outer, GUIDE_FILES) ? 'shared' : 'separate';
-  return holdsFile(inner, WORKFLOW_FILES) && holdsFile(outer, WORKFLOW_FILES) ? 'separate' : 'resource';
+  const isInGuide = holdsFile(outer, GUIDE_FILES);
+  if (holdsFile(inner, GUIDE_FILES))
+    return isInGuide && !holdsFile(inner, HANDLER_FILES) ? 'shared' : 'separate';
+  return !isInGuide && holdsFile(inner, WORKFLOW_FILES) && holdsFile(outer, WORKFLOW_FILES)
+    ? 'separate'
+    : 'resource';
 }

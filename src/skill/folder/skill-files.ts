@@ -30,22 +30,31 @@ export class SkillFiles {
     return first;
   }
 
-  text(path: string): string | undefined {
+  text(path: string, content = this.contents.get(path)): string | undefined {
     const asDocument = (value: string): Document => ({ value, lineOf: () => 1, spellingOf: () => undefined });
-    return this.#read(path, asDocument, 'error')?.text;
+    return this.#read(path, content, asDocument, 'error')?.text;
   }
 
   /** JSON or YAML, by the file's name. */
   data(path: string, severity: Problem['severity'] = 'error'): Value | undefined {
-    return this.#read(path, path.endsWith('.json') ? parseJsonDocument : parseYamlDocument, severity);
+    return this.#read(
+      path,
+      this.contents.get(path),
+      path.endsWith('.json') ? parseJsonDocument : parseYamlDocument,
+      severity,
+    );
   }
 
   problem(severity: Problem['severity'], path: string, message: string, line = 1): undefined {
     this.report.add(severity, join(this.folder, path), message, () => line);
   }
 
-  #read(path: string, parse: (text: string) => Document, severity: Problem['severity']): Value | undefined {
-    const content = this.contents.get(path);
+  #read(
+    path: string,
+    content: Buffer | undefined,
+    parse: (text: string) => Document,
+    severity: Problem['severity'],
+  ): Value | undefined {
     return (
       content && Value.read(join(this.folder, path), this.report, () => parse(decodeText(content)), severity)
     );

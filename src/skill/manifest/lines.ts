@@ -13,11 +13,12 @@ import { parseYamlDocument } from '../text/yaml.ts';
 /** Gives the line in `source.manifest` of the deepest part of a path that exists. `input_schema` finds `parameters` too. */
 export async function manifestLines(skill: Skill): Promise<(path: JsonPath) => number> {
   const { manifest } = skill.source;
-  const text = decodeText(await readFile(join(await skill.source.snapshot(), manifest)));
+  const content = await readFile(join(await skill.source.snapshot(), manifest));
   const parse = manifest.endsWith('.json') ? parseJsonDocument : parseYamlDocument;
-  const top = Value.read(manifest, new Report(), () =>
-    parse(GUIDE_FILES.includes(manifest) ? (splitGuide(text).yaml ?? '') : text),
-  );
+  const top = Value.read(manifest, new Report(), () => {
+    const text = decodeText(content);
+    return parse(GUIDE_FILES.includes(manifest) ? (splitGuide(text).yaml ?? '') : text);
+  });
   return (path) => {
     const isRenamed = path[0] === 'input_schema' && top?.at('input_schema').isAbsent;
     return top?.at(...(isRenamed ? path.with(0, 'parameters') : path)).line ?? 1;
