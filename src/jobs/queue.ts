@@ -64,7 +64,7 @@ export class JobQueue {
   async findWaiting(evenIfBusy: boolean): Promise<void> {
     if (!this.#runsJobs || !(evenIfBusy || this.#scheduler.hasRoom)) return;
     const tickets = await this.#parts.reads.waiting({
-      before: Date.now() - (this.#carrier ? JOB_LIMITS.redeliverAfterMs : 0),
+      before: this.#carrier ? Date.now() - JOB_LIMITS.redeliverAfterMs : Number.MAX_SAFE_INTEGER,
       exceptSkills: this.#scheduler.linedUp,
       limit: JOB_LIMITS.offeredPerPoll,
     });

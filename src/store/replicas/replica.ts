@@ -65,6 +65,7 @@ export class Replica {
         await this.#remove(row);
       else seen.set(row.id, { beat: row.beat, silence });
     }
+    await this.#freeLocks();
     this.#seen = seen;
   }
 
@@ -72,7 +73,10 @@ export class Replica {
   async close(): Promise<void> {
     this.#left = true;
     clearTimeout(this.#timer);
-    if (this.#beats > 0) await this.#remove({ id: this.id, beat: this.#beats }).catch(() => {});
+    if (this.#beats === 0) return;
+    await this.#remove({ id: this.id, beat: this.#beats })
+      .then(() => this.#freeLocks())
+      .catch(() => {});
   }
 
   #nextRound(): void {
@@ -99,12 +103,14 @@ export class Replica {
     this.#lastBeatAt = sentAt;
   }
 
+  /** Not if it has woken up since. */
   async #remove({ id, beat }: Pick<Row, 'id' | 'beat'>): Promise<void> {
-    await this.#db.transaction().execute(async (trx) => {
-      const silent = trx.deleteFrom('replicas').where('id', '=', id).where('beat', '<=', beat);
-      if ((await silent.executeTakeFirst()).numDeletedRows > 0)
-        await trx.deleteFrom('skill_locks').where('holder', '=', id).execute();
-    });
+    await this.#db.deleteFrom('replicas').where('id', '=', id).where('beat', '<=', beat).execute();
+  }
+
+  async #freeLocks(): Promise<void> {
+    const living = this.#db.selectFrom('replicas').select('id');
+    await this.#db.deleteFrom('skill_locks').where('holder', 'not in', living).execute();
   }
 }
 

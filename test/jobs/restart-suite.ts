@@ -1,0 +1,94 @@
+import { describe, expect, onTestFinished, test } from 'vitest';
+import type { Backend } from '../store/backend.ts';
+import { runCli, serveCli } from '../support/cli.ts';
+import { tempFolder, writeFiles } from '../support/files.ts';
+import { follow, Gates, resultOf, submit } from './gated.ts';
+
+const gates = new Gates();
+const skills = {
+  ...gates.skill('pays', 'allow_parallel: false'),
+  ...gates.skill('repeatable', 'idempotent: true'),
+  ...gates.skill('private', 'record: false\nidempotent: true'),
+  ...gates.skill('gated'),
+};
+const UNKNOWN = { success: false, error: { outcome_unknown: true, action: 'tell_user' } };
+
+/** What must hold on both databases when a real process ends. */
+export function restartSuite(backend: Backend): void {
+  async function newSite() {
+    const cwd = tempFolder();
+    writeFiles(`${cwd}/skills`, skills);
+    const options = { cwd, env: { SKILLHOST_DATABASE_URL: await backend() } };
+    async function serve(...args: string[]) {
+      const server = await serveCli(args, options);
+      onTestFinished(async () => void (await server.stop('SIGKILL')));
+      return server;
+    }
+    return { cwd, serve, run: (...args: string[]) => runCli(['run', ...args], options) };
+  }
+
+  describe('a restart', { timeout: 120_000 }, () => {
+    test('after kill -9 runs what waited and what is idempotent, and admits to the rest', async () => {
+      const site = await newSite();
+      const before = await site.serve();
+      const [paying, waiting, repeating, hidden, keyed] = [1, 2, 3, 4, 5].map(() => gates.gate());
+      const interrupted = await submit(before, 'pays', paying.input);
+      await paying.reached();
+      const queued = await submit(before, 'pays', waiting.open().input);
+      const repeated = await submit(before, 'repeatable', repeating.input);
+      const unrecorded = await submit(before, 'private', hidden.input);
+      const key = { 'idempotency-key': 'order-7' };
+      const cutOff = before.invoke('gated', keyed.input, key).catch(() => 'cut off');
+      for (const gate of [repeating, hidden, keyed]) await gate.reached();
+
+      await before.stop('SIGKILL');
+      expect(await cutOff).toBe('cut off');
+      writeFiles(`${site.cwd}/skills`, { pays: null });
+      const after = await site.serve();
+      await repeating.reached(2);
+      repeating.open();
+
+      expect(await resultOf(after, interrupted)).toMatchObject({ status: 'failed', ...UNKNOWN });
+      expect(await resultOf(after, unrecorded)).toMatchObject({ status: 'failed', ...UNKNOWN });
+      expect(await after.invoke('gated', keyed.input, key)).toMatchObject(UNKNOWN);
+      for (const id of [queued, repeated]) expect((await resultOf(after, id)).status).toBe('succeeded');
+      expect([paying, waiting, repeating, hidden, keyed].map((gate) => gate.starts())).toEqual([
+        1, 1, 2, 1, 1,
+      ]);
+    });
+
+    test('after SIGTERM finds the running job finished and the queued one waiting', async () => {
+      const site = await newSite();
+      const before = await site.serve();
+      const [running, waiting] = [gates.gate(), gates.gate().open()];
+      const first = await submit(before, 'pays', running.input);
+      await running.reached();
+      const second = await submit(before, 'pays', waiting.input);
+      const stream = await follow(before, first);
+      expect((await site.run('gated', '--input', JSON.stringify(gates.gate().open().input))).code).toBe(0);
+
+      const stopped = before.stop();
+      await expect.poll(() => before.logs.map(({ msg }) => msg)).toContain('draining');
+      running.open();
+      expect([await stopped, waiting.starts()]).toEqual([0, 0]);
+      expect((await stream.ended).at(-1)?.data.status).toBe('succeeded');
+      expect((await resultOf(await site.serve(), second)).status).toBe('succeeded');
+    });
+
+    test('after a drain that ran out of time treats the running jobs as interrupted', async () => {
+      const site = await newSite();
+      const before = await site.serve('--drain-seconds', '0');
+      const [paying, repeating] = [gates.gate(), gates.gate()];
+      const interrupted = await submit(before, 'pays', paying.input);
+      const repeated = await submit(before, 'repeatable', repeating.input);
+      await Promise.all([paying.reached(), repeating.reached()]);
+      expect(await before.stop()).toBe(0);
+      repeating.open();
+
+      const after = await site.serve();
+      expect(await resultOf(after, interrupted)).toMatchObject(UNKNOWN);
+      expect((await resultOf(after, repeated)).status).toBe('succeeded');
+      expect([paying.starts(), repeating.starts()]).toEqual([1, 2]);
+    });
+  });
+}

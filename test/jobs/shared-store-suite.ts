@@ -1,0 +1,159 @@
+import { randomUUID } from 'node:crypto';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import type { Backend } from '../store/backend.ts';
+import { codeSkill, tempFolder } from '../support/files.ts';
+import { bearer, startService, type TestService } from '../support/service.ts';
+import { ASYNC, follow, Gates, jobOf, resultOf, submit } from './gated.ts';
+
+const gates = new Gates();
+const skills = {
+  ...gates.skill('gated'),
+  ...gates.skill('serial', 'allow_parallel: false'),
+  ...gates.skill('private', 'record: false'),
+  ...codeSkill(
+    'dice',
+    'export const run = () => Math.random();',
+    'input_schema: {type: object, properties: {a: {type: integer}, b: {}}}',
+  ),
+  ...codeSkill('throws', 'export function run() { throw new Error("roll " + Math.random()); }'),
+};
+
+/** What must hold between two services on one store: replicas on PostgreSQL, or processes on one data folder. */
+export function sharedStoreSuite(backend: Backend): void {
+  let api: TestService;
+  let other: TestService;
+  beforeAll(async () => {
+    const databaseUrl = await backend();
+    const settings = databaseUrl ? { databaseUrl } : { data: tempFolder() };
+    api = await startService({ skills, settings: { ...settings, role: 'api' } });
+    other = await startService({ skills, settings });
+  });
+  afterAll(() => Promise.all([api.close(), other.close()]));
+  const newKey = () => ({ 'idempotency-key': randomUUID() });
+
+  describe('an Idempotency-Key', () => {
+    test('runs simultaneous calls once, and gives each the first result', async () => {
+      const [gate, key] = [gates.gate(), newKey()];
+      const calls = [api, other, api, other, api, other].map((s) => s.invoke('gated', gate.input, key));
+      await gate.reached();
+      gate.open();
+      const [first, ...repeats] = await Promise.all([
+        ...calls,
+        calls[0]!.then(() => api.invoke('gated', gate.input, key)),
+      ]);
+      expect(first.success).toBe(true);
+      for (const repeat of repeats) expect(repeat).toEqual(first);
+      expect(gate.starts()).toBe(1);
+    });
+
+    test('makes one job of simultaneous submissions', async () => {
+      const [gate, key] = [gates.gate().open(), newKey()];
+      const ids = await Promise.all([api, other, api, other].map((s) => submit(s, 'gated', gate.input, key)));
+      expect(new Set(ids).size).toBe(1);
+      expect(await api.invoke('gated', gate.input, key)).toMatchObject({ id: ids[0], success: true });
+      expect(await api.invoke('gated', gate.input, { ...key, ...ASYNC })).toMatchObject({
+        status: 'succeeded',
+      });
+      expect(gate.starts()).toBe(1);
+    });
+
+    test('with another input, skill, context or file is CONFLICT; with other spacing and order it is not', async () => {
+      const key = newKey();
+      const post = (ref: string, body: object) => api.request('POST', `/v1/skills/${ref}/invoke`, body, key);
+      const input = { a: 1, b: 2026010100000000001n };
+      const first = await post('dice', { input });
+      expect((await post('dice', { input: '{ "b": 2026010100000000001, "a": 1 }' })).body).toEqual(
+        first.body,
+      );
+      for (const answer of [
+        await post('dice', { input: { a: 1, b: 2026010100000000002n } }),
+        await post('throws', { input }),
+        await post('dice', { input, context: { user: 'bob' } }),
+        await post('dice', { input, files: { a: '' } }),
+      ])
+        expect([answer.status, answer.body.error.code]).toEqual([409, 'CONFLICT']);
+    });
+
+    test('belongs to one caller', async () => {
+      const key = newKey();
+      const mine = await api.invoke('dice', {}, key);
+      expect((await api.invoke('dice', {}, { ...key, ...bearer(api.adminKey) })).data).not.toBe(mine.data);
+    });
+
+    test('repeats a failure, but is not used up by a refusal', async () => {
+      const [failing, refused] = [newKey(), newKey()];
+      expect(await api.invoke('throws', {}, failing)).toEqual(await other.invoke('throws', {}, failing));
+      expect((await api.invoke('dice', { a: 'many' }, refused)).error.code).toBe('INVALID_PARAMS');
+      const lost = await api.request('POST', '/v1/skills/dice/invoke', { files_from: 'req_none' }, refused);
+      expect(lost.status).toBe(404);
+      expect((await api.invoke('dice', { a: 1 }, refused)).success).toBe(true);
+    });
+
+    test('gives the result to a client that gave up before it learned the id', async () => {
+      const [gate, key, leave] = [gates.gate(), newKey(), new AbortController()];
+      const headers = { ...key, 'content-type': 'application/json' };
+      const body = JSON.stringify({ input: gate.input });
+      const left = fetch(`${api.url}/v1/skills/gated/invoke`, {
+        method: 'POST',
+        headers,
+        body,
+        signal: leave.signal,
+      });
+      await gate.reached();
+      leave.abort();
+      await expect(left).rejects.toThrow();
+      gate.open();
+      expect((await other.invoke('gated', gate.input, key)).success).toBe(true);
+      expect(gate.starts()).toBe(1);
+    });
+
+    test('that is too long is refused', async () => {
+      expect((await api.invoke('dice', {}, { 'idempotency-key': 'k'.repeat(256) })).error.code).toBe(
+        'INVALID_PARAMS',
+      );
+    });
+  });
+
+  describe('between processes', () => {
+    test('a job that the api role accepts runs elsewhere, and is followed and cancelled from there', async () => {
+      const id = await submit(api, 'gated', gates.gate().input);
+      const stream = await follow(api, id);
+      await expect.poll(() => stream.heard.map(({ event }) => event)).toContain('progress');
+      await api.request('DELETE', `/v1/invocations/${id}`);
+      expect((await stream.ended).at(-1)?.data.status).toBe('cancelled');
+      expect(await other.logged((line) => line.id === id && line.code === 'CANCELLED')).toBeDefined();
+      expect(api.logs.filter((line) => line.id === id)).toEqual([]);
+    });
+
+    test('allow_parallel: false holds, and a job that waits for the turn stays queued', async () => {
+      const [first, second] = [gates.gate(), gates.gate().open()];
+      const holder = api.invoke('serial', first.input);
+      await first.reached();
+      const waiter = other.invoke('serial', second.input);
+      const id = await submit(other, 'serial', second.input);
+      const locks = api.service.store.tables<any>().selectFrom('skill_locks').select('wanted');
+      await expect.poll(() => locks.execute()).toEqual([{ wanted: 1 }]);
+      expect([(await jobOf(api, id)).status, second.starts()]).toEqual(['queued', 0]);
+      first.open();
+      for (const result of await Promise.all([holder, waiter, resultOf(api, id)]))
+        expect(result.success).toBe(true);
+    });
+
+    test('record: false runs where it was accepted, and none of its words are stored', async () => {
+      const [gate, key] = [gates.gate('my-diagnosis').open(), newKey()];
+      const id = await submit(api, 'private', gate.input);
+      expect((await resultOf(api, id)).data.note).toBe('my-diagnosis');
+      expect(await api.invoke('private', gate.input, key)).toEqual(
+        await api.invoke('private', gate.input, key),
+      );
+      expect(await jobOf(other, id)).toMatchObject({ status: 'succeeded', error: { code: 'UNAVAILABLE' } });
+      expect(gate.starts()).toBe(2);
+      const db = api.service.store.tables<any>();
+      const stored = await Promise.all(
+        ['jobs', 'job_events'].map((table) => db.selectFrom(table).selectAll().execute()),
+      );
+      expect(JSON.stringify([stored, api.logs])).toContain(id);
+      expect(JSON.stringify([stored, api.logs])).not.toContain('my-diagnosis');
+    });
+  });
+}

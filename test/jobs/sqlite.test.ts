@@ -1,0 +1,9 @@
+import { describe } from 'vitest';
+import { sqlite } from '../store/backend.ts';
+import { jobsSuite } from './jobs-suite.ts';
+import { restartSuite } from './restart-suite.ts';
+import { sharedStoreSuite } from './shared-store-suite.ts';
+
+describe('one process', () => jobsSuite(sqlite));
+describe('two on one data folder', () => sharedStoreSuite(sqlite));
+restartSuite(sqlite);
