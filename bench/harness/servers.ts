@@ -11,6 +11,9 @@ export interface Server {
   url: string;
   pid: number;
   startMs: number;
+  logFile: string;
+  /** Sends SIGTERM, and resolves to the exit code. */
+  stop(): Promise<unknown>;
 }
 
 export const ADMIN = { authorization: 'Bearer bench-admin' };
@@ -25,21 +28,17 @@ export class Servers {
   readonly #stops: (() => Promise<unknown>)[] = [];
 
   /** The product as users run it: default settings, with its log going to a file. */
-  skillhost(skillsRoot: string, flags: string[] = [], env: NodeJS.ProcessEnv = {}): Promise<Server> {
-    return this.#start(
-      [
-        builtFile('cli.js'),
-        'serve',
-        '--skills',
-        skillsRoot,
-        '--data',
-        scratchPath(),
-        '--port',
-        '0',
-        ...flags,
-      ],
-      env,
-    );
+  async skillhost(
+    skillsRoot: string,
+    flags: string[] = [],
+    env: NodeJS.ProcessEnv = {},
+  ): Promise<Server & { dataDir: string }> {
+    const dataDir = scratchPath();
+    const folders = ['--skills', skillsRoot, '--data', dataDir];
+    return {
+      ...(await this.#start([builtFile('cli.js'), 'serve', ...folders, '--port', '0', ...flags], env)),
+      dataDir,
+    };
   }
 
   async peer(name: 'fastify' | 'piscina' | 'spawn' | 'mcp'): Promise<Server> {
@@ -61,10 +60,12 @@ export class Servers {
       stdio: ['ignore', openSync(log, 'w'), 'inherit'],
     });
     const closed = once(child, 'close');
-    this.#stops.push(() => (child.kill(), closed));
+    const stop = (): Promise<unknown> => (child.kill(), closed.then(([code]) => code as unknown));
+    this.#stops.push(stop);
     for (; child.exitCode === null; await delay(10)) {
       const url = /"url":"(http:[^"]+)"/.exec(readFileSync(log, 'utf8'))?.[1];
-      if (url) return { url, pid: child.pid ?? 0, startMs: performance.now() - startedAt };
+      if (url)
+        return { url, pid: child.pid ?? 0, startMs: performance.now() - startedAt, logFile: log, stop };
     }
     throw new Error(`${args.join(' ')} ended before it listened`);
   }

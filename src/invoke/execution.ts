@@ -49,9 +49,9 @@ export class Execution implements Run {
         if (refusal) throw refusal;
         return result;
       } catch (thrown) {
-        const failure = markUnknownOutcome(this, Failure.from(thrown));
+        const failure = Failure.from(thrown);
         const delayMs = retryDelayMs(this, failure, this.attempts);
-        if (delayMs === undefined) throw failure;
+        if (delayMs === undefined) throw markUnknownOutcome(this, failure);
         // A cancellation ends the wait, and the next round reports it.
         await delay(delayMs, undefined, { signal: this.call.signal }).catch(() => undefined);
         this.steps.length = this.childFiles.length = 0;

@@ -1,0 +1,76 @@
+import { createReadStream, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { setTimeout as delay } from 'node:timers/promises';
+import { WORKER_LIMITS } from '../../src/sandbox/limits.ts';
+import { familyOf } from '../../src/sandbox/pool/processes.ts';
+import { metric, residentMb, Servers } from '../harness/servers.ts';
+import { writeSkills } from '../harness/skills.ts';
+import { disturb } from './disturb.ts';
+import { SKILLS, Traffic } from './traffic.ts';
+
+const calls = Number(process.argv[2] ?? 1_000_000);
+const servers = new Servers();
+const root = writeSkills(SKILLS);
+const server = await servers.skillhost(root);
+
+try {
+  const traffic = new Traffic(server.url);
+  // Libraries load and the heap finds its size on first use, so the baseline is taken after some traffic.
+  await traffic.send(Math.ceil(calls / 20));
+  const before = await atRest();
+  const stopDisturbing = disturb(server, root);
+  await traffic.send(calls);
+  console.log(stopDisturbing(), traffic.byCode);
+  const after = await atRest();
+  console.table({ before, after });
+
+  const counted = await metric(server, 'skillhost_invocations_total');
+  expect(
+    `every one of ${traffic.sent} calls was answered (the server counted ${counted}, steps included)`,
+    !traffic.byCode.has('unanswered'),
+  );
+  expect('each answer was its own, and right', traffic.wrong.length === 0, traffic.wrong.slice(0, 5));
+  for (const name of ['descriptors', 'processes', 'runFolderEntries'] as const)
+    expect(`${name} end where they began`, after[name] <= before[name]);
+  expect('memory ends within a quarter of where it began', after.residentMb <= before.residentMb * 1.25);
+  await stopUnderLoad(traffic);
+} finally {
+  await servers.stop();
+}
+
+/** Once idle workers have been reaped. */
+async function atRest(): Promise<
+  Record<'descriptors' | 'processes' | 'runFolderEntries' | 'residentMb', number>
+> {
+  await delay(WORKER_LIMITS.idleMs + 10_000);
+  return {
+    descriptors: readdirSync(`/proc/${server.pid}/fd`).length,
+    processes: familyOf(server.pid, 1000, 'all').length,
+    runFolderEntries: readdirSync(join(server.dataDir, 'run'), { recursive: true }).length,
+    residentMb: Math.round(residentMb(server)),
+  };
+}
+
+/** The log has a line for each call that the server accepted; each must have reached its client. */
+async function stopUnderLoad(traffic: Traffic): Promise<void> {
+  const [, exitCode] = await Promise.all([traffic.send(100_000), delay(3000).then(() => server.stop())]);
+  const ids = new Set<string>();
+  let logged = 0;
+  for await (const line of createInterface(createReadStream(server.logFile))) {
+    if (!line.endsWith('"msg":"call"}') || line.includes('"parent"')) continue;
+    ids.add((JSON.parse(line) as { id: string }).id);
+    logged++;
+  }
+  const answered = traffic.sent - (traffic.byCode.get('unanswered') ?? 0);
+  expect(
+    `through SIGTERM, ${logged} calls were accepted and ${answered} answered, each once`,
+    logged === answered && ids.size === logged,
+  );
+  expect('it then exited cleanly', exitCode === 0 && traffic.wrong.length === 0, traffic.wrong.slice(0, 5));
+}
+
+function expect(claim: string, holds: boolean, evidence: string[] = []): void {
+  console.log(holds ? 'ok  ' : 'FAIL', claim, ...(holds ? [] : evidence));
+  if (!holds) process.exitCode = 1;
+}
