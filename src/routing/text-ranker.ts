@@ -1,7 +1,7 @@
 import type { Term } from './language/words.ts';
 import { Postings } from './postings.ts';
 import type { Profile } from './profile.ts';
-import { KIND_WEIGHT, type Query } from './query.ts';
+import { KIND_WEIGHT, type Query, type QueryTerm } from './query.ts';
 import { topPositions } from './top.ts';
 
 /** About the fit of a request of four rare words to a skill whose description has two of them. */
@@ -77,24 +77,26 @@ export class TextRanker {
   /** The words of the request that a skill shares, the most telling first. */
   evidence(query: Query, skill: number): string[] {
     const { terms, weights } = this.#profiles[skill]!;
-    const shared: { text: string; worth: number; direct: boolean; from: Term }[] = [];
+    const shared: (QueryTerm & { worth: number })[] = [];
     terms.forEach((term, at) => {
       const found = query.get(term);
-      if (!found) return;
-      const { word, topic, weight } = found;
-      const worth = weight * weights[at]! * this.#rarity(term, word.generic);
-      shared.push({
-        text: topic ? `${word.text} (${topic})` : word.text,
-        worth,
-        direct: !topic,
-        from: word.term,
-      });
+      if (found)
+        shared.push({
+          ...found,
+          worth: found.weight * weights[at]! * this.#rarity(term, found.word.generic),
+        });
     });
-    const direct = new Set(shared.filter((each) => each.direct).map(({ from }) => from));
+    const direct = shared.filter(({ topic }) => !topic).map(({ word }) => word);
+    const isSaid = ({ word, topic }: QueryTerm): boolean =>
+      direct.some((other) =>
+        topic
+          ? other.term === word.term
+          : word.kind === 'character' && other.kind === 'pair' && other.text.includes(word.text),
+      );
     return shared
-      .filter((each) => each.direct || !direct.has(each.from))
+      .filter((each) => !isSaid(each))
       .sort((a, b) => b.worth - a.worth)
-      .map(({ text }) => text);
+      .map(({ word, topic }) => (topic ? `${word.text} (${topic})` : word.text));
   }
 
   /** Inverse document frequency, scaled so that a term of one skill has 1 in a catalog of any size. */

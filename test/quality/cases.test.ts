@@ -129,6 +129,11 @@ const s = await startService({
       },
       { name: 'passed: never valid', input: {}, stubs: { model: 'oops' }, error: 'INVALID_OUTPUT' },
     ]),
+    'careful/workflow.yaml': 'steps:\n  - {skill: poem, inputs: {}, fallback: echo}\n',
+    ...withCases('careful', [
+      { name: 'passed: by its fallback', input: {}, output: {} },
+      { name: 'skipped: only the model gives that', input: {}, contains: { text: 'a' } },
+    ]),
     ...codeSkill(
       'asker',
       'export const run = (_, ctx) => ctx.model([{ role: "user", content: "Hi" }]).catch(() => "caught");',
@@ -170,7 +175,7 @@ async function run(id: string, more: Partial<TestRun> = {}) {
   return results;
 }
 
-test.each(['caller', 'flow', 'rates', 'reader', 'poem', 'asker'])(
+test.each(['caller', 'flow', 'rates', 'reader', 'poem', 'careful', 'asker'])(
   'the cases of %s come to what their names say',
   (id) => run(id),
 );

@@ -3,6 +3,7 @@ import { ROUTING_LIMITS } from '../../src/routing/limits.ts';
 import { runCli } from '../support/cli.ts';
 import { codeSkill } from '../support/files.ts';
 import { ADMIN_KEY, bearer, startService } from '../support/service.ts';
+import { routable } from './catalog.ts';
 
 const code = 'export const run = () => ({});';
 const s = await startService({
@@ -65,4 +66,13 @@ test('routes from a terminal', async () => {
   expect(JSON.parse(found.stdout)).toMatchObject({ matches: [{ id: 'weigh_parcel' }], confident: true });
   const none = await runCli(['route', 'volcanoes', '--skills', s.skillsDir]);
   expect(none).toMatchObject({ code: 0, stdout: '', stderr: expect.stringContaining('Not confident') });
+});
+
+test('every caller of the router meets the same limits', async () => {
+  const { router } = s.service;
+  const skills = Array.from({ length: 150 }, (_, n) => routable(`wombat_${n}`, 'Feeds a wombat.'));
+  expect((await router.route({ skills }, 'wombat', 1000)).matches).toHaveLength(ROUTING_LIMITS.matches);
+  await expect(router.route({ skills }, 'a'.repeat(ROUTING_LIMITS.queryChars + 1))).rejects.toMatchObject({
+    code: 'INVALID_PARAMS',
+  });
 });

@@ -95,7 +95,7 @@ test.each([
   ['fails', [{ status: 500 }]],
   ['fails for the skills', [embed, { status: 429 }]],
   ['answers with something else', ['hello']],
-  ['gives an empty vector', [{ vectors: [[]] }]],
+  ['gives too few vectors', [{ vectors: [[1]] }]],
 ])('falls back and says so when the endpoint %s, and recovers', async (_how, replies) => {
   const router = routerIn();
   server.script(...replies);

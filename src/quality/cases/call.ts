@@ -76,10 +76,12 @@ async function attempt(skill: Skill, testCase: Case, setting: CallSetting): Prom
     files,
   });
 
-  if (neededModel)
+  const verdict = judge(testCase, outcome);
+  // A workflow may be built to do without its model, and then its fallback is what the case tries.
+  const fellBack = skill.implementation.kind === 'workflow' && outcome.success && verdict.status === 'passed';
+  if (neededModel && !fellBack)
     return skipped('It needs a model: set SKILLHOST_MODEL_URL and SKILLHOST_MODEL, or stub it.');
   if (unstubbed[0]) return failed(`No fetch stub answers ${unstubbed[0]}`);
-  const verdict = judge(testCase, outcome);
   if (verdict.status !== 'failed') return verdict;
   // A handler may turn the refusal into an error of its own, so PERMISSION_DENIED is not the only sign.
   if (!effects && !outcome.success && !NOT_FROM_EFFECTS.has(outcome.error.code) && catalog.hasEffects(skill))

@@ -59,8 +59,16 @@ export class SkillVectors {
 
   async #embed(skills: Routable[], dimensions: number): Promise<void> {
     const { embedder, closing, log } = this.#options;
-    const signal = AbortSignal.any([closing, AbortSignal.timeout(EMBEDDING_LIMITS.batchTimeoutMs)]);
-    const vectors = (await embedder.embed(skills.map(textOf), signal)).map((exact) => Vector.quantize(exact));
+    const timeout = AbortSignal.timeout(EMBEDDING_LIMITS.batchTimeoutMs);
+    // Naming `timeout` in the handler also keeps it alive, which `AbortSignal.any` alone does not in Node 20.
+    const exact = await embedder
+      .embed(skills.map(textOf), AbortSignal.any([closing, timeout]))
+      .catch((error: unknown) => {
+        throw timeout.aborted
+          ? new Failure('UNAVAILABLE', 'The endpoint did not embed the skills in time.')
+          : error;
+      });
+    const vectors = exact.map((values) => Vector.quantize(values));
     if (vectors.some(({ values }) => values.length !== dimensions))
       throw new Failure('UNAVAILABLE', 'The model gave vectors of different lengths.');
     skills.forEach((skill, at) => this.#known.set(skill, vectors[at]!));

@@ -24,6 +24,6 @@ export const HAN_STOP_WORDS =
 /** Words that any skill might use. A large catalog shows that by itself; a small one has to be told. */
 export const GENERIC_WORDS = `
   add analyze based best build calculate change check create current data detail fetch find generate get good
-  information input list look make name new number output request result retrieve return run search service set
-  show skill specific text time today tool type update use user value way work
+  information input list look make name new number output read request result retrieve return run search service set
+  show skill specific text time today tool type update use user value way work write
   查询 获取 生成 创建 分析 计算 信息 数据 用户 根据 提供 返回 使用 结果 时间 今天`;

@@ -35,7 +35,7 @@ const SUGGESTED = 0.7;
 export function wordsOf(text: string): Word[] {
   const words: Word[] = [];
   for (const [run, unspaced] of text.normalize('NFKC').matchAll(RUNS)) {
-    if (!unspaced) for (const word of spacedWords.memo(run)) words.push(word);
+    if (!unspaced) for (const word of spacedWords(run)) words.push(word);
     else for (const phrase of unspaced.split(HAN_STOP_WORDS)) addUnspaced([...phrase], words);
   }
   return words;
@@ -46,17 +46,20 @@ export function lengthOf({ kind }: Word): number {
   return kind === 'pair' || kind === 'character' ? 0.25 : 1;
 }
 
-const spacedWords = new LRUCache<string, Word[]>({
-  max: ROUTING_LIMITS.cachedWords,
-  memoMethod(run) {
-    const parts = run.split(CAMEL_HUMP);
-    // "GitHub" has to meet both "github" and "git hub".
-    return (parts.length > 1 ? [run, ...parts] : parts)
-      .map((part) => part.toLowerCase())
-      .filter((text) => !STOP_WORDS.has(text) && /..|\d/.test(text))
-      .map((text) => describe(text, /\d/.test(text) ? 'number' : 'word'));
-  },
-});
+const recentRuns = new LRUCache<string, Word[]>({ max: ROUTING_LIMITS.cachedWords, memoMethod: splitRun });
+
+function spacedWords(run: string): Word[] {
+  return run.length > ROUTING_LIMITS.cachedWordChars ? splitRun(run) : recentRuns.memo(run);
+}
+
+function splitRun(run: string): Word[] {
+  const parts = run.split(CAMEL_HUMP);
+  // "GitHub" has to meet both "github" and "git hub".
+  return (parts.length > 1 ? [run, ...parts] : parts)
+    .map((part) => part.toLowerCase())
+    .filter((text) => !STOP_WORDS.has(text) && /..|\d/.test(text))
+    .map((text) => describe(text, /\d/.test(text) ? 'number' : 'word'));
+}
 
 function addUnspaced(characters: string[], words: Word[]): void {
   characters.forEach((character, index) => {
