@@ -1,0 +1,163 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { runCli } from '../support/cli.ts';
+import { writeFiles } from '../support/files.ts';
+import { bearer, startService, type TestService } from '../support/service.ts';
+import { API, API_ENV, operate, versioned, workflow } from './support.ts';
+
+const skills = {
+  ...versioned('leaf', '1.0.0'),
+  ...versioned('other', '1.0.0'),
+  ...versioned('other', '2.0.0'),
+  ...versioned('hidden', '1.0.0', undefined, 'internal: true'),
+  ...versioned('coded', '1.0.0', 'return ctx.invoke(input.ref);', 'permissions: {skills: [other]}'),
+  ...workflow('flow', '1.0.0', 'leaf'),
+};
+
+let service: TestService;
+let ops: ReturnType<typeof operate>;
+
+beforeAll(async () => {
+  service = await startService({ skills, env: API_ENV });
+  ops = operate(service);
+});
+afterAll(() => service.close());
+
+test('an agent sees and calls only its pins, on every edge', async () => {
+  const agent = await ops.agent('narrow', { other: '^1', flow: 'latest' });
+  const ask = async (method: string, path: string, body?: object, headers = {}) =>
+    JSON.stringify((await service.request(method, path, body, { ...agent, ...headers })).body);
+  const mcp = { accept: 'application/json, text/event-stream' };
+  const listings = [
+    await ask('GET', '/v1/skills'),
+    await ask('GET', '/v1/tools?format=openai'),
+    await ask('GET', '/v1/prompt'),
+    await ask('GET', '/openapi.json'),
+    await ask('POST', '/v1/route', { query: 'the leaf coded other skill' }),
+    await ask('POST', '/mcp', { jsonrpc: '2.0', id: 1, method: 'tools/list' }, mcp),
+  ];
+  for (const listing of listings)
+    expect([
+      listing.includes('The other skill') || listing.includes('"other"'),
+      /\b(leaf|coded) skill|"(leaf|coded)"/.test(listing),
+    ]).toEqual([true, false]);
+  expect(JSON.parse(await ask('GET', '/v1/skills/other/versions')).versions).toMatchObject([
+    { version: '1.0.0' },
+  ]);
+  const refs = ['other', 'other@1', 'other@2.0.0', 'leaf', 'flow'];
+  expect(await Promise.all(refs.map((ref) => ops.served(ref, agent)))).toEqual([
+    '1.0.0',
+    '1.0.0',
+    'SKILL_NOT_FOUND',
+    'SKILL_NOT_FOUND',
+    '1.0.0',
+  ]);
+  expect(await ask('GET', '/v1/skills/leaf')).toBe(
+    (await ask('GET', '/v1/skills/lead')).replace('lead', 'leaf'),
+  );
+  expect(await ask('GET', '/v1/invocations')).toContain('PERMISSION_DENIED');
+});
+
+test("in a skill's own calls, a bare id means the agent's pin, and the grant's other versions stay in reach", async () => {
+  const agent = await ops.agent('mixed', { coded: '1', other: '1' });
+  const call = async (ref: string, headers: Record<string, string>) =>
+    (await service.invoke('coded', { ref }, headers)).data.v;
+  expect([await call('other', agent), await call('other@2', agent), await call('other', API)]).toEqual([
+    '1.0.0',
+    '2.0.0',
+    '2.0.0',
+  ]);
+});
+
+test.each([{ nothing: '1' }, { other: '^3' }, { other: 'one' }, { hidden: '1' }])(
+  'the pins %j make no agent',
+  async (pins) => {
+    expect((await service.admin('PUT', '/v1/agents/never', { skills: pins })).body.error.code).toBe(
+      'SKILL_NOT_FOUND',
+    );
+    expect((await service.admin('GET', '/v1/agents/never')).status).toBe(404);
+  },
+);
+
+test('a key is shown once, is stored only as a hash, and can be rotated and deleted', async () => {
+  const put = async (range: string) =>
+    (await service.admin('PUT', '/v1/agents/keyed', { skills: { other: range } })).body;
+  const { key, pins } = await put('1');
+  expect(pins).toEqual({
+    other: { range: '1', version: '1.0.0', digest: expect.stringMatching(/^[\da-f]{64}$/), sub_skills: [] },
+  });
+  expect(await put('2')).not.toHaveProperty('key');
+  expect(await ops.served('other', bearer(key))).toBe('2.0.0');
+  const rotated = (await ops.post('/v1/agents/keyed/rotate')).key;
+  expect([await ops.served('other', bearer(key)), await ops.served('other', bearer(rotated))]).toEqual([
+    'UNAUTHORIZED',
+    '2.0.0',
+  ]);
+  await service.admin('DELETE', '/v1/agents/keyed');
+  expect(await ops.served('other', bearer(rotated))).toBe('UNAUTHORIZED');
+
+  const { entries } = await ops.get('/v1/audit?subject=keyed');
+  expect(entries.map(({ action }: any) => action)).toEqual([
+    'agent.delete',
+    'agent.rotate',
+    'agent.put',
+    'agent.put',
+  ]);
+  const stored = readdirSync(service.dataDir).filter((name) => name.startsWith('skillhost.db'));
+  const everything = [
+    JSON.stringify(service.logs),
+    ...stored.map((name) => readFileSync(join(service.dataDir, name), 'latin1')),
+  ].join();
+  expect([everything.includes('keyed'), everything.includes(key), everything.includes(rotated)]).toEqual([
+    true,
+    false,
+    false,
+  ]);
+});
+
+test('operators see who uses which version', async () => {
+  await ops.agent('__proto__', { flow: '1' });
+  const { versions } = await ops.get('/v1/usage');
+  expect(versions.find(({ id }: any) => id === 'leaf').agents).toContain('__proto__');
+});
+
+test('an edit or removal of a pinned folder changes nothing for the agent, across restarts, and is reported', async () => {
+  const first = await startService({ skills });
+  const agent = await operate(first).agent('steady', { flow: '1', other: '1' });
+  const admin = bearer(first.adminKey);
+  expect((await first.invoke('flow', {}, agent)).data).toEqual({ v: '1.0.0' });
+  await first.write({ ...versioned('leaf', '1.0.0', "return { v: 'edited' };"), 'other-1.0.0': null });
+  const check = async (running: TestService) => {
+    expect((await running.invoke('flow', {}, admin)).data).toEqual({ v: 'edited' });
+    expect((await running.invoke('flow', {}, agent)).data).toEqual({ v: '1.0.0' });
+    expect((await running.invoke('other', {}, agent)).data).toEqual({ v: '1.0.0' });
+    expect((await operate(running).get('/v1/problems')).problems.map(({ message }: any) => message)).toEqual([
+      expect.stringMatching(/^leaf@1.0.0 was edited in place.*steady/),
+      expect.stringMatching(/^other@1.0.0 is no longer in its folder.*steady/),
+    ]);
+  };
+  await check(first).finally(() => first.close());
+
+  const second = await startService({
+    folder: writeFiles(first.folder, { 'data/versions': null, 'data/snapshots': null }),
+  });
+  onTestFinished(() => second.close());
+  await check(second);
+  await second.admin('DELETE', '/v1/agents/steady');
+  expect((await second.invoke('flow')).error.code).toBe('UNAUTHORIZED');
+});
+
+test('a local command that shares the data folder sees what was published and released', async () => {
+  await ops.publish(versioned('shared', '1.0.0'));
+  await ops.publish(versioned('shared', '2.0.0'));
+  const { stdout } = await runCli([
+    'run',
+    'shared',
+    '--skills',
+    service.skillsDir,
+    '--data',
+    service.dataDir,
+  ]);
+  expect(JSON.parse(stdout)).toMatchObject({ version: '1.0.0' });
+});
