@@ -25,8 +25,11 @@ export function createRunners(parts: RunnerParts): Pick<PipelineParts, 'runners'
   const { sandbox, model, telemetry } = parts;
   return {
     runners: {
-      code: createCodeRunner(sandbox, { fetch: createFetch(parts), model: (run, messages) => askModel(model, run, messages) }),
-      script: createScriptRunner(sandbox),
+      code: createCodeRunner(sandbox, {
+        fetch: createFetch(parts),
+        model: (run, messages) => askModel(model, run, messages),
+      }),
+      script: createScriptRunner(sandbox, parts.env),
       model: createModelRunner(parts),
       workflow: createWorkflowRunner(telemetry),
     },

@@ -106,6 +106,8 @@ export class Failure extends Error {
   static from(thrown: unknown): Failure {
     if (thrown instanceof Failure) return thrown;
     const detail = thrown instanceof Error ? thrown.stack : String(thrown);
+    if ((thrown as NodeJS.ErrnoException | undefined)?.code === 'ENOSPC')
+      return new Failure('UNAVAILABLE', "The data folder's disk is full.", { detail });
     return new Failure('UNEXPECTED_ERROR', 'The service failed; its log has the detail.', { detail });
   }
 }

@@ -46,7 +46,7 @@ test.skipIf(process.getuid?.() !== 0)(
       const { error } = await attempt();
       expect(error).toMatchObject({
         code: expect.stringMatching(/UNAVAILABLE|RESOURCE_EXCEEDED/),
-        message: expect.stringMatching(/disk|space/i),
+        message: expect.stringMatching(/disk|ENOSPC/i),
       });
     }
 
