@@ -44,6 +44,14 @@ test('an agent is routed only to its pins, and a stranger not at all', async () 
   expect((await route({ query: 'parcel' }, 'wrong')).status).toBe(401);
 });
 
+test('tool lists and search_skills rank the same way', async () => {
+  const { tools } = (await s.admin('GET', '/v1/tools?format=anthropic&query=parcel')).body;
+  expect(tools.slice(0, 2).map(({ name }: any) => name)).toEqual(['track_parcel', 'weigh_parcel']);
+  const calls = [{ type: 'tool_use', id: 't1', name: 'search_skills', input: { query: 'watermark' } }];
+  const { messages } = (await s.admin('POST', '/v1/tool-calls', { format: 'anthropic', calls })).body;
+  expect(JSON.parse(messages[0].content[0].content).matches).toMatchObject([{ id: 'pdf' }]);
+});
+
 test('follows a change of the folders', async () => {
   await s.write(codeSkill('feed_wombat', code));
   expect(await idsFor({ query: 'wombat' })).toEqual(['feed_wombat']);

@@ -13,7 +13,7 @@ import { failed, PASSED, skipped, unlessSame, type Verdict } from './verdict.ts'
 export interface Selector {
   model: Pick<ModelClient, 'configured' | 'chooseTool'>;
   /** The tools that an agent would be given for these skills. */
-  toolsOf(skills: readonly Skill[]): ChatCompletionTool[];
+  toolsOf: (skills: readonly Skill[]) => ChatCompletionTool[];
 }
 
 export interface SelectionVerdict extends Verdict {

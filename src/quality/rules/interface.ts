@@ -1,3 +1,4 @@
+import type { JsonObject } from '../../core/json.ts';
 import { providerRefusals } from '../../skill/schema/providers/refusals.ts';
 import { Shape } from '../../skill/schema/shape.ts';
 import { TYPES } from '../../skill/schema/values.ts';
@@ -8,6 +9,8 @@ import type { Flaw, Subject } from './rule.ts';
 export function* interfaceFlaws({ skill }: Subject): Generator<Flaw> {
   // The host, not the author, says what a script takes and gives.
   if (skill.implementation.kind === 'script') return;
+  yield* impossibleFields('input_schema', skill.inputSchema);
+  yield* impossibleFields('output_schema', skill.outputSchema ?? {});
   const parameters = new Map(
     new Shape(skill.inputSchema).branches.flatMap(({ properties }) => [...properties]),
   );
@@ -28,4 +31,12 @@ export function* interfaceFlaws({ skill }: Subject): Generator<Flaw> {
     const message = `${provider} would refuse the input schema as it is written: ${reason}`;
     yield { rule: 'provider-schema', at: ['input_schema', ...path], message };
   }
+}
+
+function* impossibleFields(key: string, schema: JsonObject): Generator<Flaw> {
+  for (const { required, properties, otherProperties } of new Shape(schema).branches)
+    for (const name of otherProperties.schemas.includes(false) ? required : []) {
+      const message = `Nothing can satisfy the schema: it requires "${name}", and allows no such field.`;
+      if (!properties.has(name)) yield { rule: 'impossible-schema', at: [key, 'required'], message };
+    }
 }

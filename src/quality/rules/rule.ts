@@ -11,6 +11,7 @@ export const RULES = {
   'does-not-load': error('Correct this line; until then the skill is not served.'),
   'broken-code': error('Correct the code; every call would fail.'),
   'unknown-skill': error('Correct the id, or add that skill.'),
+  'impossible-schema': error('Add it to properties, or take it out of required.'),
   'unreadable-case': error('Write each case as {name, input} with output, contains or error.'),
   'invalid-example': error('Correct the example or the schema, so that they agree.'),
   'keyword-conflict': error('Remove one of the two, or make the negative keyword more specific.'),
