@@ -26,6 +26,8 @@ export interface GuestFrames {
   heard: null;
   /** Text as it was printed: it may hold several lines, or part of one. */
   print: { level: LogLevel; text: string };
+  /** Whole lines, from `ctx.log`. */
+  log: { level: LogLevel; text: string };
   progress: { fraction: number; message?: string };
   /** A `HostRequest`, with a number for the reply. */
   ask: { number: number; request: JsonObject };

@@ -17,7 +17,12 @@ const js = (body: string) =>
   `import fs from 'node:fs'; export async function run({ outside, act }, ctx) { ${body} }`;
 
 test.each([
-  [js('fs.writeFileSync(ctx.workdir + "/out.txt", fs.readFileSync(ctx.workdir + "/in/名 a.txt")); ctx.keep(ctx.workdir + "/out.txt");'), 4],
+  [
+    js(
+      'fs.writeFileSync(ctx.workdir + "/out.txt", fs.readFileSync(ctx.workdir + "/in/名 a.txt")); ctx.keep(ctx.workdir + "/out.txt");',
+    ),
+    4,
+  ],
   ['import shutil\ndef run(ctx):\n    shutil.copy("in/名 a.txt", "out.txt")\n    ctx.keep("./out.txt")', 1],
 ])('files go in and kept files come out, each with its own call (%#)', async (code, slots) => {
   const skill = await h.skill(code, `concurrency: ${slots}`);
@@ -33,7 +38,11 @@ test.each([
   ['an absolute path outside', 'ctx.keep(outside + "/secret.txt");', 'PERMISSION_DENIED'],
   ['a link', 'fs.symlinkSync(outside + "/secret.txt", "a"); ctx.keep("a");', 'PERMISSION_DENIED'],
   ['a path through a link', 'fs.symlinkSync(outside, "a"); ctx.keep("a/secret.txt");', 'PERMISSION_DENIED'],
-  ['a request folder swapped for a link', 'fs.rmdirSync(ctx.workdir); fs.symlinkSync(outside, ctx.workdir); ctx.keep("secret.txt");', 'PERMISSION_DENIED'],
+  [
+    'a request folder swapped for a link',
+    'fs.rmdirSync(ctx.workdir); fs.symlinkSync(outside, ctx.workdir); ctx.keep("secret.txt");',
+    'PERMISSION_DENIED',
+  ],
   ['a folder', 'fs.mkdirSync("a"); ctx.keep("a");', 'PERMISSION_DENIED'],
   ['a file that is not there', 'ctx.keep("a");', 'EXEC_FAILED'],
   ['too many files', 'for (let n = 0; n < 1001; n++) ctx.keep(`${n}`);', 'RESOURCE_EXCEEDED'],
@@ -55,7 +64,11 @@ test('a request folder is deleted however its call ends, and no link in it is fo
   );
   for (const act of ['return', 'throw', 'crash', 'hang']) {
     const { call, reported } = watched();
-    const result = h.run(skill, { outside, act }, { call, files: [{ path: 'litter.txt', content: Buffer.from('') }] });
+    const result = h.run(
+      skill,
+      { outside, act },
+      { call, files: [{ path: 'litter.txt', content: Buffer.from('') }] },
+    );
     await reported;
     if (act === 'hang') call.cancel();
     await result;
@@ -76,4 +89,14 @@ test("a start sweeps dead owners' folders and leaves a living one's; a close lea
   expect([existsSync(join(runs, own)), existsSync(join(runs, dead))]).toEqual([true, false]);
   await Promise.all([living.close(), second.close()]);
   expect(readdirSync(runs)).toEqual([]);
+});
+
+test("what a finished call writes late does not land in the next call's folder", async () => {
+  const skill = await h.skill(
+    js(`if (act) setTimeout(() => { fs.writeFileSync('late', ''); console.log('wrote late'); });
+      return fs.readdirSync('.');`),
+  );
+  await h.data(skill, { act: 'late' });
+  await expect.poll(() => h.logs.some(({ msg }) => msg === 'wrote late')).toBe(true);
+  expect(await h.data(skill)).toEqual([]);
 });

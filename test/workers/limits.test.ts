@@ -29,12 +29,27 @@ describe.skipIf(!onLinux)('memory', () => {
     ['a child', py('os.fork() or (b"x" * 150_000_000, time.sleep(60))\n    time.sleep(60)')],
   ])('%s', (_name, code) => expectExceeded(code, 'memory: 64MB', /memory limit of 64 MB/));
 
+  test('garbage does not count', async () => {
+    const churns = js(`const held = [];
+      for (let n = 0; n < 600; n++) held[n % 60] = new Array(1e5).fill(n + 0.5);
+      return 'fine';`);
+    expect(await h.data(await h.skill(churns, 'memory: 160MB'))).toBe('fine');
+  });
+
   test('processes', () =>
-    expectExceeded(py('[subprocess.Popen(["sleep", "60"]) for _ in range(80)]\n    time.sleep(60)'), '', /64 processes/));
+    expectExceeded(
+      py('[subprocess.Popen(["sleep", "60"]) for _ in range(80)]\n    time.sleep(60)'),
+      '',
+      /64 processes/,
+    ));
 });
 
 test.each([
-  ['a folder, while the call runs', js(`fs.writeFileSync('a', ''); fs.truncateSync('a', ${OVER_FOLDER}); ${FOREVER}`), /folder/],
+  [
+    'a folder, while the call runs',
+    js(`fs.writeFileSync('a', ''); fs.truncateSync('a', ${OVER_FOLDER}); ${FOREVER}`),
+    /folder/,
+  ],
   ['a folder, at the end', py(`open("a", "w").truncate(${OVER_FOLDER})`), /folder/],
   ['a Node result', js(`return 'x'.repeat(${CALL_LIMITS.resultBytes});`), /result passed its limit/],
   ['a Python result', py(`return "x" * ${CALL_LIMITS.resultBytes}`), /result passed its limit/],
@@ -45,7 +60,10 @@ test.each([
 test('open requests', async () => {
   const code = js('await Promise.all(Array.from({ length: 2000 }, () => ctx.model("")));');
   const { failure } = await h.run(await h.skill(code), {}, { serve: () => new Promise(() => {}) });
-  expect(failure.body).toMatchObject({ code: 'RESOURCE_EXCEEDED', message: expect.stringContaining('requests open') });
+  expect(failure.body).toMatchObject({
+    code: 'RESOURCE_EXCEEDED',
+    message: expect.stringContaining('requests open'),
+  });
 });
 
 test('below the limit, much printing is only cut short in the log', async () => {

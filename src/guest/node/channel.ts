@@ -7,8 +7,7 @@ import type { GuestFrames } from '../protocol.ts';
 const DESCRIPTOR = 3;
 const FULL_PIPE_PAUSE_MS = 0.1;
 const neverSet = new Int32Array(new SharedArrayBuffer(4));
-// Taken before a skill's code can replace them.
-const { hrtime } = process;
+// Taken before a skill's code can replace it.
 const exit = process.exit.bind(process);
 
 export function listen(onFrame: FrameListener): void {
@@ -34,9 +33,4 @@ export function sendJson(type: keyof GuestFrames, job: number, json: string): vo
       Atomics.wait(neverSet, 0, 0, FULL_PIPE_PAUSE_MS);
     }
   }
-}
-
-export function monotonicMs(): number {
-  const time = hrtime();
-  return time[0] * 1e3 + time[1] / 1e6;
 }

@@ -43,7 +43,7 @@ export class CallContext implements Context {
     const at =
       (level: LogLevel) =>
       (...values: unknown[]): void =>
-        send('print', this.#job.number, { level, text: `${format(...values)}\n` });
+        send('log', this.#job.number, { level, text: `${format(...values)}\n` });
     return Object.assign(at('info'), {
       debug: at('debug'),
       info: at('info'),

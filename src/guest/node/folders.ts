@@ -26,6 +26,8 @@ export class Folders {
   /** Gives the folder's name if the host must take it away. Otherwise it is already gone. */
   release(path: string): string | undefined {
     try {
+      // What a finished call writes late must not land in the next call's folder.
+      if (this.#setup.concurrency === 1) process.chdir(this.#setup.root);
       if (readdirSync(path).length === 0) {
         const next = this.#nextPath();
         renameSync(path, next);

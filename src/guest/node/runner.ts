@@ -1,14 +1,13 @@
-import { stringifyJson } from '../../core/json.ts';
+import { monotonicMs } from '../clock.ts';
 import type { Role, RunOrder, Setup, Thrown } from '../protocol.ts';
-import { monotonicMs, send, sendJson } from './channel.ts';
+import { send, sendJson } from './channel.ts';
 import { hasChildren } from './children.ts';
 import { CallContext } from './context.ts';
 import { Folders } from './folders.ts';
 import { origin, running, type Job } from './job.ts';
+import { isThenable, resultFields, thrownFields } from './results.ts';
 import { loadCode, type SkillCode } from './skill-code.ts';
 import { describeThrown } from './thrown.ts';
-
-const SUMMARY_WAIT_MS = 1000;
 
 /** Runs jobs, as many at once as `concurrency` allows, and answers each before it starts the next. */
 export class Runner {
@@ -38,7 +37,7 @@ export class Runner {
     const job = origin.getStore();
     const thrown = describeThrown(error);
     if (!job || !running.has(job.number))
-      return send('print', 0, { level: 'error', text: `Uncaught: ${thrown.stack ?? thrown.message}\n` });
+      return send('log', 0, { level: 'error', text: `Uncaught: ${thrown.stack ?? thrown.message}\n` });
     this.#spoiled = true;
     this.#fail(job, thrown);
   }
@@ -54,11 +53,24 @@ export class Runner {
         send('skipped', number, null);
         continue;
       }
-      const job: Job = { number, order, workdir: this.#folders.take(order.folder), startedMs };
+      const workdir = this.#takeFolder(number, order);
+      if (!workdir) continue;
+      const job: Job = { number, order, workdir, startedMs };
       running.set(number, job);
       // A handler that returns at once is answered at once, with no promise made.
       const pending = origin.run(job, () => this.#start(job));
       void pending?.then(() => this.#advance());
+    }
+  }
+
+  /** Without a folder, on a full disk say, the job is answered here. */
+  #takeFolder(number: number, order: RunOrder): string | undefined {
+    try {
+      return this.#folders.take(order.folder);
+    } catch (error) {
+      this.#dropsWaiting = true;
+      send('done', number, { thrown: describeThrown(error), runMs: 0, spoiled: true });
+      return undefined;
     }
   }
 
@@ -72,7 +84,8 @@ export class Runner {
         return this.#run(job, imported, importMs);
       },
       (error) => {
-        this.#spoiled = true;
+        // A failed import is final for this process, unless it is only the validator's.
+        this.#spoiled ||= !this.#loaded.handler;
         this.#fail(job, { ...describeThrown(error), whileLoading: true });
       },
     );
@@ -98,41 +111,14 @@ export class Runner {
   }
 
   #succeed(job: Job, code: SkillCode, output: unknown): Promise<void> | void {
-    const data = this.#encode(output);
-    if (data === undefined) return this.#fail(job, { message: '', cause: 'result-size' });
-    if (!code.summarize) return this.#answer(job, `"data":${data}`);
-    return this.#summary(job, code, output).then((summary) =>
-      this.#answer(job, summary ? `"data":${data},"summary":${summary}` : `"data":${data}`),
-    );
-  }
-
-  /** A summary is a nicety: without one, the result still stands. */
-  async #summary(job: Job, code: SkillCode, output: unknown): Promise<string | undefined> {
-    let timer: NodeJS.Timeout | undefined;
-    try {
-      const summary = code.summarize!(output);
-      if (!isThenable(summary)) return this.#encode(summary);
-      const waitMs = Math.min(SUMMARY_WAIT_MS, (job.order.timeLeftMs ?? Infinity) / 2);
-      const late = new Promise((resolve) => (timer = setTimeout(resolve, waitMs)));
-      return this.#encode(await Promise.race([summary, late]));
-    } catch (error) {
-      const text = `summarize failed: ${describeThrown(error).message}\n`;
-      send('print', job.number, { level: 'warn', text });
-      return undefined;
-    } finally {
-      clearTimeout(timer);
-    }
-  }
-
-  /** Nothing, if it is over the limit. */
-  #encode(value: unknown): string | undefined {
-    const json = (stringifyJson(value) as string | undefined) ?? 'null';
-    const { resultBytes } = this.#setup;
-    return json.length * 3 <= resultBytes || Buffer.byteLength(json) <= resultBytes ? json : undefined;
+    const fields = resultFields(job, code, output, this.#setup.resultBytes);
+    return typeof fields === 'string'
+      ? this.#answer(job, fields)
+      : fields.then((all) => this.#answer(job, all));
   }
 
   #fail(job: Job, thrown: Thrown): void {
-    this.#answer(job, `"thrown":${stringifyJson(thrown)}`);
+    this.#answer(job, thrownFields(thrown));
   }
 
   #answer(job: Job, result: string): void {
@@ -146,8 +132,4 @@ export class Runner {
     if (used || this.#spoiled) this.#dropsWaiting = true;
     sendJson('done', job.number, `{${fields}}`);
   }
-}
-
-function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof (value as PromiseLike<unknown> | null | undefined)?.then === 'function';
 }

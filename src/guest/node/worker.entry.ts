@@ -1,6 +1,7 @@
 import { parseJson } from '../../core/json.ts';
+import { monotonicMs } from '../clock.ts';
 import type { HostFrames, RunOrder, Setup } from '../protocol.ts';
-import { listen, monotonicMs, send } from './channel.ts';
+import { listen, send } from './channel.ts';
 import { fetchFor } from './fetch.ts';
 import { currentJob, running } from './job.ts';
 import { capturePrints } from './prints.ts';

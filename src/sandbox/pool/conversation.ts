@@ -1,14 +1,16 @@
+import type { Call } from '../../core/call.ts';
 import { Failure, messageOf } from '../../core/errors.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
+import { monotonicMs } from '../../guest/clock.ts';
 import type { HostFrames, LogLevel } from '../../guest/protocol.ts';
 import { CALL_LIMITS, TEXT_LIMITS } from '../limits.ts';
 import { callerMessage } from '../results/message.ts';
-import { printedTooMuch, Prints } from '../results/prints.ts';
-import { optionalText, readRequest } from '../results/untrusted.ts';
+import { printedTooMuch, Prints, type Printed } from '../results/prints.ts';
+import { optionalText, readRequest, type Body } from '../results/untrusted.ts';
 import type { HostRequest } from '../task.ts';
-import { monotonicMs } from './clock.ts';
 import type { Job } from './job.ts';
-import type { Surroundings, Worker } from './worker.ts';
+import type { Surroundings } from './surroundings.ts';
+import type { Worker } from './worker.ts';
 
 // V8 and libstdc++ say this as they abort.
 const LAST_WORDS_OF_NO_MEMORY = /out of memory|std::bad_alloc/;
@@ -20,7 +22,7 @@ export class Conversation {
   ranOutOfMemory = false;
   /** What it printed that belongs to no running job. */
   #stray: Prints | undefined;
-  #lastId: string | undefined;
+  #lastCall: Call | undefined;
   /** Once it has seen an unrecorded call, any print that is not surely another's may be about that one. */
   #discreet: boolean;
   readonly #worker: Worker;
@@ -39,7 +41,7 @@ export class Conversation {
   /** A child's output takes another pipe, and may be read just after the answer. */
   noteAnswer(job: Job): void {
     this.end();
-    if (this.#worker.program.slots === 1) this.#lastId = job.task.call.id;
+    if (this.#worker.program.slots === 1) this.#lastCall = job.task.call;
   }
 
   end(): void {
@@ -51,15 +53,18 @@ export class Conversation {
   output(level: LogLevel, text: string): void {
     const { jobs, program } = this.#worker;
     this.ranOutOfMemory ||= LAST_WORDS_OF_NO_MEMORY.test(text);
-    this.print(program.slots === 1 || jobs.length === 1 ? jobs[0] : undefined, level, text, !this.#discreet);
+    const job = program.slots === 1 || jobs.length === 1 ? jobs[0] : undefined;
+    this.print(job, { source: 'pipe', level, text });
   }
 
-  print(job: Job | undefined, level: LogLevel, text: string, recorded = job?.task.call.recorded): void {
-    const [{ log }, { program }] = [this.#around, this.#worker];
+  print(job: Job | undefined, printed: Printed): void {
+    const { log } = this.#around;
+    const { program } = this.#worker;
+    const call = job?.task.call;
     const prints = job
-      ? (job.prints ??= new Prints({ log, program, id: job.task.call.id, sink: job.task.call.sink }))
-      : (this.#stray ??= new Prints({ log, program, id: this.#lastId, sink: undefined }));
-    if (prints.write(level, text, recorded ?? !this.#discreet)) return;
+      ? (job.prints ??= new Prints({ log, program, call, sink: call?.sink }))
+      : (this.#stray ??= new Prints({ log, program, call: this.#lastCall, sink: undefined }));
+    if (prints.write(printed, call && printed.source !== 'pipe' ? call.recorded : !this.#discreet)) return;
     if (job) this.#worker.stop(job, printedTooMuch());
     else this.#worker.kill('output', printedTooMuch());
   }
@@ -78,23 +83,23 @@ export class Conversation {
     });
   }
 
-  /** Never rejects. */
-  async reply(
-    job: Job | undefined,
-    body: JsonObject,
-    fault: string | undefined,
-  ): Promise<HostFrames['reply']> {
+  /** Serves a question and sends the reply. Never rejects. */
+  async answer(job: Job | undefined, { body, fault }: Body): Promise<void> {
+    const question = typeof body.number === 'number' ? body.number : 0;
+    let reply: HostFrames['reply'];
     try {
       if (!job) throw new Failure('CANCELLED', 'The call has ended.');
       if (job.stopped) throw job.stopped;
-      return { value: await this.#serve(job, checkedRequest(body.request, fault)) };
+      reply = { value: await this.#serve(job, checkedRequest(body.request, fault)) };
     } catch (thrown) {
       const failure = Failure.from(thrown);
       if (job && (job.failedReplies ??= new Map()).size < CALL_LIMITS.openRequests)
-        job.failedReplies.set(body.number as number, failure);
+        job.failedReplies.set(question, failure);
       const { code, message, transient } = failure;
-      return { error: { code, message, retryable: transient !== undefined } };
+      reply = { error: { code, message, retryable: transient !== undefined } };
     }
+    this.#worker.link!.queue('reply', question, reply);
+    this.#worker.link!.flush();
   }
 
   async #serve(job: Job, request: HostRequest): Promise<Json> {

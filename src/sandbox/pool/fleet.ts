@@ -1,12 +1,13 @@
 import type { Call } from '../../core/call.ts';
 import type { Failure } from '../../core/errors.ts';
+import { monotonicMs } from '../../guest/clock.ts';
 import { CORES, GROWTH, WORKER_LIMITS } from '../limits.ts';
 import type { Program } from '../program/program.ts';
-import { monotonicMs } from './clock.ts';
 import type { Job } from './job.ts';
 import { Monitor } from './monitor.ts';
 import { Pool } from './pool.ts';
-import type { Surroundings, Worker } from './worker.ts';
+import type { Surroundings } from './surroundings.ts';
+import type { Worker } from './worker.ts';
 
 const SWEEP_MS = 1000;
 

@@ -1,7 +1,8 @@
 import { Failure } from '../../core/errors.ts';
+import { monotonicMs } from '../../guest/clock.ts';
+import type { SandboxMetrics } from '../metrics.ts';
 import type { Prints } from '../results/prints.ts';
 import type { Task, TaskResult } from '../task.ts';
-import { monotonicMs } from './clock.ts';
 
 /** Whoever has a job just now: a pool's queue, or a worker. */
 export interface Holder {
@@ -22,7 +23,6 @@ export class Job {
   number = 0;
   sentLength = 0;
   startByMs = Infinity;
-  began = false;
   /** Why it must stop. Whatever its worker then answers, this is the result. */
   stopped: Failure | undefined;
   heard = false;
@@ -32,6 +32,7 @@ export class Job {
   openRequests = 0;
   failedReplies: Map<number, Failure> | undefined;
 
+  #began = false;
   #resolve!: (result: TaskResult) => void;
   #reject!: (failure: Failure) => void;
   #unlisten: (() => void) | undefined;
@@ -47,6 +48,18 @@ export class Job {
 
   followCancellation(): void {
     this.#unlisten = this.task.call.onCancel((reason) => this.holder?.stop(this, reason));
+  }
+
+  /** Its wait is over. One that waited behind another may have run for `ranMs` before the host hears of it. */
+  begin(metrics: SandboxMetrics, nowMs: number, ranMs = 0): void {
+    if (this.#began) return;
+    this.#began = true;
+    const { call } = this.task;
+    const waitedMs = Math.max(0, nowMs - ranMs - this.queuedMs);
+    metrics.queueWait.observe(waitedMs / 1000);
+    if (call.startedAt !== undefined) return;
+    call.start();
+    if (ranMs > 0) call.startedAt! -= nowMs - this.queuedMs - waitedMs;
   }
 
   settle(result: TaskResult | Failure): void {

@@ -1,9 +1,12 @@
 import { renameSync } from 'node:fs';
 import type { RunOrder } from '../../guest/protocol.ts';
 import { PIPELINE, WORKER_LIMITS } from '../limits.ts';
-import { afterDrain } from './clock.ts';
+import { afterDrain } from './drain.ts';
 import type { Job } from './job.ts';
 import type { Link } from './link.ts';
+
+/** Node reads up to 2 MB from a pipe in one turn. If it read less than half of that, nothing was left. */
+const ONE_TURN_BYTES = 1024 ** 2;
 
 /**
  * The jobs that one worker has been sent. With one slot, the first is running and the others wait behind it,
@@ -73,6 +76,11 @@ export class Lineup {
     this.sinceMs = nowMs;
   }
 
+  /** The worker has said that it will start none of the jobs that were sent to wait. */
+  noteDropped(): void {
+    if (this.jobs[0] && this.jobs[0].startByMs !== Infinity) this.takeBackFrom(0);
+  }
+
   /** Only for jobs that are known never to start here. */
   takeBackFrom(index: number): void {
     const taken = this.jobs.splice(index);
@@ -83,11 +91,13 @@ export class Lineup {
 
   #watch(link: Link, delayMs: number): void {
     this.#watching = true;
+    const { bytesRead } = link;
     afterDrain(delayMs + 1, (nowMs) => {
       this.#watching = false;
       const next = this.jobs[1];
       if (!next) return;
-      if (nowMs > next.startByMs && !link.midFrame) this.takeBackFrom(1);
+      const drained = link.bytesRead - bytesRead < ONE_TURN_BYTES;
+      if (drained && nowMs > next.startByMs) this.takeBackFrom(1);
       else this.#watch(link, Math.max(0, next.startByMs - nowMs));
     });
   }

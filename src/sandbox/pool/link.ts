@@ -3,7 +3,7 @@ import { encodeFrame, FrameReader, type FrameListener } from '../../guest/frames
 import type { HostFrames, LogLevel } from '../../guest/protocol.ts';
 import type { Exit, Launched } from '../launch.ts';
 import { WORKER_LIMITS } from '../limits.ts';
-import { afterDrain } from './clock.ts';
+import { afterDrain } from './drain.ts';
 
 /** Unconfined, a process can leave its group and keep the pipes open. */
 const PIPE_WAIT_MS = 250;
@@ -57,8 +57,8 @@ export class Link {
     });
   }
 
-  get midFrame(): boolean {
-    return this.#reader.pendingBytes > 0;
+  get bytesRead(): number {
+    return this.#process.channel.bytesRead;
   }
 
   /** Adds a frame to the next `flush`, and gives its length. */

@@ -1,9 +1,9 @@
 import { Failure } from '../../core/errors.ts';
+import { monotonicMs } from '../../guest/clock.ts';
 import type { Answer } from '../../guest/protocol.ts';
 import { folderFull, isOverfull } from '../folders/size.ts';
 import { CALL_LIMITS, WORKER_LIMITS } from '../limits.ts';
 import { outOfMemory } from '../results/thrown.ts';
-import { monotonicMs } from './clock.ts';
 import { familyOf, ownMemoryBytes, peakMemoryBytes } from './processes.ts';
 import type { Worker } from './worker.ts';
 

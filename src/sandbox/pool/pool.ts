@@ -1,9 +1,9 @@
 import { Failure } from '../../core/errors.ts';
+import { monotonicMs } from '../../guest/clock.ts';
 import type { Answer } from '../../guest/protocol.ts';
 import { GROWTH, WORKER_LIMITS } from '../limits.ts';
 import type { Program } from '../program/program.ts';
 import { LoadBackoff } from './backoff.ts';
-import { monotonicMs } from './clock.ts';
 import type { Fleet } from './fleet.ts';
 import type { Holder, Job } from './job.ts';
 import { Pace } from './pace.ts';
@@ -158,11 +158,13 @@ export class Pool implements Holder, Owner {
   };
 
   #reviewGrowth(nowMs: number): void {
-    this.#review ??= setTimeout(() => {
-      this.#review = undefined;
-      this.changed();
-    }, GROWTH.reviewMs);
     const { living } = this;
+    // A pool with no worker has nothing to reconsider: it waits for the fleet.
+    if (living.length > 0)
+      this.#review ??= setTimeout(() => {
+        this.#review = undefined;
+        this.changed();
+      }, GROWTH.reviewMs);
     const refusal = this.#backoff.refusal(nowMs);
     if (refusal && living.length === 0) return this.#refuse(refusal, () => true);
     if (living.length > 0 && nowMs - this.#reviewedMs < GROWTH.reviewMs / 2) return;

@@ -1,7 +1,7 @@
 import { Failure } from '../../core/errors.ts';
 import { WORKER_LIMITS } from '../limits.ts';
 import type { KillReason } from '../metrics.ts';
-import { afterDrain } from './clock.ts';
+import { afterDrain } from './drain.ts';
 import type { Job } from './job.ts';
 import type { Worker } from './worker.ts';
 

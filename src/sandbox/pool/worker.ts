@@ -1,32 +1,20 @@
-import type { Logger } from 'pino';
-import type { Call } from '../../core/call.ts';
 import { Failure, messageOf } from '../../core/errors.ts';
+import { monotonicMs } from '../../guest/clock.ts';
 import type { Answer, Role } from '../../guest/protocol.ts';
-import type { RunFolder } from '../folders/run-folder.ts';
-import type { Exit, Launcher } from '../launch.ts';
+import type { Exit } from '../launch.ts';
 import { WORKER_LIMITS } from '../limits.ts';
-import type { KillReason, SandboxMetrics } from '../metrics.ts';
+import type { KillReason } from '../metrics.ts';
 import type { Program } from '../program/program.ts';
 import { resultOf, withFolder } from '../results/result.ts';
-import { readAnswer, readBody, readPrint } from '../results/untrusted.ts';
-import { monotonicMs } from './clock.ts';
 import { Conversation } from './conversation.ts';
-import { deathOf, startFailure, startProcess } from './lifetime.ts';
+import { hear } from './hear.ts';
 import type { Holder, Job } from './job.ts';
+import { deathOf, startFailure, startProcess } from './lifetime.ts';
 import { Lineup } from './lineup.ts';
 import { Link } from './link.ts';
 import { breachAfter } from './monitor.ts';
 import { stopJob } from './stop.ts';
-
-/** What all workers share. */
-export interface Surroundings {
-  launcher: Launcher;
-  run: RunFolder;
-  log: Logger;
-  metrics: SandboxMetrics;
-  /** Calls whose code has called another skill. */
-  invokers: WeakSet<Call>;
-}
+import type { Surroundings } from './surroundings.ts';
 
 /** What a worker tells its pool. */
 export interface Owner {
@@ -53,10 +41,11 @@ export class Worker implements Holder {
   state: 'starting' | 'serving' | 'retiring' | 'killed' = 'starting';
   link: Link | undefined;
   readyMs = Infinity;
+  /** It has imported the skill's code. */
+  loaded = false;
   readonly #owner: Owner;
   readonly #around: Surroundings;
   readonly #bornMs = monotonicMs();
-  #loaded = false;
   #sharesClock = false;
   #reason: KillReason = 'crashed';
   #verdict: Failure | undefined;
@@ -82,9 +71,9 @@ export class Worker implements Holder {
 
   /** `depth`: how many jobs may be lined up for one slot. */
   accepts(job: Job, depth: number, nowMs: number): boolean {
-    if (this.state !== 'serving' || this.jobs.some((sent) => sent.stopped)) return false;
+    if (this.state !== 'serving' || this.#hasStoppedJob) return false;
     if (this.jobs.length < this.program.slots) return true;
-    const pipelines = this.#loaded && this.#sharesClock && !this.waitsForSkill;
+    const pipelines = this.loaded && this.#sharesClock && !this.waitsForSkill;
     return pipelines && !job.staged && this.lineup.hasRoomBehind(depth, nowMs);
   }
 
@@ -98,7 +87,7 @@ export class Worker implements Holder {
     }
     job.holder = this;
     this.conversation.noteJob(job);
-    if (this.lineup.waiting === 0) this.#begin(job, nowMs);
+    if (this.lineup.waiting === 0) job.begin(this.#around.metrics, nowMs);
     if (this.program.skill.isolation === 'fresh') this.retire('fresh');
   }
 
@@ -124,13 +113,47 @@ export class Worker implements Holder {
     this.#owner.changed();
   }
 
+  ready(clockMs: number): void {
+    if (this.state !== 'starting') return;
+    this.state = 'serving';
+    this.readyMs = this.lineup.sinceMs = monotonicMs();
+    this.#sharesClock = clockMs >= this.#bornMs && clockMs <= this.readyMs;
+    this.#owner.started();
+  }
+
+  /** `fault`: why the answer's values could not be read exactly. */
+  answered(job: Job, answer: Answer, fault: string | undefined): void {
+    const nowMs = monotonicMs();
+    job.begin(this.#around.metrics, nowMs, answer.runMs);
+    job.holder = undefined;
+    this.lineup.remove(job, nowMs);
+    if (answer.used || answer.spoiled) this.lineup.noteDropped();
+    this.conversation.noteAnswer(job);
+    const result = breachAfter(this, answer) ?? resultOf(job, answer, fault, this);
+    // A shared worker was retired for a cancelled call, and that has now ended by itself.
+    if (this.state === 'retiring' && this.#reason === 'cancelled' && !this.#hasStoppedJob)
+      this.state = 'serving';
+    if (answer.spoiled) this.retire('spoiled');
+    if (!this.loaded && result instanceof Failure && !job.stopped) this.#owner.failedToLoad(result);
+    else this.#owner.answered(this, answer);
+    if (!answer.used && !answer.keep && !answer.spoiled) return job.settle(result);
+    // What the call left running is gone before its caller hears of it.
+    const gone = answer.spoiled && this.state === 'killed' ? this.ended : undefined;
+    const full = withFolder(result, answer, this, this.#around.run);
+    void Promise.all([full, gone]).then(([verdict]) => job.settle(verdict));
+  }
+
+  get #hasStoppedJob(): boolean {
+    return this.jobs.some((job) => job.stopped);
+  }
+
   async #live(preload: Role | undefined): Promise<void> {
     const tooSlow = (): void => this.kill('crashed', startFailure('it took too long'));
     const timer = setTimeout(() => this.state === 'starting' && tooSlow(), WORKER_LIMITS.startMs);
     let exit: Exit | undefined;
     try {
       this.link = new Link(await startProcess(this.program, this.root, this.#around.launcher), {
-        frame: (type, number, json) => this.#frame(type, number, json),
+        frame: (type, number, json) => hear(this, type, number, json),
         batchEnd: () => this.#batchEnd(),
         output: (level, text) => this.conversation.output(level, text),
         broken: (error) => this.#broken(error),
@@ -155,88 +178,18 @@ export class Worker implements Holder {
     // Every answer has been read, so a job behind an unanswered one never started. A broken channel proves nothing.
     if (this.#reason !== 'protocol') this.lineup.takeBackFrom(this.program.slots);
     for (const job of this.lineup.jobs.splice(0)) job.interrupt(failure);
-    if (this.#reason === 'crashed' && !this.#loaded) this.#owner.failedToLoad(failure);
+    if (this.#reason === 'crashed' && !this.loaded) this.#owner.failedToLoad(failure);
     this.#owner.ended(this);
   }
 
   #broken(error: unknown): void {
-    const message = 'The worker wrote something else than an answer to its channel, and was stopped.';
+    const message = 'The worker wrote something other than an answer to its channel, and was stopped.';
     this.kill('protocol', new Failure('UNEXPECTED_ERROR', message, { detail: (error as Error).name }));
   }
 
-  #frame(type: string, number: number, json: string): void {
-    const job = this.lineup.find(number);
-    if (type === 'loaded') this.#loaded = true;
-    else if (type === 'heard') return void (job && (job.heard = true));
-    else if (type === 'skipped') return job === this.jobs[0] ? this.#dropped() : undefined;
-    else {
-      const { body, fault } = readBody(json);
-      if (type === 'done' && job) this.#answered(job, readAnswer(body), fault);
-      else if (type === 'ready') this.#ready(Number(body.clockMs));
-      else if (type === 'progress') return job && this.conversation.progress(job, body);
-      else if (type === 'print') {
-        const { level, text } = readPrint(body);
-        this.conversation.print(job, level, text);
-      } else if (type === 'ask' && typeof body.number === 'number') {
-        const question = body.number;
-        void this.conversation.reply(job, body, fault).then((reply) => {
-          this.link!.queue('reply', question, reply);
-          this.link!.flush();
-        });
-      } else throw new TypeError('an unknown frame');
-    }
-  }
-
-  #ready(clockMs: number): void {
-    if (this.state !== 'starting') return;
-    this.state = 'serving';
-    this.readyMs = this.lineup.sinceMs = monotonicMs();
-    this.#sharesClock = clockMs >= this.#bornMs && clockMs <= this.readyMs + 1;
-    this.#owner.started();
-  }
-
-  /** The worker will start none of the jobs that were sent to wait. */
-  #dropped(): void {
-    if (this.jobs[0] && this.jobs[0].startByMs !== Infinity) this.lineup.takeBackFrom(0);
-  }
-
   #batchEnd(): void {
-    const first = this.jobs[0];
-    if (first && !first.began) this.#begin(first, monotonicMs());
+    this.jobs[0]?.begin(this.#around.metrics, this.lineup.sinceMs);
     if (this.state === 'retiring') this.retire(this.#reason);
     this.#owner.changed();
-  }
-
-  #begin(job: Job, nowMs: number, ranMs = 0): void {
-    const { call } = job.task;
-    job.began = true;
-    this.#around.metrics.queueWait.observe(Math.max(0, nowMs - ranMs - job.queuedMs) / 1000);
-    if (call.startedAt !== undefined) return;
-    call.start();
-    // A job that waited behind another may be over before the host hears that it began.
-    call.startedAt! -= Math.min(ranMs, nowMs - job.queuedMs);
-  }
-
-  #answered(job: Job, answer: Answer, fault: string | undefined): void {
-    const nowMs = monotonicMs();
-    if (!job.began) this.#begin(job, nowMs, answer.runMs);
-    this.lineup.remove(job, nowMs);
-    job.holder = undefined;
-    this.conversation.noteAnswer(job);
-    let result =
-      job.stopped?.with({ interrupted: true }) ??
-      (fault ? new Failure('RESOURCE_EXCEEDED', `The result is past a limit: ${fault}.`) : undefined) ??
-      resultOf(job, answer, this);
-    if (answer.used || answer.spoiled) this.#dropped();
-    result = breachAfter(this, answer) ?? result;
-    if (answer.spoiled) this.retire('spoiled');
-    if (answer.thrown?.whileLoading && result instanceof Failure) this.#owner.failedToLoad(result);
-    else this.#owner.answered(this, answer);
-    if (!answer.used && !answer.keep && !answer.spoiled) return job.settle(result);
-    // What the call left running is gone before its caller hears of it.
-    const gone = answer.spoiled && this.state === 'killed' ? this.ended : undefined;
-    void Promise.all([withFolder(result, answer, this, this.#around.run), gone]).then(([full]) =>
-      job.settle(full),
-    );
   }
 }

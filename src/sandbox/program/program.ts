@@ -36,6 +36,7 @@ export interface ProgramSources {
   run: RunFolder;
 }
 
+const NODE_OWN_MB = 16;
 const GUEST = builtFile('guest');
 // A skill's files have no `type`, on purpose.
 const NODE_FLAGS = ['--disable-warning=MODULE_TYPELESS_PACKAGE_JSON'];
@@ -55,9 +56,12 @@ export async function programFor(
     node && (await modulesFor({ skill, snapshot, nodeModules: node.nodeModules }, modulesDir, run));
   const codeDir = modules?.codeDir ?? snapshot;
   const { permissions, memoryBytes, isolation } = skill;
+  const { read, write } = permissions;
   const launch: Program['launch'] = {
     command: (node ?? python)!.command,
-    args: node ? [...NODE_FLAGS, join(GUEST, 'node/worker.js')] : [join(GUEST, 'python/worker.py')],
+    args: node
+      ? [...NODE_FLAGS, ...heapFlags(skill), join(GUEST, 'node/worker.js')]
+      : [join(GUEST, 'python/worker.py')],
     env: {
       LANG: 'C.UTF-8',
       ...(kind === 'script' && { NODE_OPTIONS: NODE_FLAGS.join(' ') }),
@@ -70,7 +74,7 @@ export async function programFor(
       node?.read ?? [],
       python?.read ?? [],
     ),
-    granted: effects ? permissions : { read: [...permissions.read, ...permissions.write], write: [] },
+    granted: effects ? { read, write } : { read: [...read, ...write], write: [] },
     sockets: effects && permissions.network === true,
     memoryBytes,
     fileBytes: CALL_LIMITS.folderBytes,
@@ -95,7 +99,16 @@ export async function programFor(
   };
   // Rights cling to a folder and not to its name, so a snapshot that was made anew needs new workers.
   const { ino } = await stat(snapshot);
-  const key = JSON.stringify([skill.id, skill.version, isolation, ino, node?.key, python?.key, launch, setup]);
+  const key = JSON.stringify([
+    skill.id,
+    skill.version,
+    isolation,
+    ino,
+    node?.key,
+    python?.key,
+    launch,
+    setup,
+  ]);
   return {
     key,
     skill,
@@ -105,6 +118,15 @@ export async function programFor(
     offline: confined && !launch.sockets,
     mask: secretMask(skill, env),
   };
+}
+
+/**
+ * Told the limit, V8 collects garbage before that passes it. The flag slows Node's start by a third, so a
+ * process that serves one call, or only starts scripts, does without.
+ */
+function heapFlags({ memoryBytes, isolation, implementation }: Skill): string[] {
+  if (isolation === 'fresh' || implementation.kind === 'script') return [];
+  return [`--max-heap-size=${Math.max(NODE_OWN_MB, Math.floor(memoryBytes / 1024 ** 2) - NODE_OWN_MB)}`];
 }
 
 /** Shell and Node scripts still run on a machine without Python. */

@@ -8,9 +8,15 @@ const COMMONJS_NAMES: TransformOptions = {
   banner: 'const __skillRequire = process.getBuiltinModule("module").createRequire(import.meta.url);',
 };
 
+const IDLE_MS = 30_000;
+let idleTimer: NodeJS.Timeout | undefined;
+
 /** One file's JavaScript, or why it has none. esbuild sees only this text, so it reads nothing for a skill. */
 export async function transformTypeScript(file: string, source: string): Promise<string | Failure> {
-  const { transform } = await import('esbuild');
+  const { transform, stop } = await import('esbuild');
+  // Its helper process would otherwise stay for as long as the service.
+  clearTimeout(idleTimer);
+  idleTimer = setTimeout(() => void stop(), IDLE_MS).unref();
   const options: TransformOptions = { loader: 'ts', target: 'node20', sourcefile: file };
   try {
     if (file.endsWith('.cts')) return (await transform(source, { ...options, format: 'cjs' })).code;

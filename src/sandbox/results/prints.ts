@@ -13,14 +13,21 @@ export function printedTooMuch(): Failure {
 export interface PrintTarget {
   log: Logger;
   program: Program;
-  id: string | undefined;
+  call: Pick<Call, 'id' | 'traceparent'> | undefined;
   sink: Call['sink'];
+}
+
+export interface Printed {
+  /** Each has its own unfinished line. `pipe` is the process's own descriptors. */
+  source: 'print' | 'log' | 'pipe';
+  level: LogLevel;
+  text: string;
 }
 
 /** Turns what one call prints into log lines. A secret is masked even if it came in pieces. */
 export class Prints {
   readonly #target: PrintTarget;
-  readonly #unfinished = new Map<LogLevel, string>();
+  readonly #unfinished = new Map<string, { level: LogLevel; line: string }>();
   #bytes = 0;
   #lines = 0;
   #loggedLength = 0;
@@ -31,20 +38,20 @@ export class Prints {
   }
 
   /** False once the call has printed more than it may. Text that is not `recorded` only counts. */
-  write(level: LogLevel, text: string, recorded: boolean): boolean {
+  write({ source, level, text }: Printed, recorded: boolean): boolean {
     const lines = text.split('\n');
     this.#bytes += Buffer.byteLength(text);
     this.#lines += lines.length - 1;
     if (recorded && !this.#isFull) {
-      lines[0] = (this.#unfinished.get(level) ?? '') + lines[0];
-      this.#unfinished.set(level, lines.pop()!);
+      lines[0] = (this.#unfinished.get(source + level)?.line ?? '') + lines[0];
+      this.#unfinished.set(source + level, { level, line: lines.pop()! });
       for (const line of lines) this.#line(level, line);
     }
     return this.#bytes <= CALL_LIMITS.printedBytes && this.#lines <= CALL_LIMITS.printedLines;
   }
 
   end(): void {
-    for (const [level, line] of this.#unfinished) this.#line(level, line);
+    for (const { level, line } of this.#unfinished.values()) this.#line(level, line);
     this.#unfinished.clear();
   }
 
@@ -64,8 +71,12 @@ export class Prints {
   }
 
   #emit(event: CallEvent & { type: 'log' }): void {
-    const { log, program, id, sink } = this.#target;
-    log[event.level]({ id, skill: program.skill.id, source: 'skill' }, event.message);
+    const { log, program, call, sink } = this.#target;
+    const trace = call?.traceparent?.split('-')[1];
+    log[event.level](
+      { id: call?.id, skill: program.skill.id, trace_id: trace, source: 'skill' },
+      event.message,
+    );
     sink?.(event);
   }
 }

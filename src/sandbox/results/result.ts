@@ -17,8 +17,15 @@ export interface Origin {
   readonly root: string;
 }
 
-export function resultOf(job: Job, answer: Answer, origin: Origin): TaskResult | Failure {
+export function resultOf(
+  job: Job,
+  answer: Answer,
+  fault: string | undefined,
+  origin: Origin,
+): TaskResult | Failure {
   const { data = null, summary } = answer;
+  if (job.stopped) return job.stopped.with({ interrupted: true });
+  if (fault) return new Failure('RESOURCE_EXCEEDED', `The result is past a limit: ${fault}.`);
   if (answer.thrown) return failureOf(job, answer.thrown, origin);
   if (job.task.role === 'validator')
     return {

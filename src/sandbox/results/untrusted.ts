@@ -5,8 +5,13 @@ import type { FetchRequest, HostRequest } from '../task.ts';
 
 // A skill's code can write to the channel. These give each frame the shape that its type promises, or throw.
 
-/** A frame that is JSON, but that holds a value past the codec's limits, has a `fault`. */
-export function readBody(json: string): { body: JsonObject; fault?: string } {
+export interface Body {
+  body: JsonObject;
+  /** The frame is JSON, but holds a value past the codec's limits. */
+  fault?: string;
+}
+
+export function readBody(json: string): Body {
   try {
     return { body: object(parseJson(json, JSON_LIMITS.depth + 2)) };
   } catch (error) {
@@ -20,7 +25,7 @@ export function readAnswer({ data, summary, thrown, runMs, keep, used, spoiled }
     data,
     summary,
     thrown: thrown === undefined ? undefined : readThrown(object(thrown)),
-    runMs: Math.max(0, Number(runMs)) || 0,
+    runMs: typeof runMs === 'number' && runMs > 0 ? runMs : 0,
     keep: keep === undefined ? undefined : list(keep).map(text),
     used: used as string | undefined,
     spoiled: spoiled === true || undefined,

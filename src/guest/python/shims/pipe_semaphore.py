@@ -12,7 +12,7 @@ RECURSIVE_MUTEX = 0
 
 
 class PipeSemaphore:
-    """Stands in for `_multiprocessing.SemLock` between forked processes: each byte in a pipe is one permit."""
+    """Stands in for `_multiprocessing.SemLock` between forked processes: a byte in a pipe is a permit."""
 
     # Half of what a pipe holds.
     SEM_VALUE_MAX = 32767

@@ -26,7 +26,7 @@ class AfterImport:
             if name == "multiprocessing.heap":
                 module.Arena._dir_candidates = []
             else:
-                from pipe_semaphore import PipeSemaphore
+                from pipe_semaphore import PipeSemaphore  # type: ignore[import-not-found]
 
                 module._multiprocessing.SemLock = PipeSemaphore
                 module.SEM_VALUE_MAX = PipeSemaphore.SEM_VALUE_MAX

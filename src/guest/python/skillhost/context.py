@@ -36,7 +36,7 @@ class Log:
     warn = warning
 
     def _write(self, level: str, values: tuple[object, ...]) -> None:
-        self._job.send("print", {"level": level, "text": " ".join(map(str, values)) + "\n"})
+        self._job.send("log", {"level": level, "text": " ".join(map(str, values)) + "\n"})
 
 
 class Context:

@@ -50,7 +50,7 @@ class Channel:
         self.send_json(kind, job, encode(body))
 
     def send_json(self, kind: bytes, job: int, body: bytes) -> None:
-        """Returns once the whole frame is in the pipe: the host's proof that a job never started rests on it."""
+        """Returns once the whole frame is in the pipe: the host's proof of what ran rests on that."""
         if self.forked:
             return
         frame = b"%b %d %b\n" % (kind, job, body)

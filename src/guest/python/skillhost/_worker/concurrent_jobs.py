@@ -10,6 +10,7 @@ from threading import Thread
 from typing import Any
 
 from skillhost._worker.job import Job
+from skillhost._worker.results import result_fields
 from skillhost._worker.runner import Runner
 from skillhost._worker.skill_code import SkillCode
 
@@ -31,7 +32,11 @@ def serve_concurrently(runner: Runner) -> None:
             if isinstance(output, Awaitable):
                 cancellable.add(job.number)
                 output = await output
-            runner.succeed(job, code, output)
+            parts = output, code.summarize, runner.setup["resultBytes"]
+            fields = (
+                await asyncio.to_thread(result_fields, *parts) if code.summarize else result_fields(*parts)
+            )
+            runner.answer(job, fields)
         except BaseException as error:
             runner.fail(job, code, error)
         finally:

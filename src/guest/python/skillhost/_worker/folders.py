@@ -31,6 +31,9 @@ class Folders:
     def release(self, path: str) -> str | None:
         """Gives the folder's name if the host must take it away. Otherwise it is already gone."""
         try:
+            if self._enters:
+                # What a finished call writes late must not land in the next call's folder.
+                os.chdir(self._root)
             if not os.listdir(path):
                 os.rename(path, renamed := self._next_path())
                 self._empty.append(renamed)

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +8,9 @@ from skillhost._worker.channel import Channel, monotonic_ms
 from skillhost._worker.folders import Folders
 from skillhost._worker.job import Job, origin, running
 from skillhost._worker.prints import capture_prints
+from skillhost._worker.results import result_fields, thrown_fields
 from skillhost._worker.skill_code import SkillCode, mount
-from skillhost._worker.thrown import describe_thrown
-from skillhost._worker.values import encode, plain
+from skillhost._worker.values import encode
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -55,7 +54,8 @@ class Runner:
             if kind != b"run" or not (job := self.begin(number, order)) or not (code := self.load(job)):
                 continue
             try:
-                self.succeed(job, code, self.resolve(code.call(job)))
+                output = self._resolve(code.call(job))
+                self.answer(job, result_fields(output, code.summarize, self.setup["resultBytes"]))
             except BaseException as error:
                 self.fail(job, code, error)
 
@@ -69,9 +69,13 @@ class Runner:
             self._drops_waiting = True
             self.channel.send(b"skipped", number, None)
             return None
-        job = running[number] = Job(
-            self.channel, number, order, self._folders.take(order.get("folder")), now_ms
-        )
+        try:
+            workdir = self._folders.take(order.get("folder"))
+        except OSError as error:  # A full disk, say.
+            self._drops_waiting = True
+            self.channel.send(b"done", number, {"thrown": self._describe(error), "spoiled": True})
+            return None
+        job = running[number] = Job(self.channel, number, order, workdir, now_ms)
         origin.set(job)
         return job
 
@@ -82,63 +86,21 @@ class Runner:
         try:
             code = self._import(job.order["role"])
         except BaseException as error:
-            self._spoiled = True
-            self._answer_thrown(job, {**describe_thrown(error, self.setup["codeDir"]), "whileLoading": True})
+            # A failed import is final for this process, unless it is only the validator's.
+            self._spoiled = "handler" not in self._loaded
+            self.answer(job, thrown_fields({**self._describe(error), "whileLoading": True}))
         job.import_ms = monotonic_ms() - job.started_ms
         return code
-
-    def resolve(self, value: Any) -> Any:
-        if type(value) is dict or not isinstance(value, Awaitable):
-            return value
-        if self._loop is None:
-            import asyncio
-
-            # One loop for all calls, so that what a module keeps between them stays usable.
-            self._loop = asyncio.new_event_loop()
-            asyncio.set_event_loop(self._loop)
-        return self._loop.run_until_complete(value)
-
-    def succeed(self, job: Job, code: SkillCode, output: Any) -> None:
-        data = encode(output)
-        if len(data) > self.setup["resultBytes"]:
-            self._answer_thrown(job, {"message": "", "cause": "result-size"})
-        else:
-            self._answer(job, b'"data":' + data + (self._summary(code, output) if code.summarize else b""))
 
     def fail(self, job: Job, code: SkillCode, error: BaseException) -> None:
         if isinstance(error, SystemExit) and self.channel.forked:
             raise error
         if code.validates:
-            self._answer(job, b'"data":' + encode([str(error) or type(error).__name__]))
+            self.answer(job, b'"data":' + encode([str(error) or type(error).__name__]))
         else:
-            self._answer_thrown(job, describe_thrown(error, self.setup["codeDir"]))
+            self.answer(job, thrown_fields(self._describe(error)))
 
-    def _import(self, role: str) -> SkillCode:
-        code = self._loaded[role] = SkillCode(role, self.setup["entries"][role], self.setup["config"])
-        self.channel.send(b"loaded", 0, None)
-        return code
-
-    def _summary(self, code: SkillCode, output: Any) -> bytes:
-        """A summary is a nicety: without one, the result still stands."""
-        assert code.summarize
-        try:
-            try:
-                made = self.resolve(code.summarize(output))
-            except (TypeError, AttributeError):
-                # It may have been written for the result's JSON form, not for a model or dataclass.
-                if isinstance(output, dict):
-                    raise
-                made = self.resolve(code.summarize(plain(output)))
-            summary = encode(made)
-        except (Exception, SystemExit) as error:
-            print(f"summarize failed: {error}", file=sys.stderr)
-            return b""
-        return b',"summary":' + summary if len(summary) <= self.setup["resultBytes"] else b""
-
-    def _answer_thrown(self, job: Job, thrown: dict[str, Any]) -> None:
-        self._answer(job, b'"thrown":' + encode(thrown))
-
-    def _answer(self, job: Job, fields: bytes) -> None:
+    def answer(self, job: Job, fields: bytes) -> None:
         if self.channel.forked:
             os._exit(0)
         for sink in self._sinks:
@@ -155,6 +117,27 @@ class Runner:
             fields += b',"spoiled":true'
             self._drops_waiting = True
         self.channel.send_json(b"done", job.number, b"{%b}" % fields)
+
+    def _resolve(self, value: Any) -> Any:
+        if type(value) is dict or not isinstance(value, Awaitable):
+            return value
+        if self._loop is None:
+            import asyncio
+
+            # One loop for all calls, so that what a module keeps between them stays usable.
+            self._loop = asyncio.new_event_loop()
+            asyncio.set_event_loop(self._loop)
+        return self._loop.run_until_complete(value)
+
+    def _import(self, role: str) -> SkillCode:
+        code = self._loaded[role] = SkillCode(role, self.setup["entries"][role], self.setup["config"])
+        self.channel.send(b"loaded", 0, None)
+        return code
+
+    def _describe(self, error: BaseException) -> dict[str, Any]:
+        from skillhost._worker.thrown import describe_thrown
+
+        return describe_thrown(error, self.setup["codeDir"])
 
 
 def _has_children() -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+from traceback import format_exception
 from typing import Any
 
 from skillhost.errors import HostError, SkillError
@@ -13,8 +14,6 @@ SOCKET_FILES = ("socket.py", "ssl.py", "selector_events.py")
 
 
 def describe_thrown(error: BaseException, code_dir: str) -> dict[str, Any]:
-    from traceback import format_exception
-
     stack = "".join(format_exception(type(error), error, error.__traceback__))
     if isinstance(error, SkillError):
         return {

@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 
 def encode(value: Any) -> bytes:
     try:
         text = _encoder.encode(value)
-    except (ValueError, TypeError):  # NaN, or a key such as a date
+    except (ValueError, TypeError):  # NaN, a generator, or a key such as a date
         text = _encoder.encode(plain(value))
     # A lone surrogate has no UTF-8 form; its backslash form is the JSON escape for it.
     return text.encode("utf-8", "backslashreplace")
@@ -26,7 +26,7 @@ def plain(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, dict):
         return {plain(key): plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (list, tuple, Iterator)):
         return [plain(item) for item in value]
     return plain(_simpler(value))
 
@@ -51,7 +51,8 @@ def _simpler(value: Any) -> Any:
         return _text(value)
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, (set, frozenset, range)) or (isinstance(value, Iterable) and iter(value) is value):
+    # Not an iterator: `encode` may need a second attempt, and would find it used up.
+    if isinstance(value, Collection) and not hasattr(value, "shape"):
         return list(value)
     if isinstance(value, os.PathLike) or type(value).__name__ == "UUID":
         return str(value)

@@ -1,10 +1,4 @@
-const ORIGIN_MS = Number(process.hrtime.bigint()) / 1e6;
-const ORIGIN_NOW_MS = performance.now();
-
-/** `CLOCK_MONOTONIC`, which workers read too. It is never ahead of theirs. */
-export function monotonicMs(): number {
-  return ORIGIN_MS + (performance.now() - ORIGIN_NOW_MS);
-}
+import { monotonicMs } from '../../guest/clock.ts';
 
 /**
  * Waits, reads the clock, lets the pipes be read, and only then decides: whatever a worker wrote before that

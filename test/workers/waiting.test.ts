@@ -1,0 +1,38 @@
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { WORKER_LIMITS } from '../../src/sandbox/limits.ts';
+import { isAlive, openHarness, watched, type Harness } from './harness.ts';
+
+// The host's clock can be put forward. Its timers, and the workers, stay real.
+const clock = vi.hoisted(() => ({ aheadMs: 0 }));
+vi.mock('../../src/guest/clock.ts', () => ({
+  monotonicMs: () => Number(process.hrtime.bigint()) / 1e6 + clock.aheadMs,
+}));
+
+let h: Harness;
+beforeAll(async () => void (h = await openHarness({ maxWorkers: 1 })));
+afterAll(() => h.close());
+
+const CODE = `export const run = ({ hang }, ctx) => (hang ? new Promise(() => ctx.progress(0)) : process.pid);`;
+
+test('a call that waits too long for a worker gets OVERLOADED, and a durable job waits on', async () => {
+  const skill = await h.skill(CODE);
+  const holder = watched();
+  const holding = h.run(skill, { hang: true }, { call: holder.call });
+  await holder.reported;
+  const [plain, durable] = [h.run(skill), h.data(skill, {}, { purpose: 'job' })];
+  await expect.poll(() => h.metric('skillhost_queue_depth')).toBe(2);
+  clock.aheadMs += WORKER_LIMITS.queueWaitMs;
+  expect((await plain).failure).toMatchObject({ code: 'OVERLOADED', interrupted: false });
+  holder.call.cancel();
+  await holding;
+  expect(await durable).toBeGreaterThan(0);
+});
+
+test('an idle worker is reaped, and the next call starts another', async () => {
+  const skill = await h.skill(CODE);
+  const pid = await h.data(skill);
+  clock.aheadMs += WORKER_LIMITS.idleMs;
+  await expect.poll(() => h.metric('skillhost_worker_kills_total', { reason: 'idle' })).toBe(1);
+  expect(isAlive(pid)).toBe(false);
+  expect(await h.data(skill)).not.toBe(pid);
+});
