@@ -5,7 +5,7 @@ import { formatProblem } from '../../core/problem.ts';
 import { targetsOf } from '../../quality/targets.ts';
 import type { Installation } from '../../sandbox/dependencies/install.ts';
 import type { Skill } from '../../skill/definition.ts';
-import { localCommand, withService } from '../local.ts';
+import { localCommand, withCatalog } from '../local.ts';
 import { printJson } from '../output.ts';
 import { printLines } from '../report.ts';
 
@@ -17,7 +17,7 @@ export function depsCommand(): Command {
     .argument('[refs...]', 'default: every version of every skill')
     .option('--json', 'print JSON')
     .action((refs: string[], flags: Flags & { json?: boolean }) =>
-      withService(flags, async ({ registry }) => {
+      withCatalog(flags, async ({ registry }) => {
         const { skills, problems } = targetsOf(registry.catalog, refs);
         const errors = problems.filter(({ severity }) => severity === 'error');
         for (const problem of errors) console.error(formatProblem(problem));

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { readSettings, type Flags } from '../../app/settings.ts';
-import { localCommand, withService } from '../local.ts';
+import { localCommand, withCatalog } from '../local.ts';
 import { printJson, printTable } from '../output.ts';
 
 export function doctorCommand(): Command {
@@ -10,9 +10,8 @@ export function doctorCommand(): Command {
     .action(async (flags: Flags & { json?: boolean }) => {
       const { examine } = await import('../doctor/examine.ts');
       const settings = readSettings(flags, process.env);
-      // Reading the skills runs none of their code, and must work where the sandbox does not.
       const report = await examine(settings, process.env, (look) =>
-        withService({ ...flags, sandbox: 'off' }, ({ registry }) => look(registry.catalog)),
+        withCatalog(flags, ({ registry }) => look(registry.catalog)),
       );
       if (flags.json) printJson(report);
       else printTable(report.checks.map(({ status, name, detail }) => [status, name, detail]));

@@ -17,7 +17,13 @@ export interface Needs {
   files: Map<string, Buffer>;
 }
 
-/** Nothing if the skill declares nothing. Throws `UNAVAILABLE` for a declaration that cannot be read. */
+export class UnreadableDeclaration extends Failure {
+  constructor(file: string, cause: unknown) {
+    super('UNAVAILABLE', `The dependencies in ${file} cannot be read: ${messageOf(cause)}`);
+  }
+}
+
+/** Nothing if the skill declares nothing. */
 export async function needsOf(skill: Skill, language: Language): Promise<Needs | undefined> {
   const own = skill.source.files;
   const read = async (file: string): Promise<Buffer> => readFile(join(await skill.source.snapshot(), file));
@@ -25,10 +31,11 @@ export async function needsOf(skill: Skill, language: Language): Promise<Needs |
   for (const file of own) {
     const parse = parserFor(file, language);
     if (!parse) continue;
+    const content = await read(file);
     try {
-      declared.push(...(await parse(await read(file))));
+      declared.push(...(await parse(content)));
     } catch (error) {
-      throw new Failure('UNAVAILABLE', `The dependencies in ${file} cannot be read: ${messageOf(error)}`);
+      throw new UnreadableDeclaration(file, error);
     }
   }
   const listed = languageOfListed(skill) === language ? skill.dependencies : [];

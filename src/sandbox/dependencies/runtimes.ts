@@ -4,7 +4,7 @@ import { basename, delimiter, dirname, join } from 'node:path';
 import type { Language, Skill } from '../../skill/definition.ts';
 import { isWithin, realPath } from '../confine/paths.ts';
 import { isSystemPath } from '../confine/system-paths.ts';
-import { digestOf, needsOf, type Needs } from './needs.ts';
+import { digestOf, needsOf, type Needs, UnreadableDeclaration } from './needs.ts';
 import { findPython, type Python } from './python.ts';
 
 /** An interpreter, with the packages that one skill declared. */
@@ -61,7 +61,7 @@ export class Runtimes {
     const bare = await this.bare(language);
     const known = this.#folders.get(skill) ?? {};
     this.#folders.set(skill, known);
-    const { folder } = (known[language] ??= { folder: (await this.environmentOf(skill, language))?.folder });
+    const { folder } = (known[language] ??= { folder: await this.#folderOf(skill, language) });
     if (!folder || !existsSync(folder)) return bare;
     const runtime = { ...bare, key: basename(folder), read: [...bare.read, folder] };
     return language === 'node'
@@ -89,6 +89,16 @@ export class Runtimes {
       : process.versions.modules;
     const digest = digestOf(needs, `${process.platform} ${process.arch} ${abi}`);
     return { folder: join(this.#options.dataDir, 'envs', `${language}-${digest}`), needs };
+  }
+
+  /** One script's faulty header must not stop a skill's other scripts; `skillhost deps` reports it. */
+  async #folderOf(skill: Skill, language: Language): Promise<string | undefined> {
+    try {
+      return (await this.environmentOf(skill, language))?.folder;
+    } catch (error) {
+      if (error instanceof UnreadableDeclaration) return undefined;
+      throw error;
+    }
   }
 
   /**
