@@ -53,10 +53,12 @@ for (const user of USERS)
       ['python', 'itself'],
       ['python', 'child'],
     ])('%s, %s', (language, how) => {
-      const by = (id: string, way = how) => async (action: string, target?: unknown) => {
-        const result = await server.invoke(id, { action, target, how: way });
-        return result.data ?? result.error;
-      };
+      const by =
+        (id: string, way = how) =>
+        async (action: string, target?: unknown) => {
+          const result = await server.invoke(id, { action, target, how: way });
+          return result.data ?? result.error;
+        };
       const attempt = by(language);
       const neighbour = async () => (await by('neighbour', 'itself')('where')).value;
 
@@ -152,18 +154,21 @@ for (const user of USERS)
       });
     });
 
-    test.each(['node', 'python'])('a refusal that %s does not catch names the key to add', async (language) => {
-      const refusal = async (action: string, target: unknown) => {
-        const { error } = await server.invoke(language, { action, target, how: 'uncaught' });
-        expect(error.code).toBe('PERMISSION_DENIED');
-        expect(error.message).not.toContain('.skillhost');
-        return error.message;
-      };
-      expect(await refusal('read', at('notes.txt'))).toContain('permissions.read');
-      expect(await refusal('write', at('notes.txt'))).toContain('permissions.write');
-      expect(await refusal('connect', tcp.port)).toMatch(/^(?=.*permissions\.network)(?=.*ctx\.fetch)/s);
-      await refusal('signal', server.child.pid);
-    });
+    test.each(['node', 'python'])(
+      'a refusal that %s does not catch names the key to add',
+      async (language) => {
+        const refusal = async (action: string, target: unknown) => {
+          const { error } = await server.invoke(language, { action, target, how: 'uncaught' });
+          expect(error.code).toBe('PERMISSION_DENIED');
+          expect(error.message).not.toContain('.skillhost');
+          return error.message;
+        };
+        expect(await refusal('read', at('notes.txt'))).toContain('permissions.read');
+        expect(await refusal('write', at('notes.txt'))).toContain('permissions.write');
+        expect(await refusal('connect', tcp.port)).toMatch(/^(?=.*permissions\.network)(?=.*ctx\.fetch)/s);
+        await refusal('signal', server.child.pid);
+      },
+    );
 
     test('no worker outlives a server that is killed', async () => {
       const where = (id: string) => server.invoke(id, { action: 'where' });

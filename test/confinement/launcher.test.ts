@@ -19,7 +19,17 @@ const runDir = tempFolder();
 function shell(script: string, more: Partial<Launch> = {}): Launch {
   const limits = { memoryBytes: 2 ** 29, fileBytes: 2 ** 20 };
   const env = { PATH: '/usr/bin:/bin' };
-  return { command: '/bin/sh', args: ['-c', script], env, cwd: runDir, read: [], write: [], sockets: false, ...limits, ...more };
+  return {
+    command: '/bin/sh',
+    args: ['-c', script],
+    env,
+    cwd: runDir,
+    read: [],
+    write: [],
+    sockets: false,
+    ...limits,
+    ...more,
+  };
 }
 
 async function run(launcher: Launcher, launch: Launch) {
@@ -71,21 +81,27 @@ describe.skipIf(!canConfine).each([1, 2, 5, undefined])('with Landlock ABI %s', 
     launcher = await createLauncher({ confine: true, runDir, highestAbi });
     const { command, read } = await new Runtimes({ dataDir: runDir, env: process.env }).bare('python');
     python = (code, more) =>
-      run(launcher, shell('', { ...more, command, args: ['-c', code], read: [...read, ...(more?.read ?? [])] }));
+      run(
+        launcher,
+        shell('', { ...more, command, args: ['-c', code], read: [...read, ...(more?.read ?? [])] }),
+      );
   });
   afterAll(() => launcher.close());
 
   test('a file that may only be read cannot be emptied', async () => {
     const cwd = writeFiles(tempFolder(), { file: 'whole' });
     for (const code of ['truncate("file", 0)', 'open("file", os.O_RDONLY | os.O_TRUNC)'])
-      expect((await python(`import os; os.${code}`, { cwd, read: [cwd] })).stderr).toContain('PermissionError');
+      expect((await python(`import os; os.${code}`, { cwd, read: [cwd] })).stderr).toContain(
+        'PermissionError',
+      );
     expect(readFileSync(join(cwd, 'file'), 'utf8')).toBe('whole');
   });
 
   test("signals reach a process's own children and no one else", async () => {
     const outsider = spawn('sleep', ['300']);
     onTestFinished(() => void outsider.kill());
-    const own = 'import subprocess as s; child = s.Popen(["sleep", "300"]); child.kill(); print(child.wait())';
+    const own =
+      'import subprocess as s; child = s.Popen(["sleep", "300"]); child.kill(); print(child.wait())';
     expect((await python(own)).stdout).toBe('-9');
     expect((await python(`import os; os.kill(${outsider.pid}, 9)`)).stderr).toContain('PermissionError');
     expect(isRunning(outsider.pid!)).toBe(true);
@@ -100,13 +116,18 @@ describe.skipIf(!canConfine)('the confined launcher', () => {
   test('passes on no capability and no descriptor of its own', async () => {
     const { pid, kill } = await launcher.launch(shell('', { command: '/bin/sleep', args: ['300'] }));
     onTestFinished(kill);
-    expect(readFileSync(`/proc/${pid}/status`, 'utf8')).toMatch(/CapPrm:\s0+\nCapEff:\s0+\n.*NoNewPrivs:\s1/s);
+    expect(readFileSync(`/proc/${pid}/status`, 'utf8')).toMatch(
+      /CapPrm:\s0+\nCapEff:\s0+\n.*NoNewPrivs:\s1/s,
+    );
     await expect.poll(() => readdirSync(`/proc/${pid}/fd`)).toEqual(['0', '1', '2', '3']);
   });
 
   test('stops a file that outruns the monitor', async () => {
     const cwd = tempFolder();
-    const { signal } = await run(launcher, shell('exec head -c 9000000 /dev/zero > big', { cwd, write: [cwd] }));
+    const { signal } = await run(
+      launcher,
+      shell('exec head -c 9000000 /dev/zero > big', { cwd, write: [cwd] }),
+    );
     expect(signal).toBe('SIGXFSZ');
   });
 
@@ -144,11 +165,16 @@ describe.skipIf(!canConfine)('the confined launcher', () => {
 });
 
 test('a trial launch that fails is a refusal to start', async () => {
-  await expect(createLauncher({ confine: true, runDir: join(runDir, 'absent') })).rejects.toThrow(CannotConfine);
+  await expect(createLauncher({ confine: true, runDir: join(runDir, 'absent') })).rejects.toThrow(
+    CannotConfine,
+  );
 });
 
 test.each([
-  [['/bin/node', '/bin/skillhost', 'serve', '--skills', 'my skills'], "/bin/skillhost serve --skills 'my skills'"],
+  [
+    ['/bin/node', '/bin/skillhost', 'serve', '--skills', 'my skills'],
+    "/bin/skillhost serve --skills 'my skills'",
+  ],
   [['/bin/node', '/app/dist/cli.js', 'run', 'x'], '/bin/node /app/dist/cli.js run x'],
 ])('the refusal gives the same command with the sandbox off', (argv, command) => {
   expect(new CannotConfine('no Landlock', argv).message).toContain(`\n  ${command} --sandbox off\n`);

@@ -109,8 +109,12 @@ describe.skipIf(!inject('canConfine'))('ordinary work in a skill with no grants'
   beforeAll(async () => {
     const skills = Object.assign(
       {},
-      ...Object.entries(PYTHON).map(([id, [body]]) => codeSkill(id, `def run():\n${body.replace(/^/gm, '    ')}\n`, 'timeout: 50s')),
-      ...Object.entries(NODE).map(([id, [body]]) => codeSkill(id, `export async function run() { ${body} }`, 'timeout: 50s')),
+      ...Object.entries(PYTHON).map(([id, [body]]) =>
+        codeSkill(id, `def run():\n${body.replace(/^/gm, '    ')}\n`, 'timeout: 50s'),
+      ),
+      ...Object.entries(NODE).map(([id, [body]]) =>
+        codeSkill(id, `export async function run() { ${body} }`, 'timeout: 50s'),
+      ),
     );
     s = await startService({ skills });
   });

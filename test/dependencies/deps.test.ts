@@ -24,12 +24,15 @@ async function project(skills: Files, env: Record<string, string> = {}) {
     const rows: any[] = JSON.parse(stdout).dependencies;
     return { code, rows, statuses: rows.map(({ status }) => status) };
   };
-  const environments = () => (existsSync(join(s.dataDir, 'envs')) ? readdirSync(join(s.dataDir, 'envs')) : []);
+  const environments = () =>
+    existsSync(join(s.dataDir, 'envs')) ? readdirSync(join(s.dataDir, 'envs')) : [];
   return { ...s, deps, environments };
 }
 
 describe.skipIf(!hasPip)('Python', () => {
-  const index = { PIP_FIND_LINKS: writeFiles(tempFolder(), { ...wheel('gadget', '1.0'), ...wheel('gadget', '2.0') }) };
+  const index = {
+    PIP_FIND_LINKS: writeFiles(tempFolder(), { ...wheel('gadget', '1.0'), ...wheel('gadget', '2.0') }),
+  };
 
   test('a call installs nothing and names the command; after it, skills that declare the same share one environment', async () => {
     const p = await project(
@@ -38,7 +41,10 @@ describe.skipIf(!hasPip)('Python', () => {
         'plain/requirements.txt': 'gadget==1.0\n',
         ...codeSkill('windows', importing('gadget')),
         'windows/requirements.txt': '\uFEFF# 依赖\r\n\r\ngadget==1.0  # pinned\r\n',
-        ...codeSkill('inline', `# /// script\n# dependencies = [\n#   "gadget==1.0",\n# ]\n# ///\n${importing('gadget')}`),
+        ...codeSkill(
+          'inline',
+          `# /// script\n# dependencies = [\n#   "gadget==1.0",\n# ]\n# ///\n${importing('gadget')}`,
+        ),
         ...codeSkill('listed', importing('gadget'), 'dependencies: [gadget, json]'),
         ...codeSkill('silent', importing('gadget')),
       },
@@ -51,9 +57,16 @@ describe.skipIf(!hasPip)('Python', () => {
     // Two at once: each environment is made by one of them.
     const runs = await Promise.all([p.deps(), p.deps()]);
     expect(runs.map(({ code }) => code)).toEqual([0, 0]);
-    expect(runs.flatMap(({ statuses }) => statuses).filter((status) => status === 'installed')).toHaveLength(2);
+    expect(runs.flatMap(({ statuses }) => statuses).filter((status) => status === 'installed')).toHaveLength(
+      2,
+    );
     expect(p.environments()).toHaveLength(2);
-    for (const [id, version] of Object.entries({ plain: '1.0', windows: '1.0', inline: '1.0', listed: '2.0' }))
+    for (const [id, version] of Object.entries({
+      plain: '1.0',
+      windows: '1.0',
+      inline: '1.0',
+      listed: '2.0',
+    }))
       await expect.poll(async () => (await p.invoke(id)).data).toBe(version);
     expect((await p.invoke('silent')).error.code).toBe('UNAVAILABLE');
   });
@@ -128,6 +141,8 @@ describe('Node', () => {
 
   test('a package.json that cannot be read is named', async () => {
     const p = await project({ ...codeSkill('broken', code), 'broken/package.json': '{"dependencies": ' });
-    expect((await p.deps()).rows).toMatchObject([{ message: expect.stringContaining('package.json cannot be read') }]);
+    expect((await p.deps()).rows).toMatchObject([
+      { message: expect.stringContaining('package.json cannot be read') },
+    ]);
   });
 });

@@ -2,7 +2,11 @@ import { expect, inject, test } from 'vitest';
 import { runCli } from '../support/cli.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
 
-const line = (name: string, status: string, words = '') => ({ name, status, detail: expect.stringContaining(words) });
+const line = (name: string, status: string, words = '') => ({
+  name,
+  status,
+  detail: expect.stringContaining(words),
+});
 
 test('doctor says what is enforced and what is missing', async () => {
   const manifest = 'dependencies: [gadget]\npermissions: {env: [GADGET_KEY]}';
@@ -24,8 +28,15 @@ test('doctor says what is enforced and what is missing', async () => {
 test('doctor fails when the service could not start, and still reports the rest', async () => {
   const cwd = writeFiles(tempFolder(), { 'policy.yaml': 'cap: {}' });
   const env = { SKILLHOST_PYTHON: `${cwd}/absent` };
-  const { code, stdout } = await runCli(['doctor', '--policy', 'policy.yaml', '--sandbox', 'off'], { cwd, env });
+  const { code, stdout } = await runCli(['doctor', '--policy', 'policy.yaml', '--sandbox', 'off'], {
+    cwd,
+    env,
+  });
   expect(code).toBe(1);
-  for (const row of [/^missing +sandbox +off/m, /^missing +python .*SKILLHOST_PYTHON/m, /^failed +policy .*unknown key "cap"$/m])
+  for (const row of [
+    /^missing +sandbox +off/m,
+    /^missing +python .*SKILLHOST_PYTHON/m,
+    /^failed +policy .*unknown key "cap"$/m,
+  ])
     expect(stdout).toMatch(row);
 });

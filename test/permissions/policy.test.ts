@@ -11,7 +11,9 @@ const skillsWith = (manifests: string[]) =>
   Object.assign({}, ...manifests.map((manifest, index) => codeSkill(`s${index}`, CODE, manifest)));
 const skillOf = (s: TestService, id: string) => s.service.registry.catalog.view.resolve(id);
 const problemsOf = (s: TestService, id: string) =>
-  s.service.registry.problems.filter(({ skill }) => skill === id).map(({ severity, message }) => `${severity}: ${message}`);
+  s.service.registry.problems
+    .filter(({ skill }) => skill === id)
+    .map(({ severity, message }) => `${severity}: ${message}`);
 
 describe('with no policy file', () => {
   const folder = tempFolder();
@@ -51,10 +53,13 @@ describe('with no policy file', () => {
   });
   afterAll(() => s.close());
 
-  test.each(refused.map((row, index) => [index, row[1]!] as const))('grant %i is refused: %s', async (index, reason) => {
-    expect(problemsOf(s, `s${index}`)).toContainEqual(expect.stringMatching(`^error: .*${reason}`));
-    expect((await s.invoke(`s${index}`)).success).toBe(false);
-  });
+  test.each(refused.map((row, index) => [index, row[1]!] as const))(
+    'grant %i is refused: %s',
+    async (index, reason) => {
+      expect(problemsOf(s, `s${index}`)).toContainEqual(expect.stringMatching(`^error: .*${reason}`));
+      expect((await s.invoke(`s${index}`)).success).toBe(false);
+    },
+  );
 
   test('a plain folder of a home is allowed, and a link stands for where it leads', async () => {
     expect((await s.invoke('allowed')).data).toBe('ran');
@@ -100,7 +105,9 @@ skills:
   ];
   const within = `timeout: 10m\npermissions: {read: [${shared}/out], write: [${shared}/out], skills: [query_stock@1],
     network: [a.example.com, {host: "api.example.com:443", methods: [GET, POST]}]}`;
-  const guide = (name: string) => ({ [`${name}/SKILL.md`]: `---\nname: ${name}\ndescription: A guide.\n---\nSteps.` });
+  const guide = (name: string) => ({
+    [`${name}/SKILL.md`]: `---\nname: ${name}\ndescription: A guide.\n---\nSteps.`,
+  });
   let s: TestService;
   const described = async (id: string) => (await s.request('GET', `/v1/skills/${id}`)).body;
 
@@ -119,7 +126,9 @@ skills:
   afterAll(() => s.close());
 
   test.each(beyond.map((_grant, index) => index))('grant %i is beyond the caps', (index) => {
-    expect(problemsOf(s, `s${index}`)).toContainEqual(expect.stringContaining('error: the policy file does not allow'));
+    expect(problemsOf(s, `s${index}`)).toContainEqual(
+      expect.stringContaining('error: the policy file does not allow'),
+    );
   });
 
   test('grants within the caps load, and a timeout above its cap is lowered', async () => {

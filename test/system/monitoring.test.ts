@@ -30,7 +30,11 @@ beforeAll(async () => {
   s = await startService({
     env: { SKILLHOST_METRICS_KEY: KEY, SKILLHOST_API_KEY: '' },
     skills: {
-      ...codeSkill('echo', 'export const run = (input) => input;', 'parameters: {properties: {n: {type: integer}}}'),
+      ...codeSkill(
+        'echo',
+        'export const run = (input) => input;',
+        'parameters: {properties: {n: {type: integer}}}',
+      ),
       ...codeSkill('flaky', flaky, 'retry: {attempts: 2, backoff: 1ms}'),
       ...codeSkill('fresh', 'export const run = () => 1;', 'isolation: fresh'),
       'broken/skill.yaml': 'timeout: [',
@@ -44,8 +48,16 @@ beforeAll(async () => {
     static_configs: [{ targets: [new URL(s.url).host] }],
     dns_sd_configs: [],
   });
-  writeFiles(folder, { key: `${KEY}\n`, 'prometheus.yml': stringify(settings), 'alerts.yml': ops('prometheus/alerts.yml') });
-  const flags = ['--config.file=prometheus.yml', '--storage.tsdb.path=data', '--web.listen-address=127.0.0.1:0'];
+  writeFiles(folder, {
+    key: `${KEY}\n`,
+    'prometheus.yml': stringify(settings),
+    'alerts.yml': ops('prometheus/alerts.yml'),
+  });
+  const flags = [
+    '--config.file=prometheus.yml',
+    '--storage.tsdb.path=data',
+    '--web.listen-address=127.0.0.1:0',
+  ];
   prometheus = spawn('prometheus', flags, { cwd: folder, stdio: ['ignore', 'ignore', 'pipe'] });
   const address = await new Promise((resolve, reject) => {
     prometheus.once('error', reject).once('exit', reject);
@@ -65,12 +77,17 @@ const scrape = async (): Promise<string> => (await s.request('GET', '/metrics', 
 
 test('promtool accepts the shipped settings and rules', () => {
   execFileSync('promtool', ['check', 'config', '--syntax-only', 'ops/prometheus/prometheus.yml']);
-  expect(String(execFileSync('promtool', ['check', 'rules', 'ops/prometheus/alerts.yml']))).toContain(`${alerts.length} rules`);
+  expect(String(execFileSync('promtool', ['check', 'rules', 'ops/prometheus/alerts.yml']))).toContain(
+    `${alerts.length} rules`,
+  );
 });
 
 test('promtool finds no fault in the metrics', async () => {
   await traffic();
-  const { status, stderr } = spawnSync('promtool', ['check', 'metrics'], { input: await scrape(), encoding: 'utf8' });
+  const { status, stderr } = spawnSync('promtool', ['check', 'metrics'], {
+    input: await scrape(),
+    encoding: 'utf8',
+  });
   expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
 });
 
@@ -98,7 +115,10 @@ test('the rules see the failing skill and the one that does not load, and nothin
     await traffic();
     const { alerts: found } = await ask('alerts');
     // Whether calls queue for long depends on the machine.
-    return found.map(({ labels }: any) => `${labels.alertname} ${labels.skill ?? ''}`.trim()).filter((name: string) => name !== 'SkillhostSlowQueue').sort();
+    return found
+      .map(({ labels }: any) => `${labels.alertname} ${labels.skill ?? ''}`.trim())
+      .filter((name: string) => name !== 'SkillhostSlowQueue')
+      .sort();
   };
   await expect.poll(raised, { interval: 500 }).toEqual(['SkillDoesNotLoad', 'SkillFailing flaky']);
 });

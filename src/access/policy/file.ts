@@ -88,7 +88,9 @@ export function readPolicyFile(file: string): PolicyFile {
   const report = new Report();
   const top = Value.read(file, report, () => parseYamlDocument(decodeText(contentOf(file))));
   const policy = top && !top.isAbsent ? policyFile.read(top) : {};
-  const problems = report.problems.map((problem) => formatProblem({ ...problem, severity: 'error', message: problem.message.replace(/ is ignored$/, '') }));
+  const problems = report.problems.map((problem) =>
+    formatProblem({ ...problem, severity: 'error', message: problem.message.replace(/ is ignored$/, '') }),
+  );
   if (!policy || problems.length > 0)
     throw new Error(`The policy file cannot be used:\n${problems.join('\n')}`);
   return policy;

@@ -1,4 +1,5 @@
 import { Failure } from '../../core/errors.ts';
+import { READ_METHODS } from '../../sandbox/confine/hosts.ts';
 import type { FetchRequest, FetchResponse } from '../../sandbox/task.ts';
 import type { Run } from '../runner.ts';
 import { authorise, type Hop } from './grants.ts';
@@ -20,9 +21,10 @@ export async function exchange(
   const { stubs, signal, traceparent } = run.call;
   const { redirect = 'follow' } = request;
   let host = 'an invalid URL';
+  let redirects = 0;
   try {
     let hop = firstHop(request, traceparent);
-    for (let followed = 0; ; followed++) {
+    for (; ; redirects++) {
       host = hop.url.host;
       const reach = authorise(run, hop, env);
       const response =
@@ -31,11 +33,12 @@ export async function exchange(
       if (location === null || redirect === 'manual') return await answer(hop.url, response);
       await response.body?.cancel();
       if (redirect === 'error') throw new Error('it answered with a redirect');
-      if (followed === FETCH_LIMITS.redirects) throw new Error(`more than ${followed} redirects`);
+      if (redirects === FETCH_LIMITS.redirects) throw new Error(`more than ${redirects} redirects`);
       hop = nextHop(hop, response.status, new URL(location, hop.url));
     }
   } catch (thrown) {
-    throw run.call.cancelled ?? fetchFailure(thrown, host);
+    const writes = !READ_METHODS.includes(request.method.toUpperCase());
+    throw run.call.cancelled ?? fetchFailure(thrown, host, { writes, redirects });
   }
 }
 
