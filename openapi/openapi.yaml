@@ -421,7 +421,7 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
-  /v1/skills/{ref}/files/{*}:
+  /v1/skills/{ref}/files/{path}:
     get:
       summary: Read a file of a SKILL.md skill
       tags:
@@ -436,7 +436,7 @@ paths:
         - schema:
             type: string
           in: path
-          name: "*"
+          name: path
           required: true
           description: Its path in the skill
       responses:
@@ -983,7 +983,7 @@ paths:
             text/event-stream:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
-  /v1/invocations/{id}/files/{*}:
+  /v1/invocations/{id}/files/{path}:
     get:
       summary: Download a file that a call kept
       tags:
@@ -997,7 +997,7 @@ paths:
         - schema:
             type: string
           in: path
-          name: "*"
+          name: path
           required: true
           description: The file's path
       responses:
@@ -3081,3 +3081,5 @@ security:
 tags:
   - name: skills
     description: One operation for each skill that your key may call
+  - name: invoke
+  - name: catalog

@@ -1,6 +1,7 @@
 import swagger from '@fastify/swagger';
 import swaggerUi from '@fastify/swagger-ui';
-import type { FastifyRequest } from 'fastify';
+import { Type, type TObject } from '@sinclair/typebox';
+import type { FastifyRequest, FastifySchema } from 'fastify';
 import { packageVersion } from '../../core/package-files.ts';
 import type { Registry } from '../../registry/registry.ts';
 import { identify, type AccessRules } from '../access.ts';
@@ -23,14 +24,15 @@ export async function useSwagger(app: App, { registry, access, baseUrl }: Swagge
       openapi: '3.1.0',
       info: { title: 'skillhost', version: packageVersion, description: 'Lists, describes and runs skills for AI agents.' },
       servers: [{ url: baseUrl || '/' }],
-      tags: [{ name: 'skills', description: 'One operation for each skill that your key may call' }],
+      tags: [{ name: 'skills', description: 'One operation for each skill that your key may call' }, { name: 'invoke' }, { name: 'catalog' }],
       components: { securitySchemes: { key: { type: 'http', scheme: 'bearer' } } },
       security: [{ key: [] }],
     },
     refResolver: { buildLocalReference: (schema) => schema.$id as string },
     transform: ({ schema, url, route }) => {
       const response = { 200: { description: 'Done' }, ...(schema?.response as object), default: ErrorRef };
-      return { url, schema: { ...schema, response, ...(route.config?.access === 'public' && { security: [] }) } };
+      return {
+ url: url.replace('*', ':path'), schema: { ...schema, ...withNamedWildcard(schema), response, ...(route.config?.access === 'public' && { security: [] }) } };
     },
   });
 
@@ -54,6 +56,11 @@ export async function useSwagger(app: App, { registry, access, baseUrl }: Swagge
       transformSpecification: (_document, request) => documentFor(request),
     });
   });
+}
+
+function withNamedWildcard(schema: FastifySchema | undefined): FastifySchema {
+  const { '*': path, ...others } = (schema?.params as TObject | undefined)?.properties ?? {};
+  return path ? { params: Type.Object({ ...others, path }) } : {};
 }
 
 interface SwaggerSystem {
