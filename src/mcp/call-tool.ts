@@ -5,8 +5,11 @@ import { Failure } from '../core/errors.ts';
 import { isJsonObject, stringifyJson, type JsonObject } from '../core/json.ts';
 import { validTraceparent } from '../telemetry/tracing.ts';
 import { builtInNamed } from '../tools/built-ins.ts';
+import { readArguments } from '../tools/split-arguments.ts';
+import { findSkill } from '../tools/toolbox.ts';
 import { protocolError } from './errors.ts';
 import type { Exchange } from './exchange.ts';
+import { checkParameterHeaders } from './headers.ts';
 import { MCP_LIMITS } from './limits.ts';
 import { outputSchemaOf } from './list-tools.ts';
 import type { McpParts } from './server.ts';
@@ -36,9 +39,14 @@ export async function callTool(
   signal.throwIfAborted();
   // The client will not read the result, so a skill with effects is left to finish, as when a client leaves.
   signal.addEventListener('abort', () => call.abandon());
+  const view = parts.registry.viewFor(call.caller);
+  if (exchange.headers) {
+    const schema = findSkill(view, name, call)?.inputSchema ?? true;
+    checkParameterHeaders(schema, readArguments(exchange.arguments)?.value, exchange.headers);
+  }
   const answer = await parts.toolbox.run({ call, name, arguments: exchange.arguments });
 
-  const isBuiltIn = builtInNamed(parts.registry.viewFor(call.caller), name) !== undefined;
+  const isBuiltIn = builtInNamed(view, name) !== undefined;
   if (
     answer.kind === 'error' &&
     answer.error.code === 'SKILL_NOT_FOUND' &&

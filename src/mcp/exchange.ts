@@ -1,3 +1,4 @@
+import type { IncomingHttpHeaders } from 'node:http';
 import type { ServerContext } from '@modelcontextprotocol/server';
 import { argumentsAt, type Arguments, type JsonPath } from '../core/arguments.ts';
 import { isJsonObject, type Json, type JsonDocument } from '../core/json.ts';
@@ -6,6 +7,8 @@ import type { Peer } from '../tools/peer.ts';
 /** What a handler needs to know of a request, and the SDK does not carry. */
 export interface Exchange extends Peer {
   arguments: Arguments;
+  /** Only where the revision mirrors arguments in headers. */
+  headers?: IncomingHttpHeaders;
 }
 
 export type ExchangeOf = (context: ServerContext) => Exchange;

@@ -1,6 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { ProtocolErrorCode, type JSONRPCMessage } from '@modelcontextprotocol/server';
 import { stringifyJson } from '../core/json.ts';
+import { HEADER_MISMATCH } from './headers.ts';
 import { MCP_LIMITS } from './limits.ts';
 
 export interface Expectation {
@@ -74,6 +75,7 @@ const STREAM_HEADERS = {
 
 /** Revision 2026-07-28 gives these errors an HTTP status. */
 const STATUS: Partial<Record<number, number>> = {
+  [HEADER_MISMATCH]: 400,
   [ProtocolErrorCode.MethodNotFound]: 404,
   [ProtocolErrorCode.MissingRequiredClientCapability]: 400,
 };

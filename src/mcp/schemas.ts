@@ -5,9 +5,11 @@ import { partition } from '../skill/schema/providers/portable.ts';
 
 const advertised = new WeakMap<JsonObject, JsonObject>();
 
-/** As written, less `x-` keys: `x-mcp-header` would promise a check of headers that is not made. */
+/** As written, less the `x-` keys that are not the protocol's own. */
 export function advertisedInput(schema: JsonObject): JsonObject {
-  return once(schema, () => keep(schema, (keyword) => !keyword.startsWith('x-')));
+  return once(schema, () =>
+    keep(schema, (keyword) => !keyword.startsWith('x-') || keyword === 'x-mcp-header'),
+  );
 }
 
 /**

@@ -7,7 +7,7 @@ import {
 import { parseJson, stringifyJson } from '../core/json.ts';
 import { isFinished, type Job } from '../jobs/job.ts';
 import type { Peer } from '../tools/peer.ts';
-import { isNotFound } from './errors.ts';
+import { isNotFound, protocolError } from './errors.ts';
 import type { ExchangeOf } from './exchange.ts';
 import { MCP_LIMITS } from './limits.ts';
 import type { McpParts } from './server.ts';
@@ -22,6 +22,10 @@ export function tasksExtension(parts: McpParts, exchangeOf: ExchangeOf): TasksEx
     const { caller } = peer.options;
     const job = await ifFound(dispatcher.get(id, caller));
     if (!job || !isFinished(job) || job.status === 'cancelled') return job && (taskOf(job) as DetailedTask);
+    if (!job.success && job.error.code === 'UNEXPECTED_ERROR') {
+      const { code, message, data } = protocolError(job.error);
+      return { ...taskOf(job), status: 'failed', error: { code, message, data } };
+    }
     const result = await toolResult(parts, peer, await toolbox.results.answer(registry.viewFor(caller), job));
     return { ...taskOf(job), status: 'completed', result };
   }
@@ -45,7 +49,7 @@ export function tasksExtension(parts: McpParts, exchangeOf: ExchangeOf): TasksEx
   );
 }
 
-/** A job that failed is a completed task whose result is an error; `failed` is for faults of the protocol. */
+/** A job that failed is a completed task whose result is an error; `failed` is for faults of the service. */
 export function taskOf(job: Job): Task {
   const finished = isFinished(job);
   const progress = finished ? undefined : job.progress;

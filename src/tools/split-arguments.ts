@@ -23,7 +23,7 @@ export function splitArguments(received: Arguments, names: readonly string[]): S
   };
 }
 
-function readArguments(received: Arguments): { value: Json; text: () => string } | undefined {
+export function readArguments(received: Arguments): { value: Json; text: () => string } | undefined {
   if (received.source !== 'text') return received.source === 'parsed' ? received : undefined;
   const reading = readText(received.text);
   if ('problem' in reading) return undefined;

@@ -65,7 +65,7 @@ export class Toolbox {
     { call, name, arguments: received }: ToolRequest,
     attached: Attachments,
   ): Promise<Answer> {
-    const skill = resolved(view, name, call);
+    const skill = findSkill(view, name, call);
     const split =
       skill?.implementation.kind === 'script' &&
       splitArguments(received, Object.keys(fileParametersOf(skill)));
@@ -115,7 +115,7 @@ export class Toolbox {
   }
 }
 
-function resolved(view: CatalogView, ref: string, { sessionId }: Call): Skill | undefined {
+export function findSkill(view: CatalogView, ref: string, { sessionId }: Call): Skill | undefined {
   try {
     return view.resolve(ref, sessionId);
   } catch {

@@ -101,7 +101,7 @@ describe.each([
     await expect.poll(async () => (await call('get_result', { id })).structuredContent).toEqual({ twice: 4 });
   });
 
-  test.skipIf(label.endsWith('stdio'))('progress arrives, and cancelling stops the call', async () => {
+  test('progress arrives, and cancelling stops the call', async () => {
     const cancel = new AbortController();
     const before = s.logs.length;
     const waiting = call(
@@ -111,7 +111,9 @@ describe.each([
     );
     await expect(waiting).rejects.toBeDefined();
     expect(cancel.signal.reason).toMatchObject({ progress: 0.5, total: 1, message: 'half' });
-    await s.logged((line) => line.code === 'CANCELLED' && s.logs.indexOf(line) >= before);
+    // Over stdio the log is another process's; the wire test sees the call end there.
+    if (label.endsWith('HTTP'))
+      await s.logged((line) => line.code === 'CANCELLED' && s.logs.indexOf(line) >= before);
   });
 });
 

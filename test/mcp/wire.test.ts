@@ -38,7 +38,7 @@ const cancelled = (requestId: unknown) => ({
 });
 
 test('integers and the spelling of numbers survive, in a batch too', async () => {
-  const text = `[${stringifyJson(toolCall('echo', { id: BIG, count: BIG }, 'a'))},${stringifyJson(toolCall('echo', '{id: 1.10}', 'b'))}]`;
+  const text = `[${stringifyJson(cancelled('z'))},${stringifyJson(toolCall('echo', { id: BIG, count: BIG }, 'a'))},${stringifyJson(toolCall('echo', '{id: 1.10}', 'b'))}]`;
   const results = Object.fromEntries(
     (await post(text)).body.map(({ id, result }: any) => [id, result.structuredContent]),
   );
@@ -96,6 +96,19 @@ test("a key is needed, and an agent's key sees only its pins and its own files",
     rpc('resources/read', { uri: 'skill://notes/SKILL.md' }),
   ])
     expect((await post(refused, agent)).body.error.code).toBe(-32602);
+});
+
+test('in revision 2026-07-28, headers must agree with the body', async () => {
+  const _meta = {
+    'io.modelcontextprotocol/protocolVersion': '2026-07-28',
+    'io.modelcontextprotocol/clientCapabilities': {},
+  };
+  const message = rpc('tools/call', { name: 'echo', arguments: { id: 'a', count: BIG }, _meta });
+  const named = (name: string) =>
+    post(message, { 'mcp-protocol-version': '2026-07-28', 'mcp-method': 'tools/call', 'mcp-name': name });
+  for (const name of ['echo', `=?base64?${btoa('echo')}?=`])
+    expect((await named(name)).body.result.structuredContent.count).toBe(BIG);
+  expect(await named('list')).toMatchObject({ status: 400, body: { error: { code: -32020 } } });
 });
 
 test('what is not a well-formed request is refused', async () => {

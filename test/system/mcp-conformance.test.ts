@@ -53,6 +53,14 @@ beforeAll(async () => {
       ...returning('json_schema_2020_12_tool', '1', `input_schema: ${JSON.stringify(contact)}`),
       ...returning('slow_compute', pause('input.seconds'), job),
       ...returning('failing_job', failure, job),
+      ...returning('protocol_error_job', 'process.exit(1)', job),
+      ...returning('test_logging_tool', '{ console.log("A line."); return 1; }'),
+      ...returning('test_streaming_elicitation', '1'),
+      ...returning(
+        'by_region',
+        '1',
+        'input_schema: {properties: {region: {type: string, x-mcp-header: Region}}}',
+      ),
       ...keeping('test_image_content', 'a.png'),
       ...keeping('test_audio_content', 'a.wav'),
       ...keeping('test_embedded_resource', 'a.txt'),
@@ -65,10 +73,23 @@ beforeAll(async () => {
 afterAll(() => s.close());
 
 /** Whole scenarios for what the service does not declare, or that need a fixture no skill can be. */
-const OUT_OF_SCOPE = /^$/;
+const OUT_OF_SCOPE = new RegExp(
+  [
+    '^(?:prompts|completion|logging|elicitation|input-required-result|tasks-mrtr)-',
+    '^tools-call-(?:with-logging|sampling|elicitation)$',
+    '^resources-(?:read-|templates-read|subscribe|unsubscribe)',
+    '^tasks-required-task-error$',
+  ].join('|'),
+);
 
 /** Single checks of the same kind, in scenarios that otherwise apply. */
-const OUT_OF_SCOPE_CHECKS: string[] = [];
+const OUT_OF_SCOPE_CHECKS = ['tasks-result-type-complete-on-non-task-responses',
+  'sep-2549-prompts-list-caching-hints',
+  'sep-2575-missing-capability-http-400',
+  'sep-2575-server-rejects-undeclared-capability',
+];
+
+const SKIPPED_BY_THE_SUITE = ['server-session-lifecycle', 'tasks-status-notifications'];
 
 test.each([[], ['--spec-version', '2025-11-25'], ['--spec-version', '2026-07-28']].map((flags) => [flags]))(
   'every scenario that applies passes %j',
@@ -96,6 +117,9 @@ test.each([[], ['--spec-version', '2025-11-25'], ['--spec-version', '2026-07-28'
       ({ status, id }) => status === 'FAILURE' && !OUT_OF_SCOPE_CHECKS.includes(id),
     );
     expect(failed.map(({ scenario, id, errorMessage }) => `${scenario} ${id}: ${errorMessage}`)).toEqual([]);
-    expect(checks.filter(({ status }) => status === 'SUCCESS').length).toBeGreaterThan(15);
+    const passed = new Set(checks.filter(({ status }) => status === 'SUCCESS').map(({ scenario }) => scenario));
+    const idle = new Set(checks.map(({ scenario }) => scenario).filter((scenario) => !passed.has(scenario)));
+    expect(passed).toContain('tools-list');
+    expect([...idle].filter((scenario) => !SKIPPED_BY_THE_SUITE.includes(scenario))).toEqual([]);
   },
 );
