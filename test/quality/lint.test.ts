@@ -121,7 +121,9 @@ const s = await startService({
     ...clean.map(([id, manifest, files]) => skill(id, manifest, files)),
     skill('find_parcel', { description: 'Finds where a parcel is by its tracking code. Not for fees.' }),
     skill('locate_parcel', { description: 'Locates a parcel from a tracking code. Not for returns.' }),
-    skill('shut', { output_schema: objectOf({ text }, { required: ['count'], additionalProperties: false }) }),
+    skill('shut', {
+      output_schema: objectOf({ text }, { required: ['count'], additionalProperties: false }),
+    }),
     skill('weigh_letter', { routing_keywords: ['Postage'] }),
     skill('sell_stamp', { routing_keywords: ['postage'] }),
     skill('evolving', {}, {}, 'evolving/1'),
@@ -157,7 +159,9 @@ describe('each rule names its file and line, with a fix', () => {
   });
 
   test('impossible-schema', async () => {
-    expect(await findingsOf('shut')).toContainEqual(expect.objectContaining({ rule: 'impossible-schema', severity: 'error' }));
+    expect(await findingsOf('shut')).toContainEqual(
+      expect.objectContaining({ rule: 'impossible-schema', severity: 'error' }),
+    );
   });
 
   test('breaking-change', async () => {

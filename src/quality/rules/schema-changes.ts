@@ -15,7 +15,12 @@ export function inputBreaks(before: JsonObject, after: JsonObject): Break[] {
 
 /** How output may now be what the earlier schema ruled out, or lack what it promised. */
 export function outputBreaks(before: JsonObject, after: JsonObject): Break[] {
-  return compare(new Shape(after), new Shape(before), { side: 'output', path: [], name: '', seen: new Map() });
+  return compare(new Shape(after), new Shape(before), {
+    side: 'output',
+    path: [],
+    name: '',
+    seen: new Map(),
+  });
 }
 
 interface Place {
