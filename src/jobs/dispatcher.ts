@@ -6,7 +6,7 @@ import type { InvokeRequest, Prepared } from '../invoke/request.ts';
 import { JobReads, type JobState } from '../store/jobs/reads.ts';
 import { JobWrites } from '../store/jobs/writes.ts';
 import { Backlog } from './backlog.ts';
-import { endInterrupted } from './endings.ts';
+import { endInterrupted, STOPPING } from './endings.ts';
 import { keyedBy } from './idempotency.ts';
 import { Intake } from './intake.ts';
 import type { Job, JobEvent } from './job.ts';
@@ -17,7 +17,7 @@ import { TOPICS, type DispatcherOptions, type JobParts } from './parts.ts';
 import { JobQueue } from './queue.ts';
 import { owned, Reports, type FollowOptions, type WaitOptions } from './reports.ts';
 import { Results } from './results.ts';
-import { STOPPING } from './runner.ts';
+
 import { startUpkeep } from './upkeep.ts';
 
 export interface SubmitOptions {

@@ -1,3 +1,4 @@
+import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import type { Outcome } from '../core/outcome.ts';
 import type { JobState } from '../store/jobs/reads.ts';
@@ -5,7 +6,14 @@ import { JOB_LIMITS } from './limits.ts';
 import { TOPICS, type JobParts } from './parts.ts';
 import { failedWith } from './results.ts';
 
-export interface EndOptions {
+export const STOPPING = new Failure('UNAVAILABLE', 'The service is stopping.', { action: 'retry_later' });
+
+/** Only a stop of the service cancels a call with this code. */
+export function wasStopped({ cancelled }: Call): boolean {
+  return cancelled?.code === STOPPING.code;
+}
+
+interface EndOptions {
   recorded?: boolean;
   eventBytes?: number;
 }

@@ -4,12 +4,12 @@ import type { Prepared } from '../invoke/request.ts';
 import { mayHaveRun, persist } from '../store/faults.ts';
 import type { JobRow } from '../store/jobs/tables.ts';
 import type { Backlog } from './backlog.ts';
-import { endJob } from './endings.ts';
+import { endInterrupted, endJob, STOPPING, wasStopped } from './endings.ts';
 import type { Job } from './job.ts';
 import { preparedRow, type Keyed } from './new-row.ts';
-import { TOPICS, type JobParts } from './parts.ts';
+import type { JobParts } from './parts.ts';
 import type { JobQueue } from './queue.ts';
-import { STOPPING } from './runner.ts';
+
 import { workOf } from './stored-request.ts';
 
 /** Stores a call before anything runs. Each method gives `undefined` if another call was first with the key. */
@@ -52,7 +52,7 @@ export class Intake {
 
   /** A synchronous call with an idempotency key. */
   runOnce(prepared: Prepared, keyed: Keyed): Promise<Outcome | undefined> {
-    const { replica, pipeline, writes, store } = this.#parts;
+    const { replica, pipeline } = this.#parts;
     const { call } = prepared.request;
     const row = preparedRow(prepared, {
       ...keyed,
@@ -60,20 +60,21 @@ export class Intake {
       replica: replica.id,
       started_at: Date.now(),
     });
-    return replica.holding(async () => {
+    const run = async (): Promise<Outcome | undefined> => {
       // A client that left will ask again with the same key.
       call.outlivesClient = true;
       if (!(await this.#insert(row))) return undefined;
-
-      const outcome = await this.#queue.cancellable(call, () => pipeline.execute(prepared));
+      const outcome = await pipeline.execute(prepared);
+      const started = call.startedAt !== undefined;
       // What never began leaves the key free for another try.
       const record =
-        outcome.success || call.startedAt !== undefined
+        outcome.success || (started && !wasStopped(call))
           ? () => endJob(this.#parts, row, outcome, { recorded: call.recorded })
-          : () => writes.discard(row).then(() => store.signals.send(TOPICS.status, row.id));
+          : () => endInterrupted(this.#parts, row, started);
       await record().catch(() => this.#inBackground(record));
       return outcome;
-    });
+    };
+    return this.#queue.track(call, replica.holding(run));
   }
 
   async #insert(row: JobRow, files?: Prepared['request']['files']): Promise<boolean> {

@@ -1,5 +1,6 @@
 import type { Call } from '../core/call.ts';
 import type { Ticket } from '../store/jobs/reads.ts';
+import { STOPPING } from './endings.ts';
 import { JOB_LIMITS } from './limits.ts';
 import { TOPICS, type JobParts } from './parts.ts';
 import { JobRunner } from './runner.ts';
@@ -18,7 +19,7 @@ export class JobQueue {
   readonly #parts: JobParts;
   readonly #runner: JobRunner;
   readonly #scheduler: Scheduler;
-  readonly #synchronous = new Map<string, Call>();
+  readonly #synchronous = new Map<string, { call: Call; ended: Promise<unknown> }>();
   readonly #stopListening: () => void;
   #carrier: Carrier | undefined;
 
@@ -49,10 +50,11 @@ export class JobQueue {
     void this.#scheduler.offer(ticket);
   }
 
-  /** Lets a cancellation by id reach a synchronous call while it runs. */
-  cancellable<Result>(call: Call, run: () => Promise<Result>): Promise<Result> {
-    this.#synchronous.set(call.id, call);
-    return run().finally(() => this.#synchronous.delete(call.id));
+  /** A synchronous call that has a row can be cancelled by its id, and a drain waits until its result is stored. */
+  track<Result>(call: Call, result: Promise<Result>): Promise<Result> {
+    const ended = Promise.allSettled([result]).then(() => this.#synchronous.delete(call.id));
+    this.#synchronous.set(call.id, { call, ended });
+    return result;
   }
 
   /** Acts on the cancellations whose signal did not arrive. */
@@ -74,10 +76,14 @@ export class JobQueue {
   /** Starts no more jobs, and gives the running ones `graceMs` to end. */
   async drain(graceMs: number): Promise<void> {
     this.isDraining = true;
-    const timer = setTimeout(() => this.#runner.interrupt(), graceMs);
+    const timer = setTimeout(() => {
+      this.#runner.interrupt();
+      for (const { call } of this.#synchronous.values()) call.cancel(STOPPING);
+    }, graceMs);
     const ended = this.#scheduler.stop();
     this.#runner.stop();
     await Promise.all([ended, this.#carrier?.close()]);
+    for (const { ended } of this.#synchronous.values()) await ended;
     clearTimeout(timer);
     this.#stopListening();
   }
@@ -90,6 +96,6 @@ export class JobQueue {
     this.#scheduler.withdraw(id);
     this.#runner.cancel(id);
     this.#runner.forget(id);
-    this.#synchronous.get(id)?.cancel();
+    this.#synchronous.get(id)?.call.cancel();
   }
 }

@@ -6,7 +6,7 @@ import type { Outcome } from '../core/outcome.ts';
 import { persist } from '../store/faults.ts';
 import type { Ticket } from '../store/jobs/reads.ts';
 import type { JobRow } from '../store/jobs/tables.ts';
-import { endInterrupted, endJob } from './endings.ts';
+import { endInterrupted, endJob, STOPPING, wasStopped } from './endings.ts';
 import { EventLog } from './event-log.ts';
 import { JOB_LIMITS } from './limits.ts';
 import { TOPICS, type JobParts } from './parts.ts';
@@ -20,8 +20,6 @@ interface Ran {
   started: boolean;
   work?: Work;
 }
-
-export const STOPPING = new Failure('UNAVAILABLE', 'The service is stopping.', { action: 'retry_later' });
 
 /** Takes a job from its claim to its stored result, through any outage of the store. */
 export class JobRunner {
@@ -125,8 +123,7 @@ export class JobRunner {
       const outcome = await this.#parts.pipeline.invoke({ ...work.request, call });
       stopListening();
       const started = call.startedAt !== undefined;
-      // Only a stop of the service cancels a call with this code.
-      if (!outcome.success && call.cancelled?.code === STOPPING.code) return { started };
+      if (!outcome.success && wasStopped(call)) return { started };
       // A job has been promised, so a full pool only delays it.
       if (started || outcome.success || outcome.error.code !== 'OVERLOADED')
         return { outcome, started, work };

@@ -60,6 +60,9 @@ export class KeptFiles {
     const rows = await this.#find(id, caller);
     if (rows.length === 0)
       throw new Failure('NOT_FOUND', `No files are kept for the call ${id.slice(0, 64)}.`);
+    const most = STORE_LIMITS.loadedFilesBytes;
+    if (rows.reduce((sum, { size }) => sum + size, 0) > most)
+      throw new Failure('TOO_LARGE', `That call kept more than the ${most} bytes that one call can take.`);
     return readFiles(this.#db, 'out', rows);
   }
 

@@ -11,6 +11,7 @@ export const STORE_LIMITS = {
   postgresConnectMs: 3000,
   /** A database that has gone silent counts as down after this long. */
   postgresQueryMs: 10_000,
+  postgresIdleTransactionMs: 60_000,
   /** Between tries, for what must outlast an outage. */
   retryMs: 250,
   /** An outage is logged this often, not once for each statement. */
@@ -23,6 +24,8 @@ export const STORE_LIMITS = {
   keptFilesMs: 7 * 24 * 3600_000,
   /** Of all callers together. Past it, the oldest go first. */
   keptFilesBytes: 2048 * MB,
+  /** What `files_from` may bring into memory at once: a workflow's steps may have kept far more. */
+  loadedFilesBytes: 256 * MB,
   /** What a stored file or result counts for besides its content, so that empty ones are bounded too. */
   rowOverheadBytes: 512,
   /** A process that holds work shows this often that it lives, and counts as dead after so many silent beats. */

@@ -81,14 +81,18 @@ export function restartSuite(backend: Backend): void {
       const [paying, repeating] = [gates.gate(), gates.gate()];
       const interrupted = await submit(before, 'pays', paying.input);
       const repeated = await submit(before, 'repeatable', repeating.input);
-      await Promise.all([paying.reached(), repeating.reached()]);
+      const key = { 'idempotency-key': 'order-8' };
+      const cutShort = before.invoke('repeatable', repeating.input, key);
+      await Promise.all([paying.reached(), repeating.reached(2)]);
       expect(await before.stop()).toBe(0);
+      expect((await cutShort).error.code).toBe('UNAVAILABLE');
       repeating.open();
 
       const after = await site.serve();
       expect(await resultOf(after, interrupted)).toMatchObject(UNKNOWN);
       expect((await resultOf(after, repeated)).status).toBe('succeeded');
-      expect([paying.starts(), repeating.starts()]).toEqual([1, 2]);
+      expect((await after.invoke('repeatable', repeating.input, key)).success).toBe(true);
+      expect([paying.starts(), repeating.starts()]).toEqual([1, 4]);
     });
   });
 }

@@ -111,6 +111,14 @@ export function storeSuite(backend: Backend): void {
       expect(await kept.load('child', ann)).toEqual([file('x', 'child'), file('y', 'child')]);
     });
 
+    test('are not loaded all at once past a size', async () => {
+      const store = await newStore();
+      const kept = new KeptFiles(store);
+      await kept.save(callOf('a'), [file('x', 'small')]);
+      await store.tables<any>().updateTable('kept_files').set({ size: 300e6 }).execute();
+      await expect(kept.load('a', ann)).rejects.toMatchObject({ code: 'TOO_LARGE' });
+    });
+
     test('are replaced when the same call keeps again', async () => {
       const kept = new KeptFiles(await newStore());
       await kept.save(callOf('a'), [file('x', 'first'), file('y', 'first')]);

@@ -28,6 +28,8 @@ export function connectionConfig(databaseUrl: string): pg.PoolConfig & { passwor
     max: STORE_LIMITS.postgresConnections,
     connectionTimeoutMillis: STORE_LIMITS.postgresConnectMs,
     query_timeout: STORE_LIMITS.postgresQueryMs,
+    // A replica that freezes inside a transaction must not hold its row locks for ever.
+    idle_in_transaction_session_timeout: STORE_LIMITS.postgresIdleTransactionMs,
     keepAlive: true,
   };
 }
