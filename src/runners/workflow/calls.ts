@@ -54,7 +54,8 @@ export class FlowCalls {
       step: position.id,
       cause,
       detail,
-      ...(cause.outcome_unknown && { outcome_unknown: true }),
+      outcome_unknown: cause.outcome_unknown,
+      retry_after: cause.retry_after,
     });
     this.#failed = { position, failure };
     const reason = new Failure('CANCELLED', `Step "${position.id}" failed.`);

@@ -2,7 +2,7 @@ import { Failure } from '../../core/errors.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { memberOf } from '../../skill/schema/pointer.ts';
 import { canonical } from '../../skill/schema/values.ts';
-import { requiredNames } from '../../skill/workflow/fields.ts';
+import { hasDefault, requiredNames } from '../../skill/workflow/fields.ts';
 import type { Scope } from './scope.ts';
 
 /** The required arguments of a step that has no `inputs`, taken by name from what came before it. */
@@ -11,8 +11,16 @@ export function fillByName(schema: JsonObject, earlier: readonly string[], scope
   for (const name of requiredNames(schema)) {
     const value = findValue(name, earlier, scope);
     if (value !== undefined) entries.push([name, value]);
+    else if (!hasDefault(schema, name)) refuseIfSkipped(name, earlier, scope);
   }
   return Object.fromEntries(entries);
+}
+
+/** Otherwise the step's own validation says what is missing. */
+function refuseIfSkipped(name: string, earlier: readonly string[], scope: Scope): void {
+  const skipped = earlier.findLast((id) => !scope.outputs.has(id));
+  if (skipped !== undefined)
+    throw new Failure('EXEC_FAILED', `Nothing gives the argument "${name}"; step "${skipped}" was skipped.`);
 }
 
 function findValue(name: string, earlier: readonly string[], scope: Scope): Json | undefined {

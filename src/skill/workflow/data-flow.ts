@@ -1,11 +1,9 @@
-import type { Problem } from '../../core/problem.ts';
 import type { Skill } from '../definition.ts';
-import type { Expression, Node, Place, Reference, Step, Target, Template, Workflow } from './definition.ts';
-import { follow, hasDefault, requiredNames, sourceOf, type Source } from './fields.ts';
-import { expressionsOf, expressionsOfCondition } from './template.ts';
+import type { Expression, Node, Reference, Step, Target, Template, Workflow } from './definition.ts';
+import { follow, inputOf, sourceOf, type Source } from './fields.ts';
 import { stepsOf } from './parse.ts';
-
-export type Report = (place: Place, message: string, severity?: Problem['severity']) => void;
+import { checkFilledArguments, checkGivenArguments, type Report } from './step-arguments.ts';
+import { expressionsOf, expressionsOfCondition } from './template.ts';
 
 /** What a template may speak of at one point of the flow. */
 interface Visible {
@@ -21,7 +19,6 @@ export function checkDataFlow(
   report: Report,
 ): void {
   const outputOf = ({ ref }: Target): Source => sourceOf(skillOf(ref).outputSchema);
-  const inputOf = ({ inputSchema }: Skill): Source => ({ ...sourceOf(inputSchema), isInput: true });
   const request = workflow.trigger ? outputOf(workflow.trigger) : inputOf(skill);
   const outputs = new Map(workflow.steps.map((step) => [step.id, sourceOfStep(step)]));
 
@@ -43,8 +40,7 @@ export function checkDataFlow(
     checkExpressions(forEach?.filter.flatMap(expressionsOfCondition) ?? [], visible);
     for (const called of fallback ? [target, fallback] : [target]) {
       checkExpressions(expressionsOf(called.inputs), visible);
-      if (called.inputs) checkGivenArguments(called, called.inputs);
-      else checkFilledArguments(called, visible);
+      checkArguments(called, visible);
     }
   }
 
@@ -87,38 +83,16 @@ export function checkDataFlow(
     return `unknown step "${reference.step}"; the steps are ${[...outputs.keys()].join(', ')}`;
   }
 
-  /** Only warnings: the step's own validation has the last word, and a fallback may be the answer to it. */
-  function checkGivenArguments({ ref, place }: Target, inputs: Template): void {
-    if (inputs.kind !== 'object') return;
-    const schema = skillOf(ref).inputSchema;
-    const given = inputs.members.map(([name]) => name);
-    for (const name of given)
-      if (follow(inputOf(skillOf(ref)), [name]).presence === 'impossible')
-        report(place, `${ref} has no argument "${name}"`, 'warning');
-    for (const name of requiredNames(schema))
-      if (!given.includes(name) && !hasDefault(schema, name))
-        report(place, `${ref} requires "${name}", which inputs does not give`, 'warning');
-  }
-
-  function checkFilledArguments({ ref, place }: Target, { earlier, item }: Visible): void {
-    const schema = skillOf(ref).inputSchema;
-    for (const name of requiredNames(schema)) {
-      const presenceIn = (source: Source | undefined) => source && follow(source, [name]).presence;
-      if (item && (name === 'item' || presenceIn(item) === 'declared')) continue;
-      const sources = [
-        { label: 'request', presence: presenceIn(request) },
-        ...earlier.map((id) => ({ label: `steps.${id}.output`, presence: presenceIn(outputs.get(id)) })),
-      ];
-      const candidates = sources.filter(({ presence }) => presence === 'declared');
-      if (candidates.length > 1) {
-        const choices = candidates.map(({ label }) => `{{${label}.${name}}}`).join(' or ');
-        report(place, `the argument "${name}" of ${ref} is ambiguous: ${choices}; choose one under inputs`);
-      }
-      const presences = [...sources.map(({ presence }) => presence), presenceIn(item)];
-      if (presences.includes('declared') || presences.includes('unknown') || hasDefault(schema, name))
-        continue;
-      const message = `${ref} requires "${name}", which neither the request nor an earlier step declares`;
-      report(place, message, presences.includes('unlisted') ? 'warning' : 'error');
-    }
+  function checkArguments(target: Target, { earlier, item }: Visible): void {
+    if (target.inputs) return checkGivenArguments(target, skillOf(target.ref), report);
+    const ofSteps = workflow.steps
+      .filter(({ id }) => earlier.includes(id))
+      .map((step) => ({
+        label: `steps.${step.id}.output`,
+        source: outputs.get(step.id) as Source,
+        step: { target: step.target, skill: skillOf(step.target.ref) },
+      }));
+    const supplies = [{ label: 'request', source: request }, ...ofSteps];
+    checkFilledArguments(target, skillOf(target.ref), { supplies, item }, report);
   }
 }

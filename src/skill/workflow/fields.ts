@@ -1,5 +1,6 @@
 import type { JsonPath } from '../../core/arguments.ts';
 import type { JsonObject } from '../../core/json.ts';
+import type { Skill } from '../definition.ts';
 import { Shape, type Branch } from '../schema/shape.ts';
 
 /** What is known at load about a value. */
@@ -23,6 +24,10 @@ export interface Field extends Source {
 
 export function sourceOf(schema: JsonObject = {}): Source {
   return { shapes: [new Shape(schema)] };
+}
+
+export function inputOf({ inputSchema }: Skill): Source {
+  return { ...sourceOf(inputSchema), isInput: true };
 }
 
 /** The field at `path`, or the first on the way to it that is unlisted or impossible. */

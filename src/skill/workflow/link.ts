@@ -1,8 +1,9 @@
 import type { Problem } from '../../core/problem.ts';
 import type { Skill } from '../definition.ts';
 import { ArgumentNames } from '../schema/argument-names.ts';
-import { checkDataFlow, type Report } from './data-flow.ts';
+import { checkDataFlow } from './data-flow.ts';
 import type { Target, Workflow } from './definition.ts';
+import type { Report } from './step-arguments.ts';
 
 export type Resolve = (ref: string) => Skill | undefined;
 

@@ -1,5 +1,5 @@
 import { stringifyJson } from '../../core/json.ts';
-import type { Condition, Node, Step, Template, Workflow } from './definition.ts';
+import { idOf, type Condition, type Node, type Step, type Template, type Workflow } from './definition.ts';
 
 /** The start of an arrow that leads to whatever comes next: `n1 -->`. */
 type Exit = string;
@@ -30,7 +30,7 @@ export function workflowDiagram({ trigger, flow }: Workflow): string {
   }
 
   function drawStep(entries: Exit[], { id, target, fallback, forEach }: Step): Exit[] {
-    const label = [id === target.ref ? id : `${id}: ${target.ref}`];
+    const label = [id === idOf(target.ref) ? target.ref : `${id}: ${target.ref}`];
     const loop = forEach && [
       `for each of ${templateText(forEach.items)}`,
       ...forEach.filter.map((condition) => `where ${conditionText(condition)}`),
