@@ -38,6 +38,8 @@ export interface Answer {
 
 /** The one way to the chat model. Its key stays in this process. */
 export class ModelClient {
+  /** The variables that it was set up from, which a skill's settings may name. */
+  readonly env: NodeJS.ProcessEnv;
   readonly #endpoint: Endpoint;
   readonly #model: string | undefined;
   readonly #tokens: Counter<'skill' | 'type'>;
@@ -46,6 +48,7 @@ export class ModelClient {
   #inFlight = 0;
 
   constructor({ env, telemetry }: { env: NodeJS.ProcessEnv; telemetry: Telemetry }) {
+    this.env = env;
     this.#endpoint = new Endpoint('SKILLHOST_MODEL', env);
     this.#model = env.SKILLHOST_MODEL || undefined;
     this.#tokens = new Counter({

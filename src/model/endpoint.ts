@@ -57,9 +57,11 @@ export class Endpoint {
     const detail = this.#key ? messageOf(error).replaceAll(this.#key, '***') : messageOf(error);
     const transient = status === undefined || status === 408 || status >= 500 ? 'network' : undefined;
     const code = status === 429 ? 'OVERLOADED' : 'UNAVAILABLE';
-    const failure = new EndpointFailure(code, this.#describe(status), { detail, transient });
+    const waitMs = status === 429 && headers ? retryAfterMs(headers) : undefined;
+    const wait = waitMs ? { retry_after: Math.ceil(waitMs / 1000) } : {};
+    const failure = new EndpointFailure(code, this.#describe(status), { detail, transient, ...wait });
     failure.status = status;
-    failure.retryAfterMs = headers && retryAfterMs(headers);
+    failure.retryAfterMs = waitMs;
     return failure;
   }
 

@@ -1,6 +1,6 @@
 import { isJsonObject, type Json } from '../../core/json.ts';
 import type { Shape } from '../../skill/schema/shape.ts';
-import { speaksOfNumber, type Words } from './words.ts';
+import { spellsNumber, type Words } from './words.ts';
 
 export interface Claim {
   words: Words;
@@ -13,7 +13,8 @@ const TIMES = ['date', 'time', 'date-time', 'iso-time', 'iso-date-time', 'durati
 
 /**
  * Whether the user gave this value. Ids, names and other free text must stand in the user's words. A choice,
- * a flag, a time or a number may be a reading of them ("tomorrow"), and then needs a quotation that does.
+ * a flag, a time or a spelt number may be a reading of them ("tomorrow"), and then needs a quotation that does.
+ * Digits are never worked on: 10 does not bear out 100, whatever the unit.
  */
 export function isGrounded(value: Json, shape: Shape | undefined, claim: Claim): boolean {
   const { words, required, quote } = claim;
@@ -28,7 +29,7 @@ export function isGrounded(value: Json, shape: Shape | undefined, claim: Claim):
   if (value === shape?.keyword('default') || value === shape?.keyword('const')) return true;
   const quoted = typeof quote === 'string' && words.hasText(quote);
   if (typeof value === 'number' || typeof value === 'bigint')
-    return words.hasNumber(value) || (quoted && speaksOfNumber(quote) && isRound(value));
+    return words.hasNumber(value) || (quoted && spellsNumber(quote));
   if (words.hasText(String(value))) return true;
   const format = shape?.keyword('format');
   const isReading =
@@ -36,15 +37,6 @@ export function isGrounded(value: Json, shape: Shape | undefined, claim: Claim):
     shape?.keyword('enum') !== undefined ||
     TIMES.some((time) => time === format);
   return isReading && (quoted || !required);
-}
-
-/** "2 hours" may mean 120 and "1.5k" 1500, but a number as long as an id is never worked out. */
-function isRound(value: number | bigint): boolean {
-  return (
-    String(value)
-      .replace(/\D/g, '')
-      .replace(/^0+|0+$/g, '').length <= 5
-  );
 }
 
 function memberShape(shape: Shape | undefined, container: Json, key: string): Shape | undefined {

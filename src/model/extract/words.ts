@@ -10,7 +10,7 @@ const NUMERAL = /(?:(?<![\p{L}\p{N}])-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?/gu;
 const ENGLISH = 'zero one two three four five six seven eight nine ten eleven twelve'.split(' ');
 const CHINESE = [...'零一二三四五六七八九十'];
 const NUMBER_WORD = new RegExp(
-  String.raw`\d|[零一二两三四五六七八九十百千万半]|\b(?:${ENGLISH.join('|')}|\w+teen|\w+ty|hundred|thousand|million|dozen|half|couple)\b`,
+  String.raw`[零一二两三四五六七八九十百千万半]|\b(?:${ENGLISH.join('|')}|(?:thir|four|fif|six|seven|eigh|nine)teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|million|dozen|half|couple)\b`,
   'i',
 );
 
@@ -58,7 +58,7 @@ export class Words {
   }
 }
 
-export function speaksOfNumber(phrase: string): boolean {
+export function spellsNumber(phrase: string): boolean {
   return NUMBER_WORD.test(phrase.normalize('NFKC'));
 }
 
