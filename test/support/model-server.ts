@@ -38,9 +38,11 @@ export async function startModelServer(...first: Script[]) {
       path: incoming.url ?? '',
       headers: incoming.headers,
       closed: once(response, 'close'),
-      body: await json(incoming),
+      body: await json(incoming).catch(() => undefined),
       receivedAt: performance.now(),
     };
+    // Its client left halfway.
+    if (request.body === undefined) return;
     const script = scripts[requests.push(request) - 1] ?? scripts.at(-1) ?? { status: 500 };
     const reply = typeof script === 'function' ? await script(request) : script;
     const full = typeof reply === 'string' ? { content: reply } : reply;

@@ -1,0 +1,8 @@
+import { afterAll } from 'vitest';
+import { reviewStoreSuite } from '../model/review-store-suite.ts';
+import { startPostgres } from '../support/postgres.ts';
+
+const postgres = await startPostgres();
+afterAll(() => postgres.close());
+
+reviewStoreSuite(postgres.createDatabase);
