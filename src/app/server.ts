@@ -25,10 +25,15 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
   const { settings, env } = options;
   return Closers.around(async (closers) => {
     if (!isLoopback(settings.host) && !env.SKILLHOST_API_KEY && !env.SKILLHOST_ADMIN_KEY)
-      throw new Error(`Other machines can reach ${settings.host}. Set SKILLHOST_API_KEY, or listen on 127.0.0.1.`);
+      throw new Error(
+        `Other machines can reach ${settings.host}. Set SKILLHOST_API_KEY, or listen on 127.0.0.1.`,
+      );
     const service = closers.add(await buildHost(options));
     const { telemetry, pipeline, sandbox, stopJobs } = service;
     collectDefaultMetrics({ register: telemetry.metrics });
+    // Gauges that are named like counters, which promtool refuses. Each has a twin without the suffix.
+    for (const kind of ['handles', 'requests', 'resources'])
+      telemetry.metrics.removeSingleMetric(`nodejs_active_${kind}_total`);
 
     const access = accessRules(service);
     const app = createApp({ access, trustProxy: settings.trustProxy, telemetry });
