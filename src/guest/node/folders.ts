@@ -5,7 +5,6 @@ import type { Setup } from '../protocol.ts';
 export class Folders {
   readonly #setup: Setup;
   readonly #empty: string[] = [];
-  readonly #taken = new Set<string>();
   #count = 0;
 
   constructor(setup: Setup) {
@@ -15,7 +14,6 @@ export class Folders {
   take(prepared: string | undefined): string {
     const { root, concurrency } = this.#setup;
     const path = prepared ? `${root}/${prepared}` : (this.#empty.pop() ?? this.#make());
-    this.#taken.add(path);
     if (concurrency === 1) {
       process.chdir(path);
       process.env.TMPDIR = path;
@@ -24,11 +22,11 @@ export class Folders {
   }
 
   /** Gives the folder's name if the host must take it away. Otherwise it is already gone. */
-  release(path: string): string | undefined {
+  release(path: string, prepared: string | undefined): string | undefined {
     try {
       // What a finished call writes late must not land in the next call's folder.
       if (this.#setup.concurrency === 1) process.chdir(this.#setup.root);
-      if (readdirSync(path).length === 0) {
+      if (!prepared && readdirSync(path).length === 0) {
         const next = this.#nextPath();
         renameSync(path, next);
         this.#empty.push(next);
@@ -36,8 +34,6 @@ export class Folders {
       }
     } catch {
       // The skill removed or replaced its folder; the host clears whatever is there.
-    } finally {
-      this.#taken.delete(path);
     }
     return path.slice(this.#setup.root.length + 1);
   }
@@ -49,7 +45,6 @@ export class Folders {
   }
 
   #nextPath(): string {
-    const path = `${this.#setup.root}/${++this.#count % this.#setup.folderNames}`;
-    return this.#taken.has(path) || this.#empty.includes(path) ? this.#nextPath() : path;
+    return `${this.#setup.root}/${++this.#count % this.#setup.folderNames}`;
   }
 }

@@ -123,7 +123,7 @@ export class Runner {
 
   #answer(job: Job, result: string): void {
     if (!running.delete(job.number)) return;
-    const used = this.#folders.release(job.workdir);
+    const used = this.#folders.release(job.workdir, job.order.folder);
     if (running.size === 0 && hasChildren()) this.#spoiled = true;
     let fields = `${result},"runMs":${Math.round((monotonicMs() - job.startedMs) * 100) / 100}`;
     if (job.keep) fields += `,"keep":${JSON.stringify([...job.keep])}`;

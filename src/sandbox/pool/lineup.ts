@@ -1,6 +1,6 @@
 import { renameSync } from 'node:fs';
-import type { RunOrder } from '../../guest/protocol.ts';
-import { PIPELINE, WORKER_LIMITS } from '../limits.ts';
+import type { RunOrder, Setup } from '../../guest/protocol.ts';
+import { PIPELINE } from '../limits.ts';
 import { afterDrain } from './drain.ts';
 import type { Job } from './job.ts';
 import type { Link } from './link.ts';
@@ -18,6 +18,7 @@ export class Lineup {
   /** When the first job began, or when the last one ended. */
   sinceMs = 0;
   readonly #slots: number;
+  readonly #folderNames: number;
   readonly #giveBack: (jobs: Job[]) => void;
   #lastNumber = 0;
   #sentLength = 0;
@@ -25,8 +26,12 @@ export class Lineup {
   /** Jobs were taken back, so the worker drops all that wait until it is next sent one while idle. */
   #tookBack = false;
 
-  constructor(slots: number, giveBack: (jobs: Job[]) => void) {
-    this.#slots = slots;
+  constructor(
+    { concurrency, folderNames }: Pick<Setup, 'concurrency' | 'folderNames'>,
+    giveBack: (jobs: Job[]) => void,
+  ) {
+    this.#slots = concurrency;
+    this.#folderNames = folderNames;
     this.#giveBack = giveBack;
   }
 
@@ -56,7 +61,7 @@ export class Lineup {
     };
     job.number = ++this.#lastNumber;
     if (job.staged) {
-      order.folder = `f${job.number % WORKER_LIMITS.folderNames}`;
+      order.folder = `f${job.number % this.#folderNames}`;
       renameSync(job.staged, `${root}/${order.folder}`);
     }
     job.startByMs = order.startByMs ?? Infinity;

@@ -55,7 +55,7 @@ export class Worker implements Holder {
     this.root = around.run.newPath('w');
     this.#owner = owner;
     this.#around = around;
-    this.lineup = new Lineup(program.slots, (jobs) => owner.takeBack(jobs));
+    this.lineup = new Lineup(program.setup, (jobs) => owner.takeBack(jobs));
     this.jobs = this.lineup.jobs;
     this.conversation = new Conversation(this, around);
     this.ended = this.#live(preload);

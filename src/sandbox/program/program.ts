@@ -95,7 +95,8 @@ export async function programFor(
     config: stringifyJson(config),
     concurrency: slots,
     resultBytes: CALL_LIMITS.resultBytes,
-    folderNames: WORKER_LIMITS.folderNames,
+    // Calls that share a worker leave `TMPDIR` alone, and one of them may outlast any round of names.
+    folderNames: slots === 1 ? WORKER_LIMITS.folderNames : Number.MAX_SAFE_INTEGER,
   };
   // Rights cling to a folder and not to its name, so a snapshot that was made anew needs new workers.
   const { ino } = await stat(snapshot);

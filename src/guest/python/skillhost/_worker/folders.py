@@ -13,7 +13,6 @@ class Folders:
         self._names: int = setup["folderNames"]
         self._enters: bool = setup["concurrency"] == 1
         self._empty: list[str] = []
-        self._taken: set[str] = set()
         self._count = 0
 
     def take(self, prepared: str | None) -> str:
@@ -23,33 +22,27 @@ class Folders:
             path = self._empty.pop()
         else:
             os.mkdir(path := self._next_path())
-        self._taken.add(path)
         if self._enters:
             _enter(path)
         return path
 
-    def release(self, path: str) -> str | None:
+    def release(self, path: str, prepared: str | None) -> str | None:
         """Gives the folder's name if the host must take it away. Otherwise it is already gone."""
         try:
             if self._enters:
                 # What a finished call writes late must not land in the next call's folder.
                 os.chdir(self._root)
-            if not os.listdir(path):
+            if not prepared and not os.listdir(path):
                 os.rename(path, renamed := self._next_path())
                 self._empty.append(renamed)
                 return None
         except OSError:
             pass  # The skill removed or replaced its folder; the host clears whatever is there.
-        finally:
-            self._taken.discard(path)
         return os.path.basename(path)
 
     def _next_path(self) -> str:
-        while True:
-            self._count += 1
-            path = f"{self._root}/{self._count % self._names}"
-            if path not in self._taken and path not in self._empty:
-                return path
+        self._count += 1
+        return f"{self._root}/{self._count % self._names}"
 
 
 def _enter(path: str) -> None:

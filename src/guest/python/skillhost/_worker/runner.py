@@ -110,7 +110,7 @@ class Runner:
         fields += b',"runMs":%.2f' % (monotonic_ms() - job.started_ms - job.import_ms)
         if job.keep:
             fields += b',"keep":' + encode(list(job.keep))
-        if used := self._folders.release(job.workdir):
+        if used := self._folders.release(job.workdir, job.order.get("folder")):
             fields += b',"used":' + encode(used)
             self._drops_waiting = True
         if self._spoiled or (not running and _has_children()):
