@@ -87,5 +87,5 @@ test("a workflow's steps get its files, and what they keep can be downloaded", a
   const body = { input: { filename: 'in.csv' }, files: { 'in.csv': 'name,city\nAda,London\n' } };
   const result = (await s.request('POST', '/v1/skills/copy_csv/invoke', body)).body;
   expect(result).toMatchObject({ success: true });
-  expect((await s.request('GET', result.files[0].url)).body).toContain('Ada,London');
+  expect((await s.request('GET', result.files[0].url)).body).toMatch(/Ada"?,"?London/);
 });

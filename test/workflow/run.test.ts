@@ -1,8 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startBackend, type Backend } from '../support/backend.ts';
-import { codeSkill } from '../support/files.ts';
 import { startService, type TestService } from '../support/service.ts';
-import { outcomesOf, workflow } from './support.ts';
+import { outcomesOf, stepSkills, workflow } from './support.ts';
 
 let s: TestService;
 let backend: Backend;
@@ -10,33 +9,7 @@ let flows = 0;
 
 beforeAll(async () => {
   backend = await startBackend();
-  const visit = `import { SkillError } from 'skillhost';
-    export async function run({ path, then }) {
-      await fetch('${backend.url}' + path);
-      if (then === 'crash') process.exit(1);
-      if (then === 'refuse') throw new SkillError('declined', 'DECLINED');
-      return { path };
-    }`;
-  s = await startService({
-    skills: {
-      ...codeSkill('echo', 'export const run = (input) => input;', 'version: 1.2.0'),
-      ...codeSkill('context', 'def run(ctx):\n    return ctx.context', 'internal: true'),
-      ...codeSkill(
-        'double',
-        'def run(n):\n    return {"doubled": n * 2}',
-        'parameters: {properties: {n: {type: integer}}, required: [n]}',
-      ),
-      ...codeSkill(
-        'parse',
-        'export const run = ({ text }) => ({ n: text.length });',
-        'parameters: {properties: {text: {type: string}}, required: [text]}',
-      ),
-      ...codeSkill('broken', 'export function run() { throw new Error("out of stock"); }'),
-      ...codeSkill('visit', visit, `concurrency: 16\n${backend.reads}`),
-      ...codeSkill('pay', visit, backend.writes),
-      ...codeSkill('put', visit, `idempotent: true\n${backend.writes}`),
-    },
-  });
+  s = await startService({ skills: stepSkills(backend) });
 });
 afterAll(async () => {
   await s.close();
