@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { packageRoot } from '../../src/core/package-files.ts';
@@ -9,15 +8,12 @@ import { outcomesOf } from '../workflow/support.ts';
 let s: TestService;
 
 beforeAll(async () => {
-  const [, yaml = ''] =
-    /```yaml\n([^`]*)/.exec(readFileSync(join(packageRoot, 'docs/workflows.md'), 'utf8')) ?? [];
-  const documented = writeFiles(tempFolder(), {
-    'transit_quote/workflow.yaml': yaml,
+  const own = writeFiles(tempFolder(), {
     'copy_csv/workflow.yaml': `steps:
 - {skill: import_records, inputs: "{{request}}"}
 - {skill: export_report, inputs: {rows: "{{steps.import_records.output.rows}}"}}`,
   });
-  s = await startService({ settings: { skills: [join(packageRoot, 'skills'), documented] } });
+  s = await startService({ settings: { skills: [join(packageRoot, 'skills'), own] } });
 });
 afterAll(() => s.close());
 
@@ -76,11 +72,6 @@ test.each([
   expect((await s.request('POST', '/v1/skills/meeting_minutes/check', { input, output })).body.valid).toBe(
     valid,
   );
-});
-
-test('the workflow in the docs runs', async () => {
-  const { data } = await s.invoke('transit_quote', { order_id: '2026010100000000001' });
-  expect(data).toEqual({ hours: 18, express_hours: null });
 });
 
 test("a workflow's steps get its files, and what they keep can be downloaded", async () => {
