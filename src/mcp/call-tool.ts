@@ -28,8 +28,7 @@ export async function callTool(
   { server, context, name, exchange }: ToolCall,
 ): Promise<CallToolResult> {
   const { signal, _meta: meta } = context.mcpReq;
-  const traceparent =
-    validTraceparent(meta?.traceparent as string | undefined) ?? exchange.options.traceparent;
+  const traceparent = validTraceparent(meta?.traceparent) ?? exchange.options.traceparent;
   const call = new Call({
     ...exchange.options,
     context: contextOf(exchange, meta?.context),

@@ -28,6 +28,8 @@ export class McpOverHttp {
     for (const [era, channel] of Object.entries(this.#channels))
       serveStdio(() => createServer(parts, { exchangeOf: channel.exchangeOf, notifies: era === 'modern' }), {
         transport: channel,
+        // Or a cancellation, which names no revision, could settle the modern channel on the older one.
+        legacy: era === 'modern' ? 'reject' : 'serve',
       });
     const exchangeOf = (): never => {
       throw new Error('A request for work reached the entry for handshakes.');

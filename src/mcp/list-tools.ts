@@ -1,6 +1,7 @@
 import type { ListToolsResult, Tool as McpTool } from '@modelcontextprotocol/server';
 import type { JsonObject } from '../core/json.ts';
 import type { CatalogView } from '../registry/view.ts';
+import { forEachInSlices } from '../routing/slices.ts';
 import type { Skill } from '../skill/definition.ts';
 import { builtInNamed } from '../tools/built-ins.ts';
 import { toolOf, type Tool } from '../tools/tool.ts';
@@ -10,19 +11,18 @@ import { pageAfter } from './pages.ts';
 import { advertisedInput, advertisedOutput } from './schemas.ts';
 import type { McpParts } from './server.ts';
 
-export function listTools(
+export async function listTools(
   { registry, toolbox }: McpParts,
   { options, choice }: Exchange,
   cursor?: string,
-): ListToolsResult {
+): Promise<ListToolsResult> {
   const view = registry.viewFor(options.caller);
   const skills = choice.meta ? [] : toolbox.offer.skills(view, choice.tag);
   const { page, nextCursor } = pageAfter(skills, cursor, MCP_LIMITS.toolsPerPage);
   const builtIns = cursor ? [] : toolbox.offer.builtIns(view, skills, choice);
-  const tools = [
-    ...page.map((skill) => skillTool(view, skill)),
-    ...builtIns.map((tool) => builtInTool(view, tool)),
-  ];
+  const tools: McpTool[] = [];
+  await forEachInSlices(page, (skill) => tools.push(skillTool(view, skill)));
+  tools.push(...builtIns.map((tool) => builtInTool(view, tool)));
   return { tools, ...(nextCursor && { nextCursor }) };
 }
 

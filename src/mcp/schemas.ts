@@ -1,35 +1,27 @@
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { mapSubschemas, objectOf } from '../skill/schema/keywords.ts';
+import { oncePerSchema } from '../skill/schema/once.ts';
 import { inlineSchema } from '../skill/schema/providers/inline.ts';
 import { partition } from '../skill/schema/providers/portable.ts';
 
-const advertised = new WeakMap<JsonObject, JsonObject>();
-
 /** As written, less the `x-` keys that are not the protocol's own. */
-export function advertisedInput(schema: JsonObject): JsonObject {
-  return once(schema, () =>
-    keep(schema, (keyword) => !keyword.startsWith('x-') || keyword === 'x-mcp-header'),
-  );
-}
+export const advertisedInput = oncePerSchema((schema) =>
+  objectOf(keep(schema, (keyword) => !keyword.startsWith('x-') || keyword === 'x-mcp-header')),
+);
 
 /**
  * Clients check results against this themselves, with one validator for each `$id`, and often by draft-07 and in
  * doubles. What they could refuse although it is valid is left out.
  */
-export function advertisedOutput(schema: JsonObject): JsonObject {
-  return once(schema, () =>
-    keep(inlineSchema(schema), (keyword, value, parent) => {
-      if (keyword === 'items') return parent.prefixItems === undefined;
-      if (keyword === 'multipleOf') return Number.isInteger(value);
-      if (keyword === 'format') return value !== 'url';
-      return keyword !== 'pattern' || isUnicodePattern(value as string);
-    }),
-  );
-}
+export const advertisedOutput = oncePerSchema((schema) =>
+  objectOf(keep(inlineSchema(schema), isCheckedAlike)),
+);
 
-function once(schema: JsonObject, make: () => Json): JsonObject {
-  if (!advertised.has(schema)) advertised.set(schema, objectOf(make()));
-  return advertised.get(schema) as JsonObject;
+function isCheckedAlike(keyword: string, value: Json, parent: JsonObject): boolean {
+  if (keyword === 'items') return parent.prefixItems === undefined;
+  if (keyword === 'multipleOf') return Number.isInteger(value);
+  if (keyword === 'format') return value !== 'url';
+  return keyword !== 'pattern' || isUnicodePattern(value as string);
 }
 
 function keep(schema: Json, test: (keyword: string, value: Json, parent: JsonObject) => boolean): Json {

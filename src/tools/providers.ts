@@ -1,4 +1,5 @@
 import type { JsonObject } from '../core/json.ts';
+import { oncePerSchema } from '../skill/schema/once.ts';
 import {
   ANTHROPIC_PARAMETER,
   portableSchema,
@@ -100,13 +101,13 @@ function forAnthropic(tools: readonly Tool[], wanted: boolean): ProviderTool['an
 }
 
 function strictOf(tool: Tool, provider: StrictProvider): Exclude<Strict, { reason: string }> | undefined {
-  const strict = strictSchema(portable(tool.strictSchema ?? tool.inputSchema), provider);
+  const strict = STRICT[provider](portable(tool.strictSchema ?? tool.inputSchema));
   return 'schema' in strict ? strict : undefined;
 }
 
-const portables = new WeakMap<JsonObject, JsonObject>();
+const portable = oncePerSchema((schema) => portableSchema(schema) as Parameters);
 
-function portable(schema: JsonObject): Parameters {
-  if (!portables.has(schema)) portables.set(schema, portableSchema(schema));
-  return portables.get(schema) as Parameters;
-}
+const STRICT = {
+  openai: oncePerSchema((schema) => strictSchema(schema, 'openai')),
+  anthropic: oncePerSchema((schema) => strictSchema(schema, 'anthropic')),
+};

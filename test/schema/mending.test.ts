@@ -81,6 +81,22 @@ test.each([
   });
 });
 
+test('mending follows a pointer, an anchor and an $id', () => {
+  const $defs = { a: integer, b: { $anchor: 'b', ...integer }, c: { $id: 'c.json', ...integer } };
+  const properties = {
+    a: { $ref: '#/$defs/a' },
+    b: { $ref: '#b' },
+    c: { $ref: 'c.json' },
+    more: { $ref: '#' },
+  };
+  const schema = { $id: 'https://example.com/root.json', type: 'object', properties, $defs };
+  expect(send(schema, '{"a": "1", "b": "2", "more": {"c": "3"}}').input).toEqual({
+    a: 1,
+    b: 2,
+    more: { c: 3 },
+  });
+});
+
 test('a number in a request body keeps its spelling', () => {
   const received = argumentsAt(parseDocument('{"input": {"x": [1.10, 1e3]}}'), ['input']);
   expect(prepareInput({ inputSchema: { properties: { x: strings } } }, received).input).toEqual({

@@ -1,6 +1,10 @@
+import { setImmediate } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { stringifyJson, type Json } from '../../src/core/json.ts';
+import { checkerFor } from '../../src/skill/schema/checker.ts';
 import { SCHEMA_LIMITS, TRIM_LIMITS } from '../../src/skill/schema/limits.ts';
 import { checkOutput } from '../../src/skill/schema/output.ts';
 import { sampleInput } from '../../src/skill/schema/sample.ts';
@@ -94,6 +98,17 @@ test.each([
 test('two versions with one $id do not share a validator', () => {
   const versions = ['string', 'integer'].map((type) => schemaOf({ $id: 'https://example.com/order', type }));
   expect(versions.map((schema) => issuesOf(schema, 'a').length)).toEqual([0, 1]);
+});
+
+test('a validator is freed with its schema', async () => {
+  setFlagsFromString('--expose-gc');
+  const collect = runInNewContext('gc');
+  const used = (() => {
+    const schema = schemaOf({ $id: 'https://example.com/gone', properties: { a: { type: 'string' } } });
+    issuesOf(schema, { a: 1 });
+    return new WeakRef(checkerFor(schema));
+  })();
+  await expect.poll(async () => (await setImmediate(), collect(), used.deref() === undefined)).toBe(true);
 });
 
 test('defaults apply at any depth, exactly, and each call gets its own', () => {

@@ -83,13 +83,15 @@ const OUT_OF_SCOPE = new RegExp(
 );
 
 /** Single checks of the same kind, in scenarios that otherwise apply. */
-const OUT_OF_SCOPE_CHECKS = ['tasks-result-type-complete-on-non-task-responses',
+const OUT_OF_SCOPE_CHECKS = [
+  'tasks-result-type-complete-on-non-task-responses',
   'sep-2549-prompts-list-caching-hints',
   'sep-2575-missing-capability-http-400',
   'sep-2575-server-rejects-undeclared-capability',
 ];
 
-const SKIPPED_BY_THE_SUITE = ['server-session-lifecycle', 'tasks-status-notifications'];
+/** These check nothing: streams are not resumable, and the suite has yet to write the other. */
+const SKIPPED_BY_THE_SUITE = ['server-sse-polling', 'tasks-status-notifications'];
 
 test.each([[], ['--spec-version', '2025-11-25'], ['--spec-version', '2026-07-28']].map((flags) => [flags]))(
   'every scenario that applies passes %j',
@@ -117,7 +119,9 @@ test.each([[], ['--spec-version', '2025-11-25'], ['--spec-version', '2026-07-28'
       ({ status, id }) => status === 'FAILURE' && !OUT_OF_SCOPE_CHECKS.includes(id),
     );
     expect(failed.map(({ scenario, id, errorMessage }) => `${scenario} ${id}: ${errorMessage}`)).toEqual([]);
-    const passed = new Set(checks.filter(({ status }) => status === 'SUCCESS').map(({ scenario }) => scenario));
+    const passed = new Set(
+      checks.filter(({ status }) => status === 'SUCCESS').map(({ scenario }) => scenario),
+    );
     const idle = new Set(checks.map(({ scenario }) => scenario).filter((scenario) => !passed.has(scenario)));
     expect(passed).toContain('tools-list');
     expect([...idle].filter((scenario) => !SKIPPED_BY_THE_SUITE.includes(scenario))).toEqual([]);

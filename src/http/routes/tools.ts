@@ -1,6 +1,7 @@
 import { Type } from '@sinclair/typebox';
 import { Call } from '../../core/call.ts';
 import type { Registry } from '../../registry/registry.ts';
+import { forEachInSlices } from '../../routing/slices.ts';
 import { promptFor } from '../../tools/prompt.ts';
 import { FORMATS, MOST_TOOLS, toolsFor, type Format } from '../../tools/providers.ts';
 import type { Toolbox } from '../../tools/toolbox.ts';
@@ -60,6 +61,8 @@ export function toolRoutes(app: App, { registry, toolbox }: { registry: Registry
   app.get('/v1/tools', { config, schema: list }, async ({ caller, query }) => {
     const { format = 'openai', strict = false } = query;
     const tools = await toolbox.offer.tools(registry.viewFor(caller), query, MOST_TOOLS[format]);
+    // A schema is rewritten once and then kept, so this spreads the work of a first list over many turns.
+    await forEachInSlices(tools, (tool) => toolsFor(format, [tool], { strict }));
     return { tools: toolsFor(format, tools, { strict }) };
   });
 

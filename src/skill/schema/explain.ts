@@ -71,7 +71,7 @@ function meantOption(checker: Checker, error: ErrorObject, found: Json): JsonObj
 
 function issueFor(root: JsonObject, error: ErrorObject, path: string, found: Json): Issue {
   const params = error.params as Params;
-  const parent = objectOf(error.parentSchema as Json);
+  const parent = objectOf(error.parentSchema);
   if (params.missingProperty !== undefined) {
     const name = params.missingProperty;
     const expected = describeSchema(root, memberOf(parent.properties, name) ?? true);
