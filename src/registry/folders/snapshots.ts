@@ -113,7 +113,7 @@ async function holds(folder: string, digest: string): Promise<boolean> {
   return (await digestOf(contents, pace)) === digest;
 }
 
-async function writeContents(folder: string, contents: Contents): Promise<void> {
+export async function writeContents(folder: string, contents: Contents): Promise<void> {
   for (const parent of new Set([...contents.keys()].map(dirname)))
     await mkdir(join(folder, parent), { recursive: true });
   for (const [path, content] of contents) {
