@@ -15,6 +15,7 @@ x-unprivileged: &unprivileged
 x-passed-on: &passed-on
   SKILLHOST_API_KEY:
   SKILLHOST_ADMIN_KEY:
+  SKILLHOST_SANDBOX:
   SKILLHOST_MODEL_URL:
   SKILLHOST_MODEL:
   SKILLHOST_MODEL_KEY:

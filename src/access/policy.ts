@@ -25,6 +25,8 @@ export interface PolicyOptions {
   env: NodeJS.ProcessEnv;
 }
 
+const PATH_MAX = 4096;
+
 type Note = (severity: Problem['severity'], message: string) => void;
 
 /** Throws if the file has any fault. With no file there are no caps, but some grants are still refused. */
@@ -55,12 +57,15 @@ function withRealPaths(skill: Skill, home: string, reaches: OffLimits, note: Not
   const { permissions } = skill;
   if (permissions.read.length + permissions.write.length === 0) return skill;
   const real = (access: 'read' | 'write'): string[] =>
-    permissions[access].map((typed) => {
-      const grant = `permissions.${access}: ${typed}`;
+    permissions[access].flatMap((typed) => {
+      const grant = `permissions.${access}: ${typed.slice(0, 200)}`;
       const path = typed.replace(/^~(?=\/|$)/, () => home);
-      const reached = isAbsolute(path) && reaches(resolve(path), access);
-      if (!isAbsolute(path) || path.includes('\0')) note('error', `${grant} must be an absolute path`);
-      else if (reached) note('error', `${grant} reaches ${reached}, which no skill may ${access}`);
+      if (!isAbsolute(path) || path.length > PATH_MAX || path.includes('\0')) {
+        note('error', `${grant} must be an absolute path`);
+        return [];
+      }
+      const reached = reaches(resolve(path), access);
+      if (reached) note('error', `${grant} reaches ${reached}, which no skill may ${access}`);
       else if (!existsSync(path))
         note('warning', `${grant} does not exist, and grants nothing until it does`);
       return realPath(resolve(path));

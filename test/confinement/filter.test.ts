@@ -30,6 +30,7 @@ describe.each(['x64', 'arm64'] as const)('the filter for %s', (arch) => {
     ['socket', [2n, 1n], failWith(EACCES)],
     ['socketpair', [1n, 0x80001n], ALLOW],
     ['socketpair', [1n, 2n], failWith(EACCES)],
+    ['memfd_create', [], failWith(38)],
     ['setsid', [], PRETEND],
     ['kill', [0n, 9n], failWith(EPERM)],
     ['kill', [0xffffffffn, 9n], failWith(EPERM)],

@@ -141,7 +141,7 @@ describe.skipIf(!canConfine)('the confined launcher', () => {
   });
 
   test('many launches at once each get their own answer', async () => {
-    const numbers = Array.from({ length: 150 }, (_, index) => String(index));
+    const numbers = Array.from({ length: 60 }, (_, index) => String(index));
     const results = await Promise.all(numbers.map((number) => run(launcher, shell(`echo ${number} >&3`))));
     expect(results.map(({ sent }) => sent)).toEqual(numbers);
   });

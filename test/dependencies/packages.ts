@@ -1,19 +1,21 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { chmodSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { create } from 'tar';
 import { tempFolder, writeFiles, type Files } from '../support/files.ts';
 
-/** A wheel of one module, by its file name. */
+/** A wheel of one module, which gets its version from a program beside it, by its file name. */
 export function wheel(name: string, version: string, requires?: string): Files {
   const info = `${name}-${version}.dist-info`;
   const cwd = writeFiles(tempFolder(), {
-    [`${name}.py`]: `VERSION = "${version}"\n`,
+    [`${name}.py`]: `import subprocess\nVERSION = subprocess.check_output([__file__[:-3] + "-tool"], text=True).strip()\n`,
+    [`${name}-tool`]: `#!/bin/sh\necho ${version}\n`,
     [`${info}/METADATA`]: `Metadata-Version: 2.1\nName: ${name}\nVersion: ${version}\n${requires ? `Requires-Dist: ${requires}\n` : ''}`,
     [`${info}/WHEEL`]: 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n',
     [`${info}/RECORD`]: '',
   });
-  execFileSync('python3', ['-m', 'zipfile', '-c', 'wheel.zip', `${name}.py`, info], { cwd });
+  chmodSync(join(cwd, `${name}-tool`), 0o755);
+  execFileSync('python3', ['-m', 'zipfile', '-c', 'wheel.zip', `${name}.py`, `${name}-tool`, info], { cwd });
   return { [`${name}-${version}-py3-none-any.whl`]: readFileSync(join(cwd, 'wheel.zip')) };
 }
 

@@ -41,6 +41,8 @@ describe('with no policy file', () => {
     ['read: [/dev]', 'devices'],
     [`write: [${folder}/skills]`, 'files of the service or of skills'],
     [`write: [${packageRoot}/dist]`, 'no skill may write'],
+    ['read: ["/dev/\\0"]', 'must be an absolute path'],
+    [`read: [${'/a'.repeat(50_000)}]`, 'must be an absolute path'],
     ['read: [catalog]', 'must be an absolute path'],
     ['env: [SKILLHOST_ADMIN_KEY]', "the service's own variables"],
     ['network: ["http://"]', 'is not a host'],

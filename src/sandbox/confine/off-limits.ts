@@ -1,4 +1,4 @@
-import { readdirSync, statSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join, relative, sep } from 'node:path';
 import { packageRoot } from '../../core/package-files.ts';
@@ -16,7 +16,7 @@ export type OffLimits = (path: string, access: 'read' | 'write') => string | und
 
 /** The folders whose children are home folders. */
 const HOME_PARENTS = ['/home', '/Users'];
-const SHARED_MEMORY = '/dev/shm';
+const SHARED_MEMORY = '/dev/shm/';
 
 export function offLimits({ dataDir, env, neverWritten = [] }: OffLimitsOptions): OffLimits {
   const homes = bothSpellings([env.HOME || homedir(), homedir(), '/root']);
@@ -30,7 +30,7 @@ export function offLimits({ dataDir, env, neverWritten = [] }: OffLimitsOptions)
     if (overlaps(path, data)) return 'the data folder';
     if (overlaps(path, ['/proc'])) return '/proc';
     // A disk's device holds every file, those of the data folder too.
-    if (overlaps(path, ['/sys']) || isDisk(path)) return "the machine's devices";
+    if (overlaps(path, ['/sys', '/dev']) && !path.startsWith(SHARED_MEMORY)) return "the machine's devices";
     if (access === 'write' && overlaps(path, guarded)) return 'files of the service or of skills';
     return reachOfHome(path, [...homes, ...homesOnTheWayTo(path)]);
   };
@@ -59,11 +59,6 @@ function linkedDotFolders(home: string): string[] {
   } catch {
     return [];
   }
-}
-
-function isDisk(path: string): boolean {
-  if (!isWithin(path, '/dev') || (path !== SHARED_MEMORY && isWithin(path, SHARED_MEMORY))) return false;
-  return !statSync(path, { throwIfNoEntry: false })?.isCharacterDevice();
 }
 
 function overlaps(path: string, others: readonly string[]): boolean {

@@ -19,6 +19,9 @@ const SETTINGS = [
   ...['pki/tls/certs', 'pki/tls/openssl.cnf', 'pki/ca-trust', 'gitconfig'],
 ].map((name) => join('/etc', name));
 
+/** Debian keeps parts of these packages in /etc, under names that hold their versions. */
+const PACKAGE_SETTINGS = /^(python3[\d.]*|perl|java-\d.*|ImageMagick-\d|matplotlibrc|magic|papersize)$/;
+
 const DEVICES = ['/dev/urandom', '/dev/random', '/dev/zero', '/sys/devices/system/cpu'];
 
 export const ALWAYS_WRITABLE = ['/dev/null'];
@@ -27,7 +30,8 @@ export const ALWAYS_WRITABLE = ['/dev/null'];
 export function systemPaths(hidden: readonly string[]): string[] {
   const software = new Set(SOFTWARE.filter(existsSync).map(realPath));
   const secrets = hidden.map(realPath);
-  const settings = [...SETTINGS, ...DEVICES, ...PROC_FILES];
+  const packages = readdirSync('/etc').filter((name) => PACKAGE_SETTINGS.test(name));
+  const settings = [...SETTINGS, ...packages.map((name) => join('/etc', name)), ...DEVICES, ...PROC_FILES];
   return [...[...software].flatMap((folder) => without(folder, secrets)), ...settings];
 }
 

@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { writeFile } from 'node:fs/promises';
+import { chmod, readdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { Failure, messageOf } from '../../core/errors.ts';
@@ -43,7 +43,7 @@ export async function missingFromPython(workshop: Workshop): Promise<string[]> {
   const { listed } = workshop.needs;
   if (listed.length === 0) return [];
   const printed = await runTool(workshop, { name: 'Python', args: ['-I', '-c', FIND_MISSING, ...listed] });
-  return JSON.parse(printed.trim().split('\n').at(-1) ?? '') as string[];
+  return JSON.parse(/^\[.*\]$/m.exec(printed)?.[0] ?? '') as string[];
 }
 
 export async function installWithPip(workshop: Workshop, missing: readonly string[]): Promise<void> {
@@ -61,6 +61,15 @@ export async function installWithPip(workshop: Workshop, missing: readonly strin
       PIP_ROOT_USER_ACTION: 'ignore',
     },
   });
+  await makeRunnable(folder);
+}
+
+/** pip's own `chmod` does nothing when confined, and some wheels hold programs. No link is followed. */
+async function makeRunnable(folder: string): Promise<void> {
+  for (const entry of await readdir(folder, { withFileTypes: true })) {
+    if (entry.isDirectory()) await makeRunnable(join(folder, entry.name));
+    else if (entry.isFile() && !/\.py[ci]?$/.test(entry.name)) await chmod(join(folder, entry.name), 0o755);
+  }
 }
 
 /** The operator's index, certificates and so on, as variables: pip cannot read its own files once confined. */

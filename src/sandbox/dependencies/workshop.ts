@@ -1,4 +1,4 @@
-import { readdirSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, statSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
 import { Failure } from '../../core/errors.ts';
 import type { OffLimits } from '../confine/off-limits.ts';
@@ -75,8 +75,6 @@ export function variablesLike(pattern: RegExp, env: NodeJS.ProcessEnv): Record<s
 /** Certificates, constraints and folders of packages. A local index's pages point to files beside it. */
 function pathsNamedBy(settings: Record<string, string>, { offLimits }: Workshop): string[] {
   const paths = pathsIn(Object.values(settings)).filter((path) => isAbsolute(path));
-  const isFolder = (path: string): boolean =>
-    statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
   return paths
     .flatMap((path) => [path, path.replace(/\/simple\/?$/, '')])
     .filter((path) => !isFolder(path) || !offLimits(path, 'read'));
@@ -87,11 +85,14 @@ function archivesNamedBy({ needs, offLimits }: Workshop): { archives: string[]; 
   const paths = pathsIn([...needs.declared, ...needs.listed])
     .filter((path) => isAbsolute(path) && !offLimits(path, 'read'))
     .map(realPath);
-  const kindOf = (path: string) => statSync(path, { throwIfNoEntry: false });
-  const folders = paths.filter((path) => kindOf(path)?.isDirectory());
+  const folders = paths.filter(isFolder);
   const inFolders = folders.flatMap((folder) =>
     readdirSync(folder).map((name) => realPath(join(folder, name))),
   );
-  const archives = [...paths, ...inFolders].filter((path) => ARCHIVE.test(path) && kindOf(path)?.isFile());
+  const archives = [...paths, ...inFolders].filter((path) => ARCHIVE.test(path) && !isFolder(path));
   return { archives, folders };
+}
+
+function isFolder(path: string): boolean {
+  return existsSync(path) && statSync(path).isDirectory();
 }

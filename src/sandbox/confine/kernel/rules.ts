@@ -23,6 +23,8 @@ export function workerRules({ abi, sockets }: { abi: number; sockets: boolean })
     ...otherProcesses(),
     ...oneProcessGroup(),
     ...sharedKernelObjects(),
+    // Such a file is memory that no process shows as its own, so the memory limit would miss it.
+    { calls: ['memfd_create', 'memfd_secret'], verdict: failWith(ENOSYS) },
     ...(abi < ABI.truncate ? truncation() : []),
     ...(abi < ABI.scopes ? signals() : []),
   ];

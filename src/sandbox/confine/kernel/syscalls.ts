@@ -32,6 +32,8 @@ const NUMBERS = {
   lremovexattr: [198, 15],
   lsetxattr: [189, 6],
   madvise: [28, 233],
+  memfd_create: [319, 279],
+  memfd_secret: [447, 447],
   mq_open: [240, 180],
   mq_unlink: [241, 181],
   msgctl: [71, 187],
