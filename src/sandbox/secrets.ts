@@ -1,6 +1,9 @@
+import { Failure, type ErrorBody } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
 import type { Skill } from '../skill/definition.ts';
 import { TEXT_LIMITS } from './limits.ts';
+
+const MASK = '***';
 
 type Granted = Pick<Skill, 'permissions'>;
 
@@ -26,17 +29,55 @@ export function grantedVariables(skill: Granted, env: NodeJS.ProcessEnv): Record
   );
 }
 
-/** Hides the values of a skill's granted variables, also line by line and in the usual encodings. */
+export function secretsOf(skill: Granted, env: NodeJS.ProcessEnv): string[] {
+  return Object.values(grantedVariables(skill, env)).filter(isMaskable);
+}
+
 export function secretMask(skill: Granted, env: NodeJS.ProcessEnv): (text: string) => string {
-  const spellings = Object.values(grantedVariables(skill, env))
-    .filter((secret) => secret.length >= TEXT_LIMITS.shortestSecret)
-    .flatMap((secret) => [
-      secret,
-      ...secret.split(/\r?\n/).filter((line) => line.length >= TEXT_LIMITS.shortestSecret),
-      JSON.stringify(secret).slice(1, -1),
-      encodeURIComponent(secret),
-      Buffer.from(secret).toString('base64'),
-    ]);
+  return maskOf(secretsOf(skill, env));
+}
+
+/** A schema's complaint quotes the value that it refused, and so does a sub-skill's. */
+export function maskFailure(failure: Failure, secrets: readonly string[]): Failure {
+  if (secrets.length === 0) return failure;
+  const mask = maskOf(secrets);
+  const maskBody = ({ message, issues, cause, ...rest }: ErrorBody): ErrorBody => ({
+    ...rest,
+    message: mask(message),
+    ...(issues && {
+      issues: issues.map((issue) => ({ ...issue, path: mask(issue.path), received: mask(issue.received) })),
+    }),
+    ...(cause && { cause: maskBody(cause) }),
+  });
+  const { body, detail, transient, interrupted } = failure;
+  return Failure.fromBody(maskBody(body)).with({ detail: detail && mask(detail), transient, interrupted });
+}
+
+/** Hides each secret, also line by line, in the usual encodings, and where a message has cut it short. */
+function maskOf(secrets: readonly string[]): (text: string) => string {
+  const spellings = secrets.flatMap((secret) => [
+    secret,
+    ...secret.split(/\r?\n/).filter(isMaskable),
+    JSON.stringify(secret).slice(1, -1),
+    encodeURIComponent(secret),
+    Buffer.from(secret).toString('base64'),
+  ]);
   const longestFirst = [...new Set(spellings)].sort((a, b) => b.length - a.length);
-  return (text) => longestFirst.reduce((masked, secret) => masked.replaceAll(secret, '***'), text);
+  return (text) =>
+    longestFirst.reduce((masked, secret) => maskCut(masked.replaceAll(secret, MASK), secret), text);
+}
+
+function maskCut(text: string, secret: string): string {
+  const opening = secret.slice(0, TEXT_LIMITS.shortestSecret);
+  const maskEnd = (part: string): string => {
+    let start = part.indexOf(opening, part.length - secret.length);
+    while (start !== -1 && !secret.startsWith(part.slice(start))) start = part.indexOf(opening, start + 1);
+    return start === -1 ? part : part.slice(0, start) + MASK;
+  };
+  const parts = text.split('…');
+  return [...parts.slice(0, -1).map(maskEnd), parts.at(-1)].join('…');
+}
+
+function isMaskable(secret: string): boolean {
+  return secret.length >= TEXT_LIMITS.shortestSecret;
 }

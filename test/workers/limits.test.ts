@@ -100,7 +100,7 @@ def add(total, queue):
     with total.get_lock(): total.value += 1
     queue.put("added")
 def run():
-    fork = multiprocessing.get_context("fork")
+    fork = multiprocessing.get_context()
     with fork.Pool(2) as pool: squares = pool.map(square, [1, 2, 3])
     with concurrent.futures.ProcessPoolExecutor(2, fork) as executor: squares += executor.map(square, [4])
     total, queue = fork.Value("i", 0), fork.Queue()

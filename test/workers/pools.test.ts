@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { Failure } from '../../src/core/errors.ts';
 import { CORES } from '../../src/sandbox/limits.ts';
 import type { HostRequest } from '../../src/sandbox/task.ts';
 import { isAlive, newCall, onLinux, openHarness, times, watched, type Harness } from './harness.ts';
@@ -82,8 +83,11 @@ describe('when one of the calls that share a worker is stopped', () => {
   });
 
   test('ctx.signal tells it', async () => {
-    const skill = await h.skill(`export const run = (_, ctx) => new Promise(() => {
-      ctx.signal.onabort = () => console.log('told'); ctx.progress(0); });`, 'concurrency: 2');
+    const skill = await h.skill(
+      `export const run = (_, ctx) => new Promise(() => {
+      ctx.signal.onabort = () => console.log('told'); ctx.progress(0); });`,
+      'concurrency: 2',
+    );
     const [neighbour, { call, reported }] = [watched(), watched()];
     const results = [h.run(skill, {}, { call: neighbour.call }), h.run(skill, {}, { call })];
     await reported;
@@ -102,8 +106,9 @@ def run(ctx, spin=False):
     while spin: pass`);
   await h.data(spins);
   const { call, reported } = watched();
+  void reported.then(() => call.cancel(new Failure('TIMEOUT', 'Time is up.')));
   const results = await Promise.all([
-    h.run(spins, { spin: true }, { call, timeoutMs: 1000 }),
+    h.run(spins, { spin: true }, { call }),
     h.run(await h.skill('for (;;);'), {}, { timeoutMs: 200 }),
   ]);
   for (const { failure } of results) expect(failure).toMatchObject({ code: 'TIMEOUT', interrupted: true });
@@ -113,7 +118,10 @@ def run(ctx, spin=False):
 });
 
 test('isolation: fresh gives each call a new process, and starts the next one ahead', async () => {
-  const skill = await h.skill('console.log("imported"); let calls = 0; export const run = () => [process.pid, ++calls];', 'isolation: fresh');
+  const skill = await h.skill(
+    'console.log("imported"); let calls = 0; export const run = () => [process.pid, ++calls];',
+    'isolation: fresh',
+  );
   const imports = () => h.logs.filter((line) => line.skill === skill.id && line.msg === 'imported').length;
   await h.data(skill);
   await expect.poll(imports).toBe(2);
@@ -171,9 +179,14 @@ describe('at the cap', () => {
   });
 
   test('a skill that calls itself still finds workers', async () => {
-    const skill = await small.skill('def run(n, ctx):\n    return n and 1 + ctx.invoke("self", {"n": n - 1})');
+    const skill = await small.skill(
+      'def run(n, ctx):\n    return n and 1 + ctx.invoke("self", {"n": n - 1})',
+    );
     const descend = (input: unknown, call = newCall()): Promise<number> =>
-      small.data(skill, input, { call, serve: (request: HostRequest) => descend((request as any).input, call.child()) });
+      small.data(skill, input, {
+        call,
+        serve: (request: HostRequest) => descend((request as any).input, call.child()),
+      });
     expect(await times(4, () => descend({ n: 3 }))).toEqual([3, 3, 3, 3]);
     await expect.poll(() => small.metric('skillhost_workers')).toBe(1);
   });

@@ -30,7 +30,9 @@ export async function readKeptFiles(
     totalBytes += await sizeOfPlainFile(folder, path);
     if (totalBytes > CALL_LIMITS.keptBytes)
       throw new Failure('RESOURCE_EXCEEDED', `A call may keep at most ${megabytes(CALL_LIMITS.keptBytes)}.`);
-    kept.push({ path, content: await readFile(join(folder, path)) });
+    const content = await readFile(join(folder, path)).catch(() => undefined);
+    if (!content) throw refusal(path, 'cannot be read');
+    kept.push({ path, content });
   }
   return kept;
 }

@@ -9,12 +9,35 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+def use_pipes(synchronize: Any) -> None:
+    from pipe_semaphore import PipeSemaphore  # type: ignore[import-not-found]
+
+    synchronize._multiprocessing.SemLock = PipeSemaphore
+    synchronize.SEM_VALUE_MAX = PipeSemaphore.SEM_VALUE_MAX
+
+
+def use_temporary_folder(heap: Any) -> None:
+    heap.Arena._dir_candidates = []
+
+
+def fork_by_default(context: Any) -> None:
+    """Python 3.14 prefers a fork server, which needs a socket."""
+    context._default_context._default_context = context._concrete_contexts["fork"]
+
+
+PATCHES = {
+    "multiprocessing.synchronize": use_pipes,
+    "multiprocessing.heap": use_temporary_folder,
+    "multiprocessing.context": fork_by_default,
+}
+
+
 class AfterImport:
-    """Patches two modules as they are imported, so that other programs pay nothing."""
+    """Patches modules as they are imported, so that other programs pay nothing."""
 
     @staticmethod
     def find_spec(name: str, path: Any, target: Any = None) -> Any:
-        if name not in ("multiprocessing.synchronize", "multiprocessing.heap"):
+        if name not in PATCHES:
             return None
         from importlib.machinery import PathFinder
 
@@ -23,13 +46,7 @@ class AfterImport:
 
         def execute_and_patch(module: Any) -> None:
             execute(module)
-            if name == "multiprocessing.heap":
-                module.Arena._dir_candidates = []
-            else:
-                from pipe_semaphore import PipeSemaphore  # type: ignore[import-not-found]
-
-                module._multiprocessing.SemLock = PipeSemaphore
-                module.SEM_VALUE_MAX = PipeSemaphore.SEM_VALUE_MAX
+            PATCHES[name](module)
 
         spec.loader.exec_module = execute_and_patch
         return spec
