@@ -3,7 +3,7 @@ import type { Problem } from '../core/problem.ts';
 import type { Skill } from '../skill/definition.ts';
 import type { Entry } from './choice.ts';
 import { findDrift } from './drift.ts';
-import { mergeEntries } from './entries.ts';
+import { folderEntries, withStored, type Entries } from './entries.ts';
 import type { Findings } from './folders/findings.ts';
 import { Linker } from './linker.ts';
 import type { Lock, RolloutState, VersionId, VersionRecord } from './rollout-state.ts';
@@ -17,19 +17,21 @@ export class Catalog {
   readonly state: RolloutState;
   /** What callers without pins see. */
   readonly view: ScopedView;
-  readonly #byId: ReadonlyMap<string, readonly Entry[]>;
+  readonly #inFolders: Entries;
+  readonly #entries: Entries;
   readonly #records: ReadonlyMap<string, VersionRecord>;
   readonly #linker: Linker;
   readonly #agentViews = new Map<string, CatalogView>();
   #problems: readonly Problem[] | undefined;
 
-  constructor(found: Findings, state: RolloutState, linker = new Linker()) {
+  constructor(found: Findings, state: RolloutState, earlier?: Catalog) {
     this.found = found;
     this.state = state;
-    this.#linker = linker;
+    this.#linker = earlier ? earlier.#linker : new Linker();
+    this.#inFolders = earlier?.found === found ? earlier.#inFolders : folderEntries(found);
     this.#records = new Map(state.versions.map((record) => [`${record.id}@${record.version}`, record]));
-    this.#byId = mergeEntries(found, state);
-    this.view = new ScopedView(openScope(this.#byId, state.releases), linker);
+    this.#entries = withStored(this.#inFolders, state);
+    this.view = new ScopedView(openScope(this.#entries, state.releases), this.#linker);
   }
 
   /** Every version that loads, internal ones too. */
@@ -37,10 +39,15 @@ export class Catalog {
     return this.#loaded().flatMap((skill) => this.view.link(skill).skill ?? []);
   }
 
+  /** Every workflow version that was read, whether or not it fits its steps. */
+  get workflows(): Skill[] {
+    return this.#loaded().filter(({ implementation }) => implementation.kind === 'workflow');
+  }
+
   get problems(): readonly Problem[] {
     return (this.#problems ??= [
       ...this.found.problems,
-      ...this.#loaded().flatMap((skill) => this.view.link(skill).problems),
+      ...this.workflows.flatMap((skill) => this.view.link(skill).problems),
       ...this.state.problems,
       ...findDrift(this.found, this.state),
     ]);
@@ -48,11 +55,11 @@ export class Catalog {
 
   /** The catalog that would follow from other folders or decisions. */
   with({ found = this.found, state = this.state }: { found?: Findings; state?: RolloutState }): Catalog {
-    return new Catalog(found, state, this.#linker);
+    return new Catalog(found, state, this);
   }
 
   entries(id: string): readonly Entry[] {
-    return this.#byId.get(id) ?? [];
+    return this.#entries.of(id);
   }
 
   entry(id: string, version: string): Entry | undefined {
@@ -80,7 +87,8 @@ export class Catalog {
 
   #loaded(): Skill[] {
     const skills: Skill[] = [];
-    for (const entries of this.#byId.values()) for (const { skill } of entries) if (skill) skills.push(skill);
+    for (const id of this.#entries.ids)
+      for (const { skill } of this.entries(id)) if (skill) skills.push(skill);
     return skills;
   }
 }

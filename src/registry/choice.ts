@@ -1,4 +1,3 @@
-import prerelease from 'semver/functions/prerelease.js';
 import type { Skill } from '../skill/definition.ts';
 import { accepts, type Reference } from './reference.ts';
 import type { Release, VersionRecord } from './rollout-state.ts';
@@ -27,8 +26,7 @@ export function choose(
 ): Choice | undefined {
   if (reference.kind === 'malformed') return undefined;
   if (reference.kind === 'exact') {
-    const entry =
-      entries.findLast((other) => other.version === reference.version) ?? matching(reference, entries).at(-1);
+    const entry = matching(reference, entries).at(-1);
     return entry && { entry };
   }
   const entry =
@@ -56,16 +54,19 @@ function current(id: string, entries: readonly Entry[], release: Release | undef
     const missing = { id, version: release.stable, skill: undefined, record: undefined };
     return entries.find(({ version }) => version === release.stable) ?? missing;
   }
-  const offered = entries.filter((entry) => entry.record?.standing !== 'unreleased');
   return (
-    offered.find(({ version }) => !version?.includes('-') || !prerelease(version)) ??
+    entries.find((entry) => isOffered(entry) && !entry.version?.includes('-')) ??
     // In the Agent Skills format a version is a mere label, and "1.0.0-beta" is no reason to hide the skill.
-    offered.find(({ skill }) => skill?.source.manifest === 'SKILL.md')
+    entries.find((entry) => isOffered(entry) && entry.skill?.source.manifest === 'SKILL.md')
   );
 }
 
+function isOffered({ record }: Entry): boolean {
+  return record?.standing !== 'unreleased';
+}
+
 function best(matches: readonly Entry[]): Entry | undefined {
-  const offered = matches.filter((entry) => entry.record?.standing !== 'unreleased');
+  const offered = matches.filter(isOffered);
   const running = offered.filter((entry) => !isRevoked(entry));
   return running.find(({ record }) => !record || record.standing === 'released') ?? running[0] ?? offered[0];
 }

@@ -7,5 +7,8 @@ export const MAX_REFERENCE_LENGTH = 320;
 /** How many ids or versions a "not found" message names. */
 export const MAX_SUGGESTIONS = 5;
 
+/** A larger catalog suggests no ids: comparing them all would let a flood of wrong ones hold the event loop. */
+export const SUGGEST_AMONG = 1000;
+
 /** Linked forms kept of one workflow: one for each set of step versions that some caller sees. */
 export const LINKS_PER_WORKFLOW = 16;

@@ -1,7 +1,7 @@
 import { distance } from 'fastest-levenshtein';
 import { Failure } from '../core/errors.ts';
 import type { Skill } from '../skill/definition.ts';
-import { MAX_SUGGESTIONS } from './limits.ts';
+import { MAX_SUGGESTIONS, SUGGEST_AMONG } from './limits.ts';
 import { parseReference } from './reference.ts';
 
 const MAX_EDITS = 2;
@@ -30,6 +30,7 @@ function explain(ref: string, versions: readonly Skill[], visible: readonly Skil
 }
 
 function nearestIds(id: string, visible: readonly Skill[]): string[] {
+  if (visible.length > SUGGEST_AMONG) return [];
   const wanted = id.toLowerCase();
   const allowed = Math.min(MAX_EDITS, Math.floor(id.length / 3));
   return visible

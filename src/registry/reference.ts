@@ -12,11 +12,13 @@ export type Reference = { id: string } & (
 
 /** Reads `id`, `id@1.2.0` or `id@RANGE`. As in npm, `id@latest` is the bare id. */
 export function parseReference(ref: string): Reference {
+  if (!ref.includes('@')) return { id: ref, kind: 'bare' };
   const id = idOf(ref);
   if (ref.length > MAX_REFERENCE_LENGTH) return { id, kind: 'malformed' };
   const wanted = ref.slice(id.length + 1).trim();
   if (wanted === '' || wanted === 'latest') return { id, kind: 'bare' };
-  if (valid(wanted)) return { id, kind: 'exact', version: wanted.replace(/^v/, '') };
+  const version = valid(wanted);
+  if (version) return { id, kind: 'exact', version };
   try {
     return { id, kind: 'range', range: new Range(wanted) };
   } catch {
@@ -25,7 +27,6 @@ export function parseReference(ref: string): Reference {
 }
 
 export function accepts(reference: Reference, version: string): boolean {
-  if (reference.kind === 'exact')
-    return version === reference.version || valid(version) === reference.version;
+  if (reference.kind === 'exact') return version === reference.version;
   return reference.kind === 'range' ? reference.range.test(version) : reference.kind === 'bare';
 }

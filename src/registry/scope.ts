@@ -1,6 +1,7 @@
 import rcompare from 'semver/functions/rcompare.js';
 import { idOf } from '../skill/workflow/definition.ts';
 import { choose, matching, type Choice, type Entry } from './choice.ts';
+import type { Entries } from './entries.ts';
 import { accepts, parseReference } from './reference.ts';
 import type { Lock, LockedVersion, Release } from './rollout-state.ts';
 
@@ -17,17 +18,13 @@ export interface Scope {
 }
 
 /** Every version, under the current releases. */
-export function openScope(
-  byId: ReadonlyMap<string, readonly Entry[]>,
-  releases: ReadonlyMap<string, Release>,
-): Scope {
-  const entries = (id: string): readonly Entry[] => byId.get(id) ?? [];
+export function openScope({ ids, of: entries }: Entries, releases: ReadonlyMap<string, Release>): Scope {
   const find = (ref: string): Choice | undefined => {
     const reference = parseReference(ref);
     return choose(reference, entries(reference.id), releases.get(reference.id));
   };
   const granted = (grant: string): Entry[] => matching(parseReference(grant), entries(idOf(grant)));
-  return { ids: [...byId.keys()].sort(), entries, forCaller: find, forSkill: find, granted };
+  return { ids, entries, forCaller: find, forSkill: find, granted };
 }
 
 /** Only what the locks name. Callers see the skill at the head of each; the rest is for those skills to call. */

@@ -12,7 +12,7 @@ export class Keeper implements VersionKeeper {
   readonly #stored: StoredVersions;
   readonly #registry: Registry;
   /** A view rests on one catalog, which knows what is revoked. */
-  readonly #views = new LRUCache<string, { catalog: Catalog; view: CatalogView; id: string }>({
+  readonly #views = new LRUCache<string, { catalog: Catalog; view: CatalogView; lock: Lock }>({
     max: ROLLOUT_LIMITS.restoredVersions,
   });
 
@@ -29,7 +29,10 @@ export class Keeper implements VersionKeeper {
 
   async restore(retained: string): Promise<{ skill: Skill; catalog: CatalogView }> {
     let known = this.#views.get(retained);
-    if (known?.catalog !== this.#registry.catalog) {
+    if (
+      known?.catalog !== this.#registry.catalog ||
+      !known.lock.every((version) => this.#stored.isUnpacked(version))
+    ) {
       const lock = lockFrom(retained);
       const skills = new Map<string, Skill | undefined>();
       for (const version of lock) skills.set(versionKey(version), (await this.#stored.load(version)).skill);
@@ -37,11 +40,11 @@ export class Keeper implements VersionKeeper {
       known = {
         catalog,
         view: catalog.lockedView([lock], (version) => skills.get(versionKey(version))),
-        id: lock[0].id,
+        lock,
       };
       this.#views.set(retained, known);
     }
-    return { skill: known.view.resolve(known.id), catalog: known.view };
+    return { skill: known.view.resolve(known.lock[0].id), catalog: known.view };
   }
 }
 

@@ -83,11 +83,12 @@ export function keepForRelease(draft: Draft, skill: Skill): void {
 /** The workflows that run before the write and would not after it. */
 export function brokenBy(draft: Draft): string[] {
   const after = draft.preview();
-  return draft.catalog.all
-    .filter(({ id, version }) => {
-      const skill = after.entry(id, version)?.skill;
-      return skill && !after.view.link(skill).skill;
-    })
+  const { view, workflows } = draft.catalog;
+  return workflows
+    .filter(
+      (skill) =>
+        view.link(skill).skill && after.entry(skill.id, skill.version) && !after.view.link(skill).skill,
+    )
     .map(nameOf);
 }
 

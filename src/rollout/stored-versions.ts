@@ -22,7 +22,7 @@ export interface StoredVersionsParts {
 export class StoredVersions {
   readonly root: string;
   readonly #parts: StoredVersionsParts;
-  /** Both forget well before collection could take what they remember. */
+  /** It forgets well before collection could take what it remembers. */
   readonly #saved: LRUCache<string, true, Skill>;
   readonly #loaded: LRUCache<string, Loaded, VersionId>;
 
@@ -50,7 +50,15 @@ export class StoredVersions {
 
   /** Rejects if the store or the disk fails. A version that the loader or the policy refuses has no `skill`. */
   load(version: VersionId): Promise<Loaded> {
-    return this.#loaded.forceFetch(versionKey(version), { context: version });
+    return this.#loaded.forceFetch(versionKey(version), {
+      context: version,
+      forceRefresh: !this.isUnpacked(version),
+    });
+  }
+
+  /** False once the folder has been collected, perhaps by another process. */
+  isUnpacked({ digest }: VersionId): boolean {
+    return existsSync(join(this.root, digest));
   }
 
   /** Lends an empty folder, and removes it afterwards. */
@@ -88,25 +96,31 @@ export class StoredVersions {
   async #load(name: string, version: VersionId): Promise<Loaded> {
     const folder = join(this.root, version.digest);
     const routingKeywords = await this.#parts.archives.routingKeywords(name);
-    if (!existsSync(folder)) await this.#unpack(name, folder);
-    const { skill, problems } = await loadSkill(folder, { identity: version });
-    if (skill?.digest !== version.digest) {
-      const damaged = {
-        severity: 'error',
-        file: folder,
-        message: `${name} is damaged; delete this folder and restart`,
-      } as const;
-      return { problems: skill ? [damaged] : problems };
+    const read = (): ReturnType<typeof loadSkill> => loadSkill(folder, { identity: version });
+    let loaded = this.isUnpacked(version) ? await read() : undefined;
+    // A power cut can leave a folder with empty files.
+    if (loaded?.skill?.digest !== version.digest) {
+      await this.#unpack(name, folder, { replace: loaded !== undefined });
+      loaded = await read();
+    }
+    const { skill, problems } = loaded;
+    if (!skill) return { problems };
+    if (skill.digest !== version.digest) {
+      const message = `the stored files of ${name} have another digest`;
+      return {
+        problems: [{ severity: 'error', file: folder, message, skill: skill.id, version: skill.version }],
+      };
     }
     return this.#parts.admit({ ...skill, routingKeywords: routingKeywords ?? skill.routingKeywords });
   }
 
-  async #unpack(name: string, folder: string): Promise<void> {
+  async #unpack(name: string, folder: string, { replace }: { replace: boolean }): Promise<void> {
     const archive = await this.#parts.archives.content(name);
     if (!archive) throw new Failure('UNAVAILABLE', `The store no longer holds ${name}.`);
     const { unpack } = await import('./publish/archive.ts');
     await this.inScratch(async (scratch) => {
       await unpack(archive, join(scratch, 'files'));
+      if (replace) await rename(folder, join(scratch, 'damaged'));
       // Another process that shares the data folder may have been quicker.
       await rename(join(scratch, 'files'), folder).catch((error: unknown) => {
         if (!existsSync(folder)) throw error;

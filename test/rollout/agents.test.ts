@@ -161,3 +161,25 @@ test('a local command that shares the data folder sees what was published and re
   ]);
   expect(JSON.parse(stdout)).toMatchObject({ version: '1.0.0' });
 });
+
+test('a damaged cache is unpacked again, and a stricter policy holds for stored versions too', async () => {
+  const first = await startService();
+  const [{ digest }] = (await operate(first).publish(versioned('mild', '1.0.0'))).skills;
+  await operate(first).publish(versioned('wild', '1.0.0', undefined, 'permissions: {network: true}'));
+  await first.close();
+  const folder = writeFiles(first.folder, {
+    [`data/versions/${digest}/exec.mjs`]: '',
+    'policy.yaml': 'caps: {permissions: {network: []}}',
+  });
+  const second = await startService({
+    folder,
+    env: API_ENV,
+    settings: { policy: join(folder, 'policy.yaml') },
+  });
+  onTestFinished(() => second.close());
+  const again = operate(second);
+  expect([await again.served('mild'), await again.served('wild')]).toEqual(['1.0.0', 'UNAVAILABLE']);
+  expect((await again.get('/v1/problems')).problems).toMatchObject([
+    { skill: 'wild', message: expect.stringContaining('policy') },
+  ]);
+});

@@ -210,6 +210,7 @@ describe('an archive is refused, and leaves nothing,', () => {
   });
 
   test.each<[string, () => Buffer | Promise<Buffer>]>([
+    ['too large a body', () => Buffer.alloc(ARCHIVE_LIMITS.packedBytes + 1)],
     ['too many files', () => tarGz(good, ...many)],
     ['too many bytes in a tar', () => Buffer.concat(Array(200).fill(gzipSync(Buffer.alloc(2 ** 20))))],
     ['too many bytes in a zip', () => zip({ ...good, big: Buffer.alloc(ARCHIVE_LIMITS.unpackedBytes) })],

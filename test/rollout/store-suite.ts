@@ -113,13 +113,12 @@ export function rolloutStoreSuite(backend: Backend) {
     let lost = 0;
     const buffer = new LogBuffer(log, retention, (rows) => (lost += rows));
     const write = (subject: string, count: number, padding = 0) => {
-      for (let n = 0; n < count; n++) buffer.add(() => [{ subject, kind: 'X' }, `${n}`.padEnd(padding)]);
+      for (let n = 0; n < count; n++) buffer.add({ subject, kind: 'X' }, () => `${n}`.padEnd(padding));
       return buffer.flush();
     };
     const kept = async (subject?: string) =>
       (await log.read({ where: { subject }, limit: 1000 })).entries.map(Number);
-    await write('rare', 1);
-    await write('many', 2000);
+    await Promise.all([write('many', 2000), write('rare', 1)]);
     await write('large', 5, 20_000);
     expect([await kept('rare'), (await kept('many')).length, await kept('large'), lost]).toEqual([
       [0],

@@ -1,4 +1,5 @@
 import { Counter } from 'prom-client';
+import { mayRead, type Caller } from '../../core/caller.ts';
 import type { ErrorBody } from '../../core/errors.ts';
 import type { JsonObject } from '../../core/json.ts';
 import type { Failed } from '../../core/outcome.ts';
@@ -6,7 +7,7 @@ import type { InvokeRequest, Observer } from '../../invoke/request.ts';
 import type { Registry } from '../../registry/registry.ts';
 import type { Skill } from '../../skill/definition.ts';
 import { LogBuffer } from '../../store/rollout/log-buffer.ts';
-import { Log, type Labels, type LogQuery, type Page } from '../../store/rollout/log.ts';
+import { Log, type LogQuery, type Page } from '../../store/rollout/log.ts';
 import type { Store } from '../../store/store.ts';
 import type { Telemetry } from '../../telemetry/telemetry.ts';
 import { JOURNAL_LIMITS } from '../limits.ts';
@@ -58,7 +59,11 @@ export class Journal {
 
   readonly observe: Observer = ({ request, skill, outcome }) => {
     if (outcome.success || !request.call.isTraffic || wasNotTried(outcome)) return;
-    this.buffer.add(() => this.#describe(request, skill, outcome));
+    const { id, version, error } = outcome;
+    // Made-up ids share one quota, or each would get its own.
+    const subject = skill || this.#registry.catalog.entries(outcome.skill).length > 0 ? outcome.skill : '';
+    const labels = { subject, kind: error.code, version, owner: request.call.caller.owner, call_id: id };
+    this.buffer.add(labels, () => this.#describe(request, skill, outcome));
   };
 
   /** Newest first. */
@@ -72,7 +77,18 @@ export class Journal {
     });
   }
 
-  #describe(request: InvokeRequest, skill: Skill | undefined, outcome: Failed): [Labels, JournalEntry] {
+  /** A failed call's result, for the caller that made it. */
+  async find(
+    id: string,
+    caller: Caller,
+  ): Promise<(Failed & { status: 'failed'; created_at: string }) | undefined> {
+    const [entry] = (await this.list({ id, limit: 1 })).entries;
+    if (!entry || !mayRead(caller, entry.caller)) return undefined;
+    const { skill, version, status, error, execution_ms, at } = entry;
+    return { id, skill, version, status, created_at: at, success: false, error, execution_ms };
+  }
+
+  #describe(request: InvokeRequest, skill: Skill | undefined, outcome: Failed): JournalEntry {
     const { call } = request;
     const { catalog } = this.#registry;
     const view = request.catalog ?? catalog.viewFor(call.caller);
@@ -81,7 +97,7 @@ export class Journal {
     const isKnown = meant.length > 0 && !meant.includes(undefined);
     const isRecorded = call.recorded && meant.every((one) => !one || view.mayRecord(one));
     const { id, version, execution_ms, error } = outcome;
-    const entry: JournalEntry = {
+    return {
       id,
       parent_id: call.parent?.id,
       at: new Date().toISOString(),
@@ -96,9 +112,6 @@ export class Journal {
         ? inputOf(request)
         : { omitted: isRecorded ? 'unknown_skill' : 'not_recorded' }),
     };
-    // Made-up ids share one quota, or each would get its own.
-    const subject = meant.length > 0 ? outcome.skill : '';
-    return [{ subject, kind: error.code, version, owner: entry.caller, call_id: id }, entry];
   }
 }
 

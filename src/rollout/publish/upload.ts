@@ -8,7 +8,7 @@ import type { Admit } from '../../registry/folders/findings.ts';
 import { scanFolder } from '../../registry/folders/folders.ts';
 import type { Skill } from '../../skill/definition.ts';
 import { asId, idFromFolder } from '../../skill/identity.ts';
-import { SKILL_LIMITS } from '../../skill/limits.ts';
+import { decodeText } from '../../skill/text/document.ts';
 import { parseYamlDocument } from '../../skill/text/yaml.ts';
 import type { PackRecord } from '../ledger.ts';
 import { unpack } from './archive.ts';
@@ -68,13 +68,12 @@ async function packOf(
 async function readPackFile(file: string): Promise<Partial<NonNullable<Upload['pack']>>> {
   try {
     const bytes = await readFile(file);
-    if (bytes.length > SKILL_LIMITS.textBytes) throw new Error('it is too large');
-    const document = parseYamlDocument(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
+    const document = parseYamlDocument(decodeText(bytes));
     const { value } = document;
     if (!isJsonObject(value)) throw new Error('it must be a mapping, with name, version and description');
     const text = (key: string): string | undefined => {
       const item = value[key];
-      return document.spellingOf?.([key]) ?? (typeof item === 'object' ? undefined : item?.toString());
+      return document.spellingOf([key]) ?? (typeof item === 'object' ? undefined : item?.toString());
     };
     const name = text('name');
     if (name !== undefined && !asId(name)) throw new Error('name takes up to 64 letters, digits, _ and -');

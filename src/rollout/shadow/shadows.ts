@@ -115,10 +115,10 @@ export class Shadows {
     const dropped = this.dropped.get(stable.id) ?? 0;
     this.dropped.delete(stable.id);
     this.#count.inc({ skill: stable.id, result });
-    this.#parts.runs.add(() => [
-      { subject: stable.id, kind: result, version: candidate.version },
-      { ...run, dropped },
-    ]);
+    this.#parts.runs.add({ subject: stable.id, kind: result, version: candidate.version }, () => ({
+      ...run,
+      dropped,
+    }));
   }
 
   #isLoaded(): boolean {

@@ -5,6 +5,7 @@ import type { LogRow } from './tables.ts';
 const BUFFER_LIMITS = {
   /** The pause between writes. With the next two, it caps the rate at which a flood reaches the disk. */
   flushMs: 200,
+  /** For one subject. All together hold twice as much, so that one's flood leaves room for the others. */
   rows: 500,
   bytes: 4 * 1024 * 1024,
   /** Pruning reads a whole index, so it waits until this share of the log's size has been written, or a minute. */
@@ -20,7 +21,8 @@ export class LogBuffer<Entry> {
   readonly #inTurn = pLimit(1);
   #waiting: LogRow[] = [];
   /** Of the rows that wait, and of those being written. */
-  #held = { rows: 0, bytes: 0 };
+  readonly #held = { rows: 0, bytes: 0 };
+  readonly #waitingBySubject = new Map<string, { rows: number; bytes: number }>();
   #unpruned = { since: 0, rows: 0, bytes: 0, subjects: new Set<string>() };
   #timer: NodeJS.Timeout | undefined;
 
@@ -31,13 +33,18 @@ export class LogBuffer<Entry> {
   }
 
   /** `describe` is called only if there is room. */
-  add(describe: () => [Labels, Entry]): void {
-    if (this.#held.rows >= BUFFER_LIMITS.rows || this.#held.bytes >= BUFFER_LIMITS.bytes)
-      return this.#onLoss(1);
-    const row = this.#log.row(...describe());
+  add(labels: Labels, describe: () => Entry): void {
+    const own = this.#waitingBySubject.get(labels.subject) ?? { rows: 0, bytes: 0 };
+    const fillOf = ({ rows, bytes }: typeof own): number =>
+      Math.max(rows / BUFFER_LIMITS.rows, bytes / BUFFER_LIMITS.bytes);
+    if (fillOf(own) >= 1 || fillOf(this.#held) >= 2) return this.#onLoss(1);
+    const row = this.#log.row(labels, describe());
     this.#waiting.push(row);
-    this.#held.rows++;
-    this.#held.bytes += row.bytes;
+    this.#waitingBySubject.set(labels.subject, own);
+    for (const count of [own, this.#held]) {
+      count.rows++;
+      count.bytes += row.bytes;
+    }
     this.#timer ??= setTimeout(() => void this.flush(), BUFFER_LIMITS.flushMs).unref();
   }
 
@@ -47,6 +54,7 @@ export class LogBuffer<Entry> {
       clearTimeout(this.#timer);
       this.#timer = undefined;
       const rows = this.#waiting.splice(0);
+      this.#waitingBySubject.clear();
       if (rows.length === 0) return;
       const bytes = rows.reduce((sum, row) => sum + row.bytes, 0);
       await this.#log.append(rows).catch(() => this.#onLoss(rows.length));

@@ -65,4 +65,5 @@ export async function createRolloutTables(db: Kysely<unknown>): Promise<void> {
     await schema.createIndex(`${name}_by_age`).on(name).columns(['seq', 'bytes']).execute();
     await schema.createIndex(`${name}_by_subject`).on(name).columns(['subject', 'seq', 'bytes']).execute();
   }
+  await schema.createIndex('journal_by_call').on('journal').column('call_id').execute();
 }
