@@ -67,7 +67,7 @@ export class JobQueue {
     if (!this.#runsJobs || !(evenIfBusy || this.#scheduler.hasRoom)) return;
     const tickets = await this.#parts.reads.waiting({
       before: this.#carrier ? Date.now() - JOB_LIMITS.redeliverAfterMs : Number.MAX_SAFE_INTEGER,
-      exceptSkills: this.#scheduler.linedUp,
+      exceptSkills: evenIfBusy ? [] : this.#scheduler.linedUp,
       limit: JOB_LIMITS.offeredPerPoll,
     });
     for (const ticket of tickets) this.send(ticket);

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Call } from '../core/call.ts';
 import { LOCAL_CALLER } from '../core/caller.ts';
 import { Failure } from '../core/errors.ts';
@@ -8,7 +7,6 @@ import type { Ticket } from '../store/jobs/reads.ts';
 import type { JobRow } from '../store/jobs/tables.ts';
 import { endInterrupted, endJob, STOPPING, wasStopped } from './endings.ts';
 import { EventLog } from './event-log.ts';
-import { JOB_LIMITS } from './limits.ts';
 import { TOPICS, type JobParts } from './parts.ts';
 import { failedWith } from './results.ts';
 import type { Start } from './scheduler.ts';
@@ -117,18 +115,11 @@ export class JobRunner {
     } catch (thrown) {
       return { outcome: this.#outOfTime ? undefined : failedWith(row, Failure.from(thrown)), started: false };
     }
-    for (;;) {
-      const call = new Call({ ...work.call, id: row.id, purpose: 'job', sink: (event) => events.add(event) });
-      const stopListening = control.onCancel((reason) => call.cancel(reason));
-      const outcome = await this.#parts.pipeline.invoke({ ...work.request, call });
-      stopListening();
-      const started = call.startedAt !== undefined;
-      if (!outcome.success && wasStopped(call)) return { started };
-      // A job has been promised, so a full pool only delays it.
-      if (started || outcome.success || outcome.error.code !== 'OVERLOADED')
-        return { outcome, started, work };
-      await sleep(JOB_LIMITS.pollMs);
-    }
+    const call = new Call({ ...work.call, id: row.id, purpose: 'job', sink: (event) => events.add(event) });
+    control.onCancel((reason) => call.cancel(reason));
+    const outcome = await this.#parts.pipeline.invoke({ ...work.request, call });
+    const started = call.startedAt !== undefined;
+    return !outcome.success && wasStopped(call) ? { started } : { outcome, started, work };
   }
 
   #persist<Result>(work: () => Promise<Result>): Promise<Result> {

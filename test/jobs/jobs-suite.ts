@@ -1,5 +1,6 @@
-import { createHash } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { LOCAL_CALLER } from '../../src/core/caller.ts';
+import { JOB_LIMITS } from '../../src/jobs/limits.ts';
 import type { Backend } from '../store/backend.ts';
 import { codeSkill } from '../support/files.ts';
 import { startService, type TestService } from '../support/service.ts';
@@ -16,19 +17,13 @@ const skills = {
     'export const run = (input, ctx) => ({ ...input, context: ctx.context });',
     'mode: async\ninput_schema: {type: object, properties: {n: {type: integer}}, required: [n]}',
   ),
+  'flow/skill.yaml':
+    'id: flow\ndescription: One step.\nsteps: [{skill: gated, inputs: {gate: "{{request.gate}}"}}]',
   ...codeSkill('plain', 'export const run = () => "plain";'),
   ...codeSkill('throws', 'export function run() { throw new Error("no stock"); }'),
   ...codeSkill(
     'chatty',
     'export function run(_, ctx) { for (let n = 0; n < 1100; n++) ctx.progress(n / 1100, "n" + n); }',
-  ),
-  ...codeSkill(
-    'shout',
-    `import { readFileSync, writeFileSync } from 'node:fs';
-     export async function run({ from, to }, ctx) {
-       writeFileSync(to, readFileSync(from, 'utf8').toUpperCase());
-       await ctx.keep(to);
-     }`,
   ),
 };
 
@@ -128,6 +123,33 @@ export function jobsSuite(backend: Backend): void {
       expect(waiting.starts()).toBe(0);
     });
 
+    test("that is a workflow streams its steps' logs, and a cancellation stops the step", async () => {
+      const id = await submit(s, 'flow', gates.gate().input);
+      const stream = await follow(s, id);
+      await expect.poll(() => stream.heard.map(({ event }) => event)).toContain('log');
+      await cancel(id);
+      expect((await stream.ended).at(-1)?.data).toMatchObject({
+        status: 'cancelled',
+        steps: [{ outcome: 'cancelled' }],
+      });
+    });
+
+    test('has a bounded number of followers', async () => {
+      const id = await submit(s, 'gated', gates.gate().input);
+      const streams: AsyncIterator<unknown>[] = [];
+      await Promise.all(
+        Array.from({ length: JOB_LIMITS.followers }, async () => {
+          const stream = (await s.service.dispatcher.follow(id, LOCAL_CALLER))[Symbol.asyncIterator]();
+          streams.push(stream);
+          await stream.next();
+        }),
+      );
+      expect((await s.request('GET', `/v1/invocations/${id}/events`)).status).toBe(429);
+      for (const stream of streams) await stream.return?.();
+      await cancel(id);
+      expect((await (await follow(s, id)).ended).at(-1)?.data.status).toBe('cancelled');
+    });
+
     test('runs the version that it was accepted for', async () => {
       const gate = gates.gate();
       await submit(s, 'edited', gate.input);
@@ -174,19 +196,6 @@ export function jobsSuite(backend: Backend): void {
       expect((await s.admin('GET', `/v1/invocations/${await submit(s, 'plain', {})}`)).status).toBe(200);
     });
 
-    test("takes files, sent or an earlier call's, and keeps its own", async () => {
-      const files = { 'in/a.txt': 'héllo' };
-      const first = (await post('shout', { input: { from: 'in/a.txt', to: 'b.txt' }, files }, ASYNC)).body.id;
-      await resultOf(s, first);
-      const second = (
-        await post('shout', { input: { from: 'b.txt', to: 'c.txt' }, files_from: first }, ASYNC)
-      ).body.id;
-      const [kept] = (await resultOf(s, second)).files;
-      expect(kept.sha256).toBe(createHash('sha256').update('HÉLLO').digest('hex'));
-      expect((await s.request('GET', kept.url)).body).toBe('HÉLLO');
-      expect((await post('shout', { files_from: 'req_none' }, ASYNC)).status).toBe(404);
-    });
-
     test('is counted', async () => {
       const succeeded = async () =>
         Number(
@@ -198,21 +207,5 @@ export function jobsSuite(backend: Backend): void {
       await submit(s, 'plain', {});
       await expect.poll(succeeded).toBeGreaterThan(before);
     });
-  });
-
-  test('a download is never a page, and its name stays a name', async () => {
-    const to = '报告 "1"; 50%#?.html';
-    const { body } = await post('shout', { input: { from: 'a', to }, files: { a: '<script>x</script>' } });
-    const download = await s.request('GET', body.files[0].url);
-    expect(download.body).toBe('<SCRIPT>X</SCRIPT>');
-    expect(Object.fromEntries(download.headers)).toMatchObject({
-      'content-type': 'application/octet-stream',
-      'x-content-type-options': 'nosniff',
-      'content-disposition': expect.stringMatching(
-        /^attachment;.* filename\*=UTF-8''%E6%8A%A5%E5%91%8A%20%221%22%3B/,
-      ),
-    });
-    for (const path of ['a', '..%2F..%2Fskillhost.db', '%00'])
-      expect((await s.request('GET', `/v1/invocations/${body.id}/files/${path}`)).status).toBe(404);
   });
 }

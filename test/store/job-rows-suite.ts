@@ -1,7 +1,12 @@
+import { Registry } from 'prom-client';
 import { describe, expect, test } from 'vitest';
 import { Call } from '../../src/core/call.ts';
 import { LOCAL_CALLER } from '../../src/core/caller.ts';
+import { Backlog } from '../../src/jobs/backlog.ts';
+import { JOB_LIMITS } from '../../src/jobs/limits.ts';
+import { JobMetrics } from '../../src/jobs/metrics.ts';
 import { newRow } from '../../src/jobs/new-row.ts';
+import type { JobParts } from '../../src/jobs/parts.ts';
 import { JobReads } from '../../src/store/jobs/reads.ts';
 import { retainedByJobs } from '../../src/store/jobs/retained.ts';
 import { sweepJobs } from '../../src/store/jobs/sweep.ts';
@@ -84,6 +89,17 @@ export function jobRowsSuite(backend: Backend): void {
       expect(await db.selectFrom('job_events').selectAll().execute()).toEqual([]);
       expect(await db.selectFrom('file_parts').select('call_id').execute()).toEqual([{ call_id: 'queued' }]);
     });
+  });
+
+  test('the backlog counts what others stored, in bytes too, and is exact for simultaneous jobs', async () => {
+    const { a, b, reads } = await open();
+    const backlog = new Backlog({ reads, metrics: new JobMetrics(new Registry()), backlog: 5 } as JobParts);
+    const admit = (id: string, size: number) => backlog.admit(size, () => a.insert(row(id, { size })));
+    await b.insert(row('large', { size: JOB_LIMITS.backlogBytes - 100 }));
+    await backlog.count();
+    await expect(admit('too large', 101)).rejects.toMatchObject({ code: 'OVERLOADED' });
+    const results = await Promise.allSettled(Array.from({ length: 20 }, (_, at) => admit(`small ${at}`, 1)));
+    expect(results.filter(({ status }) => status === 'fulfilled')).toHaveLength(4);
   });
 
   test('a silent replica is buried with its locks, and its jobs become orphans', async () => {

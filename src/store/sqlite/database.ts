@@ -48,7 +48,7 @@ export async function openSqlite(dataDir: string, faults: Faults): Promise<Datab
 
 async function configure(thread: SqliteThread): Promise<void> {
   await thread.run('pragma synchronous = full');
-  await thread.run('pragma foreign_keys = on');
+
   await thread.run(`pragma journal_size_limit = ${STORE_LIMITS.sqliteLogBytes}`);
   // The journal mode is written into the file, so only a new one gets it: a newer release's stays as it is.
   if ((await thread.run('select 1 from sqlite_master limit 1')).rows.length > 0) return;
