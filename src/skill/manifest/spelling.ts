@@ -21,6 +21,7 @@ export function respell(value: Value, schema: Json | undefined): Json {
 /** The same for the values that a schema itself holds, as in `{type: string, enum: [1.0, 1.10]}`. */
 export function respellSchema(value: Value): Json {
   const { json = null } = value;
+  if (!holdsNumber(json)) return json;
   if (Array.isArray(json)) return value.items.map(respellSchema);
   if (!isJsonObject(json)) return json;
   return Object.fromEntries(value.keys.map((key) => [key, respellKeyword(value.at(key), key, json)]));
@@ -31,4 +32,9 @@ function respellKeyword(value: Value, key: string, schema: JsonObject): Json {
   const isTyped = typeof schema.type === 'string' || Array.isArray(schema.type);
   if (isTyped && LITERAL_KEYWORDS.includes(key)) return respell(value, schema);
   return isTyped && LIST_KEYWORDS.includes(key) ? respell(value, { items: schema }) : respellSchema(value);
+}
+
+function holdsNumber(json: Json): boolean {
+  if (typeof json === 'object') return json !== null && Object.values(json).some(holdsNumber);
+  return typeof json === 'number' || typeof json === 'bigint';
 }
