@@ -86,7 +86,16 @@ async function assemble(options: ServiceOptions, closers: Closers): Promise<Serv
   const runners = createRunners({ sandbox, model, reviews, policy, env, telemetry });
   const baseUrl = settings.publicUrl ?? '';
   const exclusive = locks.take.bind(locks);
-  const pipeline = new Pipeline({ ...runners, registry, keptFiles, baseUrl, telemetry, tracing, exclusive });
+  const pipeline = new Pipeline({
+    ...runners,
+    registry,
+    keptFiles,
+    baseUrl,
+    env,
+    telemetry,
+    tracing,
+    exclusive,
+  });
   const countCall = createCallMetrics(telemetry.metrics);
   pipeline.observe(({ request: { call }, outcome, failure }) => {
     logCall(telemetry.log, call, outcome, failure);

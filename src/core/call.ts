@@ -52,6 +52,8 @@ export class Call {
   outlivesClient = false;
   /** False once a skill with `record: false` has it: its inputs and outputs are never stored or logged. */
   recorded: boolean;
+  /** The granted variables of its skill and of those above it, which its failure must not show. */
+  secrets: readonly string[];
 
   #timeoutMs = Infinity;
   #timer: NodeJS.Timeout | undefined;
@@ -73,6 +75,7 @@ export class Call {
     this.parent = parent;
     this.depth = parent ? parent.depth + 1 : 0;
     this.recorded = parent?.recorded ?? true;
+    this.secrets = parent?.secrets ?? [];
     this.#unlink = parent?.onCancel((reason) => this.cancel(reason));
   }
 

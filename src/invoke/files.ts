@@ -1,6 +1,8 @@
 import { posix } from 'node:path';
+import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
-import type { CallFile } from '../core/outcome.ts';
+import type { CallFile, KeptFile } from '../core/outcome.ts';
+import type { KeptFiles } from '../store/kept-files.ts';
 import { INVOKE_LIMITS } from './limits.ts';
 
 /** The files with their paths normalised. Refuses any that could not lie side by side in a request folder. */
@@ -20,6 +22,22 @@ export function checkFiles(files: readonly CallFile[]): CallFile[] {
 /** An earlier call's files, with those that were sent in place of their namesakes. */
 export function overlayFiles(earlier: readonly CallFile[], sent: readonly CallFile[]): CallFile[] {
   return checkFiles([...new Map([...earlier, ...sent].map((file) => [file.path, file])).values()]);
+}
+
+/** Stores what a call kept, and gives the links. */
+export async function keepFiles(
+  { keptFiles, baseUrl }: { keptFiles: Pick<KeptFiles, 'save'>; baseUrl: string },
+  call: Call,
+  files: CallFile[],
+): Promise<KeptFile[]> {
+  // Nobody would fetch these, and they would push callers' files out of the store.
+  if (call.purpose === 'shadow' || call.purpose === 'replay') return [];
+  const saved = await keptFiles.save({ id: call.id, rootId: call.root.id, owner: call.caller.owner }, files);
+  const folder = `${baseUrl}/v1/invocations/${call.id}/files/`;
+  return saved.map((file) => ({
+    ...file,
+    url: folder + file.path.split('/').map(encodeURIComponent).join('/'),
+  }));
 }
 
 /** One entry of a request's `files`. */

@@ -1,9 +1,9 @@
-import type { Call } from '../core/call.ts';
 import type { Caller } from '../core/caller.ts';
 import { Failure, type Issue } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
-import type { CallFile, Failed, KeptFile, Outcome, Succeeded } from '../core/outcome.ts';
+import type { Failed, Outcome } from '../core/outcome.ts';
 import type { CatalogView } from '../registry/view.ts';
+import { maskFailure, secretsOf } from '../sandbox/secrets.ts';
 import type { Skill } from '../skill/definition.ts';
 import { prepareInput } from '../skill/schema/input.ts';
 import { trimResult } from '../skill/schema/trim.ts';
@@ -12,8 +12,9 @@ import type { Telemetry } from '../telemetry/telemetry.ts';
 import type { Tracing } from '../telemetry/tracing.ts';
 import { Admission } from './admission.ts';
 import { Execution, type ExecutionParts } from './execution.ts';
-import { checkFiles, overlayFiles } from './files.ts';
+import { checkFiles, keepFiles, overlayFiles } from './files.ts';
 import { INVOKE_LIMITS } from './limits.ts';
+import { failed, idOf, succeeded } from './outcomes.ts';
 import type { InvokeRequest, Observer, Prepared } from './request.ts';
 import { Turns, type Exclusive } from './turns.ts';
 
@@ -22,6 +23,7 @@ export interface PipelineParts extends Omit<ExecutionParts, 'invoke'> {
   keptFiles: Pick<KeptFiles, 'save' | 'load'>;
   /** What links begin with: the public URL, or ''. */
   baseUrl: string;
+  env: NodeJS.ProcessEnv;
   telemetry: Telemetry;
   tracing?: Tracing;
   exclusive?: Exclusive;
@@ -73,7 +75,8 @@ export class Pipeline {
 
   /** Ends a call that will not run. */
   refuse(request: InvokeRequest, skill: Skill | undefined, failure: Failure): Failed {
-    return this.#finish(request, skill, failed(request, skill, failure), failure);
+    const masked = maskFailure(failure, request.call.secrets);
+    return this.#finish(request, skill, failed(request, skill, masked), masked);
   }
 
   /** Admits, runs, checks and summarises. */
@@ -87,6 +90,8 @@ export class Pipeline {
     try {
       this.admission.enter(call, skill.id);
       call.allow(catalog.timeoutMs(skill));
+      if (skill.permissions.env.length > 0)
+        call.secrets = [...call.secrets, ...secretsOf(skill, this.#parts.env)];
       if (request.filesFrom !== undefined)
         run.files = overlayFiles(await this.#parts.keptFiles.load(request.filesFrom, call.caller), run.files);
       // A run with effects off can disturb nothing, and must not keep live calls waiting.
@@ -97,11 +102,11 @@ export class Pipeline {
       const shortForm = call.parent ? undefined : (result.summary ?? trimResult(result.data));
       if (shortForm !== undefined) outcome.model_output = shortForm;
       const files = result.kept?.length
-        ? [...(await this.#keep(call, result.kept)), ...run.childFiles]
+        ? [...(await keepFiles(this.#parts, call, result.kept)), ...run.childFiles]
         : run.childFiles;
       if (files.length > 0) outcome.files = files;
     } catch (thrown) {
-      failure = Failure.from(thrown);
+      failure = maskFailure(Failure.from(thrown), call.secrets);
       outcome = failed(request, skill, failure);
     }
     if (repairs.length > 0) outcome.repairs = repairs;
@@ -131,18 +136,6 @@ export class Pipeline {
       call.finish();
       this.admission.leave(call, skill.id);
     }
-  }
-
-  async #keep(call: Call, files: CallFile[]): Promise<KeptFile[]> {
-    const saved = await this.#parts.keptFiles.save(
-      { id: call.id, rootId: call.root.id, owner: call.caller.owner },
-      files,
-    );
-    const folder = `${this.#parts.baseUrl}/v1/invocations/${call.id}/files/`;
-    return saved.map((file) => ({
-      ...file,
-      url: folder + file.path.split('/').map(encodeURIComponent).join('/'),
-    }));
   }
 
   #stubbed(request: InvokeRequest): Outcome | undefined {
@@ -175,38 +168,4 @@ function resolve(catalog: CatalogView, { call, target }: InvokeRequest): Skill {
   return call.parent
     ? catalog.resolveDependency(target, call.sessionId)
     : catalog.resolve(target, call.sessionId);
-}
-
-function idOf({ target }: InvokeRequest): string {
-  return typeof target === 'string'
-    ? target.replace(/@.*/s, '').slice(0, INVOKE_LIMITS.echoedRefLength)
-    : target.id;
-}
-
-function succeeded(request: InvokeRequest, skill: Skill | undefined, data: Json): Succeeded {
-  const { call } = request;
-  return {
-    id: call.id,
-    skill: skill?.id ?? idOf(request),
-    version: skill?.version,
-    success: true,
-    data,
-    execution_ms: runTimeMs(call),
-  };
-}
-
-function failed(request: InvokeRequest, skill: Skill | undefined, { body }: Failure): Failed {
-  const { call } = request;
-  return {
-    id: call.id,
-    skill: skill?.id ?? idOf(request),
-    version: skill?.version,
-    success: false,
-    error: body,
-    execution_ms: runTimeMs(call),
-  };
-}
-
-function runTimeMs({ startedAt }: Call): number {
-  return startedAt === undefined ? 0 : Math.ceil((performance.now() - startedAt) * 1000) / 1000;
 }
