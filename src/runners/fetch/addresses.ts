@@ -30,7 +30,7 @@ export class AddressGuard {
     lookup(hostname, { ...options, all: true }, (error, found: LookupAddress[] = []) => {
       const allowed = found.filter(({ address }) => this.allows(hostname, address));
       const [first] = allowed;
-      if (!first) answer(error ?? (refusal(hostname) as Error), []);
+      if (!first) answer(error ?? refusal(hostname), []);
       else if (options.all) answer(null, allowed);
       else answer(null, first.address, first.family);
     });
