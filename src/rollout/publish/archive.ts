@@ -68,8 +68,8 @@ async function readTar(archive: Buffer, contents: ArchiveContents): Promise<void
   if (tar.toString('latin1', 257, 262) !== 'ustar') throw new Error('it holds no tar file');
   const reads: Promise<void>[] = [];
   const read = (entry: ReadEntry): void => {
-    const { path, size, mode = 0, type } = entry;
-    const keep = contents.admit({ path, size, mode, kind: TAR_KINDS[type] ?? 'other' });
+    const { path, size, type } = entry;
+    const keep = contents.admit({ path, size, kind: TAR_KINDS[type] ?? 'other' });
     if (keep) reads.push(entry.concat().then(keep));
     else entry.resume();
   };
@@ -93,7 +93,7 @@ async function readZip(archive: Buffer, contents: ArchiveContents): Promise<void
     const mode = entry.externalFileAttributes >>> 16;
     const isPlain = [0, REGULAR, DIRECTORY].includes(mode & TYPE_MASK);
     const kind = !isPlain ? 'other' : path.endsWith('/') ? 'folder' : 'file';
-    const keep = contents.admit({ path, size: entry.uncompressedSize, mode, kind });
+    const keep = contents.admit({ path, size: entry.uncompressedSize, kind });
     if (keep) keep(await buffer(await zip.openReadStreamPromise(entry)));
   }
 }

@@ -1,13 +1,13 @@
-import { mkdir, writeFile } from 'node:fs/promises';
-import { dirname, join, posix, win32 } from 'node:path';
+import { mkdir } from 'node:fs/promises';
+import { posix, relative, win32 } from 'node:path';
 import { Failure } from '../../core/errors.ts';
+import { writeContents } from '../../registry/folders/snapshots.ts';
 import { ARCHIVE_LIMITS } from '../limits.ts';
 
 export interface ArchiveEntry {
   path: string;
   kind: 'file' | 'folder' | 'other';
   size: number;
-  mode: number;
 }
 
 /** What macOS adds to an archive beside each file. */
@@ -16,12 +16,12 @@ const NAME_FAULTS = ['EEXIST', 'ENOTDIR', 'EISDIR', 'ENAMETOOLONG'];
 
 /** The rules for an archive's entries, whatever its format. */
 export class ArchiveContents {
-  readonly #files = new Map<string, { content: Buffer; mode: number }>();
+  readonly #files = new Map<string, Buffer>();
   readonly #counts = { file: 0, folder: 0, other: 0 };
   #bytes = 0;
 
   /** Throws if the entry is not acceptable. For a file to keep, returns what takes its bytes. */
-  admit({ path, kind, size, mode }: ArchiveEntry): ((content: Buffer) => void) | undefined {
+  admit({ path, kind, size }: ArchiveEntry): ((content: Buffer) => void) | undefined {
     if (++this.#counts[kind] > ARCHIVE_LIMITS.files)
       throw new Failure(
         'TOO_LARGE',
@@ -35,22 +35,19 @@ export class ArchiveContents {
     if (kind === 'folder' || RESOURCE_FORK.test(path)) return undefined;
     const name = posix.normalize(path);
     if (this.#files.has(name)) throw refusal(path, 'is there twice');
-    const file = { content: Buffer.alloc(0) as Buffer, mode: mode & 0o100 ? 0o755 : 0o644 };
-    this.#files.set(name, file);
-    return (content) => void (file.content = content);
+    this.#files.set(name, Buffer.alloc(0));
+    return (content) => void this.#files.set(name, content);
   }
 
   async writeTo(folder: string): Promise<void> {
     await mkdir(folder, { recursive: true });
-    for (const [path, { content, mode }] of this.#files) {
-      try {
-        await mkdir(dirname(join(folder, path)), { recursive: true });
-        await writeFile(join(folder, path), content, { mode, flag: 'wx' });
-      } catch (error) {
-        if (!NAME_FAULTS.includes((error as NodeJS.ErrnoException).code ?? '')) throw error;
-        throw refusal(path, 'clashes with another entry, or has too long a name');
-      }
-    }
+    await writeContents(folder, this.#files).catch((error: NodeJS.ErrnoException) => {
+      if (!NAME_FAULTS.includes(error.code ?? '')) throw error;
+      throw refusal(
+        relative(folder, error.path ?? folder),
+        'clashes with another entry, or has too long a name',
+      );
+    });
   }
 }
 
