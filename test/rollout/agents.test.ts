@@ -183,3 +183,12 @@ test('a damaged cache is unpacked again, and a stricter policy holds for stored 
     { skill: 'wild', message: expect.stringContaining('policy') },
   ]);
 });
+
+test("an agent reads its own failed call by id, and no other agent's", async () => {
+  const [mine, theirs] = [await ops.agent('mine', { other: '1' }), await ops.agent('theirs', { other: '1' })];
+  const { id, error } = await service.invoke('other', '[', mine);
+  const read = (headers: Record<string, string>) =>
+    service.request('GET', `/v1/invocations/${id}`, undefined, headers);
+  expect((await read(mine)).body).toMatchObject({ id, status: 'failed', success: false, error });
+  expect((await read(theirs)).status).toBe(404);
+});

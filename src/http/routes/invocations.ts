@@ -3,8 +3,10 @@ import { Readable } from 'node:stream';
 import { Type } from '@sinclair/typebox';
 import { create as contentDisposition } from 'content-disposition';
 import type { FastifyReply } from 'fastify';
+import { Failure } from '../../core/errors.ts';
 import type { Dispatcher } from '../../jobs/dispatcher.ts';
 import { JOB_LIMITS } from '../../jobs/limits.ts';
+import type { Journal } from '../../rollout/journal/journal.ts';
 import type { KeptFiles } from '../../store/kept-files.ts';
 import type { App } from '../app.ts';
 import { sendJobEvents } from '../job-events.ts';
@@ -12,6 +14,7 @@ import { sendJobEvents } from '../job-events.ts';
 export interface InvocationParts {
   dispatcher: Dispatcher;
   keptFiles: KeptFiles;
+  rollout: { journal: Journal };
 }
 
 const config = { access: 'caller' } as const;
@@ -66,12 +69,19 @@ const download = {
   response: { 200: Type.String({ format: 'binary', description: 'The file, as an attachment' }) },
 };
 
-export function invocationRoutes(app: App, { dispatcher, keptFiles }: InvocationParts): void {
+export function invocationRoutes(app: App, { dispatcher, keptFiles, rollout }: InvocationParts): void {
   app.get('/v1/invocations/:id', { config, schema: get }, ({ params, query, caller }, reply) => {
     const { wait = '0' } = query;
     const waitMs = parseFloat(wait) * (wait.endsWith('ms') ? 1 : 1000);
     reply.header('cache-control', 'no-store');
-    return dispatcher.get(params.id, caller, { waitMs, signal: waitMs > 0 ? untilClosed(reply) : undefined });
+    const signal = waitMs > 0 ? untilClosed(reply) : undefined;
+    return dispatcher.get(params.id, caller, { waitMs, signal }).catch(async (thrown: unknown) => {
+      // A synchronous call that failed is no job, but the journal has it.
+      const failed =
+        Failure.from(thrown).code === 'NOT_FOUND' && (await rollout.journal.find(params.id, caller));
+      if (!failed) throw thrown;
+      return failed;
+    });
   });
 
   app.delete('/v1/invocations/:id', { config, schema: cancel }, ({ params, caller }) =>
