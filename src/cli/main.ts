@@ -14,6 +14,7 @@ import { moveCommand } from './commands/move.ts';
 import { newCommand } from './commands/new.ts';
 import { publishCommand } from './commands/publish.ts';
 import { releaseCommand, rollbackCommand } from './commands/release.ts';
+import { retireCommands } from './commands/retire.ts';
 import { reviewCommand } from './commands/review.ts';
 import { routeCommand } from './commands/route.ts';
 import { runCommand } from './commands/run.ts';
@@ -28,31 +29,32 @@ const program = new Command('skillhost')
   .enablePositionalOptions();
 
 const groups = {
-  'Serving:': [serveCommand, mcpCommand, doctorCommand, moveCommand],
+  'Serving:': [serveCommand(), mcpCommand(), doctorCommand(), moveCommand()],
   'Working on skills:': [
-    newCommand,
-    listCommand,
-    describeCommand,
-    routeCommand,
-    runCommand,
-    lintCommand,
-    testCommand,
-    depsCommand,
+    newCommand(),
+    listCommand(),
+    describeCommand(),
+    routeCommand(),
+    runCommand(),
+    lintCommand(),
+    testCommand(),
+    depsCommand(),
   ],
   'Talking to a running service:': [
-    jobCommand,
-    publishCommand,
-    releaseCommand,
-    shadowCommand,
-    rollbackCommand,
-    agentCommand,
-    reviewCommand,
-    exportCommand,
-    replayCommand,
+    jobCommand(),
+    publishCommand(),
+    releaseCommand(),
+    shadowCommand(),
+    rollbackCommand(),
+    ...retireCommands(),
+    agentCommand(),
+    reviewCommand(),
+    exportCommand(),
+    replayCommand(),
   ],
 };
 for (const [heading, commands] of Object.entries(groups))
-  for (const command of commands) program.addCommand(command().helpGroup(heading));
+  for (const command of commands) program.addCommand(command.helpGroup(heading));
 
 // A reader that stops early, such as `head`, is no fault.
 process.stdout.on('error', () => undefined);

@@ -24,7 +24,7 @@ export function prepareInput(
   let input: Json = value;
   let valid = accept(checker, input);
   if (valid === undefined && text) {
-    const mended = checker.limit(SCHEMA_LIMITS.explainMs, () => mend(checker, { value, path: '', text }));
+    const mended = checker.limit(SCHEMA_LIMITS.mendMs, () => mend(checker, { value, path: '', text }));
     if (mended !== OUT_OF_TIME && mended.repairs.length > 0 && isJsonObject(mended.value)) {
       input = mended.value;
       repairs.push(...mended.repairs.slice(0, SCHEMA_LIMITS.repairs - repairs.length));

@@ -13,8 +13,10 @@ export const SCHEMA_LIMITS = {
   checkMs: 100,
   /** It grows with the value, by a millisecond for this many members. */
   membersPerMs: 2000,
-  /** For mending an invalid value, and again for listing its faults. */
-  explainMs: 400,
+  /** For mending an invalid value. */
+  mendMs: 250,
+  /** For listing all its faults; then only the first is named. */
+  explainMs: 100,
 } as const;
 
 export const TRIM_LIMITS = {
