@@ -84,6 +84,7 @@ describe('a manifest', () => {
     ['clean', FULL],
     ['a BOM', `\uFEFF${FULL}`],
     ['CRLF', FULL.replaceAll('\n', '\r\n')],
+    ['no-break spaces', FULL.replace(/^ +|^\w+: /gm, (start) => start.replaceAll(' ', '\u00A0'))],
     ['document marks', `---\n${FULL}---\n`],
     ['blank lines and trailing spaces', FULL.replaceAll('\n', '  \n\n')],
   ])('gives every key: %s', async (_how, text) => {

@@ -3,7 +3,8 @@ import type { Problem } from '../../core/problem.ts';
 import type { Skill } from '../../skill/definition.ts';
 import type { Pace } from '../../skill/folder/pace.ts';
 import type { Entry } from './entry.ts';
-import type { Claim, Names } from './names.ts';
+import type { Ledger } from './ledger.ts';
+import { assignIds, type Claim } from './names.ts';
 import type { Root } from './root.ts';
 
 /** What the skills roots held at one moment. */
@@ -20,12 +21,12 @@ export type Admit = (skill: Skill) => { skill?: Skill; problems: readonly Proble
 
 /** Puts the folders of all roots together. An unchanged folder gives the same `Skill` object each time. */
 export class Assembler {
-  readonly #names: Names;
+  readonly #ledger: Ledger;
   readonly #admit: Admit;
   readonly #verdicts = new WeakMap<Skill, ReturnType<Admit> & { id: string }>();
 
-  constructor(names: Names, admit: Admit) {
-    this.#names = names;
+  constructor(ledger: Ledger, admit: Admit) {
+    this.#ledger = ledger;
     this.#admit = admit;
   }
 
@@ -44,10 +45,11 @@ export class Assembler {
 
     for (const [name, claimants] of claims) {
       await pace();
-      const ids = this.#names.assign(name, claimants);
+      const ids = assignIds(name, claimants, this.#ledger);
       const copiesByVersion = new Map<string, Skill[]>();
       for (const [index, { skill }] of claimants.entries()) {
         const verdict = this.#verdict(skill, ids[index] ?? name);
+        this.#ledger.note(skill, verdict.id);
         problems.push(...verdict.problems);
         if (verdict.skill) append(copiesByVersion, `${verdict.id}@${skill.version}`, verdict.skill);
         else broken.push({ id: verdict.id, version: skill.version });
@@ -62,19 +64,20 @@ export class Assembler {
       }
     }
 
-    for (const { loaded, lastGood, isNewcomer } of unloaded) {
+    for (const { folder, loaded, lastGood, isNewcomer } of unloaded) {
       problems.push(...loaded.problems);
       if (lastGood)
         problems.push(
           problemOf(lastGood, 'warning', `version ${lastGood.version} is served as it last loaded`),
         );
       else if (!loaded.skill) {
-        const others = claims.get(loaded.id) ?? [];
+        const { id, version } = this.#ledger.recall(folder) ?? loaded;
+        const others = claims.get(id) ?? [];
         // A newcomer has had no callers, so nobody slides by staying with what serves now.
         const isCovered = isNewcomer
           ? others.length > 0
-          : others.some(({ skill }) => skill.version === loaded.version);
-        if (!isCovered) broken.push({ id: loaded.id, version: loaded.version });
+          : others.some(({ skill }) => skill.version === version);
+        if (!isCovered) broken.push({ id, version });
       }
     }
     return { skills, broken, problems };

@@ -4,8 +4,8 @@ import { createPace } from '../../skill/folder/pace.ts';
 import type { Telemetry } from '../../telemetry/telemetry.ts';
 import { Assembler, type Admit, type Findings } from './findings.ts';
 import { everything, Follower, type Followed } from './follower.ts';
+import { Ledger } from './ledger.ts';
 import { FOLDER_LIMITS } from './limits.ts';
-import { Names } from './names.ts';
 import type { Look, Root } from './root.ts';
 import { distinctRoots, foreignFolders } from './roots.ts';
 import { Snapshots } from './snapshots.ts';
@@ -32,9 +32,9 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
   const { dataDir, telemetry } = options;
   const roots = distinctRoots(options.roots);
   const snapshots = new Snapshots(dataDir);
-  const names = new Names();
-  const namesFile = join(dataDir, 'skill-ids.json');
-  const assembler = new Assembler(names, options.admit);
+  const ledger = new Ledger();
+  const ledgerFile = join(dataDir, 'skill-ids.json');
+  const assembler = new Assembler(ledger, options.admit);
   const listeners: ((current: Findings) => void)[] = [];
   const closing = new AbortController();
   const pace = createPace(closing.signal);
@@ -56,7 +56,7 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
     async load(looks) {
       for (const [root, look] of looks) await root.load(look, { pace }, snapshots.keep.bind(snapshots));
       const found = await assembler.assemble(roots, pace);
-      await names.save(namesFile).catch(warnOf('The ids of SKILL.md skills could not be saved.'));
+      await ledger.save(ledgerFile).catch(warnOf('The ids of the skills could not be saved.'));
       if (isSame(found, current)) return;
       // The listeners have work of their own, which gets a turn of the event loop to itself.
       await setImmediate();
@@ -73,7 +73,7 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
   const reload = (): Promise<void> =>
     followed.inTurn(async () => followed.load(await (follower ?? followed).look(everything(roots))));
 
-  await names.restore(namesFile);
+  await ledger.restore(ledgerFile);
   await reload();
   void follower?.poll();
   const sweep = (): void => void snapshots.sweep().catch(warnOf('Old snapshots could not be deleted.'));
@@ -102,7 +102,7 @@ export async function scanFolder(
   const pace = createPace();
   for (const root of roots)
     await root.load(await root.look(new Set([root.path]), { pace }), { pace }, undefined);
-  return new Assembler(new Names(), admit).assemble(roots, pace);
+  return new Assembler(new Ledger(), admit).assemble(roots, pace);
 }
 
 function isSame(a: Findings, b: Findings): boolean {

@@ -1,80 +1,44 @@
-import { randomUUID } from 'node:crypto';
-import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
-import { dirname, relative } from 'node:path';
+import { relative } from 'node:path';
 import type { Skill } from '../../skill/definition.ts';
 import { GUIDE_FILES } from '../../skill/folder/layout.ts';
 import { splitVersion, withSuffix } from '../../skill/identity.ts';
+import type { Ledger } from './ledger.ts';
 
 export interface Claim {
   root: string;
   skill: Skill;
 }
 
-/** By folder: the name that its SKILL.md claimed, and the id that it was given. */
-type Ledger = Map<string, [claimed: string, given: string]>;
-
 /**
- * Gives ids to SKILL.md skills, whose names collide in real collections. A name with several claimants goes
- * to none of them: each gets a suffix from its own path. An id once given stays, whatever comes or goes later.
+ * The id for each of the skills that ask for `name`. SKILL.md names collide in real collections. A name with several
+ * new claimants goes to none of them: each gets a suffix from its own path. An id once given stays.
  */
-export class Names {
-  #given: Ledger = new Map();
-  #isSaved = true;
-
-  /** `claims` all have one id. Returns the id for each. */
-  assign(name: string, claims: readonly Claim[]): string[] {
-    const rivals = groupRivals(claims);
-    const ids = new Map<Claim, string>();
-    const taken = new Set<string>();
-    const remembered = (rival: Claim[]): string | undefined =>
-      rival.some(hasManifest) ? name : rival.map(({ skill }) => this.#recall(skill)).find(Boolean);
-    const rank = (rival: Claim[]): number => (rival.some(hasManifest) ? 0 : remembered(rival) ? 1 : 2);
-
-    for (const rival of rivals.sort((a, b) => rank(a) - rank(b))) {
-      const { root, skill } = rival[0] as Claim;
-      const { folder } = skill.source;
-      const path = relative(root, folder);
-      const isAmbiguous = claims.some(
-        (other) => other.root !== root && relative(other.root, other.skill.source.folder) === path,
-      );
-      const choices = [
-        remembered(rival),
-        rivals.length === 1 ? name : undefined,
-        isAmbiguous ? undefined : withSuffix(name, path),
-      ];
-      const id = choices.find((choice) => choice && !taken.has(choice)) ?? withSuffix(name, folder);
-      taken.add(id);
-      for (const claim of rival) ids.set(claim, id);
-    }
-    for (const [claim, id] of ids)
-      if (!hasManifest(claim) && this.#recall(claim.skill) !== id) {
-        this.#given.set(claim.skill.source.folder, [name, id]);
-        this.#isSaved = false;
-      }
-    return claims.map((claim) => ids.get(claim) ?? name);
+export function assignIds(name: string, claims: readonly Claim[], ledger: Ledger): string[] {
+  if (claims.every(hasManifest)) return claims.map(() => name);
+  const heldBy = (rival: Claim[]): string | undefined =>
+    rival.some(hasManifest)
+      ? name
+      : rival.map(({ skill }) => ledger.recall(skill.source.folder)).find((known) => known?.claimed === name)
+          ?.id;
+  const rank = (rival: Claim[]): number => (rival.some(hasManifest) ? 0 : heldBy(rival) ? 1 : 2);
+  const rivals = groupRivals(claims).sort((a, b) => rank(a) - rank(b));
+  const ids = new Map<Claim, string>();
+  const taken = new Set<string>();
+  for (const rival of rivals) {
+    const wanted = heldBy(rival) ?? (rivals.length === 1 ? name : undefined);
+    const id = wanted && !taken.has(wanted) ? wanted : suffixed(name, rival[0] as Claim, claims, taken);
+    taken.add(id);
+    for (const claim of rival) ids.set(claim, id);
   }
+  return claims.map((claim) => ids.get(claim) ?? name);
+}
 
-  /** With no file, or a damaged one, ids are worked out afresh. */
-  async restore(file: string): Promise<void> {
-    const parse = (text: string): Ledger => new Map(JSON.parse(text) as Ledger);
-    this.#given = await readFile(file, 'utf8')
-      .then(parse)
-      .catch(() => this.#given);
-  }
-
-  async save(file: string): Promise<void> {
-    if (this.#isSaved) return;
-    const draft = `${file}.${randomUUID()}`;
-    await mkdir(dirname(file), { recursive: true });
-    await writeFile(draft, JSON.stringify([...this.#given]));
-    await rename(draft, file);
-    this.#isSaved = true;
-  }
-
-  #recall(skill: Skill): string | undefined {
-    const [claimed, given] = this.#given.get(skill.source.folder) ?? [];
-    return claimed === skill.id ? given : undefined;
-  }
+/** By the path below the root; by the whole path only where that does not tell it apart. */
+function suffixed(name: string, claim: Claim, claims: readonly Claim[], taken: ReadonlySet<string>): string {
+  const pathOf = ({ root, skill }: Claim): string => relative(root, skill.source.folder);
+  const id = withSuffix(name, pathOf(claim));
+  const isAmbiguous = claims.some((other) => other.root !== claim.root && pathOf(other) === pathOf(claim));
+  return isAmbiguous || taken.has(id) ? withSuffix(name, claim.skill.source.folder) : id;
 }
 
 function hasManifest({ skill }: Claim): boolean {

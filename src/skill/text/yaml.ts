@@ -10,9 +10,15 @@ import { quoteProse } from './prose.ts';
 /** Each mended line costs another parse. */
 const MAX_MENDED_TEXT = 8 * SKILL_LIMITS.textBytes;
 
+/** Text copied from a web page has no-break spaces in its indentation and after its keys. */
+const PASTED_SPACES = /^[ \u00A0]*(?:-[ \u00A0]+)?(?:[\w-]+:[ \u00A0]*)?/gm;
+
 /** YAML 1.2 with merge keys, exact integers and unquoted prose. Throws `TextError`. */
 export function parseYamlDocument(source: string): Document {
-  for (let text = source, parsed = 0; ; parsed += text.length) {
+  let text = source.includes('\u00A0')
+    ? source.replace(PASTED_SPACES, (start) => start.replaceAll('\u00A0', ' '))
+    : source;
+  for (let parsed = 0; ; parsed += text.length) {
     try {
       const documents = loadAll(text, { schema: SCHEMA, maxDepth: JSON_LIMITS.depth });
       const [tree = null, ...others] = documents.filter((document) => document !== null);
