@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Failure } from '../../src/core/errors.ts';
-import { CORES } from '../../src/sandbox/limits.ts';
+import { CORES, GROWTH } from '../../src/sandbox/limits.ts';
 import type { HostRequest } from '../../src/sandbox/task.ts';
 import { isAlive, newCall, onLinux, openHarness, times, watched, type Harness } from './harness.ts';
 
@@ -42,6 +42,15 @@ test('calls one after another share one warm worker', async () => {
 test.skipIf(!onLinux || CORES > 4)('a flood of quick calls does not get a worker each', async () => {
   const skill = await h.skill(PID);
   expect(new Set(await times(1000, () => h.data(skill))).size).toBeLessThanOrEqual(4 * CORES);
+});
+
+test.skipIf(CORES > 4)('a caller gets a worker while durable jobs of the same skill compute', async () => {
+  const skill = await h.skill('def run(spin):\n    while spin: pass\n    return "served"');
+  const calls = Array.from({ length: GROWTH.hogsPerCore * CORES + 1 }, () => newCall({ purpose: 'job' }));
+  const jobs = calls.map((call) => h.run(skill, { spin: true }, { call }));
+  expect(await h.data(skill, { spin: false })).toBe('served');
+  for (const call of calls) call.cancel();
+  for (const { failure } of await Promise.all(jobs)) expect(failure.code).toBe('CANCELLED');
 });
 
 test.each([

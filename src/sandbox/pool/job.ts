@@ -74,3 +74,8 @@ export class Job {
     this.settle((this.stopped ?? reason).with({ interrupted: true }));
   }
 }
+
+/** It belongs to a stored invocation, for which no connection is waiting. */
+export function isDurable(job: Job): boolean {
+  return job.task.call.purpose === 'job';
+}

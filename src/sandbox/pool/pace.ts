@@ -1,4 +1,5 @@
 import { CORES, GROWTH, PIPELINE } from '../limits.ts';
+import { isDurable, type Job } from './job.ts';
 import { isComputing } from './processes.ts';
 import type { Worker } from './worker.ts';
 
@@ -30,10 +31,11 @@ export class Pace {
   }
 
   /**
-   * Whether another worker would help jobs that have been waiting since `queuedMs`. It would while a core is
+   * Whether another worker would help the jobs in `queue`. It would while a core is
    * free: so a pool of handlers that wait grows to one worker a call, and one of handlers that compute to one a core.
    */
-  isWorthGrowing(workers: readonly Worker[], queuedMs: number, nowMs: number): boolean {
+  isWorthGrowing(workers: readonly Worker[], queue: readonly Job[], nowMs: number): boolean {
+    const { queuedMs } = queue[0]!;
     const eager = this.#isSlow || workers[0]?.program.skill.isolation === 'fresh';
     const newestMs = Math.max(queuedMs, ...workers.map((worker) => worker.readyMs));
     // A worker that is still starting has a `readyMs` of Infinity, so a quick pool grows one at a time.
@@ -42,7 +44,10 @@ export class Pace {
       state === 'starting' || (!eager && nowMs - lineup.sinceMs < GROWTH.lingerMs) || isComputing(link!.pid);
     // Calls that spin for ever must not hold up the others until they time out.
     const stalled = nowMs - Math.max(this.#movedMs, queuedMs) > GROWTH.stallMs;
-    return workers.filter(usesCore).length < CORES * (stalled ? GROWTH.hogsPerCore : 1);
+    // Nor must durable jobs, which may compute for hours, hold up a caller who is waiting.
+    const callerWaits = stalled && !queue.every(isDurable);
+    const counted = callerWaits ? workers.filter(({ jobs }) => !jobs.some(isDurable)) : workers;
+    return counted.filter(usesCore).length < CORES * (stalled ? GROWTH.hogsPerCore : 1);
   }
 
   get #isSlow(): boolean {

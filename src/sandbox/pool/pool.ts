@@ -5,7 +5,7 @@ import { GROWTH, WORKER_LIMITS } from '../limits.ts';
 import type { Program } from '../program/program.ts';
 import { LoadBackoff } from './backoff.ts';
 import type { Fleet } from './fleet.ts';
-import type { Holder, Job } from './job.ts';
+import { isDurable, type Holder, type Job } from './job.ts';
 import { Pace } from './pace.ts';
 import { Worker, type Owner } from './worker.ts';
 
@@ -121,8 +121,8 @@ export class Pool implements Holder, Owner {
   sweep(nowMs: number): boolean {
     const { queueWaitMs, idleMs } = WORKER_LIMITS;
     // A step has its parent's deadline, and a durable job has been promised.
-    const isOverdue = ({ queuedMs, task: { call } }: Job): boolean =>
-      nowMs - queuedMs > queueWaitMs && !call.parent && call.purpose !== 'job';
+    const isOverdue = (job: Job): boolean =>
+      nowMs - job.queuedMs > queueWaitMs && !job.task.call.parent && !isDurable(job);
     if (this.queue.some(isOverdue))
       this.#refuse(new Failure('OVERLOADED', `No worker came free in ${queueWaitMs / 1000} s.`), isOverdue);
     for (const worker of this.workers)
@@ -174,8 +174,7 @@ export class Pool implements Holder, Owner {
     const counted = next.nested ? living.filter((worker) => !worker.waitsForSkill) : living;
     const mayGrow =
       !refusal && counted.length < this.#fleet.poolCap && this.queue.length > starting * this.program.slots;
-    const helps = (): boolean =>
-      counted.length === 0 || this.#pace.isWorthGrowing(living, next.queuedMs, nowMs);
+    const helps = (): boolean => counted.length === 0 || this.#pace.isWorthGrowing(living, this.queue, nowMs);
     this.#fleet.setWanting(this, mayGrow && helps());
   }
 
