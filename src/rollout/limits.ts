@@ -4,9 +4,11 @@ const MB = 1024 * 1024;
 const HOUR_MS = 3_600_000;
 
 export const ARCHIVE_LIMITS = {
+  /** The request body of a publish. */
   packedBytes: 25 * MB,
   /** As for one skill's folder, so that whatever loads can be stored. An archive is unpacked in memory first. */
   unpackedBytes: SKILL_LIMITS.folderBytes,
+  /** Files, and as many folders. */
   files: SKILL_LIMITS.files,
 } as const;
 
@@ -21,6 +23,7 @@ export const ROLLOUT_LIMITS = {
   previousStables: 20,
   /** Stored bytes that nothing names are kept this long, since a write that names them may be under way. */
   unnamedBytesMs: HOUR_MS,
+  /** How often they are looked for. */
   collectEveryMs: HOUR_MS / 4,
   /** Definitions and catalogs kept in memory for jobs. */
   restoredVersions: 500,
@@ -29,23 +32,31 @@ export const ROLLOUT_LIMITS = {
 export const JOURNAL_LIMITS = {
   /** Arguments and files of one call. A larger call is journalled without them. */
   inputBytes: 256 * 1024,
+  /** Past any of these, the oldest entries go. */
   retention: { ageMs: 14 * 24 * HOUR_MS, rowsPerSkill: 1000, bytesPerSkill: 16 * MB, bytes: 64 * MB },
   /** Calls of one replay that run at once. */
   replayConcurrency: 4,
 } as const;
 
 export const SHADOW_LIMITS = {
+  /** Runs at once, on one replica. */
   concurrency: 2,
+  /** Samples that wait for a run, and the size of their inputs and results. More are dropped. */
   waiting: 256,
   waitingBytes: 16 * MB,
-  /** With more calls than this in flight, the service counts as loaded. */
-  callsInFlight: 64,
-  /** The pause before a run, in which the caller's answer leaves. */
-  delayMs: 10,
+  /** With more calls than this in flight, no run starts. */
+  callsInFlight: 24,
+  /** A sample outwaits a burst for this long, and is then dropped. */
+  patienceMs: 2000,
+  /** The pause before a run, in which the caller's answer leaves, and between looks at the load. */
+  pauseMs: 10,
+  /** Differing fields that are noted of one call, and listed in a report. */
   fieldsPerCall: 20,
   fieldsPerReport: 100,
   samplesPerField: 3,
+  /** Characters kept of a sampled input or value, and of one key in a field's path. */
   sampleLength: 500,
   keyLength: 64,
+  /** Past any of these, the oldest runs go. */
   retention: { ageMs: 14 * 24 * HOUR_MS, rowsPerSkill: 2000, bytesPerSkill: 8 * MB, bytes: 32 * MB },
 } as const;

@@ -106,7 +106,7 @@ export async function openRollout(options: RolloutOptions): Promise<Rollout> {
     await stored.collect([...namedVersions(ledger), ...(await retainedByJobs(store)).flatMap(lockFrom)]);
     await Promise.all([journal.buffer.expire(), runs.expire()]);
   };
-  const stops = !watch
+  const stops: (() => void | Promise<void>)[] = !watch
     ? []
     : [
         installPublished(registry, install, log),

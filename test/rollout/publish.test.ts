@@ -1,8 +1,11 @@
+import { once } from 'node:events';
 import { existsSync, linkSync, readdirSync } from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
-import { ARCHIVE_LIMITS } from '../../src/rollout/limits.ts';
+import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest';
+import { ARCHIVE_LIMITS, ROLLOUT_LIMITS } from '../../src/rollout/limits.ts';
 import { packFolder } from '../../src/rollout/publish/archive.ts';
 import { tempFolder, writeFiles } from '../support/files.ts';
 import { bearer, startService, type TestService } from '../support/service.ts';
@@ -173,6 +176,32 @@ describe('the checks', () => {
     ]);
     expect((await service.invoke('reader', {}, API)).data).toBe('a');
   });
+});
+
+test('a slow check holds up no other admin write, and only so many archives wait behind it', async () => {
+  const outside = createServer();
+  onTestFinished(() => outside.close().closeAllConnections());
+  await once(outside.listen(0, '127.0.0.1'), 'listening');
+  const host = `127.0.0.1:${(outside.address() as AddressInfo).port}`;
+  const files = versioned(
+    'slow',
+    '1.0.0',
+    `await fetch('http://${host}'); return 1;`,
+    `timeout: 60s\npermissions: {network: ["${host}"]}`,
+  );
+  const slow = ops.publish({ ...files, ...casesOf('slow-1.0.0', { input: {} }) });
+  const [, response] = await once(outside, 'request');
+  await ops.agent('meanwhile', {});
+  const others = Array.from({ length: ROLLOUT_LIMITS.waitingPublishes + 1 }, () =>
+    ops.upload(Buffer.from('x')),
+  );
+  expect((await Promise.race(others)).body.error.code).toBe('OVERLOADED');
+  response.end();
+  await Promise.all([slow, ...others]);
+  expect([(await ops.get('/v1/skills/slow')).version, (await ops.get('/v1/agents/meanwhile')).name]).toEqual([
+    '1.0.0',
+    'meanwhile',
+  ]);
 });
 
 describe('an archive is refused, and leaves nothing,', () => {

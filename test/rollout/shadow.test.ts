@@ -154,8 +154,8 @@ describe.skipIf(!inject('canConfine'))('a shadow', () => {
     const load = Array.from({ length: SHADOW_LIMITS.callsInFlight + 1 }, () => service.invoke('busy'));
     await expect.poll(() => held.length).toBe(load.length);
     expect((await service.invoke('spared')).success).toBe(true);
+    expect(await reportAfter('spared', 1)).toMatchObject({ compared: 0, dropped: 1 });
     release();
     await Promise.all(load);
-    expect(await reportAfter('spared', 1)).toMatchObject({ compared: 0, dropped: 1 });
   });
 });

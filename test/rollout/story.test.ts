@@ -84,6 +84,12 @@ test.skipIf(!inject('canConfine'))(
     const tested = await runCli(['test', '--skills', 'quote-2.1.0', '--data', 'other', '--json'], { cwd });
     expect(tested.code).toBe(0);
     expect(tested.stdout.match(/"status": "passed"/g)).toHaveLength(2);
+
+    expect(await skillhost('deprecate quote@1.0.0 --reason old')).toBe(
+      'quote@1.0.0 is deprecated. It is pinned by a.\n',
+    );
+    expect(await skillhost('remove quote@2.0.0')).toBe('removed quote@2.0.0\n');
+    await agentIsUndisturbed();
   },
   180_000,
 );

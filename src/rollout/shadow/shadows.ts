@@ -76,22 +76,26 @@ export class Shadows {
   #enqueue(sample: Sample): void {
     const isFull =
       this.#limit.pendingCount >= SHADOW_LIMITS.waiting || this.#waitingBytes >= SHADOW_LIMITS.waitingBytes;
-    if (isFull || this.#isLoaded()) return this.#drop(sample.stable.id);
+    if (isFull) return this.#drop(sample.stable.id);
     const bytes = weightOf(sample);
-    const answered = sleep(SHADOW_LIMITS.delayMs);
+    const answered = sleep(SHADOW_LIMITS.pauseMs);
+    const giveUpAt = performance.now() + SHADOW_LIMITS.patienceMs;
     this.#waitingBytes += bytes;
-    this.#limit(() => answered.then(() => this.#run(sample)))
+    this.#limit(() => answered.then(() => this.#run(sample, giveUpAt)))
       .catch((error: unknown) => this.#parts.telemetry.log.error({ err: error }, 'a shadow run failed'))
       .finally(() => (this.#waitingBytes -= bytes));
   }
 
-  async #run({ request, stable, live }: Sample): Promise<void> {
+  async #run({ request, stable, live }: Sample, giveUpAt: number): Promise<void> {
+    while (this.#parts.callsInFlight() > SHADOW_LIMITS.callsInFlight) {
+      if (this.#closed || performance.now() > giveUpAt) return this.#drop(stable.id);
+      await sleep(SHADOW_LIMITS.pauseMs);
+    }
     const { catalog: all } = this.#parts.registry;
     const version = all.state.releases.get(stable.id)?.shadow?.version;
     const entry = version === undefined ? undefined : all.entry(stable.id, version);
     const candidate = entry?.skill && !isRevoked(entry) ? all.view.link(entry.skill).skill : undefined;
     if (!candidate || this.#closed) return;
-    if (this.#isLoaded()) return this.#drop(stable.id);
 
     const { caller, context, sessionId, traceparent } = request.call;
     const call = new Call({ caller, context, sessionId, traceparent, purpose: 'shadow', effects: false });
@@ -119,10 +123,6 @@ export class Shadows {
       ...run,
       dropped,
     }));
-  }
-
-  #isLoaded(): boolean {
-    return this.#parts.callsInFlight() > SHADOW_LIMITS.callsInFlight;
   }
 
   #drop(skill: string): void {

@@ -1,17 +1,7 @@
 import pLimit from 'p-limit';
+import { LOG_LIMITS } from './limits.ts';
 import type { Labels, Log, Retention } from './log.ts';
 import type { LogRow } from './tables.ts';
-
-const BUFFER_LIMITS = {
-  /** The pause between writes. With the next two, it caps the rate at which a flood reaches the disk. */
-  flushMs: 200,
-  /** For one subject. All together hold twice as much, so that one's flood leaves room for the others. */
-  rows: 500,
-  bytes: 4 * 1024 * 1024,
-  /** Pruning reads a whole index, so it waits until this share of the log's size has been written, or a minute. */
-  pruneShare: 0.02,
-  pruneMs: 60_000,
-} as const;
 
 /** Writes a log in batches, away from the calls that feed it, and keeps it within its retention. */
 export class LogBuffer<Entry> {
@@ -36,7 +26,7 @@ export class LogBuffer<Entry> {
   add(labels: Labels, describe: () => Entry): void {
     const own = this.#waitingBySubject.get(labels.subject) ?? { rows: 0, bytes: 0 };
     const fillOf = ({ rows, bytes }: typeof own): number =>
-      Math.max(rows / BUFFER_LIMITS.rows, bytes / BUFFER_LIMITS.bytes);
+      Math.max(rows / LOG_LIMITS.rows, bytes / LOG_LIMITS.bytes);
     if (fillOf(own) >= 1 || fillOf(this.#held) >= 2) return this.#onLoss(1);
     const row = this.#log.row(labels, describe());
     this.#waiting.push(row);
@@ -45,7 +35,7 @@ export class LogBuffer<Entry> {
       count.rows++;
       count.bytes += row.bytes;
     }
-    this.#timer ??= setTimeout(() => void this.flush(), BUFFER_LIMITS.flushMs).unref();
+    this.#timer ??= setTimeout(() => void this.flush(), LOG_LIMITS.flushMs).unref();
   }
 
   /** Never rejects: what the store cannot take is counted as lost. */
@@ -76,7 +66,7 @@ export class LogBuffer<Entry> {
     const { since, rows, bytes } = this.#unpruned;
     const { rowsPerSkill, bytesPerSkill } = this.#retention;
     const share = Math.max(rows / rowsPerSkill, bytes / bytesPerSkill);
-    return share >= BUFFER_LIMITS.pruneShare || Date.now() - since >= BUFFER_LIMITS.pruneMs;
+    return share >= LOG_LIMITS.pruneShare || Date.now() - since >= LOG_LIMITS.pruneMs;
   }
 
   async #prune(): Promise<void> {

@@ -3,6 +3,7 @@ import { sql, type Kysely } from 'kysely';
 import { parseJson, stringifyJson } from '../../core/json.ts';
 import { STORE_LIMITS } from '../limits.ts';
 import type { Store } from '../store.ts';
+import { LOG_LIMITS } from './limits.ts';
 import type { LogName, LogRow, RolloutTables } from './tables.ts';
 
 export type Labels = Pick<LogRow, 'subject' | 'kind'> &
@@ -27,9 +28,6 @@ export interface Retention {
   bytesPerSkill: number;
   bytes: number;
 }
-
-/** A page ends early once it holds this much. */
-const PAGE_BYTES = 8 * 1024 * 1024;
 
 /** A table that is appended to and read newest first. */
 export class Log<Entry> {
@@ -67,7 +65,7 @@ export class Log<Entry> {
       .limit(limit + 1)
       .execute();
     let total = 0;
-    const page = sizes.slice(0, limit).filter(({ bytes }) => (total += bytes) - bytes < PAGE_BYTES);
+    const page = sizes.slice(0, limit).filter(({ bytes }) => (total += bytes) - bytes < LOG_LIMITS.pageBytes);
     const [first, last] = [page[0], page.at(-1)];
     if (!first || !last) return { entries: [], next_cursor: null };
     const rows = await newest
