@@ -81,11 +81,16 @@ export class Intake {
     try {
       return await this.#parts.writes.insert(row, files);
     } catch (error) {
-      // The connection may have dropped after the commit, and the caller is about to be told that it failed.
-      const { id, replica, runs } = row;
-      if (mayHaveRun(error)) this.#inBackground(() => this.#parts.writes.discard({ id, replica, runs }));
+      if (mayHaveRun(error)) this.#disown(row);
       throw error;
     }
+  }
+
+  /** The connection dropped, perhaps after the commit, and the caller is about to be told that it failed. */
+  #disown(row: JobRow): void {
+    if (row.replica !== null) this.#inBackground(() => endInterrupted(this.#parts, row, false));
+    // A job with a key stays: a repeat may already have been given its id.
+    else if (row.idempotency_key === null) this.#inBackground(() => this.#parts.writes.discard(row));
   }
 
   #inBackground(write: () => Promise<void>): void {

@@ -15,7 +15,9 @@ export const JOB_LIMITS = {
   /** An idempotent job that keeps being interrupted may be the cause. */
   runs: 5,
   idempotencyKeyLength: 255,
+  /** A key is honoured this long, even if its result had to make room. */
   keysMs: 24 * HOUR_MS,
+  /** Finished jobs with their events. Past either limit, the oldest are deleted. */
   resultsMs: 7 * 24 * HOUR_MS,
   resultsBytes: 1024 * MB,
   /** Results of `record: false` skills, which stay in memory. */
@@ -24,12 +26,16 @@ export const JOB_LIMITS = {
   /** For each run. Past it, log lines are dropped and progress is kept once in a while. */
   eventsOfAType: 1000,
   lateProgressMs: 1000,
+  /** A longer log line or progress message is cut. */
   eventMessageLength: 2000,
   eventsPerRead: 200,
+  /** Open event streams in one process; then `OVERLOADED`. */
   followers: 1000,
+  /** A longer `?wait=` counts as this. */
   longestWaitMs: 60_000,
   /** How long a cancellation waits to report that the job has stopped. */
   cancelWaitMs: 5000,
+  /** Between comments on a quiet event stream. */
   heartbeatMs: 10_000,
   /** How often the store is asked for what no signal announced. */
   pollMs: 1000,
@@ -40,5 +46,6 @@ export const JOB_LIMITS = {
   redeliverAfterMs: 3000,
   /** Jobs that a replica takes from BullMQ ahead of having room for them. */
   prefetch: 16,
+  /** Of BullMQ's worker to PostgreSQL. */
   workerConnections: 8,
 } as const;

@@ -94,7 +94,9 @@ export class Reports {
               yield { ...(JSON.parse(event) as CallEvent), seq: (after = seq) };
             more = events.length === JOB_LIMITS.eventsPerRead;
           }
-          if (isFinished(job)) return yield { type: 'result', job };
+          if (!isFinished(job)) continue;
+          yield { type: 'result', job };
+          return;
         } catch (error) {
           // The job outlasts an outage, and so does its stream.
           if (!isUnavailable(error)) throw error;

@@ -99,7 +99,8 @@ export class JobRunner {
     metrics.running.inc();
     const { outcome, started, work } = await this.#run(row, control, events, held);
     metrics.running.dec();
-    vacate(started ? outcome?.execution_ms : undefined);
+    // The next may start while this result is written, unless only one is ever to be `running`.
+    if (row.sharing > 0) vacate(started ? outcome?.execution_ms : undefined);
 
     await events.written;
     if (!outcome) return this.#persist(() => endInterrupted(this.#parts, row, started));

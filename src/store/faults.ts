@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Counter } from 'prom-client';
+import type { Logger } from 'pino';
+import { Counter, type Registry } from 'prom-client';
 import { Failure, messageOf } from '../core/errors.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
+
 import { STORE_LIMITS } from './limits.ts';
 
 const CAUSES = {
@@ -20,11 +21,11 @@ export type Fault = keyof typeof CAUSES;
 
 /** Turns a fault of the database, as opposed to a wrong statement, into `UNAVAILABLE`. */
 export class Faults {
-  readonly #log: Telemetry['log'];
+  readonly #log: Logger;
   readonly #count: Counter<'cause'>;
   #quietUntil = 0;
 
-  constructor({ log, metrics }: Telemetry) {
+  constructor({ log, metrics }: { log: Logger; metrics: Registry }) {
     this.#log = log;
     this.#count = new Counter({
       name: 'skillhost_store_faults_total',

@@ -7,6 +7,7 @@ export const STORE_LIMITS = {
   sqliteLogBytes: 16 * MB,
   /** Prepared statements that the SQLite thread holds on to. */
   sqliteStatements: 200,
+  /** Of one replica, besides one that listens and BullMQ's. */
   postgresConnections: 10,
   postgresConnectMs: 3000,
   /** A database that has gone silent counts as down after this long. */
@@ -21,6 +22,7 @@ export const STORE_LIMITS = {
   groupBytes: 4 * MB,
   /** A file is stored and read in parts, so that no statement holds the event loop for long. */
   filePartBytes: MB,
+  /** Then a kept file is `NOT_FOUND`. */
   keptFilesMs: 7 * 24 * 3600_000,
   /** Of all callers together. Past it, the oldest go first. */
   keptFilesBytes: 2048 * MB,

@@ -6,7 +6,8 @@ import { STORE_LIMITS } from './limits.ts';
 import { databaseFile } from './sqlite/database.ts';
 import { openStore, type StoreOptions } from './store.ts';
 
-type Db = Kysely<Record<string, Record<string, unknown>>>;
+type AnyTables = Record<string, Record<string, unknown>>;
+type Db = Kysely<AnyTables>;
 
 /** These describe a database and its processes, not the service's state. */
 const LEFT_BEHIND = new Set(['migrations', 'replicas', 'skill_locks']);
@@ -23,7 +24,10 @@ export async function moveToPostgres(
   try {
     await lockOut(source.tables(), dataDir);
     const target = await openStore({ dataDir, databaseUrl, telemetry: newTelemetry() });
-    const copied = (target.tables() as Db).transaction().execute((trx) => copyAll(source.tables(), trx));
+    const copied = target
+      .tables<AnyTables>()
+      .transaction()
+      .execute((trx) => copyAll(source.tables(), trx));
     return await copied.finally(() => target.close());
   } finally {
     await source.close();

@@ -1,5 +1,5 @@
 import type { Kysely } from 'kysely';
-import type { Telemetry } from '../telemetry/telemetry.ts';
+
 import type { Database, Signals } from './database.ts';
 import { Faults } from './faults.ts';
 import { migrate } from './migrate.ts';
@@ -9,7 +9,7 @@ export interface StoreOptions {
   dataDir: string;
   /** Absent: SQLite, in the data folder. */
   databaseUrl?: string | undefined;
-  telemetry: Telemetry;
+  telemetry: ConstructorParameters<typeof Faults>[0];
 }
 
 /**
