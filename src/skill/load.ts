@@ -16,7 +16,7 @@ export interface LoadOptions {
   identity?: Identity;
   listed?: Listed;
   /** Takes the bytes that were read, and gives the skill its `snapshot`. Absent: the folder itself never changes. */
-  keep?: (digest: string, contents: Contents) => Promise<() => Promise<string>>;
+  keep?: (digest: string, contents: Contents, folder: string) => Promise<() => Promise<string>>;
 }
 
 /** `problems` are the skill's warnings; or, with no skill, its errors too, beside a guess at which it was. */
@@ -43,7 +43,7 @@ export async function loadListing(listing: Listing, pace: Pace, options: LoadOpt
   const { id, version } = options.identity ?? draft;
   const warnings = report.problems.map((problem) => ({ ...problem, skill: id, version }));
   const digest = await digestOf(contents, pace);
-  const snapshot = options.keep ? await options.keep(digest, contents) : unchanging(folder);
+  const snapshot = options.keep ? await options.keep(digest, contents, folder) : unchanging(folder);
   const source = { ...draft.source, folder, files: [...contents.keys()], snapshot };
   return { skill: { ...draft, id, version, digest, source, warnings }, problems: warnings };
 }

@@ -77,6 +77,15 @@ describe('scanning', () => {
     expect(problems()).toEqual([expect.stringMatching(/^far:.*links are not followed/)]);
   });
 
+  test('says where it stops searching', async () => {
+    const { refs, problems } = await open({
+      ...versioned('a', '1', 'd/'.repeat(64)),
+      ...versioned('b', '1', 'e/'.repeat(65)),
+    });
+    expect(refs()).toEqual(['a@1.0.0']);
+    expect(problems()).toEqual([expect.stringMatching(/more than 64 deep/)]);
+  });
+
   test('a skill that the policy refuses is broken, with its reason', async () => {
     const refusal = { severity: 'error', file: 'policy.yaml', line: 1, message: 'no' } as const;
     const { folders } = await open(versioned('a', '2'), { admit: () => ({ problems: [refusal] }) });

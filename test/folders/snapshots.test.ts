@@ -54,14 +54,24 @@ test('a sweep deletes only the snapshots that no process uses', async () => {
   const [mine, other, dead] = [new Snapshots(dataDir), new Snapshots(dataDir), new Snapshots(dataDir)];
   const contents = new Map([['file', Buffer.from('x')]]);
   const openers = [
-    await mine.keep('mine', contents),
-    await other.keep('other', contents),
-    await dead.keep('dead', contents),
+    await mine.keep('mine', contents, dataDir),
+    await other.keep('other', contents, dataDir),
+    await dead.keep('dead', contents, dataDir),
   ];
   for (const opener of openers) utimesSync(await opener(), 0, 0);
-  const keptByOther = await (await other.keep('mine', contents))();
+  const keptByOther = await (await other.keep('mine', contents, dataDir))();
   await other.sweep();
   await mine.sweep();
   expect(readdirSync(join(dataDir, 'snapshots')).sort()).toEqual(['mine', 'other']);
   expect(await openers[0]!()).toBe(keptByOther);
+});
+
+test('a snapshot that was deleted is made again, but never from other bytes', async () => {
+  const { skill, top } = await open(versioned('a', '1'));
+  const path = await skill('a').source.snapshot();
+  writeFiles(top, { data: null });
+  expect(await skill('a').source.snapshot()).toBe(path);
+  expect(readFileSync(join(path, 'exec.mjs'), 'utf8')).toBe('// first');
+  writeFiles(top, { data: null, 'skills/a/exec.mjs': '// edited' });
+  await expect(skill('a').source.snapshot()).rejects.toMatchObject({ code: 'UNAVAILABLE' });
 });

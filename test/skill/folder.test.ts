@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { symlinkSync, truncateSync } from 'node:fs';
+import { linkSync, symlinkSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { readCases } from '../../src/skill/cases.ts';
@@ -87,6 +87,14 @@ describe('the digest', () => {
     expect(problems.map(({ file }) => file).sort()).toEqual(
       ['all', 'dangling', 'key', 'loop'].map((name) => join(folder, name)),
     );
+  });
+
+  test('a folder with too many files is refused', async () => {
+    const folder = writeFiles(tempFolder(), { 'skill.yaml': 'description: A.', empty: '' });
+    for (let count = 0; count < 10_000; count++) linkSync(join(folder, 'empty'), join(folder, `${count}`));
+    expect(await loadSkill(folder)).toMatchObject({
+      problems: [{ message: expect.stringMatching(/more than 10000 files/) }],
+    });
   });
 
   test('a folder past the size limit is refused unread', async () => {

@@ -76,9 +76,10 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
   await ledger.restore(ledgerFile);
   await reload();
   void follower?.poll();
-  const sweep = (): void => void snapshots.sweep().catch(warnOf('Old snapshots could not be deleted.'));
+  const sweep = (): void =>
+    void snapshots.sweep(closing.signal).catch(warnOf('Old snapshots could not be deleted.'));
   const sweeps = setInterval(sweep, FOLDER_LIMITS.snapshotSweepMs).unref();
-  if (options.watch) sweep();
+  sweep();
   return {
     get current() {
       return current;

@@ -1,4 +1,4 @@
-import { basename, dirname } from 'node:path';
+import { basename, dirname, sep } from 'node:path';
 import type { Problem } from '../../core/problem.ts';
 import { DEFINING_FILES } from '../../skill/folder/layout.ts';
 import type { Walk } from '../../skill/folder/listing.ts';
@@ -114,7 +114,7 @@ export class Root {
   }
 
   covers({ scopes }: Look, path: string): boolean {
-    for (let end = path.length; end > this.path.length; end = path.lastIndexOf('/', end - 1))
+    for (let end = path.length; end > this.path.length; end = path.lastIndexOf(sep, end - 1))
       if (scopes.has(path.slice(0, end))) return true;
     return scopes.has(this.path);
   }

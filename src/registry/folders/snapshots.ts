@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import { lutimes, mkdir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Failure, messageOf } from '../../core/errors.ts';
@@ -10,9 +11,11 @@ import { FOLDER_LIMITS } from './limits.ts';
 
 interface Snapshot {
   digest: string;
+  /** Where the skill was read from. */
+  origin: string;
   /** Held until they are on disk. */
   contents?: Contents;
-  written?: Promise<string>;
+  writing?: Promise<string>;
 }
 
 /** Copies of skills by digest, which an edit of their folders does not touch. Processes may share them. */
@@ -27,19 +30,19 @@ export class Snapshots {
   }
 
   /** Most skills are small and many are never called, so their bytes wait in memory and a start writes nothing. */
-  async keep(digest: string, contents: Contents): Promise<() => Promise<string>> {
-    const snapshot = this.#inUse.get(digest)?.deref() ?? (await this.#add(digest, contents));
-    return this.#opener(snapshot);
+  async keep(digest: string, contents: Contents, origin: string): Promise<() => Promise<string>> {
+    return this.#opener(this.#inUse.get(digest)?.deref() ?? (await this.#add({ digest, origin }, contents)));
   }
 
   /** Marks the snapshots that this process uses, and deletes those that no process has marked for a while. */
-  async sweep(): Promise<void> {
+  async sweep(signal?: AbortSignal): Promise<void> {
     for (const [digest, reference] of this.#inUse) {
       const snapshot = reference.deref();
       if (!snapshot) this.#inUse.delete(digest);
-      else if (snapshot.written) await mark(join(this.#folder, digest));
+      else if (!snapshot.contents) await mark(join(this.#folder, digest));
     }
     for (const name of await readdir(this.#folder).catch(() => [])) {
+      if (signal?.aborted) return;
       const path = join(this.#folder, name);
       const markedAtMs = (await stat(path).catch(() => undefined))?.mtimeMs ?? Infinity;
       if (!this.#inUse.has(name) && Date.now() - markedAtMs > FOLDER_LIMITS.snapshotGraceMs)
@@ -47,9 +50,9 @@ export class Snapshots {
     }
   }
 
-  async #add(digest: string, contents: Contents): Promise<Snapshot> {
-    const snapshot = { digest, contents };
-    this.#inUse.set(digest, new WeakRef(snapshot));
+  async #add(snapshot: Snapshot, contents: Contents): Promise<Snapshot> {
+    snapshot.contents = contents;
+    this.#inUse.set(snapshot.digest, new WeakRef(snapshot));
     const sizeBytes = [...contents.values()].reduce((sum, content) => sum + content.length, 0);
     if (sizeBytes <= Math.min(FOLDER_LIMITS.heldBytesEach, this.#allowanceBytes))
       this.#allowanceBytes -= sizeBytes;
@@ -58,23 +61,36 @@ export class Snapshots {
     return snapshot;
   }
 
+  /** A function of its own, so that the closure holds the snapshot and not the bytes. */
   #opener(snapshot: Snapshot): () => Promise<string> {
-    return () =>
-      (snapshot.written ??= this.#write(snapshot).catch((thrown: unknown) => {
-        snapshot.written = undefined;
-        const { code = 'unknown' } = thrown as NodeJS.ErrnoException;
+    return async () => {
+      const target = join(this.#folder, snapshot.digest);
+      if (!snapshot.contents && existsSync(target)) return target;
+      try {
+        return await (snapshot.writing ??= this.#write(snapshot, target));
+      } catch (thrown) {
+        if (thrown instanceof Failure) throw thrown;
+        const { code } = thrown as NodeJS.ErrnoException;
         throw new Failure('UNAVAILABLE', `The skill's files cannot be copied to the data folder (${code}).`, {
           detail: messageOf(thrown),
         });
-      }));
+      } finally {
+        snapshot.writing = undefined;
+      }
+    };
   }
 
-  async #write(snapshot: Snapshot): Promise<string> {
-    const { digest, contents = new Map<string, Buffer>() } = snapshot;
-    const target = join(this.#folder, digest);
+  async #write(snapshot: Snapshot, target: string): Promise<string> {
+    const { digest, origin } = snapshot;
     // A power cut can leave a snapshot with empty files, so one that is found is checked.
     const exists = await mark(target);
-    if (!exists || !(await holds(target, digest))) {
+    if (!exists || !(await readIfIntact(target, digest))) {
+      const contents = snapshot.contents ?? (await readIfIntact(origin, digest));
+      if (!contents)
+        throw new Failure(
+          'UNAVAILABLE',
+          "This version's snapshot was deleted, and its folder has changed since.",
+        );
       if (exists) await this.#discard(target);
       const draft = join(this.#folder, `.draft-${randomUUID()}`);
       try {
@@ -107,10 +123,10 @@ async function mark(path: string): Promise<boolean> {
   );
 }
 
-async function holds(folder: string, digest: string): Promise<boolean> {
+async function readIfIntact(folder: string, digest: string): Promise<Contents | undefined> {
   const pace = createPace();
   const contents = await readContents(await listSkillFolder(folder, { pace }), new Report(), pace);
-  return (await digestOf(contents, pace)) === digest;
+  return (await digestOf(contents, pace)) === digest ? contents : undefined;
 }
 
 export async function writeContents(folder: string, contents: Contents): Promise<void> {

@@ -10,7 +10,7 @@ export const version: Field<string> = {
   read: (value) => toVersion(value.text) ?? value.mustBe('a version such as 1.2.0'),
 };
 
-const attempts = integer(1, SKILL_LIMITS.retryAttempts);
+const attempts = integer(0, SKILL_LIMITS.retryAttempts);
 const retryOptions = mapping({
   attempts: described('How many tries in all, the first included.', attempts),
   backoff: described('The wait before the second try.', duration(0, SKILL_LIMITS.timeoutMs)),
@@ -22,7 +22,7 @@ const retry: Field<{ attempts: number; backoffMs: number }> = {
     const { json } = value;
     if (typeof json === 'boolean') return { attempts: json ? 2 : 1, backoffMs: 500 };
     const given = isJsonObject(json) ? retryOptions.read(value) : { attempts: attempts.read(value) };
-    return { attempts: given?.attempts ?? 2, backoffMs: given?.backoff ?? 500 };
+    return { attempts: Math.max(1, given?.attempts ?? 2), backoffMs: given?.backoff ?? 500 };
   },
 };
 
