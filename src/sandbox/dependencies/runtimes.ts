@@ -116,6 +116,9 @@ export class Runtimes {
 
 /** The official builds are one file; conda's and Homebrew's keep libraries beside it. */
 function sharedLibrariesOfNode(): string[] {
-  const folder = join(process.execPath, '../../lib');
-  return process.config.variables.node_shared_openssl && !isSystemPath(folder) ? [folder] : [];
+  // A shared OpenSSL ends the process if it cannot read its configuration.
+  const folders = ['lib', 'ssl'].map((name) => join(process.execPath, '../..', name));
+  return process.config.variables.node_shared_openssl
+    ? folders.filter((folder) => !isSystemPath(folder))
+    : [];
 }
