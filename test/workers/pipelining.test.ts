@@ -38,8 +38,14 @@ describe.each([
     const skill = await h.skill(code, `permissions: {write: ["${folder}"]}`);
     for (let n = 0; n < 60; n++) await h.data(skill, { n, journal: `${folder}/warm` });
     return {
-      run: (n: number, input = {}, options = {}) => h.run(skill, { n, journal: `${folder}/runs`, ...input }, options),
-      runs: () => readFileSync(`${folder}/runs`, 'utf8').trim().split('\n').map(Number).sort((a, b) => a - b),
+      run: (n: number, input = {}, options = {}) =>
+        h.run(skill, { n, journal: `${folder}/runs`, ...input }, options),
+      runs: () =>
+        readFileSync(`${folder}/runs`, 'utf8')
+          .trim()
+          .split('\n')
+          .map(Number)
+          .sort((a, b) => a - b),
     };
   }
   const upTo = (count: number) => [...Array(count).keys()];
@@ -87,13 +93,15 @@ describe.each([
 
   test('answers that a dead worker left in the pipe count, although the host writes to it first', async () => {
     const { run, runs } = await quickSkill();
-    const first = times(3, (n) => run(n, n === 1 ? { act: 'crash' } : {}));
-    // The next call is written at the end of the following turn; the worker has died by then.
-    const late = new Promise((resolve) => setImmediate(() => resolve(run(3))));
-    setImmediate(() => setImmediate(() => execFileSync('sleep', ['0.05'])));
-    const results = [...(await first), await late];
-    expect(results.map(({ failure }: any) => failure?.code)).toEqual([undefined, 'UNEXPECTED_ERROR', undefined, undefined]);
-    expect(runs()).toEqual(upTo(4));
+    const call = newCall();
+    const results = times(3, (n) => run(n, n === 1 ? { act: 'crash' } : {}, n === 2 ? { call } : {}));
+    await new Promise((resolve) => setImmediate(resolve));
+    execFileSync('sleep', ['0.2']);
+    // The cancellation is written to a closed pipe, before anything has been read from it.
+    call.cancel();
+    const codes = (await results).map(({ failure }) => failure?.code);
+    expect(codes).toEqual([undefined, 'UNEXPECTED_ERROR', 'CANCELLED']);
+    expect(runs().filter((n) => n < 2)).toEqual([0, 1]);
   });
 
   test("a call cannot find an earlier call's files", async () => {
