@@ -1,22 +1,29 @@
-import { cpSync, existsSync, readdirSync, rmSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { build } from 'esbuild';
 
-const common = { bundle: true, platform: 'node', target: 'node20', format: 'esm', packages: 'external' };
-const entriesIn = (folder) =>
-  existsSync(folder) ? readdirSync(folder, { recursive: true }).map((file) => `${folder}/${file}`) : [];
+// Every start loads these, and finding their hundreds of files took a third of it. The rest load when needed.
+const BUNDLED = [
+  '@fastify/multipart', '@fastify/swagger', '@sinclair/typebox', 'ajv', 'ajv-formats', 'bytes', 'commander', 'fastest-levenshtein', 'fastify', 'js-yaml',
+  'jsonc-parser', 'kysely', 'lru-cache', 'ms', 'p-limit', 'pino', 'prom-client', 'semver',
+];
+const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+const common = { bundle: true, platform: 'node', target: 'node20', format: 'esm', outdir: 'dist' };
 
 rmSync('dist', { recursive: true, force: true });
-if (existsSync('src/cli/main.ts'))
-  await build({ ...common, entryPoints: { cli: 'src/cli/main.ts' }, outdir: 'dist', splitting: true });
+await build({
+  ...common,
+  entryPoints: { cli: 'src/cli/main.ts' },
+  splitting: true,
+  external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
+  mainFields: ['module', 'main'],
+  // CommonJS packages ask for Node's own modules with `require`.
+  banner: { js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);" },
+});
 
 // `name.entry.ts` runs as a process or thread of its own, from the same place under dist/ as `name.js`.
-const entryPoints = entriesIn('src')
+const entryPoints = readdirSync('src', { recursive: true })
   .filter((file) => file.endsWith('.entry.ts'))
-  .map((file) => ({ in: file, out: file.slice('src/'.length, -'.entry.ts'.length) }));
-await build({ ...common, entryPoints, outdir: 'dist' });
+  .map((file) => ({ in: `src/${file}`, out: file.slice(0, -'.entry.ts'.length) }));
+await build({ ...common, entryPoints, packages: 'external' });
 
-if (existsSync('src/guest/python'))
-  cpSync('src/guest/python', 'dist/guest/python', {
-    recursive: true,
-    filter: (file) => !file.endsWith('__pycache__'),
-  });
+cpSync('src/guest/python', 'dist/guest/python', { recursive: true, filter: (file) => !file.endsWith('__pycache__') });
