@@ -8,12 +8,15 @@ export const CORES: number = availableParallelism();
 export const CALL_LIMITS = {
   /** The result, as JSON. */
   resultBytes: 32 * MB,
+  /** All files in the request folder, and how many files and folders they may be. */
   folderBytes: 256 * MB,
   folderEntries: 50_000,
   /** The worker and all that it has started. */
   processes: 64,
+  /** Standard output, standard error and `ctx.log` together. */
   printedBytes: 8 * MB,
   printedLines: 100_000,
+  /** What `ctx.keep` returns, which passes through the service's memory. */
   keptFiles: 1000,
   keptBytes: 64 * MB,
   /** Calls of `fetch`, `invoke` and `model` that wait for their reply. */
@@ -22,8 +25,10 @@ export const CALL_LIMITS = {
 
 /** How much of what a call says is passed on. The rest is dropped, and the call goes on. */
 export const TEXT_LIMITS = {
+  /** Of one call's prints. */
   loggedBytes: MB,
   loggedLines: 2000,
+  /** Characters in a log line, and in an error's message. */
   lineLength: 8192,
   messageLength: 2000,
   /** After this many, progress reports are passed on at most once in `progressIntervalMs`. */
@@ -38,7 +43,9 @@ export const WORKER_LIMITS = {
   frameBytes: 2 * CALL_LIMITS.resultBytes + MB,
   /** Written to a worker and not yet read by it. */
   unreadBytes: 256 * MB,
+  /** For the runtime to come up, before the skill's code is imported. */
   startMs: 20_000,
+  /** Then an idle worker is ended. */
   idleMs: 60_000,
   /** Then a call gets `OVERLOADED`. */
   queueWaitMs: 30_000,
@@ -51,6 +58,7 @@ export const WORKER_LIMITS = {
   exitWaitMs: 30,
   /** A shared worker that has not heard a cancellation by then is stuck, and so are its other calls. */
   hearMs: 1000,
+  /** How often a worker's memory and processes are looked at. */
   watchBusyMs: 50,
   watchIdleMs: 1000,
 } as const;
@@ -67,6 +75,7 @@ export const PIPELINE = {
 } as const;
 
 export const GROWTH = {
+  /** How often a pool with a queue considers another worker. */
   reviewMs: 10,
   /** A quick skill's call that has run this long is not about to end. */
   lingerMs: 50,

@@ -53,7 +53,6 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
 /** Runs skills' code in worker processes. */
 export class Sandbox {
   readonly confined: boolean;
-  readonly launcher: Launcher;
   readonly runtimes: Runtimes;
   readonly #sources: ProgramSources;
   readonly #fleet: Fleet;
@@ -65,7 +64,6 @@ export class Sandbox {
   constructor({ dataDir, env, maxWorkers, telemetry }: SandboxOptions, run: RunFolder, launcher: Launcher) {
     const { confined } = launcher;
     this.confined = confined;
-    this.launcher = launcher;
     this.runtimes = new Runtimes({ dataDir, env });
     this.#sources = { runtimes: this.runtimes, env, confined, modulesDir: modulesDir(dataDir), run };
     const metrics = sandboxMetrics(telemetry.metrics, () => this.#fleet);
@@ -87,7 +85,7 @@ export class Sandbox {
     this.#closed = new Failure('UNAVAILABLE', 'The service is shutting down.');
     clearInterval(this.#sweeper);
     await this.#fleet.close(this.#closed);
-    await Promise.all([this.launcher.close(), this.#sources.run.close()]);
+    await Promise.all([this.#fleet.around.launcher.close(), this.#sources.run.close()]);
   }
 
   async #prepareAndRun(task: Task, files: readonly CallFile[]): Promise<TaskResult> {

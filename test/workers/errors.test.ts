@@ -32,15 +32,35 @@ test.each([
   [js('throw "just text";'), 'EXEC_FAILED', 'just text'],
   [js('throw new SkillError("No such order.", "ORDER_NOT_FOUND");'), 'ORDER_NOT_FOUND', 'No such order.'],
   [js('throw new SkillError("Odd.", "not a code");'), 'EXEC_FAILED', 'Odd. (not a code)'],
-  [js('return { success: false, error_code: "SOLD_OUT", error_message: "None left." };'), 'SOLD_OUT', 'None left.'],
-  [js('setTimeout(() => { throw new Error("later"); }); await new Promise(() => {});'), 'EXEC_FAILED', 'later'],
-  [js('fs.readFileSync(ctx.workdir + "/a/b.txt");'), 'EXEC_FAILED', "ENOENT: no such file or directory, open 'a/b.txt'"],
-  [js('throw new Error(new Error("in /usr/lib/x.so for /v1/orders/7").stack);'), 'EXEC_FAILED', 'Error: in …/x.so for /v1/orders/7'],
+  [
+    js('return { success: false, error_code: "SOLD_OUT", error_message: "None left." };'),
+    'SOLD_OUT',
+    'None left.',
+  ],
+  [
+    js('setTimeout(() => { throw new Error("later"); }); await new Promise(() => {});'),
+    'EXEC_FAILED',
+    'later',
+  ],
+  [
+    js('fs.readFileSync(ctx.workdir + "/a/b.txt");'),
+    'EXEC_FAILED',
+    "ENOENT: no such file or directory, open 'a/b.txt'",
+  ],
+  [
+    js('throw new Error(new Error("in /usr/lib/x.so for /v1/orders/7").stack);'),
+    'EXEC_FAILED',
+    'Error: in …/x.so for /v1/orders/7',
+  ],
   [py('raise ValueError("boom")'), 'EXEC_FAILED', 'ValueError: boom'],
   [py('raise SkillError("Too early.", "INVALID_PARAMS")'), 'INVALID_PARAMS', 'Too early.'],
   [py('return {"success": False, "error_message": "None left."}'), 'EXEC_FAILED', 'None left.'],
   [py('sys.exit(3)'), 'EXEC_FAILED', 'SystemExit: 3'],
-  ['const { SkillError } = require("skillhost"); exports.run = () => { throw new SkillError("a", "B_C"); };', 'B_C', 'a'],
+  [
+    'const { SkillError } = require("skillhost"); exports.run = () => { throw new SkillError("a", "B_C"); };',
+    'B_C',
+    'a',
+  ],
 ])('case %#: %s', async (code, errorCode, message) => {
   const files = code.startsWith('const') ? { 'exec.mjs': null, 'exec.js': code } : {};
   const { failure } = await h.run(await h.skill(code, '', files));
@@ -52,9 +72,11 @@ test('{success: false} with no error fields is only data', async () => {
   expect(await h.data(await h.skill(js('return { success: false };')))).toEqual({ success: false });
 });
 
-test.each([js('throw new SkillError("Busy.", "BUSY", true);'), py('raise SkillError("Busy.", "BUSY", retryable=True)')])(
-  'a retryable error is marked so (%#)',
-  async (code) => expect((await h.run(await h.skill(code))).failure.transient).toBe('retryable'),
+test.each([
+  js('throw new SkillError("Busy.", "BUSY", true);'),
+  py('raise SkillError("Busy.", "BUSY", retryable=True)'),
+])('a retryable error is marked so (%#)', async (code) =>
+  expect((await h.run(await h.skill(code))).failure.transient).toBe('retryable'),
 );
 
 test.each([js('throw new Error(process.env.TOKEN);'), py('raise ValueError(os.environ["TOKEN"])')])(
@@ -67,10 +89,13 @@ test.each([js('throw new Error(process.env.TOKEN);'), py('raise ValueError(os.en
   },
 );
 
-test.each(CONNECTS)('an uncaught network error is marked so (%#)', async (code) => {
-  const { failure } = await h.run(await h.skill(code, 'permissions: {network: true}'), { port });
-  expect(failure).toMatchObject({ code: 'EXEC_FAILED', transient: 'network' });
-});
+test.each([...CONNECTS, py('raise ConnectionResetError("no errno")')])(
+  'an uncaught network error is marked so (%#)',
+  async (code) => {
+    const { failure } = await h.run(await h.skill(code, 'permissions: {network: true}'), { port });
+    expect(failure).toMatchObject({ code: 'EXEC_FAILED', transient: 'network' });
+  },
+);
 
 test("an error from a finished call's timer does not fail the next call", async () => {
   const skill = await h.skill(`let release;
@@ -95,15 +120,24 @@ test.each(['import os\nos._exit(1)\ndef run(): pass', 'throw new Error("at impor
 describe.skipIf(!inject('canConfine'))('an uncaught refusal names the key to add', () => {
   test.each(CONNECTS)('for a socket (%#)', async (code) => {
     const { failure } = await h.run(await h.skill(code), { port });
-    expect(failure.body).toMatchObject({ code: 'PERMISSION_DENIED', message: expect.stringMatching(/ctx\.fetch.*permissions\.network/) });
+    expect(failure.body).toMatchObject({
+      code: 'PERMISSION_DENIED',
+      message: expect.stringMatching(/ctx\.fetch.*permissions\.network/),
+    });
   });
 
-  test.each([js('fs.readFileSync(input.file);'), py('open(input["file"])')])('for a file (%#)', async (code) => {
-    const folder = writeFiles(tempFolder(), { 'a.txt': '' });
-    const { failure } = await h.run(await h.skill(code), { file: `${folder}/a.txt` });
-    expect(failure.body).toMatchObject({ code: 'PERMISSION_DENIED', message: expect.stringContaining('permissions.read') });
-    expect(failure.message).not.toContain(folder);
-  });
+  test.each([js('fs.readFileSync(input.file);'), py('open(input["file"])')])(
+    'for a file (%#)',
+    async (code) => {
+      const folder = writeFiles(tempFolder(), { 'a.txt': '' });
+      const { failure } = await h.run(await h.skill(code), { file: `${folder}/a.txt` });
+      expect(failure.body).toMatchObject({
+        code: 'PERMISSION_DENIED',
+        message: expect.stringContaining('permissions.read'),
+      });
+      expect(failure.message).not.toContain(folder);
+    },
+  );
 
   test('a call without effects has no write grants and no sockets', async () => {
     const folder = tempFolder();

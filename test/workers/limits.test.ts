@@ -74,6 +74,15 @@ test('below the limit, much printing is only cut short in the log', async () => 
   expect(lines.slice(TEXT_LIMITS.loggedLines)).toEqual(['Further output is not logged.']);
 });
 
+test('a long message is cut, and a flood of progress reports is thinned', async () => {
+  let reports = 0;
+  const code = js('for (let n = 0; n < 5000; n++) ctx.progress(n / 5000); throw new Error("x".repeat(1e6));');
+  const { failure } = await h.run(await h.skill(code), {}, { sink: () => reports++ });
+  expect(failure.message).toHaveLength(TEXT_LIMITS.messageLength);
+  expect(reports).toBeGreaterThanOrEqual(TEXT_LIMITS.progressReports);
+  expect(reports).toBeLessThan(2 * TEXT_LIMITS.progressReports);
+});
+
 test.each([
   ['text', js(`fs.writeSync(3, 'hello\\n'); ${FOREVER}`)],
   ['a frame without end', py('while True: os.write(3, b"x" * 1_000_000)')],

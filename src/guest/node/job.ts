@@ -16,7 +16,7 @@ export const running = new Map<number, Job>();
 /** The job that started the code now running, which may be a timer that has outlived it. */
 export const origin = new AsyncLocalStorage<Job>();
 
-/** The job that a print or the global `fetch` belongs to. */
+/** The running job that the code now running works for. */
 export function currentJob(): Job | undefined {
   const job = origin.getStore();
   if (job && running.has(job.number)) return job;

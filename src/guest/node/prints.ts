@@ -2,7 +2,7 @@ import { Writable } from 'node:stream';
 import { StringDecoder } from 'node:string_decoder';
 import type { LogLevel } from '../protocol.ts';
 import { send } from './channel.ts';
-import { currentJob } from './job.ts';
+import { currentJob, origin } from './job.ts';
 
 /** Sends prints down the channel, where they arrive before their job's answer and under its number. */
 export function capturePrints(): void {
@@ -14,7 +14,8 @@ function capture(name: 'stdout' | 'stderr', fd: number, level: LogLevel): void {
   const decoder = new StringDecoder();
   const stream = new Writable({
     write(chunk: Buffer, _encoding, written): void {
-      send('print', currentJob()?.number ?? 0, { level, text: decoder.write(chunk) });
+      // A finished call's timer must not print under the next call's id: the first may have been unrecorded.
+      send('print', (origin.getStore() ?? currentJob())?.number ?? 0, { level, text: decoder.write(chunk) });
       written();
     },
   });

@@ -38,6 +38,8 @@ def _root_cause(error: BaseException, code_dir: str, depth: int) -> dict[str, An
     on_socket = os.path.basename(raised_in) in SOCKET_FILES
     if type(error).__name__ == "gaierror":
         return {"cause": "lookup"}
+    if isinstance(error, ConnectionError) and not error.errno:
+        return {"errno": "ECONNRESET"}
     if isinstance(error, OSError) and (error.errno or on_socket):
         path = error.filename if isinstance(error.filename, str) else None
         name = errno.errorcode.get(error.errno or errno.ETIMEDOUT)
