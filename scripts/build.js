@@ -3,8 +3,24 @@ import { build } from 'esbuild';
 
 // Every start loads these, and finding their hundreds of files took a third of it. The rest load when needed.
 const BUNDLED = [
-  '@fastify/multipart', '@fastify/swagger', '@sinclair/typebox', 'ajv', 'ajv-formats', 'bytes', 'commander', 'fastest-levenshtein', 'fastify', 'js-yaml',
-  'jsonc-parser', 'kysely', 'lru-cache', 'ms', 'p-limit', 'pino', 'prom-client', 'semver',
+  '@fastify/multipart',
+  '@fastify/swagger',
+  '@sinclair/typebox',
+  'ajv',
+  'ajv-formats',
+  'bytes',
+  'commander',
+  'fastest-levenshtein',
+  'fastify',
+  'js-yaml',
+  'jsonc-parser',
+  'kysely',
+  'lru-cache',
+  'ms',
+  'p-limit',
+  'pino',
+  'prom-client',
+  'semver',
 ];
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 const common = { bundle: true, platform: 'node', target: 'node20', format: 'esm', outdir: 'dist' };
@@ -17,7 +33,9 @@ await build({
   external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
   mainFields: ['module', 'main'],
   // CommonJS packages ask for Node's own modules with `require`.
-  banner: { js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);" },
+  banner: {
+    js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);",
+  },
 });
 
 // `name.entry.ts` runs as a process or thread of its own, from the same place under dist/ as `name.js`.
@@ -26,4 +44,7 @@ const entryPoints = readdirSync('src', { recursive: true })
   .map((file) => ({ in: `src/${file}`, out: file.slice(0, -'.entry.ts'.length) }));
 await build({ ...common, entryPoints, packages: 'external' });
 
-cpSync('src/guest/python', 'dist/guest/python', { recursive: true, filter: (file) => !file.endsWith('__pycache__') });
+cpSync('src/guest/python', 'dist/guest/python', {
+  recursive: true,
+  filter: (file) => !file.endsWith('__pycache__'),
+});

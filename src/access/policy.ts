@@ -4,7 +4,7 @@ import { isAbsolute, join, resolve } from 'node:path';
 import type { Problem } from '../core/problem.ts';
 import { hostRule } from '../sandbox/confine/hosts.ts';
 import { offLimits, type OffLimits } from '../sandbox/confine/off-limits.ts';
-import { realPath } from '../sandbox/confine/paths.ts';
+import { realPath } from '../core/paths.ts';
 import type { Skill } from '../skill/definition.ts';
 import { beyondCaps, lowerToCaps } from './policy/caps.ts';
 import { readPolicyFile } from './policy/file.ts';

@@ -15,12 +15,27 @@ export interface Host extends Service {
 const DEFAULT_JOB_CONCURRENCY = 16;
 
 export function buildHost(options: Omit<ServiceOptions, 'watch' | 'runsSkills'>): Promise<Host> {
-  const { databaseUrl, role, jobBacklog: backlog, jobConcurrency, maxWorkers, drainSeconds } = options.settings;
+  const {
+    databaseUrl,
+    role,
+    jobBacklog: backlog,
+    jobConcurrency,
+    maxWorkers,
+    drainSeconds,
+  } = options.settings;
   return Closers.around(async (closers) => {
     const service = closers.add(await buildService({ ...options, watch: true }));
     // At least half of the workers stay for synchronous calls.
-    const concurrency = jobConcurrency ?? Math.min(DEFAULT_JOB_CONCURRENCY, Math.ceil((maxWorkers ?? defaultMaxWorkers()) / 2));
-    const dispatcher = await openDispatcher({ ...service, versions: service.rollout.keeper, databaseUrl, role, concurrency, backlog });
+    const concurrency =
+      jobConcurrency ?? Math.min(DEFAULT_JOB_CONCURRENCY, Math.ceil((maxWorkers ?? defaultMaxWorkers()) / 2));
+    const dispatcher = await openDispatcher({
+      ...service,
+      versions: service.rollout.keeper,
+      databaseUrl,
+      role,
+      concurrency,
+      backlog,
+    });
     let stopping: Promise<void> | undefined;
     const stopJobs = (): Promise<void> => (stopping ??= dispatcher.close(drainSeconds * 1000));
     closers.add({ close: stopJobs });

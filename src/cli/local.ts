@@ -12,7 +12,11 @@ export function localCommand(name: string): Command {
 }
 
 /** Builds the service for one piece of work. */
-export async function withService<Result>(flags: Flags, work: Work<Service, Result>, runsSkills = true): Promise<Result> {
+export async function withService<Result>(
+  flags: Flags,
+  work: Work<Service, Result>,
+  runsSkills = true,
+): Promise<Result> {
   const { buildService } = await import('../app/service.ts');
   return use(await buildService({ ...optionsOf(flags), watch: false, runsSkills }), work);
 }

@@ -94,7 +94,8 @@ function unsafeInteger(token: string): string {
   const [mantissa = '', exponent] = token.toLowerCase().split('e');
   const [whole = '', fraction = ''] = mantissa.split('.');
   // 6.022e23 is a measurement, and a double writes it back as it came.
-  if (exponent && whole.length <= 2 && fraction.length <= 16 && approximate >= 1e21 && approximate < Infinity) return '';
+  if (exponent && whole.length <= 2 && fraction.length <= 16 && approximate >= 1e21 && approximate < Infinity)
+    return '';
   const length = whole.length + Number(exponent ?? 0);
   if (length > JSON_LIMITS.integerDigits || (exponent && approximate === Infinity))
     throw new SyntaxError(`the number ${token.slice(0, 20)} is too large`);

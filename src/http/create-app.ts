@@ -47,7 +47,8 @@ export function createApp({ access, trustProxy, telemetry }: AppOptions): App {
   );
   app.addHook('onSend', (_request, reply, payload, done) => {
     // The kernel takes a small answer at once. A large one stays in our memory until the client reads it.
-    if (typeof payload !== 'string' || payload.length > HTTP_LIMITS.largeBodyBytes) reply.raw.setTimeout(HTTP_LIMITS.stalledReplyMs);
+    if (typeof payload !== 'string' || payload.length > HTTP_LIMITS.largeBodyBytes)
+      reply.raw.setTimeout(HTTP_LIMITS.stalledReplyMs);
     done(null, payload);
   });
   for (const schema of SHARED_SCHEMAS) app.addSchema(schema);

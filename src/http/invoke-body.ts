@@ -80,4 +80,3 @@ export async function fieldsOfMultipart(request: FastifyRequest): Promise<Invoke
     filesFrom: texts.get('files_from'),
   };
 }
-

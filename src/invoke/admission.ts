@@ -43,7 +43,8 @@ export class Admission {
   leave(call: Call, skillId: string): void {
     if (!this.#calls.delete(call)) return;
     this.#countBySkill.set(skillId, (this.#countBySkill.get(skillId) ?? 1) - 1);
-    if (this.#calls.size === 0 && this.#onIdle.length > 0) for (const resolve of this.#onIdle.splice(0)) resolve();
+    if (this.#calls.size === 0 && this.#onIdle.length > 0)
+      for (const resolve of this.#onIdle.splice(0)) resolve();
   }
 
   idle(): Promise<void> {

@@ -1,4 +1,4 @@
-import type { Skill } from '../skill/definition.ts';
+import { READ_METHODS, type Skill } from '../skill/definition.ts';
 import { workflowTimeoutMs } from '../skill/workflow/link.ts';
 import type { Entry } from './choice.ts';
 import { versionIdOf, versionKey, type Lock, type LockedVersion } from './rollout-state.ts';
@@ -95,5 +95,5 @@ function skillsOf(entries: readonly Entry[]): Skill[] {
 
 function hasOwnEffects({ permissions: { write, network } }: Skill): boolean {
   if (write.length > 0 || network === true) return true;
-  return network.some(({ methods }) => methods.some((method) => method !== 'GET' && method !== 'HEAD'));
+  return network.some(({ methods }) => methods.some((method) => !READ_METHODS.includes(method)));
 }

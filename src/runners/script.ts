@@ -14,10 +14,7 @@ const MAX_INSTRUCTION_CHARS = 200_000;
 const MAX_SCRIPTS_NAMED = 10;
 
 /** Runs a script of an Agent Skill in the sandbox; or, with none named, gives the skill's instructions. */
-export function createScriptRunner(
-  sandbox: Pick<Sandbox, 'run'>,
-  env: NodeJS.ProcessEnv,
-): Runner {
+export function createScriptRunner(sandbox: Pick<Sandbox, 'run'>, env: NodeJS.ProcessEnv): Runner {
   return async ({ call, skill, input, files }) => {
     if (!input.script) {
       call.start();

@@ -76,6 +76,9 @@ export interface HostGrant {
   methods: readonly string[];
 }
 
+/** The methods that change nothing, and all that a host grant gives unless it names others. */
+export const READ_METHODS: readonly string[] = ['GET', 'HEAD'];
+
 export interface SkillSource {
   /** The folder that it was read from, which may have changed since. */
   readonly folder: string;

@@ -76,7 +76,12 @@ def run(word, ctx):
     const seen = await times(20, async (n) => {
       const call = newCall({ context: { n } });
       const data = await h.data(skill, {}, { call });
-      expect(data).toMatchObject({ id: call.id, context: { n }, files: [], folders: Array(3).fill(data.workdir) });
+      expect(data).toMatchObject({
+        id: call.id,
+        context: { n },
+        files: [],
+        folders: Array(3).fill(data.workdir),
+      });
       expect(data.config).toEqual({ plain: 1, key: `a ${SECRET}`, other: '${OTHER}' });
       expect(data.leftMs).toBeGreaterThan(0);
       expect(data.leftMs).toBeLessThanOrEqual(50_001);
@@ -86,16 +91,23 @@ def run(word, ctx):
     expect(new Set(seen.flatMap((data) => [data.workdir, data.namespace])).size).toBe(40);
   });
 
-  test.each([1, 8])('fetch, invoke and model reach the host as their own call, with concurrency %i', async (slots) => {
-    const skill = await h.skill(asks, `concurrency: ${slots}`);
-    await times(4, async (n) => {
-      const asked: HostRequest[] = [];
-      const data = await h.data(skill, { n }, { serve: (request) => (asked.push(request), serve(request)) });
-      const fetched = [201, 'b', { method: 'POST', type: 'application/json', body: n }];
-      expect(data).toEqual({ fetched: [fetched, fetched], invoked: { other: { n } }, said: 're: "hi"' });
-      expect(asked.filter(({ type }) => type === 'fetch')).toHaveLength(2);
-    });
-  });
+  test.each([1, 8])(
+    'fetch, invoke and model reach the host as their own call, with concurrency %i',
+    async (slots) => {
+      const skill = await h.skill(asks, `concurrency: ${slots}`);
+      await times(4, async (n) => {
+        const asked: HostRequest[] = [];
+        const data = await h.data(
+          skill,
+          { n },
+          { serve: (request) => (asked.push(request), serve(request)) },
+        );
+        const fetched = [201, 'b', { method: 'POST', type: 'application/json', body: n }];
+        expect(data).toEqual({ fetched: [fetched, fetched], invoked: { other: { n } }, said: 're: "hi"' });
+        expect(asked.filter(({ type }) => type === 'fetch')).toHaveLength(2);
+      });
+    },
+  );
 
   test("a refusal that the handler lets through is the host's own failure", async () => {
     const refusal = new Failure('UNAVAILABLE', 'Down.', { transient: 'network' });
@@ -106,7 +118,9 @@ def run(word, ctx):
   test("prints are log lines with the call's id, with secrets masked", async () => {
     const events: CallEvent[] = [];
     const call = newCall({ sink: (event) => events.push(event) });
-    expect(await h.data(await h.skill(talks, 'permissions: {env: [TOKEN]}'), { word: '好' }, { call })).toBe('fine');
+    expect(await h.data(await h.skill(talks, 'permissions: {env: [TOKEN]}'), { word: '好' }, { call })).toBe(
+      'fine',
+    );
     await expect.poll(() => linesOf(call.id).join()).toContain('child');
     expect(linesOf(call.id)).toEqual(expect.arrayContaining(['out 好', 'err', 'own 1', '***']));
     expect(events).toContainEqual({ type: 'progress', fraction: 0.5, message: 'half' });
@@ -123,11 +137,20 @@ def run(word, ctx):
 
 test.each([
   ['export const run = () => ({ n: 2 }); export const summarize = async ({ n }) => `${n} rows`;', '2 rows'],
-  ['export const run = () => ({ n: 2 }); export const summarize = (o) => { o.n = 3; throw new Error("no"); };', undefined],
+  [
+    'export const run = () => ({ n: 2 }); export const summarize = (o) => { o.n = 3; throw new Error("no"); };',
+    undefined,
+  ],
   ['export const run = () => ({ n: 2 }); export const summarize = () => new Promise(() => {});', undefined],
-  ['def run():\n    return {"n": 2}\nasync def summarize(output):\n    return f"{output[\'n\']} rows"', '2 rows'],
+  [
+    'def run():\n    return {"n": 2}\nasync def summarize(output):\n    return f"{output[\'n\']} rows"',
+    '2 rows',
+  ],
   ['def run():\n    return {"n": 2}\ndef summarize(output):\n    return 1 / 0', undefined],
-  ['from dataclasses import make_dataclass\ndef run():\n    return make_dataclass("R", "n")(2)\ndef summarize(o):\n    return o["n"]', 2],
+  [
+    'from dataclasses import make_dataclass\ndef run():\n    return make_dataclass("R", "n")(2)\ndef summarize(o):\n    return o["n"]',
+    2,
+  ],
 ])('summarize adds to a result and never spoils it: %s', async (code, summary) => {
   expect(await h.run(await h.skill(code))).toEqual({ data: { n: 2 }, summary });
 });

@@ -15,24 +15,58 @@ const load = (files: Files) => h.load({ 'skill.yaml': 'id: m\ndescription: Modul
 
 test.each<[string, Files]>([
   ['ESM in .js', { 'exec.js': 'const n = await 42; export async function run() { return n; }' }],
-  ['CommonJS under a "type": "module"', { 'exec.js': 'module.exports = { run: () => require("./n") };', 'n.js': 'module.exports = 42;' }],
-  ['CommonJS with its own wrong "type"', { 'exec.js': 'exports.run = () => 42;', 'package.json': '\ufeff{"type":"module"}' }],
+  [
+    'CommonJS under a "type": "module"',
+    { 'exec.js': 'module.exports = { run: () => require("./n") };', 'n.js': 'module.exports = 42;' },
+  ],
+  [
+    'CommonJS with its own wrong "type"',
+    { 'exec.js': 'exports.run = () => 42;', 'package.json': '\ufeff{"type":"module"}' },
+  ],
   ['a default export', { 'exec.mjs': 'export default () => 42;' }],
-  ['a BOM and CRLF', { 'exec.ts': '\ufeffimport { n } from "./n";\r\nexport const run = (): number => n;\r\n', 'n.js': '\ufeffexport const n = 42;\r\n' }],
-  ['JavaScript that imports TypeScript', { 'exec.js': 'import { n } from "./n.ts"; export const run = () => n;', 'n.ts': 'export const n: number = 42;' }],
-  ['TypeScript written for CommonJS', {
-    'exec.ts': 'import fs from "fs"; export const run = () => +fs.readFileSync(__dirname + "/n.txt") + require("./n").n;',
-    'n.ts': 'module.exports = { n: 2 as number };',
-    'n.txt': '40',
-  }],
-  ['a broken file that nothing imports', { 'exec.ts': 'export const run = () => 42;', 'template.ts': 'const {{name}};' }],
-  ['Python siblings, both ways', {
-    'exec.py': 'import a\nfrom . import b\nfrom lib.c import n\nasync def run():\n    return a.n + b.n + n',
-    'a.py': 'n = 30', 'b.py': 'n = 10', 'lib/c.py': 'n = 2',
-  }],
-  ['a decorated Python handler', {
-    'exec.py': 'import functools\ndef d(f):\n    @functools.wraps(f)\n    def w(*a, **k): return f(*a, **k)\n    return w\n@d\ndef run(ctx):\n    return 42 if ctx.id else 0',
-  }],
+  [
+    'a BOM and CRLF',
+    {
+      'exec.ts': '\ufeffimport { n } from "./n";\r\nexport const run = (): number => n;\r\n',
+      'n.js': '\ufeffexport const n = 42;\r\n',
+    },
+  ],
+  [
+    'JavaScript that imports TypeScript',
+    {
+      'exec.js': 'import { n } from "./n.ts"; export const run = () => n;',
+      'n.ts': 'export const n: number = 42;',
+    },
+  ],
+  [
+    'TypeScript written for CommonJS',
+    {
+      'exec.ts':
+        'import fs from "fs"; export const run = () => +fs.readFileSync(__dirname + "/n.txt") + require("./n").n;',
+      'n.ts': 'module.exports = { n: 2 as number };',
+      'n.txt': '40',
+    },
+  ],
+  [
+    'a broken file that nothing imports',
+    { 'exec.ts': 'export const run = () => 42;', 'template.ts': 'const {{name}};' },
+  ],
+  [
+    'Python siblings, both ways',
+    {
+      'exec.py': 'import a\nfrom . import b\nfrom lib.c import n\nasync def run():\n    return a.n + b.n + n',
+      'a.py': 'n = 30',
+      'b.py': 'n = 10',
+      'lib/c.py': 'n = 2',
+    },
+  ],
+  [
+    'a decorated Python handler',
+    {
+      'exec.py':
+        'import functools\ndef d(f):\n    @functools.wraps(f)\n    def w(*a, **k): return f(*a, **k)\n    return w\n@d\ndef run(ctx):\n    return 42 if ctx.id else 0',
+    },
+  ],
 ])('%s', async (_name, files) => {
   expect(await h.data(await load(files))).toBe(42);
 });
@@ -60,13 +94,25 @@ test('TypeScript finds its siblings however the import is spelled', async () => 
 });
 
 test.each<[Files, string, RegExp]>([
-  [{ 'exec.ts': 'import { n } from "./n"; export const run = () => n;', 'n.ts': '\nexport const n = ;' }, 'EXEC_FAILED', /^n\.ts:2: /],
+  [
+    { 'exec.ts': 'import { n } from "./n"; export const run = () => n;', 'n.ts': '\nexport const n = ;' },
+    'EXEC_FAILED',
+    /^n\.ts:2: /,
+  ],
   [{ 'exec.js': 'export const other = 1;' }, 'EXEC_FAILED', /must export a function named run/],
   [{ 'exec.py': 'def run(:' }, 'EXEC_FAILED', /SyntaxError.*exec\.py, line 1/],
   [{ 'exec.js': 'import "./gone.js";' }, 'EXEC_FAILED', /'gone\.js' imported from exec\.js/],
-  [{ 'exec.js': 'import "no-such-package";' }, 'UNAVAILABLE', /no-such-package .*package\.json.* skillhost deps m$/],
+  [
+    { 'exec.js': 'import "no-such-package";' },
+    'UNAVAILABLE',
+    /no-such-package .*package\.json.* skillhost deps m$/,
+  ],
   [{ 'exec.js': 'exports.run = () => require("no-such-package");' }, 'UNAVAILABLE', /skillhost deps m$/],
-  [{ 'exec.py': 'import no_such_module' }, 'UNAVAILABLE', /no_such_module .*requirements\.txt.* skillhost deps m$/],
+  [
+    { 'exec.py': 'import no_such_module' },
+    'UNAVAILABLE',
+    /no_such_module .*requirements\.txt.* skillhost deps m$/,
+  ],
 ])('code that cannot be loaded says why: %j', async (files, code, message) => {
   const { failure } = await h.run(await load(files));
   expect(failure.body).toMatchObject({ code, message: expect.stringMatching(message) });

@@ -15,20 +15,32 @@ const anyText = fc.oneof(
 const { value: anyJson } = fc.letrec((tie) => ({
   value: fc.oneof(
     { maxDepth: 4 },
-    fc.oneof(fc.constant(null), fc.boolean(), anyText, fc.bigInt(), fc.double({ noNaN: true, noDefaultInfinity: true })),
+    fc.oneof(
+      fc.constant(null),
+      fc.boolean(),
+      anyText,
+      fc.bigInt(),
+      fc.double({ noNaN: true, noDefaultInfinity: true }),
+    ),
     fc.array(tie('value'), { maxLength: 5 }),
     fc.dictionary(anyText, tie('value'), { maxKeys: 5 }),
   ),
 }));
 
 test('frames survive any chunking', () => {
-  const frames = fc.array(fc.tuple(fc.constantFrom('done', 'print'), fc.nat(), anyJson.map((value) => stringifyJson(value))));
+  const frames = fc.array(
+    fc.tuple(
+      fc.constantFrom('done', 'print'),
+      fc.nat(),
+      anyJson.map((value) => stringifyJson(value)),
+    ),
+  );
   fc.assert(
     fc.property(frames, fc.array(fc.integer({ min: 1, max: 40 }), { minLength: 1 }), (sent, sizes) => {
       const bytes = Buffer.from(sent.map((frame) => encodeFrame(...frame)).join(''));
       const received: unknown[] = [];
       const reader = new FrameReader((...frame) => received.push(frame));
-      for (let at = 0, turn = 0; at < bytes.length; )
+      for (let at = 0, turn = 0; at < bytes.length;)
         reader.push(bytes.subarray(at, (at += sizes[turn++ % sizes.length]!)));
       expect(received).toEqual(sent);
       expect(reader.pendingBytes).toBe(0);
@@ -67,7 +79,8 @@ test('big integers are BigInts in Node and ints in Python', async () => {
 test('NaN and the infinities become null, and text about them is left alone', async () => {
   const node = await h.skill('export const run = () => [NaN, { a: -Infinity }, "NaN Infinity"];');
   const python = await h.skill('def run():\n    return [float("nan"), {"a": float("-inf")}, "NaN Infinity"]');
-  for (const skill of [node, python]) expect(await h.data(skill)).toEqual([null, { a: null }, 'NaN Infinity']);
+  for (const skill of [node, python])
+    expect(await h.data(skill)).toEqual([null, { a: null }, 'NaN Infinity']);
 });
 
 test('Python values with an obvious JSON form get it', async () => {

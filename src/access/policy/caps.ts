@@ -1,5 +1,5 @@
 import { coversAddress, hostRule } from '../../sandbox/confine/hosts.ts';
-import { isWithin, realPath } from '../../sandbox/confine/paths.ts';
+import { isWithin, realPath } from '../../core/paths.ts';
 import { expandVariables } from '../../sandbox/secrets.ts';
 import type { HostGrant, Skill } from '../../skill/definition.ts';
 import type { Caps } from './file.ts';

@@ -30,14 +30,11 @@ export function mcpCommand(): Command {
         origin: 'skillhost://local',
       };
       const stopped = new Promise((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
-      await withHost(
-        flags,
-        async (service) => {
-          for (const problem of service.registry.problems)
-            if (problem.severity === 'error') console.error(formatProblem(problem));
-          await serveOverStdio(service, peer, { input: process.stdin, output: process.stdout, stopped });
-        },
-      );
+      await withHost(flags, async (service) => {
+        for (const problem of service.registry.problems)
+          if (problem.severity === 'error') console.error(formatProblem(problem));
+        await serveOverStdio(service, peer, { input: process.stdin, output: process.stdout, stopped });
+      });
     });
 }
 

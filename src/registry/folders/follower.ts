@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Telemetry } from '../../telemetry/telemetry.ts';
 import { FOLDER_LIMITS } from './limits.ts';
-import { isWithin } from './paths.ts';
+import { isWithin } from '../../core/paths.ts';
 import type { Look, Root } from './root.ts';
 import { Watches } from './watches.ts';
 

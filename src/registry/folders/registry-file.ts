@@ -12,7 +12,7 @@ import { parseJsonDocument } from '../../skill/text/json.ts';
 import { Report } from '../../skill/text/report.ts';
 import { Value } from '../../skill/text/value.ts';
 import { FOLDER_LIMITS } from './limits.ts';
-import { isWithin } from './paths.ts';
+import { isWithin } from '../../core/paths.ts';
 
 export const REGISTRY_FILE = 'registry.json';
 

@@ -1,6 +1,5 @@
-import { realpathSync } from 'node:fs';
-import { basename, dirname, join, relative, resolve } from 'node:path';
-import { isWithin } from './paths.ts';
+import { join, relative, resolve } from 'node:path';
+import { isWithin, realPath } from '../../core/paths.ts';
 import { Root } from './root.ts';
 
 /** One root for each folder, however often and by whatever links it is named. */
@@ -18,13 +17,4 @@ export function foreignFolders(root: Root, roots: readonly Root[], dataDir: stri
   return new Set(
     others.filter((path) => isWithin(path, top)).map((path) => join(root.path, relative(top, path))),
   );
-}
-
-/** Also for a folder that does not exist yet. */
-function realPath(path: string): string {
-  try {
-    return realpathSync(path);
-  } catch {
-    return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
-  }
 }

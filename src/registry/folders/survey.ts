@@ -11,7 +11,7 @@ import {
   type Walk,
 } from '../../skill/folder/listing.ts';
 import { FOLDER_LIMITS } from './limits.ts';
-import { isWithin } from './paths.ts';
+import { isWithin } from '../../core/paths.ts';
 
 /** One look at a part of a root, by names and sizes only. */
 export interface Survey {

@@ -1,5 +1,5 @@
 import { Failure } from '../../core/errors.ts';
-import { READ_METHODS } from '../../sandbox/confine/hosts.ts';
+import { READ_METHODS } from '../../skill/definition.ts';
 import type { FetchRequest, FetchResponse } from '../../sandbox/task.ts';
 import type { Run } from '../runner.ts';
 import { authorise, type Hop } from './grants.ts';

@@ -1,5 +1,6 @@
 import { Failure } from '../../core/errors.ts';
-import { coversAddress, hostRule, READ_METHODS, ruleFor } from '../../sandbox/confine/hosts.ts';
+import { coversAddress, hostRule, ruleFor } from '../../sandbox/confine/hosts.ts';
+import { READ_METHODS } from '../../skill/definition.ts';
 import { expandVariables } from '../../sandbox/secrets.ts';
 import type { Run } from '../runner.ts';
 

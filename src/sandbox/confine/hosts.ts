@@ -12,8 +12,6 @@ export interface HostRule {
   methods: readonly string[];
 }
 
-export const READ_METHODS: readonly string[] = ['GET', 'HEAD'];
-
 /** Nothing for what is not a host, such as a `${VAR}` that was not set. */
 export function hostRule({ host, methods }: HostGrant): HostRule | undefined {
   const isUrl = /^https?:\/\//i.test(host);

@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join, relative, sep } from 'node:path';
 import { packageRoot } from '../../core/package-files.ts';
-import { isWithin, realPath } from './paths.ts';
+import { isWithin, realPath } from '../../core/paths.ts';
 
 export interface OffLimitsOptions {
   dataDir: string;

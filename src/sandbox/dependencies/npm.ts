@@ -4,7 +4,7 @@ import { isBuiltin } from 'node:module';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { Failure } from '../../core/errors.ts';
-import { realPath } from '../confine/paths.ts';
+import { realPath } from '../../core/paths.ts';
 import { runTool, SCRATCH, variablesLike, type Workshop } from './workshop.ts';
 
 /** `--ignore-scripts` alone still lets npm run `prepare` for git and folder dependencies. */

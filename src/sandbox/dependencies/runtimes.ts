@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, delimiter, dirname, join } from 'node:path';
 import type { Language, Skill } from '../../skill/definition.ts';
-import { isWithin, realPath } from '../confine/paths.ts';
+import { isWithin, realPath } from '../../core/paths.ts';
 import { isSystemPath } from '../confine/system-paths.ts';
 import { digestOf, needsOf, type Needs, UnreadableDeclaration } from './needs.ts';
 import { findPython, type Python } from './python.ts';

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, statSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
 import { Failure } from '../../core/errors.ts';
 import type { OffLimits } from '../confine/off-limits.ts';
-import { realPath } from '../confine/paths.ts';
+import { realPath } from '../../core/paths.ts';
 import type { Launcher } from '../launch.ts';
 import { INSTALL_LIMITS } from './limits.ts';
 import { type Needs, pathsIn } from './needs.ts';

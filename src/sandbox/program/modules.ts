@@ -28,7 +28,9 @@ export interface ModulesSource {
 
 /** Builds it on first use, and keeps it under `cacheDir` for as long as the snapshot lasts. */
 export async function modulesFor(source: ModulesSource, cacheDir: string, run: RunFolder): Promise<Modules> {
-  const variant = createHash('sha256').update(`${packageVersion} ${source.snapshot} ${source.nodeModules}`).digest('hex');
+  const variant = createHash('sha256')
+    .update(`${packageVersion} ${source.snapshot} ${source.nodeModules}`)
+    .digest('hex');
   const folder = join(cacheDir, `${source.skill.digest}-${variant.slice(0, 8)}`);
   const outputs = outputNames(source.skill.source.files);
   if (!existsSync(folder)) {

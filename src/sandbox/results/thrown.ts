@@ -1,7 +1,7 @@
 import { Failure, type FailureOptions } from '../../core/errors.ts';
 import { isJsonObject, type Json } from '../../core/json.ts';
 import type { Thrown } from '../../guest/protocol.ts';
-import { isWithin } from '../confine/paths.ts';
+import { isWithin } from '../../core/paths.ts';
 import { folderFull } from '../folders/size.ts';
 import { CALL_LIMITS, megabytes } from '../limits.ts';
 import type { Program } from '../program/program.ts';

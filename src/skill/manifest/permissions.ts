@@ -1,5 +1,5 @@
 import { isJsonObject } from '../../core/json.ts';
-import type { HostGrant, Permissions } from '../definition.ts';
+import { READ_METHODS, type HostGrant, type Permissions } from '../definition.ts';
 import { choice, described, flag, list, mapping, matching, type Field } from './fields.ts';
 
 export const NO_PERMISSIONS: Permissions = {
@@ -11,7 +11,6 @@ export const NO_PERMISSIONS: Permissions = {
   skills: [],
 };
 
-const READ_METHODS = ['GET', 'HEAD'];
 const host = matching(/^\S+$/, 'a host, such as api.example.com or 127.0.0.1:9000');
 const path = matching(/\S/, 'a path');
 
