@@ -24,7 +24,7 @@ export class Closers {
   }
 
   /** For parts that open side by side: one that fails does not leave the others open. */
-  async addAll<const Parts extends (Closable | Promise<Closable>)[]>(
+  async addAll<const Parts extends Promise<Closable>[]>(
     opening: Parts,
   ): Promise<{ -readonly [At in keyof Parts]: Awaited<Parts[At]> }> {
     for (const settled of await Promise.allSettled(opening))

@@ -73,7 +73,9 @@ async function assemble(options: ServiceOptions, closers: Closers): Promise<Serv
   const locks = new SkillLocks(store, replica);
   const confine = settings.sandbox === 'on';
   const [sandbox, folders] = await closers.addAll([
-    runsSkills ? openSandbox({ dataDir, confine, env, maxWorkers, hidden: roots, telemetry }) : NO_SANDBOX,
+    runsSkills
+      ? openSandbox({ dataDir, confine, env, maxWorkers, hidden: roots, telemetry })
+      : Promise.resolve(NO_SANDBOX),
     openSkillFolders({ roots, dataDir, watch, admit: policy.apply, telemetry }),
   ]);
   if (watch && sandbox instanceof Sandbox) sandbox.runtimes.warmUp();

@@ -21,7 +21,7 @@ export function createCodeRunner(sandbox: Pick<Sandbox, 'run'>, services: HostSe
     const serve = (request: HostRequest): Promise<Json> => {
       if (request.type === 'fetch') return services.fetch(run, request.request);
       if (request.type === 'model') return services.model(run, request.messages);
-      return invokeFromCode(run, request.ref, request.input, (failedSteps ??= new Map()));
+      return invokeFromCode(run, request.ref, request.input, (failedSteps ??= new Map<Failure, string>()));
     };
     try {
       return await sandbox.run({ call, skill, role: 'handler', input, files, serve });
