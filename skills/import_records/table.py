@@ -18,6 +18,9 @@ SAMPLE_ROWS = 50
 
 def read_table(text: str) -> tuple[list[str], list[Row]]:
     """The column names, and each row that is not blank with its line number."""
+    # A table that was pasted from a chat may keep its code fence.
+    fenced = re.fullmatch(r"\s*```\w*(\r?\n.*\n)```\s*", text, re.DOTALL)
+    text = fenced[1] if fenced else text
     # Excel's hint line; blanked and not removed, so that line numbers stay true.
     hint = re.match(r"sep=(.)(?=\r?\n)", text)
     text = text[hint.end() :] if hint else text
@@ -25,8 +28,7 @@ def read_table(text: str) -> tuple[list[str], list[Row]]:
     rows = list(read_rows(text, delimiter, strict=True))
     if not rows:
         raise SkillError("The CSV is empty.", "INVALID_PARAMS")
-    # A title above the table fills one cell, where the header fills several.
-    start = next((at for at, (_, cells) in enumerate(rows[:SAMPLE_ROWS]) if sum(map(bool, cells)) > 1), 0)
+    start = next((at for at, (_, cells) in enumerate(rows[:SAMPLE_ROWS]) if not is_title(cells)), 0)
     if (
         start
         and sum(len(cells) > 1 for _, cells in rows[start:]) * 2 <= len(rows) - start
@@ -38,6 +40,11 @@ def read_table(text: str) -> tuple[list[str], list[Row]]:
     if repeated:
         raise SkillError(f"Line {line} names the column {repeated[0]!r} twice. Rename one.", "INVALID_PARAMS")
     return columns, rows[start + 1 :]
+
+
+def is_title(cells: list[str]) -> bool:
+    """A title fills one cell. So does a header with one name after an unnamed index column."""
+    return sum(map(bool, cells)) == 1 and not (len(cells) == 2 and cells[1])
 
 
 def fit(text: str, delimiter: str) -> tuple[int, int]:
