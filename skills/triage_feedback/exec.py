@@ -21,7 +21,10 @@ CATEGORIES = [
     (
         "security",
         "high",
-        cues("hack|leak|breach|phish|vulnerab|stolen|unauthori[sz]ed|privacy", "泄露|泄漏|被盗|漏洞|隐私"),
+        cues(
+            r"hack(s|ed|ers?|ing)?\b|leak|breach|phish|vulnerab|stolen|unauthori[sz]ed|privacy",
+            "泄露|泄漏|被盗|漏洞|隐私",
+        ),
     ),
     (
         "billing",
@@ -75,6 +78,11 @@ CATEGORIES = [
     ),
 ]
 NEGATED = cues(r"not\b|never|\w{2,6}n't", "不喜欢|不满意|不是|不太")
+# "No errors at all" reports no fault.
+ABSENT = cues(
+    r"(no|without|zero)( more| any)? (crash|bug|error|lag)\w*",
+    "(没有|不再|从不|不会)(崩溃|闪退|报错|卡顿|延迟)",
+)
 SEVERE = cues(
     r"crash|data loss|lost (all|my)|twice|urgent|asap|outage|every time"
     r"|(can'?t|cannot|unable to) (log|sign|pay)",
@@ -103,7 +111,7 @@ def summarize(output: dict[str, list[Item]]) -> str:
 
 
 def triage(sentence: str) -> Item:
-    plain = sentence.replace("’", "'")
+    plain = ABSENT.sub("", sentence.replace("’", "'"))
     matches = ((category, priority) for category, priority, pattern in CATEGORIES if pattern.search(plain))
     category, priority = next(matches, ("other", "low"))
     if category == "praise" and NEGATED.search(plain):
