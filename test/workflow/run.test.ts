@@ -47,6 +47,16 @@ steps:
     ]);
   });
 
+  test("a field that a step lacks is left out only if the step's schema declares it", async () => {
+    const inner = await define(`
+output_schema: {type: object, properties: {coupon: {type: string}}}
+steps: [echo]`);
+    const using = (field: string) =>
+      perform(`steps: [{id: a, skill: ${inner}}, {skill: echo, inputs: {x: "{{steps.a.output.${field}}}"}}]`);
+    expect((await using('coupon')).data).toEqual({});
+    expect((await using('cupon')).error.message).toContain('cupon}} names a field that is not there');
+  });
+
   test('are never mended on the way', async () => {
     const { error } = await perform('steps: [{skill: double, inputs: {n: "2"}}]');
     expect(error).toMatchObject({

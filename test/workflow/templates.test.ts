@@ -107,11 +107,10 @@ test('__proto__ is a key like any other', () => {
 });
 
 test('what is not there never becomes placeholder text', () => {
+  const asInputs: typeof render = (template, scope) => renderInputs(template, scope, () => true);
   expect(() => fill('Dear {{request.name}}')).toThrow('{{request.name}} names a field that is not there');
-  expect(() => fill({ a: '{{steps.skipped.output}}' }, {}, renderInputs)).toThrow(
-    '"skipped", which was skipped',
-  );
-  expect(fill({ a: '{{request.a}}', b: '{{request.b}}' }, { b: 1 }, renderInputs)).toStrictEqual({ b: 1 });
+  expect(() => fill({ a: '{{steps.skipped.output}}' }, {}, asInputs)).toThrow('"skipped", which was skipped');
+  expect(fill({ a: '{{request.a}}', b: '{{request.b}}' }, { b: 1 }, asInputs)).toStrictEqual({ b: 1 });
 });
 
 test.each<[Json | undefined, string, Json, boolean]>([

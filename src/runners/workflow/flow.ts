@@ -5,10 +5,12 @@ import {
   idOf,
   type Loop,
   type Node,
+  type Reference,
   type Step,
   type Target,
   type Workflow,
 } from '../../skill/workflow/definition.ts';
+import { follow, outputOfStep } from '../../skill/workflow/fields.ts';
 import { WORKFLOW_LIMITS } from '../../skill/workflow/limits.ts';
 import { stepsOf } from '../../skill/workflow/parse.ts';
 import type { Run } from '../runner.ts';
@@ -26,13 +28,15 @@ export class Flow {
 
   constructor(
     private readonly run: Run,
+    private readonly workflow: Workflow,
     private readonly onFallback: (step: Step) => void,
   ) {
     this.#calls = new FlowCalls(run);
     this.#scope = { request: run.input, context: run.call.context, outputs: this.#outputs };
   }
 
-  async perform({ trigger, flow, steps, output }: Workflow): Promise<Json> {
+  async perform(): Promise<Json> {
+    const { trigger, flow, steps, output } = this.workflow;
     if (trigger) await this.#trigger(trigger);
     for (const node of flow) await this.#node(node);
     let data: Json = null;
@@ -102,7 +106,9 @@ export class Flow {
   async #step(step: Step, position: Position, scope: Scope): Promise<Json> {
     const attempt = ({ ref, inputs }: Target, asFallback: boolean): Promise<Json | Failure> => {
       const inputFor = ({ inputSchema }: Skill): Json =>
-        inputs ? renderInputs(inputs, scope) : fillByName(inputSchema, step.earlier, scope);
+        inputs
+          ? renderInputs(inputs, scope, this.#mayBeAbsent)
+          : fillByName(inputSchema, step.earlier, scope);
       return this.#calls.invoke(position, ref, inputFor, asFallback);
     };
     let result = await attempt(step.target, false);
@@ -112,6 +118,15 @@ export class Flow {
     }
     return dataOf(result);
   }
+
+  /** A field that a step neither declares nor gives is most likely misspelt, and must not vanish in silence. */
+  readonly #mayBeAbsent = (reference: Reference): boolean => {
+    if (reference.root !== 'steps') return true;
+    const { catalog, call } = this.run;
+    const step = this.workflow.steps.find(({ id }) => id === reference.step) as Step;
+    const output = outputOfStep(step, (ref) => catalog.resolveDependency(ref, call.sessionId));
+    return follow(output, reference.path).presence === 'declared';
+  };
 }
 
 function dataOf(result: Json | Failure): Json {

@@ -27,11 +27,20 @@ export function renderOptional(template: Template, scope: Scope): Json | undefin
   return template.kind === 'expression' ? evaluate(template.expression, scope) : render(template, scope);
 }
 
-/** An argument whose value is not there is left out; the step's schema decides whether it may be. */
-export function renderInputs(template: Template, scope: Scope): Json {
+/** An argument whose value is not there is left out if `mayBeAbsent`; the step's schema has the last word. */
+export function renderInputs(
+  template: Template,
+  scope: Scope,
+  mayBeAbsent: (reference: Reference) => boolean,
+): Json {
   if (template.kind !== 'object') return render(template, scope);
-  const members = template.members.map(([key, member]) => [key, renderOptional(member, scope)] as const);
-  return Object.fromEntries(members.filter((entry): entry is [string, Json] => entry[1] !== undefined));
+  const members = template.members.flatMap(([key, member]): [string, Json][] => {
+    const value = renderOptional(member, scope);
+    if (value !== undefined) return [[key, value]];
+    const optional = member.kind === 'expression' && member.expression.references.every(mayBeAbsent);
+    return optional ? [] : [[key, render(member, scope)]];
+  });
+  return Object.fromEntries(members);
 }
 
 export function textOf(value: Json): string {

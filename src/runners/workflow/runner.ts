@@ -14,9 +14,9 @@ export function createWorkflowRunner(telemetry: Telemetry): Runner {
     const { call, skill } = run;
     if (skill.implementation.kind !== 'workflow') throw new Error(`${skill.id} is not a workflow.`);
     call.start();
-    const flow = new Flow(run, (step) => {
+    const flow = new Flow(run, skill.implementation.workflow, (step) => {
       if (call.isTraffic) fallbacks.inc({ skill: skill.id, step: step.id });
     });
-    return { data: await flow.perform(skill.implementation.workflow), checked: true };
+    return { data: await flow.perform(), checked: true };
   };
 }

@@ -1,6 +1,6 @@
 import type { Skill } from '../definition.ts';
 import type { Expression, Node, Reference, Step, Target, Template, Workflow } from './definition.ts';
-import { follow, inputOf, sourceOf, type Source } from './fields.ts';
+import { follow, inputOf, outputOfStep, sourceOf, type Source } from './fields.ts';
 import { stepsOf } from './parse.ts';
 import { checkFilledArguments, checkGivenArguments, type Report } from './step-arguments.ts';
 import { expressionsOf, expressionsOfCondition } from './template.ts';
@@ -18,17 +18,11 @@ export function checkDataFlow(
   skillOf: (ref: string) => Skill,
   report: Report,
 ): void {
-  const outputOf = ({ ref }: Target): Source => sourceOf(skillOf(ref).outputSchema);
-  const request = workflow.trigger ? outputOf(workflow.trigger) : inputOf(skill);
-  const outputs = new Map(workflow.steps.map((step) => [step.id, sourceOfStep(step)]));
+  const request = workflow.trigger ? sourceOf(skillOf(workflow.trigger.ref).outputSchema) : inputOf(skill);
+  const outputs = new Map(workflow.steps.map((step) => [step.id, outputOfStep(step, skillOf)]));
 
   workflow.flow.forEach(checkNode);
   checkExpressions(expressionsOf(workflow.output), { earlier: [...outputs.keys()] });
-
-  function sourceOfStep({ target, fallback, forEach }: Step): Source {
-    const shapes = [...outputOf(target).shapes, ...(fallback ? outputOf(fallback).shapes : [])];
-    return { shapes, collected: forEach !== undefined };
-  }
 
   function checkNode(node: Node): void {
     const { earlier } = stepsOf(node)[0] as Step;

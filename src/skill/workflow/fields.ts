@@ -2,6 +2,7 @@ import type { JsonPath } from '../../core/arguments.ts';
 import type { JsonObject } from '../../core/json.ts';
 import type { Skill } from '../definition.ts';
 import { Shape, type Branch } from '../schema/shape.ts';
+import type { Step } from './definition.ts';
 
 /** What is known at load about a value. */
 export interface Source {
@@ -24,6 +25,13 @@ export interface Field extends Source {
 
 export function sourceOf(schema: JsonObject = {}): Source {
   return { shapes: [new Shape(schema)] };
+}
+
+/** A step's output may be its fallback's. */
+export function outputOfStep({ target, fallback, forEach }: Step, skillOf: (ref: string) => Skill): Source {
+  const called = fallback ? [target, fallback] : [target];
+  const shapes = called.flatMap(({ ref }) => sourceOf(skillOf(ref).outputSchema).shapes);
+  return { shapes, collected: forEach !== undefined };
 }
 
 export function inputOf({ inputSchema }: Skill): Source {
