@@ -23,8 +23,11 @@ export function retryDelayMs(
 export function markUnknownOutcome({ call, skill, catalog }: Run, failure: Failure): Failure {
   if (call.startedAt === undefined || !call.effects || skill.idempotent || !catalog.hasEffects(skill))
     return failure;
-  // A workflow knows which of its steps started, and marks its own step failures.
-  const laterStepFailed = failure.code === 'SUB_SKILL_FAILED' && skill.implementation.kind === 'code';
+  // A workflow knows which of its steps started, and marks its own failures.
+  const failedAfterActing =
+    skill.implementation.kind !== 'workflow' && ['SUB_SKILL_FAILED', 'INVALID_OUTPUT'].includes(failure.code);
   const cutShort = failure.interrupted || failure.code === 'TIMEOUT' || call.cancelled !== undefined;
-  return cutShort || laterStepFailed ? failure.with({ outcome_unknown: true, action: 'tell_user' }) : failure;
+  return cutShort || failedAfterActing
+    ? failure.with({ outcome_unknown: true, action: 'tell_user' })
+    : failure;
 }

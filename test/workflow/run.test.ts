@@ -235,6 +235,14 @@ describe('effects', () => {
     expect(error).not.toHaveProperty('outcome_unknown');
   });
 
+  test('no fallback repeats a step that acted and then had its result refused', async () => {
+    const { error } = await perform(
+      'steps: [{skill: garbled_pay, inputs: {path: /count/garbled}, fallback: pay}]',
+    );
+    expect(error).toMatchObject({ ...unknown, cause: { code: 'INVALID_OUTPUT' } });
+    expect(backend.hits('garbled')).toBe(1);
+  });
+
   test('no fallback follows an unknown outcome', async () => {
     const result = await perform(
       'steps: [{skill: pay, inputs: {path: /count/once, then: crash}, fallback: put}]',

@@ -36,6 +36,7 @@ export function stepSkills(backend: Backend): Files {
     ...codeSkill('broken', 'export function run() { throw new Error("out of stock"); }'),
     ...codeSkill('visit', visit, `concurrency: 16\n${backend.reads}`),
     ...codeSkill('pay', visit, backend.writes),
+    ...codeSkill('garbled_pay', visit, `output_schema: {type: string}\n${backend.writes}`),
     ...codeSkill('put', visit, `idempotent: true\n${backend.writes}`),
   };
 }
