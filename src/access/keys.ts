@@ -1,9 +1,9 @@
 import { hash, timingSafeEqual } from 'node:crypto';
-import { ADMIN_CALLER, agentCaller, API_CALLER, type Caller } from '../core/caller.ts';
+import { ADMIN_CALLER, API_CALLER, type Caller } from '../core/caller.ts';
 import { Failure } from '../core/errors.ts';
 
 export interface AgentKeys {
-  agentForKey(sha256Hex: string): string | undefined;
+  agentForKey(sha256Hex: string): Caller | undefined;
   readonly anyAgentMade: boolean;
 }
 
@@ -48,8 +48,7 @@ export class Keys {
     if (key === undefined) return undefined;
     const digest = hash('sha256', key, 'buffer');
     for (const known of this.#digests) if (timingSafeEqual(digest, known.digest)) return known.caller;
-    const agent = this.#agents.agentForKey(digest.toString('hex'));
-    return agent === undefined ? undefined : agentCaller(agent);
+    return this.#agents.agentForKey(digest.toString('hex'));
   }
 
   /** Whether the operator has yet to hand out a key for this kind of route. */

@@ -10,8 +10,9 @@ export const LOCAL_CALLER: Caller = { role: 'local', owner: 'local' };
 export const API_CALLER: Caller = { role: 'api', owner: 'api' };
 export const ADMIN_CALLER: Caller = { role: 'admin', owner: 'admin' };
 
-export function agentCaller(agent: string): Caller {
-  return { role: 'agent', owner: `agent:${agent}`, agent };
+/** An agent that takes the name of deleted ones is `agent:NAME:2` and so on, and owns nothing of theirs. */
+export function agentCaller(agent: string, predecessors = 0): Caller {
+  return { role: 'agent', owner: `agent:${agent}${predecessors > 0 ? `:${predecessors + 1}` : ''}`, agent };
 }
 
 export function mayRead(caller: Caller, owner: string): boolean {

@@ -40,6 +40,7 @@ export function rotateKey({ ledger, now }: Draft, name: string, keyHash: string)
 export function deleteAgent({ ledger }: Draft, name: string): { deleted: string } {
   findAgent(ledger, name);
   ledger.agents.delete(name);
+  ledger.deletedAgents.set(name, (ledger.deletedAgents.get(name) ?? 0) + 1);
   return { deleted: name };
 }
 

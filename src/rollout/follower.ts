@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import type { AgentKeys } from '../access/keys.ts';
+import { agentCaller, type Caller } from '../core/caller.ts';
 import { Failure } from '../core/errors.ts';
 import type { Registry } from '../registry/registry.ts';
 import { versionKey } from '../registry/rollout-state.ts';
@@ -15,7 +16,7 @@ export class Follower implements AgentKeys {
   readonly #inTurn = pLimit(1);
   #revision = 0;
   #ledger = ledgerFrom([]);
-  #agentsByKey = new Map<string, string>();
+  #agentsByKey = new Map<string, Caller>();
   #loaded = new Map<string, Loaded>();
   /** Versions that could not be fetched or unpacked, which each refresh tries again. */
   #faults = new Map<string, string>();
@@ -30,7 +31,7 @@ export class Follower implements AgentKeys {
     return this.#ledger.firsts.has('agent');
   }
 
-  agentForKey(sha256Hex: string): string | undefined {
+  agentForKey(sha256Hex: string): Caller | undefined {
     return this.#agentsByKey.get(sha256Hex);
   }
 
@@ -51,7 +52,12 @@ export class Follower implements AgentKeys {
 
   async #take(ledger: Ledger, revision: number): Promise<void> {
     // A withdrawn key stops at once; a new one works when its pins do.
-    const agentsByKey = new Map([...ledger.agents].map(([name, { keyHash }]) => [keyHash, name]));
+    const agentsByKey = new Map(
+      [...ledger.agents].map(([name, { keyHash }]) => [
+        keyHash,
+        agentCaller(name, ledger.deletedAgents.get(name)),
+      ]),
+    );
     for (const key of this.#agentsByKey.keys()) if (!agentsByKey.has(key)) this.#agentsByKey.delete(key);
 
     const loaded = new Map<string, Loaded>();

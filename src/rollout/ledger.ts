@@ -15,6 +15,8 @@ export interface Ledger {
   versions: Map<string, VersionRecord & { readonly addedAt: string }>;
   releases: Map<string, ReleaseRecord>;
   agents: Map<string, AgentRecord>;
+  /** By name: how many agents have had it and were deleted. */
+  deletedAgents: Map<string, number>;
   /** By name, or `name@version` if the pack states one. */
   packs: Map<string, PackRecord>;
   /** When something that cannot be undone first happened. */
@@ -42,7 +44,14 @@ export interface PackRecord {
   readonly publishedAt: string;
 }
 
-const KINDS = ['versions', 'releases', 'agents', 'packs', 'firsts'] as const satisfies (keyof Ledger)[];
+const KINDS = [
+  'versions',
+  'releases',
+  'agents',
+  'deletedAgents',
+  'packs',
+  'firsts',
+] as const satisfies (keyof Ledger)[];
 
 export function nameOf({ id, version }: Pick<VersionId, 'id' | 'version'>): string {
   return `${id}@${version}`;

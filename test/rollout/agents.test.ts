@@ -192,3 +192,32 @@ test("an agent reads its own failed call by id, and no other agent's", async () 
   expect((await read(mine)).body).toMatchObject({ id, status: 'failed', success: false, error });
   expect((await read(theirs)).status).toBe(404);
 });
+
+test("an agent made under a deleted one's name inherits nothing, and a rotated key keeps everything", async () => {
+  const keeps = `(await import('node:fs')).writeFileSync('note.txt', 'mine'); await ctx.keep('note.txt'); return {};`;
+  await ops.publish(versioned('keeper', '1.0.0', keeps));
+  const keyed = { 'idempotency-key': 'once' };
+  const earlier: string[] = [];
+  const statuses = (headers: Record<string, string>) =>
+    Promise.all(
+      earlier.map(
+        async (path) => (await service.request('GET', `/v1/invocations/${path}`, undefined, headers)).status,
+      ),
+    );
+
+  for (const caller of ['agent:heir', 'agent:heir:2', 'agent:heir:3']) {
+    const agent = await ops.agent('heir', { keeper: '1' });
+    expect(await statuses(agent)).toEqual(earlier.map(() => 404));
+    const kept = await service.invoke('keeper', {}, { ...agent, ...keyed });
+    const failed = await service.invoke('keeper', '[', agent);
+    expect(earlier).not.toContain(kept.id);
+    expect((await ops.get(`/v1/invocations?caller=${caller}`)).invocations).toMatchObject([
+      { id: failed.id },
+    ]);
+
+    earlier.splice(0, Infinity, kept.id, `${kept.id}/files/note.txt`, failed.id);
+    const { key } = await ops.post('/v1/agents/heir/rotate');
+    expect(await statuses(bearer(key))).toEqual([200, 200, 200]);
+    await service.admin('DELETE', '/v1/agents/heir');
+  }
+});
