@@ -145,6 +145,10 @@ describe('with no model, only what has one reading is taken', () => {
     ['count: 1,5', {}],
     ['count: 1; count: 2', {}],
     ['Not by express', {}],
+    [`I haven't received order ${ID}`, { order_id: ID }],
+    [`订单${ID}还没到`, { order_id: ID }],
+    [`The other one, not order ${ID}`, {}],
+    [`不是订单${ID}`, {}],
     ['discount: 5', {}],
     ['', {}],
   ])('%j', async (text, found) => {

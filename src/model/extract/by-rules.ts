@@ -8,6 +8,9 @@ const QUOTED = /^\s*(?:"([^"]*)"|'([^']*)'|“([^”]*)”|「([^」]*)」)/;
 /** An id, an address, a date or a number, without the punctuation that follows it. */
 const TOKEN = /[-+]?[A-Za-z0-9](?:[\w@.:/+#%&=?~-]*[\w/])?/g;
 const NEGATION = /\b(?:no|not|never|without|except|instead)\b|n['’]t\b|[不没别非]/i;
+/** An id is unwanted after "not order", and still wanted in "order 17 has not come". */
+const NEGATED_ID =
+  /(?:(?:\b(?:not|except|instead of)|n['’]t) +(?:\w+ +)?|(?:不是|不要|除了).{0,4})[\w#-]{0,20}\d/i;
 
 /** With no model: only what has one reading. A labelled value, or the only word that has a parameter's form. */
 export function findByRules(parameters: Parameter[], text: string): Map<string, Json> {
@@ -16,9 +19,10 @@ export function findByRules(parameters: Parameter[], text: string): Map<string, 
   const labelled = parameters.map((parameter) => labelledValues(parameter, text));
   const taken = new Set<Json>(labelled.flat());
   // "Not express" names a value that is not wanted, and no rule can tell which.
-  const byForm = NEGATION.test(text)
-    ? () => []
-    : (parameter: Parameter) => valuesOfForm(parameter, tokens, words);
+  const byForm = (parameter: Parameter): Json[] =>
+    (textKeyword(parameter, 'pattern') ? NEGATED_ID : NEGATION).test(text)
+      ? []
+      : valuesOfForm(parameter, tokens, words);
   const candidates = parameters.map((parameter, at) =>
     labelled[at]?.length ? labelled[at] : byForm(parameter).filter((value) => !taken.has(value)),
   );
