@@ -10,7 +10,9 @@ routing_keywords: [order status, 订单状态]
 negative_keywords: [refund, 退款]
 example_requests:
   - Where is my parcel?
+  - Where is my order? Track it for me
   - 我的订单发货了吗
+  - 查一下我的订单到哪了
 input_schema:
   type: object
   properties:
