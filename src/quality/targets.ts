@@ -1,3 +1,4 @@
+import { Failure } from '../core/errors.ts';
 import type { Problem } from '../core/problem.ts';
 import type { Catalog } from '../registry/catalog.ts';
 import type { Skill } from '../skill/definition.ts';
@@ -22,6 +23,14 @@ export function targetsOf(catalog: Catalog, refs: readonly string[]): Targets {
     for (const problem of own.filter(isAbout)) problems.add(problem);
   }
   return { skills: [...skills], problems: [...problems] };
+}
+
+/** The same for a check, which must not pass on a misspelt folder for want of anything to look at. */
+export function targetsToCheck(catalog: Catalog, refs: readonly string[]): Targets {
+  const targets = targetsOf(catalog, refs);
+  if (targets.skills.length > 0 || targets.problems.some(({ severity }) => severity === 'error'))
+    return targets;
+  throw new Failure('SKILL_NOT_FOUND', 'There are no skills to check. Name their folder with --skills.');
 }
 
 function resolve(catalog: Catalog, ref: string, problems: readonly Problem[]): Skill[] {

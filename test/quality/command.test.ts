@@ -77,3 +77,8 @@ test('the bundled skills pass their cases', async () => {
   expect([results.filter(({ status }: any) => status === 'failed'), code]).toEqual([[], 0]);
   expect(passed).toBeGreaterThan(0);
 });
+
+test.each(['test', 'lint'])('%s does not pass on a folder with no skills', async (command) => {
+  const { code, stderr } = await runCli([command, '--skills', 'skils'], { cwd });
+  expect([code, stderr]).toEqual([1, expect.stringContaining('no skills to check')]);
+});

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { Flags } from '../../app/settings.ts';
 import type { Finding } from '../../quality/lint.ts';
-import { targetsOf } from '../../quality/targets.ts';
+import { targetsToCheck } from '../../quality/targets.ts';
 import { localCommand, withCatalog } from '../local.ts';
 import { printJson } from '../output.ts';
 import { placeOf, printLines } from '../report.ts';
@@ -15,7 +15,7 @@ export function lintCommand(): Command {
     .action((refs: string[], flags: Flags & { strict?: boolean; json?: boolean }) =>
       withCatalog(flags, async ({ registry: { catalog } }) => {
         const { lint } = await import('../../quality/lint.ts');
-        const targets = targetsOf(catalog, refs);
+        const targets = targetsToCheck(catalog, refs);
         const findings = await lint({ ...targets, catalog: catalog.view });
         const errors = findings.filter(({ severity }) => severity === 'error').length;
         const summary = { skills: targets.skills.length, errors, warnings: findings.length - errors };

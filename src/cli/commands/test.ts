@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 import type { Service } from '../../app/service.ts';
 import type { Flags } from '../../app/settings.ts';
 import type { Selector } from '../../quality/cases/selection.ts';
-import { targetsOf } from '../../quality/targets.ts';
+import { targetsToCheck } from '../../quality/targets.ts';
 import type { CaseResult } from '../../quality/test.ts';
 import { localCommand, withService } from '../local.ts';
 import { print, printJson } from '../output.ts';
@@ -36,7 +36,7 @@ async function test(
 ): Promise<void> {
   const { runCases } = await import('../../quality/test.ts');
   const { catalog } = registry;
-  const targets = targetsOf(catalog, refs);
+  const targets = targetsToCheck(catalog, refs);
   const forPeople = !flags.json && flags.junit !== true;
   const results = await runCases({
     ...targets,
