@@ -1,4 +1,5 @@
 import { relative } from 'node:path';
+import { formatProblem, type Problem } from '../core/problem.ts';
 import { print } from './output.ts';
 
 /** Prints text that came from a skill, without the control characters that would drive the terminal. */
@@ -10,4 +11,11 @@ export function printLines(text: string): void {
 export function placeOf(file: string, line?: number): string {
   const near = relative(process.cwd(), file);
   return `${near.startsWith('..') ? file : near}${line === undefined ? '' : `:${line}`}`;
+}
+
+/** Prints, on standard error, what keeps skills from loading, and gives those problems. */
+export function showLoadErrors(problems: readonly Problem[]): Problem[] {
+  const errors = problems.filter(({ severity }) => severity === 'error');
+  for (const error of errors) console.error(formatProblem(error));
+  return errors;
 }

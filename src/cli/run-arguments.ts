@@ -2,7 +2,8 @@ import { readFile } from 'node:fs/promises';
 import { text as readText } from 'node:stream/consumers';
 import { memberTexts, type Arguments } from '../core/arguments.ts';
 import { Failure } from '../core/errors.ts';
-import { parseJson } from '../core/json.ts';
+import { isJsonObject } from '../core/json.ts';
+import { tryJson } from '../model/answer.ts';
 
 /**
  * `--input` with each `--PARAM VALUE` laid over it. Values stay text: the pipeline gives each the type that
@@ -11,7 +12,8 @@ import { parseJson } from '../core/json.ts';
 export async function runArguments(input: string | undefined, words: string[]): Promise<Arguments> {
   const text = await readInput(input ?? '{}');
   if (words.length === 0) return { source: 'text', text };
-  parseJson(text);
+  if (!isJsonObject(tryJson(text)))
+    throw new Failure('INVALID_PARAMS', 'Beside --PARAM VALUE, --input must be a valid JSON object.');
   const members = memberTexts(text);
   for (const [name, values] of parameters(words.filter((word) => word !== '--')))
     members.set(name, JSON.stringify(values.length > 1 ? values : values[0]));

@@ -36,6 +36,11 @@ test('describe prints YAML or JSON', async () => {
   expect(parse(yaml.stdout)).toEqual(JSON.parse(json.stdout));
 });
 
+test('describe says why a skill does not load', async () => {
+  const { code, stderr } = await runCli(['describe', 'broken'], { cwd });
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/skill.yaml:3: error: .*timeout/)]);
+});
+
 describe('run', () => {
   test.each([
     [['--input', '{"n": 7}'], { n: 7 }],
@@ -50,6 +55,11 @@ describe('run', () => {
   ])('%j', async (args, data) => {
     const { code, stdout, stderr } = await runCli(['run', 'echo', ...args], { cwd, stdin: '{"n": 8}' });
     expect([code, JSON.parse(stdout).data, stderr]).toEqual([0, data, 'printed\n']);
+  });
+
+  test('lays parameters only over an object', async () => {
+    const { code, stderr } = await runCli(['run', 'echo', '--input', '[1]', '--n', '2'], { cwd });
+    expect([code, stderr]).toEqual([1, expect.stringContaining('--input must be a valid JSON object')]);
   });
 
   test('exits with 1 on a failure', async () => {

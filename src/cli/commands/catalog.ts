@@ -1,10 +1,11 @@
 import type { Command } from 'commander';
 import type { Flags } from '../../app/settings.ts';
 import { LOCAL_CALLER } from '../../core/caller.ts';
-import { formatProblem } from '../../core/problem.ts';
 import { listSkills } from '../../registry/listing.ts';
+import { idOf } from '../../skill/workflow/definition.ts';
 import { localCommand, withCatalog } from '../local.ts';
 import { print, printJson, printTable } from '../output.ts';
+import { showLoadErrors } from '../report.ts';
 
 export function listCommand(): Command {
   return localCommand('list')
@@ -14,8 +15,7 @@ export function listCommand(): Command {
     .action((flags: Flags & { tag?: string; json?: boolean }) =>
       withCatalog(flags, ({ registry }) => {
         const { skills } = listSkills(registry.viewFor(LOCAL_CALLER), { tag: flags.tag, limit: Infinity });
-        const problems = registry.problems.filter(({ severity }) => severity === 'error');
-        for (const problem of problems) console.error(formatProblem(problem));
+        const problems = showLoadErrors(registry.problems);
         if (flags.json) printJson({ skills, problems });
         else if (skills.length === 0) console.error('No skills. "skillhost new ID" makes one.');
         else printTable(skills.map(({ id, version, summary }) => [id, version, summary]));
@@ -32,6 +32,7 @@ export function describeCommand(): Command {
       withCatalog(flags, async ({ registry }) => {
         const { describeSkill } = await import('../../registry/describe.ts');
         const view = registry.viewFor(LOCAL_CALLER);
+        showLoadErrors(registry.problems.filter(({ skill }) => skill === idOf(ref)));
         const definition = describeSkill(view, view.resolve(ref));
         if (flags.json) return printJson(definition);
         const { stringify } = await import('yaml');

@@ -1,13 +1,12 @@
 import type { Command } from 'commander';
 import { readSettings, type Flags } from '../../app/settings.ts';
 import { Failure } from '../../core/errors.ts';
-import { formatProblem } from '../../core/problem.ts';
 import { targetsOf } from '../../quality/targets.ts';
 import type { Installation } from '../../sandbox/dependencies/install.ts';
 import type { Skill } from '../../skill/definition.ts';
 import { localCommand, withCatalog } from '../local.ts';
 import { printJson } from '../output.ts';
-import { printLines } from '../report.ts';
+import { printLines, showLoadErrors } from '../report.ts';
 
 type Row = { id: string; version: string } & (Installation | { status: 'failed'; message: string });
 
@@ -19,8 +18,7 @@ export function depsCommand(): Command {
     .action((refs: string[], flags: Flags & { json?: boolean }) =>
       withCatalog(flags, async ({ registry }) => {
         const { skills, problems } = targetsOf(registry.catalog, refs);
-        const errors = problems.filter(({ severity }) => severity === 'error');
-        for (const problem of errors) console.error(formatProblem(problem));
+        const errors = showLoadErrors(problems);
         const rows: Row[] = [];
         for await (const row of installEach(skills, flags)) {
           rows.push(row);

@@ -2,8 +2,8 @@ import { InvalidArgumentError, type Command } from 'commander';
 import type { Flags } from '../../app/settings.ts';
 import { LOCAL_CALLER } from '../../core/caller.ts';
 import { isJsonObject, parseJson, type JsonObject } from '../../core/json.ts';
-import { formatProblem } from '../../core/problem.ts';
 import { localCommand, withHost } from '../local.ts';
+import { showLoadErrors } from '../report.ts';
 
 interface McpFlags extends Flags {
   meta?: boolean;
@@ -31,8 +31,7 @@ export function mcpCommand(): Command {
       };
       const stopped = new Promise((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
       await withHost(flags, async (service) => {
-        for (const problem of service.registry.problems)
-          if (problem.severity === 'error') console.error(formatProblem(problem));
+        showLoadErrors(service.registry.problems);
         await serveOverStdio(service, peer, { input: process.stdin, output: process.stdout, stopped });
       });
     });

@@ -5,10 +5,10 @@ import type { Service } from '../../app/service.ts';
 import type { Flags } from '../../app/settings.ts';
 import { Call } from '../../core/call.ts';
 import { LOCAL_CALLER } from '../../core/caller.ts';
-import { formatProblem } from '../../core/problem.ts';
 import { localCommand, withService } from '../local.ts';
 import { printJson } from '../output.ts';
 import { ProgressBar } from '../progress.ts';
+import { showLoadErrors } from '../report.ts';
 import { runArguments } from '../run-arguments.ts';
 import { readAttachments, withRunOptions, type RunOptions } from '../run-options.ts';
 
@@ -27,16 +27,11 @@ export function runCommand(): Command {
         const outcome = await service.pipeline.invoke({ call, target: ref, arguments: received, files });
         bar.end();
         printJson(outcome);
-        if (outcome.version === undefined) showLoadErrors(service);
+        if (outcome.version === undefined) showLoadErrors(service.registry.problems);
         if (!outcome.success) process.exitCode = 1;
         else if (outcome.files && flags.saveTo) await saveFiles(service, call, flags.saveTo);
       });
     });
-}
-
-function showLoadErrors({ registry }: Service): void {
-  for (const problem of registry.problems)
-    if (problem.severity === 'error') console.error(formatProblem(problem));
 }
 
 async function saveFiles({ keptFiles }: Service, call: Call, folder: string): Promise<void> {
