@@ -1,5 +1,10 @@
-import type { CallToolResult, Server, ServerContext } from '@modelcontextprotocol/server';
-import { declaresTasksExtension } from '@modelcontextprotocol/server/ext/tasks';
+import {
+  MissingRequiredClientCapabilityError,
+  type CallToolResult,
+  type Server,
+  type ServerContext,
+} from '@modelcontextprotocol/server';
+import { declaresTasksExtension, TASKS_EXTENSION_ID } from '@modelcontextprotocol/server/ext/tasks';
 import { Call, type CallOptions } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { isJsonObject, stringifyJson, type JsonObject } from '../core/json.ts';
@@ -39,9 +44,20 @@ export async function callTool(
   // The client will not read the result, so a skill with effects is left to finish, as when a client leaves.
   signal.addEventListener('abort', () => call.abandon());
   const view = parts.registry.viewFor(call.caller);
-  if (exchange.headers) {
-    const schema = findSkill(view, name, call)?.inputSchema ?? true;
-    checkParameterHeaders(schema, readArguments(exchange.arguments)?.value, exchange.headers);
+  const target = exchange.headers && findSkill(view, name, call);
+  if (exchange.headers && target) {
+    checkParameterHeaders(target.inputSchema, readArguments(exchange.arguments)?.value, exchange.headers);
+    // Without a task or `get_result`, the job would run and its result never reach the client.
+    const { choice } = exchange;
+    if (
+      target.mode === 'async' &&
+      choice.results === false &&
+      !choice.meta &&
+      !declaresTasksExtension(context)
+    )
+      throw new MissingRequiredClientCapabilityError({
+        requiredCapabilities: { extensions: { [TASKS_EXTENSION_ID]: {} } },
+      });
   }
   const answer = await parts.toolbox.run({ call, name, arguments: exchange.arguments });
 

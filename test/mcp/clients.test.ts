@@ -136,6 +136,19 @@ test('with the Tasks extension, a job is a task', async () => {
   await client.close();
 });
 
+test('a job does not start for a client that could never fetch its result', async () => {
+  const client = await connected(
+    new Client(info, modern),
+    new StreamableHTTPClientTransport(url('?results=false')),
+  );
+  await expect(client.callTool({ name: 'job', arguments: { n: 1 } })).rejects.toMatchObject({
+    code: -32021,
+    data: { requiredCapabilities: { extensions: { 'io.modelcontextprotocol/tasks': {} } } },
+  });
+  expect((await client.callTool({ name: 'list' })).structuredContent).toEqual([1, 2]);
+  await client.close();
+});
+
 test('the Skills extension serves every SKILL.md skill so that the client verifies it', async () => {
   const client = await connected(new Client(info, modern), new StreamableHTTPClientTransport(url()));
   const reader = new SkillsClient(client);

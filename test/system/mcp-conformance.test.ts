@@ -1,7 +1,10 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
+import { text as textOf } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { packageRoot } from '../../src/core/package-files.ts';
 import { codeSkill, tempFolder } from '../support/files.ts';
@@ -67,6 +70,8 @@ beforeAll(async () => {
       ...keeping('test_multiple_content_types', 'a.png', 'a.json'),
       'notes/SKILL.md': '---\nname: notes\ndescription: Edits notes.\n---\nRead references/style.md.\n',
       'notes/references/style.md': 'Be brief.',
+      'notes/logo.png': '\0PNG',
+      'notes/123/data.json': '{"id": "123"}',
     },
   });
 });
@@ -77,10 +82,18 @@ const OUT_OF_SCOPE = new RegExp(
   [
     '^(?:prompts|completion|logging|elicitation|input-required-result|tasks-mrtr)-',
     '^tools-call-(?:with-logging|sampling|elicitation)$',
-    '^resources-(?:read-|templates-read|subscribe|unsubscribe)',
-    '^tasks-required-task-error$',
+    '^resources-(?:subscribe|unsubscribe)$',
   ].join('|'),
 );
+
+/** These scenarios read a fixed address, which here stands for a skill's file. */
+const RESOURCES: Record<string, [string, string]> = {
+  'resources-read-text': ['test://static-text', 'skill://notes/references/style.md'],
+  'resources-read-binary': ['test://static-binary', 'skill://notes/logo.png'],
+  'resources-templates-read': ['test://template/123/data', 'skill://notes/123/data.json'],
+};
+const NEEDS_TASKS = 'tasks-required-task-error';
+const RUN_APART = [...Object.keys(RESOURCES), NEEDS_TASKS];
 
 /** Single checks of the same kind, in scenarios that otherwise apply. */
 const OUT_OF_SCOPE_CHECKS = [
@@ -97,24 +110,9 @@ test.each([[], ['--spec-version', '2025-11-25'], ['--spec-version', '2026-07-28'
   'every scenario that applies passes %j',
   { timeout: 300_000 },
   async (flags) => {
-    const results = tempFolder();
-    const args = [
-      suite,
-      'server',
-      '--url',
-      `${s.url}/mcp`,
-      '--suite',
-      'all',
-      '--output-dir',
-      results,
-      ...flags,
-    ];
-    await once(spawn(node22, args, { stdio: 'ignore' }), 'close');
-    const checks = readdirSync(results).flatMap((folder) => {
-      const scenario = folder.replace(/^server-|-\d{4}-\d\d-\d\dT.*$/g, '');
-      const found: any[] = JSON.parse(readFileSync(join(results, folder, 'checks.json'), 'utf8'));
-      return OUT_OF_SCOPE.test(scenario) ? [] : found.map((check) => ({ scenario, ...check }));
-    });
+    const checks = (await runSuite(`${s.url}/mcp`, ['--suite', 'all', ...flags])).filter(
+      ({ scenario }) => !OUT_OF_SCOPE.test(scenario) && !RUN_APART.includes(scenario),
+    );
     const failed = checks.filter(
       ({ status, id }) => status === 'FAILURE' && !OUT_OF_SCOPE_CHECKS.includes(id),
     );
@@ -127,3 +125,52 @@ test.each([[], ['--spec-version', '2025-11-25'], ['--spec-version', '2026-07-28'
     expect([...idle].filter((scenario) => !SKIPPED_BY_THE_SUITE.includes(scenario))).toEqual([]);
   },
 );
+
+test(`${NEEDS_TASKS} passes where get_result is not offered`, async () => {
+  await expectToPass(`${s.url}/mcp?results=false`, ['--scenario', NEEDS_TASKS]);
+});
+
+test.each(Object.entries(RESOURCES))("%s passes on a skill's file", async (scenario, [fixed, ours]) => {
+  const rename = (words: string) => words.replaceAll(fixed, ours);
+  const relay = createServer((request, response) => {
+    void textOf(request).then(async (body) => {
+      const headers = Object.entries(request.headers)
+        .filter(([name]) => /^(?:accept|content-type|mcp-.*)$/.test(name))
+        .map(([name, value]): [string, string] => [name, rename(String(value))]);
+      const answer = await fetch(`${s.url}/mcp`, {
+        method: request.method,
+        headers,
+        body: rename(body) || undefined,
+      });
+      response.writeHead(answer.status, {
+        'content-type': answer.headers.get('content-type') ?? 'text/plain',
+      });
+      response.end(await answer.text());
+    });
+  }).listen(0, '127.0.0.1');
+  await once(relay, 'listening');
+  try {
+    const url = `http://127.0.0.1:${(relay.address() as AddressInfo).port}/mcp`;
+    for (const revision of ['2025-11-25', '2026-07-28'])
+      await expectToPass(url, ['--scenario', scenario, '--spec-version', revision]);
+  } finally {
+    relay.close();
+  }
+});
+
+async function runSuite(url: string, flags: string[]): Promise<any[]> {
+  const results = tempFolder();
+  const args = [suite, 'server', '--url', url, '--output-dir', results, ...flags];
+  await once(spawn(node22, args, { stdio: 'ignore' }), 'close');
+  return readdirSync(results).flatMap((folder) => {
+    const scenario = folder.replace(/^server-|-\d{4}-\d\d-\d\dT.*$/g, '');
+    const found: any[] = JSON.parse(readFileSync(join(results, folder, 'checks.json'), 'utf8'));
+    return found.map((check) => ({ scenario, ...check }));
+  });
+}
+
+async function expectToPass(url: string, flags: string[]): Promise<void> {
+  const checks = await runSuite(url, flags);
+  expect(checks.filter(({ status }) => status !== 'SUCCESS')).toEqual([]);
+  expect(checks).not.toEqual([]);
+}
