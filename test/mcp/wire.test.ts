@@ -47,6 +47,17 @@ test('integers and the spelling of numbers survive, in a batch too', async () =>
   expect((await post(twice)).body.result.content[0].text).toContain('two values');
 });
 
+test('a body that is not JSON is a parse error of JSON-RPC, once the key is accepted', async () => {
+  expect(await post('{"jsonrpc":')).toMatchObject({
+    status: 400,
+    body: { jsonrpc: '2.0', id: null, error: { code: -32700, data: { code: 'INVALID_PARAMS' } } },
+  });
+  expect(await post('{"jsonrpc":', bearer('another'))).toMatchObject({
+    status: 401,
+    body: { error: { code: 'UNAUTHORIZED' } },
+  });
+});
+
 test('clients that choose the same request id each get their own answer', async () => {
   const ids = Array.from({ length: 30 }, (_, n) => String(n));
   const answers = await Promise.all(ids.map((id) => post(toolCall('echo', { id }))));

@@ -1,5 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Type } from '@sinclair/typebox';
+import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
+import { Failure } from '../../core/errors.ts';
 import type { JsonDocument } from '../../core/json.ts';
 import type { Peer } from '../../tools/peer.ts';
 import type { App } from '../app.ts';
@@ -15,6 +17,8 @@ export interface McpRouteParts {
   openMcp: () => Promise<McpEndpoint>;
   baseUrl: string;
 }
+
+const PARSE_ERROR = -32700;
 
 const config = { access: 'caller' } as const;
 
@@ -45,6 +49,7 @@ export function mcpRoutes(app: App, { openMcp, baseUrl }: McpRouteParts): void {
       url: '/mcp',
       config,
       schema,
+      errorHandler: answerUnreadable,
       async handler(request, reply) {
         const origin = baseUrl || `${request.protocol}://${request.host}`;
         const peer = { options: callOptionsFor(request), choice: request.query, origin };
@@ -54,4 +59,11 @@ export function mcpRoutes(app: App, { openMcp, baseUrl }: McpRouteParts): void {
       },
     });
   }
+}
+
+/** A body that could not be read is refused in JSON-RPC's terms. Any other error keeps the service's own shape. */
+function answerUnreadable(error: FastifyError | Failure, request: FastifyRequest, reply: FastifyReply): void {
+  if (request.document || !(error instanceof Failure) || error.body.code !== 'INVALID_PARAMS') throw error;
+  const refusal = { code: PARSE_ERROR, message: error.body.message, data: error.body };
+  void reply.code(400).send({ jsonrpc: '2.0', id: null, error: refusal });
 }
