@@ -1,17 +1,9 @@
 import { subtle } from 'node:crypto';
-import {
-  SKILL_LIMITS,
-  skillEntry,
-  SkillCatalogError,
-  type Skill as Entry,
-} from '@modelcontextprotocol/server/ext/skills';
+import { SKILL_LIMITS, type Skill as Entry } from '@modelcontextprotocol/server/ext/skills';
 import type { Skill } from '../skill/definition.ts';
-import { shorten } from '../skill/schema/values.ts';
 import { publicFiles } from '../skill/scripts.ts';
 import { readPublicFile } from '../tools/skill-files.ts';
-
-export const GUIDE = 'SKILL.md';
-const DESCRIPTION_CHARS = 1024;
+import { GUIDE, servedGuide } from './served-guide.ts';
 
 /** The nearest name that the Agent Skills specification allows. */
 export function specName({ id }: Skill): string {
@@ -37,7 +29,7 @@ export function locate(skills: readonly Skill[], uri: string): { skill: Skill; p
 }
 
 export async function readFileOf(skill: Skill, path: string): Promise<Buffer | undefined> {
-  if (path === GUIDE) return (await guideOf(skill)).bytes;
+  if (path === GUIDE) return (await servedGuide(skill, specName(skill))).bytes;
   return publicFiles(skill).includes(path) ? readPublicFile(skill, path) : undefined;
 }
 
@@ -47,7 +39,7 @@ const entries = new WeakMap<Skill, Entry>();
 export async function entryOf(skill: Skill): Promise<Entry> {
   let entry = entries.get(skill);
   if (!entry) {
-    const { frontmatter } = await guideOf(skill);
+    const { frontmatter } = await servedGuide(skill, specName(skill));
     entries.set(
       skill,
       (entry = { uri: uriOf(skill, GUIDE), frontmatter, resources: await digestsOf(skill) }),
@@ -68,20 +60,4 @@ async function digestsOf(skill: Skill): Promise<Entry['resources']> {
     resources.push({ uri: uriOf(skill, path), digest, size: bytes.length });
   }
   return resources;
-}
-
-/** Clients refuse a skill that breaks the specification, as most public ones do. Those get a frontmatter that keeps it. */
-async function guideOf(skill: Skill): Promise<{ bytes: Buffer; frontmatter: Entry['frontmatter'] }> {
-  const name = specName(skill);
-  if (publicFiles(skill).includes(GUIDE)) {
-    const bytes = await readPublicFile(skill, GUIDE);
-    try {
-      return { bytes, frontmatter: (await skillEntry(name, { [GUIDE]: bytes })).frontmatter };
-    } catch (error) {
-      if (!(error instanceof SkillCatalogError)) throw error;
-    }
-  }
-  const description = shorten(skill.description.trim() || name, DESCRIPTION_CHARS);
-  const text = `---\nname: "${name}"\ndescription: ${JSON.stringify(description)}\n---\n\n${skill.source.guide}\n`;
-  return { bytes: Buffer.from(text), frontmatter: { name, description } };
 }

@@ -6,7 +6,8 @@ import { publicFiles } from '../skill/scripts.ts';
 import { asResource, mimeTypeOf } from './kept-files.ts';
 import { MCP_LIMITS } from './limits.ts';
 import { pageAfter } from './pages.ts';
-import { entryOf, GUIDE, locate, readFileOf, specName, uriOf } from './skill-entry.ts';
+import { GUIDE } from './served-guide.ts';
+import { entryOf, locate, readFileOf, specName, uriOf } from './skill-entry.ts';
 
 /** The `SKILL.md` skills that a caller may see, for the Skills extension. */
 export function skillSource(viewOf: (context: ServerContext) => CatalogView): SkillSource {

@@ -157,6 +157,14 @@ test('the Skills extension serves every SKILL.md skill so that the client verifi
     ['notes', 'odd-name'],
     [],
   ]);
+  expect(skills.find(({ uri }) => uri.includes('Odd_Name'))?.frontmatter).toEqual({
+    name: 'odd-name',
+    description: 'Breaks the rules: twice.',
+    license: 'MIT',
+    'allowed-tools': ['Read', 'Bash'],
+    metadata: { stars: '3' },
+    'disable-model-invocation': true,
+  });
   for (const skill of skills)
     expect((await reader.read(skill)).text).toContain(skill.frontmatter.description);
   const notes = (await reader.get('skill://notes/SKILL.md')).skill;

@@ -66,5 +66,6 @@ export const SKILLS: Files = {
   'notes/config.json': '{}',
   'notes/scripts/shout.py':
     'import sys\nopen(sys.argv[2], "w").write(open(sys.argv[1]).read().upper() + "!")\n',
-  'Odd_Name/SKILL.md': '---\nname: Odd_Name\ndescription: Breaks the rules: twice.\n---\nBody.\n',
+  'Odd_Name/SKILL.md':
+    '---\nname: Odd_Name\ndescription: Breaks the rules: twice.\nlicense: MIT\nallowed-tools: [Read, Bash]\nmetadata: {stars: 3}\ndisable-model-invocation: true\n---\nBody.\n',
 };
