@@ -11,6 +11,8 @@ export const TOOL_LIMITS = {
   listedFiles: 50,
   /** How long `get_result` waits for a job before it says that the job is still running. */
   resultWaitMs: 10_000,
+  /** A skill's own file is given to a model whole up to this length. */
+  resourceChars: 100_000,
   /** The largest file that a model may read as text. */
   readFileBytes: 10 * 1024 * 1024,
 } as const;

@@ -9,6 +9,7 @@ import { listSkills } from '../registry/listing.ts';
 import type { CatalogView } from '../registry/view.ts';
 import type { Skill } from '../skill/definition.ts';
 import { prepareInput } from '../skill/schema/input.ts';
+import { trimValue } from '../skill/schema/trim.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { errorAnswer, type Answer } from './answer.ts';
 import { BUILT_INS, builtInNamed, type BuiltIn } from './built-ins.ts';
@@ -71,7 +72,7 @@ export class Toolbox {
       splitArguments(received, Object.keys(fileParametersOf(skill)));
     if (split) {
       const { read, files = attached.files, filesFrom = attached.filesFrom } = readFileArguments(split.taken);
-      if (read) return { kind: 'result', shown: textOfFile(read, await readPublicFile(skill, read)) };
+      if (read) return { kind: 'result', shown: await resourceOf(skill, read) };
       [received, attached] = [split.rest, { files, filesFrom }];
     }
     // An unknown name goes through the pipeline too, to be counted and logged like any refusal.
@@ -121,6 +122,14 @@ export function findSkill(view: CatalogView, ref: string, { sessionId }: Call): 
   } catch {
     return undefined;
   }
+}
+
+/** A reference is read whole; a data file of megabytes would overflow the model's context. */
+async function resourceOf(skill: Skill, path: string): Promise<Json> {
+  const text = textOfFile(path, await readPublicFile(skill, path));
+  if (text.length <= TOOL_LIMITS.resourceChars) return text;
+  const note = `This file was trimmed. A program gets the whole from GET /v1/skills/${skill.id}/files/${encodeURI(path)}`;
+  return { trimmed: true, note, result: trimValue(text) ?? text };
 }
 
 /** What a model needs in order to call a skill, without the settings that concern only its operator. */

@@ -169,6 +169,17 @@ test('a job gives its id, and get_result its result', async () => {
   expect((await call('get_result', { id: 'req_none' })).error.code).toBe('NOT_FOUND');
 });
 
+test("a skill's long file does not flood the model", async () => {
+  const rows = 'a,b\n'.repeat(50_000);
+  await s.write({
+    'table/SKILL.md': '---\nname: table\ndescription: Has data.\n---\n',
+    'table/all rows.csv': rows,
+  });
+  const { trimmed, note, result } = await call('table', { read: 'all rows.csv' });
+  expect([trimmed, result.length < 8000, result.slice(0, 4)]).toEqual([true, true, 'a,b\n']);
+  expect(await (await fetch(s.url + /GET (\S+)/.exec(note)![1]!)).text()).toBe(rows);
+});
+
 test('files carry from one script call to the next', async () => {
   expect((await call('notes')).instructions).toContain('shout.py');
   expect(await say('notes', { read: 'references/style.md' })).toBe('Be brief.');
