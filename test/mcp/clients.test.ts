@@ -19,7 +19,16 @@ beforeAll(async () => {
     'export const run = () => new Promise(() => {});',
     'mode: async\ntimeout: 55s',
   );
-  s = await startService({ skills: { ...SKILLS, ...stuck } });
+  const one = (id: string, schema: string) =>
+    codeSkill(id, 'export const run = () => ({ a: 1 });', `output_schema: ${schema}`);
+  s = await startService({
+    skills: {
+      ...SKILLS,
+      ...stuck,
+      ...one('untyped', '{properties: {a: integer}}'),
+      ...one('either', '{anyOf: [{type: object, required: [a]}, {type: object, required: [b]}]}'),
+    },
+  });
 });
 afterAll(() => s.close());
 
@@ -80,6 +89,10 @@ describe.each([
       structuredContent: { detail: 'long' },
     });
     expect((await call('list')).structuredContent).toEqual(isV1 ? { result: [1, 2] } : [1, 2]);
+  });
+
+  test.each(['untyped', 'either'])('the object of %s is not wrapped', async (name) => {
+    expect((await call(name)).structuredContent).toEqual({ a: 1 });
   });
 
   test('a failure reaches the model, and an unknown tool is an error of the protocol', async () => {
