@@ -25,6 +25,32 @@ test.each([
   [{ any_of: [{ tpye: 'string' }] }, ['any_of', 0, 'tpye'], 'error', 'did you mean "type"'],
   [{ properties: { a: { type: 'strnig' } } }, ['properties', 'a', 'type'], 'error', 'did you mean "string"'],
   [{ max_length: 'ten' }, ['max_length'], 'error', 'whole number'],
+  [
+    { properties: { a: { type: 'string', 'x-mcp-header': 'My Region' } } },
+    ['properties', 'a', 'x-mcp-header'],
+    'error',
+    'header name',
+  ],
+  [
+    { properties: { a: { type: 'number', 'x-mcp-header': 'A' } } },
+    ['properties', 'a', 'x-mcp-header'],
+    'error',
+    'needs the type',
+  ],
+  [
+    { items: { type: 'string', 'x-mcp-header': 'A' } },
+    ['items', 'x-mcp-header'],
+    'error',
+    'properties alone',
+  ],
+  [
+    {
+      properties: { a: { type: 'string', 'x-mcp-header': 'A' }, b: { type: 'string', 'x-mcp-header': 'a' } },
+    },
+    ['properties', 'b', 'x-mcp-header'],
+    'error',
+    'twice',
+  ],
   [{ enum: [] }, ['enum'], 'error', 'not empty'],
   [{ pattern: '(' }, ['pattern'], 'error', 'not a regular expression'],
   [{ properties: ['a'] }, ['properties'], 'error', 'mapping'],

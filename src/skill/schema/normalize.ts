@@ -16,6 +16,7 @@ export interface SchemaFinding {
 export function normalizeSchema(raw: unknown): { schema: JsonObject; findings: SchemaFinding[] } {
   const findings: SchemaFinding[] = [];
   const refs: { ref: string; path: JsonPath }[] = [];
+  const headers = new Set<string>();
   const fail = (path: JsonPath, message: string): void =>
     void findings.push({ path, severity: 'error', message });
   const draft7 = isJsonObject(raw) && isDraft7(raw);
@@ -33,6 +34,10 @@ export function normalizeSchema(raw: unknown): { schema: JsonObject; findings: S
     for (const [key, value] of Object.entries(schema)) {
       const finding = KEYWORDS.has(key) ? faultOf(key, value, schema) : unknownKeyword(key);
       if (finding) findings.push({ path: pathTo(key), ...finding });
+    }
+    if (schema[HEADER] !== undefined) {
+      const fault = headerFault(schema, path, headers);
+      if (fault) fail(pathTo(HEADER), `${HEADER} ${fault}; MCP clients would hide this skill`);
     }
     if (typeof schema.$ref === 'string') refs.push({ ref: schema.$ref, path: pathTo('$ref') });
     return mapSubschemas(schema, (subschema, [key, ...rest]) =>
@@ -53,6 +58,24 @@ export function normalizeSchema(raw: unknown): { schema: JsonObject; findings: S
 }
 
 const IN_PLACE = new Set(['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else']);
+
+const HEADER = 'x-mcp-header';
+
+/** MCP's rules for an argument that is mirrored in a header. Adds its name to `taken`. */
+function headerFault(
+  { [HEADER]: name, type }: JsonObject,
+  path: JsonPath,
+  taken: Set<string>,
+): string | undefined {
+  if (typeof name !== 'string' || !/^[\w!#$%&'*+.^`|~-]+$/.test(name))
+    return 'must be a header name, such as Region';
+  if (taken.has(name.toLowerCase())) return `names ${name} twice`;
+  taken.add(name.toLowerCase());
+  if (type !== 'string' && type !== 'integer' && type !== 'boolean')
+    return 'needs the type string, integer or boolean';
+  const isPlain = path.length > 0 && path.every((key, index) => index % 2 === 1 || key === 'properties');
+  return isPlain ? undefined : 'must be reached through properties alone';
+}
 
 function unknownKeyword(key: string): Omit<SchemaFinding, 'path'> | undefined {
   if (key.startsWith('x-')) return undefined;
