@@ -53,6 +53,8 @@ test.each([
   [integer, '2.5'],
   [integer, '"2.5"'],
   [integer, '"9007199254740993.5"'],
+  [integer, '"1e-400"'],
+  [integer, '"90071992547409935e-1"'],
   [integer, 'true'],
   [boolean, '1'],
   [boolean, '"yes"'],

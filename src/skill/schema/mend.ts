@@ -70,11 +70,16 @@ function decoded(checker: Checker, text: string, path: string, branch: Branch): 
     return readings.map((inner) => after(['read JSON text as its value', ...slips], path, inner));
   }
   // Digits that a double would round to a whole number were not a whole number.
-  const rounded = Number.isInteger(value) && !branch.types.includes('number') && /\.0*[1-9]\d*$/.test(json);
+  const rounded = Number.isInteger(value) && !branch.types.includes('number') && hasFraction(json);
   if (rounded || !branch.takesTypeOf(value)) return [];
   return [
     { value, repairs: [{ path, message: `read a string as a ${isNumeric(value) ? 'number' : 'boolean'}` }] },
   ];
+}
+
+function hasFraction(number: string): boolean {
+  const [, whole = '', fraction = '', exponent = '0'] = /(\d+)\.?(\d*)(?:e(.*))?/i.exec(number) ?? [];
+  return /[1-9]/.test((whole + fraction).slice(Math.max(0, whole.length + Number(exponent))));
 }
 
 function isOneItem(value: Json, branch: Branch): boolean {
