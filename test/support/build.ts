@@ -1,8 +1,10 @@
-import { execFileSync } from 'node:child_process';
-import { chmodSync, mkdtempSync, rmSync } from 'node:fs';
+import { execFile, execFileSync } from 'node:child_process';
+import { chmodSync, mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import type { TestProject } from 'vitest/node';
+import { createLauncher } from '../../src/sandbox/confine/launcher.ts';
 
 declare module 'vitest' {
   interface ProvidedContext {
@@ -19,15 +21,13 @@ export default async function setup(project: TestProject) {
   chmodSync(scratch, 0o755);
   project.provide('scratch', scratch);
   project.provide('canConfine', await canConfine(scratch));
-  return () => {
-    execFileSync('chmod', ['-R', 'u+rwX', scratch]);
-    rmSync(scratch, { recursive: true, force: true });
-  };
+  // Tests leave folders that even their owner cannot enter.
+  return async () =>
+    void (await promisify(execFile)('sh', ['-c', 'chmod -R u+rwX "$0"; rm -rf "$0"', scratch]));
 }
 
 async function canConfine(runDir: string): Promise<boolean> {
   try {
-    const { createLauncher } = await import('../../src/sandbox/confine/launcher.ts');
     await (await createLauncher({ confine: true, runDir })).close();
     return true;
   } catch (error) {
