@@ -738,6 +738,7 @@ paths:
       summary: Run a model's tool calls, in parallel
       tags:
         - tools
+      description: Honours `Idempotency-Key`.
       requestBody:
         required: true
         content:

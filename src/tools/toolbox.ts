@@ -31,6 +31,7 @@ export interface ToolRequest {
   call: Call;
   name: string;
   arguments: Arguments;
+  idempotencyKey?: string;
 }
 
 type Attachments = Pick<InvokeRequest, 'files' | 'filesFrom'>;
@@ -63,7 +64,7 @@ export class Toolbox {
 
   async #runSkill(
     view: CatalogView,
-    { call, name, arguments: received }: ToolRequest,
+    { call, name, arguments: received, idempotencyKey }: ToolRequest,
     attached: Attachments,
   ): Promise<Answer> {
     const skill = findSkill(view, name, call);
@@ -77,13 +78,18 @@ export class Toolbox {
     }
     // An unknown name goes through the pipeline too, to be counted and logged like any refusal.
     const request = { call, target: skill ?? name, catalog: view, arguments: received, ...attached };
-    return this.results.answer(view, await this.parts.dispatcher.submit(request), skill, call);
+    return this.results.answer(
+      view,
+      await this.parts.dispatcher.submit(request, { idempotencyKey }),
+      skill,
+      call,
+    );
   }
 
   async #runBuiltIn(
     view: CatalogView,
     builtIn: BuiltIn,
-    { call, arguments: received }: ToolRequest,
+    { call, arguments: received, idempotencyKey }: ToolRequest,
   ): Promise<Answer> {
     const checked = <Input>(given: Arguments = received): Input =>
       prepareInput(BUILT_INS[builtIn], given).input as Input;
@@ -108,7 +114,7 @@ export class Toolbox {
           throw new Failure('INVALID_PARAMS', 'skill must be the id of a skill.');
         return this.#run(
           view,
-          { call, name, arguments: outer.member('input') },
+          { call, name, arguments: outer.member('input'), idempotencyKey },
           readFileArguments(files.taken),
         );
       }

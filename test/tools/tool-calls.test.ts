@@ -13,6 +13,7 @@ beforeAll(async () => {
     skills: {
       ...SKILLS,
       ...codeSkill('3d', meet, 'concurrency: 2'),
+      ...codeSkill('dice', 'export const run = ({ times = 1 }) => String(Math.random()).repeat(times);'),
       ...codeSkill('private', 'export const run = () => "x".repeat(20000);', 'record: false'),
     },
   });
@@ -212,4 +213,22 @@ test("past a provider's limit the meta-tools stand in, and none hides a skill", 
   expect(await names()).toEqual(['list_skills_', 'search_skills', 'describe_skill', 'invoke_skill']);
   expect(await say('list_skills')).toBe('mine');
   expect((await call('list_skills_')).next_cursor).toEqual(expect.any(String));
+});
+
+test('a turn that is repeated with its Idempotency-Key runs nothing again', async () => {
+  const calls = [
+    { name: 'dice', args: {} },
+    { name: 'dice', args: {} },
+    { name: 'dice', args: { times: 2000 } },
+    { name: 'invoke_skill', args: { skill: 'dice', input: {} } },
+  ];
+  const roll = async (key: string) =>
+    (await turn('gemini', calls, {}, { 'idempotency-key': key })).body.messages[0].parts.map(
+      (part: any) => part.functionResponse.response.output,
+    );
+  const first = await roll('turn');
+  expect(new Set(first).size).toBe(calls.length);
+  expect(first[2].note).toContain('Read the rest');
+  expect(await roll('turn')).toEqual(first);
+  expect((await roll('another'))[0]).not.toBe(first[0]);
 });

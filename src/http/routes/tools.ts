@@ -37,6 +37,7 @@ const list = {
 const run = {
   tags,
   summary: "Run a model's tool calls, in parallel",
+  description: 'Honours `Idempotency-Key`.',
   body: Type.Object(
     {
       format: Type.Optional(FormatName),
@@ -69,8 +70,10 @@ export function toolRoutes(app: App, { registry, toolbox }: { registry: Registry
   app.post('/v1/tool-calls', { config, schema: run }, async (request, reply) => {
     const { format = 'openai', context } = request.body;
     const options = callOptionsFor(request, context);
-    const turn = callsOf(format, request.document).map((written) => ({
+    const key = request.headers['idempotency-key'] as string | undefined;
+    const turn = callsOf(format, request.document).map((written, index) => ({
       ...written,
+      idempotencyKey: key && `${key}#${index}`,
       call: new Call(options),
     }));
     reply.raw.on('close', () => {
