@@ -5,7 +5,7 @@ import { splitGuide } from '../skill/guide.ts';
 import { objectOf } from '../skill/schema/keywords.ts';
 import { shorten } from '../skill/schema/values.ts';
 import { publicFiles } from '../skill/scripts.ts';
-import { decodeText, TextError } from '../skill/text/document.ts';
+import { decodeText, TextError, type Document } from '../skill/text/document.ts';
 import { parseYamlDocument } from '../skill/text/yaml.ts';
 import { readPublicFile } from '../tools/skill-files.ts';
 
@@ -32,8 +32,8 @@ export async function servedGuide(skill: Skill, name: string): Promise<Guide> {
   const description = shorten(skill.description.trim() || name, DESCRIPTION_CHARS);
   const head = lineOf('name', name) + lineOf('description', description);
   let others = '';
-  for (const [key, value] of otherKeys(bytes).slice(0, MOST_KEYS))
-    for (const line of [lineOf(key, value), lineOf(key, asText(value))])
+  for (const spellings of otherLines(bytes))
+    for (const line of spellings)
       if (await ifAccepted(name, fileOf(head + line, ''))) {
         others += line;
         break;
@@ -52,10 +52,14 @@ async function ifAccepted(name: string, bytes: Buffer): Promise<Guide | undefine
   }
 }
 
-function otherKeys(bytes: Buffer): [string, Json][] {
+/** Each other key as it was written, and then as text. */
+function otherLines(bytes: Buffer): string[][] {
   try {
-    const { value } = parseYamlDocument(splitGuide(decodeText(bytes)).yaml ?? '');
-    return Object.entries(objectOf(value)).filter(([key]) => key !== 'name' && key !== 'description');
+    const document = parseYamlDocument(splitGuide(decodeText(bytes)).yaml ?? '');
+    return Object.entries(objectOf(document.value))
+      .filter(([key]) => key !== 'name' && key !== 'description')
+      .slice(0, MOST_KEYS)
+      .map(([key, value]) => [lineOf(key, value), lineOf(key, asText(document, key, value))]);
   } catch (error) {
     if (error instanceof TextError) return [];
     throw error;
@@ -63,10 +67,11 @@ function otherKeys(bytes: Buffer): [string, Json][] {
 }
 
 /** The specification wants text where people write a number, a list or a mapping, as under `metadata`. */
-function asText(value: Json): Json {
-  const text = (item: Json): string => (typeof item === 'string' ? item : stringifyJson(item));
+function asText(document: Document, key: string, value: Json): Json {
+  const text = (item: Json, ...below: string[]): string =>
+    typeof item === 'string' ? item : (document.spellingOf([key, ...below]) ?? stringifyJson(item));
   if (!isJsonObject(value)) return text(value);
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, text(item)]));
+  return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, text(item, name)]));
 }
 
 function lineOf(key: string, value: Json): string {

@@ -175,7 +175,7 @@ test('the Skills extension serves every SKILL.md skill so that the client verifi
     description: 'Breaks the rules: twice.',
     license: 'MIT',
     'allowed-tools': ['Read', 'Bash'],
-    metadata: { stars: '3' },
+    metadata: { release: '1.10' },
     'disable-model-invocation': true,
   });
   for (const skill of skills)

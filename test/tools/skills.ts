@@ -67,5 +67,5 @@ export const SKILLS: Files = {
   'notes/scripts/shout.py':
     'import sys\nopen(sys.argv[2], "w").write(open(sys.argv[1]).read().upper() + "!")\n',
   'Odd_Name/SKILL.md':
-    '---\nname: Odd_Name\ndescription: Breaks the rules: twice.\nlicense: MIT\nallowed-tools: [Read, Bash]\nmetadata: {stars: 3}\ndisable-model-invocation: true\n---\nBody.\n',
+    '---\nname: Odd_Name\ndescription: Breaks the rules: twice.\nlicense: MIT\nallowed-tools: [Read, Bash]\nmetadata: {release: 1.10}\ndisable-model-invocation: true\n---\nBody.\n',
 };
