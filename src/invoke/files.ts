@@ -1,9 +1,11 @@
 import { posix } from 'node:path';
-import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import type { CallFile, KeptFile } from '../core/outcome.ts';
+import type { Run } from '../runners/runner.ts';
+import { persist } from '../store/faults.ts';
 import type { KeptFiles } from '../store/kept-files.ts';
 import { INVOKE_LIMITS } from './limits.ts';
+import { markUnknownOutcome } from './retry.ts';
 
 /** The files with their paths normalised. Refuses any that could not lie side by side in a request folder. */
 export function checkFiles(files: readonly CallFile[]): CallFile[] {
@@ -27,12 +29,20 @@ export function overlayFiles(earlier: readonly CallFile[], sent: readonly CallFi
 /** Stores what a call kept, and gives the links. */
 export async function keepFiles(
   { keptFiles, baseUrl }: { keptFiles: Pick<KeptFiles, 'save'>; baseUrl: string },
-  call: Call,
+  run: Run,
   files: CallFile[],
 ): Promise<KeptFile[]> {
+  const { call } = run;
   // Nobody would fetch these, and they would push callers' files out of the store.
   if (call.purpose === 'shadow' || call.purpose === 'replay') return [];
-  const saved = await keptFiles.save({ id: call.id, rootId: call.root.id, owner: call.caller.owner }, files);
+  const saved = await persist(
+    () => keptFiles.save({ id: call.id, rootId: call.root.id, owner: call.caller.owner }, files),
+    // A job waits out an outage for its files, as it does for its result.
+    () => call.purpose !== 'job' || call.cancelled !== undefined,
+  ).catch((thrown: unknown) => {
+    // The skill has run, so this must not read as a refusal that is safe to repeat.
+    throw markUnknownOutcome(run, Failure.from(thrown).with({ interrupted: true }));
+  });
   const folder = `${baseUrl}/v1/invocations/${call.id}/files/`;
   return saved.map((file) => ({
     ...file,

@@ -102,7 +102,7 @@ export class Pipeline {
       const shortForm = call.parent ? undefined : (result.summary ?? trimResult(result.data));
       if (shortForm !== undefined) outcome.model_output = shortForm;
       const files = result.kept?.length
-        ? [...(await keepFiles(this.#parts, call, result.kept)), ...run.childFiles]
+        ? [...(await keepFiles(this.#parts, run, result.kept)), ...run.childFiles]
         : run.childFiles;
       if (files.length > 0) outcome.files = files;
     } catch (thrown) {

@@ -23,12 +23,13 @@ export class Gates {
       import { appendFileSync, existsSync } from 'node:fs';
       import { setTimeout } from 'node:timers/promises';
       const folder = ${JSON.stringify(this.#folder)};
-      export async function run({ gate, note }, ctx) {
+      export async function run({ gate, note, keep }, ctx) {
         ctx.progress(0.5, 'waiting ' + (note ?? ''));
         console.log('began', note ?? '');
         appendFileSync(folder + '/' + gate + '.starts', '.');
         while (!existsSync(folder + '/' + gate + '.open')) await setTimeout(10);
         ctx.progress(1, 'through');
+        if (keep) appendFileSync(ctx.workdir + '/' + keep, 'kept'), await ctx.keep(keep);
         return { says: '${says}', note };
       }`;
     const timeout = manifest.includes('timeout') ? '' : 'timeout: 120s\n';

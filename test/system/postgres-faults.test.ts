@@ -43,6 +43,26 @@ test('while the database is down, plain calls go on and the rest is UNAVAILABLE;
 
 const JOBS = 2000;
 
+test('a job keeps its files through an outage, and a call that cannot says that it may have acted', async () => {
+  const gates = new Gates();
+  const settings = { databaseUrl: await postgres.createDatabase() };
+  const s = await startService({ skills: gates.skill('gated'), settings });
+  onTestFinished(() => s.close());
+  const gate = gates.gate();
+  const input = { ...gate.input, keep: 'out.txt' };
+  const id = await submit(s, 'gated', input);
+  await gate.reached();
+
+  await postgres.stop('immediate');
+  gate.open();
+  const { error } = await s.invoke('gated', input);
+  await postgres.start();
+  expect(error).toMatchObject({ code: 'UNAVAILABLE', outcome_unknown: true });
+  const job = await resultOf(s, id);
+  expect(job.status).toBe('succeeded');
+  expect((await s.request('GET', job.files[0].url)).body).toBe('kept');
+});
+
 test(
   '2,000 jobs on three replicas all end, through kills and a crash of the database',
   { timeout: 400_000 },
