@@ -96,6 +96,7 @@ describe('a script', () => {
     ['scripts/common.js', 'commonjs'],
     ['scripts/module.js', 'module /'],
     ['scripts/typed.ts', 'typed'],
+    ['scripts/guarded.ts', 'guarded'],
     ['scripts/sum.sh', '3'],
     ['scripts/calls.sh', '3\ncommonjs'],
     ['scripts/windows.sh', 'arg'],

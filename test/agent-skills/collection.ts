@@ -43,6 +43,8 @@ export const COLLECTION: Files = {
   'kit/scripts/lib.js': 'module.exports = "commonjs";',
   'kit/scripts/common.js': 'console.log(require("./lib"));',
   'kit/scripts/module.js': 'import { sep } from "node:path";\nconsole.log("module", sep);',
+  'kit/scripts/guarded.ts': 'import "./unused.mjs";\nif (import.meta.main) console.log("guarded");',
+  'kit/scripts/unused.mjs': 'if (import.meta.main) console.log("imported");',
   'kit/scripts/helper.ts': 'export enum Kind { Typed = "typed" }',
   'kit/scripts/typed.ts':
     'import { Kind } from "./helper";\nconst kind: Kind = Kind.Typed;\nconsole.log(kind);',

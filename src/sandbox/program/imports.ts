@@ -3,6 +3,9 @@ import { init, parse, type Import } from 'es-module-lexer';
 
 const TRIED_ENDINGS = ['', '.ts', '.js', '.mts', '.mjs', '.json', '/index.ts', '/index.js', '/index.mjs'];
 
+/** Node 20 has no `import.meta.main`, so a script that it guards would do nothing and succeed. */
+const IS_MAIN = 'Object.is(import.meta.filename, process.argv[1])';
+
 export interface ModuleText {
   isEsm: boolean;
   imports: readonly Import[];
@@ -30,6 +33,8 @@ export async function resolveImports(
 ): Promise<{ code: string; imported: string[] }> {
   const imported: string[] = [];
   for (const found of (await scanModule(code)).imports.toReversed()) {
+    if (found.type === 'import-meta' && /^\.main\b/.test(code.slice(found.end, found.end + 6)))
+      code = code.slice(0, found.start) + IS_MAIN + code.slice(found.end + '.main'.length);
     if (!found.specifier || !/^\.\.?(\/|$)/.test(found.specifier)) continue;
     const target = findFile(posix.join(posix.dirname(file), found.specifier), outputs);
     if (target === undefined) continue;
