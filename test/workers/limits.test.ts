@@ -121,3 +121,8 @@ def run():
     for (let n = 0; n < 2; n++) expect(await h.data(skill)).toEqual([[1, 4, 9, 16], 1, 'added']);
   });
 });
+
+test("numpy's threads do not grow with the machine's cores", async () => {
+  const skill = await h.skill('import os\ndef run():\n    return os.environ["OPENBLAS_NUM_THREADS"]');
+  expect(await h.data(skill)).toBe('4');
+});

@@ -5,6 +5,7 @@ import { stringifyJson } from '../../core/json.ts';
 import { builtFile, packageRoot } from '../../core/package-files.ts';
 import type { ScriptConfig, Setup } from '../../guest/protocol.ts';
 import type { Language, Skill, SourceFile } from '../../skill/definition.ts';
+import { BACKSTOP } from '../confine/limits.ts';
 import type { Runtime, Runtimes } from '../dependencies/runtimes.ts';
 import type { RunFolder } from '../folders/run-folder.ts';
 import type { Launch } from '../launch.ts';
@@ -64,6 +65,7 @@ export async function programFor(
       : [join(GUEST, 'python/worker.py')],
     env: {
       LANG: 'C.UTF-8',
+      OPENBLAS_NUM_THREADS: String(BACKSTOP.blasThreads),
       ...(kind === 'script' && { NODE_OPTIONS: NODE_FLAGS.join(' ') }),
       ...node?.env,
       ...(python && pythonEnv(python, kind === 'script' ? [snapshot] : [], confined)),
