@@ -34,6 +34,7 @@ describe.each(['x64', 'arm64'] as const)('the filter for %s', (arch) => {
     ['setsid', [], PRETEND],
     ['kill', [0n, 9n], failWith(EPERM)],
     ['kill', [0xffffffffn, 9n], failWith(EPERM)],
+    ['kill', [BigInt.asUintN(64, -77n), 9n], failWith(EPERM)],
     ['kill', [77n, 9n], ALLOW],
     ['prlimit64', [0n], ALLOW],
     ['prlimit64', [77n], failWith(EPERM)],

@@ -31,8 +31,7 @@ function answer(listener: number, group: number): void {
   const question = Buffer.alloc(80);
   if (!(polled[3]! & POLLIN) || trySyscall('ioctl', listener, NOTIF_RECV, question) === -1) return;
 
-  const target = question.readInt32LE(32);
-  const targetGroup = target < 0 ? -target : trySyscall('getpgid', target);
+  const targetGroup = trySyscall('getpgid', question.readInt32LE(32));
   const { EPERM, ESRCH } = constants.errno;
   const reply = Buffer.alloc(24);
   question.copy(reply, 0, 0, 8);

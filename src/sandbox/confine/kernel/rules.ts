@@ -12,6 +12,7 @@ const [F_SETOWN, F_SETOWN_EX, F_SETLEASE] = [8, 15, 1024];
 const [FIOSETOWN, SIOCSPGRP] = [0x8901, 0x8902];
 /** FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR, FS_IOC_ENABLE_VERITY, FS_IOC_SET_ENCRYPTION_POLICY. */
 const ATTRIBUTE_IOCTLS = [0x40086602, 0x401c5820, 0x40806685, 0x800c6613];
+const SIGN_BIT = 0x80000000;
 export const PR_SET_CHILD_SUBREAPER = 36;
 
 /** What Landlock does not cover. It is a list of refusals, because a list of allowed calls breaks libraries. */
@@ -86,7 +87,8 @@ function oneProcessGroup(): Rule[] {
   return [
     { calls: ['setsid', 'setpgid'], verdict: PRETEND },
     // A child that believes it has a group of its own would hit the worker.
-    ...byArgument('kill', 0, [0, -1], failWith(EPERM)),
+    ...byArgument('kill', 0, [0], failWith(EPERM)),
+    { calls: ['kill'], when: [{ argument: 0, mask: SIGN_BIT, equals: SIGN_BIT }], verdict: failWith(EPERM) },
     ...byArgument('prctl', 0, [PR_SET_CHILD_SUBREAPER], PRETEND),
     ...[CLONE_PARENT, CLONE_NEWUSER].map((flag): Rule => ({
       calls: ['clone', 'unshare'],
