@@ -89,6 +89,7 @@ export interface Thrown {
   path?: string;
   cause?: 'socket' | 'lookup' | 'memory' | 'result-size';
   missingModule?: string;
+  missingVariable?: string;
   whileLoading?: true;
 }
 

@@ -68,6 +68,14 @@ test.each([
   expect(failure).toMatchObject({ transient: undefined, interrupted: false });
 });
 
+test('a granted variable that the service lacks is UNAVAILABLE', async () => {
+  const skill = await h.skill(py('os.environ["UNSET"]'), 'permissions: {env: [UNSET]}');
+  expect((await h.run(skill)).failure.body).toMatchObject({
+    code: 'UNAVAILABLE',
+    message: 'The variable UNSET is not set for the service.',
+  });
+});
+
 test('{success: false} with no error fields is only data', async () => {
   expect(await h.data(await h.skill(js('return { success: false };')))).toEqual({ success: false });
 });
@@ -138,6 +146,23 @@ describe.skipIf(!inject('canConfine'))('an uncaught refusal names the key to add
       expect(failure.message).not.toContain(folder);
     },
   );
+
+  test.each([
+    [py('os.environ["TOKEN"]'), /TOKEN\. Add it to permissions\.env/],
+    [
+      py('open("a", "w").close(); os.chmod("a", 0o755); __import__("subprocess").run("./a")'),
+      /chmod does nothing/,
+    ],
+    [py('open("a", "w").close(); os.rename("a", input["folder"] + "/a")'), /permissions\.write/],
+    [js('fs.mkdirSync(input.folder + "/new");'), /create it first/],
+  ])('or says what else to do (%#)', async (code, advice) => {
+    const folder = tempFolder();
+    const skill = await h.skill(code, `permissions: {write: ["${folder}/new"]}`);
+    expect((await h.run(skill, { folder })).failure.body).toMatchObject({
+      code: 'PERMISSION_DENIED',
+      message: expect.stringMatching(advice),
+    });
+  });
 
   test('a call without effects has no write grants and no sockets', async () => {
     const folder = tempFolder();

@@ -60,7 +60,7 @@ export async function withFolder(
 function failureOf(job: Job, thrown: Thrown, { program, root }: Origin): Failure {
   const refusal = job.failedReplies?.get(thrown.reply ?? 0);
   if (refusal) return refusal;
-  const [code, message, options] = judgeThrown(thrown, program);
+  const [code, message, options] = judgeThrown(thrown, program, root);
   const stack = job.task.call.recorded ? thrown.stack : undefined;
   return new Failure(code, callerMessage(message, program, root) || 'The handler failed.', {
     ...options,

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { Failure, type FailureOptions } from '../../core/errors.ts';
 import { isJsonObject, type Json } from '../../core/json.ts';
 import type { Thrown } from '../../guest/protocol.ts';
@@ -15,7 +16,7 @@ const PACKAGE_IN_PATH = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)/;
 type Verdict = [code: string, message: string, options?: FailureOptions];
 
 /** What an error in a skill's code means to its caller. The message is not yet fit to show. */
-export function judgeThrown(thrown: Thrown, program: Program): Verdict {
+export function judgeThrown(thrown: Thrown, program: Program, root: string): Verdict {
   const { code, errno = '', cause, path, retryable } = thrown;
   const message = thrown.whileLoading ? `The skill could not be loaded: ${thrown.message}` : thrown.message;
   const transient = retryable === true ? 'retryable' : undefined;
@@ -33,7 +34,8 @@ export function judgeThrown(thrown: Thrown, program: Program): Verdict {
   if (missing) return ['UNAVAILABLE', missingModule(missing, program)];
   if (program.offline && (cause === 'lookup' || (cause === 'socket' && refused)))
     return ['PERMISSION_DENIED', NO_SOCKETS];
-  if (refused) return ['PERMISSION_DENIED', `${message}. ${grantFor(path, program)}`];
+  if (refused) return ['PERMISSION_DENIED', `${message}. ${grantFor(path, program, root)}`];
+  if (thrown.missingVariable) return unseenVariable(thrown.missingVariable, program);
   const onNetwork = cause === 'lookup' || NETWORK_ERRORS.test(errno);
   return ['EXEC_FAILED', message, { transient: transient ?? (onNetwork ? 'network' : undefined) }];
 }
@@ -74,10 +76,22 @@ function missingModule(name: string, { skill, setup }: Program): string {
   return `The module ${name} is not installed. Declare it in ${file}, then run: skillhost deps ${skill.id}`;
 }
 
-function grantFor(path: string | undefined, { launch, setup }: Program): string {
+function unseenVariable(name: string, { skill }: Program): Verdict {
+  return skill.permissions.env.includes(name)
+    ? ['UNAVAILABLE', `The variable ${name} is not set for the service.`]
+    : ['PERMISSION_DENIED', `The skill may not see the variable ${name}. Add it to permissions.env.`];
+}
+
+function grantFor(path: string | undefined, { launch, setup }: Program, root: string): string {
   if (!path) return 'The sandbox does not allow this.';
+  if (isWithin(path, root) || path.startsWith('./'))
+    return 'chmod does nothing in a skill: give a file its mode when you create it, or run it through its interpreter.';
   if (isWithin(path, setup.codeDir)) return 'A skill cannot change its own files: write to ctx.workdir.';
-  const readable = launch.granted?.read.some((folder) => isWithin(path, folder));
+  const [readable, writable] = [launch.granted?.read, launch.granted?.write].map((grants) =>
+    grants?.find((grant) => isWithin(path, grant)),
+  );
+  if (writable && !existsSync(writable))
+    return 'A grant is for what exists: create it first, or add the folder above it to permissions.write.';
   return readable
     ? 'To change it, add its folder to permissions.write.'
     : 'Add its folder to permissions.read, or to permissions.write to change it.';

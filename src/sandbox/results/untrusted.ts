@@ -65,6 +65,7 @@ function readThrown(thrown: JsonObject): Thrown {
     path: optionalText(thrown.path),
     cause: CAUSES.find((known) => known === thrown.cause),
     missingModule: optionalText(thrown.missingModule),
+    missingVariable: optionalText(thrown.missingVariable),
     whileLoading: thrown.whileLoading === true || undefined,
   };
 }

@@ -35,18 +35,31 @@ def _root_cause(error: BaseException, code_dir: str, depth: int) -> dict[str, An
     if isinstance(error, MemoryError):
         return {"cause": "memory"}
     raised_in = _raised_in(error)
+    if isinstance(error, KeyError) and raised_in == type(os.environ).__getitem__.__code__.co_filename:
+        return {"missingVariable": str(error.args[0])}
     on_socket = os.path.basename(raised_in) in SOCKET_FILES
     if type(error).__name__ == "gaierror":
         return {"cause": "lookup"}
     if isinstance(error, ConnectionError) and not error.errno:
         return {"errno": "ECONNRESET"}
     if isinstance(error, OSError) and (error.errno or on_socket):
-        path = error.filename if isinstance(error.filename, str) else None
+        path = _path_of(error)
         name = errno.errorcode.get(error.errno or errno.ETIMEDOUT)
         return {"errno": name, "path": path, "cause": "socket" if on_socket else None}
     # A library wraps what went wrong; a skill that raises something else has dealt with it.
     inner = error.__cause__ or (None if raised_in.startswith(code_dir) else error.__context__)
     return _root_cause(inner, code_dir, depth + 1) if inner and depth < MAX_CAUSES else {}
+
+
+def _path_of(error: OSError) -> str | None:
+    """Of two paths, the target. Absolute, so that the host can tell whose it is."""
+    path = error.filename2 or error.filename
+    if not isinstance(path, (str, os.PathLike)):
+        return None
+    try:
+        return os.path.abspath(path)
+    except OSError:  # The working directory is gone.
+        return None
 
 
 def _raised_in(error: BaseException) -> str:
