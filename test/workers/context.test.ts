@@ -168,3 +168,16 @@ test.each([
   const skill = await h.skill('export const run = () => 1;', '', { [file]: code });
   expect(await h.data(skill, { output: 1, input: { a: 2 } }, { role: 'validator' })).toEqual(problems);
 });
+
+const MODEL = 'class Model:\n    model_fields = {"%s": None}\n    def model_dump(self, mode): return "no"\n';
+test.each([
+  ['validator.js', 'export const validate = (output) => ({ ...output });', []],
+  ['validator.js', 'export const validate = () => ({ error: "no" });', [{ error: 'no' }]],
+  ['validator.js', 'export const validate = () => [{ path: ["a", 0], message: "low" }];', ['a.0: low']],
+  ['validator.py', 'def validate_it(output):\n    return output', []],
+  ['validator.py', `${MODEL.replace('%s', 'a')}def validate_it(output):\n    return Model()`, []],
+  ['validator.py', `${MODEL.replace('%s', 'error')}def validate_it(output):\n    return Model()`, ['no']],
+])('of an object, %s: %s', async (file, code, problems) => {
+  const skill = await h.skill('export const run = () => 1;', '', { [file]: code });
+  expect(await h.data(skill, { output: { a: 1 }, input: {} }, { role: 'validator' })).toEqual(problems);
+});

@@ -1,7 +1,8 @@
 import { basename } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { isDeepStrictEqual } from 'node:util';
 import type { Context } from '../../../types/index.d.ts';
-import type { Json, JsonObject } from '../../core/json.ts';
+import { isJsonObject, type Json, type JsonObject } from '../../core/json.ts';
 import type { Role } from '../protocol.ts';
 import { describeThrown } from './thrown.ts';
 
@@ -31,7 +32,9 @@ function exported(module: Record<string, unknown>, name: string): Callable | und
 
 async function validate(check: Callable, { output, input }: JsonObject): Promise<unknown> {
   try {
-    return await check(output, input);
+    const found = await check(output, input);
+    // One that throws on a fault often hands back the output, or a schema library's copy of it.
+    return isJsonObject(output) && isDeepStrictEqual(found, output) ? [] : found;
   } catch (thrown) {
     return [describeThrown(thrown).message];
   }

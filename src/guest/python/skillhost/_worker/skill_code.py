@@ -43,7 +43,8 @@ class SkillCode:
     def call(self, job: Job) -> Any:
         given = job.order["input"]
         if self.validates:
-            return self._function(*(given["output"], given["input"])[: 2 if self._parameters[1:] else 1])
+            found = self._function(*(given["output"], given["input"])[: 2 if self._parameters[1:] else 1])
+            return None if _is_parsed(found, given["output"]) else found
         if "ctx" in self._parameters:
             given["ctx"] = Context(job, self._config_text)
         return self._function(**given)
@@ -58,6 +59,14 @@ def _validator(module: ModuleType) -> Any:
         if name.startswith("validate_") and getattr(value, "__module__", None) == module.__name__
     ]
     return named[0] if len(named) == 1 else None
+
+
+def _is_parsed(found: Any, output: Any) -> bool:
+    """A validator that raises on a fault often hands back the output, or a pydantic model made from it."""
+    if not isinstance(output, dict):
+        return False
+    fields = set(getattr(type(found), "model_fields", None) or getattr(type(found), "__fields__", ()))
+    return found is output or bool(fields and output and (fields <= set(output) or fields >= set(output)))
 
 
 def _flags(function: Any) -> int:
