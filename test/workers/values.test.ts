@@ -123,3 +123,13 @@ test('a handler that returns nothing gives null', async () => {
   expect(await h.data(await h.skill('export function run() {}'))).toBeNull();
   expect(await h.data(await h.skill('def run():\n    pass'))).toBeNull();
 });
+
+test("pandas' missing values become null, not the text NaT", async () => {
+  const skill = await h.skill(`
+class NAType: pass
+class NaTType:
+    def isoformat(self): return "NaT"
+def run():
+    return [NAType(), NaTType()]`);
+  expect(await h.data(skill)).toEqual([null, null]);
+});

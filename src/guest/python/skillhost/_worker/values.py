@@ -33,6 +33,8 @@ def plain(value: Any) -> Any:
 
 def _simpler(value: Any) -> Any:
     """One step towards JSON. Types are known by their traits, so that no library is imported for it."""
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
     if hasattr(value, "__fields__"):
