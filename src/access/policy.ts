@@ -27,7 +27,7 @@ export interface PolicyOptions {
 
 const PATH_MAX = 4096;
 
-type Note = (severity: Problem['severity'], message: string) => void;
+type Note = (severity: Problem['severity'], message: string, grantKey?: string) => void;
 
 /** Throws if the file has any fault. With no file there are no caps, but some grants are still refused. */
 export function loadPolicy({ file, dataDir, roots = [], env }: PolicyOptions): Policy {
@@ -39,14 +39,23 @@ export function loadPolicy({ file, dataDir, roots = [], env }: PolicyOptions): P
     const problems: Problem[] = [];
     const ruled = applyRules(loaded, rules);
     const { id, version, source } = ruled;
-    const note: Note = (severity, message) =>
-      problems.push({ severity, file: join(source.folder, source.manifest), message, skill: id, version });
+    const note: Note = (severity, message, grantKey) => {
+      const line = grantKey === undefined ? undefined : source.grantLine?.(grantKey);
+      problems.push({
+        severity,
+        file: join(source.folder, source.manifest),
+        line,
+        message,
+        skill: id,
+        version,
+      });
+    };
 
     const { skill, lowered } = lowerToCaps(withRealPaths(ruled, home, reaches, note), caps);
     for (const key of lowered) note('warning', `${key} is above the policy's cap, and was lowered to it`);
     checkNames(skill, note);
     for (const grant of beyondCaps(skill, caps.permissions, env))
-      note('error', `the policy file does not allow permissions.${grant}`);
+      note('error', `the policy file does not allow permissions.${grant}`, grant.split(':')[0]);
     return problems.some(({ severity }) => severity === 'error') ? { problems } : { skill, problems };
   };
   return { privateAddresses: private_addresses, apply };
@@ -61,13 +70,13 @@ function withRealPaths(skill: Skill, home: string, reaches: OffLimits, note: Not
       const grant = `permissions.${access}: ${typed.slice(0, 200)}`;
       const path = typed.replace(/^~(?=\/|$)/, () => home);
       if (!isAbsolute(path) || path.length > PATH_MAX || path.includes('\0')) {
-        note('error', `${grant} must be an absolute path`);
+        note('error', `${grant} must be an absolute path`, access);
         return [];
       }
       const reached = reaches(resolve(path), access);
-      if (reached) note('error', `${grant} reaches ${reached}, which no skill may ${access}`);
+      if (reached) note('error', `${grant} reaches ${reached}, which no skill may ${access}`, access);
       else if (!existsSync(path))
-        note('warning', `${grant} does not exist, and grants nothing until it does`);
+        note('warning', `${grant} does not exist, and grants nothing until it does`, access);
       return realPath(resolve(path));
     });
   return { ...skill, permissions: { ...permissions, read: real('read'), write: real('write') } };
@@ -75,8 +84,16 @@ function withRealPaths(skill: Skill, home: string, reaches: OffLimits, note: Not
 
 function checkNames({ permissions: { env, network } }: Skill, note: Note): void {
   for (const name of env.filter((each) => /^SKILLHOST_/i.test(each)))
-    note('error', `permissions.env: ${name} is one of the service's own variables, which no skill may see`);
+    note(
+      'error',
+      `permissions.env: ${name} is one of the service's own variables, which no skill may see`,
+      'env',
+    );
   for (const grant of network === true ? [] : network)
     if (!grant.host.includes('${') && !hostRule(grant))
-      note('error', `permissions.network: ${grant.host} is not a host, such as api.example.com:8443`);
+      note(
+        'error',
+        `permissions.network: ${grant.host} is not a host, such as api.example.com:8443`,
+        'network',
+      );
 }

@@ -9,9 +9,10 @@ import { readDeclaration } from './manifest/declaration.ts';
 import { NO_PERMISSIONS } from './manifest/permissions.ts';
 import { readInputSchema, readSchema } from './manifest/schemas.ts';
 import { SCRIPT_INPUT_SCHEMA } from './scripts.ts';
+import type { Value } from './text/value.ts';
 
 type Draft = Omit<Skill, 'digest' | 'source' | 'warnings'> & {
-  source: Pick<SkillSource, 'manifest' | 'guide'>;
+  source: Pick<SkillSource, 'manifest' | 'guide' | 'grantLine'>;
 };
 
 const DEFAULT_MEMORY_BYTES = 512 * 2 ** 20;
@@ -70,8 +71,12 @@ export function defineSkill(files: SkillFiles, listed?: Listed): Draft | undefin
     dependencies: manifest.dependencies ?? NONE,
     permissions: manifest.permissions ?? NO_PERMISSIONS,
     config: isPlain ? {} : readConfig(files),
-    source: { manifest: file, guide: guide?.body },
+    source: { manifest: file, guide: guide?.body, grantLine: manifest.permissions && top && grantLines(top) },
   };
+}
+
+function grantLines(top: Value): SkillSource['grantLine'] {
+  return (key) => top.at('permissions', key).line;
 }
 
 function readConfig(files: SkillFiles): JsonObject {

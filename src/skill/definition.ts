@@ -86,6 +86,8 @@ export interface SkillSource {
   readonly manifest: string;
   /** Every file that the digest covers, relative and sorted. */
   readonly files: readonly string[];
+  /** The line of a key of `permissions`, if the manifest has any. */
+  readonly grantLine?: (key: string) => number;
   /** The body of its `SKILL.md`, if it has one. */
   readonly guide?: string;
   /** A folder that holds exactly the digest's files and never changes. */

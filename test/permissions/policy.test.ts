@@ -50,7 +50,15 @@ describe('with no policy file', () => {
   let s: TestService;
   beforeAll(async () => {
     const allowed = codeSkill('allowed', CODE, `permissions: {read: ["~/reports", ${outside}/to-plain]}`);
-    const skills = { ...skillsWith(refused.map(([grant]) => `permissions: {${grant}}`)), ...allowed };
+    const lines = {
+      'lines/skill.yaml': 'permissions:\n  read: [catalog]\n  env: [SKILLHOST_X]',
+      'lines/exec.mjs': CODE,
+    };
+    const skills = {
+      ...lines,
+      ...skillsWith(refused.map(([grant]) => `permissions: {${grant}}`)),
+      ...allowed,
+    };
     s = await startService({ folder, skills, env: { HOME: home } });
   });
   afterAll(() => s.close());
@@ -62,6 +70,11 @@ describe('with no policy file', () => {
       expect((await s.invoke(`s${index}`)).success).toBe(false);
     },
   );
+
+  test('a refused grant is reported with its line', () => {
+    const problems = s.service.registry.problems.filter(({ skill }) => skill === 'lines');
+    expect(problems.map(({ line }) => line)).toEqual([2, 3]);
+  });
 
   test('a plain folder of a home is allowed, and a link stands for where it leads', async () => {
     expect((await s.invoke('allowed')).data).toBe('ran');
