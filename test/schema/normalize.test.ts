@@ -66,3 +66,19 @@ test.each([
     { path, severity, message: expect.stringContaining(words) },
   ]);
 });
+
+test('names with no `properties` around them are the properties', () => {
+  const { schema, findings } = normalizeSchema({
+    city: { type: 'string', required: true },
+    title: { type: 'string', maxLenght: 3 },
+  });
+  expect(schema).toMatchObject({
+    type: 'object',
+    required: ['city'],
+    properties: { city: { type: 'string' } },
+  });
+  expect(findings.map(({ path }) => path)).toEqual([['title', 'maxLenght']]);
+  expect(normalizeSchema({ additional_properties: { type: 'string' } }).schema).toEqual({
+    additionalProperties: { type: 'string' },
+  });
+});

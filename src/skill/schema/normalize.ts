@@ -3,7 +3,7 @@ import { isJsonObject, type Json, type JsonObject } from '../../core/json.ts';
 import { faultOf } from './keyword-faults.ts';
 import { isDraft7, isRecursive, KEYWORDS, listOf, mapSubschemas, objectOf, resolveRef } from './keywords.ts';
 import { likelyWord } from './likely-word.ts';
-import { standardSpelling } from './spellings.ts';
+import { camelCase, standardSpelling } from './spellings.ts';
 
 export interface SchemaFinding {
   /** Keys from the schema's root, as they were written. */
@@ -45,7 +45,8 @@ export function normalizeSchema(raw: unknown): { schema: JsonObject; findings: S
     );
   }
 
-  const visited = visit((raw ?? null) as Json, []);
+  const isBare = isBareProperties(raw);
+  const visited = visit((isBare ? { type: 'object', properties: raw } : (raw ?? null)) as Json, []);
   const schema = visited === false ? { not: {} } : objectOf(visited);
   for (const { ref, path } of refs) {
     const target = resolveRef(schema, ref);
@@ -54,6 +55,7 @@ export function normalizeSchema(raw: unknown): { schema: JsonObject; findings: S
   }
   if (refs[0] && isRecursive(schema, (keyword) => IN_PLACE.has(keyword)))
     fail(refs[0].path, 'a $ref leads back to itself without entering a property or an item');
+  if (isBare) for (const finding of findings) finding.path = finding.path.slice(1);
   return { schema, findings: [...findings, ...undeclaredRequired(schema)] };
 }
 
@@ -75,6 +77,15 @@ function headerFault(
     return 'needs the type string, integer or boolean';
   const isPlain = path.length > 0 && path.every((key, index) => index % 2 === 1 || key === 'properties');
   return isPlain ? undefined : 'must be reached through properties alone';
+}
+
+/** `{city: {type: string}}`, with no `properties` around it. Taken as a schema, it would check nothing. */
+function isBareProperties(raw: unknown): boolean {
+  if (!isJsonObject(raw) || 'properties' in raw) return false;
+  return (
+    Object.keys(raw).some((key) => !key.startsWith('x-') && !KEYWORDS.has(camelCase(key))) &&
+    Object.values(raw).every((value) => isJsonObject(value) && (value.type ?? value.enum) !== undefined)
+  );
 }
 
 function unknownKeyword(key: string): Omit<SchemaFinding, 'path'> | undefined {

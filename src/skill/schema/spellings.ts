@@ -10,7 +10,7 @@ export function standardSpelling(
   const written = new Map<string, string>();
   const tuple = !draft7 && Array.isArray(typed.items);
   const entries = Object.entries(typed).flatMap(([key, value]): [string, Json][] => {
-    const camel = key.replace(/[_-]([a-z])/g, (_match, letter: string) => letter.toUpperCase());
+    const camel = camelCase(key);
     let keyword = KEYWORDS.has(camel) && !Object.hasOwn(typed, camel) ? camel : key;
     if (tuple) keyword = TUPLE_KEYWORDS.get(keyword) ?? keyword;
     if (keyword !== key) written.set(keyword, key);
@@ -25,6 +25,10 @@ export function standardSpelling(
   spellExclusiveBound(schema, 'exclusiveMinimum', 'minimum');
   spellExclusiveBound(schema, 'exclusiveMaximum', 'maximum');
   return { schema, written };
+}
+
+export function camelCase(key: string): string {
+  return key.replace(/[_-]([a-z])/g, (_match, letter: string) => letter.toUpperCase());
 }
 
 const TAKES_NULL = new Set(['type', 'const', 'default']);
