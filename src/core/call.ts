@@ -87,6 +87,11 @@ export class Call {
     return this.purpose === 'live' || this.purpose === 'job';
   }
 
+  /** A job has no client to answer in time, so it waits for a store that is down. */
+  get waitsOutOutages(): boolean {
+    return this.purpose === 'job' && !this.cancelled;
+  }
+
   get signal(): AbortSignal {
     if (!this.#signal) {
       const controller = new AbortController();

@@ -37,8 +37,7 @@ export async function keepFiles(
   if (call.purpose === 'shadow' || call.purpose === 'replay') return [];
   const saved = await persist(
     () => keptFiles.save({ id: call.id, rootId: call.root.id, owner: call.caller.owner }, files),
-    // A job waits out an outage for its files, as it does for its result.
-    () => call.purpose !== 'job' || call.cancelled !== undefined,
+    () => !call.waitsOutOutages,
   ).catch((thrown: unknown) => {
     // The skill has run, so this must not read as a refusal that is safe to repeat.
     throw markUnknownOutcome(run, Failure.from(thrown).with({ interrupted: true }));

@@ -40,6 +40,7 @@ export async function openBullCarrier(
         concurrency: JOB_LIMITS.prefetch,
         lockDuration: STORE_LIMITS.beatMs * STORE_LIMITS.silentBeats,
         stalledInterval: STORE_LIMITS.beatMs * 2,
+        // BullMQ marks this as internal, but its default leaves jobs waiting for 15 s after an outage.
         runRetryDelay: STORE_LIMITS.retryMs,
       },
       createPostgresBackend,

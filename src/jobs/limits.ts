@@ -42,7 +42,7 @@ export const JOB_LIMITS = {
   /** In polls: a busy replica still looks for overlooked jobs, and old results are deleted. */
   pollsPerSweep: 30,
   offeredPerPoll: 2000,
-  /** A job that BullMQ has not delivered after this long is sent again. It ignores an id that it has. */
+  /** A job that is still queued after this long is taken by a replica with room, or sent to BullMQ again. */
   redeliverAfterMs: 3000,
   /** Jobs that a replica takes from BullMQ ahead of having room for them. */
   prefetch: 16,

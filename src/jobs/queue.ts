@@ -62,7 +62,7 @@ export class JobQueue {
     for (const id of await this.#parts.reads.cancelling(this.#parts.replica.id)) this.#cancel(id);
   }
 
-  /** Sends again the jobs that nobody seems to carry: after a restart, an interruption or a lost ticket. */
+  /** Takes up the jobs that nobody starts: after a restart, an interruption or a lost ticket. */
   async findWaiting(evenIfBusy: boolean): Promise<void> {
     if (!this.#runsJobs || !(evenIfBusy || this.#scheduler.hasRoom)) return;
     const tickets = await this.#parts.reads.waiting({
@@ -70,7 +70,11 @@ export class JobQueue {
       exceptSkills: evenIfBusy ? [] : this.#scheduler.linedUp,
       limit: JOB_LIMITS.offeredPerPoll,
     });
-    for (const ticket of tickets) this.send(ticket);
+    for (const ticket of tickets) {
+      // A full replica may be holding the ticket, and then the carrier ignores it. The claim decides.
+      if (this.#scheduler.hasRoom) void this.#scheduler.offer(ticket);
+      else this.send(ticket);
+    }
   }
 
   /** Starts no more jobs, and gives the running ones `graceMs` to end. */

@@ -48,11 +48,10 @@ export class JobRunner {
     };
     try {
       // Before the claim, so that a job which waits for another replica's turn still counts as queued.
-      const cancelled = (): boolean => control.cancelled !== undefined;
-      if (ticket.sharing === 0) unlock = await persist(() => locks.take(ticket.skill, control), cancelled);
+      if (ticket.sharing === 0) unlock = await locks.take(ticket.skill, control);
       await persist(
         () => replica.holding(() => this.#claimAndRun(ticket, control, (ms) => free?.(ms))),
-        cancelled,
+        () => !control.waitsOutOutages,
       );
     } catch (thrown) {
       if (!control.cancelled) telemetry.log.error({ id, detail: Failure.from(thrown).detail }, 'job failed');

@@ -41,6 +41,45 @@ test('while the database is down, plain calls go on and the rest is UNAVAILABLE;
   expect([running.starts(), open.starts()]).toEqual([1, 4]);
 });
 
+test("a job's step waits through an outage for its turn", async () => {
+  const gates = new Gates();
+  const both = `export async function run(input, ctx) { await ctx.invoke('gated', input); return ctx.invoke('serial', input); }`;
+  const skills = {
+    ...gates.skill('gated'),
+    ...gates.skill('serial', 'allow_parallel: false'),
+    ...codeSkill('both', both, 'timeout: 120s\npermissions: {skills: [gated, serial]}'),
+  };
+  const s = await startService({ skills, settings: { databaseUrl: await postgres.createDatabase() } });
+  onTestFinished(() => s.close());
+  const gate = gates.gate();
+  const id = await submit(s, 'both', gate.input);
+  await gate.reached();
+
+  await postgres.stop('immediate');
+  gate.open();
+  await s.logged((line) => line.parent === id && line.code === 'OK');
+  await s.invoke('gated', gates.gate().open().input);
+  await postgres.start();
+  expect((await resultOf(s, id)).status).toBe('succeeded');
+  expect(gate.starts()).toBe(2);
+});
+
+test('a replica with room takes a job whose ticket waits at a full one', async () => {
+  const gates = new Gates();
+  const settings = { databaseUrl: await postgres.createDatabase(), jobConcurrency: 1 };
+  const full = await startService({ skills: gates.skill('gated'), settings });
+  onTestFinished(() => full.close());
+  const long = gates.gate();
+  onTestFinished(() => void long.open());
+  await submit(full, 'gated', long.input);
+  await long.reached();
+  const id = await submit(full, 'gated', gates.gate().open().input);
+
+  const idle = await startService({ settings });
+  onTestFinished(() => idle.close());
+  expect((await jobOf(idle, id, 30)).status).toBe('succeeded');
+});
+
 const JOBS = 2000;
 
 test('a job keeps its files through an outage, and a call that cannot says that it may have acted', async () => {

@@ -30,8 +30,15 @@ export class SkillLocks {
     this.#replica = replica;
   }
 
-  /** Waits for the lock, and resolves to the way to give it back. A job waits as long as it takes. */
-  async take(skill: string, call: Call): Promise<() => void> {
+  /** Waits for the lock, and resolves to the way to give it back. A job waits as long as it takes, outages too. */
+  take(skill: string, call: Call): Promise<() => void> {
+    return persist(
+      () => this.#take(skill, call),
+      () => !call.waitsOutOutages,
+    );
+  }
+
+  async #take(skill: string, call: Call): Promise<() => void> {
     const last = this.#tenures.get(skill);
     const tenure = last?.users ? last : this.#begin(skill, last);
     tenure.users++;
