@@ -41,11 +41,11 @@ export class Servers {
     };
   }
 
-  async peer(name: 'fastify' | 'piscina' | 'spawn' | 'mcp'): Promise<Server> {
+  async peer(name: 'fastify' | 'piscina' | 'spawn' | 'mcp', ...flags: string[]): Promise<Server> {
     const entryPoints = [fileURLToPath(new URL('../peers/*.ts', import.meta.url))];
     const outdir = builtFile('bench');
     await build({ entryPoints, outdir, bundle: true, platform: 'node', format: 'esm', packages: 'external' });
-    return this.#start([`${outdir}/${name}.js`]);
+    return this.#start([`${outdir}/${name}.js`, ...flags]);
   }
 
   async stop(): Promise<void> {

@@ -1,20 +1,30 @@
-import { destination, pino, stdTimeFunctions, type DestinationStream, type Logger } from 'pino';
+import { destination, pino, type DestinationStream, type Logger } from 'pino';
 
 /** Lines wait here while the reader is slow; past it they are dropped, since calls matter more than their logs. */
 const LOG_BUFFER_BYTES = 16 * 1024 * 1024;
+const BATCH = { ms: 25, length: 256 * 1024 };
 
 export function createLog(level: string, stream: DestinationStream): Logger {
-  return pino({ level, base: undefined, timestamp: stdTimeFunctions.epochTime }, stream);
+  return pino({ level, base: undefined }, stream);
 }
 
-/** Standard output, written in batches off the event loop. */
+/** Standard output, written off the event loop. Pino's own batching measures the whole batch again for each line. */
 export function batchedStdout(): DestinationStream {
-  const stream = destination({
-    sync: false,
-    minLength: 8192,
-    maxLength: LOG_BUFFER_BYTES,
-    periodicFlush: 25,
-  });
+  const stream = destination({ sync: false, maxLength: LOG_BUFFER_BYTES });
   // A full disk under the log must not stop the service.
-  return stream.on('error', () => undefined);
+  stream.on('error', () => undefined);
+  let batch = '';
+  const flush = (): void => {
+    if (batch) stream.write(batch);
+    batch = '';
+  };
+  // Before pino's own listener, which writes out what the stream holds.
+  process.prependListener('exit', flush);
+  return {
+    write(line) {
+      if (!batch) setTimeout(flush, BATCH.ms);
+      batch += line;
+      if (batch.length > BATCH.length) flush();
+    },
+  };
 }
