@@ -1,6 +1,6 @@
-import { randomUUID } from 'node:crypto';
 import type { Caller } from './caller.ts';
 import { Failure } from './errors.ts';
+import { newCallId } from './id.ts';
 import type { Json, JsonObject } from './json.ts';
 
 export type CallEvent =
@@ -63,7 +63,7 @@ export class Call {
   #unlink: (() => void) | undefined;
 
   constructor(options: CallOptions, parent?: Call) {
-    this.id = options.id ?? `req_${randomUUID().replaceAll('-', '')}`;
+    this.id = options.id ?? newCallId();
     this.caller = options.caller;
     this.purpose = options.purpose ?? 'live';
     this.context = options.context ?? {};

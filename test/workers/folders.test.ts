@@ -1,8 +1,9 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
-import { tempFolder, writeFiles } from '../support/files.ts';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
+import { startService } from '../support/service.ts';
 import { openHarness, times, watched, type Harness } from './harness.ts';
 
 let h: Harness;
@@ -99,4 +100,27 @@ test("what a finished call writes late does not land in the next call's folder",
   await h.data(skill, { act: 'late' });
   await expect.poll(() => h.logs.some(({ msg }) => msg === 'wrote late')).toBe(true);
   expect(await h.data(skill)).toEqual([]);
+});
+
+test('a folder that has long been empty is still checked after each call', async () => {
+  const node = `import fs from 'node:fs';
+export function run({ act }) {
+  const found = fs.readdirSync('.');
+  if (act === 'age') fs.utimesSync('.', 0, 0);
+  if (act === 'write') fs.writeFileSync('secret', '');
+  return found;
+}`;
+  const python = `import os
+def run(act):
+    found = os.listdir()
+    if act == "age": os.utime(".", (0, 0))
+    if act == "write": open("secret", "w").close()
+    return found`;
+  // Only an unconfined skill can set its folder's time.
+  const skills = { ...codeSkill('node', node), ...codeSkill('python', python) };
+  const aged = await startService({ skills, settings: { sandbox: 'off' } });
+  onTestFinished(() => aged.close());
+  for (const id of ['node', 'python'])
+    for (const act of ['age', 'look', 'write', 'look'])
+      expect((await aged.invoke(id, { act })).data).toEqual([]);
 });

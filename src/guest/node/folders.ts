@@ -1,10 +1,15 @@
-import { mkdirSync, readdirSync, renameSync } from 'node:fs';
+import { lstatSync, mkdirSync, readdirSync, renameSync } from 'node:fs';
 import type { Setup } from '../protocol.ts';
+
+/** Longer than any file system's step of time, so that a later change cannot get the same stamp. */
+const SETTLED_MS = 2000;
 
 /** Request folders. Renaming one that stayed empty costs a sixth of removing it and making another. */
 export class Folders {
   readonly #setup: Setup;
   readonly #empty: string[] = [];
+  /** The modification time at which a folder was seen empty. Asking for that is far cheaper than listing. */
+  readonly #stamps = new Map<string, number>();
   #count = 0;
 
   constructor(setup: Setup) {
@@ -23,12 +28,16 @@ export class Folders {
 
   /** Gives the folder's name if the host must take it away. Otherwise it is already gone. */
   release(path: string, prepared: string | undefined): string | undefined {
+    const stamp = this.#stamps.get(path);
+    this.#stamps.delete(path);
     try {
       // What a finished call writes late must not land in the next call's folder.
       if (this.#setup.concurrency === 1) process.chdir(this.#setup.root);
-      if (!prepared && readdirSync(path).length === 0) {
+      const { mtimeMs } = lstatSync(path);
+      if (!prepared && (mtimeMs === stamp || readdirSync(path).length === 0)) {
         const next = this.#nextPath();
         renameSync(path, next);
+        if (mtimeMs < Date.now() - SETTLED_MS) this.#stamps.set(next, mtimeMs);
         this.#empty.push(next);
         return undefined;
       }

@@ -21,6 +21,7 @@ export class Job {
   holder: Holder | undefined;
   /** Its name on one worker's channel. A job that is sent again gets a new one. */
   number = 0;
+  sentMs = 0;
   sentLength = 0;
   startByMs = Infinity;
   /** Why it must stop. Whatever its worker then answers, this is the result. */

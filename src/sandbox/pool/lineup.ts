@@ -64,6 +64,7 @@ export class Lineup {
       order.folder = `f${job.number % this.#folderNames}`;
       renameSync(job.staged, `${root}/${order.folder}`);
     }
+    job.sentMs = nowMs;
     job.startByMs = order.startByMs ?? Infinity;
     job.sentLength = link.queue('run', job.number, order);
     this.#sentLength += job.sentLength;

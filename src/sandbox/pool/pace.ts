@@ -10,9 +10,13 @@ const SAMPLE_WEIGHT = 0.1;
 /** How long a pool's calls take, and what follows from that: how deep to pipeline, and when to grow. */
 export class Pace {
   #meanMs: number | undefined;
+  /** Of the time that a slow job spends with a worker, the share in which its handler runs. */
+  #handlerShare = 1;
   #movedMs = 0;
 
-  noteAnswer(runMs: number, nowMs: number): void {
+  noteAnswer(runMs: number, heldMs: number, nowMs: number): void {
+    if (runMs >= PIPELINE.quickMs)
+      this.#handlerShare += (Math.min(1, runMs / heldMs) - this.#handlerShare) / 4;
     const sampleMs = Math.min(runMs, LONGEST_SAMPLE_MS);
     // The first call is cold, and says little unless it is plainly slow.
     this.#meanMs ??= sampleMs < LONGEST_SAMPLE_MS ? 0 : sampleMs;
@@ -44,6 +48,8 @@ export class Pace {
       state === 'starting' || (!eager && nowMs - lineup.sinceMs < GROWTH.lingerMs) || isComputing(link!.pid);
     // Calls that spin for ever must not hold up the others until they time out.
     const stalled = nowMs - Math.max(this.#movedMs, queuedMs) > GROWTH.stallMs;
+    // Large values spend most of their time in the server, and workers that wait for it are not busy.
+    if (!stalled && this.#handlerShare < 0.5 && workers.length >= CORES) return false;
     // Nor must durable jobs, which may compute for hours, hold up a caller who is waiting.
     const callerWaits = stalled && !queue.every(isDurable);
     const counted = callerWaits ? workers.filter(({ jobs }) => !jobs.some(isDurable)) : workers;

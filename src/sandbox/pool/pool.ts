@@ -68,9 +68,9 @@ export class Pool implements Holder, Owner {
     this.#fleet.grantStarts();
   }
 
-  answered(worker: Worker, { runMs, thrown }: Answer): void {
+  answered(worker: Worker, { runMs, thrown }: Answer, heldMs: number): void {
     this.#usedMs = worker.lineup.sinceMs;
-    this.#pace.noteAnswer(runMs, this.#usedMs);
+    this.#pace.noteAnswer(runMs, heldMs, this.#usedMs);
     this.#backoff.noteSuccess();
     if (this.standing !== 'closed') this.standing = thrown?.missingModule ? 'doubtful' : 'sound';
     this.#fleet.shareOut(this, worker);

@@ -21,7 +21,7 @@ export interface Owner {
   /** It may have room for more. */
   changed(): void;
   started(): void;
-  answered(worker: Worker, answer: Answer): void;
+  answered(worker: Worker, answer: Answer, heldMs: number): void;
   /** These jobs have not run. */
   takeBack(jobs: Job[]): void;
   /** It failed before the skill's code had been imported. */
@@ -135,7 +135,7 @@ export class Worker implements Holder {
       this.state = 'serving';
     if (answer.spoiled) this.retire('spoiled');
     if (!this.loaded && result instanceof Failure && !job.stopped) this.#owner.failedToLoad(result);
-    else this.#owner.answered(this, answer);
+    else this.#owner.answered(this, answer, nowMs - job.sentMs);
     if (!answer.used && !answer.keep && !answer.spoiled) return job.settle(result);
     // What the call left running is gone before its caller hears of it.
     const gone = answer.spoiled && this.state === 'killed' ? this.ended : undefined;

@@ -2,7 +2,11 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from typing import Any
+
+# Longer than any file system's step of time, so that a later change cannot get the same stamp.
+SETTLED_S = 2
 
 
 class Folders:
@@ -13,6 +17,8 @@ class Folders:
         self._names: int = setup["folderNames"]
         self._enters: bool = setup["concurrency"] == 1
         self._empty: list[str] = []
+        # The modification time at which a folder was seen empty. Asking for that is far cheaper than listing.
+        self._stamps: dict[str, float] = {}
         self._count = 0
 
     def take(self, prepared: str | None) -> str:
@@ -28,12 +34,16 @@ class Folders:
 
     def release(self, path: str, prepared: str | None) -> str | None:
         """Gives the folder's name if the host must take it away. Otherwise it is already gone."""
+        stamp = self._stamps.pop(path, None)
         try:
             if self._enters:
                 # What a finished call writes late must not land in the next call's folder.
                 os.chdir(self._root)
-            if not prepared and not os.listdir(path):
+            modified = os.lstat(path).st_mtime
+            if not prepared and (modified == stamp or not os.listdir(path)):
                 os.rename(path, renamed := self._next_path())
+                if modified < time.time() - SETTLED_S:
+                    self._stamps[renamed] = modified
                 self._empty.append(renamed)
                 return None
         except OSError:
