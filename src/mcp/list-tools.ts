@@ -1,7 +1,7 @@
 import type { ListToolsResult, Tool as McpTool } from '@modelcontextprotocol/server';
 import type { JsonObject } from '../core/json.ts';
+import { forEachInSlices } from '../core/pace.ts';
 import type { CatalogView } from '../registry/view.ts';
-import { forEachInSlices } from '../routing/slices.ts';
 import type { Skill } from '../skill/definition.ts';
 import { builtInNamed } from '../tools/built-ins.ts';
 import { toolOf, type Tool } from '../tools/tool.ts';

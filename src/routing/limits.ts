@@ -14,8 +14,6 @@ export const ROUTING_LIMITS = {
   cachedWords: 50_000,
   /** V8 keeps a longer word as a view into its text, so remembering it would keep a whole request alive. */
   cachedWordChars: 12,
-  /** How long indexing may hold the event loop before it lets other work in. */
-  sliceMs: 8,
 } as const;
 
 export const EMBEDDING_LIMITS = {

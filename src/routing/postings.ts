@@ -1,6 +1,6 @@
+import { forEachInSlices } from '../core/pace.ts';
 import type { Term } from './language/words.ts';
 import { FULL_WEIGHT, type Profile } from './profile.ts';
-import { forEachInSlices } from './slices.ts';
 
 /** An inverted index: for each term, the skills that have it. */
 export class Postings {

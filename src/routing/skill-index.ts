@@ -1,8 +1,8 @@
+import { forEachInSlices } from '../core/pace.ts';
 import type { Routable } from './fields.ts';
 import { KeywordTable } from './keywords.ts';
 import { profileOf, type Profile } from './profile.ts';
 import { parseQuery } from './query.ts';
-import { forEachInSlices } from './slices.ts';
 import { CONFIDENT_FIT, TextRanker } from './text-ranker.ts';
 import { topPositions } from './top.ts';
 

@@ -1,12 +1,12 @@
 import { resolve } from 'node:path';
 import { messageOf } from '../core/errors.ts';
+import { createPace, type Pace } from '../core/pace.ts';
 import type { Problem } from '../core/problem.ts';
 import { defineSkill } from './define.ts';
 import type { Skill } from './definition.ts';
 import { digestOf, readContents, type Contents } from './folder/contents.ts';
 import { DEFINING_FILES } from './folder/layout.ts';
 import { listSkillFolder, type Listing } from './folder/listing.ts';
-import { createPace, type Pace } from './folder/pace.ts';
 import { SkillFiles } from './folder/skill-files.ts';
 import { guessIdentity, type Identity, type Listed } from './identity.ts';
 import { Report } from './text/report.ts';

@@ -1,7 +1,7 @@
 import { Type } from '@sinclair/typebox';
 import { Call } from '../../core/call.ts';
+import { forEachInSlices } from '../../core/pace.ts';
 import type { Registry } from '../../registry/registry.ts';
-import { forEachInSlices } from '../../routing/slices.ts';
 import { promptFor } from '../../tools/prompt.ts';
 import { FORMATS, MOST_TOOLS, toolsFor, type Format } from '../../tools/providers.ts';
 import type { Toolbox } from '../../tools/toolbox.ts';

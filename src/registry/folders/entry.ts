@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import type { Pace } from '../../core/pace.ts';
 import type { Skill } from '../../skill/definition.ts';
 import type { Listing } from '../../skill/folder/listing.ts';
-import type { Pace } from '../../skill/folder/pace.ts';
 import type { Listed } from '../../skill/identity.ts';
 import { loadListing, type Loaded, type LoadOptions } from '../../skill/load.ts';
 

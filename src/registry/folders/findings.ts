@@ -1,7 +1,7 @@
 import { join } from 'node:path';
+import type { Pace } from '../../core/pace.ts';
 import type { Problem } from '../../core/problem.ts';
 import type { Skill } from '../../skill/definition.ts';
-import type { Pace } from '../../skill/folder/pace.ts';
 import type { Entry } from './entry.ts';
 import type { Ledger } from './ledger.ts';
 import { assignIds, type Claim } from './names.ts';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import { createPace } from '../../skill/folder/pace.ts';
+import { createPace } from '../../core/pace.ts';
 import type { Telemetry } from '../../telemetry/telemetry.ts';
 import { Assembler, type Admit, type Findings } from './findings.ts';
 import { everything, Follower, type Followed } from './follower.ts';

@@ -3,9 +3,9 @@ import { existsSync } from 'node:fs';
 import { lutimes, mkdir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Failure, messageOf } from '../../core/errors.ts';
+import { createPace } from '../../core/pace.ts';
 import { digestOf, readContents, type Contents } from '../../skill/folder/contents.ts';
 import { listSkillFolder } from '../../skill/folder/listing.ts';
-import { createPace } from '../../skill/folder/pace.ts';
 import { Report } from '../../skill/text/report.ts';
 import { FOLDER_LIMITS } from './limits.ts';
 

@@ -1,7 +1,7 @@
 import { Failure } from '../../core/errors.ts';
+import { forEachInSlices } from '../../core/pace.ts';
 import type { Routable } from '../fields.ts';
 import { EMBEDDING_LIMITS } from '../limits.ts';
-import { forEachInSlices } from '../slices.ts';
 import { clip, SkillVectors, type EmbeddingOptions } from './skill-vectors.ts';
 import { Vector } from './vector.ts';
 

@@ -2,10 +2,10 @@ import { createHash } from 'node:crypto';
 import { closeSync, constants, openSync, readFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Pace } from '../../core/pace.ts';
 import { SKILL_LIMITS } from '../limits.ts';
 import type { Report } from '../text/report.ts';
 import { faultCode, isGone, type Listing } from './listing.ts';
-import type { Pace } from './pace.ts';
 
 /** A skill's files as they were at one moment, in the order of their paths. */
 export type Contents = ReadonlyMap<string, Buffer>;
@@ -60,7 +60,8 @@ export async function digestOf(contents: Contents, pace: Pace): Promise<string> 
   return hash.digest('hex');
 }
 
-export function readSmall(file: string): Buffer {
+/** A blocking read costs a fifth of the other kind. */
+function readSmall(file: string): Buffer {
   const descriptor = openSync(file, OPEN_FLAGS);
   try {
     return readFileSync(descriptor);

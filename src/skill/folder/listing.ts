@@ -1,8 +1,8 @@
 import { lstatSync, readdirSync, readlinkSync, type Dirent } from 'node:fs';
 import { posix } from 'node:path';
+import type { Pace } from '../../core/pace.ts';
 import { SKILL_LIMITS } from '../limits.ts';
 import { holdsNoSkills, isLitter, nesting } from './layout.ts';
-import type { Pace } from './pace.ts';
 
 /** What a skill's folder holds, by names and sizes. Paths are relative, with forward slashes. */
 export interface Listing {

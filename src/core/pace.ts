@@ -2,10 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 
 const SLICE_MS = 5;
 
-/**
- * Small files are read with blocking calls, which cost a fifth of the others. Await the pace between
- * them: it gives the event loop a turn whenever a slice of time is used up.
- */
+/** Await it between pieces of blocking work: it gives the event loop a turn whenever a slice of time is used up. */
 export type Pace = () => Promise<void> | undefined;
 
 export function createPace(signal?: AbortSignal): Pace {
@@ -15,4 +12,17 @@ export function createPace(signal?: AbortSignal): Pace {
     sliceEnd = performance.now() + SLICE_MS;
   };
   return () => (performance.now() < sliceEnd ? undefined : pause());
+}
+
+/** `forEach` at that pace. */
+export async function forEachInSlices<T>(
+  items: readonly T[],
+  visit: (item: T, index: number) => void,
+): Promise<void> {
+  const pace = createPace();
+  for (const [index, item] of items.entries()) {
+    visit(item, index);
+    const pause = pace();
+    if (pause) await pause;
+  }
 }
