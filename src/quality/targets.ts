@@ -1,8 +1,8 @@
 import { Failure } from '../core/errors.ts';
 import type { Problem } from '../core/problem.ts';
+import { idOf } from '../core/ref.ts';
 import type { Catalog } from '../registry/catalog.ts';
 import type { Skill } from '../skill/definition.ts';
-import { idOf } from '../skill/workflow/definition.ts';
 
 export interface Targets {
   skills: Skill[];

@@ -1,6 +1,6 @@
 import Range from 'semver/classes/range.js';
 import valid from 'semver/functions/valid.js';
-import { idOf } from '../skill/workflow/definition.ts';
+import { idOf } from '../core/ref.ts';
 import { MAX_REFERENCE_LENGTH } from './limits.ts';
 
 export type Reference = { id: string } & (

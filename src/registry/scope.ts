@@ -1,5 +1,5 @@
 import rcompare from 'semver/functions/rcompare.js';
-import { idOf } from '../skill/workflow/definition.ts';
+import { idOf } from '../core/ref.ts';
 import { choose, matching, type Choice, type Entry } from './choice.ts';
 import type { Entries } from './entries.ts';
 import { accepts, parseReference } from './reference.ts';

@@ -1,6 +1,6 @@
 import { Failure } from '../core/errors.ts';
+import { idOf } from '../core/ref.ts';
 import type { Skill } from '../skill/definition.ts';
-import { idOf } from '../skill/workflow/definition.ts';
 import { sideOf } from './canary.ts';
 import { isRevoked, type Choice, type Entry } from './choice.ts';
 import { REMEMBERED_REFERENCES } from './limits.ts';

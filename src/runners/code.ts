@@ -1,6 +1,7 @@
 import satisfies from 'semver/functions/satisfies.js';
 import { Failure } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
+import { idOf, rangeOf } from '../core/ref.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { FetchRequest, FetchResponse, HostRequest } from '../sandbox/task.ts';
 import type { Run, Runner } from './runner.ts';
@@ -33,8 +34,8 @@ export function createCodeRunner(sandbox: Pick<Sandbox, 'run'>, services: HostSe
 
 /** The handler sees the sub-skill's own code, so that it can branch on it. */
 async function invokeFromCode(run: Run, ref: string, input: Json, failedSteps: FailedSteps): Promise<Json> {
-  const [id = ''] = ref.split('@');
-  const grants = run.skill.permissions.skills.filter((granted) => granted.split('@')[0] === id);
+  const id = idOf(ref);
+  const grants = run.skill.permissions.skills.filter((granted) => idOf(granted) === id);
   // A grant that names versions chooses among them for a bare id, and bounds any other reference.
   const target = ref === id && !grants.includes(id) ? grants[0] : ref;
   if (target === undefined || !grants.some((granted) => covers(run, granted, target)))
@@ -50,7 +51,7 @@ async function invokeFromCode(run: Run, ref: string, input: Json, failedSteps: F
 }
 
 function covers({ catalog, call }: Run, granted: string, ref: string): boolean {
-  const [, range] = granted.split('@');
+  const range = rangeOf(granted);
   if (range === undefined || granted === ref) return true;
   return satisfies(catalog.resolveDependency(ref, call.sessionId).version, range);
 }

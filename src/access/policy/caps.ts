@@ -1,3 +1,4 @@
+import { idOf } from '../../core/ref.ts';
 import { coversAddress, hostRule } from '../../sandbox/confine/hosts.ts';
 import { isWithin, realPath } from '../../core/paths.ts';
 import { expandVariables } from '../../sandbox/secrets.ts';
@@ -21,7 +22,7 @@ export function beyondCaps(skill: Skill, caps: Caps['permissions'] = {}, env: No
     // What may be written may be read, so a cap on reading alone bounds both.
     ...beyond('write', write, caps.write ?? caps.read, within),
     ...beyond('env', variables, caps.env, (names) => (name) => names.includes(name)),
-    ...beyond('skills', skills, caps.skills, (ids) => (ref) => matchesAny(ids, ref.split('@')[0] ?? '')),
+    ...beyond('skills', skills, caps.skills, (ids) => (ref) => matchesAny(ids, idOf(ref))),
     ...(model && caps.model === false ? ['model: true'] : []),
     ...hostsBeyond(network, caps.network, (host) => expandVariables(host, skill, env)),
   ];

@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import { idOf, rangeOf } from '../../core/ref.ts';
 import type { AgentAnswer } from '../../rollout/agents.ts';
 import { Client, clientCommand, type ClientFlags } from '../client.ts';
 import { print, printJson, printTable } from '../output.ts';
@@ -10,7 +11,7 @@ export function agentCommand(): Command {
     .aliases(['create', 'add'])
     .argument('<pins...>', 'each as id, id@1.2.0 or id@RANGE')
     .action(async (name: string, pins: string[], flags: ClientFlags) => {
-      const skills = Object.fromEntries(pins.map(idAndRange));
+      const skills = Object.fromEntries(pins.map((pin) => [idOf(pin), rangeOf(pin) || 'latest']));
       printAgent(await new Client(flags).request('PUT', pathOf(name), { skills }), flags);
     });
   const show = oneAgent('show', "print an agent's pins").action(async (name: string, flags: ClientFlags) =>
@@ -46,11 +47,6 @@ function oneAgent(name: string, description: string): Command {
 
 function pathOf(name: string): string {
   return `/v1/agents/${encodeURIComponent(name)}`;
-}
-
-function idAndRange(ref: string): [string, string] {
-  const [id = '', ...range] = ref.split('@');
-  return [id, range.join('@') || 'latest'];
 }
 
 function printAgent(agent: Keyed, { json }: ClientFlags): void {

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import type { Flags } from '../../app/settings.ts';
 import { LOCAL_CALLER } from '../../core/caller.ts';
+import { idOf } from '../../core/ref.ts';
 import { listSkills } from '../../registry/listing.ts';
-import { idOf } from '../../skill/workflow/definition.ts';
 import { localCommand, withCatalog } from '../local.ts';
 import { print, printJson, printTable } from '../output.ts';
 import { showLoadErrors } from '../report.ts';

@@ -2,6 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { Failure } from '../../core/errors.ts';
 import { stringifyJson } from '../../core/json.ts';
+import { idOf, rangeOf } from '../../core/ref.ts';
 import { casesFrom } from '../../rollout/journal/export.ts';
 import type { JournalEntry } from '../../rollout/journal/journal.ts';
 import type { ReplayReport, ReplayResult } from '../../rollout/journal/replay.ts';
@@ -102,8 +103,8 @@ function filtersOf(
   ref: string | undefined,
   { since, code, id, ...flags }: FilterFlags,
 ): Record<string, string | undefined> {
-  const [skill, version] = (ref ?? flags.skill)?.split('@') ?? [];
-  return { skill, version, since, code, id };
+  const named = ref ?? flags.skill;
+  return { skill: named && idOf(named), version: named && rangeOf(named), since, code, id };
 }
 
 async function allPages<Item>(

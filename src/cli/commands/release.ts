@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { Failure } from '../../core/errors.ts';
+import { idOf, rangeOf } from '../../core/ref.ts';
 import type { Release, Share } from '../../registry/rollout-state.ts';
 import type { ReleaseOverview } from '../../rollout/overview.ts';
 import type { ReleaseAnswer } from '../../rollout/releases.ts';
@@ -24,8 +25,8 @@ export function releaseCommand(): Command {
     .option('--shadow <version[:percent]>', 'run a share of the calls again on this version (default 100%)')
     .option('--percent <percent>', 'the share for a canary or shadow that states none')
     .action(async (ref: string, version: string | undefined, flags: ReleaseFlags) => {
-      const [id = '', named] = ref.split('@');
-      const stable = version ?? flags.stable ?? named;
+      const id = idOf(ref);
+      const stable = version ?? flags.stable ?? rangeOf(ref);
       const body = {
         stable,
         canary: shareOf(flags.canary, flags.percent ?? '10'),

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { Failure } from '../../core/errors.ts';
+import { idOf, rangeOf } from '../../core/ref.ts';
 import type { VersionId } from '../../registry/rollout-state.ts';
 import type { StatusAnswer } from '../../rollout/versions.ts';
 import { Client, clientCommand, type ClientFlags } from '../client.ts';
@@ -46,7 +47,7 @@ function removeCommand(): Command {
 }
 
 function versionPath(ref: string): string {
-  const [id = '', version] = ref.split('@');
+  const [id, version] = [idOf(ref), rangeOf(ref)];
   if (!version) throw new Failure('INVALID_PARAMS', `Name one version, as in ${id}@1.0.0.`);
   return skillPath(id, `versions/${encodeURIComponent(version)}`);
 }

@@ -1,4 +1,5 @@
 import { Type } from '@sinclair/typebox';
+import { idOf } from '../../core/ref.ts';
 import { describeSkill } from '../../registry/describe.ts';
 import { LIST_LIMIT, listSkills } from '../../registry/listing.ts';
 import type { Registry } from '../../registry/registry.ts';
@@ -67,7 +68,7 @@ export function skillRoutes(app: App, { registry }: { registry: Registry }): voi
 
   app.get('/v1/skills/:ref/versions', { config, schema: versions }, ({ caller, params }) => {
     const view = registry.viewFor(caller);
-    const all = view.versions(params.ref.replace(/@.*/s, ''));
+    const all = view.versions(idOf(params.ref));
     return {
       versions: all.map((skill) => ({
         version: skill.version,

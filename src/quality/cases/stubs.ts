@@ -1,7 +1,7 @@
 import type { Stubs } from '../../core/call.ts';
 import { Failure } from '../../core/errors.ts';
 import { isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
-import { idOf } from '../../skill/workflow/definition.ts';
+import { idOf } from '../../core/ref.ts';
 
 export interface StubSpecs {
   skills?: Json;

@@ -2,8 +2,9 @@ import type { Call } from '../../core/call.ts';
 import { Failure, type ErrorBody } from '../../core/errors.ts';
 import type { Json } from '../../core/json.ts';
 import type { StepReport } from '../../core/outcome.ts';
+import { idOf } from '../../core/ref.ts';
 import type { Skill } from '../../skill/definition.ts';
-import { idOf, type Step } from '../../skill/workflow/definition.ts';
+import type { Step } from '../../skill/workflow/definition.ts';
 import type { Run } from '../runner.ts';
 
 /** One step, or one item of it. */

@@ -1,15 +1,8 @@
 import { Failure } from '../../core/errors.ts';
 import { stringifyJson, type Json } from '../../core/json.ts';
+import { idOf } from '../../core/ref.ts';
 import type { Skill } from '../../skill/definition.ts';
-import {
-  idOf,
-  type Loop,
-  type Node,
-  type Reference,
-  type Step,
-  type Target,
-  type Workflow,
-} from '../../skill/workflow/definition.ts';
+import type { Loop, Node, Reference, Step, Target, Workflow } from '../../skill/workflow/definition.ts';
 import { follow, outputOfStep } from '../../skill/workflow/fields.ts';
 import { WORKFLOW_LIMITS } from '../../skill/workflow/limits.ts';
 import { stepsOf } from '../../skill/workflow/parse.ts';

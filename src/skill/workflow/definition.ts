@@ -76,8 +76,3 @@ export type Reference =
   | { root: 'steps'; step: string; path: JsonPath };
 
 export type Place = Pick<Problem, 'file' | 'line'>;
-
-/** The id in `id@range`. */
-export function idOf(ref: string): string {
-  return ref.split('@', 1)[0] as string;
-}

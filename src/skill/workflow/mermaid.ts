@@ -1,5 +1,6 @@
 import { stringifyJson } from '../../core/json.ts';
-import { idOf, type Condition, type Node, type Step, type Template, type Workflow } from './definition.ts';
+import { idOf } from '../../core/ref.ts';
+import type { Condition, Node, Step, Template, Workflow } from './definition.ts';
 
 /** The start of an arrow that leads to whatever comes next: `n1 -->`. */
 type Exit = string;

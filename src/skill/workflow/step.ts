@@ -1,8 +1,9 @@
 import validRange from 'semver/ranges/valid.js';
 import type { JsonPath } from '../../core/arguments.ts';
 import { isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
+import { idOf } from '../../core/ref.ts';
 import { parseConditions } from './condition.ts';
-import { idOf, type Condition, type Loop, type Step, type Target, type Template } from './definition.ts';
+import type { Condition, Loop, Step, Target, Template } from './definition.ts';
 import { WORKFLOW_LIMITS } from './limits.ts';
 import type { Reader } from './reader.ts';
 import { compileTemplate, expressionsOfCondition, usesItem } from './template.ts';
