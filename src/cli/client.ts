@@ -76,3 +76,14 @@ export class Client {
     });
   }
 }
+
+/** The items of every page of a list. */
+export async function allPages<Item>(
+  fetchPage: (cursor?: string) => Promise<{ items: Item[]; next_cursor: string | null }>,
+): Promise<Item[]> {
+  const all: Item[] = [];
+  for (let page = await fetchPage(); ; page = await fetchPage(page.next_cursor)) {
+    all.push(...page.items);
+    if (!page.next_cursor) return all;
+  }
+}

@@ -1,4 +1,5 @@
 import type { CallEvent } from '../core/call.ts';
+import { printable } from './output.ts';
 
 const BAR_CELLS = 24;
 
@@ -15,8 +16,7 @@ export class ProgressBar {
 
   /** Fit to be a call's sink. */
   readonly show = (event: CallEvent): void => {
-    // A skill's text must not drive the terminal.
-    const text = (event.message ?? '').replace(event.type === 'log' ? /[^\P{Cc}\n\t]/gu : /\p{Cc}/gu, ' ');
+    const text = printable(event.message ?? '', event.type === 'log' ? '\n\t' : '');
     if (event.type === 'log') return this.#draw(`${text}\n`);
     const fraction = Math.min(Math.max(event.fraction, 0), 1);
     const cells = '#'.repeat(Math.round(fraction * BAR_CELLS)).padEnd(BAR_CELLS, '-');

@@ -1,15 +1,15 @@
 import { relative } from 'node:path';
 import { formatProblem, type Problem } from '../core/problem.ts';
-import { print } from './output.ts';
+import { print, printable } from './output.ts';
 
-/** Prints text that came from a skill, without the control characters that would drive the terminal. */
+/** Prints text that came from a skill. */
 export function printLines(text: string): void {
-  print(text.replace(/(?!\n)\p{Cc}/gu, ' '));
+  print(printable(text, '\n'));
 }
 
 /** `file:line` as editors follow it, from the working folder where the file lies below it. */
 export function placeOf(file: string, line?: number): string {
-  const near = relative(process.cwd(), file);
+  const near = relative(process.cwd(), file) || '.';
   return `${near.startsWith('..') ? file : near}${line === undefined ? '' : `:${line}`}`;
 }
 

@@ -7,7 +7,7 @@ import { casesFrom } from '../../rollout/journal/export.ts';
 import type { JournalEntry } from '../../rollout/journal/journal.ts';
 import type { ReplayReport, ReplayResult } from '../../rollout/journal/replay.ts';
 import { countVerdicts } from '../../rollout/journal/verdicts.ts';
-import { Client, clientCommand, type ClientFlags } from '../client.ts';
+import { allPages, Client, clientCommand, type ClientFlags } from '../client.ts';
 import { print, printJson, printTable } from '../output.ts';
 
 interface FilterFlags extends ClientFlags {
@@ -105,16 +105,6 @@ function filtersOf(
 ): Record<string, string | undefined> {
   const named = ref ?? flags.skill;
   return { skill: named && idOf(named), version: named && rangeOf(named), since, code, id };
-}
-
-async function allPages<Item>(
-  fetchPage: (cursor?: string) => Promise<{ items: Item[]; next_cursor: string | null }>,
-): Promise<Item[]> {
-  const all: Item[] = [];
-  for (let page = await fetchPage(); ; page = await fetchPage(page.next_cursor)) {
-    all.push(...page.items);
-    if (!page.next_cursor) return all;
-  }
 }
 
 function afterwards({ after, reason }: ReplayResult): string {

@@ -1,11 +1,12 @@
 import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
-import { dirname, join, relative } from 'node:path';
+import { dirname, join } from 'node:path';
 import { Option, type Command } from 'commander';
 import { readSettings, type Flags } from '../../app/settings.ts';
 import { Failure } from '../../core/errors.ts';
 import { localCommand } from '../local.ts';
 import { print, printJson } from '../output.ts';
+import { placeOf } from '../report.ts';
 import type { Language } from '../starters/starter.ts';
 
 const LANGUAGES: Language[] = ['ts', 'js', 'python', 'prompt', 'workflow'];
@@ -25,7 +26,7 @@ export function newCommand(): Command {
         throw new Failure('INVALID_PARAMS', 'An id is 1 to 64 letters, digits, _ or -.');
       const [root = '.'] = readSettings(flags, process.env).skills;
       const folder = join(root, id);
-      if (existsSync(folder)) throw new Failure('CONFLICT', `${shown(folder)} already exists.`);
+      if (existsSync(folder)) throw new Failure('CONFLICT', `${placeOf(folder)} already exists.`);
 
       const files = starterFiles(id, flags.lang, folder);
       for (const [path, text] of Object.entries(files)) {
@@ -34,15 +35,12 @@ export function newCommand(): Command {
       }
       if (existsSync(join(root, 'registry.json')))
         console.error(
-          `${shown(join(root, 'registry.json'))} decides what loads: add {"path": "${id}"} to it.`,
+          `${placeOf(join(root, 'registry.json'))} decides what loads: add {"path": "${id}"} to it.`,
         );
       if (flags.json) return printJson({ id, folder, files: Object.keys(files) });
-      for (const path of Object.keys(files)) print(`created ${shown(join(folder, path))}`);
-      print(`Try it: skillhost test ${id}${flags.skills ? ` --skills ${JSON.stringify(shown(root))}` : ''}`);
+      for (const path of Object.keys(files)) print(`created ${placeOf(join(folder, path))}`);
+      print(
+        `Try it: skillhost test ${id}${flags.skills ? ` --skills ${JSON.stringify(placeOf(root))}` : ''}`,
+      );
     });
-}
-
-function shown(path: string): string {
-  const near = relative(process.cwd(), path) || '.';
-  return near.startsWith('..') ? path : near;
 }

@@ -2,7 +2,7 @@ import { Command, Option } from 'commander';
 import { Failure, messageOf } from '../../core/errors.ts';
 import { parseJson, type Json } from '../../core/json.ts';
 import type { Review, ReviewPage } from '../../store/reviews.ts';
-import { Client, clientCommand, type ClientFlags } from '../client.ts';
+import { allPages, Client, clientCommand, type ClientFlags } from '../client.ts';
 import { print, printJson, printTable } from '../output.ts';
 import { readInput } from '../run-arguments.ts';
 
@@ -51,13 +51,11 @@ function pathOf(id: string): string {
 async function listReviews(flags: ListFlags): Promise<void> {
   const client = new Client(flags);
   const query = new URLSearchParams({ status: flags.status, ...(flags.skill && { skill: flags.skill }) });
-  const reviews: Review[] = [];
-  for (;;) {
+  const reviews = await allPages(async (cursor) => {
+    if (cursor) query.set('cursor', cursor);
     const page = await client.request<ReviewPage>('GET', `/v1/reviews?${query.toString()}`);
-    reviews.push(...page.reviews);
-    if (!page.next_cursor) break;
-    query.set('cursor', page.next_cursor);
-  }
+    return { ...page, items: page.reviews };
+  });
   if (flags.json) return printJson({ reviews });
   if (reviews.length === 0) return print(`No ${flags.status} reviews.`);
   printTable([
