@@ -2,8 +2,8 @@ import { readFile } from 'node:fs/promises';
 import { text as readText } from 'node:stream/consumers';
 import { memberTexts, type Arguments } from '../core/arguments.ts';
 import { Failure } from '../core/errors.ts';
+import { tryJson } from '../core/json-values.ts';
 import { isJsonObject } from '../core/json.ts';
-import { tryJson } from '../model/answer.ts';
 
 /**
  * `--input` with each `--PARAM VALUE` laid over it. Values stay text: the pipeline gives each the type that

@@ -1,4 +1,5 @@
-import { parseJson, type Json } from '../core/json.ts';
+import { tryJson } from '../core/json-values.ts';
+import type { Json } from '../core/json.ts';
 
 /** The answer without the reasoning that some models put before it. */
 export function withoutReasoning(text: string): string {
@@ -13,14 +14,6 @@ export function jsonIn(answer: string): Json | undefined {
   const start = text.search(/[[{]/);
   const bracketed = between(text, start, text.lastIndexOf(text[start] === '{' ? '}' : ']') + 1);
   return [text, fenced, bracketed].map(tryJson).find((value) => value !== undefined);
-}
-
-export function tryJson(text: string): Json | undefined {
-  try {
-    return parseJson(text);
-  } catch {
-    return undefined;
-  }
 }
 
 function between(text: string, start: number, end: number): string {

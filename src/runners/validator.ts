@@ -1,5 +1,6 @@
 import { Failure } from '../core/errors.ts';
-import { stringifyJson, type Json } from '../core/json.ts';
+import { textOf } from '../core/json-values.ts';
+import type { Json } from '../core/json.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Run } from './runner.ts';
 
@@ -16,9 +17,7 @@ export async function runValidator(
   return [data]
     .flat()
     .slice(0, MAX_PROBLEMS)
-    .map((problem) =>
-      (typeof problem === 'string' ? problem : stringifyJson(problem)).slice(0, MAX_PROBLEM_LENGTH),
-    );
+    .map((problem) => textOf(problem).slice(0, MAX_PROBLEM_LENGTH));
 }
 
 function serve(): Promise<never> {

@@ -1,7 +1,8 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import type { Flags } from '../../app/settings.ts';
 import { LOCAL_CALLER } from '../../core/caller.ts';
-import { isJsonObject, parseJson, type JsonObject } from '../../core/json.ts';
+import { tryJson } from '../../core/json-values.ts';
+import { isJsonObject, type JsonObject } from '../../core/json.ts';
 import { localCommand, withHost } from '../local.ts';
 import { showLoadErrors } from '../report.ts';
 
@@ -38,11 +39,7 @@ export function mcpCommand(): Command {
 }
 
 function contextOf(text: string): JsonObject {
-  try {
-    const context = parseJson(text);
-    if (isJsonObject(context)) return context;
-  } catch {
-    // Refused below, like any other value that is not an object.
-  }
+  const context = tryJson(text);
+  if (isJsonObject(context)) return context;
   throw new InvalidArgumentError('It must be a JSON object.');
 }

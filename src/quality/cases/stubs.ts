@@ -1,5 +1,6 @@
 import type { Stubs } from '../../core/call.ts';
 import { Failure } from '../../core/errors.ts';
+import { textOf } from '../../core/json-values.ts';
 import { isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
 import { idOf } from '../../core/ref.ts';
 
@@ -31,7 +32,7 @@ function skillStub(specs: JsonObject): Stubs['skill'] {
 
 function modelStub(spec: Json): Stubs['model'] {
   const next = inTurn(Array.isArray(spec) ? { sequence: spec } : spec);
-  return () => asText(unwrap(orThrow(next(), 'UNAVAILABLE')));
+  return () => textOf(unwrap(orThrow(next(), 'UNAVAILABLE')));
 }
 
 function fetchStub(spec: Json, onUnstubbed: (request: string) => void): Stubs['fetch'] {
@@ -52,7 +53,7 @@ function routesOf(spec: Json): [string, Json][] {
   const byPattern = new Map<string, Json[]>();
   for (const answer of Array.isArray(spec) ? spec : [spec]) {
     const { method, url = '*' } = isJsonObject(answer) ? answer : ({} as JsonObject);
-    const pattern = `${typeof method === 'string' ? `${method} ` : ''}${asText(url)}`;
+    const pattern = `${typeof method === 'string' ? `${method} ` : ''}${textOf(url)}`;
     byPattern.set(pattern, [...(byPattern.get(pattern) ?? []), answer]);
   }
   return [...byPattern].map(([pattern, sequence]) => [pattern, { sequence }]);
@@ -84,7 +85,7 @@ function responseOf(answer: Json): Response {
   const response = new Response(content || null, { status: Number(status) });
   if (content && content !== body) response.headers.set('content-type', 'application/json');
   for (const [name, value] of Object.entries(isJsonObject(headers) ? headers : {}))
-    response.headers.set(name, asText(value));
+    response.headers.set(name, textOf(value));
   return response;
 }
 
@@ -109,8 +110,8 @@ function failureIn(answer: Json, usualCode: string, transient?: 'network'): Fail
   const details: JsonObject = isJsonObject(error) ? error : { ...answer, [key]: error };
   const { code = error_code, message, retryable } = details;
   return new Failure(
-    asText(code ?? usualCode),
-    asText(message ?? error_message ?? 'The stub failed, as the case asked.'),
+    textOf(code ?? usualCode),
+    textOf(message ?? error_message ?? 'The stub failed, as the case asked.'),
     {
       transient: retryable === true ? 'retryable' : retryable === false ? undefined : transient,
     },
@@ -121,8 +122,4 @@ function orThrow(answer: Json, usualCode: string, transient?: 'network'): Json {
   const failure = failureIn(answer, usualCode, transient);
   if (failure) throw failure;
   return answer;
-}
-
-function asText(value: Json): string {
-  return typeof value === 'string' ? value : stringifyJson(value);
 }

@@ -1,5 +1,6 @@
 import { isJsonObject, stringifyJson, type Json } from '../../core/json.ts';
 import type { Outcome } from '../../core/outcome.ts';
+import { childPointer } from '../../skill/schema/pointer.ts';
 import { SHADOW_LIMITS } from '../limits.ts';
 
 export interface Difference {
@@ -22,7 +23,7 @@ export function differences(stable: Outcome, candidate: Outcome): Difference[] {
     if (isJsonObject(before) && isJsonObject(after)) {
       const [was, is] = [new Map(Object.entries(before)), new Map(Object.entries(after))];
       for (const key of new Set([...was.keys(), ...is.keys()]))
-        walk(`${field}/${segmentOf(key)}`, was.get(key), is.get(key));
+        walk(childPointer(field, key.slice(0, SHADOW_LIMITS.keyLength)), was.get(key), is.get(key));
     } else if (Array.isArray(before) && Array.isArray(after)) {
       for (let at = 0; at < Math.max(before.length, after.length); at++)
         walk(`${field}/*`, before[at], after[at]);
@@ -46,8 +47,4 @@ function sampleOf(value: Json | undefined): Json | undefined {
   if (value === undefined) return undefined;
   const text = stringifyJson(value);
   return text.length > SHADOW_LIMITS.sampleLength ? shortened(text) : value;
-}
-
-function segmentOf(key: string): string {
-  return key.slice(0, SHADOW_LIMITS.keyLength).replaceAll('~', '~0').replaceAll('/', '~1');
 }

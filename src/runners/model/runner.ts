@@ -1,6 +1,7 @@
 import { Failure } from '../../core/errors.ts';
+import { tryJson } from '../../core/json-values.ts';
 import { stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
-import { jsonIn, tryJson, withoutReasoning } from '../../model/answer.ts';
+import { jsonIn, withoutReasoning } from '../../model/answer.ts';
 import type { Answer, Message, ModelClient } from '../../model/client.ts';
 import type { Reviews } from '../../store/reviews.ts';
 import type { Telemetry } from '../../telemetry/telemetry.ts';

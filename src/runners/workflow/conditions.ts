@@ -1,7 +1,8 @@
+import { textOf } from '../../core/json-values.ts';
 import { isJsonObject, type Json } from '../../core/json.ts';
 import { canonical } from '../../skill/schema/values.ts';
 import type { Condition } from '../../skill/workflow/definition.ts';
-import { render, renderOptional, textOf } from './render.ts';
+import { render, renderOptional } from './render.ts';
 import type { Scope } from './scope.ts';
 
 export function allHold(conditions: readonly Condition[], scope: Scope): boolean {

@@ -1,5 +1,6 @@
 import { Failure } from '../../core/errors.ts';
-import { parseJson, stringifyJson, type Json } from '../../core/json.ts';
+import { textOf } from '../../core/json-values.ts';
+import { parseJson, type Json } from '../../core/json.ts';
 import { memberOf } from '../../skill/schema/pointer.ts';
 import type { Expression, Reference, Template } from '../../skill/workflow/definition.ts';
 import type { Scope } from './scope.ts';
@@ -41,10 +42,6 @@ export function renderInputs(
     return optional ? [] : [[key, render(member, scope)]];
   });
   return Object.fromEntries(members);
-}
-
-export function textOf(value: Json): string {
-  return typeof value === 'string' ? value : stringifyJson(value);
 }
 
 function valueOf(expression: Expression, scope: Scope): Json {

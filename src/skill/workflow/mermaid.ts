@@ -1,4 +1,4 @@
-import { stringifyJson } from '../../core/json.ts';
+import { textOf } from '../../core/json-values.ts';
 import { idOf } from '../../core/ref.ts';
 import type { Condition, Node, Step, Template, Workflow } from './definition.ts';
 
@@ -56,7 +56,7 @@ function conditionText(condition: Condition): string {
 function templateText(template: Template): string {
   if (template.kind === 'expression') return template.expression.source.slice(2, -2).trim();
   if (template.kind !== 'constant') return '…';
-  return typeof template.value === 'string' ? template.value : stringifyJson(template.value);
+  return textOf(template.value);
 }
 
 /** Mermaid reads quotes, markup and its own entity codes inside a label. */

@@ -1,5 +1,6 @@
 import validRange from 'semver/ranges/valid.js';
 import type { JsonPath } from '../../core/arguments.ts';
+import { textOf } from '../../core/json-values.ts';
 import { isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
 import { idOf } from '../../core/ref.ts';
 import { parseConditions } from './condition.ts';
@@ -33,7 +34,7 @@ export function parseTarget(raw: Json | undefined, path: JsonPath, reader: Reade
 }
 
 function claimId(raw: Json, path: JsonPath, reader: Reader): string {
-  const id = typeof raw === 'string' ? raw : stringifyJson(raw);
+  const id = textOf(raw);
   if (id !== '' && !/^[\p{L}\p{M}\p{N}_-]{1,64}$/u.test(id))
     reader.error(path, `the step id ${id} must be 1 to 64 letters, digits, _ or -`);
   else if (reader.stepIds.has(id))
