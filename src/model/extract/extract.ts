@@ -4,6 +4,7 @@ import type { Skill } from '../../skill/definition.ts';
 import { checkerFor } from '../../skill/schema/checker.ts';
 import { withDefaults } from '../../skill/schema/defaults.ts';
 import { prepareInput } from '../../skill/schema/input.ts';
+import { oncePerSchema } from '../../skill/schema/once.ts';
 import { pointerKeys } from '../../skill/schema/pointer.ts';
 import { describeIssues } from '../../skill/schema/validate.ts';
 import type { ModelClient } from '../client.ts';
@@ -52,12 +53,11 @@ export async function extract(
   return { input, missing: missing.map(({ name }) => name), question, issues, method };
 }
 
-const partialSchemas = new WeakMap<JsonObject, JsonObject>();
+const partialOf = oncePerSchema(partial);
 
 /** Mends each value as a call would, and leaves out those that its parameter refuses. */
 function validOnes(skill: Skill, found: Map<string, Json>): { values: JsonObject; issues: Issue[] } {
-  const inputSchema = partialSchemas.get(skill.inputSchema) ?? partial(skill.inputSchema);
-  partialSchemas.set(skill.inputSchema, inputSchema);
+  const inputSchema = partialOf(skill.inputSchema);
   const issues: Issue[] = [];
   const entries = [...found].flatMap(([name, value]): [string, Json][] => {
     const result = prepare({ inputSchema }, { [name]: value });

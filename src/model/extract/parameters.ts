@@ -1,6 +1,6 @@
 import type { JsonObject } from '../../core/json.ts';
+import { requiredNames } from '../../skill/schema/required.ts';
 import { Shape } from '../../skill/schema/shape.ts';
-import { requiredNames } from '../../skill/workflow/fields.ts';
 
 export interface Parameter {
   name: string;

@@ -1,8 +1,9 @@
 import { Failure } from '../../core/errors.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { memberOf } from '../../skill/schema/pointer.ts';
+import { requiredNames } from '../../skill/schema/required.ts';
 import { canonical } from '../../skill/schema/values.ts';
-import { hasDefault, requiredNames } from '../../skill/workflow/fields.ts';
+import { hasDefault } from '../../skill/workflow/fields.ts';
 import type { Scope } from './scope.ts';
 
 /** The required arguments of a step that has no `inputs`, taken by name from what came before it. */

@@ -46,21 +46,6 @@ export function follow(source: Source, [key, ...rest]: JsonPath): Field {
   return astray || rest.length === 0 ? field : follow(field, rest);
 }
 
-const requiredBySchema = new WeakMap<JsonObject, string[]>();
-
-/** The arguments that every valid call gives. */
-export function requiredNames(schema: JsonObject): readonly string[] {
-  let names = requiredBySchema.get(schema);
-  if (!names) {
-    const { branches } = new Shape(schema);
-    names = [...(branches[0]?.required ?? [])].filter((name) =>
-      branches.every(({ required }) => required.has(name)),
-    );
-    requiredBySchema.set(schema, names);
-  }
-  return names;
-}
-
 export function hasDefault(schema: JsonObject, name: string): boolean {
   return follow(sourceOf(schema), [name]).shapes.some((shape) => shape.keyword('default') !== undefined);
 }

@@ -2,7 +2,8 @@ import type { Problem } from '../../core/problem.ts';
 import type { Skill } from '../definition.ts';
 import { ArgumentNames } from '../schema/argument-names.ts';
 import { checkDataFlow } from './data-flow.ts';
-import type { Target, Workflow } from './definition.ts';
+import type { Workflow } from './definition.ts';
+import { targetsOf } from './parse.ts';
 import type { Report } from './step-arguments.ts';
 
 export type Resolve = (ref: string) => Skill | undefined;
@@ -39,10 +40,6 @@ export function workflowTimeoutMs(workflow: Workflow, timeoutMsOf: (ref: string)
 
 function workflowOf({ implementation }: Skill): Workflow | undefined {
   return implementation.kind === 'workflow' ? implementation.workflow : undefined;
-}
-
-function targetsOf({ trigger, steps }: Workflow): Target[] {
-  return [trigger, ...steps.flatMap((step) => [step.target, step.fallback])].filter((target) => !!target);
 }
 
 function findCycle(trail: Skill[], next: Skill, resolve: Resolve, clear: Set<string>): Skill[] | undefined {

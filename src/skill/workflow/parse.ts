@@ -1,14 +1,11 @@
 import type { JsonPath } from '../../core/arguments.ts';
 import { isJsonObject, type Json, type JsonObject } from '../../core/json.ts';
 import { parseConditions } from './condition.ts';
-import type { Node, Step, Workflow } from './definition.ts';
+import type { Node, Step, Target, Workflow } from './definition.ts';
 import { WORKFLOW_LIMITS } from './limits.ts';
 import { Reader, type Locate, type WorkflowFinding } from './reader.ts';
 import { parseStep, parseTarget } from './step.ts';
 import { compileTemplate } from './template.ts';
-
-/** The keys of a manifest or workflow file that `parseWorkflow` reads. */
-export const WORKFLOW_KEYS = ['trigger_skill', 'steps', 'output'] as const;
 
 /** Reads a workflow and compiles its templates. What depends on other skills waits for `linkWorkflow`. */
 export function parseWorkflow(
@@ -23,9 +20,12 @@ export function parseWorkflow(
   const { findings } = reader;
   if (findings.length > 0) return { findings };
   const steps = flow.flatMap(stepsOf);
-  const targets = [trigger, ...steps.flatMap((step) => [step.target, step.fallback])];
-  const refs = [...new Set(targets.flatMap((target) => target?.ref ?? []))];
+  const refs = [...new Set(targetsOf({ trigger, steps }).map(({ ref }) => ref))];
   return { workflow: { refs, trigger, flow, steps, output }, findings };
+}
+
+export function targetsOf({ trigger, steps }: Pick<Workflow, 'trigger' | 'steps'>): Target[] {
+  return [trigger, ...steps.flatMap((step) => [step.target, step.fallback])].filter((target) => !!target);
 }
 
 export function stepsOf(node: Node): Step[] {

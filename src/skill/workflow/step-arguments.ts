@@ -1,7 +1,8 @@
 import type { Problem } from '../../core/problem.ts';
 import type { Skill } from '../definition.ts';
+import { requiredNames } from '../schema/required.ts';
 import type { Place, Target } from './definition.ts';
-import { follow, hasDefault, inputOf, requiredNames, type Source } from './fields.ts';
+import { follow, hasDefault, inputOf, type Source } from './fields.ts';
 
 export type Report = (place: Place, message: string, severity?: Problem['severity']) => void;
 

@@ -1,5 +1,6 @@
 import { isJsonObject, stringifyJson, type Json, type JsonObject } from '../../../core/json.ts';
 import { listOf, mapSubschemas, objectOf } from '../keywords.ts';
+import { requiredNames } from '../required.ts';
 import { Shape } from '../shape.ts';
 import { canonical } from '../values.ts';
 import { inlineSchema, isAnnotation } from './inline.ts';
@@ -24,9 +25,7 @@ export function portableSchema(original: JsonObject): JsonObject {
     const anyOf = [...distinct.values()];
     return [name, anyOf.length === 1 ? (anyOf[0] as Json) : { anyOf }];
   });
-  const required = [...(branches[0]?.required ?? [])].filter((name) =>
-    branches.every((branch) => branch.required.has(name)),
-  );
+  const required = [...requiredNames(root)];
   const [kept, moved] = partition(root, (keyword) => !REFUSED_AT_ROOT.includes(keyword));
   const flat = { ...objectOf(root.properties), ...Object.fromEntries(properties) };
   return withNote({ ...kept, type: 'object', properties: flat, required }, moved);
