@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { argumentsText } from '../core/arguments.ts';
 import { Failure } from '../core/errors.ts';
 import { isJsonObject, parseJson, stringifyJson, type Json } from '../core/json.ts';
@@ -21,10 +21,10 @@ export function keyedBy(key: string, request: InvokeRequest): Keyed {
     target: typeof target === 'string' ? target : target.digest,
     input: parsedOrText(argumentsText(request.arguments)),
     context: call.context,
-    files: Object.fromEntries(files.map(({ path, content }) => [path, sha256(content)])),
+    files: Object.fromEntries(files.map(({ path, content }) => [path, hash('sha256', content)])),
     filesFrom,
   };
-  return { idempotency_key: key, fingerprint: sha256(key + stringifyJson(sorted(asked))) };
+  return { idempotency_key: key, fingerprint: hash('sha256', key + stringifyJson(sorted(asked))) };
 }
 
 function parsedOrText(text: string): Json {
@@ -43,8 +43,4 @@ function sorted(value: Json): Json {
       .sort()
       .map((key) => [key, sorted(value[key]!)]),
   );
-}
-
-function sha256(content: string | Buffer): string {
-  return createHash('sha256').update(content).digest('hex');
 }

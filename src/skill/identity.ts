@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { basename, dirname, join } from 'node:path';
 import validVersion from 'semver/functions/valid.js';
 import { DEFINING_FILES } from './folder/layout.ts';
@@ -71,5 +71,5 @@ export function idFromFolder(folder: string): string {
 
 /** An id made distinct by a short hash of `seed`. */
 export function withSuffix(id: string, seed: string): string {
-  return `${id.slice(0, 57)}-${createHash('sha256').update(seed).digest('hex').slice(0, 6)}`;
+  return `${id.slice(0, 57)}-${hash('sha256', seed).slice(0, 6)}`;
 }

@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from 'node:crypto';
+import { hash, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -26,7 +26,7 @@ export class SkillVectors {
 
   constructor(options: EmbeddingOptions) {
     this.#options = options;
-    const model = createHash('sha256').update(options.embedder.name).digest('hex').slice(0, 16);
+    const model = hash('sha256', options.embedder.name).slice(0, 16);
     this.#folder = join(options.dataDir, 'cache', 'embeddings', model);
   }
 

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { Failure, messageOf } from '../../core/errors.ts';
@@ -56,8 +56,8 @@ export async function needsOf(skill: Skill, language: Language): Promise<Needs |
 
 /** Equal for skills that declare the same, so that they share one environment. */
 export function digestOf({ listed, declared, files }: Needs, runtime: string): string {
-  const contents = [...files].map(([path, content]) => `${path} ${sha256(content)}`).sort();
-  return sha256(JSON.stringify([runtime, listed, declared, contents])).slice(0, 32);
+  const contents = [...files].map(([path, content]) => `${path} ${hash('sha256', content)}`).sort();
+  return hash('sha256', JSON.stringify([runtime, listed, declared, contents])).slice(0, 32);
 }
 
 type Parser = (content: Buffer) => string[] | Promise<string[]>;
@@ -95,8 +95,4 @@ function filesNamedIn(texts: readonly string[], folder: string, own: readonly st
 
 function tidy(lines: readonly string[]): string[] {
   return [...new Set(lines)].sort();
-}
-
-function sha256(content: string | Buffer): string {
-  return createHash('sha256').update(content).digest('hex');
 }

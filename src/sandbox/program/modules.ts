@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { access, copyFile, mkdir, readdir, readFile, rename, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
@@ -28,9 +28,7 @@ export interface ModulesSource {
 
 /** Builds it on first use, and keeps it under `cacheDir` for as long as the snapshot lasts. */
 export async function modulesFor(source: ModulesSource, cacheDir: string, run: RunFolder): Promise<Modules> {
-  const variant = createHash('sha256')
-    .update(`${packageVersion} ${source.snapshot} ${source.nodeModules}`)
-    .digest('hex');
+  const variant = hash('sha256', `${packageVersion} ${source.snapshot} ${source.nodeModules}`);
   const folder = join(cacheDir, `${source.skill.digest}-${variant.slice(0, 8)}`);
   const outputs = outputNames(source.skill.source.files);
   if (!existsSync(folder)) {
