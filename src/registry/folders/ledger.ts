@@ -1,7 +1,7 @@
-import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { replaceFile } from '../../core/replace-file.ts';
 import type { Skill } from '../../skill/definition.ts';
 
 interface Served {
@@ -44,14 +44,8 @@ export class Ledger {
     if (this.#isSaved) return;
     // Another process may share the data folder and serve other roots.
     const others = [...this.#restored].filter(([folder]) => existsSync(folder));
-    const draft = `${file}.${randomUUID()}`;
-    try {
-      await mkdir(dirname(file), { recursive: true, mode: 0o700 });
-      await writeFile(draft, JSON.stringify([...others, ...this.#noted]));
-      await rename(draft, file);
-      this.#isSaved = true;
-    } finally {
-      await rm(draft, { force: true });
-    }
+    await mkdir(dirname(file), { recursive: true, mode: 0o700 });
+    await replaceFile(file, JSON.stringify([...others, ...this.#noted]));
+    this.#isSaved = true;
   }
 }

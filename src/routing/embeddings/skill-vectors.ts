@@ -1,8 +1,9 @@
-import { hash, randomUUID } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
+import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Failure } from '../../core/errors.ts';
+import { replaceFile } from '../../core/replace-file.ts';
 import type { Embedder } from '../../model/embeddings.ts';
 import type { Telemetry } from '../../telemetry/telemetry.ts';
 import { claimsOf, type Routable } from '../fields.ts';
@@ -78,10 +79,8 @@ export class SkillVectors {
   }
 
   async #save({ digest }: Routable, { values }: Vector): Promise<void> {
-    const draft = join(this.#folder, `${randomUUID()}.tmp`);
     await mkdir(this.#folder, { recursive: true });
-    await writeFile(draft, values);
-    await rename(draft, join(this.#folder, digest));
+    await replaceFile(join(this.#folder, digest), values);
   }
 }
 
