@@ -1,7 +1,7 @@
 import type { Caller } from '../core/caller.ts';
 import type { Problem } from '../core/problem.ts';
 import type { Skill } from '../skill/definition.ts';
-import type { Entry } from './choice.ts';
+import { isRevoked, type Entry } from './choice.ts';
 import { findDrift } from './drift.ts';
 import { folderEntries, withStored, type Entries } from './entries.ts';
 import type { Findings } from './folders/findings.ts';
@@ -64,6 +64,12 @@ export class Catalog {
 
   entry(id: string, version: string): Entry | undefined {
     return this.entries(id).find((entry) => entry.version === version);
+  }
+
+  /** The version, unless it is gone, revoked or does not load. */
+  runnable(id: string, version: string): Skill | undefined {
+    const entry = this.entry(id, version);
+    return entry?.skill && !isRevoked(entry) ? this.view.link(entry.skill).skill : undefined;
   }
 
   viewFor({ agent }: Caller): CatalogView {

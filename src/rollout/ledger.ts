@@ -86,8 +86,11 @@ export function namedVersions({ versions, releases, agents }: Ledger): VersionId
       origin === 'published' || (!!release && [...versionsOf(release), ...release.previous].includes(version))
     );
   };
-  const pinned = [...agents.values()].flatMap(({ pins }) => pins.flatMap(({ lock }) => lock));
-  return [...[...versions.values()].filter(isNeeded), ...pinned];
+  return [...[...versions.values()].filter(isNeeded), ...pinnedVersions(agents)];
+}
+
+export function pinnedVersions(agents: Ledger['agents']): VersionId[] {
+  return [...agents.values()].flatMap(({ pins }) => pins.flatMap(({ lock }) => lock));
 }
 
 export function stateOf(

@@ -2,7 +2,7 @@ import { Failure } from '../core/errors.ts';
 import { versionIdOf, versionsOf, type VersionId, type VersionStatus } from '../registry/rollout-state.ts';
 import { agentsUsing } from './agents.ts';
 import { findEntry, type Draft } from './draft.ts';
-import { nameOf } from './ledger.ts';
+import { nameOf, pinnedVersions } from './ledger.ts';
 import { brokenBy } from './releases.ts';
 
 export interface StatusAnswer extends VersionId {
@@ -20,8 +20,7 @@ export function setStatus(
   reason?: string,
 ): StatusAnswer {
   const { catalog, ledger } = draft;
-  const pinned = [...ledger.agents.values()].flatMap(({ pins }) => pins.flatMap(({ lock }) => lock));
-  const held = [...ledger.versions.values(), ...pinned].find(
+  const held = [...ledger.versions.values(), ...pinnedVersions(ledger.agents)].find(
     (other) => other.id === id && other.version === typed,
   );
   const target = held ?? findEntry(catalog, id, typed).skill;

@@ -1,6 +1,5 @@
 import { Failure } from '../../core/errors.ts';
 import type { Catalog } from '../../registry/catalog.ts';
-import { isRevoked } from '../../registry/choice.ts';
 import type { Log } from '../../store/rollout/log.ts';
 import { knownEntries } from '../draft.ts';
 import { SHADOW_LIMITS } from '../limits.ts';
@@ -40,8 +39,7 @@ export async function shadowReport(
 
   const pair = entries.filter((run) => run.stable.version === stable && run.candidate.version === candidate);
   const figures = summarise(pair, stable, candidate);
-  const entry = catalog.entry(id, candidate);
-  const skill = entry?.skill && !isRevoked(entry) ? catalog.view.link(entry.skill).skill : undefined;
+  const skill = catalog.runnable(id, candidate);
   const notes = [
     !confined && 'This service runs with --sandbox off, so it makes no shadow runs.',
     !skill && `${candidate} cannot run: it was revoked or removed, or does not load.`,

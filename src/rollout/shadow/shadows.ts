@@ -6,7 +6,6 @@ import { Call } from '../../core/call.ts';
 import { stringifyJson } from '../../core/json.ts';
 import type { Outcome } from '../../core/outcome.ts';
 import type { InvokeRequest, Observer } from '../../invoke/request.ts';
-import { isRevoked } from '../../registry/choice.ts';
 import type { Registry } from '../../registry/registry.ts';
 import type { Skill } from '../../skill/definition.ts';
 import type { LogBuffer } from '../../store/rollout/log-buffer.ts';
@@ -93,8 +92,7 @@ export class Shadows {
     }
     const { catalog: all } = this.#parts.registry;
     const version = all.state.releases.get(stable.id)?.shadow?.version;
-    const entry = version === undefined ? undefined : all.entry(stable.id, version);
-    const candidate = entry?.skill && !isRevoked(entry) ? all.view.link(entry.skill).skill : undefined;
+    const candidate = version === undefined ? undefined : all.runnable(stable.id, version);
     if (!candidate || this.#closed) return;
 
     const { caller, context, sessionId, traceparent } = request.call;
