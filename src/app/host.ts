@@ -1,4 +1,5 @@
 import { openDispatcher, type Dispatcher } from '../jobs/dispatcher.ts';
+import { JOB_LIMITS } from '../jobs/limits.ts';
 import { defaultMaxWorkers } from '../sandbox/limits.ts';
 import { Toolbox } from '../tools/toolbox.ts';
 import { Closers } from './closers.ts';
@@ -11,8 +12,6 @@ export interface Host extends Service {
   /** Starts no more jobs, and resolves when those that run have ended. `close` does it too. */
   stopJobs(this: void): Promise<void>;
 }
-
-const DEFAULT_JOB_CONCURRENCY = 16;
 
 export function buildHost(options: Omit<ServiceOptions, 'watch' | 'runsSkills'>): Promise<Host> {
   const {
@@ -27,7 +26,7 @@ export function buildHost(options: Omit<ServiceOptions, 'watch' | 'runsSkills'>)
     const service = closers.add(await buildService({ ...options, watch: true }));
     // At least half of the workers stay for synchronous calls.
     const concurrency =
-      jobConcurrency ?? Math.min(DEFAULT_JOB_CONCURRENCY, Math.ceil((maxWorkers ?? defaultMaxWorkers()) / 2));
+      jobConcurrency ?? Math.min(JOB_LIMITS.concurrency, Math.ceil((maxWorkers ?? defaultMaxWorkers()) / 2));
     const dispatcher = await openDispatcher({
       ...service,
       versions: service.rollout.keeper,

@@ -1,6 +1,7 @@
 import { Failure } from '../core/errors.ts';
 import { isUnavailable } from '../store/faults.ts';
 import { sweepJobs } from '../store/jobs/sweep.ts';
+import { repeat } from '../store/repeat.ts';
 import type { Backlog } from './backlog.ts';
 import { endInterrupted } from './endings.ts';
 import { JOB_LIMITS } from './limits.ts';
@@ -18,29 +19,21 @@ export async function startUpkeep(parts: JobParts, backlog: Backlog, queue: JobQ
     if ((await backlog.count()) > 0) await queue.findWaiting(polls++ % JOB_LIMITS.pollsPerSweep === 0);
   }
 
-  function report(error: unknown): void {
-    if (!isUnavailable(error))
-      telemetry.log.error({ detail: Failure.from(error).detail }, 'job upkeep failed');
-  }
+  const report = (error: unknown): void =>
+    telemetry.log.error({ detail: Failure.from(error).detail }, 'job upkeep failed');
+  const sweep = async (): Promise<void> => {
+    await sweepJobs(store, JOB_LIMITS);
+    await keptFiles.sweep();
+  };
 
-  function repeat(intervalMs: number, work: () => Promise<void>): NodeJS.Timeout {
-    const timer = setTimeout(
-      () =>
-        void work()
-          .catch(report)
-          .finally(() => timer.refresh()),
-      intervalMs,
-    );
-    return timer.unref();
-  }
-
-  await replica.buryDead().then(recover).catch(report);
-  const timers = [
-    repeat(JOB_LIMITS.pollMs, recover),
-    repeat(JOB_LIMITS.pollMs * JOB_LIMITS.pollsPerSweep, async () => {
-      await sweepJobs(store, JOB_LIMITS);
-      await keptFiles.sweep();
-    }),
+  await replica
+    .buryDead()
+    .then(recover)
+    .catch((error: unknown) => isUnavailable(error) || report(error));
+  const stops = [
+    repeat(JOB_LIMITS.pollMs, recover, report),
+    repeat(JOB_LIMITS.pollMs * JOB_LIMITS.pollsPerSweep, sweep, report),
   ];
-  return () => timers.forEach(clearTimeout);
+  // A round that waits for a silent database must not hold up the stop.
+  return () => stops.forEach((stop) => void stop());
 }

@@ -7,6 +7,7 @@ import type { Registry } from '../registry/registry.ts';
 import type { VersionKeeper } from '../registry/view.ts';
 import type { Skill } from '../skill/definition.ts';
 import { retainedByJobs } from '../store/jobs/retained.ts';
+import { repeat } from '../store/repeat.ts';
 import { Archives } from '../store/rollout/archives.ts';
 import { LogBuffer } from '../store/rollout/log-buffer.ts';
 import { Log } from '../store/rollout/log.ts';
@@ -23,7 +24,6 @@ import { ROLLOUT_LIMITS, SHADOW_LIMITS } from './limits.ts';
 import type { Published, PublishRequest } from './publish/publish.ts';
 import type { TrialParts } from './publish/trial.ts';
 import { installPublished } from './publish/install.ts';
-import { repeat } from './repeat.ts';
 import { shadowReport, type ShadowReport } from './shadow/describe.ts';
 import type { ShadowRun } from './shadow/run.ts';
 import { Shadows } from './shadow/shadows.ts';
@@ -106,14 +106,15 @@ export async function openRollout(options: RolloutOptions): Promise<Rollout> {
     await stored.collect([...namedVersions(ledger), ...(await retainedByJobs(store)).flatMap(lockFrom)]);
     await Promise.all([journal.buffer.expire(), runs.expire()]);
   };
+  const report = (err: unknown): void => log.error({ err }, 'rollout upkeep failed');
   const stops: (() => void | Promise<void>)[] = !watch
     ? []
     : [
         installPublished(registry, install, log),
         // A signal is quicker, but may be lost; the poll is what holds.
         store.signals.on(TOPIC, () => void follower.refresh().catch(() => {})),
-        repeat(ROLLOUT_LIMITS.pollMs, () => follower.refresh(), log),
-        repeat(ROLLOUT_LIMITS.collectEveryMs, collect, log),
+        repeat(ROLLOUT_LIMITS.pollMs, () => follower.refresh(), report),
+        repeat(ROLLOUT_LIMITS.collectEveryMs, collect, report),
       ];
   const publishes = pLimit(1);
 
