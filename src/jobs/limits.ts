@@ -1,5 +1,4 @@
-const MB = 1024 * 1024;
-const HOUR_MS = 3600_000;
+import { DAY_MS, HOUR_MS, MB } from '../core/units.ts';
 
 export const JOB_LIMITS = {
   /** Jobs that wait, on all replicas together, and the size of their inputs and files. */
@@ -16,9 +15,9 @@ export const JOB_LIMITS = {
   runs: 5,
   idempotencyKeyLength: 255,
   /** A key is honoured this long, even if its result had to make room. */
-  keysMs: 24 * HOUR_MS,
+  keysMs: DAY_MS,
   /** Finished jobs with their events. Past either limit, the oldest are deleted. */
-  resultsMs: 7 * 24 * HOUR_MS,
+  resultsMs: 7 * DAY_MS,
   resultsBytes: 1024 * MB,
   /** Results of `record: false` skills, which stay in memory. */
   unrecordedResultsMs: HOUR_MS,

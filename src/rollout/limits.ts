@@ -1,7 +1,5 @@
+import { DAY_MS, HOUR_MS, KB, MB } from '../core/units.ts';
 import { SKILL_LIMITS } from '../skill/limits.ts';
-
-const MB = 1024 * 1024;
-const HOUR_MS = 3_600_000;
 
 export const ARCHIVE_LIMITS = {
   /** The request body of a publish. */
@@ -31,9 +29,9 @@ export const ROLLOUT_LIMITS = {
 
 export const JOURNAL_LIMITS = {
   /** Arguments and files of one call. A larger call is journalled without them. */
-  inputBytes: 256 * 1024,
+  inputBytes: 256 * KB,
   /** Past any of these, the oldest entries go. */
-  retention: { ageMs: 14 * 24 * HOUR_MS, rowsPerSkill: 1000, bytesPerSkill: 16 * MB, bytes: 64 * MB },
+  retention: { ageMs: 14 * DAY_MS, rowsPerSkill: 1000, bytesPerSkill: 16 * MB, bytes: 64 * MB },
   /** Calls of one replay that run at once. */
   replayConcurrency: 4,
 } as const;
@@ -58,5 +56,5 @@ export const SHADOW_LIMITS = {
   sampleLength: 500,
   keyLength: 64,
   /** Past any of these, the oldest runs go. */
-  retention: { ageMs: 14 * 24 * HOUR_MS, rowsPerSkill: 2000, bytesPerSkill: 8 * MB, bytes: 32 * MB },
+  retention: { ageMs: 14 * DAY_MS, rowsPerSkill: 2000, bytesPerSkill: 8 * MB, bytes: 32 * MB },
 } as const;

@@ -1,6 +1,5 @@
 import { availableParallelism, totalmem } from 'node:os';
-
-const MB = 1024 ** 2;
+import { KB, MB } from '../core/units.ts';
 
 export const CORES: number = availableParallelism();
 
@@ -71,7 +70,7 @@ export const PIPELINE = {
   /** The most that is lined up for one worker. */
   calls: 128,
   workMs: 3,
-  bytes: 128 * 1024,
+  bytes: 128 * KB,
 } as const;
 
 export const GROWTH = {
@@ -93,8 +92,4 @@ export const LOAD_BACKOFF = { tries: 3, firstMs: 500, longestMs: 10_000 } as con
 export function defaultMaxWorkers(): number {
   const memoryBytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
   return Math.max(8, Math.min(Math.floor(memoryBytes / (64 * MB)), Math.max(64, 4 * CORES)));
-}
-
-export function megabytes(bytes: number): string {
-  return `${Math.round(bytes / MB)} MB`;
 }

@@ -1,4 +1,5 @@
 import { isJsonObject, type JsonObject } from '../core/json.ts';
+import { MB } from '../core/units.ts';
 import type { Skill, SkillSource } from './definition.ts';
 import { readExamples, readParameterExamples } from './examples.ts';
 import { VALIDATOR_FILES } from './folder/layout.ts';
@@ -15,7 +16,7 @@ type Draft = Omit<Skill, 'digest' | 'source' | 'warnings'> & {
   source: Pick<SkillSource, 'manifest' | 'guide' | 'grantLine'>;
 };
 
-const DEFAULT_MEMORY_BYTES = 512 * 2 ** 20;
+const DEFAULT_MEMORY_BYTES = 512 * MB;
 const SUMMARY_LENGTH = 200;
 const ANY_INPUT: JsonObject = { type: 'object' };
 const NONE = [] as const;

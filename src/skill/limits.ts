@@ -1,4 +1,4 @@
-const MB = 1024 * 1024;
+import { MB } from '../core/units.ts';
 
 export const SKILL_LIMITS = {
   /** Files in one skill's folder. */

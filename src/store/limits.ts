@@ -1,4 +1,4 @@
-const MB = 1024 * 1024;
+import { DAY_MS, MB } from '../core/units.ts';
 
 export const STORE_LIMITS = {
   /** How long a write waits for another process that shares the data folder. */
@@ -23,7 +23,7 @@ export const STORE_LIMITS = {
   /** A file is stored and read in parts, so that no statement holds the event loop for long. */
   filePartBytes: MB,
   /** Then a kept file is `NOT_FOUND`. */
-  keptFilesMs: 7 * 24 * 3600_000,
+  keptFilesMs: 7 * DAY_MS,
   /** Of all callers together. Past it, the oldest go first. */
   keptFilesBytes: 2048 * MB,
   /** What `files_from` may bring into memory at once: a workflow's steps may have kept far more. */

@@ -1,3 +1,5 @@
+import { MB } from '../core/units.ts';
+
 export const TOOL_LIMITS = {
   /** Calls in one turn of `POST /v1/tool-calls`. */
   callsPerTurn: 128,
@@ -14,7 +16,7 @@ export const TOOL_LIMITS = {
   /** A skill's own file is given to a model whole up to this length. */
   resourceChars: 100_000,
   /** The largest file that a model may read as text. */
-  readFileBytes: 10 * 1024 * 1024,
+  readFileBytes: 10 * MB,
 } as const;
 
 /** What Anthropic compiles for one request. Tools beyond it are offered without `strict`. */

@@ -1,10 +1,12 @@
+import { MB } from '../../core/units.ts';
+
 export const FOLDER_LIMITS = {
   /** Folders below a root in which skills are still found. */
   depth: 64,
   /** Bytes of skills that wait in memory for their first call; further skills get their snapshot at once. */
-  heldBytes: 32 * 2 ** 20,
+  heldBytes: 32 * MB,
   /** The same for one skill. */
-  heldBytesEach: 2 ** 20,
+  heldBytesEach: MB,
   /** The system's watches are shared with the user's other programs. Further folders are only polled. */
   watches: 32_768,
   /** A change is loaded once the files have been still this long, */
@@ -21,5 +23,5 @@ export const FOLDER_LIMITS = {
   snapshotSweepMs: 60_000,
   /** A snapshot that no process has marked for this long is abandoned. */
   snapshotGraceMs: 600_000,
-  registryBytes: 16 * 2 ** 20,
+  registryBytes: 16 * MB,
 } as const;

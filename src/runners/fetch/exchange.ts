@@ -1,4 +1,5 @@
 import { Failure } from '../../core/errors.ts';
+import { megabytes } from '../../core/units.ts';
 import { READ_METHODS } from '../../skill/definition.ts';
 import type { FetchRequest, FetchResponse } from '../../sandbox/task.ts';
 import type { Run } from '../runner.ts';
@@ -79,8 +80,5 @@ function without(headers: Headers, names: readonly string[]): Headers {
 }
 
 function tooLarge(what: string, limitBytes: number): Failure {
-  return new Failure(
-    'RESOURCE_EXCEEDED',
-    `The ${what} of a fetch is larger than ${limitBytes / 2 ** 20} MB.`,
-  );
+  return new Failure('RESOURCE_EXCEEDED', `The ${what} of a fetch is larger than ${megabytes(limitBytes)}.`);
 }

@@ -1,4 +1,4 @@
-const MB = 1024 * 1024;
+import { MB } from '../../core/units.ts';
 
 export const FETCH_LIMITS = {
   /** After decompression. It passes through the server's memory, and to the worker as base64. */

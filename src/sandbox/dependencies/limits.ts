@@ -1,4 +1,4 @@
-const GB = 1024 ** 3;
+import { GB } from '../../core/units.ts';
 
 export const INSTALL_LIMITS = {
   /** One run of pip or npm. */

@@ -2,7 +2,8 @@ import { lstat, mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Failure } from '../../core/errors.ts';
 import type { CallFile } from '../../core/outcome.ts';
-import { CALL_LIMITS, megabytes } from '../limits.ts';
+import { megabytes } from '../../core/units.ts';
+import { CALL_LIMITS } from '../limits.ts';
 
 /** Fills a new folder that no worker can reach yet, so that there is no link in it to follow. */
 export async function writeCallFiles(folder: string, files: readonly CallFile[]): Promise<void> {

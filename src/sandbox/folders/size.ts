@@ -1,6 +1,7 @@
 import { lstat, readdir } from 'node:fs/promises';
 import { Failure } from '../../core/errors.ts';
-import { CALL_LIMITS, megabytes } from '../limits.ts';
+import { megabytes } from '../../core/units.ts';
+import { CALL_LIMITS } from '../limits.ts';
 
 /** How many entries are looked at together. */
 const BATCH = 64;

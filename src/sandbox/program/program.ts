@@ -3,6 +3,7 @@ import { delimiter, extname, join } from 'node:path';
 import { Failure } from '../../core/errors.ts';
 import { stringifyJson } from '../../core/json.ts';
 import { builtFile, packageRoot } from '../../core/package-files.ts';
+import { MB } from '../../core/units.ts';
 import type { ScriptConfig, Setup } from '../../guest/protocol.ts';
 import type { Language, Skill, SourceFile } from '../../skill/definition.ts';
 import { BACKSTOP } from '../confine/limits.ts';
@@ -129,7 +130,7 @@ export async function programFor(
  */
 function heapFlags({ memoryBytes, isolation, implementation }: Skill): string[] {
   if (isolation === 'fresh' || implementation.kind === 'script') return [];
-  return [`--max-heap-size=${Math.max(NODE_OWN_MB, Math.floor(memoryBytes / 1024 ** 2) - NODE_OWN_MB)}`];
+  return [`--max-heap-size=${Math.max(NODE_OWN_MB, Math.floor(memoryBytes / MB) - NODE_OWN_MB)}`];
 }
 
 /** Shell and Node scripts still run on a machine without Python. */

@@ -1,8 +1,9 @@
 import type { Logger } from 'pino';
 import type { Call, CallEvent } from '../../core/call.ts';
 import { Failure } from '../../core/errors.ts';
+import { megabytes } from '../../core/units.ts';
 import type { LogLevel } from '../../guest/protocol.ts';
-import { CALL_LIMITS, megabytes, TEXT_LIMITS } from '../limits.ts';
+import { CALL_LIMITS, TEXT_LIMITS } from '../limits.ts';
 import type { Program } from '../program/program.ts';
 
 export function printedTooMuch(): Failure {

@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs';
 import { Failure, type FailureOptions } from '../../core/errors.ts';
 import { isJsonObject, type Json } from '../../core/json.ts';
+import { megabytes } from '../../core/units.ts';
 import type { Thrown } from '../../guest/protocol.ts';
 import { isWithin } from '../../core/paths.ts';
 import { folderFull } from '../folders/size.ts';
-import { CALL_LIMITS, megabytes } from '../limits.ts';
+import { CALL_LIMITS } from '../limits.ts';
 import type { Program } from '../program/program.ts';
 import { optionalText } from './untrusted.ts';
 

@@ -3,6 +3,7 @@ import { closeSync, constants, openSync, readFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Pace } from '../../core/pace.ts';
+import { KB, megabytes } from '../../core/units.ts';
 import { SKILL_LIMITS } from '../limits.ts';
 import type { Report } from '../text/report.ts';
 import { faultCode, isGone, type Listing } from './listing.ts';
@@ -13,7 +14,7 @@ export type Contents = ReadonlyMap<string, Buffer>;
 /** What took a file's place after the listing is neither followed, if a link, nor waited for, if a pipe. */
 const OPEN_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 /** How much is read or hashed without a turn of the event loop. */
-const BLOCKING_BYTES = 512 * 1024;
+const BLOCKING_BYTES = 512 * KB;
 
 export async function readContents(listing: Listing, report: Report, pace: Pace): Promise<Contents> {
   const { folder, unreadable } = listing;
@@ -27,7 +28,7 @@ export async function readContents(listing: Listing, report: Report, pace: Pace)
 
   if (files.length > SKILL_LIMITS.files) refuse('', `the folder holds more than ${SKILL_LIMITS.files} files`);
   else if (files.reduce((sum, file) => sum + file.size, 0) > SKILL_LIMITS.folderBytes)
-    refuse('', `the folder's files are larger than ${SKILL_LIMITS.folderBytes / 2 ** 20} MB in all`);
+    refuse('', `the folder's files are larger than ${megabytes(SKILL_LIMITS.folderBytes)} in all`);
   else
     for (const { path, from, size } of files.sort((a, b) => (a.path < b.path ? -1 : 1))) {
       await pace();

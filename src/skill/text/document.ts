@@ -1,5 +1,6 @@
 import type { JsonPath } from '../../core/arguments.ts';
 import type { Json } from '../../core/json.ts';
+import { megabytes } from '../../core/units.ts';
 import { SKILL_LIMITS } from '../limits.ts';
 
 /** A YAML or JSON file, with the way back from a value to its text. */
@@ -25,7 +26,7 @@ const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 /** The text of a file, without a BOM and with plain line feeds. Throws `TextError`. */
 export function decodeText(content: Buffer, maxBytes: number = SKILL_LIMITS.textBytes): string {
-  if (content.length > maxBytes) throw new TextError(`the file is larger than ${maxBytes / 2 ** 20} MB`);
+  if (content.length > maxBytes) throw new TextError(`the file is larger than ${megabytes(maxBytes)}`);
   try {
     return utf8.decode(content).replace(/\r\n?/g, '\n');
   } catch {
