@@ -46,7 +46,7 @@ export function toolsFor<F extends Format>(
 }
 
 /** Gemini wants a name to begin with a letter or an underscore. */
-export function geminiName(id: string): string {
+function geminiName(id: string): string {
   return /^_*[\d-]/.test(id) ? `_${id}` : id;
 }
 

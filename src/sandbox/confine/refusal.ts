@@ -21,6 +21,6 @@ function commandLine([node = 'node', script = '', ...args]: readonly string[]): 
   return [...program, ...args].map(shellQuote).join(' ');
 }
 
-export function shellQuote(word: string): string {
+function shellQuote(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }

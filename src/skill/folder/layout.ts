@@ -16,7 +16,7 @@ export function isLitter(name: string): boolean {
   return LITTER.test(name);
 }
 
-export function holdsFile(entries: readonly Dirent[], names: readonly string[]): boolean {
+function holdsFile(entries: readonly Dirent[], names: readonly string[]): boolean {
   return entries.some((entry) => entry.isFile() && names.includes(entry.name));
 }
 
