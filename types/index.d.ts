@@ -45,9 +45,15 @@ export interface Log {
   error(...values: unknown[]): void;
 }
 
+export interface SkillErrorOptions {
+  code?: string;
+  retryable?: boolean;
+  cause?: unknown;
+}
+
 /** Throw it to choose the error's code, such as `ORDER_NOT_FOUND`, and whether another try may help. */
 export class SkillError extends Error {
-  constructor(message: string, code?: string, retryable?: boolean);
+  constructor(message: string, code?: string | SkillErrorOptions, retryable?: boolean);
   readonly code: string;
   readonly retryable: boolean;
 }

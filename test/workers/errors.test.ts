@@ -20,6 +20,7 @@ const js = (body: string) =>
    export async function run(input, ctx) { ${body} }`;
 const py = (body: string) =>
   `import os, socket, sys, urllib.request\nfrom skillhost import SkillError\ndef run(ctx, **input):\n    ${body}`;
+const CODE_RULE = "an error's code must be written LIKE_THIS, and not be OK";
 const CONNECTS = [
   js('await new Promise((_, reject) => net.connect(input.port, "127.0.0.1").on("error", reject));'),
   js('net.connect(input.port, "127.0.0.1"); await new Promise(() => {});'),
@@ -31,7 +32,9 @@ test.each([
   [js('throw new Error("boom");'), 'EXEC_FAILED', 'boom'],
   [js('throw "just text";'), 'EXEC_FAILED', 'just text'],
   [js('throw new SkillError("No such order.", "ORDER_NOT_FOUND");'), 'ORDER_NOT_FOUND', 'No such order.'],
-  [js('throw new SkillError("Odd.", "not a code");'), 'EXEC_FAILED', 'Odd. (not a code)'],
+  [js('throw new SkillError("Odd.", "not a code");'), 'EXEC_FAILED', `Odd. (not a code: ${CODE_RULE})`],
+  [js('throw new SkillError("Gone.", { code: "SOLD_OUT" });'), 'SOLD_OUT', 'Gone.'],
+  [py('raise SkillError("Odd.", {"code": "A_B"})'), 'EXEC_FAILED', `Odd. ({"code":"A_B"}: ${CODE_RULE})`],
   [
     js('return { success: false, error_code: "SOLD_OUT", error_message: "None left." };'),
     'SOLD_OUT',
@@ -68,6 +71,27 @@ test.each([
   expect(failure).toMatchObject({ transient: undefined, interrupted: false });
 });
 
+test.each([
+  [js('return { a: [{}, new Map([[1, 2]])] };'), {}, 'EXEC_FAILED', /a Map: use Object\.fromEntries/],
+  [js('return new Set([1]);'), {}, 'EXEC_FAILED', /a Set/],
+  [js('return [Promise.resolve(1)];'), {}, 'EXEC_FAILED', /await it/],
+  ['def run(input, ctx): pass', { a: 1 }, 'EXEC_FAILED', /argument 'a'.*def run\(ctx, \*\*input\)/],
+  ['async def run(input): pass', {}, 'EXEC_FAILED', /'input'.*keyword argument/],
+  [py('len(1)'), {}, 'EXEC_FAILED', /has no len\(\)$/],
+  [py('pass'), { ctx: 1 }, 'INVALID_PARAMS', /field named ctx/],
+  [js('ctx.keep(".");'), {}, 'PERMISSION_DENIED', /refused the request folder/],
+  [py('ctx.keep(ctx.workdir)'), {}, 'PERMISSION_DENIED', /refused the request folder/],
+])('a slip is named (%#)', async (handler, input, code, message) => {
+  const { failure } = await h.run(await h.skill(handler), input);
+  expect(failure.body).toMatchObject({ code, message: expect.stringMatching(message) });
+});
+
+test('an empty object, a Map with toJSON, and a field ctx that nothing hides are only data', async () => {
+  const skill = await h.skill(js('return [{}, Object.assign(new Map(), { toJSON: () => 1 })];'));
+  expect(await h.data(skill)).toEqual([{}, 1]);
+  expect(await h.data(await h.skill('def run(**input): return input'), { ctx: 1 })).toEqual({ ctx: 1 });
+});
+
 test('a granted variable that the service lacks is UNAVAILABLE', async () => {
   const skill = await h.skill(py('os.environ["UNSET"]'), 'permissions: {env: [UNSET]}');
   expect((await h.run(skill)).failure.body).toMatchObject({
@@ -82,6 +106,7 @@ test('{success: false} with no error fields is only data', async () => {
 
 test.each([
   js('throw new SkillError("Busy.", "BUSY", true);'),
+  js('throw new SkillError("Busy.", { code: "BUSY", retryable: true });'),
   py('raise SkillError("Busy.", "BUSY", retryable=True)'),
 ])('a retryable error is marked so (%#)', async (code) =>
   expect((await h.run(await h.skill(code))).failure.transient).toBe('retryable'),
@@ -164,6 +189,11 @@ describe.skipIf(!inject('canConfine'))('an uncaught refusal names the key to add
     });
   });
 
+  test('a multiprocessing manager says why it cannot start', async () => {
+    const { failure } = await h.run(await h.skill(py('__import__("multiprocessing").Manager()')));
+    expect(failure.message).toContain('Manager needs a Unix socket');
+  });
+
   test('a call without effects has no write grants and no sockets', async () => {
     const folder = tempFolder();
     const body = 'socket.socket() if input.get("socket") else open(input["file"], "w").close()';
@@ -173,4 +203,13 @@ describe.skipIf(!inject('canConfine'))('an uncaught refusal names the key to add
       expect((await h.run(skill, input, { effects: false })).failure.code).toBe('PERMISSION_DENIED');
     }
   });
+});
+
+test("a spawned pool finds the handler's functions", async () => {
+  const skill = await h.skill(`import multiprocessing
+def twice(n): return 2 * n
+def run():
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        return pool.map(twice, [1, 2, 3])`);
+  expect(await h.data(skill)).toEqual([2, 4, 6]);
 });

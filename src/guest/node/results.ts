@@ -54,5 +54,16 @@ async function summaryOf(
 /** Nothing, if it is over the limit. */
 function encode(value: unknown, limitBytes: number): string | undefined {
   const json = (stringifyJson(value) as string | undefined) ?? 'null';
-  return json.length * 3 <= limitBytes || Buffer.byteLength(json) <= limitBytes ? json : undefined;
+  if (json.length * 3 > limitBytes && Buffer.byteLength(json) > limitBytes) return undefined;
+  if (json.includes('{}')) refuseEmptied(value);
+  return json;
+}
+
+/** JSON writes these as `{}`, whatever they hold. */
+function refuseEmptied(value: unknown): void {
+  if (typeof value !== 'object' || value === null || 'toJSON' in value) return;
+  if (value instanceof Map) throw new TypeError('The result holds a Map: use Object.fromEntries(map).');
+  if (value instanceof Set) throw new TypeError('The result holds a Set: use [...set].');
+  if (value instanceof Promise) throw new TypeError('The result holds a Promise: await it.');
+  for (const member of Array.isArray(value) ? value : Object.values(value)) refuseEmptied(member);
 }

@@ -1,4 +1,4 @@
-import type { SkillError as Declared } from '../../../types/index.d.ts';
+import type { SkillError as Declared, SkillErrorOptions } from '../../../types/index.d.ts';
 
 const KEY = Symbol.for('skillhost.SkillError');
 
@@ -9,9 +9,10 @@ export const SkillError: typeof Declared = ((globalThis as { [KEY]?: typeof Decl
     readonly code: string;
     readonly retryable: boolean;
 
-    constructor(message: string, code = 'EXEC_FAILED', retryable = false) {
-      super(message);
-      this.code = code;
-      this.retryable = retryable;
+    constructor(message: string, code?: string | SkillErrorOptions, retryable = false) {
+      const options = typeof code === 'object' && code !== null ? code : { code };
+      super(message, options);
+      this.code = options.code ?? 'EXEC_FAILED';
+      this.retryable = options.retryable ?? retryable;
     }
   });

@@ -26,6 +26,7 @@ export async function readKeptFiles(
   const kept: CallFile[] = [];
   let totalBytes = 0;
   for (const path of paths) {
+    if (path === '' || path === '.') throw refusal('the request folder', 'takes files, one at a time');
     if (!staysInside(path)) throw refusal(path, 'is not a file in the request folder');
     if (folder === undefined) throw missing(path);
     totalBytes += await sizeOfPlainFile(folder, path);

@@ -67,14 +67,15 @@ function verdictOf({ code, message }: Failure): Verdict {
 
 function withCode(code: string, message: string): [string, string] {
   // `OK` is how metrics count a success.
-  return CODE.test(code) && code !== 'OK' ? [code, message] : ['EXEC_FAILED', `${message} (${code})`];
+  if (CODE.test(code) && code !== 'OK') return [code, message];
+  return ['EXEC_FAILED', `${message} (${code}: an error's code must be written LIKE_THIS, and not be OK)`];
 }
 
 function missingModule(name: string, { skill, setup }: Program): string {
   const file = Object.values(setup.entries).some((entry) => entry?.endsWith('.py'))
     ? 'requirements.txt'
     : 'package.json';
-  return `The module ${name} is not installed. Declare it in ${file}, then run: skillhost deps ${skill.id}`;
+  return `The module ${name} is not installed. Add it to ${file} unless it is declared already, and run: skillhost deps ${skill.id}`;
 }
 
 function unseenVariable(name: string, { skill }: Program): Verdict {

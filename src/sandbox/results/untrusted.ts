@@ -1,5 +1,12 @@
 import { messageOf } from '../../core/errors.ts';
-import { isJsonObject, JSON_LIMITS, parseJson, type Json, type JsonObject } from '../../core/json.ts';
+import {
+  isJsonObject,
+  JSON_LIMITS,
+  parseJson,
+  stringifyJson,
+  type Json,
+  type JsonObject,
+} from '../../core/json.ts';
 import type { Answer, LogLevel, Thrown } from '../../guest/protocol.ts';
 import type { FetchRequest, HostRequest } from '../task.ts';
 
@@ -58,7 +65,7 @@ function readThrown(thrown: JsonObject): Thrown {
   return {
     message: optionalText(thrown.message) ?? '',
     stack: optionalText(thrown.stack),
-    code: optionalText(thrown.code),
+    code: optionalText(thrown.code) ?? (thrown.code ? stringifyJson(thrown.code) : undefined),
     retryable: thrown.retryable === true,
     reply: Number(thrown.reply),
     errno: optionalText(thrown.errno),

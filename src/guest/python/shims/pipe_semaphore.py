@@ -6,25 +6,28 @@ import select
 import sys
 import termios
 import time
+from multiprocessing.reduction import DupFd
 from threading import get_ident
+from typing import Any
 
 RECURSIVE_MUTEX = 0
 
 
 class PipeSemaphore:
-    """Stands in for `_multiprocessing.SemLock` between forked processes: a byte in a pipe is a permit."""
+    """Stands in for `_multiprocessing.SemLock`: a byte in a pipe is a permit."""
 
     # Half of what a pipe holds.
     SEM_VALUE_MAX = 32767
+
+    _held = 0
+    _owner = 0
 
     def __init__(self, kind: int, value: int, maxvalue: int, name: str, unlink: bool) -> None:
         self.kind = kind
         self.maxvalue = maxvalue
         self.name = None
-        self.handle, self._writer = os.pipe()
-        self._held = 0
-        self._owner = 0
-        os.set_blocking(self.handle, False)
+        self._reader, self._writer = os.pipe()
+        os.set_blocking(self._reader, False)
         os.set_blocking(self._writer, False)
         os.write(self._writer, bytes(min(value, self.SEM_VALUE_MAX)))
 
@@ -50,16 +53,32 @@ class PipeSemaphore:
         self.release()
 
     def __del__(self) -> None:
-        os.close(self.handle)
+        os.close(self._reader)
         os.close(self._writer)
+
+    @property
+    def handle(self) -> PipeSemaphore:
+        """What `multiprocessing` pickles for a spawned child, and hands to `_rebuild` there."""
+        return self
+
+    def __getstate__(self) -> tuple[Any, Any]:
+        return DupFd(self._reader), DupFd(self._writer)
+
+    def __setstate__(self, ends: tuple[Any, Any]) -> None:
+        self._reader, self._writer = (end.detach() for end in ends)
+
+    @staticmethod
+    def _rebuild(handle: PipeSemaphore, kind: int, maxvalue: int, name: None) -> PipeSemaphore:
+        handle.kind, handle.maxvalue, handle.name = kind, maxvalue, name
+        return handle
 
     def _take(self, timeout: float | None) -> bool:
         deadline = None if timeout is None else time.monotonic() + timeout
         readable = select.poll()
-        readable.register(self.handle, select.POLLIN)
+        readable.register(self._reader, select.POLLIN)
         while True:
             try:
-                return bool(os.read(self.handle, 1))
+                return bool(os.read(self._reader, 1))
             except BlockingIOError:
                 left_ms = None if deadline is None else (deadline - time.monotonic()) * 1000
                 if left_ms is not None and left_ms <= 0:
@@ -73,7 +92,7 @@ class PipeSemaphore:
         return self._held > 0 and self._owner == get_ident()
 
     def _get_value(self) -> int:
-        return int.from_bytes(fcntl.ioctl(self.handle, termios.FIONREAD, bytes(4)), sys.byteorder)
+        return int.from_bytes(fcntl.ioctl(self._reader, termios.FIONREAD, bytes(4)), sys.byteorder)
 
     def _is_zero(self) -> bool:
         return self._get_value() == 0

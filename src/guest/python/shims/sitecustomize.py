@@ -25,7 +25,23 @@ def fork_by_default(context: Any) -> None:
     context._default_context._default_context = context._concrete_contexts["fork"]
 
 
+def refuse_local_managers(managers: Any) -> None:
+    """Or the manager's process would die on its socket, and leave its parent a bare EOFError."""
+    start = managers.BaseManager.start
+
+    def start_unless_local(manager: Any, *values: Any, **options: Any) -> None:
+        if not isinstance(manager.address, tuple):
+            raise RuntimeError(
+                "multiprocessing.Manager needs a Unix socket, which the sandbox refuses. "
+                "Use Queue, Pipe, Value or Array."
+            )
+        start(manager, *values, **options)
+
+    managers.BaseManager.start = start_unless_local
+
+
 PATCHES = {
+    "multiprocessing.managers": refuse_local_managers,
     "multiprocessing.synchronize": use_pipes,
     "multiprocessing.heap": use_temporary_folder,
     "multiprocessing.context": fork_by_default,

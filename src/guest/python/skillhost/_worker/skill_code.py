@@ -8,16 +8,22 @@ from typing import Any, Callable
 
 from skillhost._worker.job import Job
 from skillhost.context import Context
+from skillhost.errors import SkillError
 
 PACKAGE = "_skill"
 CO_COROUTINE = 0x80
+CALLING_FORM = "Each field of the input is a keyword argument: name them, or write def run(ctx, **input)."
 
 
 def mount(code_dir: str) -> None:
     """Makes the skill's files importable both ways: `import helper` and `from . import helper`."""
-    package = sys.modules[PACKAGE] = ModuleType(PACKAGE)
-    package.__path__ = [code_dir]
+    declare_package([code_dir])
     sys.path.insert(0, code_dir)
+
+
+def declare_package(folders: list[str]) -> None:
+    package = sys.modules[PACKAGE] = ModuleType(PACKAGE)
+    package.__path__ = folders
 
 
 class SkillCode:
@@ -46,8 +52,15 @@ class SkillCode:
             found = self._function(*(given["output"], given["input"])[: 2 if self._parameters[1:] else 1])
             return None if _is_parsed(found, given["output"]) else found
         if "ctx" in self._parameters:
+            if "ctx" in given:
+                raise SkillError("The input may not have a field named ctx.", "INVALID_PARAMS")
             given["ctx"] = Context(job, self._config_text)
-        return self._function(**given)
+        try:
+            return self._function(**given)
+        except TypeError as error:
+            if error.__traceback__ and error.__traceback__.tb_next:  # The handler did start.
+                raise
+            raise TypeError(f"{error}. {CALLING_FORM}") from None
 
 
 def _validator(module: ModuleType) -> Any:
@@ -65,7 +78,7 @@ def _is_parsed(found: Any, output: Any) -> bool:
     """A validator that raises on a fault often hands back the output, or a pydantic model made from it."""
     if not isinstance(output, dict):
         return False
-    fields = set(getattr(type(found), "model_fields", None) or getattr(type(found), "__fields__", ()))
+    fields = set(getattr(type(found), "model_fields", None) or getattr(type(found), "__fields__", None) or ())
     return found is output or bool(fields and output and (fields <= set(output) or fields >= set(output)))
 
 
