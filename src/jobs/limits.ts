@@ -6,6 +6,8 @@ export const JOB_LIMITS = {
   backlogBytes: 512 * MB,
   /** Workers that jobs may occupy in one process. The rest of the pool stays free for synchronous calls. */
   concurrency: 16,
+  /** This part of them is kept for skills with no job running, so that long jobs cannot shut those out. */
+  reservedShare: 1 / 4,
   /** The most jobs that count as sharing one worker. */
   sharing: 64,
   /** Jobs quicker than this are lined up in a worker, a few at a time. */

@@ -22,21 +22,23 @@ export class Scheduler {
   readonly #start: Start;
   readonly #lanes = new Map<string, Lane>();
   readonly #started = new Map<string, Promise<void>>();
+  readonly #reserve: number;
   #room: number;
   #stopped = false;
 
   constructor(start: Start, workers: number = JOB_LIMITS.concurrency) {
     this.#start = start;
     this.#room = workers * WORKER;
+    this.#reserve = Math.floor(workers * JOB_LIMITS.reservedShare) * WORKER;
   }
 
   get hasRoom(): boolean {
     return this.#room >= WORKER;
   }
 
-  /** The skills whose jobs wait here for one another. */
+  /** The skills that have jobs waiting here already. */
   get linedUp(): string[] {
-    return [...this.#lanes].filter(([, lane]) => first(lane)?.ticket.sharing === 0).map(([skill]) => skill);
+    return [...this.#lanes].filter(([, lane]) => lane.waiting.size > 0).map(([skill]) => skill);
   }
 
   /** Resolves once the job no longer stands in the way of fetching another. A repeated offer is ignored. */
@@ -68,6 +70,7 @@ export class Scheduler {
   }
 
   #fill(): void {
+    let isDownToReserve = false;
     // A lane that is served moves to the end, where this loop meets it again.
     for (const [skill, lane] of this.#lanes) {
       const next = first(lane);
@@ -79,6 +82,10 @@ export class Scheduler {
       if (weight === undefined) continue;
       // Lighter jobs behind it wait too, or they could take all the room that comes free for ever.
       if (weight > this.#room) return;
+      if (lane.running > 0) {
+        isDownToReserve ||= weight > this.#room - this.#reserve;
+        if (isDownToReserve) continue;
+      }
       this.#lanes.delete(skill);
       this.#lanes.set(skill, lane);
       lane.waiting.delete(next.ticket.id);

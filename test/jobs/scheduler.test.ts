@@ -23,6 +23,16 @@ test('skills take turns, so a long line of one does not hold up another', () => 
   expect(started).toEqual(['a0', 'a1', 'b0', 'a2', 'b1', 'a3']);
 });
 
+test('long jobs leave room for the first job of other skills', () => {
+  const { scheduler, running, started, offer, end } = schedulerOf(16);
+  offer('a', 100);
+  expect([running.size, scheduler.hasRoom, scheduler.linedUp]).toEqual([12, true, ['a']]);
+  for (const skill of 'bcdef') offer(skill, 2);
+  expect(started.slice(12)).toEqual(['b0', 'c0', 'd0', 'e0']);
+  end('a0');
+  expect(started.slice(16)).toEqual(['f0']);
+});
+
 test('jobs that share a worker, or have proved quick, count as part of one', () => {
   const shared = schedulerOf(2);
   shared.offer('a', 100, 8);
