@@ -24,6 +24,7 @@ beforeAll(async () => {
   service = await startService({
     skills: {
       ...versioned('exact', '1.0.0', THROWS, STRICT),
+      ...versioned('sound', '1.0.0', 'return 1;'),
       ...versioned('order', '1.0.0', THROWS),
       ...versioned('order', '2.0.0', mended, `permissions: {write: ["${out}"]}`),
       ...versioned('secret', '1.0.0', THROWS, `record: false\n${STRICT}`),
@@ -117,3 +118,9 @@ test.skipIf(!inject('canConfine'))(
     ]);
   },
 );
+
+test('a call for a version that is not there is neither fixed nor a case', async () => {
+  await service.invoke('sound@9');
+  expect(await ops.post('/v1/replay', { against: 'sound' })).toMatchObject({ fixed: 0, skipped: 1 });
+  expect(casesFrom(await journal('skill=sound'))).toEqual([]);
+});

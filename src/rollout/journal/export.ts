@@ -1,6 +1,6 @@
 import { catalogueCode } from '../../core/errors.ts';
 import { isJsonObject, parseDocument, stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
-import type { JournalEntry } from './journal.ts';
+import { foundNoSkill, type JournalEntry } from './journal.ts';
 
 /** As in `tests/cases.json`. */
 export interface ExportedCase {
@@ -17,8 +17,9 @@ export interface ExportedCase {
  */
 export function casesFrom(entries: readonly JournalEntry[], { asRecorded = false } = {}): ExportedCase[] {
   const cases = new Map<string, ExportedCase>();
-  for (const { id, skill, version, error, arguments: text, context, files } of entries) {
-    if (text === undefined) continue;
+  for (const entry of entries) {
+    const { id, skill, version, error, arguments: text, context, files } = entry;
+    if (text === undefined || foundNoSkill(entry)) continue;
     const call = {
       input: inputFrom(text),
       context,

@@ -115,6 +115,11 @@ export class Journal {
   }
 }
 
+/** The call asked for a version that was not there, which says nothing about any skill's code. */
+export function foundNoSkill({ error, digest }: JournalEntry): boolean {
+  return error.code === 'SKILL_NOT_FOUND' && digest === undefined;
+}
+
 function inputOf({ call, arguments: received, files = [], filesFrom }: InvokeRequest): Partial<JournalEntry> {
   const input = receivedOf(received);
   const bytes = files.reduce(

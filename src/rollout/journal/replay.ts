@@ -9,7 +9,7 @@ import type { CatalogView } from '../../registry/view.ts';
 import { trimResult } from '../../skill/schema/trim.ts';
 import { JOURNAL_LIMITS } from '../limits.ts';
 import { argumentsOf, rootCause, wasNotTried } from '../received.ts';
-import type { Journal, JournalEntry, JournalQuery } from './journal.ts';
+import { foundNoSkill, type Journal, type JournalEntry, type JournalQuery } from './journal.ts';
 import { countVerdicts, type Verdict } from './verdicts.ts';
 
 export interface ReplayResult {
@@ -56,6 +56,7 @@ export async function replay(
   const { entries, next_cursor } = await journal.list({ ...query, skill: query.skill ?? target.id });
 
   const rerun = async (entry: JournalEntry): Promise<Omit<ReplayResult, 'id' | 'before'>> => {
+    if (foundNoSkill(entry)) return { verdict: 'skipped', reason: 'it asked for a skill that was not found' };
     if (entry.arguments === undefined)
       return { verdict: 'skipped', reason: entry.omitted && OMISSIONS[entry.omitted] };
     const outcome = await invoke({
