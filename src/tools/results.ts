@@ -52,7 +52,10 @@ export class Results {
     else if (isTrimmed(short)) {
       const isStored =
         isJob(done) || (call !== undefined && (await this.parts.dispatcher.remember(call, done)));
-      shown = { ...short, note: isStored ? this.#wayToRest(view, id) : NOT_STORED, ...(isStored && { id }) };
+      const otherwise = skill && !view.hasEffects(skill) ? ASK_FOR_LESS : DO_NOT_REPEAT;
+      shown = isStored
+        ? { ...short, note: this.#wayToRest(view, id, otherwise), id }
+        : { ...short, note: `This result was trimmed, and is not stored. For the rest, ${otherwise}.` };
     }
     return { kind: 'result', shown: withFiles(shown, done), outcome: done, skill };
   }
@@ -71,17 +74,20 @@ export class Results {
     return { kind: 'result', shown: pageOf(partAt(job.data, path ?? ''), offset ?? 0) };
   }
 
-  #wayToRest(view: CatalogView, id: string): string {
+  /** Which tools the model was offered is not known here, so the note holds with `get_result` and without. */
+  #wayToRest(view: CatalogView, id: string, otherwise: string): string {
     const tool = howToCall(nameOf(view, 'get_result'), { id, path: '', offset: 0 });
     return (
       `This result was trimmed. Read the rest with ${tool}, where path is a JSON Pointer into result. ` +
+      `If you have neither tool, ${otherwise}. ` +
       `A program gets the whole from GET ${this.parts.baseUrl}/v1/invocations/${id}`
     );
   }
 }
 
-const NOT_STORED =
-  'This result was trimmed, and is not stored. To get the rest, call again and ask for less.';
+const ASK_FOR_LESS = 'call again and ask for less';
+const DO_NOT_REPEAT =
+  'do not repeat the call, which may have effects: tell the user that you saw only a part';
 
 export function textOfFile(path: string, content: Buffer): string {
   if (content.length > TOOL_LIMITS.readFileBytes) throw tooLargeToRead(path);

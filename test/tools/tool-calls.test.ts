@@ -14,6 +14,7 @@ beforeAll(async () => {
       ...SKILLS,
       ...codeSkill('3d', meet, 'concurrency: 2'),
       ...codeSkill('dice', 'export const run = ({ times = 1 }) => String(Math.random()).repeat(times);'),
+      ...codeSkill('sender', 'export const run = () => "x".repeat(20000);', 'permissions: {network: true}'),
       ...codeSkill('private', 'export const run = () => "x".repeat(20000);', 'record: false'),
     },
   });
@@ -161,6 +162,11 @@ test('the model reads the summary, or a trimmed result whose rest can be had', a
   }
   expect([whole.length, paged]).toEqual([3000, whole]);
   expect((await call('private')).note).toContain('not stored');
+});
+
+test('a model without get_result is told what to do, and never to repeat an effect', async () => {
+  expect((await call('rows')).note).toContain('If you have neither tool, call again and ask for less');
+  expect((await call('sender')).note).toContain('If you have neither tool, do not repeat the call');
 });
 
 test('a job gives its id, and get_result its result', async () => {
