@@ -103,3 +103,17 @@ test('names that a provider refuses do not reach it', () => {
     [schema, choice, rich].map((raw) => providerRefusals(schemaOf(raw)).map(({ path }) => path)),
   ).toEqual([[['properties', '城市']], [['oneOf']], []]);
 });
+
+test.each([
+  [249, 100, true],
+  [300, 50, true],
+  [300, 51, false],
+  [100, 1199, true],
+  [100, 1200, false],
+  [999, 4, true],
+  // The null of an optional parameter is one more value.
+  [1000, 4, false],
+])("an enum of %i values of %i characters is within OpenAI's strict limits: %s", (count, length, strict) => {
+  const values = Array.from({ length: count }, (_, index) => String(index).padEnd(length, 'x'));
+  expect(strictOpenAi({ properties: { a: { type: 'string', enum: values } } }).strict).toBe(strict);
+});

@@ -1,5 +1,5 @@
 import { isJsonObject, type Json, type JsonObject } from '../../../core/json.ts';
-import { listOf } from '../keywords.ts';
+import { listOf, objectOf } from '../keywords.ts';
 import { Shape, type Branch } from '../shape.ts';
 import { hasType, TYPES } from '../values.ts';
 import { partition, withNote } from './portable.ts';
@@ -11,7 +11,7 @@ export type Strict = { schema: JsonObject; optional: number; unions: number } | 
 
 /** The form of a portable schema that a provider's strict mode takes. Dropped constraints move into descriptions. */
 export function strictSchema(portable: JsonObject, provider: StrictProvider): Strict {
-  const counts = { optional: 0, unions: 0, properties: 0, enumValues: 0 };
+  const counts = { optional: 0, unions: 0, properties: 0, enumValues: 0, chars: 0 };
   let reason: string | undefined;
   const impossible = (why: string): JsonObject => ((reason ??= why), {});
 
@@ -25,6 +25,7 @@ export function strictSchema(portable: JsonObject, provider: StrictProvider): St
     const [examples, fallback] = [shape.keyword('examples'), shape.keyword('default')];
     const joined: JsonObject =
       provider === 'openai' || options.length === 1 ? joinOptions(options) : { anyOf: options };
+    for (const option of listOf(joined.anyOf ?? joined)) countEnum(listOf(objectOf(option).enum ?? []));
     const words = [description, joined.description].filter((text) => typeof text === 'string').join(' ');
     const notes = { ...(fallback !== undefined && { default: fallback }), ...(examples && { examples }) };
     return withNote({ ...joined, ...(words && { description: words }) }, notes);
@@ -51,7 +52,6 @@ export function strictSchema(portable: JsonObject, provider: StrictProvider): St
     if (type === 'null') return {};
     if (type !== 'array' && type !== 'object') {
       const allowed = branch.allowed?.filter((item) => hasType(item, type));
-      counts.enumValues += allowed?.length ?? 0;
       return allowed ? { enum: allowed } : {};
     }
     if (depth >= LIMITS.depth) return impossible(`it nests more than ${LIMITS.depth} levels deep`);
@@ -71,19 +71,39 @@ export function strictSchema(portable: JsonObject, provider: StrictProvider): St
       ofShape(shape, depth + 1, !branch.required.has(name)),
     ]);
     counts.properties += names.length;
+    counts.chars += names.join('').length;
     counts.optional += names.length - branch.required.size;
     const required = provider === 'openai' ? names : [...branch.required];
     return { properties: Object.fromEntries(properties), required, additionalProperties: false };
   }
 
+  function countEnum(values: Json[]): void {
+    const chars = values.filter((value) => typeof value === 'string').join('').length;
+    counts.enumValues += values.length;
+    counts.chars += chars;
+    if (values.length > LIMITS.longEnumValues && chars > LIMITS.longEnumChars)
+      impossible(
+        `an enum of over ${LIMITS.longEnumValues} values has over ${LIMITS.longEnumChars} characters`,
+      );
+  }
+
   const schema = ofShape(new Shape(portable), 0);
   if (counts.properties > LIMITS.properties || counts.enumValues > LIMITS.enumValues)
     impossible('it has too many properties or enum values');
+  if (counts.chars > LIMITS.chars)
+    impossible(`its names and enum values have over ${LIMITS.chars} characters`);
   return reason ? { reason } : { schema, optional: counts.optional, unions: counts.unions };
 }
 
 /** OpenAI's. */
-const LIMITS = { depth: 10, properties: 5000, enumValues: 1000 };
+const LIMITS = {
+  depth: 10,
+  properties: 5000,
+  enumValues: 1000,
+  chars: 120_000,
+  longEnumValues: 250,
+  longEnumChars: 15_000,
+};
 
 const BOUNDS = ['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum', 'multipleOf'];
 const CONDITIONS = ['not', 'if', 'then', 'else'];
