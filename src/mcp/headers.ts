@@ -36,6 +36,8 @@ export function checkParameterHeaders(
 
 function agrees(value: Json, header: IncomingHttpHeaders[string]): boolean {
   if (typeof value === 'object') return value === null && header === undefined;
+  // Anything else must come in Base64: a gateway could read the raw bytes in another encoding.
+  if (/[^\t -~]/.test(String(header))) return false;
   const text = headerText(header);
-  return text === String(value) || (typeof value === 'number' && !!text && Number(text) === value);
+  return text === String(value) || (/^-?\d+(\.\d+)?$/.test(text ?? '') && Number(text) === value);
 }

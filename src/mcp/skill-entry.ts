@@ -28,6 +28,11 @@ export function locate(skills: readonly Skill[], uri: string): { skill: Skill; p
   }
 }
 
+/** Every skill is served with a `SKILL.md`, however its own is spelled. */
+export function servedPaths(skill: Skill): string[] {
+  return [...new Set([GUIDE, ...publicFiles(skill)])];
+}
+
 export async function readFileOf(skill: Skill, path: string): Promise<Buffer | undefined> {
   if (path === GUIDE) return (await servedGuide(skill, specName(skill))).bytes;
   return publicFiles(skill).includes(path) ? readPublicFile(skill, path) : undefined;
@@ -49,8 +54,8 @@ export async function entryOf(skill: Skill): Promise<Entry> {
 }
 
 async function digestsOf(skill: Skill): Promise<Entry['resources']> {
-  const paths = new Set([GUIDE, ...publicFiles(skill)]);
-  if (paths.size > SKILL_LIMITS.files) return 'dynamic';
+  const paths = servedPaths(skill);
+  if (paths.length > SKILL_LIMITS.files) return 'dynamic';
   const resources = [];
   let total = 0;
   for (const path of paths) {

@@ -2,12 +2,11 @@ import type { ServerContext } from '@modelcontextprotocol/server';
 import { DIRECTORY_MIME_TYPE, type SkillSource } from '@modelcontextprotocol/server/ext/skills';
 import type { CatalogView } from '../registry/view.ts';
 import type { Skill } from '../skill/definition.ts';
-import { publicFiles } from '../skill/scripts.ts';
 import { asResource, mimeTypeOf } from './kept-files.ts';
 import { MCP_LIMITS } from './limits.ts';
 import { pageAfter } from './pages.ts';
 import { GUIDE } from './served-guide.ts';
-import { entryOf, locate, readFileOf, specName, uriOf } from './skill-entry.ts';
+import { entryOf, locate, readFileOf, servedPaths, specName, uriOf } from './skill-entry.ts';
 
 /** The `SKILL.md` skills that a caller may see, for the Skills extension. */
 export function skillSource(viewOf: (context: ServerContext) => CatalogView): SkillSource {
@@ -37,7 +36,7 @@ export function skillSource(viewOf: (context: ServerContext) => CatalogView): Sk
       const found = locate(guided(context), uri);
       if (!found) return Promise.resolve(undefined);
       const prefix = found.path && `${found.path}/`;
-      const below = publicFiles(found.skill).filter((path) => path.startsWith(prefix));
+      const below = servedPaths(found.skill).filter((path) => path.startsWith(prefix));
       const children = new Map(
         below.map((path) => {
           const [name = '', deeper] = path.slice(prefix.length).split('/');

@@ -6,6 +6,7 @@ import {
 } from '@modelcontextprotocol/server/ext/tasks';
 import { parseJson, stringifyJson } from '../core/json.ts';
 import { isFinished, type Job } from '../jobs/job.ts';
+import { JOB_LIMITS } from '../jobs/limits.ts';
 import type { Peer } from '../tools/peer.ts';
 import { isNotFound, protocolError } from './errors.ts';
 import type { ExchangeOf } from './exchange.ts';
@@ -24,7 +25,7 @@ export function tasksExtension(parts: McpParts, exchangeOf: ExchangeOf): TasksEx
     if (!job || !isFinished(job) || job.status === 'cancelled') return job && (taskOf(job) as DetailedTask);
     if (!job.success && job.error.code === 'UNEXPECTED_ERROR') {
       const { code, message, data } = protocolError(job.error);
-      return { ...taskOf(job), status: 'failed', error: { code, message, data } };
+      return { ...taskOf(job), status: 'failed', statusMessage: message, error: { code, message, data } };
     }
     const result = await toolResult(parts, peer, await toolbox.results.answer(registry.viewFor(caller), job));
     return { ...taskOf(job), status: 'completed', result };
@@ -61,7 +62,8 @@ export function taskOf(job: Job): Task {
       : job.status,
     createdAt: job.created_at,
     lastUpdatedAt: finished ? job.finished_at : (job.started_at ?? job.created_at),
-    ttlMs: null,
+    // Counted from its creation, while a job is kept for a time after its end. Null promises to keep it.
+    ttlMs: finished ? Date.parse(job.finished_at) - Date.parse(job.created_at) + JOB_LIMITS.resultsMs : null,
     pollIntervalMs: MCP_LIMITS.taskPollMs,
   };
 }

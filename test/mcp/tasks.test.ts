@@ -1,0 +1,13 @@
+import { expect, test } from 'vitest';
+import type { Job } from '../../src/jobs/job.ts';
+import { JOB_LIMITS } from '../../src/jobs/limits.ts';
+import { taskOf } from '../../src/mcp/tasks.ts';
+
+test('a task is promised for as long as its job is kept, counted from its creation', () => {
+  const job = { id: 'a', status: 'running', created_at: '2026-01-01T00:00:00Z' };
+  const finished = { ...job, status: 'succeeded', finished_at: '2026-01-01T00:01:00Z' };
+  expect([job, finished].map((one) => taskOf(one as Job).ttlMs)).toEqual([
+    null,
+    60_000 + JOB_LIMITS.resultsMs,
+  ]);
+});
