@@ -74,7 +74,7 @@ function* departures(front: Value, name: string | undefined, folder: string): Ge
   if (name && name !== basename(folder) && name !== basename(splitVersion(folder).stem))
     yield [`the name "${name.slice(0, 80)}" differs from the folder's`, at];
   for (const [key, length] of Object.entries(SPECIFIED_LENGTHS))
-    if ((front.at(key).text?.length ?? 0) > length)
+    if ([...(front.at(key).text ?? '')].length > length)
       yield [`${key} is longer than ${length} characters`, front.at(key)];
   const extra = front.keys.filter((key) => !SPECIFIED_KEYS.includes(key));
   if (extra[0] !== undefined)

@@ -137,3 +137,12 @@ describe('cases', () => {
     expect(skill.examples).toEqual([{ input: { a: 1 }, thought: 'Easy', output: 2 }]);
   });
 });
+
+test.each([
+  [1024, 0],
+  [1025, 1],
+])('a description of %i emoji is measured in characters', async (count, warnings) => {
+  const guide = `---\nname: a\ndescription: ${'📦'.repeat(count)}\n---\nPack.`;
+  const { problems } = await load({ 'SKILL.md': guide });
+  expect(problems.filter((problem) => problem.includes('longer than'))).toHaveLength(warnings);
+});
