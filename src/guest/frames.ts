@@ -1,4 +1,5 @@
-export type FrameListener = (type: string, number: number, json: string) => void;
+/** `bytes` is the JSON as it came, given for a frame that took several chunks. */
+export type FrameListener = (type: string, number: number, json: string, bytes?: Buffer) => void;
 
 export function encodeFrame(type: string, number: number, json: string): string {
   return `${type} ${number} ${json}\n`;
@@ -24,6 +25,7 @@ export class FrameReader {
       return;
     }
     const bytes = this.pendingBytes === 0 ? chunk : Buffer.concat([...this.#pending, chunk]);
+    const spanned = this.pendingBytes > 0;
     const text = bytes.toString('utf8', 0, this.pendingBytes + end);
     this.pendingBytes = chunk.length - end;
     this.#pending = this.pendingBytes === 0 ? [] : [chunk.subarray(end)];
@@ -32,7 +34,9 @@ export class FrameReader {
       const afterType = line.indexOf(' ');
       const afterNumber = line.indexOf(' ', afterType + 1);
       const number = Number(line.slice(afterType + 1, afterNumber));
-      this.#onFrame(line.slice(0, afterType), number, line.slice(afterNumber + 1));
+      const whole =
+        spanned && start === 0 ? bytes.subarray(afterNumber + 1, bytes.indexOf(NEWLINE)) : undefined;
+      this.#onFrame(line.slice(0, afterType), number, line.slice(afterNumber + 1), whole);
       start += line.length + 1;
     }
   }

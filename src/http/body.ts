@@ -2,6 +2,7 @@ import { Ajv } from 'ajv';
 import formats from 'ajv-formats';
 import { Failure, messageOf } from '../core/errors.ts';
 import { parseDocument, stringifyJson, type Json, type JsonDocument, type JsonObject } from '../core/json.ts';
+import { noteBytes } from '../core/json-bytes.ts';
 import { describeIssues, issuesOf } from '../skill/schema/validate.ts';
 import type { App } from './app.ts';
 
@@ -14,6 +15,7 @@ export function useExactJson(app: App): void {
   app.addContentTypeParser('application/json', { parseAs: 'buffer' }, (request, body, done) => {
     try {
       request.document = parseDocument(utf8.decode(body as Buffer) || '{}');
+      if (!request.document.repeatsKey) noteBytes(request.document.value, 'input', body as Buffer);
     } catch (error) {
       return done(new Failure('INVALID_PARAMS', `The body is not valid JSON: ${messageOf(error)}`));
     }

@@ -3,10 +3,12 @@ import type { Duplex } from 'node:stream';
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
 import { Failure, statusOf, type ErrorBody } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
+import { encodeJson } from '../core/json-bytes.ts';
 import type { Outcome } from '../core/outcome.ts';
 
 export function sendOutcome(reply: FastifyReply, outcome: Outcome): FastifyReply {
-  return (outcome.success ? reply : withStatus(reply, outcome.error)).send(outcome);
+  if (!outcome.success) return withStatus(reply, outcome.error).send(outcome);
+  return reply.header('content-type', 'application/json; charset=utf-8').send(encodeJson(outcome, 'data'));
 }
 
 export function sendFailure(reply: FastifyReply, { body }: Failure): FastifyReply {

@@ -39,7 +39,9 @@ test('frames survive any chunking', () => {
     fc.property(frames, fc.array(fc.integer({ min: 1, max: 40 }), { minLength: 1 }), (sent, sizes) => {
       const bytes = Buffer.from(sent.map((frame) => encodeFrame(...frame)).join(''));
       const received: unknown[] = [];
-      const reader = new FrameReader((...frame) => received.push(frame));
+      const reader = new FrameReader((type, number, json, bytes) =>
+        received.push([type, number, bytes && String(bytes) !== json ? 'other bytes' : json]),
+      );
       for (let at = 0, turn = 0; at < bytes.length;)
         reader.push(bytes.subarray(at, (at += sizes[turn++ % sizes.length]!)));
       expect(received).toEqual(sent);

@@ -1,9 +1,10 @@
+import { noteBytes } from '../../core/json-bytes.ts';
 import type { GuestFrames } from '../../guest/protocol.ts';
 import { readAnswer, readBody, readPrint } from '../results/untrusted.ts';
 import type { Worker } from './worker.ts';
 
 /** Hands a worker's frame to the part that it concerns. Throws if it is not of the protocol. */
-export function hear(worker: Worker, type: string, number: number, json: string): void {
+export function hear(worker: Worker, type: string, number: number, json: string, bytes?: Buffer): void {
   const { lineup, conversation } = worker;
   // There is none if the job has ended or was taken back.
   const job = lineup.find(number);
@@ -12,6 +13,7 @@ export function hear(worker: Worker, type: string, number: number, json: string)
     case 'done': {
       if (!job) throw new RangeError('an answer to no job');
       const { body, fault } = readBody(json);
+      if (bytes) noteBytes(body, 'data', bytes);
       return worker.answered(job, readAnswer(body), fault);
     }
     case 'print':

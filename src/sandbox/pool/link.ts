@@ -1,6 +1,7 @@
 import { stringifyJson } from '../../core/json.ts';
+import { encodeJson } from '../../core/json-bytes.ts';
 import { encodeFrame, FrameReader, type FrameListener } from '../../guest/frames.ts';
-import type { HostFrames, LogLevel } from '../../guest/protocol.ts';
+import type { HostFrames, LogLevel, RunOrder } from '../../guest/protocol.ts';
 import type { Exit, Launched } from '../launch.ts';
 import { WORKER_LIMITS } from '../limits.ts';
 import { afterDrain } from './drain.ts';
@@ -61,23 +62,30 @@ export class Link {
     return this.#process.channel.bytesRead;
   }
 
-  /** Adds a frame to the next `flush`, and gives its length. */
+  /** Adds a frame to the next `flush`, and gives the length of its JSON. */
   queue<Type extends keyof HostFrames>(type: Type, number: number, body: HostFrames[Type]): number {
-    const frame = encodeFrame(type, number, stringifyJson(body));
-    this.#outgoing += frame;
-    return frame.length;
+    const json = type === 'run' ? encodeJson(body as RunOrder, 'input') : stringifyJson(body);
+    if (typeof json === 'string') this.#outgoing += encodeFrame(type, number, json);
+    else {
+      this.#write(Buffer.concat([Buffer.from(`${this.#outgoing}${type} ${number} `), json]));
+      this.#outgoing = '\n';
+    }
+    return json.length;
   }
 
   flush(): void {
-    if (this.#outgoing === '') return;
-    const { channel } = this.#process;
-    if (channel.writableLength > WORKER_LIMITS.unreadBytes) this.#break(new Error('it has stopped reading'));
-    else if (channel.writable) channel.write(this.#outgoing);
+    if (this.#outgoing !== '') this.#write(this.#outgoing);
     this.#outgoing = '';
   }
 
   kill(): void {
     this.#process.kill();
+  }
+
+  #write(frames: string | Buffer): void {
+    const { channel } = this.#process;
+    if (channel.writableLength > WORKER_LIMITS.unreadBytes) this.#break(new Error('it has stopped reading'));
+    else if (channel.writable) channel.write(frames);
   }
 
   #read(chunk: Buffer): void {

@@ -153,7 +153,7 @@ export class Worker implements Holder {
     let exit: Exit | undefined;
     try {
       this.link = new Link(await startProcess(this.program, this.root, this.#around.launcher), {
-        frame: (type, number, json) => hear(this, type, number, json),
+        frame: (type, number, json, bytes) => hear(this, type, number, json, bytes),
         batchEnd: () => this.#batchEnd(),
         output: (level, text) => this.conversation.output(level, text),
         broken: (error) => this.#broken(error),

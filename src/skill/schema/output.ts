@@ -1,5 +1,6 @@
 import type { Issue } from '../../core/errors.ts';
 import { isJsonObject, type Json } from '../../core/json.ts';
+import { forgetBytes } from '../../core/json-bytes.ts';
 import type { Skill } from '../definition.ts';
 import { validate } from './validate.ts';
 
@@ -7,7 +8,9 @@ import { validate } from './validate.ts';
 export function checkOutput({ outputSchema }: Pick<Skill, 'outputSchema'>, data: Json): Issue[] {
   if (!outputSchema) return [];
   const { value, issues } = validate(outputSchema, data);
-  if (value !== data && (isJsonObject(data) || Array.isArray(data)))
+  if (value !== data && (isJsonObject(data) || Array.isArray(data))) {
+    forgetBytes(data);
     Object.defineProperties(data, Object.getOwnPropertyDescriptors(value as object));
+  }
   return issues;
 }
