@@ -7,11 +7,11 @@ export interface Context<Config = Record<string, Json>> {
   readonly id: string;
   /** This call's own folder, deleted afterwards. With `concurrency: 1` it is the working directory. */
   readonly workdir: string;
-  /** A prefix, unique to this call, for keys, topics and temporary tables. */
+  /** Put it before names in other systems, so that two calls never collide there. */
   readonly namespace: string;
   /** The skill's `config.json`, with `${VAR}` expanded. */
   readonly config: Config;
-  /** What the calling program, not its model, set: the signed-in customer, say. */
+  /** Facts from the caller's own code, which a model cannot write: who the user is, for one. */
   readonly context: Record<string, Json>;
   /** When the call will be stopped, on the clock of `Date.now()`. */
   readonly deadline: number;

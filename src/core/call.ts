@@ -20,7 +20,7 @@ export interface CallOptions {
   id?: string;
   /** Only `live` and `job` calls are traffic; the others stay out of metrics, the journal and reviews. */
   purpose?: 'live' | 'job' | 'test' | 'shadow' | 'replay';
-  /** What the calling program, not its model, set. */
+  /** Set by the caller's own code; a model cannot write it. */
   context?: JsonObject;
   sessionId?: string;
   traceparent?: string;
@@ -50,7 +50,7 @@ export class Call {
   cancelled: Failure | undefined;
   /** Set once the skill is known to have effects, which a client's leaving must not cut short. */
   outlivesClient = false;
-  /** False once a skill with `record: false` has it: its inputs and outputs are never stored or logged. */
+  /** False once a skill with `record: false` has it: then no value of the call may reach the store or the log. */
   recorded: boolean;
   /** The granted variables of its skill and of those above it, which its failure must not show. */
   secrets: readonly string[];

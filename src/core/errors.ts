@@ -1,36 +1,44 @@
 export type Action = 'tell_user' | 'fix_and_retry' | 'try_another_way' | 'retry_later';
 
 export const ERRORS = {
-  SKILL_NOT_FOUND: { status: 404, action: 'tell_user', meaning: 'No such skill or version, for this caller' },
-  INVALID_PARAMS: { status: 400, action: 'fix_and_retry', meaning: 'The arguments are wrong' },
-  EXEC_FAILED: { status: 422, action: 'try_another_way', meaning: 'The handler threw' },
-  SUB_SKILL_FAILED: { status: 424, action: 'try_another_way', meaning: 'A step failed' },
+  SKILL_NOT_FOUND: {
+    status: 404,
+    action: 'tell_user',
+    meaning: 'The reference names nothing that this caller may use',
+  },
+  INVALID_PARAMS: { status: 400, action: 'fix_and_retry', meaning: 'The input is not valid' },
+  EXEC_FAILED: { status: 422, action: 'try_another_way', meaning: "The skill's code raised an error" },
+  SUB_SKILL_FAILED: {
+    status: 424,
+    action: 'try_another_way',
+    meaning: 'A skill that this one called has failed',
+  },
   INVALID_OUTPUT: {
     status: 502,
     action: 'tell_user',
-    meaning: 'The output schema or validator refused the result',
+    meaning: "The result did not pass the skill's own checks",
   },
-  TIMEOUT: { status: 504, action: 'retry_later', meaning: 'The call ran out of time and was stopped' },
-  OVERLOADED: { status: 429, action: 'retry_later', meaning: 'A queue is full or a rate was passed' },
+  TIMEOUT: { status: 504, action: 'retry_later', meaning: 'The deadline passed, and the work was ended' },
+  OVERLOADED: { status: 429, action: 'retry_later', meaning: 'There are too many calls for now' },
   UNAVAILABLE: {
     status: 503,
     action: 'tell_user',
-    meaning: 'A runtime, dependency, model or store is missing',
+    meaning: 'Something that the call needs is not there, such as Python, a package or the database',
   },
   PERMISSION_DENIED: {
     status: 403,
     action: 'tell_user',
-    meaning: 'The key or the manifest does not allow it',
+    meaning: 'The caller or the skill lacks the right',
   },
   RESOURCE_EXCEEDED: {
     status: 500,
     action: 'try_another_way',
-    meaning: 'A memory, disk, process or output limit',
+    meaning: 'The call used more than its limits allow',
   },
   UNEXPECTED_ERROR: {
     status: 500,
     action: 'tell_user',
-    meaning: 'The worker died, or the service has a fault',
+    meaning: 'A worker crashed, or skillhost itself went wrong',
   },
   UNAUTHORIZED: { status: 401, action: 'tell_user', meaning: 'The key is missing or wrong' },
   NOT_FOUND: { status: 404, action: 'tell_user', meaning: 'No such route, invocation or file' },
@@ -51,7 +59,7 @@ export interface Issue {
   received: string;
 }
 
-/** The `error` of every answer. It holds no stack trace, host path or secret. */
+/** The `error` of every answer. Callers and models read it, so what is private goes in `detail` instead. */
 export interface ErrorBody {
   code: AnyErrorCode;
   action: Action;

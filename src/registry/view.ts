@@ -11,7 +11,7 @@ export interface CatalogView {
   resolveDependency(ref: string, sessionId?: string): Skill;
   /** Highest first. Throws `SKILL_NOT_FOUND`. */
   versions(id: string): readonly Skill[];
-  /** Whether it may write, open sockets, go beyond GET and HEAD, or call a skill that may. */
+  /** Whether it, or any skill that it can reach, has a grant with which to change something. */
   hasEffects(skill: Skill): boolean;
   /** False if it, or a skill that it can hand its input to, has `record: false`. */
   mayRecord(skill: Skill): boolean;

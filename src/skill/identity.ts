@@ -57,7 +57,7 @@ export function splitVersion(folder: string): { stem: string; version?: string }
   return { stem: join(dirname(folder), name.slice(0, match.index)), version: toVersion(typed) };
 }
 
-/** The folder's name less any version, with what an id cannot hold replaced. */
+/** `My skill_v2/` gives `My-skill`. */
 export function idFromFolder(folder: string): string {
   const name = basename(splitVersion(folder).stem);
   const plain = name.normalize('NFKD').replace(/\p{M}/gu, '');

@@ -139,7 +139,7 @@ test('each redirect is held to the grants', async () => {
   );
 });
 
-test('a private address is reached only where the grant or the policy names it', async () => {
+test('private addresses stay shut until a grant or the policy spells them out', async () => {
   const spellings = ['127.0.0.1', 'localhost', '2130706433', '[::ffff:127.0.0.1]'];
   for (const host of spellings)
     expect(await echoOf('anywhere', { url: `http://${host}:${ungranted.port}` })).toMatchObject(

@@ -5,7 +5,7 @@ import { printJson, printTable } from '../output.ts';
 
 export function doctorCommand(): Command {
   return localCommand('doctor')
-    .description('say what this machine enforces and what is missing; exit 1 if the service could not start')
+    .description('check the sandbox, the runtimes and the skills; exit 1 if the service could not start')
     .option('--json', 'print JSON')
     .action(async (flags: Flags & { json?: boolean }) => {
       const { examine } = await import('../doctor/examine.ts');

@@ -13,7 +13,7 @@ const LANGUAGES: Language[] = ['ts', 'js', 'python', 'prompt', 'workflow'];
 
 export function newCommand(): Command {
   return localCommand('new')
-    .description('start a skill that already passes lint and test')
+    .description('write a working starter skill, with its test cases')
     .argument('<id>', "the skill's id, which also names its folder")
     .addOption(new Option('--lang <language>', 'what does the work').choices(LANGUAGES).default('ts'))
     .option('--json', 'print JSON')

@@ -32,12 +32,12 @@ const example = { type: 'object', properties: { input: {}, thought: text.schema,
 /** Every key of `skill.yaml`. */
 export const manifest = mapping({
   id: described(
-    "What callers name. Absent: the name if that is an id, else the folder's name less any version.",
+    'What callers name. Left out, it comes from a name that fits the pattern, or from the folder.',
     matching(ID_PATTERN, '1 to 64 letters, digits, _ or -'),
   ),
   name: described('For people, in any language.', text),
   version: described('A semantic version. 1.10 means 1.10.0; absent, 0.0.0.', version),
-  description: described('What it does, when to use it and when not to.', text),
+  description: described('Tells a model which requests the skill is for, and which it is not for.', text),
   input_schema: described('JSON Schema for the arguments.', jsonSchema),
   parameters: described('Another name for input_schema.', jsonSchema),
   output_schema: described('JSON Schema for the result.', jsonSchema),
