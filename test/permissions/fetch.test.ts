@@ -1,6 +1,5 @@
 import { EventEmitter, once } from 'node:events';
 import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
@@ -12,6 +11,7 @@ import { FETCH_LIMITS } from '../../src/runners/fetch/limits.ts';
 import { createFetch } from '../../src/runners/fetch.ts';
 import type { Run } from '../../src/runners/runner.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
+import { listenOnLoopback } from '../support/loopback.ts';
 import { startService, type TestService } from '../support/service.ts';
 
 const NODE = `export async function run({ url, ...options }) {
@@ -42,8 +42,7 @@ async function startSite() {
     else if (pathname === '/hang') events.emit('hanging', response);
     else response.end(JSON.stringify({ method, headers, body }));
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const { port } = server.address() as AddressInfo;
+  const port = await listenOnLoopback(server);
   return { host: `127.0.0.1:${port}`, url: `http://127.0.0.1:${port}`, port, seen, events, server };
 }
 

@@ -1,13 +1,13 @@
 import { once } from 'node:events';
 import { existsSync, linkSync, readdirSync } from 'node:fs';
 import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest';
 import { ARCHIVE_LIMITS, ROLLOUT_LIMITS } from '../../src/rollout/limits.ts';
 import { packFolder } from '../../src/rollout/publish/archive.ts';
 import { tempFolder, writeFiles } from '../support/files.ts';
+import { listenOnLoopback } from '../support/loopback.ts';
 import { bearer, startService, type TestService } from '../support/service.ts';
 import { API, API_ENV, operate, tarGz, versioned, workflow, zip } from './support.ts';
 
@@ -181,8 +181,7 @@ describe('the checks', () => {
 test('a slow check holds up no other admin write, and only so many archives wait behind it', async () => {
   const outside = createServer();
   onTestFinished(() => outside.close().closeAllConnections());
-  await once(outside.listen(0, '127.0.0.1'), 'listening');
-  const host = `127.0.0.1:${(outside.address() as AddressInfo).port}`;
+  const host = `127.0.0.1:${await listenOnLoopback(outside)}`;
   const files = versioned(
     'slow',
     '1.0.0',

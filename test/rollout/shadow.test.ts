@@ -1,10 +1,9 @@
 import { readdirSync } from 'node:fs';
 import { createServer, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
-import { once } from 'node:events';
 import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
 import { SHADOW_LIMITS } from '../../src/rollout/limits.ts';
 import { tempFolder } from '../support/files.ts';
+import { listenOnLoopback } from '../support/loopback.ts';
 import { startService, type TestService } from '../support/service.ts';
 import { operate, versioned, workflow } from './support.ts';
 
@@ -21,8 +20,7 @@ describe.skipIf(!inject('canConfine'))('a shadow', () => {
   let ops: ReturnType<typeof operate>;
 
   beforeAll(async () => {
-    await once(outside.listen(0, '127.0.0.1'), 'listening');
-    host = `127.0.0.1:${(outside.address() as AddressInfo).port}`;
+    host = `127.0.0.1:${await listenOnLoopback(outside)}`;
     service = await startService();
     ops = operate(service);
   });

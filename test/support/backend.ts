@@ -1,6 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { listenOnLoopback } from './loopback.ts';
 
 export type Backend = Awaited<ReturnType<typeof startBackend>>;
 
@@ -23,8 +23,7 @@ export async function startBackend() {
     else response.setHeader('connection', 'close').end(String(count));
     events.emit('hit');
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const host = `127.0.0.1:${await listenOnLoopback(server)}`;
   return {
     url: `http://${host}`,
     /** Manifest lines: to read from it, and to write to it, which is an effect. */

@@ -1,11 +1,10 @@
 import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer, type Server } from 'node:https';
-import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
 import { codeSkill, tempFolder } from '../support/files.ts';
+import { listenOnLoopback } from '../support/loopback.ts';
 import { startService, type TestService } from '../support/service.ts';
 
 const TABLES = `
@@ -43,8 +42,7 @@ describe.skipIf(!inject('canConfine'))("the system's Python and its packages, co
     execFileSync('openssl', args, { cwd, stdio: 'ignore' });
     const [key, cert] = ['key', 'cert'].map((name) => readFileSync(join(cwd, name), 'utf8'));
     site = createServer({ key, cert }, (_request, response) => response.end('over TLS'));
-    await once(site.listen(0, '127.0.0.1'), 'listening');
-    request = { url: `https://localhost:${(site.address() as AddressInfo).port}/`, ca: cert! };
+    request = { url: `https://localhost:${await listenOnLoopback(site)}/`, ca: cert! };
     const sockets = 'permissions: {network: true}';
     s = await startService({
       env: { SKILLHOST_PYTHON: '/usr/bin/python3' },

@@ -2,12 +2,12 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { text as textOf } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { packageRoot } from '../../src/core/package-files.ts';
 import { codeSkill, tempFolder } from '../support/files.ts';
+import { listenOnLoopback } from '../support/loopback.ts';
 import { startService, type TestService } from '../support/service.ts';
 
 // docs/mcp.md says how to install the suite, and lists these exceptions.
@@ -147,10 +147,9 @@ test.each(Object.entries(RESOURCES))("%s passes on a skill's file", async (scena
       });
       response.end(await answer.text());
     });
-  }).listen(0, '127.0.0.1');
-  await once(relay, 'listening');
+  });
   try {
-    const url = `http://127.0.0.1:${(relay.address() as AddressInfo).port}/mcp`;
+    const url = `http://127.0.0.1:${await listenOnLoopback(relay)}/mcp`;
     for (const revision of ['2025-11-25', '2026-07-28'])
       await expectToPass(url, ['--scenario', scenario, '--spec-version', revision]);
   } finally {

@@ -1,6 +1,7 @@
-import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
+import { connect, createServer, type Socket } from 'node:net';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { ASYNC, Gates, resultOf, submit } from '../jobs/gated.ts';
+import { listenOnLoopback } from '../support/loopback.ts';
 import { startPostgres } from '../support/postgres.ts';
 import { startService } from '../support/service.ts';
 
@@ -26,9 +27,8 @@ async function startRelay(databaseUrl: string) {
     client.on('error', () => {}).on('close', () => database.destroy());
     database.on('error', () => {}).on('close', () => client.destroy());
   });
-  await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
   onTestFinished(() => void server.close());
-  url.port = String((server.address() as AddressInfo).port);
+  url.port = String(await listenOnLoopback(server));
   return { url: url.href, loseAnswerTo: (statement: string) => (doomed = statement) };
 }
 

@@ -1,10 +1,9 @@
 import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
 import { createServer, request } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { chromium, type Browser, type Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { packageRoot } from '../../src/core/package-files.ts';
+import { listenOnLoopback } from '../support/loopback.ts';
 import { startService } from '../support/service.ts';
 
 const skills = [`${packageRoot}/skills`];
@@ -54,9 +53,8 @@ test("behind a proxy's path prefix, Authorize shows the key's skills and links w
         answer.pipe(outgoing.writeHead(answer.statusCode!, answer.headers)),
       ),
     );
-  }).listen(0, '127.0.0.1');
-  await once(proxy, 'listening');
-  const publicUrl = `http://127.0.0.1:${(proxy.address() as AddressInfo).port}/ai/skills`;
+  });
+  const publicUrl = `http://127.0.0.1:${await listenOnLoopback(proxy)}/ai/skills`;
   const s = await startService({
     settings: { skills, publicUrl, trustProxy: true },
     env: { SKILLHOST_API_KEY: 'api' },

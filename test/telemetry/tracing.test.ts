@@ -1,10 +1,9 @@
-import { once } from 'node:events';
 import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { serveCli } from '../support/cli.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
+import { listenOnLoopback } from '../support/loopback.ts';
 
 const [traceId, spanId] = ['4bf92f3577b34da6a3ce929d0e0e4736', '00f067aa0ba902b7'];
 const traceparent = `00-${traceId}-${spanId}-01`;
@@ -15,10 +14,9 @@ async function traceCall(env: (url: string) => Record<string, string>) {
   const server = createServer(async (request, response) => {
     if (request.url === '/v1/traces') exported.push(await text(request));
     response.end(JSON.stringify({ traceparent: request.headers.traceparent }));
-  }).listen(0, '127.0.0.1');
-  await once(server, 'listening');
+  });
   onTestFinished(() => void server.close());
-  const host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const host = `127.0.0.1:${await listenOnLoopback(server)}`;
   const skills = writeFiles(tempFolder(), {
     ...codeSkill(
       'outer',

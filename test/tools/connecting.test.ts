@@ -2,12 +2,12 @@ import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { packageRoot } from '../../src/core/package-files.ts';
+import { listenOnLoopback } from '../support/loopback.ts';
 import { startModelServer, type ModelServer } from '../support/model-server.ts';
 import { startService, type TestService } from '../support/service.ts';
 
@@ -40,13 +40,14 @@ const anthropic = createServer(async (request, response) => {
 
 let s: TestService;
 let openai: ModelServer;
+let anthropicPort: number;
 beforeAll(async () => {
   s = await startService({ settings: { skills: [join(packageRoot, 'skills')] } });
   openai = await startModelServer(
     { toolCall: { name, arguments: JSON.stringify(input) } },
     ({ body }) => body.messages.at(-1).content,
   );
-  await once(anthropic.listen(0, '127.0.0.1'), 'listening');
+  anthropicPort = await listenOnLoopback(anthropic);
 });
 afterAll(() => Promise.all([s.close(), openai.close(), once(anthropic.close(), 'close')]));
 
@@ -61,7 +62,7 @@ test.for(snippets)('the snippet for %s works', async ([, language = '', code = '
     MODEL: 'scripted',
     OPENAI_BASE_URL: openai.url,
     OPENAI_API_KEY: 'scripted',
-    ANTHROPIC_BASE_URL: `http://127.0.0.1:${(anthropic.address() as AddressInfo).port}`,
+    ANTHROPIC_BASE_URL: `http://127.0.0.1:${anthropicPort}`,
     ANTHROPIC_API_KEY: 'scripted',
   };
   const source = code.replaceAll('http://127.0.0.1:8080', s.url);

@@ -1,6 +1,6 @@
-import { createServer, type AddressInfo } from 'node:net';
 import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
 import { tempFolder, writeFiles } from '../support/files.ts';
+import { freePort } from '../support/loopback.ts';
 import { openHarness, times, type Harness } from './harness.ts';
 
 let h: Harness;
@@ -8,10 +8,7 @@ let port: number;
 beforeAll(async () => {
   h = await openHarness({ env: { TOKEN: 's3cret-value' } });
   // A port that was ours a moment ago, and is closed now.
-  const server = createServer();
-  await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
-  ({ port } = server.address() as AddressInfo);
-  await new Promise((resolve) => server.close(resolve));
+  port = await freePort();
 });
 afterAll(() => h.close());
 
