@@ -2,6 +2,9 @@ import { load, type Load, type Measured } from './load.ts';
 
 export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 
+/** V8 takes about this long to optimise a whole server. */
+const WARM_UP_SECONDS = 5;
+
 export interface Row {
   work: string;
   measured: string;
@@ -18,7 +21,7 @@ export async function interleave<Name extends string>(
     work,
     rounds: [] as Measured[],
   }));
-  for (const { work } of entries) await load(work);
+  for (const { work } of entries) await load({ ...work, seconds: WARM_UP_SECONDS });
   for (let round = 0; round < ROUNDS; round++)
     for (const { work, rounds } of round % 2 ? entries.toReversed() : entries) rounds.push(await load(work));
   return Object.fromEntries(entries.map(({ name, rounds }) => [name, rounds])) as Record<Name, Measured[]>;

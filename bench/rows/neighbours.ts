@@ -21,17 +21,12 @@ export async function neighbours(servers: Servers): Promise<Row[]> {
   const rows: Row[] = [];
   for (const [name, disturbance] of Object.entries(disturbances)) {
     const { url } = await servers.skillhost(root);
-    const quick = { url, samples: splitSamples(), connections: 32, seconds: 3 };
-    await load(quick);
-    const ratios = await repeat(3, async () => {
-      const alone = await load(quick);
-      const [disturbed] = await Promise.all([
-        delay(1000).then(() => load(quick)),
-        load({ ...disturbance, url, seconds: 4, mayFail: true }),
-      ]);
-      return disturbed.p99Ms / alone.p99Ms;
-    });
-    const times = median(ratios);
+    const quick = { url, samples: splitSamples(), connections: 32, seconds: 2 };
+    await load({ ...quick, seconds: 5 });
+    const p99Ms = async (): Promise<number> => median(await repeat(3, async () => (await load(quick)).p99Ms));
+    const alone = await p99Ms();
+    const [disturbed] = await Promise.all([delay(1000).then(p99Ms), load({ ...disturbance, url, seconds: 3 * quick.seconds + 2, mayFail: true })]);
+    const times = disturbed / alone;
     rows.push({
       work: `A quick skill's p99 while another ${name}`,
       measured: `${times.toFixed(2)}× its p99 alone`,

@@ -44,14 +44,17 @@ export async function computing(servers: Servers): Promise<Row[]> {
     sample('compute', { tag, rounds }, hash({ tag, rounds })),
   );
   const { url } = await servers.skillhost(writeSkills([{ id: 'compute', handler: 'compute.ts' }]));
-  const work = { samples, connections: 32 };
+  // Long rounds, since the clients that leave at the end of one cost us its workers.
+  const work = { samples, connections: 32, seconds: 6 };
   const { ours, piscina } = await interleave({
     ours: { ...work, url },
     piscina: { ...work, url: (await servers.peer('piscina')).url },
   });
+  // The probe's own client must be warm, and so must the workers that the last round's end stopped.
+  await repeat(100, () => probe(`${url}/healthz`));
   const [, probesMs] = await Promise.all([
     load({ ...work, url, seconds: 8 }),
-    repeat(500, () => probe(`${url}/healthz`)),
+    delay(1000).then(() => repeat(500, () => probe(`${url}/healthz`))),
   ]);
   return [
     rateRow('Computes for 20 ms', ours, 'Piscina', piscina, 0.9),

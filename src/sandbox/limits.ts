@@ -81,6 +81,8 @@ export const GROWTH = {
   /** With no answer for this long, a pool grows although the cores are busy, up to `hogsPerCore`. */
   stallMs: 200,
   hogsPerCore: 4,
+  /** A call that is still computing after this long is a hog. */
+  hogMs: 100,
   /** How long a worker serves before it must make way for a skill that has none. */
   turnMs: 200,
 } as const;

@@ -3,6 +3,7 @@ import type { Failure } from '../../core/errors.ts';
 import { monotonicMs } from '../../guest/clock.ts';
 import { CORES, GROWTH, WORKER_LIMITS } from '../limits.ts';
 import type { Program } from '../program/program.ts';
+import { demoteHogs } from './hogs.ts';
 import type { Job } from './job.ts';
 import { Monitor } from './monitor.ts';
 import { Pool } from './pool.ts';
@@ -103,6 +104,7 @@ export class Fleet {
     this.#watcher ??= setInterval(() => {
       const nowMs = monotonicMs();
       for (const worker of this.workers) this.#monitor.look(worker, nowMs);
+      demoteHogs(this.workers, nowMs);
     }, WORKER_LIMITS.watchBusyMs).unref();
   }
 

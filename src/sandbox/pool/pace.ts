@@ -12,6 +12,7 @@ export class Pace {
   #meanMs: number | undefined;
   /** Of the time that a slow job spends with a worker, the share in which its handler runs. */
   #handlerShare = 1;
+  #computingShare = 0;
   #movedMs = 0;
 
   noteAnswer(runMs: number, heldMs: number, nowMs: number): void {
@@ -53,7 +54,14 @@ export class Pace {
     // Nor must durable jobs, which may compute for hours, hold up a caller who is waiting.
     const callerWaits = stalled && !queue.every(isDurable);
     const counted = callerWaits ? workers.filter(({ jobs }) => !jobs.some(isDurable)) : workers;
-    return counted.filter(usesCore).length < CORES * (stalled ? GROWTH.hogsPerCore : 1);
+    const seen = counted.filter(usesCore).length;
+    if (stalled) return seen < CORES * GROWTH.hogsPerCore;
+    if (!eager) return seen < CORES;
+    // One look can catch a worker between two calls, so the looks before it count too.
+    const starting = workers.filter(({ state }) => state === 'starting').length;
+    const serving = workers.length - starting;
+    if (serving > 0) this.#computingShare += ((seen - starting) / serving - this.#computingShare) / 4;
+    return Math.max(seen, starting + Math.round(this.#computingShare * serving)) < CORES;
   }
 
   get #isSlow(): boolean {

@@ -11,7 +11,8 @@ const { SIGKILL, SIGPIPE, SIGXFSZ } = constants.signals;
 
 /** Gives a forked child its descriptors 1, 2, 3…, its group and its limits, and no capability. Any failure throws. */
 export function isolate(launch: Launch, descriptors: readonly number[]): void {
-  syscall('setsid');
+  // Not a session: Linux would give each its own share of the cores, and a few workers would outweigh the server.
+  syscall('setpgid', 0, 0);
   syscall('prctl', PR_SET_PDEATHSIG, SIGKILL);
   // Orphans become its children and so stay countable.
   syscall('prctl', PR_SET_CHILD_SUBREAPER, 1);
