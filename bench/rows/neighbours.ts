@@ -25,7 +25,10 @@ export async function neighbours(servers: Servers): Promise<Row[]> {
     await load({ ...quick, seconds: 5 });
     const p99Ms = async (): Promise<number> => median(await repeat(3, async () => (await load(quick)).p99Ms));
     const alone = await p99Ms();
-    const [disturbed] = await Promise.all([delay(1000).then(p99Ms), load({ ...disturbance, url, seconds: 3 * quick.seconds + 2, mayFail: true })]);
+    const [disturbed] = await Promise.all([
+      delay(1000).then(p99Ms),
+      load({ ...disturbance, url, seconds: 3 * quick.seconds + 2, mayFail: true }),
+    ]);
     const times = disturbed / alone;
     rows.push({
       work: `A quick skill's p99 while another ${name}`,

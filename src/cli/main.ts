@@ -21,6 +21,7 @@ import { runCommand } from './commands/run.ts';
 import { serveCommand } from './commands/serve.ts';
 import { shadowCommand } from './commands/shadow.ts';
 import { testCommand } from './commands/test.ts';
+import { printable } from './output.ts';
 
 const program = new Command('skillhost')
   .description('Runs versioned, validated, sandboxed skills for AI agents.')
@@ -62,7 +63,9 @@ process.stdout.on('error', () => undefined);
 try {
   await program.parseAsync();
 } catch (error) {
-  console.error(`skillhost: ${error instanceof Failure ? `${error.code}: ` : ''}${messageOf(error)}`);
-  if (error instanceof Failure && error.detail) console.error(error.detail);
+  console.error(
+    `skillhost: ${error instanceof Failure ? `${error.code}: ` : ''}${printable(messageOf(error), '\n')}`,
+  );
+  if (error instanceof Failure && error.detail) console.error(printable(error.detail, '\n'));
   process.exitCode = 1;
 }

@@ -16,6 +16,6 @@ export function placeOf(file: string, line?: number): string {
 /** Prints, on standard error, what keeps skills from loading, and gives those problems. */
 export function showLoadErrors(problems: readonly Problem[]): Problem[] {
   const errors = problems.filter(({ severity }) => severity === 'error');
-  for (const error of errors) console.error(formatProblem(error));
+  for (const error of errors) console.error(printable(formatProblem(error), '\n'));
   return errors;
 }

@@ -2,6 +2,10 @@ import type { Caller } from './caller.ts';
 import { Failure } from './errors.ts';
 import { newCallId } from './id.ts';
 import type { Json, JsonObject } from './json.ts';
+import { KB } from './units.ts';
+
+/** The most that a caller may send as `context`, as JSON. */
+export const CONTEXT_BYTES = 8 * KB;
 
 export type CallEvent =
   | { type: 'progress'; fraction: number; message?: string }

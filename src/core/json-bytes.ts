@@ -1,11 +1,12 @@
 import { isUtf8 } from 'node:buffer';
 import { textAt } from './arguments.ts';
 import { stringifyJson, type Json, type JsonObject } from './json.ts';
+import { KB } from './units.ts';
 
 // A large value that passes through unchanged is written from the bytes that it was read from.
 // Making its text again, and then that text's UTF-8, took as long as all the rest of its call.
 
-const LARGE_BYTES = 64 * 1024;
+const LARGE_BYTES = 64 * KB;
 /** What the codec would write differently, in a way that matters: a line break, or `1.0`, a float to Python. */
 const UNUSUAL = /\n|\d(?:\.0+|[eE][+-]?\d+)[\s,\]}]/;
 

@@ -1,4 +1,5 @@
 import { Failure } from '../core/errors.ts';
+import { KB } from '../core/units.ts';
 import type { App } from './app.ts';
 import { HTTP_LIMITS } from './limits.ts';
 
@@ -21,4 +22,4 @@ export function useBodyBudget(app: App): void {
 }
 
 /** What a chunked body is reckoned at. Most are small, and some clients chunk every request. */
-const UNDECLARED_BYTES = 512 * 1024;
+const UNDECLARED_BYTES = 512 * KB;

@@ -28,8 +28,10 @@ export function useExactJson(app: App): void {
   });
 
   // Only what arrives as text is coerced. Each schema compiles on first use, to keep the start quick.
-  const textual = formats.default(new Ajv({ coerceTypes: 'array', useDefaults: true, strict: false }));
-  const exact = formats.default(new Ajv({ useDefaults: true, strict: false }));
+  // These are our own schemas, and compiling the meta-schema to check them would add 50 ms to the first call.
+  const options = { useDefaults: true, strict: false, meta: false, validateSchema: false };
+  const textual = formats.default(new Ajv({ ...options, coerceTypes: 'array' }));
+  const exact = formats.default(new Ajv(options));
   app.setValidatorCompiler(({ schema, httpPart }) => {
     let isValid: ((value: unknown) => boolean) | undefined;
     return (value: Json) => {

@@ -1,9 +1,9 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { Call, type CallOptions } from '../core/call.ts';
+import { Call, CONTEXT_BYTES, type CallOptions } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
-import { isJsonObject, parseJson, stringifyJson, type JsonObject } from '../core/json.ts';
+import { tryJson } from '../core/json-values.ts';
+import { isJsonObject, stringifyJson, type JsonObject } from '../core/json.ts';
 import { validTraceparent } from '../telemetry/tracing.ts';
-import { HTTP_LIMITS } from './limits.ts';
 
 /** A call on the request's behalf, which is abandoned if the client leaves. */
 export function callFor(request: FastifyRequest, reply: FastifyReply, context?: JsonObject): Call {
@@ -22,18 +22,14 @@ export function callOptionsFor({ caller, headers }: FastifyRequest, context?: Js
   // A gateway sets the header, so nothing in the body may overrule it.
   if (typeof header === 'string')
     context = { ...context, ...parseContext(Buffer.from(header, 'latin1').toString()) };
-  if (context && Buffer.byteLength(stringifyJson(context)) > HTTP_LIMITS.contextBytes)
-    throw new Failure('TOO_LARGE', `context holds at most ${HTTP_LIMITS.contextBytes} bytes.`);
+  if (context && Buffer.byteLength(stringifyJson(context)) > CONTEXT_BYTES)
+    throw new Failure('TOO_LARGE', `context holds at most ${CONTEXT_BYTES} bytes.`);
   const sessionId = headers['x-session-id'] as string | undefined;
   return { caller, context, sessionId, traceparent: validTraceparent(headers.traceparent) };
 }
 
 export function parseContext(text: string): JsonObject {
-  try {
-    const context = parseJson(text);
-    if (isJsonObject(context)) return context;
-  } catch {
-    // Refused below, like any other value that is not an object.
-  }
+  const context = tryJson(text);
+  if (isJsonObject(context)) return context;
   throw new Failure('INVALID_PARAMS', 'context (or X-Skill-Context) must be a JSON object.');
 }

@@ -1,9 +1,10 @@
+import { KB, MB } from '../core/units.ts';
+
 export const HTTP_LIMITS = {
-  bodyBytes: 10 * 1024 * 1024,
+  bodyBytes: 10 * MB,
   /** Large bodies held at one time, all requests together. Smaller ones are bounded by the calls in flight. */
-  largeBodyBytes: 64 * 1024,
-  largeBodiesTotalBytes: 256 * 1024 * 1024,
-  contextBytes: 8 * 1024,
+  largeBodyBytes: 64 * KB,
+  largeBodiesTotalBytes: 256 * MB,
   pathParameterLength: 512,
   connections: 10_000,
   /** For a slow client to send its whole request. */

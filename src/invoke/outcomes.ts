@@ -2,6 +2,7 @@ import type { Call } from '../core/call.ts';
 import type { Failure } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
 import type { Failed, Succeeded } from '../core/outcome.ts';
+import { idOf } from '../core/ref.ts';
 import type { Skill } from '../skill/definition.ts';
 import { INVOKE_LIMITS } from './limits.ts';
 import type { InvokeRequest } from './request.ts';
@@ -10,7 +11,7 @@ export function succeeded(request: InvokeRequest, skill: Skill | undefined, data
   const { call } = request;
   return {
     id: call.id,
-    skill: skill?.id ?? idOf(request),
+    skill: skill?.id ?? skillIdOf(request),
     version: skill?.version,
     success: true,
     data,
@@ -22,7 +23,7 @@ export function failed(request: InvokeRequest, skill: Skill | undefined, { body 
   const { call } = request;
   return {
     id: call.id,
-    skill: skill?.id ?? idOf(request),
+    skill: skill?.id ?? skillIdOf(request),
     version: skill?.version,
     success: false,
     error: body,
@@ -30,10 +31,8 @@ export function failed(request: InvokeRequest, skill: Skill | undefined, { body 
   };
 }
 
-export function idOf({ target }: InvokeRequest): string {
-  return typeof target === 'string'
-    ? target.replace(/@.*/s, '').slice(0, INVOKE_LIMITS.echoedRefLength)
-    : target.id;
+export function skillIdOf({ target }: InvokeRequest): string {
+  return typeof target === 'string' ? idOf(target).slice(0, INVOKE_LIMITS.echoedRefLength) : target.id;
 }
 
 function runTimeMs({ startedAt }: Call): number {

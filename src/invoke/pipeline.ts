@@ -14,7 +14,7 @@ import { Admission } from './admission.ts';
 import { Execution, type ExecutionParts } from './execution.ts';
 import { checkFiles, keepFiles, overlayFiles } from './files.ts';
 import { INVOKE_LIMITS } from './limits.ts';
-import { failed, idOf, succeeded } from './outcomes.ts';
+import { failed, skillIdOf, succeeded } from './outcomes.ts';
 import type { InvokeRequest, Observer, Prepared } from './request.ts';
 import { Turns, type Exclusive } from './turns.ts';
 
@@ -142,7 +142,7 @@ export class Pipeline {
     const { call, arguments: received } = request;
     if (!call.stubs?.skill || received.source !== 'program') return undefined;
     try {
-      const data = call.stubs.skill(idOf(request), received.value);
+      const data = call.stubs.skill(skillIdOf(request), received.value);
       return data === undefined
         ? undefined
         : this.#finish(request, undefined, succeeded(request, undefined, data));

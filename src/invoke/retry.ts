@@ -1,7 +1,6 @@
 import type { Failure } from '../core/errors.ts';
 import type { Run } from '../runners/runner.ts';
-
-const DEFAULT_RETRY = { attempts: 2, backoffMs: 500 };
+import { DEFAULT_RETRY } from '../skill/definition.ts';
 
 /** How long to wait before the next attempt, or `undefined` if there must be none. */
 export function retryDelayMs(

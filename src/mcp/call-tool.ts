@@ -5,7 +5,7 @@ import {
   type ServerContext,
 } from '@modelcontextprotocol/server';
 import { declaresTasksExtension, TASKS_EXTENSION_ID } from '@modelcontextprotocol/server/ext/tasks';
-import { Call, type CallOptions } from '../core/call.ts';
+import { Call, CONTEXT_BYTES, type CallOptions } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { isJsonObject, stringifyJson, type JsonObject } from '../core/json.ts';
 import { validTraceparent } from '../telemetry/tracing.ts';
@@ -15,7 +15,6 @@ import { findSkill } from '../tools/toolbox.ts';
 import { protocolError } from './errors.ts';
 import type { Exchange } from './exchange.ts';
 import { checkParameterHeaders } from './headers.ts';
-import { MCP_LIMITS } from './limits.ts';
 import { outputSchemaOf } from './list-tools.ts';
 import type { McpParts } from './server.ts';
 import { taskOf } from './tasks.ts';
@@ -81,9 +80,9 @@ export async function callTool(
 /** A gateway sets the header, and an operator the flag, so nothing in the message may overrule them. */
 function contextOf({ options }: Exchange, sent: unknown): JsonObject | undefined {
   if (sent === undefined) return options.context;
-  if (isJsonObject(sent) && Buffer.byteLength(stringifyJson(sent)) <= MCP_LIMITS.contextBytes)
+  if (isJsonObject(sent) && Buffer.byteLength(stringifyJson(sent)) <= CONTEXT_BYTES)
     return { ...sent, ...options.context };
-  const message = `_meta.context must be an object of at most ${MCP_LIMITS.contextBytes} bytes.`;
+  const message = `_meta.context must be an object of at most ${CONTEXT_BYTES} bytes.`;
   throw protocolError(new Failure('INVALID_PARAMS', message).body);
 }
 

@@ -1,4 +1,4 @@
-import { KB, MB } from '../core/units.ts';
+import { MB } from '../core/units.ts';
 
 export const MCP_LIMITS = {
   toolsPerPage: 1000,
@@ -8,8 +8,6 @@ export const MCP_LIMITS = {
   listedResources: 1000,
   /** Messages in one JSON-RPC batch, which revision 2025-03-26 allows. */
   batch: 100,
-  /** The `context` in a request's `_meta`. */
-  contextBytes: 8 * KB,
   /** One line on standard input. */
   lineBytes: 10 * MB,
   /** The largest kept file that `resources/read` returns, and what one result carries inline. */

@@ -43,6 +43,8 @@ export interface Skill {
   readonly warnings: readonly Problem[];
 }
 
+export const DEFAULT_RETRY = { attempts: 2, backoffMs: 500 } as const;
+
 export type Implementation =
   | { kind: 'code'; entry: SourceFile }
   /** An Agent Skills folder with no `exec.*`. */

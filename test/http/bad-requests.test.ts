@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { CONTEXT_BYTES } from '../../src/core/call.ts';
 import { HTTP_LIMITS } from '../../src/http/limits.ts';
 import { codeSkill } from '../support/files.ts';
 import { startService, type TestService } from '../support/service.ts';
@@ -45,9 +46,7 @@ test('a body over the limit', async () => {
 });
 
 test('a context over the limit, or not an object', async () => {
-  expect(
-    (await s.request('POST', path, { context: { a: 'x'.repeat(HTTP_LIMITS.contextBytes) } })).status,
-  ).toBe(413);
+  expect((await s.request('POST', path, { context: { a: 'x'.repeat(CONTEXT_BYTES) } })).status).toBe(413);
   expect((await s.request('POST', path, {}, { 'x-skill-context': '[1]' })).status).toBe(400);
 });
 

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { INVOKE_LIMITS } from '../../src/invoke/limits.ts';
+import { Gates } from '../jobs/gated.ts';
 import { codeSkill } from '../support/files.ts';
 import { startService, type TestService } from '../support/service.ts';
 
@@ -13,6 +14,7 @@ const sleeper =
   'export async function run({ ms }) { console.log("began"); const from = Date.now(); await new Promise((done) => setTimeout(done, ms)); return [from, Date.now()]; }';
 const effects = 'permissions: {network: true}';
 
+const gates = new Gates();
 let s: TestService;
 beforeAll(async () => {
   s = await startService({
@@ -22,7 +24,7 @@ beforeAll(async () => {
         'def validate(output, input):\n    return ["13 is unlucky"] if output["level"] == 13 else []',
       ...codeSkill('whoami', 'export const run = (_, ctx) => ctx.context;'),
       ...codeSkill('sleeper', sleeper),
-      ...codeSkill('payer', sleeper, effects),
+      ...gates.skill('payer'),
       ...codeSkill('late', sleeper, 'timeout: 1s'),
       ...codeSkill('late_payer', sleeper, `timeout: 1s\n${effects}`),
       ...codeSkill('late_idempotent', sleeper, `timeout: 1s\nidempotent: true\n${effects}`),
@@ -105,7 +107,7 @@ test('record: false keeps values out of the log', async () => {
   expect(JSON.stringify(s.logs)).not.toContain('4111-1111');
 });
 
-function leavingClient(id: string, ms: number) {
+function leavingClient(id: string, input: object) {
   const controller = new AbortController();
   const request = {
     method: 'POST',
@@ -114,7 +116,7 @@ function leavingClient(id: string, ms: number) {
   };
   const status = fetch(`${s.url}/v1/skills/${id}/invoke`, {
     ...request,
-    body: JSON.stringify({ input: { ms } }),
+    body: JSON.stringify({ input }),
   });
   return {
     status: status.then(
@@ -125,14 +127,15 @@ function leavingClient(id: string, ms: number) {
   };
 }
 
-test.each([
-  ['sleeper', 1e6, 'CANCELLED'],
-  ['payer', 1500, 'OK'],
-])('when the client of %s leaves', async (skill, ms, code) => {
-  const client = leavingClient(skill, ms);
-  const { id } = await s.logged((line) => line.skill === skill && line.msg === 'began');
-  client.leave();
-  expect(await s.logged((line) => line.id === id && line.msg === 'call')).toMatchObject({ code });
+test('a client that leaves cancels its call, unless the skill has effects', async () => {
+  const gate = gates.gate();
+  const clients = [leavingClient('payer', gate.input), leavingClient('sleeper', { ms: 1e6 })];
+  await Promise.all([gate.reached(), s.logged((line) => line.skill === 'sleeper' && line.msg === 'began')]);
+  for (const client of clients) client.leave();
+  const ended = (skill: string) => s.logged((line) => line.skill === skill && line.msg === 'call');
+  expect(await ended('sleeper')).toMatchObject({ code: 'CANCELLED' });
+  gate.open();
+  expect(await ended('payer')).toMatchObject({ code: 'OK' });
 });
 
 describe('allow_parallel: false', () => {
@@ -149,7 +152,7 @@ describe('allow_parallel: false', () => {
 
   test('has a bounded queue, which leaves other skills alone and empties when its clients go', async () => {
     const clients = Array.from({ length: INVOKE_LIMITS.waitingForTurn + 2 }, () =>
-      leavingClient('serial', 1e6),
+      leavingClient('serial', { ms: 1e6 }),
     );
     expect(await Promise.race(clients.map(({ status }) => status))).toBe(429);
     expect((await s.invoke('whoami')).success).toBe(true);

@@ -9,7 +9,7 @@ import { isThenable, resultFields, thrownFields } from './results.ts';
 import { loadCode, type SkillCode } from './skill-code.ts';
 import { describeThrown } from './thrown.ts';
 
-/** Runs jobs, as many at once as `concurrency` allows, and answers each before it starts the next. */
+/** Runs jobs, as many at once as `concurrency` allows, and takes a waiting one only once an answer is out. */
 export class Runner {
   readonly #setup: Setup;
   readonly #folders: Folders;

@@ -9,7 +9,11 @@ const HOG_NICENESS = 10;
 /** When long computations would take every core, they yield to short calls. Their workers stay that way. */
 export function demoteHogs(workers: Iterable<Worker>, nowMs: number): void {
   const hogs = [...workers].filter(
-    ({ state, jobs, lineup, link }) => state !== 'killed' && jobs.length > 0 && nowMs - lineup.sinceMs > GROWTH.hogMs && isComputing(link!.pid),
+    ({ state, jobs, lineup, link }) =>
+      state !== 'killed' &&
+      jobs.length > 0 &&
+      nowMs - lineup.sinceMs > GROWTH.hogMs &&
+      isComputing(link!.pid),
   );
   if (hogs.length <= CORES) return;
   for (const { link } of hogs) {

@@ -1,4 +1,5 @@
 import { renameSync } from 'node:fs';
+import { MB } from '../../core/units.ts';
 import type { RunOrder, Setup } from '../../guest/protocol.ts';
 import { PIPELINE } from '../limits.ts';
 import { afterDrain } from './drain.ts';
@@ -6,7 +7,7 @@ import type { Job } from './job.ts';
 import type { Link } from './link.ts';
 
 /** Node reads up to 2 MB from a pipe in one turn. If it read less than half of that, nothing was left. */
-const ONE_TURN_BYTES = 1024 ** 2;
+const ONE_TURN_BYTES = MB;
 
 /**
  * The jobs that one worker has been sent. With one slot, the first is running and the others wait behind it,

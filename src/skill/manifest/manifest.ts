@@ -1,4 +1,5 @@
 import { isJsonObject, type JsonObject } from '../../core/json.ts';
+import { DEFAULT_RETRY } from '../definition.ts';
 import { ID_PATTERN, toVersion } from '../identity.ts';
 import { SKILL_LIMITS } from '../limits.ts';
 import { choice, described, duration, flag, integer, list, mapping, matching } from './fields.ts';
@@ -20,9 +21,12 @@ const retry: Field<{ attempts: number; backoffMs: number }> = {
   schema: { anyOf: [retryOptions.schema, attempts.schema, flag.schema] },
   read: (value) => {
     const { json } = value;
-    if (typeof json === 'boolean') return { attempts: json ? 2 : 1, backoffMs: 500 };
+    if (typeof json === 'boolean') return json ? DEFAULT_RETRY : { ...DEFAULT_RETRY, attempts: 1 };
     const given = isJsonObject(json) ? retryOptions.read(value) : { attempts: attempts.read(value) };
-    return { attempts: Math.max(1, given?.attempts ?? 2), backoffMs: given?.backoff ?? 500 };
+    return {
+      attempts: Math.max(1, given?.attempts ?? DEFAULT_RETRY.attempts),
+      backoffMs: given?.backoff ?? DEFAULT_RETRY.backoffMs,
+    };
   },
 };
 

@@ -48,9 +48,9 @@ class Context:
         self.id: str = job.order["id"]
         #: This call's own folder, deleted afterwards. With `concurrency: 1` it is the working directory.
         self.workdir: str = job.workdir
-        #: A prefix, unique to this call, for keys, topics and temporary tables.
+        #: Put it before names in other systems, so that two calls never collide there.
         self.namespace: str = f"{self.id}_"
-        #: What the calling program, not its model, set: the signed-in customer, say.
+        #: Facts from the caller's own code, which a model cannot write: who the user is, for one.
         self.context: dict[str, Any] = job.order["context"]
         #: When the call will be stopped, on the clock of `time.time()`.
         self.deadline: float = (
