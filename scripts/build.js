@@ -2,6 +2,7 @@ import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { build } from 'esbuild';
 
 // Every start loads these, and finding their hundreds of files took a third of it. The rest load when needed.
+// Import them statically: `await import()` of a bundled CommonJS package has no named exports.
 const BUNDLED = [
   '@fastify/multipart',
   '@fastify/swagger',

@@ -1,5 +1,4 @@
 import type { DestinationStream } from 'pino';
-import { Registry as Metrics } from 'prom-client';
 import { loadPolicy, type Policy } from '../access/policy.ts';
 import { Pipeline } from '../invoke/pipeline.ts';
 import { ModelClient } from '../model/client.ts';
@@ -15,8 +14,7 @@ import { Reviews } from '../store/reviews.ts';
 import { openStore, type Store } from '../store/store.ts';
 import { logCall } from '../telemetry/call-log.ts';
 import { createCallMetrics } from '../telemetry/call-metrics.ts';
-import { createLog } from '../telemetry/log.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
+import { createTelemetry, type Telemetry } from '../telemetry/telemetry.ts';
 import { openTracing } from '../telemetry/tracing.ts';
 import { Closers } from './closers.ts';
 import { createRunners } from './runners.ts';
@@ -62,7 +60,7 @@ export function buildService(options: ServiceOptions): Promise<Service> {
 async function assemble(options: ServiceOptions, closers: Closers): Promise<Service> {
   const { settings, env, watch, runsSkills = true } = options;
   const { data: dataDir, skills: roots, databaseUrl, maxWorkers } = settings;
-  const telemetry = { log: createLog(settings.logLevel, options.logStream), metrics: new Metrics() };
+  const telemetry = createTelemetry(settings.logLevel, options.logStream);
   const policy = loadPolicy({ file: settings.policy, dataDir, roots, env });
   const tracing = await openTracing(env);
   if (tracing) closers.add(tracing);

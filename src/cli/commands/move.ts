@@ -5,19 +5,14 @@ import { print, printJson, printTable } from '../output.ts';
 
 export function moveCommand(): Command {
   return withSettings(new Command('move'), ['data', 'databaseUrl'])
-    .alias('migrate')
     .description("copy a stopped service's data folder into an empty PostgreSQL database")
     .option('--json', 'print the rows copied as JSON')
     .action(async (flags: Flags & { json?: boolean }) => {
       const { data, databaseUrl } = readSettings(flags, process.env);
       if (!databaseUrl) throw new Error('Name the database with --database-url or SKILLHOST_DATABASE_URL.');
-      const [{ moveToPostgres }, { createLog }, { Registry }] = await Promise.all([
-        import('../../store/move.ts'),
-        import('../../telemetry/log.ts'),
-        import('prom-client'),
-      ]);
-      const newTelemetry = () => ({ log: createLog('silent', process.stderr), metrics: new Registry() });
-      const rows = await moveToPostgres(data, databaseUrl, newTelemetry);
+      const { moveToPostgres } = await import('../../store/move.ts');
+      const { createTelemetry } = await import('../../telemetry/telemetry.ts');
+      const rows = await moveToPostgres(data, databaseUrl, () => createTelemetry('silent', process.stderr));
       if (flags.json) return printJson({ rows });
       printTable([
         ['TABLE', 'ROWS'],

@@ -9,7 +9,7 @@ export function serveCommand(): Command {
       const settings = readSettings(flags, process.env);
       const stopped = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
       const { startServer } = await import('../../app/server.ts');
-      const { batchedStdout } = await import('../../telemetry/log.ts');
+      const { batchedStdout } = await import('../../telemetry/stdout.ts');
       const logStream = batchedStdout();
       const server = await startServer({ settings, env: process.env, logStream });
       if (process.stderr.isTTY) console.error(`skillhost is at ${server.url}; browse ${server.url}/docs`);

@@ -1,13 +1,9 @@
-import { destination, pino, type DestinationStream, type Logger } from 'pino';
+import { destination, type DestinationStream } from 'pino';
 import { KB, MB } from '../core/units.ts';
 
 /** Lines wait here while the reader is slow; past it they are dropped, since calls matter more than their logs. */
 const LOG_BUFFER_BYTES = 16 * MB;
 const BATCH = { ms: 25, length: 256 * KB };
-
-export function createLog(level: string, stream: DestinationStream): Logger {
-  return pino({ level, base: undefined }, stream);
-}
 
 /** Standard output, written off the event loop. Pino's own batching measures the whole batch again for each line. */
 export function batchedStdout(): DestinationStream {
