@@ -1,9 +1,8 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { createPostgresBackend, Queue, Worker } from 'bullmq';
-import { pino } from 'pino';
-import { Registry } from 'prom-client';
 import type { JobTables } from '../src/store/jobs/tables.ts';
 import { openStore } from '../src/store/store.ts';
+import { createTelemetry } from '../src/telemetry/telemetry.ts';
 import { startPostgres } from '../test/support/postgres.ts';
 import { load } from './harness/load.ts';
 import { median, repeat, ROUNDS, type Row } from './harness/rounds.ts';
@@ -53,7 +52,7 @@ async function withProduct<Result>(
   const { url } = await servers.skillhost(writeSkills([SPLIT]), flags, {
     SKILLHOST_DATABASE_URL: databaseUrl,
   });
-  const telemetry = { log: pino({ level: 'silent' }), metrics: new Registry() };
+  const telemetry = createTelemetry('silent', process.stderr);
   const store = await openStore({ dataDir, databaseUrl, telemetry });
   const rows = store.tables<JobTables>().selectFrom('jobs');
 

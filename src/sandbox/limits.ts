@@ -67,6 +67,8 @@ export const PIPELINE = {
   quickMs: 1,
   /** A call that has waited this long behind another is taken back. */
   windowMs: 20,
+  /** This many go out without waiting for more. Smaller batches cost more in writes than they gain. */
+  batch: 40,
   /** The most that is lined up for one worker. */
   calls: 128,
   workMs: 3,

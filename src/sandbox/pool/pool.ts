@@ -1,7 +1,7 @@
 import { Failure } from '../../core/errors.ts';
 import { monotonicMs } from '../../guest/clock.ts';
 import type { Answer } from '../../guest/protocol.ts';
-import { GROWTH, WORKER_LIMITS } from '../limits.ts';
+import { GROWTH, PIPELINE, WORKER_LIMITS } from '../limits.ts';
 import type { Program } from '../program/program.ts';
 import { LoadBackoff } from './backoff.ts';
 import type { Fleet } from './fleet.ts';
@@ -47,6 +47,8 @@ export class Pool implements Holder, Owner {
       this.queue.splice(before === -1 ? this.queue.length : before, 0, job);
     } else this.queue.push(job);
     job.followCancellation();
+    // A long turn of the event loop must not keep workers idle until its end.
+    if (this.queue.length === PIPELINE.batch) this.#send();
     this.changed();
   }
 
@@ -54,7 +56,7 @@ export class Pool implements Holder, Owner {
     this.#refuse(reason, (queued) => queued === job);
   }
 
-  /** All jobs that arrive in one turn of the event loop reach a worker in one write. */
+  /** Jobs that arrive in one turn of the event loop reach a worker together. */
   changed(): void {
     if (this.#dispatchDue || this.queue.length === 0) return;
     this.#dispatchDue = true;
@@ -140,6 +142,12 @@ export class Pool implements Holder, Owner {
 
   readonly #dispatch = (): void => {
     this.#dispatchDue = false;
+    this.#send();
+    if (this.queue.length === 0) this.#fleet.setWanting(this, false);
+    else this.#reviewGrowth(this.#usedMs);
+  };
+
+  #send(): void {
     const nowMs = (this.#usedMs = monotonicMs());
     const { queue } = this;
     const depth = this.program.slots === 1 ? this.#pace.depth : 1;
@@ -153,9 +161,7 @@ export class Pool implements Holder, Owner {
         worker.send(queue.shift()!, nowMs);
       worker.link?.flush();
     }
-    if (queue.length === 0) this.#fleet.setWanting(this, false);
-    else this.#reviewGrowth(nowMs);
-  };
+  }
 
   #reviewGrowth(nowMs: number): void {
     const { living } = this;
