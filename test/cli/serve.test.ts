@@ -1,9 +1,13 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { createInterface } from 'node:readline';
 import { expect, onTestFinished, test } from 'vitest';
+import { packageRoot } from '../../src/core/package-files.ts';
 import { Gates } from '../jobs/gated.ts';
-import { runCli, serveCli } from '../support/cli.ts';
-import { tempFolder, writeFiles } from '../support/files.ts';
+import { cliEnv, runCli, serveCli } from '../support/cli.ts';
+import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
 
 async function serve(args: string[] = []) {
   const gates = new Gates();
@@ -37,6 +41,28 @@ test('a call that outlasts the drain is still answered', async () => {
     action: 'retry_later',
     message: expect.stringContaining('shutting down'),
   });
+});
+
+test('a log that nobody reads holds up neither calls nor a stop', async () => {
+  const loud =
+    'export function run() { for (let line = 0; line < 500; line++) console.log("x".repeat(1000)); return {}; }';
+  const s = await serveCli(['--skills', writeFiles(tempFolder(), codeSkill('loud', loud))]);
+  onTestFinished(() => void s.child.stdout.resume());
+  s.child.stdout.pause();
+  for (let round = 0; round < 5; round++) expect((await s.invoke('loud')).success).toBe(true);
+  s.child.kill();
+  expect(await once(s.child, 'exit')).toEqual([0, null]);
+});
+
+test('a signal to `npm start` reaches the service', async () => {
+  const args = ['start', '--ignore-scripts', '--silent', '--', '--port', '0', '--data', tempFolder()];
+  const npm = spawn('npm', args, { cwd: packageRoot, env: cliEnv(), stdio: ['ignore', 'pipe', 'inherit'] });
+  const messages: string[] = [];
+  for await (const line of createInterface(npm.stdout)) {
+    messages.push(JSON.parse(line).msg);
+    if (messages.at(-1) === 'listening') npm.kill();
+  }
+  expect(messages.at(-1)).toBe('draining');
 });
 
 test('a port in use is one clear line', async () => {

@@ -2,6 +2,9 @@ import { Command } from 'commander';
 import { readSettings, SETTINGS, type Flags, type Settings } from '../../app/settings.ts';
 import { withSettings } from '../options.ts';
 
+/** For the log's reader to take what is left. One that has stalled must not keep the process. */
+const LAST_LINES_MS = 2000;
+
 export function serveCommand(): Command {
   return withSettings(new Command('serve'), Object.keys(SETTINGS) as (keyof Settings)[])
     .description('serve the skills over REST and MCP')
@@ -15,5 +18,6 @@ export function serveCommand(): Command {
       if (process.stderr.isTTY) console.error(`skillhost is at ${server.url}; browse ${server.url}/docs`);
       await stopped;
       await server.close();
+      setTimeout(() => process.exit(), LAST_LINES_MS).unref();
     });
 }
