@@ -24,8 +24,16 @@ export function callOptionsFor({ caller, headers }: FastifyRequest, context?: Js
     context = { ...context, ...parseContext(Buffer.from(header, 'latin1').toString()) };
   if (context && Buffer.byteLength(stringifyJson(context)) > CONTEXT_BYTES)
     throw new Failure('TOO_LARGE', `context holds at most ${CONTEXT_BYTES} bytes.`);
-  const sessionId = headers['x-session-id'] as string | undefined;
-  return { caller, context, sessionId, traceparent: validTraceparent(headers.traceparent) };
+  return {
+    caller,
+    context,
+    sessionId: sessionIdOf(headers),
+    traceparent: validTraceparent(headers.traceparent),
+  };
+}
+
+export function sessionIdOf(headers: FastifyRequest['headers']): string | undefined {
+  return headers['x-session-id'] as string | undefined;
 }
 
 export function parseContext(text: string): JsonObject {

@@ -4,6 +4,7 @@ import { argumentsAt } from '../../core/arguments.ts';
 import type { Json } from '../../core/json.ts';
 import type { Pipeline } from '../../invoke/pipeline.ts';
 import type { Dispatcher } from '../../jobs/dispatcher.ts';
+import { isJob } from '../../jobs/job.ts';
 import type { App } from '../app.ts';
 import { callFor } from '../call.ts';
 import { sendOutcome } from '../errors.ts';
@@ -67,7 +68,7 @@ export function invokeRoutes(app: App, { pipeline, dispatcher, baseUrl }: Invoke
           idempotencyKey: headers['idempotency-key'] as string | undefined,
         },
       );
-      if (!('status' in answer)) return sendOutcome(reply, answer);
+      if (!isJob(answer)) return sendOutcome(reply, answer);
       return reply.code(202).header('location', `${baseUrl}/v1/invocations/${answer.id}`).send(answer);
     });
   });

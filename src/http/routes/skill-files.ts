@@ -3,6 +3,7 @@ import { Type } from '@sinclair/typebox';
 import type { Registry } from '../../registry/registry.ts';
 import { readPublicFile } from '../../tools/skill-files.ts';
 import type { App } from '../app.ts';
+import { sessionIdOf } from '../call.ts';
 import { RefParams } from '../schemas.ts';
 
 const schema = {
@@ -17,7 +18,7 @@ const schema = {
 export function skillFileRoutes(app: App, { registry }: { registry: Registry }): void {
   app.get('/v1/skills/:ref/files/*', { config: { access: 'caller' }, schema }, async (request, reply) => {
     const { caller, params, headers } = request;
-    const skill = registry.viewFor(caller).resolve(params.ref, headers['x-session-id'] as string | undefined);
+    const skill = registry.viewFor(caller).resolve(params.ref, sessionIdOf(headers));
     const content = await readPublicFile(skill, params['*']);
     // A stranger wrote it, so a browser must never take it for a page or script of this origin.
     return reply

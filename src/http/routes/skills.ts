@@ -4,6 +4,7 @@ import { describeSkill } from '../../registry/describe.ts';
 import { LIST_LIMIT, listSkills } from '../../registry/listing.ts';
 import type { Registry } from '../../registry/registry.ts';
 import type { App } from '../app.ts';
+import { sessionIdOf } from '../call.ts';
 import { AnyObject, RefParams } from '../schemas.ts';
 
 const config = { access: 'caller' } as const;
@@ -63,7 +64,7 @@ export function skillRoutes(app: App, { registry }: { registry: Registry }): voi
 
   app.get('/v1/skills/:ref', { config, schema: describe }, ({ caller, params, headers }) => {
     const view = registry.viewFor(caller);
-    return describeSkill(view, view.resolve(params.ref, headers['x-session-id'] as string | undefined));
+    return describeSkill(view, view.resolve(params.ref, sessionIdOf(headers)));
   });
 
   app.get('/v1/skills/:ref/versions', { config, schema: versions }, ({ caller, params }) => {

@@ -51,7 +51,7 @@ export class Pace {
     const stalled = nowMs - Math.max(this.#movedMs, queuedMs) > GROWTH.stallMs;
     // Large values spend most of their time in the server, and workers that wait for it are not busy.
     if (!stalled && this.#handlerShare < 0.5 && workers.length >= CORES) return false;
-    // Nor must durable jobs, which may compute for hours, hold up a caller who is waiting.
+    // Durable jobs may compute for hours, and must not hold up a caller who is waiting.
     const callerWaits = stalled && !queue.every(isDurable);
     const counted = callerWaits ? workers.filter(({ jobs }) => !jobs.some(isDurable)) : workers;
     const seen = counted.filter(usesCore).length;
