@@ -40,9 +40,11 @@ export class Watch {
     try {
       for (;;) {
         changed = false;
+        // A look that began before the end may have missed the job's last change.
+        const isLast = this.#ended;
         yield () => this.#reads.byId(id);
         const leftMs = until - performance.now();
-        if (leftMs <= 0 || this.#ended || signal?.aborted) return;
+        if (leftMs <= 0 || isLast || signal?.aborted) return;
         if (changed) continue;
         const timer = setTimeout(wake, Math.min(leftMs, JOB_LIMITS.pollMs));
         await new Promise<void>((resolve) => (resume = resolve));

@@ -1,0 +1,18 @@
+import { expect, onTestFinished, test } from 'vitest';
+import type { JobParts } from '../../src/jobs/parts.ts';
+import { Watch } from '../../src/jobs/watch.ts';
+import { JobReads } from '../../src/store/jobs/reads.ts';
+import { openStore } from '../../src/store/store.ts';
+import { createTelemetry } from '../../src/telemetry/telemetry.ts';
+import { tempFolder } from '../support/files.ts';
+
+test('a stop in the middle of a look is followed by one more look, and only one', async () => {
+  const telemetry = createTelemetry('silent', process.stderr);
+  const store = await openStore({ dataDir: tempFolder(), telemetry });
+  onTestFinished(() => store.close());
+  const watch = new Watch({ store, reads: new JobReads(store) } as JobParts);
+  const looks = watch.looks('req_1', { topics: [] });
+  await looks.next();
+  watch.end();
+  expect([(await looks.next()).done, (await looks.next()).done]).toEqual([false, true]);
+});
