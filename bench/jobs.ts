@@ -1,8 +1,8 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { createPostgresBackend, Queue, Worker } from 'bullmq';
-import type { JobTables } from '../src/store/jobs/tables.ts';
-import { openStore } from '../src/store/store.ts';
-import { createTelemetry } from '../src/telemetry/telemetry.ts';
+import { createTelemetry } from '../src/core/telemetry.ts';
+import { openStore } from '../src/db/store.ts';
+import type { JobTables } from '../src/jobs/tables.ts';
 import { startPostgres } from '../test/support/postgres.ts';
 import { load } from './harness/load.ts';
 import { median, repeat, ROUNDS, type Row } from './harness/rounds.ts';

@@ -1,11 +1,12 @@
-// Measures routing accuracy with no model: npx tsx bench/routing.ts FOLDER
-// FOLDER has a subfolder for each set, with catalog.jsonl ({id, description, input_schema?}) and
-// queries.jsonl ({query, expect}), where an empty `expect` means that no skill fits.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { JsonObject } from '../src/core/json.ts';
-import type { Routable } from '../src/routing/fields.ts';
-import { SkillIndex } from '../src/routing/skill-index.ts';
+import { SkillIndex } from '../src/search/skill-index.ts';
+import type { SearchableSkill } from '../src/search/skill-text.ts';
+
+// Measures routing accuracy with no model: npx tsx bench/routing.ts FOLDER
+// FOLDER has a subfolder for each set, with catalog.jsonl ({id, description, input_schema?}) and
+// queries.jsonl ({query, expect}), where an empty `expect` means that no skill fits.
 
 interface Query {
   query: string;
@@ -44,7 +45,7 @@ for (const set of readdirSync(folder).filter((name) => existsSync(join(folder, n
 }
 console.table(table);
 
-async function answer(skills: Routable[], queries: Query[]): Promise<Answer[]> {
+async function answer(skills: SearchableSkill[], queries: Query[]): Promise<Answer[]> {
   const index = await SkillIndex.build(skills);
   return queries.map((query) => {
     const { matches, confident } = index.search(query.query, 5);
@@ -53,7 +54,7 @@ async function answer(skills: Routable[], queries: Query[]): Promise<Answer[]> {
 }
 
 /** Cross-validation: each query is answered once, with example requests taken from the other folds. */
-async function answerWithExamples(skills: Routable[], queries: Query[]): Promise<Answer[]> {
+async function answerWithExamples(skills: SearchableSkill[], queries: Query[]): Promise<Answer[]> {
   const answers: Answer[] = [];
   for (let fold = 0; fold < FOLDS; fold++) {
     const others = queries.filter(({ row }) => row % FOLDS !== fold);
@@ -72,10 +73,12 @@ async function answerWithExamples(skills: Routable[], queries: Query[]): Promise
 }
 
 /** Deals the skills into small catalogs, and asks each query of its own and of another, which lacks its skill. */
-async function answerInSmallCatalogs(skills: Routable[], queries: Query[]): Promise<Answer[]> {
+async function answerInSmallCatalogs(skills: SearchableSkill[], queries: Query[]): Promise<Answer[]> {
   const count = Math.ceil(skills.length / SMALL_CATALOG);
-  const dealt = (hand: number): Routable[] => skills.filter((_skill, at) => at % count === hand % count);
-  const fits = (some: Routable[], { expect }: Query): boolean => some.some(({ id }) => expect.includes(id));
+  const dealt = (hand: number): SearchableSkill[] =>
+    skills.filter((_skill, at) => at % count === hand % count);
+  const fits = (some: SearchableSkill[], { expect }: Query): boolean =>
+    some.some(({ id }) => expect.includes(id));
   const answers: Answer[] = [];
   for (let hand = 0; hand < count; hand++) {
     const [own, other] = [dealt(hand), dealt(hand + Math.floor(count / 2))];
@@ -116,7 +119,7 @@ function readLines<T>(file: string): T[] {
   return lines.filter((line) => line.trim()).map((line) => JSON.parse(line) as T);
 }
 
-function toSkill(entry: { id: string; description: string; input_schema?: JsonObject }): Routable {
+function toSkill(entry: { id: string; description: string; input_schema?: JsonObject }): SearchableSkill {
   const { id, description, input_schema: inputSchema = {} } = entry;
   const unset = { tags: [], routingKeywords: [], negativeKeywords: [], exampleRequests: [], source: {} };
   return { id, name: id, version: '0.0.0', digest: id, description, inputSchema, ...unset };

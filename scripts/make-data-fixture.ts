@@ -1,5 +1,3 @@
-// Makes a small data folder that holds every kind of stored thing, for later releases to prove that they open it.
-// Once for each released format: npm run build && npx tsx scripts/make-data-fixture.ts test/fixtures/data-format-N
 import assert from 'node:assert/strict';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -10,7 +8,10 @@ import Sqlite from 'libsql';
 import { create as tar } from 'tar';
 import { startServer } from '../src/app/server.ts';
 import { readSettings } from '../src/app/settings.ts';
-import { databaseFile } from '../src/store/sqlite/database.ts';
+import { databaseFile } from '../src/db/sqlite.ts';
+
+// Makes a small data folder that holds every kind of stored thing, for later releases to prove that they open it.
+// Once for each released format: npm run build && npx tsx scripts/make-data-fixture.ts test/fixtures/data-format-N
 
 const target = resolve(process.argv[2] ?? assert.fail('Name the folder to make.'));
 mkdirSync(target);

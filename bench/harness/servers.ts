@@ -4,7 +4,7 @@ import { openSync, readFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
-import { builtFile } from '../../src/core/package-files.ts';
+import { builtFile } from '../../src/core/files.ts';
 import { scratchPath } from './scratch.ts';
 
 export interface Server {

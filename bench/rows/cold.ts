@@ -1,10 +1,10 @@
 import { execFile } from 'node:child_process';
 import { setTimeout as delay } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { builtFile } from '../../src/core/package-files.ts';
+import { builtFile } from '../../src/core/files.ts';
 import { timeCall } from '../harness/load.ts';
-import { interleave, median, rateRow, repeat, timeRow, type Row } from '../harness/rounds.ts';
-import { splitSamples, type Sample } from '../harness/samples.ts';
+import { interleave, median, rateRow, repeat, type Row, timeRow } from '../harness/rounds.ts';
+import { type Sample, splitSamples } from '../harness/samples.ts';
 import { scratchPath } from '../harness/scratch.ts';
 import { BASE_ENV, type Servers } from '../harness/servers.ts';
 import { SPLIT, writeSkills } from '../harness/skills.ts';

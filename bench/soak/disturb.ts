@@ -1,7 +1,7 @@
 import { appendFileSync, readFileSync } from 'node:fs';
 import { connect, type Socket } from 'node:net';
 import { join } from 'node:path';
-import { familyOf } from '../../src/sandbox/pool/processes.ts';
+import { processTree } from '../../src/sandbox/pool/monitor.ts';
 import type { Server } from '../harness/servers.ts';
 
 /** Edits a skill, kills workers and holds connections open, until the returned function is called. */
@@ -21,7 +21,7 @@ export function disturb(server: Server, skillsRoot: string): () => { reloads: nu
 
 function killOneWorker({ pid }: Server): number {
   try {
-    const workers = familyOf(pid, 1000, 'all').filter((each) =>
+    const workers = processTree(pid, 1000, 'all').filter((each) =>
       readFileSync(`/proc/${each}/cmdline`, 'utf8').includes('/guest/'),
     );
     const chosen = workers[Math.floor(Math.random() * workers.length)];

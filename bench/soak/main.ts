@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
 import { WORKER_LIMITS } from '../../src/sandbox/limits.ts';
-import { familyOf } from '../../src/sandbox/pool/processes.ts';
+import { processTree } from '../../src/sandbox/pool/monitor.ts';
 import { metric, residentMb, Servers } from '../harness/servers.ts';
 import { writeSkills } from '../harness/skills.ts';
 import { disturb } from './disturb.ts';
@@ -46,7 +46,7 @@ async function atRest(): Promise<
   await delay(WORKER_LIMITS.idleMs + 10_000);
   return {
     descriptors: readdirSync(`/proc/${server.pid}/fd`).length,
-    processes: familyOf(server.pid, 1000, 'all').length,
+    processes: processTree(server.pid, 1000, 'all').length,
     runFolderEntries: readdirSync(join(server.dataDir, 'run'), { recursive: true }).length,
     residentMb: Math.round(residentMb(server)),
   };

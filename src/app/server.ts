@@ -1,17 +1,23 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { collectDefaultMetrics } from 'prom-client';
-import { generateAdminKey, storedAdminKey } from '../access/admin-key.ts';
-import { isLoopback } from '../access/keyless.ts';
-import { Keys } from '../access/keys.ts';
-import { RateLimit } from '../access/rate-limit.ts';
-import type { AccessRules } from '../http/access.ts';
-import type { App } from '../http/app.ts';
-import { createApp } from '../http/create-app.ts';
+import { isLoopback } from '../auth/keyless.ts';
+import { generateAdminKey, Keys, storedAdminKey } from '../auth/keys.ts';
+import { RateLimiter } from '../auth/rate-limit.ts';
+import { Failure } from '../core/errors.ts';
+import { useSwagger } from '../http/openapi.ts';
+import type { App } from '../http/request.ts';
+import { routeRoutes, skillFileRoutes, skillRoutes } from '../http/routes/catalog.ts';
+import { reviewRoutes } from '../http/routes/history.ts';
+import { invocationRoutes } from '../http/routes/invocations.ts';
+import { extractRoutes, invokeRoutes } from '../http/routes/invoke.ts';
+import { mcpRoutes } from '../http/routes/mcp.ts';
 import { operationsRoutes } from '../http/routes/operations.ts';
-import { Closers } from './closers.ts';
-import { drain } from './drain.ts';
-import { buildHost, type Host } from './host.ts';
-import { addRoutes } from './routes.ts';
-import type { ServiceOptions } from './service.ts';
+import { adminRoutes } from '../http/routes/publish.ts';
+import { toolRoutes } from '../http/routes/tools.ts';
+import { type AccessRules, createApp } from '../http/server.ts';
+import type { Admission } from '../invoke/admission.ts';
+import { Resources } from './resources.ts';
+import { buildHost, type Host, type ServiceOptions } from './service.ts';
 import type { Settings } from './settings.ts';
 
 export interface Server {
@@ -23,7 +29,7 @@ export interface Server {
 
 export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Server> {
   const { settings, env } = options;
-  return Closers.around(async (closers) => {
+  return Resources.open(async (closers) => {
     if (!isLoopback(settings.host) && !env.SKILLHOST_API_KEY && !env.SKILLHOST_ADMIN_KEY)
       throw new Error(
         `Other machines can reach ${settings.host}. Set SKILLHOST_API_KEY, or listen on 127.0.0.1.`,
@@ -61,7 +67,7 @@ function accessRules({ settings, env, rollout }: Host): AccessRules {
   return {
     keys: new Keys({ admin, api: env.SKILLHOST_API_KEY, metrics: env.SKILLHOST_METRICS_KEY }, rollout.agents),
     local: isLoopback(settings.host) && !settings.publicUrl && !settings.trustProxy,
-    rateLimit: settings.rateLimit ? new RateLimit(settings.rateLimit) : undefined,
+    rateLimit: settings.rateLimit ? new RateLimiter(settings.rateLimit) : undefined,
   };
 }
 
@@ -72,4 +78,51 @@ async function listen(app: App, { host, port }: Settings): Promise<string> {
     if ((error as NodeJS.ErrnoException).code !== 'EADDRINUSE') throw error;
     throw new Error(`Port ${port} on ${host} is in use. Choose another with --port.`, { cause: error });
   }
+}
+
+export async function addRoutes(app: App, host: Host, access: AccessRules): Promise<void> {
+  await useSwagger(app, { ...host, access });
+  for (const routes of [
+    skillRoutes,
+    skillFileRoutes,
+    routeRoutes,
+    invokeRoutes,
+    extractRoutes,
+    toolRoutes,
+    invocationRoutes,
+  ])
+    routes(app, host);
+  // The SDK is large, so it loads when the first client comes.
+  mcpRoutes(app, { ...host, openMcp: async () => new (await import('../mcp/http.ts')).McpOverHttp(host) });
+  adminRoutes(app, host);
+  reviewRoutes(app, { ...host, audit: host.rollout.audit });
+}
+
+/** For answers on their way out, once no call is left. Event streams and long polls are cut after it. */
+const LAST_WRITES_MS = 2000;
+
+interface DrainParts {
+  app: App;
+  admission: Admission;
+  /** Stops taking jobs, and resolves when those that run have ended. */
+  stopJobs: () => Promise<void>;
+  patienceMs: number;
+}
+
+/** Takes no new connection, and answers every call that was accepted. */
+export async function drain({ app, admission, stopJobs, patienceMs }: DrainParts): Promise<void> {
+  const closed = app.close();
+  // Node closes a kept-alive connection only if it is idle at the moment of asking.
+  const sweeps = setInterval(() => app.server.closeIdleConnections(), 20);
+  const reason = new Failure('UNAVAILABLE', 'The service is shutting down.', { action: 'retry_later' });
+  const patience = setTimeout(() => admission.close(reason), patienceMs);
+  await Promise.all([admission.idle(), stopJobs()]);
+  await Promise.race([closed, delay(LAST_WRITES_MS, undefined, { ref: false })]);
+  // A request whose body was still arriving may have become a call meanwhile.
+  await admission.idle();
+  await delay(0);
+  app.server.closeAllConnections();
+  await closed;
+  clearInterval(sweeps);
+  clearTimeout(patience);
 }

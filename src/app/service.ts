@@ -1,23 +1,36 @@
 import type { DestinationStream } from 'pino';
-import { loadPolicy, type Policy } from '../access/policy.ts';
-import { Pipeline } from '../invoke/pipeline.ts';
-import { ModelClient } from '../model/client.ts';
-import { openSkillFolders, type SkillFolders } from '../registry/folders/folders.ts';
-import { openRegistry, type Registry } from '../registry/registry.ts';
-import { openRollout, type Rollout } from '../rollout/rollout.ts';
-import { Router } from '../routing/router.ts';
+import { loadPolicy, type Policy } from '../auth/policy.ts';
+import { openSkillFolders, type SkillFolders } from '../catalog/folders.ts';
+import { openRegistry, type Registry } from '../catalog/registry.ts';
+import {
+  createCallMetrics,
+  createTelemetry,
+  logCall,
+  openTracing,
+  type Telemetry,
+} from '../core/telemetry.ts';
+import { Replica } from '../db/replica.ts';
+import { openStore, type Store } from '../db/store.ts';
+import { Reviews } from '../history/reviews.ts';
+import { OutputFiles } from '../invoke/output-file-store.ts';
+import { Pipeline, type PipelineOptions } from '../invoke/pipeline.ts';
+import { SkillLocks } from '../invoke/skill-locks.ts';
+import { JOB_LIMITS } from '../jobs/limits.ts';
+import { type JobService, openJobService } from '../jobs/service.ts';
+import { askModel } from '../kinds/ask-model.ts';
+import { createCodeRunner } from '../kinds/code/code.ts';
+import { createFetch } from '../kinds/fetch.ts';
+import { createModelRunner } from '../kinds/model/model.ts';
+import { createScriptRunner } from '../kinds/script/script.ts';
+import { runValidator } from '../kinds/validator.ts';
+import { createWorkflowRunner } from '../kinds/workflow/workflow.ts';
+import { ModelClient } from '../llm/client.ts';
+import { openReleases, type Releases } from '../releases/releases.ts';
+import { defaultMaxWorkers } from '../sandbox/limits.ts';
 import { openSandbox, Sandbox } from '../sandbox/sandbox.ts';
-import { KeptFiles } from '../store/kept-files.ts';
-import { Replica } from '../store/replicas/replica.ts';
-import { SkillLocks } from '../store/replicas/skill-locks.ts';
-import { Reviews } from '../store/reviews.ts';
-import { openStore, type Store } from '../store/store.ts';
-import { logCall } from '../telemetry/call-log.ts';
-import { createCallMetrics } from '../telemetry/call-metrics.ts';
-import { createTelemetry, type Telemetry } from '../telemetry/telemetry.ts';
-import { openTracing } from '../telemetry/tracing.ts';
-import { Closers } from './closers.ts';
-import { createRunners } from './runners.ts';
+import { Router } from '../search/router.ts';
+import { Toolbox } from '../tools/toolbox.ts';
+import { Resources } from './resources.ts';
 import type { Settings } from './settings.ts';
 
 export interface ServiceOptions {
@@ -46,18 +59,18 @@ export interface Service {
   model: ModelClient;
   router: Router;
   reviews: Reviews;
-  keptFiles: KeptFiles;
+  keptFiles: OutputFiles;
   pipeline: Pipeline;
-  rollout: Rollout;
+  rollout: Releases;
   close(): Promise<void>;
 }
 
 /** Everything below the edges. The server, the local commands and the tests all start here. */
 export function buildService(options: ServiceOptions): Promise<Service> {
-  return Closers.around((closers) => assemble(options, closers));
+  return Resources.open((closers) => assemble(options, closers));
 }
 
-async function assemble(options: ServiceOptions, closers: Closers): Promise<Service> {
+async function assemble(options: ServiceOptions, closers: Resources): Promise<Service> {
   const { settings, env, watch, runsSkills = true } = options;
   const { data: dataDir, skills: roots, databaseUrl, maxWorkers } = settings;
   const telemetry = createTelemetry(settings.logLevel, options.logStream);
@@ -81,7 +94,7 @@ async function assemble(options: ServiceOptions, closers: Closers): Promise<Serv
   const model = new ModelClient({ env, telemetry });
   const router = closers.add(new Router({ env, dataDir, telemetry }));
   const reviews = new Reviews(store);
-  const keptFiles = new KeptFiles(store);
+  const keptFiles = new OutputFiles(store);
 
   const runners = createRunners({ sandbox, model, reviews, policy, env, telemetry });
   const baseUrl = settings.publicUrl ?? '';
@@ -117,7 +130,7 @@ async function assemble(options: ServiceOptions, closers: Closers): Promise<Serv
     pipeline,
   };
   const rollout = closers.add(
-    await openRollout({
+    await openReleases({
       ...parts,
       env,
       admit: policy.apply,
@@ -136,3 +149,66 @@ const NO_SANDBOX: Service['sandbox'] = {
   run: () => Promise.reject(new Error('This command does not run skills.')),
   close: () => Promise.resolve(),
 };
+
+interface RunnerParts {
+  sandbox: Pick<Sandbox, 'run'>;
+  model: ModelClient;
+  reviews: Reviews;
+  policy: Policy;
+  env: NodeJS.ProcessEnv;
+  telemetry: Telemetry;
+}
+
+export function createRunners(parts: RunnerParts): Pick<PipelineOptions, 'runners' | 'validator'> {
+  const { sandbox, model, telemetry } = parts;
+  return {
+    runners: {
+      code: createCodeRunner(sandbox, {
+        fetch: createFetch(parts),
+        model: (run, messages) => askModel(model, run, messages),
+      }),
+      script: createScriptRunner(sandbox, parts.env),
+      model: createModelRunner(parts),
+      workflow: createWorkflowRunner(telemetry),
+    },
+    validator: (run, output) => runValidator(sandbox, run, output),
+  };
+}
+
+/** A service that stays: it follows changes, runs jobs and offers tools. `serve` and `mcp` put edges on it. */
+export interface Host extends Service {
+  dispatcher: JobService;
+  toolbox: Toolbox;
+  /** Starts no more jobs, and resolves when those that run have ended. `close` does it too. */
+  stopJobs(this: void): Promise<void>;
+}
+
+export function buildHost(options: Omit<ServiceOptions, 'watch' | 'runsSkills'>): Promise<Host> {
+  const {
+    databaseUrl,
+    role,
+    jobBacklog: backlog,
+    jobConcurrency,
+    maxWorkers,
+    drainSeconds,
+  } = options.settings;
+  return Resources.open(async (closers) => {
+    const service = closers.add(await buildService({ ...options, watch: true }));
+    // At least half of the workers stay for synchronous calls.
+    const concurrency =
+      jobConcurrency ?? Math.min(JOB_LIMITS.concurrency, Math.ceil((maxWorkers ?? defaultMaxWorkers()) / 2));
+    const dispatcher = await openJobService({
+      ...service,
+      versions: service.rollout.keeper,
+      databaseUrl,
+      role,
+      concurrency,
+      backlog,
+    });
+    let stopping: Promise<void> | undefined;
+    const stopJobs = (): Promise<void> => (stopping ??= dispatcher.close(drainSeconds * 1000));
+    closers.add({ close: stopJobs });
+    const toolbox = new Toolbox({ ...service, dispatcher });
+    return { ...service, dispatcher, toolbox, stopJobs, close: () => closers.close() };
+  });
+}

@@ -1,7 +1,7 @@
 import { Command } from 'commander';
-import { storedAdminKey } from '../access/admin-key.ts';
 import { readSettings } from '../app/settings.ts';
-import { Failure, type ErrorBody } from '../core/errors.ts';
+import { storedAdminKey } from '../auth/keys.ts';
+import { type ErrorBody, Failure } from '../core/errors.ts';
 import { parseJson, stringifyJson } from '../core/json.ts';
 import { withSettings } from './options.ts';
 

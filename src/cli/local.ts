@@ -1,7 +1,6 @@
 import { Command } from 'commander';
-import type { Host } from '../app/host.ts';
-import type { Service, ServiceOptions } from '../app/service.ts';
-import { readSettings, type Flags } from '../app/settings.ts';
+import type { Host, Service, ServiceOptions } from '../app/service.ts';
+import { type Flags, readSettings } from '../app/settings.ts';
 import { withSettings } from './options.ts';
 
 type Work<Parts, Result> = (parts: Parts) => Result | Promise<Result>;
@@ -28,7 +27,7 @@ export function withCatalog<Result>(flags: Flags, work: Work<Service, Result>): 
 
 /** The same for work that lasts. */
 export async function withHost(flags: Flags, work: Work<Host, void>): Promise<void> {
-  const { buildHost } = await import('../app/host.ts');
+  const { buildHost } = await import('../app/service.ts');
   return use(await buildHost(optionsOf(flags)), work);
 }
 

@@ -1,26 +1,27 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { Failure, messageOf } from '../core/errors.ts';
-import { packageVersion } from '../core/package-files.ts';
+import { packageVersion } from '../core/files.ts';
 import { agentCommand } from './commands/agent.ts';
-import { describeCommand, listCommand } from './commands/catalog.ts';
-import { depsCommand } from './commands/deps.ts';
-import { doctorCommand } from './commands/doctor.ts';
+import { lintCommand, testCommand } from './commands/checks.ts';
+import { exportCommand, replayCommand, reviewCommand } from './commands/history.ts';
 import { jobCommand } from './commands/job.ts';
-import { exportCommand, replayCommand } from './commands/journal.ts';
-import { lintCommand } from './commands/lint.ts';
-import { mcpCommand } from './commands/mcp.ts';
-import { moveCommand } from './commands/move.ts';
-import { newCommand } from './commands/new.ts';
-import { publishCommand } from './commands/publish.ts';
-import { releaseCommand, rollbackCommand } from './commands/release.ts';
-import { retireCommands } from './commands/retire.ts';
-import { reviewCommand } from './commands/review.ts';
-import { routeCommand } from './commands/route.ts';
-import { runCommand } from './commands/run.ts';
-import { serveCommand } from './commands/serve.ts';
-import { shadowCommand } from './commands/shadow.ts';
-import { testCommand } from './commands/test.ts';
+import {
+  publishCommand,
+  releaseCommand,
+  retireCommands,
+  rollbackCommand,
+  shadowCommand,
+} from './commands/releases.ts';
+import { doctorCommand, mcpCommand, moveCommand, serveCommand } from './commands/serving.ts';
+import {
+  depsCommand,
+  describeCommand,
+  listCommand,
+  newCommand,
+  routeCommand,
+  runCommand,
+} from './commands/skills.ts';
 import { printable } from './output.ts';
 
 const program = new Command('skillhost')

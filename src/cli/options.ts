@@ -1,5 +1,12 @@
-import { Option, type Command } from 'commander';
-import { flagOf, SETTINGS, variableOf, type Settings } from '../app/settings.ts';
+import { readFile } from 'node:fs/promises';
+import { basename } from 'node:path';
+import { text as readText } from 'node:stream/consumers';
+import { type Command, Option } from 'commander';
+import { flagOf, type Settings, SETTINGS, variableOf } from '../app/settings.ts';
+import { type Arguments, memberTexts } from '../core/arguments.ts';
+import { Failure } from '../core/errors.ts';
+import { isJsonObject, tryParseJson } from '../core/json.ts';
+import type { CallFile } from '../core/outcome.ts';
 
 /** Adds the flag of each named setting. `readSettings` parses them, with their variables and defaults. */
 export function withSettings(command: Command, names: readonly (keyof Settings)[]): Command {
@@ -12,4 +19,63 @@ export function withSettings(command: Command, names: readonly (keyof Settings)[
     );
   }
   return command;
+}
+
+export interface RunOptions {
+  input?: string;
+  attach?: string[];
+  saveTo?: string;
+}
+
+/** How a command that calls a skill is told which, and with what. */
+export function withRunOptions(command: Command): Command {
+  const another = (file: string, earlier: string[] = []): string[] => [...earlier, file];
+  return withSaveTo(command)
+    .usage('<ref> [options] [--PARAM VALUE]... [-- --PARAM VALUE...]')
+    .argument('<ref>', 'id, id@1.2.0 or id@RANGE')
+    .argument('[parameters...]', 'arguments as --PARAM VALUE; after --, also those named like an option')
+    .option('--input <json>', 'the arguments: JSON, @FILE, or - for standard input')
+    .option('--attach <file>', 'put a file in the request folder', another)
+    .allowUnknownOption();
+}
+
+export function withSaveTo(command: Command): Command {
+  return command.option('--save-to <dir>', 'write the files that the skill kept to this folder');
+}
+
+export function readAttachments(files: string[] = []): Promise<CallFile[]> {
+  return Promise.all(files.map(async (file) => ({ path: basename(file), content: await readFile(file) })));
+}
+
+/**
+ * `--input` with each `--PARAM VALUE` laid over it. Values stay text: the pipeline gives each the type that
+ * its schema asks for, as it does for a model's arguments. A repeated flag makes a list.
+ */
+export async function runArguments(input: string | undefined, words: string[]): Promise<Arguments> {
+  const text = await readInput(input ?? '{}');
+  if (words.length === 0) return { source: 'text', text };
+  if (!isJsonObject(tryParseJson(text)))
+    throw new Failure('INVALID_PARAMS', 'Beside --PARAM VALUE, --input must be a valid JSON object.');
+  const members = memberTexts(text);
+  for (const [name, values] of parameters(words.filter((word) => word !== '--')))
+    members.set(name, JSON.stringify(values.length > 1 ? values : values[0]));
+  const pairs = [...members].map(([name, value]) => `${JSON.stringify(String(name))}:${value}`);
+  return { source: 'text', text: `{${pairs.join(',')}}` };
+}
+
+/** The text itself, a file's for `@FILE`, or standard input's for `-`. */
+export async function readInput(input: string): Promise<string> {
+  if (input === '-') return readText(process.stdin);
+  return input.startsWith('@') ? new TextDecoder().decode(await readFile(input.slice(1))) : input;
+}
+
+function parameters(words: string[]): Map<string, string[]> {
+  const found = new Map<string, string[]>();
+  for (let word = words.shift(); word !== undefined; word = words.shift()) {
+    const [, name, inline] = /^--([^=]+)(?:=(.*))?$/s.exec(word) ?? [];
+    if (name === undefined) throw new Failure('INVALID_PARAMS', `Expected --PARAM VALUE, got "${word}".`);
+    const value = inline ?? (words[0]?.startsWith('--') ? undefined : words.shift()) ?? 'true';
+    found.set(name, [...(found.get(name) ?? []), value]);
+  }
+  return found;
 }

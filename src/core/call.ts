@@ -1,6 +1,5 @@
-import type { Caller } from './caller.ts';
+import { randomBytes } from 'node:crypto';
 import { Failure } from './errors.ts';
-import { newCallId } from './id.ts';
 import type { Json, JsonObject } from './json.ts';
 import { KB } from './units.ts';
 
@@ -29,9 +28,9 @@ export interface CallOptions {
   sessionId?: string;
   traceparent?: string;
   /** False: no write grants, no sockets, only GET and HEAD, for sub-skills too. */
-  effects?: boolean;
+  effectsAllowed?: boolean;
   stubs?: Stubs;
-  sink?: (event: CallEvent) => void;
+  onEvent?: (event: CallEvent) => void;
 }
 
 /** One invocation's identity, clock and cancellation. Cancelling a call cancels its children. */
@@ -41,9 +40,9 @@ export class Call {
   readonly purpose: NonNullable<CallOptions['purpose']>;
   readonly context: JsonObject;
   readonly sessionId: string | undefined;
-  readonly effects: boolean;
+  readonly effectsAllowed: boolean;
   readonly stubs: Stubs | undefined;
-  readonly sink: CallOptions['sink'];
+  readonly onEvent: CallOptions['onEvent'];
   readonly parent: Call | undefined;
   readonly depth: number;
   readonly createdAt: number = performance.now();
@@ -53,11 +52,11 @@ export class Call {
   /** Why the call must stop: `TIMEOUT` or `CANCELLED`. */
   cancelled: Failure | undefined;
   /** Set once the skill is known to have effects, which a client's leaving must not cut short. */
-  outlivesClient = false;
+  continuesAfterDisconnect = false;
   /** False once a skill with `record: false` has it: then no value of the call may reach the store or the log. */
   recorded: boolean;
   /** The granted variables of its skill and of those above it, which its failure must not show. */
-  secrets: readonly string[];
+  maskedValues: readonly string[];
 
   #timeoutMs = Infinity;
   #timer: NodeJS.Timeout | undefined;
@@ -73,13 +72,13 @@ export class Call {
     this.context = options.context ?? {};
     this.sessionId = options.sessionId;
     this.traceparent = options.traceparent;
-    this.effects = options.effects ?? true;
+    this.effectsAllowed = options.effectsAllowed ?? true;
     this.stubs = options.stubs;
-    this.sink = options.sink;
+    this.onEvent = options.onEvent;
     this.parent = parent;
     this.depth = parent ? parent.depth + 1 : 0;
     this.recorded = parent?.recorded ?? true;
-    this.secrets = parent?.secrets ?? [];
+    this.maskedValues = parent?.maskedValues ?? [];
     this.#unlink = parent?.onCancel((reason) => this.cancel(reason));
   }
 
@@ -92,7 +91,7 @@ export class Call {
   }
 
   /** A job has no client to answer in time, so it waits for a store that is down. */
-  get waitsOutOutages(): boolean {
+  get waitsForDatabase(): boolean {
     return this.purpose === 'job' && !this.cancelled;
   }
 
@@ -106,16 +105,25 @@ export class Call {
   }
 
   child(): Call {
-    const { caller, purpose, context, sessionId, traceparent, effects, stubs, sink } = this;
+    const {
+      caller,
+      purpose,
+      context,
+      sessionId,
+      traceparent,
+      effectsAllowed: effects,
+      stubs,
+      onEvent: sink,
+    } = this;
     // A step's progress is not the whole call's.
     const logsOnly = sink && ((event: CallEvent) => void (event.type === 'log' && sink(event)));
     return new Call(
-      { caller, purpose, context, sessionId, traceparent, effects, stubs, sink: logsOnly },
+      { caller, purpose, context, sessionId, traceparent, effectsAllowed: effects, stubs, onEvent: logsOnly },
       this,
     );
   }
 
-  allow(timeoutMs: number): void {
+  setTimeout(timeoutMs: number): void {
     this.#timeoutMs = timeoutMs;
   }
 
@@ -151,8 +159,8 @@ export class Call {
   }
 
   /** The client went away. */
-  abandon(): void {
-    if (!this.outlivesClient) this.cancel(new Failure('CANCELLED', 'The client left.'));
+  clientDisconnected(): void {
+    if (!this.continuesAfterDisconnect) this.cancel(new Failure('CANCELLED', 'The client left.'));
   }
 
   /** Stops the clock, and whatever the call left running, such as a child that it did not wait for. */
@@ -161,4 +169,37 @@ export class Call {
     this.#unlink?.();
     if (this.#listeners?.size) this.cancel();
   }
+}
+
+const DIGITS = 32;
+const IDS_PER_DRAW = 128;
+let drawn = '';
+
+/** 128 random bits. They are drawn in bulk, since one draw costs as much as validating a call. */
+export function newCallId(): string {
+  if (!drawn) drawn = randomBytes((DIGITS / 2) * IDS_PER_DRAW).toString('hex');
+  const id = `req_${drawn.slice(0, DIGITS)}`;
+  drawn = drawn.slice(DIGITS);
+  return id;
+}
+
+export interface Caller {
+  /** `local` is keyless use on loopback, and the command line. */
+  readonly role: 'local' | 'api' | 'agent' | 'admin' | 'metrics';
+  /** Owns the caller's invocations, files and idempotency keys: the role, or `agent:NAME`. */
+  readonly owner: string;
+  readonly agent?: string;
+}
+
+export const LOCAL_CALLER: Caller = { role: 'local', owner: 'local' };
+export const API_CALLER: Caller = { role: 'api', owner: 'api' };
+export const ADMIN_CALLER: Caller = { role: 'admin', owner: 'admin' };
+
+/** An agent that takes the name of deleted ones is `agent:NAME:2` and so on, and owns nothing of theirs. */
+export function agentCaller(agent: string, predecessors = 0): Caller {
+  return { role: 'agent', owner: `agent:${agent}${predecessors > 0 ? `:${predecessors + 1}` : ''}`, agent };
+}
+
+export function mayRead(caller: Caller, owner: string): boolean {
+  return caller.role === 'admin' || caller.owner === owner;
 }

@@ -132,3 +132,18 @@ export function statusOf(error: ErrorBody): number {
 export function messageOf(thrown: unknown): string {
   return thrown instanceof Error ? thrown.message : String(thrown);
 }
+
+/** Something wrong with a skill's files. */
+export interface Problem {
+  severity: 'error' | 'warning';
+  /** Absolute. */
+  file: string;
+  line?: number;
+  message: string;
+  skill?: string;
+  version?: string;
+}
+
+export function formatProblem({ file, line, severity, message }: Problem): string {
+  return `${file}${line === undefined ? '' : `:${line}`}: ${severity}: ${message}`;
+}

@@ -132,3 +132,17 @@ function countKeys(value: Json): number {
   else for (const key in value) count += 1 + countKeys(value[key] as Json);
   return count;
 }
+
+/** Nothing for a text that is not JSON. */
+export function tryParseJson(text: string): Json | undefined {
+  try {
+    return parseJson(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** A string as it is, and any other value as JSON. */
+export function textOf(value: Json): string {
+  return typeof value === 'string' ? value : stringifyJson(value);
+}

@@ -20,7 +20,7 @@ export interface Succeeded extends Finished {
   success: true;
   data: Json;
   model_output?: Json;
-  files?: KeptFile[];
+  files?: OutputFile[];
 }
 
 export interface Failed extends Finished {
@@ -47,7 +47,7 @@ export interface StepReport {
   index?: number;
 }
 
-export interface KeptFile {
+export interface OutputFile {
   path: string;
   size: number;
   sha256: string;

@@ -1,15 +1,16 @@
+import type { Json, JsonObject } from '../core/json.ts';
+
 /**
  * What the host and a worker say to each other on descriptor 3. A frame is one line of UTF-8,
  * `TYPE NUMBER JSON`. The number names a job (0: none), or for `reply` the question that it answers.
  */
-import type { Json, JsonObject } from '../core/json.ts';
 
 export type Role = 'handler' | 'validator';
 export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
 
 export interface HostFrames {
-  setup: Setup;
-  run: RunOrder;
+  setup: WorkerSetup;
+  run: RunFrame;
   /** Asks the job to stop. The worker says `heard`, which shows that it is not stuck. */
   cancel: null;
   reply: { value: Json } | { error: { code: string; message: string; retryable: boolean } };
@@ -20,7 +21,7 @@ export interface GuestFrames {
   ready: { clockMs: number };
   /** The skill's code has been imported. */
   loaded: null;
-  done: Answer;
+  done: DoneFrame;
   /** The job came after its `startByMs`. It did not run, nor will any that was sent to wait behind it. */
   skipped: null;
   heard: null;
@@ -33,7 +34,7 @@ export interface GuestFrames {
   ask: { number: number; request: JsonObject };
 }
 
-export interface Setup {
+export interface WorkerSetup {
   /** The skill's folder, and the file for each role. */
   codeDir: string;
   entries: Partial<Record<Role, string>>;
@@ -49,7 +50,7 @@ export interface Setup {
   folderNames: number;
 }
 
-export interface RunOrder {
+export interface RunFrame {
   id: string;
   role: Role;
   input: Json;
@@ -62,7 +63,7 @@ export interface RunOrder {
   folder?: string;
 }
 
-export interface Answer {
+export interface DoneFrame {
   data?: Json;
   summary?: Json;
   thrown?: Thrown;
@@ -100,3 +101,49 @@ export type ScriptConfig = {
   /** For each file that Node might run, the copy to run: TypeScript transformed, imports resolved. */
   modules: Record<string, string>;
 };
+
+/** `bytes` is the JSON as it came, given for a frame that took several chunks. */
+export type FrameListener = (type: string, number: number, json: string, bytes?: Buffer) => void;
+
+export function encodeFrame(type: string, number: number, json: string): string {
+  return `${type} ${number} ${json}\n`;
+}
+
+/** Cuts a stream into frames, wherever its chunks end. */
+export class FrameReader {
+  readonly #onFrame: FrameListener;
+  #pending: Buffer[] = [];
+  /** The size of the frame that has begun and not ended. */
+  pendingBytes = 0;
+
+  constructor(onFrame: FrameListener) {
+    this.#onFrame = onFrame;
+  }
+
+  push(chunk: Buffer): void {
+    // A newline byte is never part of a longer character, so whole lines are whole characters.
+    const end = chunk.lastIndexOf(NEWLINE) + 1;
+    if (end === 0) {
+      this.#pending.push(chunk);
+      this.pendingBytes += chunk.length;
+      return;
+    }
+    const bytes = this.pendingBytes === 0 ? chunk : Buffer.concat([...this.#pending, chunk]);
+    const spanned = this.pendingBytes > 0;
+    const text = bytes.toString('utf8', 0, this.pendingBytes + end);
+    this.pendingBytes = chunk.length - end;
+    this.#pending = this.pendingBytes === 0 ? [] : [chunk.subarray(end)];
+    for (let start = 0; start < text.length;) {
+      const line = text.slice(start, text.indexOf('\n', start));
+      const afterType = line.indexOf(' ');
+      const afterNumber = line.indexOf(' ', afterType + 1);
+      const number = Number(line.slice(afterType + 1, afterNumber));
+      const whole =
+        spanned && start === 0 ? bytes.subarray(afterNumber + 1, bytes.indexOf(NEWLINE)) : undefined;
+      this.#onFrame(line.slice(0, afterType), number, line.slice(afterNumber + 1), whole);
+      start += line.length + 1;
+    }
+  }
+}
+
+const NEWLINE = 10;

@@ -1,9 +1,9 @@
 import { STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
-import { Failure, statusOf, type ErrorBody } from '../core/errors.ts';
+import { encodeJson } from '../core/arguments.ts';
+import { type ErrorBody, Failure, statusOf } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
-import { encodeJson } from '../core/json-bytes.ts';
 import type { Outcome } from '../core/outcome.ts';
 
 export function sendOutcome(reply: FastifyReply, outcome: Outcome): FastifyReply {

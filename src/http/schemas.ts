@@ -1,6 +1,9 @@
-import { Type, type TRef, type TSchema } from '@sinclair/typebox';
-import { ERRORS } from '../core/errors.ts';
+import { type TObject, type TRef, type TSchema, Type } from '@sinclair/typebox';
+import ms, { type StringValue } from 'ms';
+import { ERRORS, Failure } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
+import type { LogQuery } from '../history/log.ts';
+import { ID_PATTERN } from '../skill/identity.ts';
 
 export const RefParams = Type.Object({
   ref: Type.String({ description: '`id`, `id@1.2.0` or `id@RANGE`' }),
@@ -53,3 +56,48 @@ const Result = Type.Object(
 export const SHARED_SCHEMAS: TSchema[] = [ErrorAnswer, Result];
 export const ErrorRef: TRef = Type.Ref('ErrorAnswer');
 export const ResultRef: TRef = Type.Ref('Result');
+
+export const config = { access: 'admin' } as const;
+export const tags = ['admin'];
+export const closed = { additionalProperties: false } as const;
+
+export const Name = Type.String({ pattern: ID_PATTERN.source });
+export const Text = Type.String({ maxLength: 320 });
+export const IdParams = Type.Object({ id: Text });
+export const Time = Type.String({ format: 'date-time' });
+
+export const versionId = { id: Type.String(), version: Type.String(), digest: Type.String() };
+export const Removed = Type.Object({ removed: Type.Array(Type.Object(versionId)) });
+export const Names = Type.Array(Type.String());
+export const Status = Type.String({ enum: ['active', 'deprecated', 'revoked'] });
+
+export const paging = {
+  limit: Type.Optional(Type.Integer({ minimum: 1, maximum: 1000, default: 100 })),
+  cursor: Type.Optional(
+    Type.String({ pattern: '^\\d{1,16}$', description: "The previous page's `next_cursor`" }),
+  ),
+  since: Type.Optional(
+    Type.String({ maxLength: 40, description: 'An ISO 8601 time, or a duration such as `24h`' }),
+  ),
+};
+
+export function pageOf(name: string, entry: TSchema): TObject {
+  return Type.Object({ [name]: Type.Array(entry), next_cursor: Type.Union([Type.String(), Type.Null()]) });
+}
+
+/** The request's filters as they are, with its paging fields as a log takes them. */
+export function logQuery<Query extends { limit?: number; since?: string }>(
+  query: Query,
+): Query & Omit<LogQuery, 'where'> {
+  const { limit = 100, since } = query;
+  if (since === undefined) return { ...query, limit };
+  const sinceMs = /^\d{1,4}[smhd]$/.test(since)
+    ? Date.now() - ms(since as StringValue)
+    : Date.parse(/^\d{4}-\d\d-\d\d/.test(since) ? since : '');
+  if (Number.isNaN(sinceMs))
+    throw new Failure(
+      'INVALID_PARAMS',
+      'since must be an ISO 8601 time, or a duration such as 30m, 24h or 7d.',
+    );
+  return { ...query, limit, sinceMs };
+}

@@ -1,14 +1,13 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import type { CatalogView } from '../catalog/view.ts';
 import type { Call } from '../core/call.ts';
-import { Failure } from '../core/errors.ts';
+import { Failure, type Issue } from '../core/errors.ts';
 import type { Json, JsonObject } from '../core/json.ts';
-import type { CallFile, KeptFile, Outcome, StepReport } from '../core/outcome.ts';
-import type { CatalogView } from '../registry/view.ts';
-import type { Run, Runner, RunResult } from '../runners/runner.ts';
-import type { Skill } from '../skill/definition.ts';
-import { checkResult, type Validator } from './output.ts';
-import type { InvokeRequest, Prepared } from './request.ts';
-import { markUnknownOutcome, retryDelayMs } from './retry.ts';
+import type { CallFile, Outcome, OutputFile, StepReport } from '../core/outcome.ts';
+import type { RunContext, Runner, RunResult } from '../kinds/kind.ts';
+import { describeIssues, validateOutput } from '../schema/validate.ts';
+import { DEFAULT_RETRY, type Skill } from '../skill/skill.ts';
+import type { InvokeRequest, PreparedCall } from './prepared-call.ts';
 
 export interface ExecutionParts {
   runners: Record<Skill['implementation']['kind'], Runner>;
@@ -17,19 +16,19 @@ export interface ExecutionParts {
 }
 
 /** One prepared call as it runs: what its runner is handed, and what it has gathered so far. */
-export class Execution implements Run {
+export class Execution implements RunContext {
   readonly call: Call;
   readonly skill: Skill;
   readonly catalog: CatalogView;
   readonly input: JsonObject;
   readonly steps: StepReport[] = [];
   /** What the skills that it called have kept. */
-  readonly childFiles: KeptFile[] = [];
+  readonly childFiles: OutputFile[] = [];
   files: readonly CallFile[];
   attempts = 0;
   readonly #parts: ExecutionParts;
 
-  constructor({ request, skill, catalog, input }: Prepared, parts: ExecutionParts) {
+  constructor({ request, skill, catalog, input }: PreparedCall, parts: ExecutionParts) {
     this.call = request.call;
     this.skill = skill;
     this.catalog = catalog;
@@ -45,7 +44,7 @@ export class Execution implements Run {
         if (this.call.cancelled) throw this.call.cancelled;
         this.attempts++;
         const result = await this.#parts.runners[this.skill.implementation.kind](this);
-        const refusal = result.checked ? undefined : await this.check(result.data);
+        const refusal = result.validated ? undefined : await this.validateOutput(result.data);
         if (refusal) throw refusal;
         return result;
       } catch (thrown) {
@@ -75,7 +74,62 @@ export class Execution implements Run {
     return outcome;
   }
 
-  check(output: Json): Promise<Failure | undefined> {
+  validateOutput(output: Json): Promise<Failure | undefined> {
     return checkResult(this, output, this.#parts.validator);
   }
+}
+
+/** How long to wait before the next attempt, or `undefined` if there must be none. */
+export function retryDelayMs(
+  { call, skill, catalog }: RunContext,
+  failure: Failure,
+  attempts: number,
+): number | undefined {
+  if (!failure.transient || call.cancelled || failure.body.outcome_unknown) return undefined;
+  if (failure.code === 'INVALID_PARAMS') return undefined;
+  const safe =
+    failure.transient === 'retryable' || skill.retry || skill.idempotent || !catalog.hasEffects(skill);
+  const policy = skill.retry ?? DEFAULT_RETRY;
+  if (!safe || attempts >= policy.attempts) return undefined;
+  const delayMs = policy.backoffMs * 2 ** (attempts - 1);
+  return delayMs < call.remainingMs() ? delayMs : undefined;
+}
+
+/** Marks a failure after which nobody can tell whether the effects happened, so that none is repeated. */
+export function markUnknownOutcome({ call, skill, catalog }: RunContext, failure: Failure): Failure {
+  if (call.startedAt === undefined || !call.effectsAllowed || skill.idempotent || !catalog.hasEffects(skill))
+    return failure;
+  // A workflow knows which of its steps started, and marks its own failures.
+  const failedAfterActing =
+    skill.implementation.kind !== 'workflow' && ['SUB_SKILL_FAILED', 'INVALID_OUTPUT'].includes(failure.code);
+  const cutShort = failure.interrupted || failure.code === 'TIMEOUT' || call.cancelled !== undefined;
+  return cutShort || failedAfterActing
+    ? failure.with({ outcome_unknown: true, action: 'tell_user' })
+    : failure;
+}
+
+/** Runs a skill's own validator, and gives the problems that it found. */
+export type Validator = (run: RunContext, output: Json) => Promise<string[]>;
+
+/** The output schema, then the skill's validator. */
+export async function checkResult(
+  run: RunContext,
+  output: Json,
+  validator: Validator,
+): Promise<Failure | undefined> {
+  const issues = validateOutput(run.skill, output);
+  if (issues.length > 0) return refusal('its output schema', describeIssues(issues), issues);
+  if (!run.skill.validator) return undefined;
+  const problems = await validator(run, output);
+  if (problems.length === 0) return undefined;
+  const asIssue = (problem: string): Issue => ({
+    path: '',
+    expected: 'a result that the validator accepts',
+    received: problem,
+  });
+  return refusal('its validator', problems.join('; '), problems.map(asIssue));
+}
+
+function refusal(judge: string, reason: string, issues: Issue[]): Failure {
+  return new Failure('INVALID_OUTPUT', `The skill's result was refused by ${judge}: ${reason}`, { issues });
 }

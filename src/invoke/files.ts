@@ -1,11 +1,11 @@
 import { posix } from 'node:path';
 import { Failure } from '../core/errors.ts';
-import type { CallFile, KeptFile } from '../core/outcome.ts';
-import type { Run } from '../runners/runner.ts';
-import { persist } from '../store/faults.ts';
-import type { KeptFiles } from '../store/kept-files.ts';
+import type { CallFile, OutputFile } from '../core/outcome.ts';
+import { retryWhileUnavailable } from '../db/outages.ts';
+import type { RunContext } from '../kinds/kind.ts';
+import { markUnknownOutcome } from './execution.ts';
 import { INVOKE_LIMITS } from './limits.ts';
-import { markUnknownOutcome } from './retry.ts';
+import type { OutputFiles } from './output-file-store.ts';
 
 /** The files with their paths normalised. Refuses any that could not lie side by side in a request folder. */
 export function checkFiles(files: readonly CallFile[]): CallFile[] {
@@ -28,16 +28,16 @@ export function overlayFiles(earlier: readonly CallFile[], sent: readonly CallFi
 
 /** Stores what a call kept, and gives the links. */
 export async function keepFiles(
-  { keptFiles, baseUrl }: { keptFiles: Pick<KeptFiles, 'save'>; baseUrl: string },
-  run: Run,
+  { keptFiles, baseUrl }: { keptFiles: Pick<OutputFiles, 'save'>; baseUrl: string },
+  run: RunContext,
   files: CallFile[],
-): Promise<KeptFile[]> {
+): Promise<OutputFile[]> {
   const { call } = run;
   // Nobody would fetch these, and they would push callers' files out of the store.
   if (call.purpose === 'shadow' || call.purpose === 'replay') return [];
-  const saved = await persist(
+  const saved = await retryWhileUnavailable(
     () => keptFiles.save({ id: call.id, rootId: call.root.id, owner: call.caller.owner }, files),
-    () => !call.waitsOutOutages,
+    () => !call.waitsForDatabase,
   ).catch((thrown: unknown) => {
     // The skill has run, so this must not read as a refusal that is safe to repeat.
     throw markUnknownOutcome(run, Failure.from(thrown).with({ interrupted: true }));

@@ -1,26 +1,25 @@
-import type { Caller } from '../core/caller.ts';
+import type { CatalogView } from '../catalog/view.ts';
+import type { Call, Caller } from '../core/call.ts';
 import { Failure, type Issue } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
-import type { Failed, Outcome } from '../core/outcome.ts';
-import type { CatalogView } from '../registry/view.ts';
+import type { Failed, Outcome, Succeeded } from '../core/outcome.ts';
+import { idOf } from '../core/ref.ts';
+import type { Telemetry, Tracing } from '../core/telemetry.ts';
+import { trimResult } from '../llm/trim.ts';
 import { maskFailure, secretsOf } from '../sandbox/secrets.ts';
-import type { Skill } from '../skill/definition.ts';
-import { prepareInput } from '../skill/schema/input.ts';
-import { trimResult } from '../skill/schema/trim.ts';
-import type { KeptFiles } from '../store/kept-files.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
-import type { Tracing } from '../telemetry/tracing.ts';
+import { prepareInput } from '../schema/validate.ts';
+import type { Skill } from '../skill/skill.ts';
 import { Admission } from './admission.ts';
 import { Execution, type ExecutionParts } from './execution.ts';
 import { checkFiles, keepFiles, overlayFiles } from './files.ts';
 import { INVOKE_LIMITS } from './limits.ts';
-import { failed, skillIdOf, succeeded } from './outcomes.ts';
-import type { InvokeRequest, Observer, Prepared } from './request.ts';
-import { Turns, type Exclusive } from './turns.ts';
+import type { OutputFiles } from './output-file-store.ts';
+import type { InvokeRequest, Observer, PreparedCall } from './prepared-call.ts';
+import { type Exclusive, Turns } from './skill-locks.ts';
 
-export interface PipelineParts extends Omit<ExecutionParts, 'invoke'> {
+export interface PipelineOptions extends Omit<ExecutionParts, 'invoke'> {
   registry: { viewFor(caller: Caller): CatalogView };
-  keptFiles: Pick<KeptFiles, 'save' | 'load'>;
+  keptFiles: Pick<OutputFiles, 'save' | 'load'>;
   /** What links begin with: the public URL, or ''. */
   baseUrl: string;
   env: NodeJS.ProcessEnv;
@@ -32,11 +31,11 @@ export interface PipelineParts extends Omit<ExecutionParts, 'invoke'> {
 /** The one way that a skill is called. Neither half throws: a failure is an outcome. */
 export class Pipeline {
   readonly admission: Admission;
-  readonly #parts: PipelineParts & ExecutionParts;
+  readonly #parts: PipelineOptions & ExecutionParts;
   readonly #turns: Turns;
   readonly #observers: Observer[] = [];
 
-  constructor(parts: PipelineParts) {
+  constructor(parts: PipelineOptions) {
     this.#parts = { ...parts, invoke: (request) => this.invoke(request) };
     this.admission = new Admission(parts.telemetry.metrics);
     this.#turns = new Turns(parts.exclusive);
@@ -52,14 +51,14 @@ export class Pipeline {
   }
 
   /** Resolves, authorises, mends and validates. */
-  prepare(request: InvokeRequest): Prepared | Failed {
+  prepare(request: InvokeRequest): PreparedCall | Failed {
     const { call } = request;
     let skill: Skill | undefined;
     try {
       const catalog = request.catalog ?? this.#parts.registry.viewFor(call.caller);
       skill = resolve(catalog, request);
       call.recorded &&= catalog.mayRecord(skill);
-      call.outlivesClient ||= catalog.hasEffects(skill);
+      call.continuesAfterDisconnect ||= catalog.hasEffects(skill);
       if (call.depth > INVOKE_LIMITS.depth)
         throw new Failure(
           'RESOURCE_EXCEEDED',
@@ -75,12 +74,12 @@ export class Pipeline {
 
   /** Ends a call that will not run. */
   refuse(request: InvokeRequest, skill: Skill | undefined, failure: Failure): Failed {
-    const masked = maskFailure(failure, request.call.secrets);
+    const masked = maskFailure(failure, request.call.maskedValues);
     return this.#finish(request, skill, failed(request, skill, masked), masked);
   }
 
   /** Admits, runs, checks and summarises. */
-  async execute(prepared: Prepared): Promise<Outcome> {
+  async execute(prepared: PreparedCall): Promise<Outcome> {
     const { request, skill, catalog, repairs } = prepared;
     const { call } = request;
     const run = new Execution(prepared, this.#parts);
@@ -89,24 +88,24 @@ export class Pipeline {
     let failure: Failure | undefined;
     try {
       this.admission.enter(call, skill.id);
-      call.allow(catalog.timeoutMs(skill));
+      call.setTimeout(catalog.timeoutMs(skill));
       if (skill.permissions.env.length > 0)
-        call.secrets = [...call.secrets, ...secretsOf(skill, this.#parts.env)];
+        call.maskedValues = [...call.maskedValues, ...secretsOf(skill, this.#parts.env)];
       if (request.filesFrom !== undefined)
         run.files = overlayFiles(await this.#parts.keptFiles.load(request.filesFrom, call.caller), run.files);
       // A run with effects off can disturb nothing, and must not keep live calls waiting.
-      const result = await (skill.allowParallel || !call.effects
+      const result = await (skill.allowParallel || !call.effectsAllowed
         ? run.perform()
         : this.#turns.inTurn(skill.id, call, () => run.perform()));
       outcome = succeeded(request, skill, result.data);
       const shortForm = call.parent ? undefined : (result.summary ?? trimResult(result.data));
       if (shortForm !== undefined) outcome.model_output = shortForm;
-      const files = result.kept?.length
-        ? [...(await keepFiles(this.#parts, run, result.kept)), ...run.childFiles]
+      const files = result.outputFiles?.length
+        ? [...(await keepFiles(this.#parts, run, result.outputFiles)), ...run.childFiles]
         : run.childFiles;
       if (files.length > 0) outcome.files = files;
     } catch (thrown) {
-      failure = maskFailure(Failure.from(thrown), call.secrets);
+      failure = maskFailure(Failure.from(thrown), call.maskedValues);
       outcome = failed(request, skill, failure);
     }
     if (repairs.length > 0) outcome.repairs = repairs;
@@ -128,10 +127,10 @@ export class Pipeline {
       this.#parts,
     );
     call.recorded = skill.record;
-    call.allow(catalog.timeoutMs(skill));
+    call.setTimeout(catalog.timeoutMs(skill));
     try {
       this.admission.enter(call, skill.id);
-      return (await run.check(output))?.body.issues ?? [];
+      return (await run.validateOutput(output))?.body.issues ?? [];
     } finally {
       call.finish();
       this.admission.leave(call, skill.id);
@@ -168,4 +167,36 @@ function resolve(catalog: CatalogView, { call, target }: InvokeRequest): Skill {
   return call.parent
     ? catalog.resolveDependency(target, call.sessionId)
     : catalog.resolve(target, call.sessionId);
+}
+
+export function succeeded(request: InvokeRequest, skill: Skill | undefined, data: Json): Succeeded {
+  const { call } = request;
+  return {
+    id: call.id,
+    skill: skill?.id ?? skillIdOf(request),
+    version: skill?.version,
+    success: true,
+    data,
+    execution_ms: runTimeMs(call),
+  };
+}
+
+export function failed(request: InvokeRequest, skill: Skill | undefined, { body }: Failure): Failed {
+  const { call } = request;
+  return {
+    id: call.id,
+    skill: skill?.id ?? skillIdOf(request),
+    version: skill?.version,
+    success: false,
+    error: body,
+    execution_ms: runTimeMs(call),
+  };
+}
+
+export function skillIdOf({ target }: InvokeRequest): string {
+  return typeof target === 'string' ? idOf(target).slice(0, INVOKE_LIMITS.echoedRefLength) : target.id;
+}
+
+function runTimeMs({ startedAt }: Call): number {
+  return startedAt === undefined ? 0 : Math.ceil((performance.now() - startedAt) * 1000) / 1000;
 }

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createPostgresBackend, Queue, Worker, type Job } from 'bullmq';
-import { inGroups } from '../store/group-commit.ts';
-import type { Ticket } from '../store/jobs/reads.ts';
-import { STORE_LIMITS } from '../store/limits.ts';
-import { connectionConfig } from '../store/postgres/database.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
+import { createPostgresBackend, type Job, Queue, Worker } from 'bullmq';
+import type { Telemetry } from '../core/telemetry.ts';
+import { groupCommit } from '../db/group-commit.ts';
+import { STORE_LIMITS } from '../db/limits.ts';
+import { connectionConfig } from '../db/postgres.ts';
 import { JOB_LIMITS } from './limits.ts';
+import type { Ticket } from './queries.ts';
 import type { Carrier } from './queue.ts';
 
 const QUEUE = 'skillhost';
@@ -47,7 +47,7 @@ export async function openBullCarrier(
     ).on('error', report);
   await worker?.waitUntilReady();
 
-  const add = inGroups(async (tickets: Ticket[]) => {
+  const add = groupCommit(async (tickets: Ticket[]) => {
     const opts = { removeOnComplete: true, removeOnFail: true };
     await queue.addBulk(tickets.map((data) => ({ name: 'job', data, opts: { ...opts, jobId: data.id } })));
   });

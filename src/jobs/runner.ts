@@ -1,16 +1,23 @@
-import { Call } from '../core/call.ts';
-import { LOCAL_CALLER } from '../core/caller.ts';
+import { Call, type CallEvent, LOCAL_CALLER } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
+import { stringifyJson } from '../core/json.ts';
 import type { Outcome } from '../core/outcome.ts';
-import { persist } from '../store/faults.ts';
-import type { Ticket } from '../store/jobs/reads.ts';
-import type { JobRow } from '../store/jobs/tables.ts';
-import { endInterrupted, endJob, STOPPING, wasStopped } from './endings.ts';
-import { EventLog } from './event-log.ts';
-import { TOPICS, type JobParts } from './parts.ts';
-import { failedWith } from './results.ts';
-import type { Start } from './scheduler.ts';
-import { restoreWork, type Work } from './stored-request.ts';
+import { retryWhileUnavailable } from '../db/outages.ts';
+import { JOB_LIMITS } from './limits.ts';
+import type { Ticket } from './queries.ts';
+import type { Start } from './queue.ts';
+import {
+  endInterrupted,
+  endJob,
+  failedWith,
+  type JobParts,
+  restoreWork,
+  STOPPING,
+  TOPICS,
+  wasStopped,
+  type Work,
+} from './records.ts';
+import type { JobRow } from './tables.ts';
 
 /** The result of running a claimed job. With no outcome, the service's stop cut it short. */
 interface Ran {
@@ -49,9 +56,9 @@ export class JobRunner {
     try {
       // Before the claim, so that a job which waits for another replica's turn still counts as queued.
       if (ticket.sharing === 0) unlock = await locks.take(ticket.skill, control);
-      await persist(
-        () => replica.holding(() => this.#claimAndRun(ticket, control, (ms) => free?.(ms))),
-        () => !control.waitsOutOutages,
+      await retryWhileUnavailable(
+        () => replica.withHeartbeat(() => this.#claimAndRun(ticket, control, (ms) => free?.(ms))),
+        () => !control.waitsForDatabase,
       );
     } catch (thrown) {
       if (!control.cancelled) telemetry.log.error({ id, detail: Failure.from(thrown).detail }, 'job failed');
@@ -115,7 +122,12 @@ export class JobRunner {
     } catch (thrown) {
       return { outcome: this.#outOfTime ? undefined : failedWith(row, Failure.from(thrown)), started: false };
     }
-    const call = new Call({ ...work.call, id: row.id, purpose: 'job', sink: (event) => events.add(event) });
+    const call = new Call({
+      ...work.call,
+      id: row.id,
+      purpose: 'job',
+      onEvent: (event) => events.add(event),
+    });
     control.onCancel((reason) => call.cancel(reason));
     const outcome = await this.#parts.pipeline.invoke({ ...work.request, call });
     const started = call.startedAt !== undefined;
@@ -123,6 +135,58 @@ export class JobRunner {
   }
 
   #persist<Result>(work: () => Promise<Result>): Promise<Result> {
-    return persist(work, () => this.#outOfTime);
+    return retryWhileUnavailable(work, () => this.#outOfTime);
+  }
+}
+
+/** The sequence numbers of a run begin after this one, and so after all of an earlier run's. */
+export function seqBefore({ runs }: Pick<JobRow, 'runs'>): number {
+  return (runs - 1) * 1e9;
+}
+
+/** Stores one run's progress and log lines, for followers on any replica. An outage loses them. */
+export class EventLog {
+  bytes = 0;
+  /** Resolves when all so far are stored. */
+  written: Promise<void> | undefined;
+  readonly #parts: JobParts;
+  readonly #row: JobRow;
+  readonly #counts = { log: 0, progress: 0 };
+  #seq: number;
+  #lastProgressAt = 0;
+
+  constructor(parts: JobParts, row: JobRow) {
+    this.#parts = parts;
+    this.#row = row;
+    this.#seq = seqBefore(row);
+  }
+
+  add(given: CallEvent): void {
+    const event = this.#allowed(given);
+    if (!event) return;
+    const { id } = this.#row;
+    const text = stringifyJson({ ...event, message: event.message?.slice(0, JOB_LIMITS.eventMessageLength) });
+    this.bytes += text.length;
+    this.written = this.#parts.writes
+      .addEvent({ job_id: id, seq: ++this.#seq, type: event.type, event: text })
+      .then(
+        () => this.#parts.store.signals.send(TOPICS.event, id),
+        () => {},
+      );
+  }
+
+  #allowed(event: CallEvent): CallEvent | undefined {
+    // The words of a `record: false` skill may repeat its input.
+    const recorded = this.#row.request !== null;
+    const beyond = ++this.#counts[event.type] - JOB_LIMITS.eventsOfAType;
+    if (event.type === 'log') {
+      if (!recorded || beyond > 1) return undefined;
+      return beyond === 1
+        ? { type: 'log', level: 'warn', message: 'Further log lines are not kept.' }
+        : event;
+    }
+    if (beyond > 0 && performance.now() - this.#lastProgressAt < JOB_LIMITS.lateProgressMs) return undefined;
+    this.#lastProgressAt = performance.now();
+    return recorded ? event : { type: 'progress', fraction: event.fraction };
   }
 }

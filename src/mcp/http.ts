@@ -1,16 +1,22 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { toNodeHandler } from '@modelcontextprotocol/node';
-import { createMcpHandler, type JSONRPCRequest, type McpHttpHandler } from '@modelcontextprotocol/server';
+import {
+  createMcpHandler,
+  type JSONRPCMessage,
+  type JSONRPCRequest,
+  type McpHttpHandler,
+  ProtocolErrorCode,
+} from '@modelcontextprotocol/server';
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
-import { stringifyJson, type JsonDocument } from '../core/json.ts';
-import { listOf, objectOf } from '../skill/schema/keywords.ts';
-import type { Peer } from '../tools/peer.ts';
-import { Channel } from './channel.ts';
-import { eraOf, type Era } from './era.ts';
-import { takeArguments, type Exchange } from './exchange.ts';
-import { Responder } from './responder.ts';
+import { type JsonDocument, stringifyJson } from '../core/json.ts';
+import { listOf, objectOf } from '../schema/keywords.ts';
+import type { McpClient } from '../tools/selection.ts';
+import { type Era, eraOf, HEADER_MISMATCH } from './headers.ts';
+import { MCP_LIMITS } from './limits.ts';
+import { type McpRequest, takeArguments } from './request.ts';
 import { createServer, type McpParts } from './server.ts';
+import { Channel } from './shared-server.ts';
 
 /**
  * Streamable HTTP. Well-formed requests go to one long-lived server for each era. The SDK's own entry takes
@@ -44,7 +50,7 @@ export class McpOverHttp {
     });
   }
 
-  handle(request: IncomingMessage, response: ServerResponse, document: JsonDocument, peer: Peer): void {
+  handle(request: IncomingMessage, response: ServerResponse, document: JsonDocument, peer: McpClient): void {
     const { headers } = request;
     const era = request.method === 'POST' ? eraOf(headers, document.value) : undefined;
     const session = headers['mcp-session-id'] as string | undefined;
@@ -97,7 +103,7 @@ export class McpOverHttp {
   #start(
     channel: Channel,
     message: JSONRPCRequest,
-    exchange: Exchange,
+    exchange: McpRequest,
     responder: Responder,
     key?: string,
   ): () => void {
@@ -116,4 +122,84 @@ export class McpOverHttp {
       });
     return stop;
   }
+}
+
+export interface Expectation {
+  /** How many responses are due, and whether they go back as a list. */
+  requests: number;
+  batch: boolean;
+  era: 'modern' | 'legacy';
+  acceptsStream: boolean;
+}
+
+/** Answers one POST: with plain JSON, unless a notification or a long silence calls for a stream. */
+export class Responder {
+  readonly #responses: JSONRPCMessage[] = [];
+  readonly #keepAlive: NodeJS.Timeout | undefined;
+  #due: number;
+
+  constructor(
+    private readonly response: ServerResponse,
+    private readonly expected: Expectation,
+  ) {
+    this.#due = expected.requests;
+    if (expected.acceptsStream)
+      this.#keepAlive = setInterval(() => this.#stream(': keep-alive'), MCP_LIMITS.keepAliveMs);
+  }
+
+  deliver(message: JSONRPCMessage): void {
+    if ('method' in message) {
+      // Progress is not queued for a client that does not read it.
+      if (this.expected.acceptsStream && !this.response.writableNeedDrain) this.#stream(eventOf(message));
+    } else {
+      this.#responses.push(message);
+      this.settle();
+    }
+  }
+
+  /** One request needs no more from us: it is answered, or was cancelled. */
+  settle(): void {
+    if (--this.#due > 0) return;
+    this.stop();
+    const [first] = this.#responses;
+    if (this.response.headersSent || !first) {
+      this.#stream(this.#responses.map(eventOf).join('\n\n'));
+      this.response.end();
+    } else {
+      const body = stringifyJson(this.expected.batch ? this.#responses : first);
+      const status =
+        'error' in first && this.expected.era === 'modern' ? STATUS[first.error.code] : undefined;
+      this.response.writeHead(status ?? 200, {
+        'content-type': 'application/json',
+        'content-length': Buffer.byteLength(body),
+      });
+      this.response.end(body);
+    }
+  }
+
+  stop(): void {
+    clearInterval(this.#keepAlive);
+  }
+
+  #stream(frame: string): void {
+    if (!this.response.headersSent) this.response.writeHead(200, STREAM_HEADERS);
+    this.response.write(`${frame}\n\n`);
+  }
+}
+
+const STREAM_HEADERS = {
+  'content-type': 'text/event-stream',
+  'cache-control': 'no-cache, no-transform',
+  'x-accel-buffering': 'no',
+};
+
+/** Revision 2026-07-28 gives these errors an HTTP status. */
+const STATUS: Partial<Record<number, number>> = {
+  [HEADER_MISMATCH]: 400,
+  [ProtocolErrorCode.MethodNotFound]: 404,
+  [ProtocolErrorCode.MissingRequiredClientCapability]: 400,
+};
+
+function eventOf(message: JSONRPCMessage): string {
+  return `event: message\ndata: ${stringifyJson(message)}`;
 }

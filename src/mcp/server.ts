@@ -1,18 +1,16 @@
 import { McpServer } from '@modelcontextprotocol/server';
 import { SkillsExtension } from '@modelcontextprotocol/server/ext/skills';
-import { packageVersion } from '../core/package-files.ts';
-import type { Registry } from '../registry/registry.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
-import { ERROR_GUIDE } from '../tools/prompt.ts';
+import type { Registry } from '../catalog/registry.ts';
+import { packageVersion } from '../core/files.ts';
+import type { Telemetry } from '../core/telemetry.ts';
 import type { ResultParts } from '../tools/results.ts';
+import { ERROR_GUIDE } from '../tools/selection.ts';
 import type { Toolbox } from '../tools/toolbox.ts';
-import { callTool } from './call-tool.ts';
-import { inProtocolTerms } from './errors.ts';
-import type { ExchangeOf } from './exchange.ts';
-import { isKeptFile, readKeptFile } from './kept-files.ts';
-import { listTools } from './list-tools.ts';
-import { skillSource } from './skill-source.ts';
+import { type ExchangeOf, inProtocolTerms } from './request.ts';
+import { isKeptFile, readKeptFile } from './results.ts';
+import { skillSource } from './skills.ts';
 import { tasksExtension } from './tasks.ts';
+import { callTool, listTools } from './tools.ts';
 
 export interface McpParts extends Pick<ResultParts, 'dispatcher' | 'keptFiles'> {
   registry: Pick<Registry, 'viewFor' | 'onChange'>;

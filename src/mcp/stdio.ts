@@ -1,18 +1,18 @@
 import type { Readable, Writable } from 'node:stream';
 import {
-  parseJSONRPCMessage,
-  ProtocolErrorCode,
   type JSONRPCMessage,
   type McpServer,
+  parseJSONRPCMessage,
+  ProtocolErrorCode,
   type RequestId,
   type Transport,
 } from '@modelcontextprotocol/server';
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import { messageOf } from '../core/errors.ts';
 import { parseDocument, stringifyJson } from '../core/json.ts';
-import type { Peer } from '../tools/peer.ts';
-import { takeArguments, type Exchange, type ExchangeOf } from './exchange.ts';
+import type { McpClient } from '../tools/selection.ts';
 import { MCP_LIMITS } from './limits.ts';
+import { type ExchangeOf, type McpRequest, takeArguments } from './request.ts';
 import { createServer, type McpParts } from './server.ts';
 
 export interface Streams {
@@ -25,7 +25,7 @@ export interface Streams {
 /** Serves one client, until its input ends and what it had asked for is answered. */
 export async function serveOverStdio(
   parts: McpParts,
-  peer: Peer,
+  peer: McpClient,
   { input, output, stopped }: Streams,
 ): Promise<void> {
   const transport = new LineTransport(peer, output);
@@ -56,11 +56,11 @@ export async function serveOverStdio(
 class LineTransport implements Transport {
   onmessage?: Transport['onmessage'];
   onclose?: () => void;
-  readonly #pending = new Map<RequestId | undefined, Exchange>();
+  readonly #pending = new Map<RequestId | undefined, McpRequest>();
   #onAnswered: (() => void) | undefined;
 
   constructor(
-    private readonly peer: Peer,
+    private readonly peer: McpClient,
     private readonly output: Writable,
   ) {}
 

@@ -1,18 +1,17 @@
 import {
-  TasksExtension,
   type DetailedTask,
   type Task,
   type TaskAccess,
+  TasksExtension,
 } from '@modelcontextprotocol/server/ext/tasks';
 import { parseJson, stringifyJson } from '../core/json.ts';
 import { isFinished, type Job } from '../jobs/job.ts';
 import { JOB_LIMITS } from '../jobs/limits.ts';
-import type { Peer } from '../tools/peer.ts';
-import { isNotFound, protocolError } from './errors.ts';
-import type { ExchangeOf } from './exchange.ts';
+import type { McpClient } from '../tools/selection.ts';
 import { MCP_LIMITS } from './limits.ts';
+import { type ExchangeOf, isNotFound, protocolError } from './request.ts';
+import { toolResult } from './results.ts';
 import type { McpParts } from './server.ts';
-import { toolResult } from './tool-result.ts';
 
 /** The Tasks extension as a view of jobs: a task's id is its job's, and it has no state of its own. */
 export function tasksExtension(parts: McpParts, exchangeOf: ExchangeOf): TasksExtension {
@@ -44,7 +43,7 @@ export function tasksExtension(parts: McpParts, exchangeOf: ExchangeOf): TasksEx
       // The extension hands its store nothing of a request but this text.
       principal: (context) => {
         const { options, origin, choice } = exchangeOf(context);
-        return stringifyJson({ options: { caller: options.caller }, origin, choice } satisfies Peer);
+        return stringifyJson({ options: { caller: options.caller }, origin, choice } satisfies McpClient);
       },
     },
   );
@@ -68,8 +67,8 @@ export function taskOf(job: Job): Task {
   };
 }
 
-function peerOf(access?: TaskAccess): Peer {
-  return parseJson(access?.principal ?? '') as unknown as Peer;
+function peerOf(access?: TaskAccess): McpClient {
+  return parseJson(access?.principal ?? '') as unknown as McpClient;
 }
 
 async function ifFound(job: Promise<Job>): Promise<Job | undefined> {

@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 
 /** A process to start, with all the rights that it will ever have. */
-export interface Launch {
+export interface LaunchOptions {
   /** An absolute path. */
   command: string;
   args: readonly string[];
@@ -23,18 +23,18 @@ export interface Launch {
 }
 
 /** A started process. It leads a process group, which nothing that it starts can leave. */
-export interface Launched {
+export interface LaunchedProcess {
   readonly pid: number;
   /** Its descriptor 3. Standard input is empty. */
   readonly channel: Socket;
   /** Its standard output and standard error. */
   readonly output: readonly Readable[];
-  readonly exited: Promise<Exit>;
+  readonly exited: Promise<ExitStatus>;
   /** Sends SIGKILL to the whole group, at once. */
   kill(): void;
 }
 
-export interface Exit {
+export interface ExitStatus {
   code: number | null;
   signal: string | null;
 }
@@ -42,6 +42,6 @@ export interface Exit {
 export interface Launcher {
   readonly confined: boolean;
   readonly landlockAbi?: number;
-  launch(launch: Launch): Promise<Launched>;
+  launch(launch: LaunchOptions): Promise<LaunchedProcess>;
   close(): Promise<void>;
 }

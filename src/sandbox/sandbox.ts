@@ -2,20 +2,19 @@ import { realpath } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Failure } from '../core/errors.ts';
 import type { CallFile } from '../core/outcome.ts';
-import type { Skill } from '../skill/definition.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { Telemetry } from '../core/telemetry.ts';
+import type { Skill } from '../skill/skill.ts';
 import { createLauncher } from './confine/launcher.ts';
 import { Runtimes } from './dependencies/runtimes.ts';
-import { writeCallFiles } from './folders/files.ts';
-import { RunFolder } from './folders/run-folder.ts';
+import { RunFolder, writeCallFiles } from './folders.ts';
 import type { Launcher } from './launch.ts';
 import { defaultMaxWorkers } from './limits.ts';
 import { sandboxMetrics } from './metrics.ts';
 import { Fleet } from './pool/fleet.ts';
 import { Job } from './pool/job.ts';
 import type { Pool } from './pool/pool.ts';
-import { sweepModules } from './program/modules.ts';
-import { programFor, type ProgramKind, type ProgramSources } from './program/program.ts';
+import { removeStaleModules } from './program/modules.ts';
+import { buildProgram, type ProgramKind, type ProgramSources } from './program/program.ts';
 import type { Task, TaskResult } from './task.ts';
 
 export interface SandboxOptions {
@@ -41,7 +40,7 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
     const hidden = [dataDir, ...(options.hidden ?? [])];
     const [launcher] = await Promise.all([
       createLauncher({ confine: options.confine, runDir: run.path, hidden }),
-      sweepModules(modulesDir(dataDir), run),
+      removeStaleModules(modulesDir(dataDir), run),
     ]);
     return new Sandbox({ ...options, dataDir }, run, launcher);
   } catch (error) {
@@ -69,7 +68,10 @@ export class Sandbox {
     const metrics = sandboxMetrics(telemetry.metrics, () => this.#fleet);
     const around = { launcher, run, log: telemetry.log, metrics, invokers: new WeakSet() };
     this.#fleet = new Fleet(maxWorkers ?? defaultMaxWorkers(), around);
-    this.#sweeper = setInterval(() => void sweepModules(modulesDir(dataDir), run), MODULES_SWEEP_MS).unref();
+    this.#sweeper = setInterval(
+      () => void removeStaleModules(modulesDir(dataDir), run),
+      MODULES_SWEEP_MS,
+    ).unref();
   }
 
   /** Rejects with a `Failure`. */
@@ -107,7 +109,7 @@ export class Sandbox {
     const [places, kind] = [this.#placesFor(task), kindOf(task)];
     const known = places[kind];
     if (known instanceof Promise || known?.standing === 'sound') return known;
-    const finding = programFor(task.skill, kind, task.call.effects, this.#sources);
+    const finding = buildProgram(task.skill, kind, task.call.effectsAllowed, this.#sources);
     places[kind] = finding.then((program) => this.#fleet.poolFor(program));
     try {
       return (places[kind] = await places[kind]);
@@ -118,7 +120,7 @@ export class Sandbox {
   }
 
   #placesFor({ skill, call }: Task): Places {
-    const known = call.effects ? this.#withEffects : this.#withoutEffects;
+    const known = call.effectsAllowed ? this.#withEffects : this.#withoutEffects;
     let places = known.get(skill);
     if (!places) known.set(skill, (places = {}));
     return places;

@@ -1,6 +1,6 @@
-import { Failure, type ErrorBody } from '../core/errors.ts';
+import { type ErrorBody, Failure } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
-import type { Skill } from '../skill/definition.ts';
+import type { Skill } from '../skill/skill.ts';
 import { TEXT_LIMITS } from './limits.ts';
 
 const MASK = '***';

@@ -1,7 +1,7 @@
 import type { Call } from '../core/call.ts';
 import type { Json } from '../core/json.ts';
 import type { CallFile } from '../core/outcome.ts';
-import type { Skill } from '../skill/definition.ts';
+import type { Skill } from '../skill/skill.ts';
 
 /** One piece of a skill's code to run in a worker. */
 export interface Task {
@@ -36,5 +36,5 @@ export interface TaskResult {
   /** What the handler's `summarize` made of it. */
   summary?: Json;
   /** What `ctx.keep` named. */
-  kept?: CallFile[];
+  outputFiles?: CallFile[];
 }

@@ -1,16 +1,15 @@
 import { readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
+import type { Problem } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
-import type { Problem } from '../core/problem.ts';
-import type { Skill } from './definition.ts';
-import { SkillFiles } from './folder/skill-files.ts';
-import { text } from './manifest/fields.ts';
-import { likelyWord } from './schema/likely-word.ts';
-import { Report } from './text/report.ts';
-import type { Value } from './text/value.ts';
+import { closestMatch } from '../schema/values.ts';
+import { Report, type Value } from './document.ts';
+import { text } from './fields.ts';
+import { SkillFiles } from './folder.ts';
+import type { Skill } from './skill.ts';
 
 /** A call, and what it should come to. */
-export interface Case {
+export interface TestCase {
   name: string;
   /** Absolute. */
   file: string;
@@ -46,7 +45,7 @@ const CASE_KEYS = [
 ];
 
 /** The cases of `tests/cases.json` and `examples/*.json`. */
-export async function readCases(skill: Skill): Promise<{ cases: Case[]; problems: Problem[] }> {
+export async function readCases(skill: Skill): Promise<{ cases: TestCase[]; problems: Problem[] }> {
   const { folder, files } = skill.source;
   // An Agent Skill's examples are its own affair, unless a manifest makes it one of ours.
   const hasExamples = skill.implementation.kind !== 'script' || !skill.source.manifest.endsWith('.md');
@@ -73,7 +72,7 @@ export function isExampleFile(path: string): boolean {
 }
 
 /** A file holds one case, a list of them, or `{"cases": […]}`. */
-export function casesIn(files: SkillFiles, path: string): Case[] {
+export function casesIn(files: SkillFiles, path: string): TestCase[] {
   const top = files.data(path);
   const items = (top?.keys.includes('cases') ? top.at('cases') : top)?.items ?? [];
   const stem = basename(path, '.json').replace(/^cases$/, 'case');
@@ -83,12 +82,12 @@ export function casesIn(files: SkillFiles, path: string): Case[] {
   );
 }
 
-function readCase(item: Value, defaultName: string, origin: Case['origin']): Case | undefined {
+function readCase(item: Value, defaultName: string, origin: TestCase['origin']): TestCase | undefined {
   if (!isJsonObject(item.json)) return item.mustBe('a case, such as {"input": {…}, "output": {…}}');
   const { input, output, contains } = item.json;
   // With its expectation under a wrong key, a test would pass whatever came back.
   const isMisspelt = item.keys.some(
-    (key) => !CASE_KEYS.includes(key) && (/^expect/.test(key) || likelyWord(key, CASE_KEYS)),
+    (key) => !CASE_KEYS.includes(key) && (/^expect/.test(key) || closestMatch(key, CASE_KEYS)),
   );
   item.checkKeys(CASE_KEYS, isMisspelt && origin === 'tests' ? 'error' : 'warning');
   item.at('stubs').checkKeys(['skills', 'model', 'fetch'], 'error');

@@ -1,8 +1,7 @@
 import { hash } from 'node:crypto';
 import { basename, dirname, join } from 'node:path';
 import validVersion from 'semver/functions/valid.js';
-import { DEFINING_FILES } from './folder/layout.ts';
-import type { SkillFiles } from './folder/skill-files.ts';
+import { DEFINING_FILES, type SkillFiles } from './folder.ts';
 
 export const ID_PATTERN = /^[A-Za-z0-9_-]{1,64}$/;
 
@@ -12,12 +11,15 @@ export interface Identity {
 }
 
 /** What a registry.json says of a folder. The skill's own files come first. */
-export interface Listed extends Partial<Identity> {
+export interface RegistryFileEntry extends Partial<Identity> {
   routingKeywords: readonly string[];
 }
 
 /** Which skill a folder that does not load was meant to be, from whatever lines of it still make sense. */
-export function guessIdentity(files: SkillFiles, listed?: Listed): { id: string; version?: string } {
+export function guessIdentity(
+  files: SkillFiles,
+  listed?: RegistryFileEntry,
+): { id: string; version?: string } {
   const texts = DEFINING_FILES.map((name) => files.contents.get(name)?.toString('utf8', 0, 65_536) ?? '');
   const text = texts.join('\n').replace(/[\0\uFEFF\uFFFD]/g, '');
   const valueOf = (key: string): string | undefined =>
@@ -65,11 +67,11 @@ export function idFromFolder(folder: string): string {
   // Names in other scripts would all come to the same few letters.
   const losesLetters = /[^\P{L}a-zA-Z]/u.test(plain);
   return (
-    asId(name) ?? (losesLetters ? undefined : asId(slug)) ?? withSuffix(slug || 'skill', name.normalize())
+    asId(name) ?? (losesLetters ? undefined : asId(slug)) ?? withHashSuffix(slug || 'skill', name.normalize())
   );
 }
 
 /** An id made distinct by a short hash of `seed`. */
-export function withSuffix(id: string, seed: string): string {
+export function withHashSuffix(id: string, seed: string): string {
   return `${id.slice(0, 57)}-${hash('sha256', seed).slice(0, 6)}`;
 }

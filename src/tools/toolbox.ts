@@ -1,25 +1,27 @@
+import { describeSkill, listSkills } from '../catalog/describe.ts';
+import type { CatalogView } from '../catalog/view.ts';
 import type { Arguments } from '../core/arguments.ts';
-import type { Call } from '../core/call.ts';
-import type { Caller } from '../core/caller.ts';
+import type { Call, Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
-import type { InvokeRequest } from '../invoke/request.ts';
-import { describeSkill } from '../registry/describe.ts';
-import { listSkills } from '../registry/listing.ts';
-import type { CatalogView } from '../registry/view.ts';
-import type { Skill } from '../skill/definition.ts';
-import { prepareInput } from '../skill/schema/input.ts';
-import { trimValue } from '../skill/schema/trim.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
-import { errorAnswer, type Answer } from './answer.ts';
-import { BUILT_INS, builtInNamed, type BuiltIn } from './built-ins.ts';
-import { FILE_PARAMETERS, fileParametersOf, readFileArguments } from './file-parameters.ts';
+import type { Telemetry } from '../core/telemetry.ts';
+import type { InvokeRequest } from '../invoke/prepared-call.ts';
+import { trimValue } from '../llm/trim.ts';
+import { prepareInput } from '../schema/validate.ts';
+import type { Skill } from '../skill/skill.ts';
+import { FILE_PARAMETERS, fileParametersOf, readFileArguments, splitArguments } from './arguments.ts';
+import { BUILT_INS, type BuiltIn, builtInNamed, toolOf } from './definitions.ts';
 import { TOOL_LIMITS } from './limits.ts';
-import { Offer, type OfferParts } from './offer.ts';
-import { Results, textOfFile, type ResultParts, type ResultQuery } from './results.ts';
-import { readPublicFile } from './skill-files.ts';
-import { splitArguments } from './split-arguments.ts';
-import { toolOf } from './tool.ts';
+import {
+  errorAnswer,
+  readPublicFile,
+  type ResultParts,
+  type ResultQuery,
+  Results,
+  textOfFile,
+  type ToolResult,
+} from './results.ts';
+import { type OfferParts, ToolSelector } from './selection.ts';
 
 export interface ToolboxParts extends OfferParts, ResultParts {
   registry: { viewFor(caller: Caller): CatalogView };
@@ -38,16 +40,16 @@ type Attachments = Pick<InvokeRequest, 'files' | 'filesFrom'>;
 
 /** Skills as tools, for every edge that a model calls through. */
 export class Toolbox {
-  readonly offer: Offer;
+  readonly offer: ToolSelector;
   readonly results: Results;
 
   constructor(private readonly parts: ToolboxParts) {
-    this.offer = new Offer(parts);
+    this.offer = new ToolSelector(parts);
     this.results = new Results(parts);
   }
 
   /** Never throws: a failure is an answer that tells the model what to do. */
-  async run(request: ToolRequest): Promise<Answer> {
+  async run(request: ToolRequest): Promise<ToolResult> {
     try {
       return await this.#run(this.parts.registry.viewFor(request.call.caller), request, {});
     } catch (thrown) {
@@ -57,7 +59,7 @@ export class Toolbox {
     }
   }
 
-  #run(view: CatalogView, request: ToolRequest, attached: Attachments): Promise<Answer> {
+  #run(view: CatalogView, request: ToolRequest, attached: Attachments): Promise<ToolResult> {
     const builtIn = builtInNamed(view, request.name);
     return builtIn ? this.#runBuiltIn(view, builtIn, request) : this.#runSkill(view, request, attached);
   }
@@ -66,7 +68,7 @@ export class Toolbox {
     view: CatalogView,
     { call, name, arguments: received, idempotencyKey }: ToolRequest,
     attached: Attachments,
-  ): Promise<Answer> {
+  ): Promise<ToolResult> {
     const skill = findSkill(view, name, call);
     const split =
       skill?.implementation.kind === 'script' &&
@@ -90,10 +92,10 @@ export class Toolbox {
     view: CatalogView,
     builtIn: BuiltIn,
     { call, arguments: received, idempotencyKey }: ToolRequest,
-  ): Promise<Answer> {
+  ): Promise<ToolResult> {
     const checked = <Input>(given: Arguments = received): Input =>
       prepareInput(BUILT_INS[builtIn], given).input as Input;
-    const result = (shown: unknown): Answer => ({ kind: 'result', shown: shown as Json });
+    const result = (shown: unknown): ToolResult => ({ kind: 'result', shown: shown as Json });
     switch (builtIn) {
       case 'list_skills': {
         const page = { ...checked<{ tag?: string; cursor?: string }>(), limit: TOOL_LIMITS.indexedSkills };

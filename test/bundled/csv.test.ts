@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { packageRoot } from '../../src/core/package-files.ts';
+import { packageRoot } from '../../src/core/files.ts';
 import { INVOKE_LIMITS } from '../../src/invoke/limits.ts';
 import { startService, type TestService } from '../support/service.ts';
 

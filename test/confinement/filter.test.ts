@@ -1,8 +1,13 @@
 import { constants } from 'node:os';
 import { describe, expect, test } from 'vitest';
-import { ALLOW, compileFilter, failWith, PRETEND } from '../../src/sandbox/confine/kernel/bpf.ts';
-import { workerRules } from '../../src/sandbox/confine/kernel/rules.ts';
-import { ARCHITECTURES, syscallNumber, type Syscall } from '../../src/sandbox/confine/kernel/syscalls.ts';
+import {
+  ALLOW,
+  compileFilter,
+  failWith,
+  PRETEND,
+  workerRules,
+} from '../../src/sandbox/confine/kernel/seccomp-filter.ts';
+import { ARCHITECTURES, type Syscall, syscallNumber } from '../../src/sandbox/confine/kernel/syscalls.ts';
 
 const { EACCES, EPERM } = constants.errno;
 

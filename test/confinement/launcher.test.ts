@@ -1,22 +1,21 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, readdirSync, symlinkSync } from 'node:fs';
+import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest';
-import { createLauncher } from '../../src/sandbox/confine/launcher.ts';
-import { CannotConfine } from '../../src/sandbox/confine/refusal.ts';
+import { ConfinementUnavailableError, createLauncher } from '../../src/sandbox/confine/launcher.ts';
 import { systemPaths } from '../../src/sandbox/confine/system-paths.ts';
 import { Runtimes } from '../../src/sandbox/dependencies/runtimes.ts';
-import type { Launch, Launcher } from '../../src/sandbox/launch.ts';
+import type { Launcher, LaunchOptions } from '../../src/sandbox/launch.ts';
 import { tempFolder, writeFiles } from '../support/files.ts';
 import { isRunning } from './support.ts';
 
 const canConfine = inject('canConfine');
 const runDir = tempFolder();
 
-function shell(script: string, more: Partial<Launch> = {}): Launch {
+function shell(script: string, more: Partial<LaunchOptions> = {}): LaunchOptions {
   const limits = { memoryBytes: 2 ** 29, fileBytes: 2 ** 20 };
   const env = { PATH: '/usr/bin:/bin' };
   return {
@@ -32,7 +31,7 @@ function shell(script: string, more: Partial<Launch> = {}): Launch {
   };
 }
 
-async function run(launcher: Launcher, launch: Launch) {
+async function run(launcher: Launcher, launch: LaunchOptions) {
   const { output, channel, exited } = await launcher.launch(launch);
   const [stdout, stderr, sent] = await Promise.all([...output, channel].map((stream) => text(stream)));
   return { stdout: stdout!.trim(), stderr: stderr!.trim(), sent: sent!.trim(), ...(await exited) };
@@ -76,10 +75,10 @@ for (const confine of [true, false])
 // The oldest version, the last before truncation was covered, the last before signals were, and this kernel's.
 describe.skipIf(!canConfine).each([1, 2, 5, undefined])('with Landlock ABI %s', (highestAbi) => {
   let launcher: Launcher;
-  let python: (code: string, more?: Partial<Launch>) => ReturnType<typeof run>;
+  let python: (code: string, more?: Partial<LaunchOptions>) => ReturnType<typeof run>;
   beforeAll(async () => {
     launcher = await createLauncher({ confine: true, runDir, highestAbi });
-    const { command, read } = await new Runtimes({ dataDir: runDir, env: process.env }).bare('python');
+    const { command, read } = await new Runtimes({ dataDir: runDir, env: process.env }).base('python');
     python = (code, more) =>
       run(
         launcher,
@@ -166,7 +165,7 @@ describe.skipIf(!canConfine)('the confined launcher', () => {
 
 test('a trial launch that fails is a refusal to start', async () => {
   await expect(createLauncher({ confine: true, runDir: join(runDir, 'absent') })).rejects.toThrow(
-    CannotConfine,
+    ConfinementUnavailableError,
   );
 });
 
@@ -177,5 +176,7 @@ test.each([
   ],
   [['/bin/node', '/app/dist/cli.js', 'run', 'x'], '/bin/node /app/dist/cli.js run x'],
 ])('the refusal gives the same command with the sandbox off', (argv, command) => {
-  expect(new CannotConfine('no Landlock', argv).message).toContain(`\n  ${command} --sandbox off\n`);
+  expect(new ConfinementUnavailableError('no Landlock', argv).message).toContain(
+    `\n  ${command} --sandbox off\n`,
+  );
 });

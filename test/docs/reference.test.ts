@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { flagOf, SETTINGS } from '../../src/app/settings.ts';
 import { ERRORS } from '../../src/core/errors.ts';
-import { packageRoot } from '../../src/core/package-files.ts';
+import { packageRoot } from '../../src/core/files.ts';
 import { runCli } from '../support/cli.ts';
 import { startService } from '../support/service.ts';
 

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { packageRoot } from '../../src/core/package-files.ts';
+import { packageRoot } from '../../src/core/files.ts';
 import { HTTP_LIMITS } from '../../src/http/limits.ts';
 import { codeSkill } from '../support/files.ts';
 import { startService, type TestService } from '../support/service.ts';

@@ -1,7 +1,6 @@
 import { Registry } from 'prom-client';
 import { expect, test } from 'vitest';
-import { Call } from '../../src/core/call.ts';
-import { LOCAL_CALLER } from '../../src/core/caller.ts';
+import { Call, LOCAL_CALLER } from '../../src/core/call.ts';
 import { Admission } from '../../src/invoke/admission.ts';
 import { INVOKE_LIMITS } from '../../src/invoke/limits.ts';
 

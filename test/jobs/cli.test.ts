@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { ProgressBar } from '../../src/cli/progress.ts';
+import { ProgressBar } from '../../src/cli/output.ts';
 import { runCli } from '../support/cli.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
 import { startService } from '../support/service.ts';

@@ -1,6 +1,6 @@
 import Fastify from 'fastify';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { sendJobEvents } from '../../src/http/job-events.ts';
+import { sendJobEvents } from '../../src/http/routes/invocations.ts';
 import type { JobEvent } from '../../src/jobs/job.ts';
 import { JOB_LIMITS } from '../../src/jobs/limits.ts';
 

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { LOCAL_CALLER } from '../../src/core/caller.ts';
+import { LOCAL_CALLER } from '../../src/core/call.ts';
 import { JOB_LIMITS } from '../../src/jobs/limits.ts';
-import type { Backend } from '../store/backend.ts';
+import type { Backend } from '../db/backend.ts';
 import { codeSkill } from '../support/files.ts';
 import { startService, type TestService } from '../support/service.ts';
 import { ASYNC, follow, Gates, jobOf, resultOf, submit } from './gated.ts';

@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
-import type { Backend } from '../store/backend.ts';
+import type { Backend } from '../db/backend.ts';
 import { runCli, serveCli } from '../support/cli.ts';
 import { tempFolder, writeFiles } from '../support/files.ts';
 import { follow, Gates, resultOf, submit } from './gated.ts';

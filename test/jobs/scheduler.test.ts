@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Scheduler } from '../../src/jobs/scheduler.ts';
+import { Scheduler } from '../../src/jobs/queue.ts';
 
 function schedulerOf(workers: number) {
   const started: string[] = [];

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import type { Backend } from '../store/backend.ts';
+import type { Backend } from '../db/backend.ts';
 import { codeSkill, tempFolder } from '../support/files.ts';
 import { bearer, startService, type TestService } from '../support/service.ts';
 import { ASYNC, follow, Gates, jobOf, resultOf, submit } from './gated.ts';

@@ -1,5 +1,5 @@
 import { describe } from 'vitest';
-import { sqlite } from '../store/backend.ts';
+import { sqlite } from '../db/backend.ts';
 import { filesSuite } from './files-suite.ts';
 import { jobsSuite } from './jobs-suite.ts';
 import { restartSuite } from './restart-suite.ts';

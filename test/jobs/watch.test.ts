@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test } from 'vitest';
-import type { JobParts } from '../../src/jobs/parts.ts';
-import { Watch } from '../../src/jobs/watch.ts';
-import { JobReads } from '../../src/store/jobs/reads.ts';
-import { openStore } from '../../src/store/store.ts';
-import { createTelemetry } from '../../src/telemetry/telemetry.ts';
+import { createTelemetry } from '../../src/core/telemetry.ts';
+import { openStore } from '../../src/db/store.ts';
+import { JobReads } from '../../src/jobs/queries.ts';
+import type { JobParts } from '../../src/jobs/records.ts';
+import { Watch } from '../../src/jobs/status.ts';
 import { tempFolder } from '../support/files.ts';
 
 test('a stop in the middle of a look is followed by one more look, and only one', async () => {

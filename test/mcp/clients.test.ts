@@ -6,7 +6,7 @@ import { Client as ClientV1 } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport as StdioV1 } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { StreamableHTTPClientTransport as HttpV1 } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { builtFile } from '../../src/core/package-files.ts';
+import { builtFile } from '../../src/core/files.ts';
 import { cliEnv } from '../support/cli.ts';
 import { codeSkill, tempFolder } from '../support/files.ts';
 import { startService, type TestService } from '../support/service.ts';

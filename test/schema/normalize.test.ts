@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { normalizeSchema } from '../../src/skill/schema/normalize.ts';
+import { normalizeSchema } from '../../src/schema/normalize.ts';
 
 test.each([
   [{ type: ['string', null] }, { type: ['string', 'null'] }],

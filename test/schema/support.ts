@@ -1,6 +1,6 @@
 import { Failure } from '../../src/core/errors.ts';
-import { prepareInput } from '../../src/skill/schema/input.ts';
-import { normalizeSchema } from '../../src/skill/schema/normalize.ts';
+import { normalizeSchema } from '../../src/schema/normalize.ts';
+import { prepareInput } from '../../src/schema/validate.ts';
 
 export function schemaOf(raw: unknown) {
   const { schema, findings } = normalizeSchema(raw);

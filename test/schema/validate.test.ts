@@ -3,13 +3,12 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { stringifyJson, type Json } from '../../src/core/json.ts';
-import { checkerFor } from '../../src/skill/schema/checker.ts';
-import { SCHEMA_LIMITS, TRIM_LIMITS } from '../../src/skill/schema/limits.ts';
-import { checkOutput } from '../../src/skill/schema/output.ts';
-import { sampleInput } from '../../src/skill/schema/sample.ts';
-import { isTrimmed, trimResult } from '../../src/skill/schema/trim.ts';
-import { issuesOf } from '../../src/skill/schema/validate.ts';
+import { type Json, stringifyJson } from '../../src/core/json.ts';
+import { isTrimmed, trimResult } from '../../src/llm/trim.ts';
+import { compileSchema } from '../../src/schema/compiled-schema.ts';
+import { SCHEMA_LIMITS, TRIM_LIMITS } from '../../src/schema/limits.ts';
+import { sampleInput } from '../../src/schema/sample.ts';
+import { issuesOf, validateOutput } from '../../src/schema/validate.ts';
 import { schemaOf, send, sendOne } from './support.ts';
 
 const BIG = 2026010100000000001n;
@@ -106,7 +105,7 @@ test('a validator is freed with its schema', async () => {
   const used = (() => {
     const schema = schemaOf({ $id: 'https://example.com/gone', properties: { a: { type: 'string' } } });
     issuesOf(schema, { a: 1 });
-    return new WeakRef(checkerFor(schema));
+    return new WeakRef(compileSchema(schema));
   })();
   await expect.poll(async () => (await setImmediate(), collect(), used.deref() === undefined)).toBe(true);
 });
@@ -129,9 +128,9 @@ test('defaults apply at any depth, exactly, and each call gets its own', () => {
   });
   const outputSchema = schemaOf(inputs);
   const [first, second]: any[] = [{}, {}];
-  expect(checkOutput({ outputSchema }, first)).toEqual([]);
+  expect(validateOutput({ outputSchema }, first)).toEqual([]);
   first.options.tags.push('mine');
-  checkOutput({ outputSchema }, second);
+  validateOutput({ outputSchema }, second);
   expect(second).toEqual({ id: BIG, options: { tags: [] } });
 });
 

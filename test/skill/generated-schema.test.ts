@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { Ajv } from 'ajv';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { manifestJsonSchema } from '../../src/skill/manifest/manifest.ts';
+import { manifestJsonSchema } from '../../src/skill/manifest.ts';
 
 const validate = new Ajv({ strict: false }).compile(manifestJsonSchema);
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { manifestLines } from '../../src/skill/manifest/lines.ts';
+import { manifestLines } from '../../src/skill/declaration.ts';
 import { HANDLER, load, problemsOf, skillOf } from './load.ts';
 
 const FULL = `id: track_parcel

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { inject } from 'vitest';
-import { builtFile } from '../../src/core/package-files.ts';
+import { builtFile } from '../../src/core/files.ts';
 import { tempFolder } from './files.ts';
 import { ADMIN_KEY, clientOf } from './service.ts';
 

@@ -4,7 +4,7 @@ import { chmodSync, cpSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { builtFile, packageRoot } from '../../src/core/package-files.ts';
+import { builtFile, packageRoot } from '../../src/core/files.ts';
 import { cliEnv, serveCli } from '../support/cli.ts';
 import { tempFolder, writeFiles } from '../support/files.ts';
 

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { expect, inject, onTestFinished, test } from 'vitest';
-import { packageRoot } from '../../src/core/package-files.ts';
+import { packageRoot } from '../../src/core/files.ts';
 import { tempFolder } from '../support/files.ts';
 import { clientOf } from '../support/service.ts';
 

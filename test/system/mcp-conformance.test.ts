@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { text as textOf } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { packageRoot } from '../../src/core/package-files.ts';
+import { packageRoot } from '../../src/core/files.ts';
 import { codeSkill, tempFolder } from '../support/files.ts';
 import { listenOnLoopback } from '../support/loopback.ts';
 import { startService, type TestService } from '../support/service.ts';

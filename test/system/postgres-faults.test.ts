@@ -1,8 +1,8 @@
 import { chmodSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { storeAt } from '../db/backend.ts';
 import { ASYNC, follow, Gates, jobOf, resultOf, submit } from '../jobs/gated.ts';
-import { storeAt } from '../store/backend.ts';
 import { serveCli } from '../support/cli.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
 import { startPostgres } from '../support/postgres.ts';

@@ -1,6 +1,6 @@
 import { afterAll, expect, test } from 'vitest';
-import { storeAt } from '../store/backend.ts';
-import { copyOfFirstFormat, expectFirstFormat } from '../store/first-format.ts';
+import { storeAt } from '../db/backend.ts';
+import { copyOfFirstFormat, expectFirstFormat } from '../db/first-format.ts';
 import { runCli } from '../support/cli.ts';
 import { tempFolder } from '../support/files.ts';
 import { startPostgres } from '../support/postgres.ts';

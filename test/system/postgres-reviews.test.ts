@@ -1,5 +1,5 @@
 import { afterAll } from 'vitest';
-import { reviewStoreSuite } from '../model/review-store-suite.ts';
+import { reviewStoreSuite } from '../history/review-store-suite.ts';
 import { startPostgres } from '../support/postgres.ts';
 
 const postgres = await startPostgres();

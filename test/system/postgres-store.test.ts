@@ -1,8 +1,8 @@
 import { sql } from 'kysely';
 import { afterAll, expect, test } from 'vitest';
-import { newPlace, storeAt } from '../store/backend.ts';
-import { jobRowsSuite } from '../store/job-rows-suite.ts';
-import { storeSuite } from '../store/store-suite.ts';
+import { newPlace, storeAt } from '../db/backend.ts';
+import { storeSuite } from '../db/store-suite.ts';
+import { jobRowsSuite } from '../jobs/job-rows-suite.ts';
 import { startPostgres } from '../support/postgres.ts';
 
 const postgres = await startPostgres();

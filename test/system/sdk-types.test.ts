@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { packageRoot } from '../../src/core/package-files.ts';
+import { packageRoot } from '../../src/core/files.ts';
 import { tempFolder, writeFiles } from '../support/files.ts';
 
 test("the provider formats fit the official SDKs' types", { timeout: 300_000 }, () => {

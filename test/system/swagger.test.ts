@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { createServer, request } from 'node:http';
-import { chromium, type Browser, type Page } from 'playwright-core';
+import { type Browser, chromium, type Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { packageRoot } from '../../src/core/package-files.ts';
+import { packageRoot } from '../../src/core/files.ts';
 import { listenOnLoopback } from '../support/loopback.ts';
 import { startService } from '../support/service.ts';
 

@@ -6,9 +6,9 @@ import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { packageRoot } from '../../src/core/package-files.ts';
+import { packageRoot } from '../../src/core/files.ts';
 import { listenOnLoopback } from '../support/loopback.ts';
-import { startModelServer, type ModelServer } from '../support/model-server.ts';
+import { type ModelServer, startModelServer } from '../support/model-server.ts';
 import { startService, type TestService } from '../support/service.ts';
 
 const page = readFileSync(join(packageRoot, 'docs/connecting.md'), 'utf8');

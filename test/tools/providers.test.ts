@@ -1,7 +1,7 @@
 import { toStrictJsonSchema } from 'openai/lib/transform';
 import { expect, test } from 'vitest';
-import { providerRefusals } from '../../src/skill/schema/providers/refusals.ts';
-import { issuesOf } from '../../src/skill/schema/validate.ts';
+import { providerRejections } from '../../src/llm/tool-schemas.ts';
+import { issuesOf } from '../../src/schema/validate.ts';
 import { FORMATS, toolsFor } from '../../src/tools/providers.ts';
 import { schemaOf, send } from '../schema/support.ts';
 
@@ -74,7 +74,9 @@ test.each([tree, { properties: { any: {} } }, { properties: { map: { type: 'obje
   'a schema that strict mode would narrow is offered without it',
   (schema) => {
     expect(strictOpenAi(schema).strict).toBe(false);
-    expect(providerRefusals(schemaOf(schema), { strict: true }).at(-1)?.reason).toContain('cannot be strict');
+    expect(providerRejections(schemaOf(schema), { strict: true }).at(-1)?.reason).toContain(
+      'cannot be strict',
+    );
   },
 );
 
@@ -100,7 +102,7 @@ test('names that a provider refuses do not reach it', () => {
     '_3d',
   );
   expect(
-    [schema, choice, rich].map((raw) => providerRefusals(schemaOf(raw)).map(({ path }) => path)),
+    [schema, choice, rich].map((raw) => providerRejections(schemaOf(raw)).map(({ path }) => path)),
   ).toEqual([[['properties', '城市']], [['oneOf']], []]);
 });
 

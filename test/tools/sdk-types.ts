@@ -1,9 +1,9 @@
-// Checked by tsc, and never run: what the service sends must be what each official SDK accepts.
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Content, Tool } from '@google/genai';
 import type OpenAI from 'openai';
-import type { ProviderTool } from '../../src/tools/providers.ts';
-import type { ProviderMessage } from '../../src/tools/turn.ts';
+import type { ProviderMessage, ProviderTool } from '../../src/tools/providers.ts';
+
+// Checked by tsc, and never run: what the service sends must be what each official SDK accepts.
 
 type Accepts<Official, Ours extends Official> = Ours;
 

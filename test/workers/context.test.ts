@@ -117,7 +117,7 @@ def run(word, ctx):
 
   test("prints are log lines with the call's id, with secrets masked", async () => {
     const events: CallEvent[] = [];
-    const call = newCall({ sink: (event) => events.push(event) });
+    const call = newCall({ onEvent: (event) => events.push(event) });
     expect(await h.data(await h.skill(talks, 'permissions: {env: [TOKEN]}'), { word: '好' }, { call })).toBe(
       'fine',
     );

@@ -197,7 +197,7 @@ describe.skipIf(!inject('canConfine'))('an uncaught refusal names the key to add
     const skill = await h.skill(py(body), `permissions: {write: ["${folder}"], network: true}`);
     for (const input of [{ file: `${folder}/a` }, { socket: true }]) {
       await h.data(skill, input);
-      expect((await h.run(skill, input, { effects: false })).failure.code).toBe('PERMISSION_DENIED');
+      expect((await h.run(skill, input, { effectsAllowed: false })).failure.code).toBe('PERMISSION_DENIED');
     }
   });
 });

@@ -3,14 +3,13 @@ import { join } from 'node:path';
 import pino from 'pino';
 import { Registry } from 'prom-client';
 import { inject } from 'vitest';
-import { Call, type CallOptions } from '../../src/core/call.ts';
-import { LOCAL_CALLER } from '../../src/core/caller.ts';
+import { Call, type CallOptions, LOCAL_CALLER } from '../../src/core/call.ts';
 import { Failure } from '../../src/core/errors.ts';
 import { openSandbox, type SandboxOptions } from '../../src/sandbox/sandbox.ts';
 import type { Task } from '../../src/sandbox/task.ts';
-import type { Skill } from '../../src/skill/definition.ts';
 import { loadSkill } from '../../src/skill/load.ts';
-import { codeSkill, tempFolder, writeFiles, type Files } from '../support/files.ts';
+import type { Skill } from '../../src/skill/skill.ts';
+import { codeSkill, type Files, tempFolder, writeFiles } from '../support/files.ts';
 
 export type Harness = Awaited<ReturnType<typeof openHarness>>;
 
@@ -37,7 +36,7 @@ export async function openHarness({ env, dataDir = tempFolder(), ...options }: P
   /** Resolves to the task's result, or to `{failure}`. */
   async function run(skill: Skill, input: any = {}, options: RunOptions = {}): Promise<any> {
     const call = options.call ?? new Call({ caller: LOCAL_CALLER, ...options });
-    call.allow(options.timeoutMs ?? 50_000);
+    call.setTimeout(options.timeoutMs ?? 50_000);
     const serve = () => Promise.reject(new Failure('PERMISSION_DENIED', 'Not in this test.'));
     try {
       return await sandbox.run({ role: 'handler', serve, ...options, call, skill, input });
@@ -86,11 +85,11 @@ export function newCall(options: Partial<CallOptions> = {}): Call {
 
 /** Options for a run, and a promise that its handler has called `ctx.progress`. */
 export function watched(): { call: Call; reported: Promise<string | undefined> } {
-  let sink: CallOptions['sink'];
+  let sink: CallOptions['onEvent'];
   const reported = new Promise<string | undefined>((resolve) => {
     sink = (event) => event.type === 'progress' && resolve(event.message);
   });
-  return { call: newCall({ sink }), reported };
+  return { call: newCall({ onEvent: sink }), reported };
 }
 
 export function times<T>(count: number, make: (index: number) => Promise<T>): Promise<T[]> {

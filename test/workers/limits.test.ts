@@ -77,7 +77,7 @@ test('below the limit, much printing is only cut short in the log', async () => 
 test('a long message is cut, and a flood of progress reports is thinned', async () => {
   let reports = 0;
   const code = js('for (let n = 0; n < 5000; n++) ctx.progress(n / 5000); throw new Error("x".repeat(1e6));');
-  const { failure } = await h.run(await h.skill(code), {}, { sink: () => reports++ });
+  const { failure } = await h.run(await h.skill(code), {}, { onEvent: () => reports++ });
   expect(failure.message).toHaveLength(TEXT_LIMITS.messageLength);
   expect(reports).toBeGreaterThanOrEqual(TEXT_LIMITS.progressReports);
   expect(reports).toBeLessThan(2 * TEXT_LIMITS.progressReports);

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parseJson, stringifyJson } from '../../src/core/json.ts';
-import { encodeFrame, FrameReader } from '../../src/guest/frames.ts';
-import { openHarness, type Harness } from './harness.ts';
+import { encodeFrame, FrameReader } from '../../src/guest/protocol.ts';
+import { type Harness, openHarness } from './harness.ts';
 
 let h: Harness;
 beforeAll(async () => void (h = await openHarness()));

@@ -1,10 +1,10 @@
 import { Command } from 'commander';
 import { idOf, rangeOf } from '../../core/ref.ts';
-import type { AgentAnswer } from '../../rollout/agents.ts';
+import type { AgentResponse } from '../../releases/agents.ts';
 import { Client, clientCommand, type ClientFlags } from '../client.ts';
 import { print, printJson, printTable } from '../output.ts';
 
-type Keyed = AgentAnswer & { key?: string };
+type Keyed = AgentResponse & { key?: string };
 
 export function agentCommand(): Command {
   const set = oneAgent('set', 'make an agent and print its key, or change the pins of one that exists')
@@ -31,7 +31,7 @@ export function agentCommand(): Command {
   const list = clientCommand('list')
     .description('show who uses which version')
     .action(async (flags: ClientFlags) => {
-      const answer = await new Client(flags).request<{ agents: AgentAnswer[] }>('GET', '/v1/agents');
+      const answer = await new Client(flags).request<{ agents: AgentResponse[] }>('GET', '/v1/agents');
       if (flags.json) printJson(answer);
       else printPins(answer.agents);
     });
@@ -55,7 +55,7 @@ function printAgent(agent: Keyed, { json }: ClientFlags): void {
   if (agent.key) print(`\nIts key, which is shown only now:\n${agent.key}`);
 }
 
-function printPins(agents: readonly AgentAnswer[]): void {
+function printPins(agents: readonly AgentResponse[]): void {
   const rows = agents.flatMap(({ name, pins }) => {
     const pinned = Object.entries(pins).map(([id, { range, version, digest, sub_skills }]) => {
       const others = sub_skills.map((other) => `${other.id}@${other.version}`);

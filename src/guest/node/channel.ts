@@ -1,8 +1,7 @@
 import { writeSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { stringifyJson } from '../../core/json.ts';
-import { encodeFrame, FrameReader, type FrameListener } from '../frames.ts';
-import type { GuestFrames } from '../protocol.ts';
+import { encodeFrame, type FrameListener, FrameReader, type GuestFrames } from '../protocol.ts';
 
 const DESCRIPTOR = 3;
 const FULL_PIPE_PAUSE_MS = 0.1;

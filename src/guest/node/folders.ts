@@ -1,18 +1,18 @@
 import { lstatSync, mkdirSync, readdirSync, renameSync } from 'node:fs';
-import type { Setup } from '../protocol.ts';
+import type { WorkerSetup } from '../protocol.ts';
 
 /** Longer than any file system's step of time, so that a later change cannot get the same stamp. */
 const SETTLED_MS = 2000;
 
 /** Request folders. Renaming one that stayed empty costs a sixth of removing it and making another. */
 export class Folders {
-  readonly #setup: Setup;
+  readonly #setup: WorkerSetup;
   readonly #empty: string[] = [];
   /** The modification time at which a folder was seen empty. Asking for that is far cheaper than listing. */
   readonly #stamps = new Map<string, number>();
   #count = 0;
 
-  constructor(setup: Setup) {
+  constructor(setup: WorkerSetup) {
     this.#setup = setup;
   }
 

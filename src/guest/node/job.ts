@@ -1,10 +1,10 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { RunOrder } from '../protocol.ts';
+import type { RunFrame } from '../protocol.ts';
 
 /** One call, while the worker has it. */
 export interface Job {
   readonly number: number;
-  readonly order: RunOrder;
+  readonly order: RunFrame;
   readonly workdir: string;
   startedMs: number;
   keep?: Set<string>;

@@ -1,5 +1,5 @@
 import { monotonicMs } from '../clock.ts';
-import type { Role, RunOrder, Setup, Thrown } from '../protocol.ts';
+import type { Role, RunFrame, WorkerSetup, Thrown } from '../protocol.ts';
 import { send, sendJson } from './channel.ts';
 import { hasChildren } from './children.ts';
 import { CallContext } from './context.ts';
@@ -11,23 +11,23 @@ import { describeThrown } from './thrown.ts';
 
 /** Runs jobs, as many at once as `concurrency` allows, and takes a waiting one only once an answer is out. */
 export class Runner {
-  readonly #setup: Setup;
+  readonly #setup: WorkerSetup;
   readonly #folders: Folders;
-  readonly #waiting: { number: number; order: RunOrder }[] = [];
+  readonly #waiting: { number: number; order: RunFrame }[] = [];
   readonly #imports: Partial<Record<Role, Promise<SkillCode>>> = {};
   readonly #loaded: Partial<Record<Role, SkillCode>> = {};
   /** The host has taken back the jobs that it sent to wait, so none of them may start. */
   #dropsWaiting = false;
   #spoiled = false;
 
-  constructor(setup: Setup) {
+  constructor(setup: WorkerSetup) {
     this.#setup = setup;
     this.#folders = new Folders(setup);
     // A failed import is reported to the first job.
     if (setup.preload) this.#import(setup.preload).catch(() => {});
   }
 
-  accept(number: number, order: RunOrder): void {
+  accept(number: number, order: RunFrame): void {
     this.#waiting.push({ number, order });
     this.#advance();
   }
@@ -64,7 +64,7 @@ export class Runner {
   }
 
   /** Without a folder, on a full disk say, the job is answered here. */
-  #takeFolder(number: number, order: RunOrder): string | undefined {
+  #takeFolder(number: number, order: RunFrame): string | undefined {
     try {
       return this.#folders.take(order.folder);
     } catch (error) {

@@ -1,6 +1,6 @@
 import { parseJson } from '../../core/json.ts';
 import { monotonicMs } from '../clock.ts';
-import type { HostFrames, RunOrder, Setup } from '../protocol.ts';
+import type { HostFrames, RunFrame, WorkerSetup } from '../protocol.ts';
 import { listen, send } from './channel.ts';
 import { fetchFor } from './fetch.ts';
 import { currentJob, running } from './job.ts';
@@ -17,9 +17,9 @@ process.on('unhandledRejection', (error) => runner.uncaught(error));
 
 listen((type, number, json) => {
   const body: unknown = parseJson(json, Infinity);
-  if (type === 'run') runner.accept(number, body as RunOrder);
+  if (type === 'run') runner.accept(number, body as RunFrame);
   else if (type === 'reply') takeReply(number, body as HostFrames['reply']);
-  else if (type === 'setup') runner = new Runner(body as Setup);
+  else if (type === 'setup') runner = new Runner(body as WorkerSetup);
   else {
     send('heard', number, null);
     const job = running.get(number);

@@ -1,19 +1,21 @@
 import { posix } from 'node:path';
-import { Readable } from 'node:stream';
+import { PassThrough, Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
 import { Type } from '@sinclair/typebox';
 import { create as contentDisposition } from 'content-disposition';
 import type { FastifyReply } from 'fastify';
 import { Failure } from '../../core/errors.ts';
-import type { Dispatcher } from '../../jobs/dispatcher.ts';
+import { stringifyJson } from '../../core/json.ts';
+import type { Journal } from '../../history/journal.ts';
+import type { OutputFiles } from '../../invoke/output-file-store.ts';
+import type { JobEvent } from '../../jobs/job.ts';
 import { JOB_LIMITS } from '../../jobs/limits.ts';
-import type { Journal } from '../../rollout/journal/journal.ts';
-import type { KeptFiles } from '../../store/kept-files.ts';
-import type { App } from '../app.ts';
-import { sendJobEvents } from '../job-events.ts';
+import type { JobService } from '../../jobs/service.ts';
+import type { App } from '../request.ts';
 
 export interface InvocationParts {
-  dispatcher: Dispatcher;
-  keptFiles: KeptFiles;
+  dispatcher: JobService;
+  keptFiles: OutputFiles;
   rollout: { journal: Journal };
 }
 
@@ -120,4 +122,36 @@ function untilClosed({ raw }: FastifyReply): AbortSignal {
   // Aborting builds an error, which a finished answer has no use for.
   raw.once('close', () => raw.writableEnded || controller.abort());
   return controller.signal;
+}
+
+/** Answers with server-sent events. It reads the next only as fast as the client takes them. */
+export function sendJobEvents(reply: FastifyReply, events: AsyncIterable<JobEvent>): FastifyReply {
+  const stream = new PassThrough();
+  // A comment keeps a proxy from closing a quiet connection. The first one also sends the headers.
+  const beat = (): void =>
+    void (stream.writable && !stream.writableNeedDrain && stream.write(': heartbeat\n\n'));
+  beat();
+  const heartbeat = setInterval(beat, JOB_LIMITS.heartbeatMs);
+  // A failure destroys the stream, which is how Fastify learns of it.
+  void pipeline(frames(events), stream)
+    .catch(() => {})
+    .finally(() => clearInterval(heartbeat));
+  return reply
+    .headers({
+      'content-type': 'text/event-stream; charset=utf-8',
+      // Neither compressed nor buffered on the way: nginx reads the second header.
+      'cache-control': 'no-cache, no-transform',
+      'x-accel-buffering': 'no',
+    })
+    .send(stream);
+}
+
+async function* frames(events: AsyncIterable<JobEvent>): AsyncGenerator<string> {
+  for await (const event of events) {
+    if ('job' in event) yield `event: ${event.type}\ndata: ${stringifyJson(event.job)}\n\n`;
+    else {
+      const { type, seq, ...data } = event;
+      yield `id: ${seq}\nevent: ${type}\ndata: ${stringifyJson(data)}\n\n`;
+    }
+  }
 }

@@ -3,12 +3,11 @@ import { Type } from '@sinclair/typebox';
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
 import { Failure } from '../../core/errors.ts';
 import type { JsonDocument } from '../../core/json.ts';
-import type { Peer } from '../../tools/peer.ts';
-import type { App } from '../app.ts';
-import { callOptionsFor } from '../call.ts';
+import type { McpClient } from '../../tools/selection.ts';
+import { type App, callOptionsFor } from '../request.ts';
 
 export interface McpEndpoint {
-  handle(request: IncomingMessage, response: ServerResponse, document: JsonDocument, peer: Peer): void;
+  handle(request: IncomingMessage, response: ServerResponse, document: JsonDocument, peer: McpClient): void;
   close(): Promise<void>;
 }
 

@@ -1,7 +1,7 @@
 import { Type } from '@sinclair/typebox';
 import type { Registry } from 'prom-client';
 import { Failure } from '../../core/errors.ts';
-import type { App } from '../app.ts';
+import type { App } from '../request.ts';
 
 export interface OperationsParts {
   metrics: Registry;

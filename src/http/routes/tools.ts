@@ -1,13 +1,11 @@
 import { Type } from '@sinclair/typebox';
+import type { Registry } from '../../catalog/registry.ts';
 import { Call } from '../../core/call.ts';
-import { forEachInSlices } from '../../core/pace.ts';
-import type { Registry } from '../../registry/registry.ts';
-import { promptFor } from '../../tools/prompt.ts';
-import { FORMATS, MOST_TOOLS, toolsFor, type Format } from '../../tools/providers.ts';
+import { forEachInSlices } from '../../core/time-slice.ts';
+import { callsOf, type Format, FORMATS, messagesFor, MOST_TOOLS, toolsFor } from '../../tools/providers.ts';
+import { promptFor } from '../../tools/selection.ts';
 import type { Toolbox } from '../../tools/toolbox.ts';
-import { callsOf, messagesFor } from '../../tools/turn.ts';
-import type { App } from '../app.ts';
-import { callOptionsFor } from '../call.ts';
+import { type App, callOptionsFor } from '../request.ts';
 import { AnyObject } from '../schemas.ts';
 
 const config = { access: 'caller' } as const;
@@ -77,7 +75,7 @@ export function toolRoutes(app: App, { registry, toolbox }: { registry: Registry
       call: new Call(options),
     }));
     reply.raw.on('close', () => {
-      if (!reply.raw.writableEnded) for (const { call } of turn) call.abandon();
+      if (!reply.raw.writableEnded) for (const { call } of turn) call.clientDisconnected();
     });
     const answered = await Promise.all(turn.map(async (one) => ({ ...one, answer: await toolbox.run(one) })));
     return { messages: messagesFor(format, answered) };

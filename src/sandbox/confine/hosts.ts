@@ -1,4 +1,4 @@
-import type { HostGrant } from '../../skill/definition.ts';
+import type { HostGrant } from '../../skill/skill.ts';
 
 /** A host grant, read. It is `host`, `*.host` or `*`, perhaps with a port, or a URL. */
 export interface HostRule {
@@ -13,7 +13,7 @@ export interface HostRule {
 }
 
 /** Nothing for what is not a host, such as a `${VAR}` that was not set. */
-export function hostRule({ host, methods }: HostGrant): HostRule | undefined {
+export function parseHostRule({ host, methods }: HostGrant): HostRule | undefined {
   const isUrl = /^https?:\/\//i.test(host);
   const text = isUrl ? host : `http://${host}`;
   if (host.includes('${') || !URL.canParse(text)) return undefined;
@@ -30,7 +30,7 @@ export function hostRule({ host, methods }: HostGrant): HostRule | undefined {
 }
 
 /** The narrowest rule that allows this request. */
-export function ruleFor(url: URL, method: string): HostRule {
+export function ruleForRequest(url: URL, method: string): HostRule {
   const { protocol, pathname } = url;
   return { hostname: hostnameOf(url), port: portOf(url), protocol, path: pathname, methods: [method] };
 }
@@ -38,7 +38,7 @@ export function ruleFor(url: URL, method: string): HostRule {
 /** Whether `wide` reaches every address that `narrow` does, whatever their methods. */
 export function coversAddress(wide: HostRule, narrow: HostRule): boolean {
   return (
-    coversName(wide.hostname, narrow.hostname) &&
+    matchesHostname(wide.hostname, narrow.hostname) &&
     (wide.port === undefined || wide.port === narrow.port) &&
     (wide.protocol === undefined || wide.protocol === narrow.protocol) &&
     // A server may decode %2F and only then resolve `..`.
@@ -47,7 +47,7 @@ export function coversAddress(wide: HostRule, narrow: HostRule): boolean {
   );
 }
 
-export function coversName(pattern: string, hostname: string): boolean {
+export function matchesHostname(pattern: string, hostname: string): boolean {
   return (
     pattern === hostname ||
     pattern === '*' ||

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { isWithin, realPath } from '../../core/paths.ts';
+import { isWithin, realPath } from '../../core/files.ts';
 
 /** All of /proc would show the server's command line. */
 export const PROC_FILES = ['/proc/cpuinfo', '/proc/stat', '/proc/meminfo', '/proc/loadavg', '/proc/uptime'];

@@ -2,14 +2,19 @@ import { existsSync } from 'node:fs';
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { lock } from 'proper-lockfile';
-import type { Language, Skill } from '../../skill/definition.ts';
+import type { Language, Skill } from '../../skill/skill.ts';
 import { createLauncher } from '../confine/launcher.ts';
-import { offLimits } from '../confine/off-limits.ts';
-import { INSTALL_LIMITS } from './limits.ts';
-import { installWithNpm, missingFromNode } from './npm.ts';
-import { installWithPip, missingFromPython } from './pip.ts';
+import { createPathGuard } from '../confine/path-guard.ts';
+import {
+  INSTALL_LIMITS,
+  type InstallDir,
+  installWithNpm,
+  installWithPip,
+  missingFromNode,
+  missingFromPython,
+  SCRATCH,
+} from './package-managers.ts';
 import { type Environment, Runtimes, type RuntimesOptions } from './runtimes.ts';
-import { SCRATCH, type Workshop } from './workshop.ts';
 
 export interface InstallOptions extends RuntimesOptions {
   confine: boolean;
@@ -83,16 +88,16 @@ async function assemble(
     await mkdir(dirname(join(folder, path)), { recursive: true });
     await writeFile(join(folder, path), content);
   }
-  const runtime = await runtimes.bare(needs.language);
+  const runtime = await runtimes.base(needs.language);
   const launcher = await createLauncher({ confine, runDir: folder, hidden: [dataDir] });
   try {
-    const workshop: Workshop = {
+    const workshop: InstallDir = {
       folder,
       needs,
       runtime,
       launcher,
       env,
-      offLimits: offLimits({ dataDir, env }),
+      offLimits: createPathGuard({ dataDir, env }),
     };
     const installer = INSTALLERS[needs.language];
     const missing = await installer.missing(workshop);

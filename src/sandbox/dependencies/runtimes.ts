@@ -1,11 +1,13 @@
+import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, delimiter, dirname, join } from 'node:path';
-import type { Language, Skill } from '../../skill/definition.ts';
-import { isWithin, realPath } from '../../core/paths.ts';
+import { promisify } from 'node:util';
+import { Failure, messageOf } from '../../core/errors.ts';
+import { isWithin, realPath } from '../../core/files.ts';
+import type { Language, Skill } from '../../skill/skill.ts';
 import { isSystemPath } from '../confine/system-paths.ts';
-import { digestOf, needsOf, type Needs, UnreadableDeclaration } from './needs.ts';
-import { findPython, type Python } from './python.ts';
+import { digestOf, readRequirements, type Requirements, UnreadableDeclaration } from './requirements.ts';
 
 /** An interpreter, with the packages that one skill declared. */
 export interface Runtime {
@@ -25,7 +27,7 @@ export interface RuntimesOptions {
 /** Where a skill's packages are, or will be. The folder appears whole, by a rename, and never changes. */
 export interface Environment {
   folder: string;
-  needs: Needs;
+  needs: Requirements;
 }
 
 export const PYTHON_PACKAGES = 'site-packages';
@@ -58,7 +60,7 @@ export class Runtimes {
 
   /** Never installs. Until `skillhost deps` has run, a skill gets the bare runtime, which may be enough. */
   async for(skill: Skill, language: Language): Promise<Runtime> {
-    const bare = await this.bare(language);
+    const bare = await this.base(language);
     const known = this.#folders.get(skill) ?? {};
     this.#folders.set(skill, known);
     const { folder } = (known[language] ??= { folder: await this.#folderOf(skill, language) });
@@ -69,7 +71,7 @@ export class Runtimes {
       : { ...runtime, env: { ...bare.env, PYTHONPATH: join(folder, PYTHON_PACKAGES) } };
   }
 
-  async bare(language: Language): Promise<Runtime> {
+  async base(language: Language): Promise<Runtime> {
     const node = process.execPath;
     const python = language === 'python' ? await this.python() : undefined;
     const command = python?.executable ?? node;
@@ -80,7 +82,7 @@ export class Runtimes {
 
   /** Nothing if the skill declares no packages for this language. */
   async environmentOf(skill: Skill, language: Language): Promise<Environment | undefined> {
-    const needs = await needsOf(skill, language);
+    const needs = await readRequirements(skill, language);
     if (!needs) return undefined;
     // Compiled packages fit one interpreter, and what Python already had was left out.
     const python = language === 'python' ? await this.python() : undefined;
@@ -121,4 +123,41 @@ function sharedLibrariesOfNode(): string[] {
   return process.config.variables.node_shared_openssl
     ? folders.filter((folder) => !isSystemPath(folder))
     : [];
+}
+
+export interface Python {
+  executable: string;
+  /** Such as `3.11.7`. */
+  version: string;
+  /** What it needs to read in order to run: never a whole prefix, which may be `~/.local`. */
+  read: string[];
+}
+
+const OLDEST_MINOR = 9;
+const ANSWER_TIMEOUT_MS = 30_000;
+const PREFIX_PARTS = ['bin', 'lib', 'lib64', 'pyvenv.cfg', 'ssl', 'share/zoneinfo'];
+const QUESTION = `
+import json, os, sys
+print(json.dumps([sys.executable, os.path.realpath(sys.executable), sys.version_info[:3], [sys.prefix, sys.base_prefix], sys.path]))`;
+
+type Answer = [string, string, [number, number, number], string[], string[]];
+
+/** Asks the interpreter where it really is, because `python3` is often a version manager's slow shim. */
+export async function findPython(env: NodeJS.ProcessEnv): Promise<Python> {
+  const command = env.SKILLHOST_PYTHON ?? 'python3';
+  const [executable, binary, version, prefixes, searched] = await promisify(execFile)(
+    command,
+    ['-I', '-c', QUESTION],
+    { env, timeout: ANSWER_TIMEOUT_MS },
+  )
+    .then(({ stdout }) => JSON.parse(stdout) as Answer)
+    .catch((error) => Promise.reject(unavailable('none was found', messageOf(error))));
+  if (version[1] < OLDEST_MINOR) throw unavailable(`the server has ${version.join('.')}`);
+  const parts = prefixes.flatMap((prefix) => PREFIX_PARTS.map((part) => join(prefix, part)));
+  return { executable, version: version.join('.'), read: [...new Set([binary, ...parts, ...searched])] };
+}
+
+function unavailable(cause: string, detail?: string): Failure {
+  const message = `This needs Python 3.${OLDEST_MINOR} or later, and ${cause}. Install it as python3, or set SKILLHOST_PYTHON.`;
+  return new Failure('UNAVAILABLE', message, { detail });
 }

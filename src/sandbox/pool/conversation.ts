@@ -3,10 +3,10 @@ import { Failure, messageOf } from '../../core/errors.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { monotonicMs } from '../../guest/clock.ts';
 import type { HostFrames, LogLevel } from '../../guest/protocol.ts';
+import { type Body, optionalText, readRequest } from '../frames.ts';
 import { CALL_LIMITS, TEXT_LIMITS } from '../limits.ts';
-import { callerMessage } from '../results/message.ts';
-import { printedTooMuch, Prints, type Printed } from '../results/prints.ts';
-import { optionalText, readRequest, type Body } from '../results/untrusted.ts';
+import { type Printed, printedTooMuch, Prints } from '../prints.ts';
+import { callerMessage } from '../results.ts';
 import type { HostRequest } from '../task.ts';
 import type { Job } from './job.ts';
 import type { Surroundings } from './surroundings.ts';
@@ -62,7 +62,7 @@ export class Conversation {
     const { program } = this.#worker;
     const call = job?.task.call;
     const prints = job
-      ? (job.prints ??= new Prints({ log, program, call, sink: call?.sink }))
+      ? (job.prints ??= new Prints({ log, program, call, sink: call?.onEvent }))
       : (this.#stray ??= new Prints({ log, program, call: this.#lastCall, sink: undefined }));
     if (prints.write(printed, call && printed.source !== 'pipe' ? call.recorded : !this.#discreet)) return;
     if (job) this.#worker.stop(job, printedTooMuch());
@@ -70,7 +70,7 @@ export class Conversation {
   }
 
   progress(job: Job, { fraction, message }: JsonObject): void {
-    const { sink } = job.task.call;
+    const { onEvent: sink } = job.task.call;
     const nowMs = monotonicMs();
     const tooSoon = nowMs - job.lastProgressMs < TEXT_LIMITS.progressIntervalMs;
     if (!sink || (++job.progressReports > TEXT_LIMITS.progressReports && tooSoon)) return;

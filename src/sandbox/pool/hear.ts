@@ -1,6 +1,6 @@
-import { noteBytes } from '../../core/json-bytes.ts';
+import { cacheSourceBytes } from '../../core/arguments.ts';
 import type { GuestFrames } from '../../guest/protocol.ts';
-import { readAnswer, readBody, readPrint } from '../results/untrusted.ts';
+import { readAnswer, readBody, readPrint } from '../frames.ts';
 import type { Worker } from './worker.ts';
 
 /** Hands a worker's frame to the part that it concerns. Throws if it is not of the protocol. */
@@ -13,7 +13,7 @@ export function hear(worker: Worker, type: string, number: number, json: string,
     case 'done': {
       if (!job) throw new RangeError('an answer to no job');
       const { body, fault } = readBody(json);
-      if (bytes) noteBytes(body, 'data', bytes);
+      if (bytes) cacheSourceBytes(body, 'data', bytes);
       return worker.answered(job, readAnswer(body), fault);
     }
     case 'print':

@@ -1,7 +1,7 @@
 import { Failure } from '../../core/errors.ts';
 import { monotonicMs } from '../../guest/clock.ts';
 import type { SandboxMetrics } from '../metrics.ts';
-import type { Prints } from '../results/prints.ts';
+import type { Prints } from '../prints.ts';
 import type { Task, TaskResult } from '../task.ts';
 
 /** Whoever has a job just now: a pool's queue, or a worker. */

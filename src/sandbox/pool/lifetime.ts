@@ -1,13 +1,17 @@
 import { mkdir } from 'node:fs/promises';
 import { Failure } from '../../core/errors.ts';
-import { folderFull } from '../folders/size.ts';
-import type { Exit, Launched, Launcher } from '../launch.ts';
+import { folderFull } from '../folders.ts';
+import type { ExitStatus, LaunchedProcess, Launcher } from '../launch.ts';
 import type { Program } from '../program/program.ts';
-import { outOfMemory } from '../results/thrown.ts';
+import { outOfMemory } from '../results.ts';
 import type { Worker } from './worker.ts';
 
 /** `root` is the one folder that the process may write, beyond the skill's grants. */
-export async function startProcess({ launch }: Program, root: string, launcher: Launcher): Promise<Launched> {
+export async function startProcess(
+  { launch }: Program,
+  root: string,
+  launcher: Launcher,
+): Promise<LaunchedProcess> {
   await mkdir(root, { recursive: true });
   const env = { HOME: root, TMPDIR: root, ...launch.env };
   return launcher.launch({ ...launch, env, cwd: root, write: [root] });
@@ -18,7 +22,7 @@ export function startFailure(detail: string): Failure {
 }
 
 /** Why a worker ended by itself. */
-export function deathOf({ program, conversation, readyMs }: Worker, exit: Exit | undefined): Failure {
+export function deathOf({ program, conversation, readyMs }: Worker, exit: ExitStatus | undefined): Failure {
   const how = exit?.signal ?? `exit code ${exit?.code}`;
   if (readyMs === Infinity) return startFailure(`it ended with ${how}`);
   if (exit?.signal === 'SIGXFSZ') return folderFull();

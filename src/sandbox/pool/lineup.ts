@@ -1,6 +1,6 @@
 import { renameSync } from 'node:fs';
 import { MB } from '../../core/units.ts';
-import type { RunOrder, Setup } from '../../guest/protocol.ts';
+import type { RunFrame, WorkerSetup } from '../../guest/protocol.ts';
 import { PIPELINE } from '../limits.ts';
 import { afterDrain } from './drain.ts';
 import type { Job } from './job.ts';
@@ -28,7 +28,7 @@ export class Lineup {
   #tookBack = false;
 
   constructor(
-    { concurrency, folderNames }: Pick<Setup, 'concurrency' | 'folderNames'>,
+    { concurrency, folderNames }: Pick<WorkerSetup, 'concurrency' | 'folderNames'>,
     giveBack: (jobs: Job[]) => void,
   ) {
     this.#slots = concurrency;
@@ -52,7 +52,7 @@ export class Lineup {
   send(job: Job, link: Link, root: string, nowMs: number): void {
     const { call, role, input } = job.task;
     const waits = this.jobs.length >= this.#slots;
-    const order: RunOrder = {
+    const order: RunFrame = {
       id: call.id,
       role: role === 'validator' ? role : 'handler',
       input,

@@ -1,8 +1,14 @@
+import { encodeJson } from '../../core/arguments.ts';
 import { stringifyJson } from '../../core/json.ts';
-import { encodeJson } from '../../core/json-bytes.ts';
-import { encodeFrame, FrameReader, type FrameListener } from '../../guest/frames.ts';
-import type { HostFrames, LogLevel, RunOrder } from '../../guest/protocol.ts';
-import type { Exit, Launched } from '../launch.ts';
+import {
+  encodeFrame,
+  type FrameListener,
+  FrameReader,
+  type HostFrames,
+  type LogLevel,
+  type RunFrame,
+} from '../../guest/protocol.ts';
+import type { ExitStatus, LaunchedProcess } from '../launch.ts';
 import { WORKER_LIMITS } from '../limits.ts';
 import { afterDrain } from './drain.ts';
 
@@ -22,14 +28,14 @@ export interface LinkListener {
 export class Link {
   readonly pid: number;
   /** The process is gone, and every frame that it wrote has been told. */
-  readonly closed: Promise<Exit>;
-  readonly #process: Launched;
+  readonly closed: Promise<ExitStatus>;
+  readonly #process: LaunchedProcess;
   readonly #listener: LinkListener;
   readonly #reader: FrameReader;
   #outgoing = '';
   #broken = false;
 
-  constructor(launched: Launched, listener: LinkListener) {
+  constructor(launched: LaunchedProcess, listener: LinkListener) {
     const { channel, output, exited } = launched;
     this.pid = launched.pid;
     this.#process = launched;
@@ -64,7 +70,7 @@ export class Link {
 
   /** Adds a frame to the next `flush`, and gives the length of its JSON. */
   queue<Type extends keyof HostFrames>(type: Type, number: number, body: HostFrames[Type]): number {
-    const json = type === 'run' ? encodeJson(body as RunOrder, 'input') : stringifyJson(body);
+    const json = type === 'run' ? encodeJson(body as RunFrame, 'input') : stringifyJson(body);
     if (typeof json === 'string') this.#outgoing += encodeFrame(type, number, json);
     else {
       this.#write(Buffer.concat([Buffer.from(`${this.#outgoing}${type} ${number} `), json]));

@@ -1,6 +1,6 @@
 import { CORES, GROWTH, PIPELINE } from '../limits.ts';
 import { isDurable, type Job } from './job.ts';
-import { isComputing } from './processes.ts';
+import { isComputing } from './monitor.ts';
 import type { Worker } from './worker.ts';
 
 /** One call that was preempted must not make a quick skill look slow. */

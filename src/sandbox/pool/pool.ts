@@ -1,6 +1,6 @@
 import { Failure } from '../../core/errors.ts';
 import { monotonicMs } from '../../guest/clock.ts';
-import type { Answer } from '../../guest/protocol.ts';
+import type { DoneFrame } from '../../guest/protocol.ts';
 import { GROWTH, PIPELINE, WORKER_LIMITS } from '../limits.ts';
 import type { Program } from '../program/program.ts';
 import { LoadBackoff } from './backoff.ts';
@@ -70,7 +70,7 @@ export class Pool implements Holder, Owner {
     this.#fleet.grantStarts();
   }
 
-  answered(worker: Worker, { runMs, thrown }: Answer, heldMs: number): void {
+  answered(worker: Worker, { runMs, thrown }: DoneFrame, heldMs: number): void {
     this.#usedMs = worker.lineup.sinceMs;
     this.#pace.noteAnswer(runMs, heldMs, this.#usedMs);
     this.#backoff.noteSuccess();

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { Call } from '../../core/call.ts';
-import type { RunFolder } from '../folders/run-folder.ts';
+import type { RunFolder } from '../folders.ts';
 import type { Launcher } from '../launch.ts';
 import type { SandboxMetrics } from '../metrics.ts';
 

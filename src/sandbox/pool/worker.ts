@@ -1,11 +1,11 @@
 import { Failure, messageOf } from '../../core/errors.ts';
 import { monotonicMs } from '../../guest/clock.ts';
-import type { Answer, Role } from '../../guest/protocol.ts';
-import type { Exit } from '../launch.ts';
+import type { DoneFrame, Role } from '../../guest/protocol.ts';
+import type { ExitStatus } from '../launch.ts';
 import { WORKER_LIMITS } from '../limits.ts';
 import type { KillReason } from '../metrics.ts';
 import type { Program } from '../program/program.ts';
-import { resultOf, withFolder } from '../results/result.ts';
+import { resultOf, withFolder } from '../results.ts';
 import { Conversation } from './conversation.ts';
 import { hear } from './hear.ts';
 import type { Holder, Job } from './job.ts';
@@ -21,7 +21,7 @@ export interface Owner {
   /** It may have room for more. */
   changed(): void;
   started(): void;
-  answered(worker: Worker, answer: Answer, heldMs: number): void;
+  answered(worker: Worker, answer: DoneFrame, heldMs: number): void;
   /** These jobs have not run. */
   takeBack(jobs: Job[]): void;
   /** It failed before the skill's code had been imported. */
@@ -122,7 +122,7 @@ export class Worker implements Holder {
   }
 
   /** `fault`: why the answer's values could not be read exactly. */
-  answered(job: Job, answer: Answer, fault: string | undefined): void {
+  answered(job: Job, answer: DoneFrame, fault: string | undefined): void {
     const nowMs = monotonicMs();
     job.begin(this.#around.metrics, nowMs, answer.runMs);
     job.holder = undefined;
@@ -150,7 +150,7 @@ export class Worker implements Holder {
   async #live(preload: Role | undefined): Promise<void> {
     const tooSlow = (): void => this.kill('crashed', startFailure('it took too long'));
     const timer = setTimeout(() => this.state === 'starting' && tooSlow(), WORKER_LIMITS.startMs);
-    let exit: Exit | undefined;
+    let exit: ExitStatus | undefined;
     try {
       this.link = new Link(await startProcess(this.program, this.root, this.#around.launcher), {
         frame: (type, number, json, bytes) => hear(this, type, number, json, bytes),
@@ -174,7 +174,7 @@ export class Worker implements Holder {
     const { run, metrics } = this.#around;
     metrics.kills.inc({ reason: this.#reason });
     this.conversation.end();
-    void run.remove(run.takeAway(this.root) ?? this.root);
+    void run.remove(run.moveAside(this.root) ?? this.root);
     // Every answer has been read, so a job behind an unanswered one never started. A broken channel proves nothing.
     if (this.#reason !== 'protocol') this.lineup.takeBackFrom(this.program.slots);
     for (const job of this.lineup.jobs.splice(0)) job.interrupt(failure);

@@ -1,11 +1,13 @@
 import { hash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { access, copyFile, mkdir, readdir, readFile, rename, symlink, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { dirname, join, posix } from 'node:path';
+import { type Import, init, parse } from 'es-module-lexer';
+import type { TransformFailure, TransformOptions } from 'esbuild';
 import { Failure } from '../../core/errors.ts';
-import { builtFile, packageVersion } from '../../core/package-files.ts';
-import type { Skill } from '../../skill/definition.ts';
-import type { RunFolder } from '../folders/run-folder.ts';
+import { builtFile, packageVersion } from '../../core/files.ts';
+import type { Skill } from '../../skill/skill.ts';
+import type { RunFolder } from '../folders.ts';
 
 const TYPESCRIPT = /(?<!\.d)\.([cm]?)ts$/;
 const JAVASCRIPT = /\.[cm]?js$/;
@@ -47,7 +49,7 @@ export async function modulesFor(source: ModulesSource, cacheDir: string, run: R
   return { folder, codeDir: join(folder, 'skill'), outputs };
 }
 
-export async function sweepModules(cacheDir: string, run: RunFolder): Promise<void> {
+export async function removeStaleModules(cacheDir: string, run: RunFolder): Promise<void> {
   for (const name of await readdir(cacheDir).catch(() => []))
     await access(join(cacheDir, name, 'snapshot')).catch(() => run.remove(join(cacheDir, name)));
 }
@@ -68,8 +70,8 @@ async function writeSkill(
   outputs: ReadonlyMap<string, string>,
   codeDir: string,
 ): Promise<void> {
-  const { resolveImports } = await import('./imports.ts');
-  const { transformTypeScript } = await import('./typescript.ts');
+  const { resolveImports } = await import('./modules.ts');
+  const { transformTypeScript } = await import('./modules.ts');
   const { implementation, validator } = skill;
   const needed = new Set(implementation.kind === 'code' ? [implementation.entry.path, validator?.path] : []);
   const broken = new Map<string, Failure>();
@@ -120,4 +122,87 @@ async function writeSurroundings({ snapshot, nodeModules }: ModulesSource, folde
   await symlink(snapshot, join(folder, 'snapshot'));
   const installed = join(folder, 'skill/node_modules');
   if (nodeModules && !existsSync(installed)) await symlink(nodeModules, installed);
+}
+
+const TRIED_ENDINGS = ['', '.ts', '.js', '.mts', '.mjs', '.json', '/index.ts', '/index.js', '/index.mjs'];
+
+/** Node 20 has no `import.meta.main`, so a script that it guards would do nothing and succeed. */
+const IS_MAIN = 'Object.is(import.meta.filename, process.argv[1])';
+
+export interface ModuleText {
+  isEsm: boolean;
+  imports: readonly Import[];
+}
+
+export async function scanModule(code: string): Promise<ModuleText> {
+  await init();
+  try {
+    const [imports, , , isEsm] = parse(code);
+    return { imports, isEsm };
+  } catch {
+    // Node will report the syntax error, if the file is ever loaded.
+    return { imports: [], isEsm: false };
+  }
+}
+
+/**
+ * Points each relative import at the file that it means, as a bundler would: `./util`, `./util.js` and
+ * `./util.ts` all find `util.ts`. `outputs` gives the name that each of the skill's files will have.
+ */
+export async function resolveImports(
+  file: string,
+  code: string,
+  outputs: ReadonlyMap<string, string>,
+): Promise<{ code: string; imported: string[] }> {
+  const imported: string[] = [];
+  for (const found of (await scanModule(code)).imports.toReversed()) {
+    if (found.type === 'import-meta' && /^\.main\b/.test(code.slice(found.end, found.end + 6)))
+      code = code.slice(0, found.start) + IS_MAIN + code.slice(found.end + '.main'.length);
+    if (!found.specifier || !/^\.\.?(\/|$)/.test(found.specifier)) continue;
+    const target = findFile(posix.join(posix.dirname(file), found.specifier), outputs);
+    if (target === undefined) continue;
+    imported.push(target);
+    const path = posix.relative(posix.dirname(file), outputs.get(target)!);
+    let replacement = JSON.stringify(`./${path.split('/').map(encodeURIComponent).join('/')}`);
+    const isDynamic = found.type === 'dynamic';
+    if (target.endsWith('.json') && found.attributesStart === -1)
+      replacement += isDynamic ? ', { with: { type: "json" } }' : ' with { type: "json" }';
+    // The span of a static import's specifier leaves out its quotes.
+    const quote = isDynamic ? 0 : 1;
+    code = code.slice(0, found.start - quote) + replacement + code.slice(found.end + quote);
+  }
+  return { code, imported };
+}
+
+function findFile(path: string, files: ReadonlyMap<string, string>): string | undefined {
+  const candidates = [...TRIED_ENDINGS.map((ending) => path + ending), path.replace(/\.([cm]?)js$/, '.$1ts')];
+  return candidates.map((candidate) => posix.normalize(candidate)).find((candidate) => files.has(candidate));
+}
+
+/** TypeScript is often written for CommonJS, with `import` lines beside these names. */
+const COMMONJS_NAMES: TransformOptions = {
+  define: { __dirname: 'import.meta.dirname', __filename: 'import.meta.filename', require: '__skillRequire' },
+  banner: 'const __skillRequire = process.getBuiltinModule("module").createRequire(import.meta.url);',
+};
+
+const IDLE_MS = 30_000;
+let idleTimer: NodeJS.Timeout | undefined;
+
+/** One file's JavaScript, or why it has none. esbuild sees only this text, so it reads nothing for a skill. */
+export async function transformTypeScript(file: string, source: string): Promise<string | Failure> {
+  const { transform, stop } = await import('esbuild');
+  // Its helper process would otherwise stay for as long as the service.
+  clearTimeout(idleTimer);
+  idleTimer = setTimeout(() => void stop(), IDLE_MS).unref();
+  const options: TransformOptions = { loader: 'ts', target: 'node20', sourcefile: file };
+  try {
+    if (file.endsWith('.cts')) return (await transform(source, { ...options, format: 'cjs' })).code;
+    const { code } = await transform(source, options);
+    if (!/\b(__dirname|__filename|require)\b/.test(code) || !(await scanModule(code)).isEsm) return code;
+    return (await transform(source, { ...options, ...COMMONJS_NAMES })).code;
+  } catch (error) {
+    const first = (error as Partial<TransformFailure>).errors?.[0];
+    if (!first) throw error;
+    return new Failure('EXEC_FAILED', `${file}:${first.location?.line ?? 1}: ${first.text}`);
+  }
 }

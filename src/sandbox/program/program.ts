@@ -1,18 +1,18 @@
 import { realpath, stat } from 'node:fs/promises';
 import { delimiter, extname, join } from 'node:path';
 import { Failure } from '../../core/errors.ts';
+import { builtFile, packageRoot } from '../../core/files.ts';
 import { stringifyJson } from '../../core/json.ts';
-import { builtFile, packageRoot } from '../../core/package-files.ts';
 import { MB } from '../../core/units.ts';
-import type { ScriptConfig, Setup } from '../../guest/protocol.ts';
-import type { Language, Skill, SourceFile } from '../../skill/definition.ts';
+import type { ScriptConfig, WorkerSetup } from '../../guest/protocol.ts';
+import type { Language, Skill, SourceFile } from '../../skill/skill.ts';
 import { BACKSTOP } from '../confine/limits.ts';
 import type { Runtime, Runtimes } from '../dependencies/runtimes.ts';
-import type { RunFolder } from '../folders/run-folder.ts';
-import type { Launch } from '../launch.ts';
+import type { RunFolder } from '../folders.ts';
+import type { LaunchOptions } from '../launch.ts';
 import { CALL_LIMITS, WORKER_LIMITS } from '../limits.ts';
 import { expandConfig, grantedVariables, secretMask } from '../secrets.ts';
-import { modulesFor, type Modules } from './modules.ts';
+import { type Modules, modulesFor } from './modules.ts';
 
 /** An Agent Skills script needs both runtimes. */
 export type ProgramKind = Language | 'script';
@@ -23,8 +23,8 @@ export interface Program {
   readonly skill: Skill;
   /** Calls that one worker runs at once. */
   readonly slots: number;
-  readonly launch: Omit<Launch, 'cwd' | 'write'>;
-  readonly setup: Omit<Setup, 'root'>;
+  readonly launch: Omit<LaunchOptions, 'cwd' | 'write'>;
+  readonly setup: Omit<WorkerSetup, 'root'>;
   /** The kernel refuses it sockets. */
   readonly offline: boolean;
   readonly mask: (text: string) => string;
@@ -43,7 +43,7 @@ const GUEST = builtFile('guest');
 // A skill's files have no `type`, on purpose.
 const NODE_FLAGS = ['--disable-warning=MODULE_TYPELESS_PACKAGE_JSON'];
 
-export async function programFor(
+export async function buildProgram(
   skill: Skill,
   kind: ProgramKind,
   effects: boolean,

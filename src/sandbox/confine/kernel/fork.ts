@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
-import { PRETEND } from './bpf.ts';
 import { checked, exitAtOnce, fork, trySyscall } from './libc.ts';
+import { PRETEND } from './seccomp-filter.ts';
 import { forbidNewPrivileges, installFilter, prepareFilter } from './seccomp.ts';
 
 const [MADV_DONTFORK, MADV_DOFORK] = [10, 11];

@@ -1,7 +1,7 @@
 import { fstatSync, readlinkSync } from 'node:fs';
-import type { Launch } from '../../launch.ts';
-import { ABI } from '../abi.ts';
+import type { LaunchOptions } from '../../launch.ts';
 import { syscall, trySyscall } from './libc.ts';
+import { LANDLOCK_ABI } from './syscalls.ts';
 
 const [EXECUTE, WRITE_FILE, READ_FILE, READ_DIR] = [1 << 0, 1 << 1, 1 << 2, 1 << 3];
 const [MAKE_CHAR, MAKE_BLOCK, REFER, TRUNCATE, IOCTL_DEV] = [1 << 6, 1 << 11, 1 << 13, 1 << 14, 1 << 15];
@@ -25,15 +25,15 @@ export function landlockAbi(): number {
 
 /** A ruleset's descriptor, for the caller to close. A path that does not exist grants nothing. */
 export function createRuleset(
-  paths: Pick<Launch, 'list' | 'read' | 'write' | 'granted'>,
+  paths: Pick<LaunchOptions, 'list' | 'read' | 'write' | 'granted'>,
   abi: number,
 ): number {
   const handled =
     FIRST_ABI_RIGHTS |
-    (abi >= ABI.refer ? REFER : 0) |
-    (abi >= ABI.truncate ? TRUNCATE : 0) |
-    (abi >= ABI.deviceIoctl ? IOCTL_DEV : 0);
-  const scoped = abi >= ABI.scopes ? SCOPE_ABSTRACT_UNIX_SOCKET | SCOPE_SIGNAL : 0;
+    (abi >= LANDLOCK_ABI.refer ? REFER : 0) |
+    (abi >= LANDLOCK_ABI.truncate ? TRUNCATE : 0) |
+    (abi >= LANDLOCK_ABI.deviceIoctl ? IOCTL_DEV : 0);
+  const scoped = abi >= LANDLOCK_ABI.scopes ? SCOPE_ABSTRACT_UNIX_SOCKET | SCOPE_SIGNAL : 0;
   // An older kernel accepts the longer structure as long as the fields that it does not know are zero.
   const attributes = new BigUint64Array([BigInt(handled), 0n, BigInt(scoped)]);
   const ruleset = syscall('landlock_create_ruleset', attributes, attributes.byteLength, 0);

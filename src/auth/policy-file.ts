@@ -1,0 +1,109 @@
+import { readFileSync } from 'node:fs';
+import { isIP } from 'node:net';
+import { formatProblem, messageOf } from '../core/errors.ts';
+import type { JsonObject } from '../core/json.ts';
+import { normalizeSchema } from '../schema/normalize.ts';
+import { decodeText, Report, Value } from '../skill/document.ts';
+import {
+  duration,
+  type Field,
+  type FieldValue,
+  integer,
+  list,
+  mapping,
+  matching,
+  size,
+} from '../skill/fields.ts';
+import { SKILL_LIMITS } from '../skill/limits.ts';
+import { permissionsField, versionField } from '../skill/manifest.ts';
+import type { Permissions } from '../skill/skill.ts';
+import { parseYamlDocument } from '../skill/yaml.ts';
+
+const timeout = duration(1, SKILL_LIMITS.timeoutMs);
+const memory = size(SKILL_LIMITS.minMemoryBytes);
+const pattern = matching(/^[\w*-]+$/, 'a name, in which * stands for anything');
+
+const schema: Field<JsonObject> = {
+  schema: { type: 'object' },
+  read: (value) => {
+    const { schema, findings } = normalizeSchema(value.json);
+    for (const { path, severity, message } of findings) value.at(...path).report(severity, message);
+    return schema;
+  },
+};
+
+const address: Field<string> = {
+  schema: { type: 'string' },
+  read: (value) => {
+    const [, host = '', bits] = /^([\w*.:-]+)(?:\/(\d+))?$/.exec(value.text ?? '') ?? [];
+    const family = isIP(host);
+    const isName = bits === undefined && /^[\w*.-]+$/.test(host);
+    const fits = family ? Number(bits ?? 0) <= (family === 4 ? 32 : 128) : isName;
+    return fits
+      ? value.text?.toLowerCase()
+      : value.mustBe('an address, a range such as 10.0.0.0/8, or a host name');
+  },
+};
+
+/** Spelt as in a manifest, but a key that is left out sets no cap. */
+const permissionCaps: Field<Partial<Permissions>> = {
+  schema: permissionsField.schema,
+  read: (value) => {
+    for (const path of [...value.at('read').items, ...value.at('write').items])
+      matching(/^\//, 'an absolute path').read(path);
+    list(pattern).read(value.at('skills'));
+    const entries = Object.entries(permissionsField.read(value) ?? {});
+    return Object.fromEntries(entries.filter(([key]) => value.keys.includes(key)));
+  },
+};
+
+const caps = mapping({
+  timeout,
+  memory,
+  concurrency: integer(1, SKILL_LIMITS.concurrency),
+  permissions: permissionCaps,
+});
+
+const ruleFields = mapping({
+  match: list(pattern),
+  permissions: permissionsField,
+  timeout,
+  memory,
+  dependencies: list(matching(/\S/, "a package's name")),
+  version: versionField,
+  input_schema: schema,
+  output_schema: schema,
+});
+
+const rule: typeof ruleFields = {
+  schema: ruleFields.schema,
+  read: (value) =>
+    value.at('match').isAbsent ? value.at('match').mustBe('an id pattern') : ruleFields.read(value),
+};
+
+const policyFile = mapping({ caps, private_addresses: list(address), skills: list(rule) });
+
+export type Caps = FieldValue<typeof caps>;
+export type SkillRule = FieldValue<typeof rule>;
+export type PolicyFile = FieldValue<typeof policyFile>;
+
+/** Throws on any problem, warnings too: a misspelt cap that was ignored would be no cap. */
+export function readPolicyFile(file: string): PolicyFile {
+  const report = new Report();
+  const top = Value.read(file, report, () => parseYamlDocument(decodeText(contentOf(file))));
+  const policy = top && !top.isAbsent ? policyFile.read(top) : {};
+  const problems = report.problems.map((problem) =>
+    formatProblem({ ...problem, severity: 'error', message: problem.message.replace(/ is ignored$/, '') }),
+  );
+  if (!policy || problems.length > 0)
+    throw new Error(`The policy file cannot be used:\n${problems.join('\n')}`);
+  return policy;
+}
+
+function contentOf(file: string): Buffer {
+  try {
+    return readFileSync(file);
+  } catch (error) {
+    throw new Error(`The policy file cannot be read: ${messageOf(error)}`, { cause: error });
+  }
+}

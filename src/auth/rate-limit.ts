@@ -1,0 +1,19 @@
+import { Failure } from '../core/errors.ts';
+
+/** A token bucket for each key, which holds one second's worth of requests. */
+export class RateLimiter {
+  readonly #perSecond: number;
+  readonly #buckets = new Map<string, { tokens: number; atMs: number }>();
+
+  constructor(perSecond: number) {
+    this.#perSecond = perSecond;
+  }
+
+  take(owner: string, nowMs: number = performance.now()): void {
+    const { tokens, atMs } = this.#buckets.get(owner) ?? { tokens: this.#perSecond, atMs: nowMs };
+    const available = Math.min(this.#perSecond, tokens + ((nowMs - atMs) / 1000) * this.#perSecond);
+    if (available < 1)
+      throw new Failure('OVERLOADED', `This key may make ${this.#perSecond} requests a second.`);
+    this.#buckets.set(owner, { tokens: available - 1, atMs: nowMs });
+  }
+}

@@ -1,0 +1,64 @@
+import { workflowDiagram } from '../kinds/workflow/diagram.ts';
+import { publicFiles, type Skill } from '../skill/skill.ts';
+import type { CatalogView } from './view.ts';
+
+/** All that a caller may know of a skill. Paths and hosts in its grants, and its config, are the operator's. */
+export function describeSkill(view: CatalogView, skill: Skill): Record<string, unknown> {
+  const { implementation, permissions, retry } = skill;
+  return {
+    id: skill.id,
+    name: skill.name,
+    version: skill.version,
+    digest: skill.digest,
+    ...view.statusOf(skill),
+    kind: implementation.kind,
+    summary: skill.summary,
+    description: skill.description,
+    tags: skill.tags,
+    input_schema: skill.inputSchema,
+    output_schema: skill.outputSchema,
+    examples: skill.examples,
+    parameter_examples: skill.parameterExamples,
+    routing_keywords: skill.routingKeywords,
+    negative_keywords: skill.negativeKeywords,
+    example_requests: skill.exampleRequests,
+    instructions: 'instructions' in implementation ? implementation.instructions : skill.source.skillMdBody,
+    files: skill.source.skillMdBody === undefined ? undefined : publicFiles(skill),
+    diagram: implementation.kind === 'workflow' ? workflowDiagram(implementation.workflow) : undefined,
+    timeout_ms: view.timeoutMs(skill),
+    mode: skill.mode,
+    allow_parallel: skill.allowParallel,
+    concurrency: skill.concurrency,
+    isolation: skill.isolation,
+    idempotent: skill.idempotent,
+    has_effects: view.hasEffects(skill),
+    retry: retry && { attempts: retry.attempts, backoff_ms: retry.backoffMs },
+    dependencies: skill.dependencies,
+    permissions: {
+      read: permissions.read.length > 0,
+      write: permissions.write.length > 0,
+      network: permissions.network === true || permissions.network.length > 0,
+      model: permissions.model,
+    },
+  };
+}
+
+export const LIST_LIMIT = { default: 100, most: 1000 } as const;
+
+export interface SkillPage {
+  skills: { id: string; version: string; summary: string; tags: readonly string[] }[];
+  next_cursor: string | null;
+}
+
+/** A page of the catalog. The cursor is the last id, so that paging survives a reload. */
+export function listSkills(
+  view: Pick<CatalogView, 'skills'>,
+  page: { tag?: string; limit?: number; cursor?: string },
+): SkillPage {
+  const { tag, limit = LIST_LIMIT.default, cursor = '' } = page;
+  const rest = view.skills.filter((skill) => skill.id > cursor && (!tag || skill.tags.includes(tag)));
+  const skills = rest
+    .slice(0, limit)
+    .map(({ id, version, summary, tags }) => ({ id, version, summary, tags }));
+  return { skills, next_cursor: rest.length > limit ? (skills.at(-1)?.id ?? null) : null };
+}

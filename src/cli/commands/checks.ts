@@ -1,0 +1,127 @@
+import { mkdir, writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import type { Command } from 'commander';
+import type { Service } from '../../app/service.ts';
+import type { Flags } from '../../app/settings.ts';
+import type { Finding } from '../../checks/lint.ts';
+import { requireTargets } from '../../checks/targets.ts';
+import type { CaseResult, SelectionOptions } from '../../checks/test.ts';
+import { localCommand, withCatalog, withService } from '../local.ts';
+import { placeOf, print, printJson, printLines } from '../output.ts';
+
+export function lintCommand(): Command {
+  return localCommand('lint')
+    .description('hold skills to the acceptance checklist; exit 1 on an error')
+    .argument('[refs...]', 'default: every version of every skill')
+    .option('--strict', 'exit 1 on a warning too')
+    .option('--json', 'print JSON')
+    .action((refs: string[], flags: Flags & { strict?: boolean; json?: boolean }) =>
+      withCatalog(flags, async ({ registry: { catalog } }) => {
+        const { lint } = await import('../../checks/lint.ts');
+        const targets = requireTargets(catalog, refs);
+        const findings = await lint({ ...targets, catalog: catalog.view });
+        const errors = findings.filter(({ severity }) => severity === 'error').length;
+        const summary = { skills: targets.skills.length, errors, warnings: findings.length - errors };
+        if (errors > 0 || (flags.strict && findings.length > 0)) process.exitCode = 1;
+        if (flags.json) return printJson({ ...summary, findings });
+        for (const finding of findings) printFinding(finding);
+        printLines(
+          findings.length === 0
+            ? `${summary.skills} checked, all clean`
+            : `${summary.skills} checked; errors: ${errors}, warnings: ${summary.warnings}`,
+        );
+      }),
+    );
+}
+
+function printFinding({ file, line, severity, rule, message, fix }: Finding): void {
+  printLines(`${placeOf(file, line)}: ${severity} [${rule}] ${message}\n  fix: ${fix}`);
+}
+
+type TestFlags = Flags & { json?: boolean; junit?: string | true; selection?: boolean };
+
+const MARKS = { passed: 'pass', failed: 'FAIL', skipped: 'skip' } as const;
+
+export function testCommand(): Command {
+  return localCommand('test')
+    .description("run the skills' own cases; exit 1 if one fails")
+    .argument('[refs...]', 'default: every version of every skill')
+    .option(
+      '--selection',
+      "also ask the model to pick the skill and fill its arguments from each case's request",
+    )
+    .option('--junit [file]', 'write a JUnit report to the file, or print it')
+    .option('--json', 'print JSON')
+    .action((refs: string[], flags: TestFlags) =>
+      withService(flags, (service) => test(service, refs, flags)),
+    );
+}
+
+async function test(
+  { registry, pipeline, router, model }: Service,
+  refs: string[],
+  flags: TestFlags,
+): Promise<void> {
+  const { runCases } = await import('../../checks/test.ts');
+  const { catalog } = registry;
+  const targets = requireTargets(catalog, refs);
+  const forPeople = !flags.json && flags.junit !== true;
+  const results = await runCases({
+    ...targets,
+    catalog: catalog.view,
+    invoke: (request) => pipeline.invoke(request),
+    router,
+    modelConfigured: model.configured,
+    selection: flags.selection ? await selectorFor(model) : undefined,
+    onResult: forPeople ? progressPrinter(targets.skills.length) : undefined,
+  });
+  const count = (status: CaseResult['status']): number =>
+    results.filter((each) => each.status === status).length;
+  const totals = { passed: count('passed'), failed: count('failed'), skipped: count('skipped') };
+  const selection = flags.selection ? selectionTotals(results) : undefined;
+  if (totals.failed > 0) process.exitCode = 1;
+  if (flags.junit) await writeJunit(results, flags.junit);
+  if (flags.json) printJson({ ...totals, selection, results });
+  if (!forPeople) return;
+  if (selection?.asked)
+    print(
+      `\nOf ${selection.asked} requests, the model picked the skill for ${selection.picked} and also filled its arguments for ${selection.filled}.`,
+    );
+  print(`\n${totals.passed} passed, ${totals.failed} failed, ${totals.skipped} skipped`);
+}
+
+function progressPrinter(skillCount: number): (result: CaseResult, skillNumber: number) => void {
+  let shown: string | undefined;
+  return ({ skill, version, name, file, line, status, message = '', duration_ms }, skillNumber) => {
+    const heading = `${skillNumber ? `[${skillNumber}/${skillCount}] ` : ''}${skill}${version ? `@${version}` : ''}`;
+    if (heading !== shown) printLines((shown = heading));
+    printLines(
+      `  ${MARKS[status]}  ${name}${status === 'skipped' ? `: ${message}` : ` (${duration_ms} ms)`}`,
+    );
+    if (status === 'failed') printLines(`${placeOf(file, line)}\n${message}`.replace(/^/gm, '        '));
+  };
+}
+
+async function selectorFor(model: Service['model']): Promise<SelectionOptions> {
+  const [{ toolsFor }, { toolOf }] = await Promise.all([
+    import('../../tools/providers.ts'),
+    import('../../tools/definitions.ts'),
+  ]);
+  return { model, toolsOf: (skills) => toolsFor('openai', skills.map(toolOf), { strict: false }) };
+}
+
+function selectionTotals(results: CaseResult[]): { asked: number; picked: number; filled: number } {
+  const asked = results.filter(({ picked }) => picked !== undefined);
+  return {
+    asked: asked.length,
+    picked: asked.filter(({ picked, skill }) => picked === skill).length,
+    filled: asked.filter(({ status }) => status === 'passed').length,
+  };
+}
+
+async function writeJunit(results: CaseResult[], file: string | true): Promise<void> {
+  const { junitXml } = await import('../../checks/junit.ts');
+  if (file === true) return print(junitXml(results));
+  await mkdir(dirname(file), { recursive: true });
+  await writeFile(file, junitXml(results));
+}

@@ -1,0 +1,193 @@
+import { writeFile } from 'node:fs/promises';
+import { Command, Option } from 'commander';
+import { Failure, messageOf } from '../../core/errors.ts';
+import { type Json, parseJson, stringifyJson } from '../../core/json.ts';
+import { idOf, rangeOf } from '../../core/ref.ts';
+import { countVerdicts, exportCases } from '../../history/entries.ts';
+import type { JournalEntry } from '../../history/journal.ts';
+import type { ReplayReport, ReplayResult } from '../../history/replay.ts';
+import type { Review, ReviewPage } from '../../history/reviews.ts';
+import { allPages, Client, clientCommand, type ClientFlags } from '../client.ts';
+import { readInput } from '../options.ts';
+import { print, printJson, printTable } from '../output.ts';
+
+interface FilterFlags extends ClientFlags {
+  skill?: string;
+  since?: string;
+  code?: string;
+  id?: string;
+}
+
+/** Few enough that a page of calls that all time out still answers before the client gives up. */
+const REPLAY_PAGE = 16;
+
+export function exportCommand(): Command {
+  return withFilters(clientCommand('export'))
+    .description('print the failed calls of the journal as test cases')
+    .option('--as-recorded', 'have every case expect the error that was recorded')
+    .option('--out <file>', 'write them to a file that does not exist yet')
+    .action(async (ref: string | undefined, flags: FilterFlags & { asRecorded?: boolean; out?: string }) => {
+      const client = new Client(flags);
+      const entries = await allPages(async (cursor) => {
+        const fields = Object.entries({ ...filtersOf(ref, flags), cursor }).filter(
+          (field): field is [string, string] => !!field[1],
+        );
+        const path = `/v1/invocations?${new URLSearchParams(fields).toString()}`;
+        const page = await client.request<{ invocations: JournalEntry[]; next_cursor: string | null }>(
+          'GET',
+          path,
+        );
+        return { ...page, items: page.invocations };
+      });
+      const omitted = entries.filter((entry) => entry.omitted).length;
+      if (omitted > 0)
+        console.error(`${omitted} failed calls are left out: their arguments were not recorded.`);
+      const cases = exportCases(entries, flags);
+      if (flags.out === undefined) return printJson(cases);
+      await writeFile(flags.out, `${stringifyJson(cases, 2)}\n`, { flag: 'wx' }).catch(
+        ({ code }: NodeJS.ErrnoException) => {
+          throw new Failure(
+            'CONFLICT',
+            `${flags.out} ${code === 'EEXIST' ? 'exists already' : `cannot be written (${code})`}.`,
+          );
+        },
+      );
+      print(`${cases.length} cases are in ${flags.out}.`);
+    });
+}
+
+export function replayCommand(): Command {
+  return withFilters(clientCommand('replay'))
+    .description('run the failed calls of the journal again, with effects off')
+    .requiredOption(
+      '--against <ref>',
+      'the version to run them on; by default they are the failures of its id',
+    )
+    .action(async (ref: string | undefined, flags: FilterFlags & { against: string }) => {
+      const client = new Client(flags);
+      let { against } = flags;
+      const results = await allPages(async (cursor) => {
+        const body = { ...filtersOf(ref, flags), against, cursor, limit: REPLAY_PAGE };
+        const page = await client.request<ReplayReport>('POST', '/v1/replay', body);
+        // Every page runs on the version that the first one found.
+        against = page.against;
+        if (process.stderr.isTTY) process.stderr.write(page.next_cursor ? '.' : '\r\x1b[K');
+        return { ...page, items: page.results };
+      });
+      const counts = countVerdicts(results);
+      if (flags.json) return printJson({ against, ...counts, results });
+      printTable(
+        results.map((result) => [
+          result.verdict.replace('_', ' '),
+          result.id,
+          result.before.error.code,
+          afterwards(result),
+        ]),
+      );
+      const totals = Object.entries(counts).map(
+        ([verdict, count]) => `${count} ${verdict.replace('_', ' ')}`,
+      );
+      print(`Against ${against}: ${totals.join(', ')}.`);
+    });
+}
+
+function withFilters(command: Command): Command {
+  return command
+    .argument('[ref]', 'only the failures of this id or id@version')
+    .option('--skill <ref>', 'the same as [ref]')
+    .option('--since <time>', 'only those since an ISO 8601 time, or of the last 30m, 24h or 7d')
+    .option('--code <code>', 'only those with this error code')
+    .option('--id <id>', 'only this call');
+}
+
+function filtersOf(
+  ref: string | undefined,
+  { since, code, id, ...flags }: FilterFlags,
+): Record<string, string | undefined> {
+  const named = ref ?? flags.skill;
+  return { skill: named && idOf(named), version: named && rangeOf(named), since, code, id };
+}
+
+function afterwards({ after, reason }: ReplayResult): string {
+  if (reason !== undefined || !after) return reason ?? '';
+  const text = 'error' in after ? `${after.error.code}: ${after.error.message}` : stringifyJson(after.data);
+  return `→ ${text.slice(0, 120)}`;
+}
+
+interface ListFlags extends ClientFlags {
+  status: string;
+  skill?: string;
+}
+
+export function reviewCommand(): Command {
+  const list = clientCommand('list')
+    .description('list the cases, newest first')
+    .addOption(new Option('--status <status>').choices(['open', 'resolved', 'dismissed']).default('open'))
+    .option('--skill <id>', 'only those of this skill')
+    .action(listReviews);
+  const show = oneReview('show', "print a case: the input, the model's answer and what was wrong").action(
+    async (id: string, flags: ClientFlags) => printJson(await new Client(flags).request('GET', pathOf(id))),
+  );
+  const resolve = oneReview('resolve', 'close a case with the right output')
+    .requiredOption('--output <json>', 'the right output: JSON, @FILE, or - for standard input')
+    .action(async (id: string, flags: ClientFlags & { output: string }) =>
+      close(flags, `${pathOf(id)}/resolve`, { output: await readOutput(flags.output) }),
+    );
+  const dismiss = oneReview('dismiss', 'close a case with no output').action(
+    (id: string, flags: ClientFlags) => close(flags, `${pathOf(id)}/dismiss`),
+  );
+  const exportCase = oneReview('export', 'print a resolved case as a test case').action(
+    async (id: string, flags: ClientFlags) =>
+      printJson(await new Client(flags).request('GET', `${pathOf(id)}/case`)),
+  );
+  const review = new Command('review').description(
+    "work through the cases in which a model's answer was refused",
+  );
+  for (const command of [list, show, resolve, dismiss, exportCase])
+    review.addCommand(command, { isDefault: command === list });
+  return review;
+}
+
+function oneReview(name: string, description: string): Command {
+  return clientCommand(name).description(description).argument('<id>', "the review's id");
+}
+
+function pathOf(id: string): string {
+  return `/v1/reviews/${encodeURIComponent(id)}`;
+}
+
+async function listReviews(flags: ListFlags): Promise<void> {
+  const client = new Client(flags);
+  const query = new URLSearchParams({ status: flags.status, ...(flags.skill && { skill: flags.skill }) });
+  const reviews = await allPages(async (cursor) => {
+    if (cursor) query.set('cursor', cursor);
+    const page = await client.request<ReviewPage>('GET', `/v1/reviews?${query.toString()}`);
+    return { ...page, items: page.reviews };
+  });
+  if (flags.json) return printJson({ reviews });
+  if (reviews.length === 0) return print(`No ${flags.status} reviews.`);
+  printTable([
+    ['ID', 'SKILL', 'CREATED', 'PROBLEM'],
+    ...reviews.map(({ id, skill, version, created_at, error, omitted }) => [
+      id,
+      `${skill}@${version}`,
+      created_at,
+      error?.message.slice(0, 160) ?? `(${omitted})`,
+    ]),
+  ]);
+}
+
+async function close(flags: ClientFlags, path: string, body?: object): Promise<void> {
+  const review = await new Client(flags).request<Review>('POST', path, body);
+  if (flags.json) printJson(review);
+  else print(`${review.id} is ${review.status}.`);
+}
+
+async function readOutput(given: string): Promise<Json> {
+  const text = await readInput(given);
+  try {
+    return parseJson(text);
+  } catch (error) {
+    throw new Failure('INVALID_PARAMS', `--output is not JSON: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,100 @@
+import { Command, InvalidArgumentError } from 'commander';
+import { type Flags, readSettings, type Settings, SETTINGS } from '../../app/settings.ts';
+import { LOCAL_CALLER } from '../../core/call.ts';
+import { isJsonObject, type JsonObject, tryParseJson } from '../../core/json.ts';
+import { localCommand, withCatalog, withHost } from '../local.ts';
+import { withSettings } from '../options.ts';
+import { print, printJson, printTable, showLoadErrors } from '../output.ts';
+
+/** For the log's reader to take what is left. One that has stalled must not keep the process. */
+const LAST_LINES_MS = 2000;
+
+export function serveCommand(): Command {
+  return withSettings(new Command('serve'), Object.keys(SETTINGS) as (keyof Settings)[])
+    .description('serve the skills over REST and MCP')
+    .action(async (flags: Flags) => {
+      const settings = readSettings(flags, process.env);
+      const stopped = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+      const { startServer } = await import('../../app/server.ts');
+      const { batchedStdout } = await import('../../core/telemetry.ts');
+      const logStream = batchedStdout();
+      const server = await startServer({ settings, env: process.env, logStream });
+      if (process.stderr.isTTY) console.error(`skillhost is at ${server.url}; browse ${server.url}/docs`);
+      await stopped;
+      await server.close();
+      setTimeout(() => process.exit(), LAST_LINES_MS).unref();
+    });
+}
+
+interface McpFlags extends Flags {
+  meta?: boolean;
+  results?: boolean;
+  tag?: string;
+  context?: JsonObject;
+}
+
+export function mcpCommand(): Command {
+  return localCommand('mcp')
+    .description('serve the skills to one MCP client, over standard input and output')
+    .option(
+      '--meta',
+      'offer four tools that list, search, describe and invoke skills, in place of one for each',
+    )
+    .option('--results', 'offer get_result, even with no skill that runs as a job')
+    .option('--tag <tag>', 'list only the skills with this tag')
+    .option('--context <json>', 'what every call sees as ctx.context', contextOf)
+    .action(async ({ meta, results, tag, context, ...flags }: McpFlags) => {
+      const { serveOverStdio } = await import('../../mcp/stdio.ts');
+      const peer = {
+        options: { caller: LOCAL_CALLER, context },
+        choice: { meta, results, tag },
+        origin: 'skillhost://local',
+      };
+      const stopped = new Promise((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
+      await withHost(flags, async (service) => {
+        showLoadErrors(service.registry.problems);
+        await serveOverStdio(service, peer, { input: process.stdin, output: process.stdout, stopped });
+      });
+    });
+}
+
+function contextOf(text: string): JsonObject {
+  const context = tryParseJson(text);
+  if (isJsonObject(context)) return context;
+  throw new InvalidArgumentError('It must be a JSON object.');
+}
+
+export function doctorCommand(): Command {
+  return localCommand('doctor')
+    .description('check the sandbox, the runtimes and the skills; exit 1 if the service could not start')
+    .option('--json', 'print JSON')
+    .action(async (flags: Flags & { json?: boolean }) => {
+      const { examine } = await import('../doctor.ts');
+      const settings = readSettings(flags, process.env);
+      const report = await examine(settings, process.env, (look) =>
+        withCatalog(flags, ({ registry }) => look(registry.catalog)),
+      );
+      if (flags.json) printJson(report);
+      else printTable(report.checks.map(({ status, name, detail }) => [status, name, detail]));
+      if (report.checks.some(({ status }) => status === 'failed')) process.exitCode = 1;
+    });
+}
+
+export function moveCommand(): Command {
+  return withSettings(new Command('move'), ['data', 'databaseUrl'])
+    .description("copy a stopped service's data folder into an empty PostgreSQL database")
+    .option('--json', 'print the rows copied as JSON')
+    .action(async (flags: Flags & { json?: boolean }) => {
+      const { data, databaseUrl } = readSettings(flags, process.env);
+      if (!databaseUrl) throw new Error('Name the database with --database-url or SKILLHOST_DATABASE_URL.');
+      const { moveToPostgres } = await import('../../db/move-to-postgres.ts');
+      const { createTelemetry } = await import('../../core/telemetry.ts');
+      const rows = await moveToPostgres(data, databaseUrl, () => createTelemetry('silent', process.stderr));
+      if (flags.json) return printJson({ rows });
+      printTable([
+        ['TABLE', 'ROWS'],
+        ...Object.entries(rows).map(([table, count]) => [table, String(count)]),
+      ]);
+      print('\nMoved. From now on serve with --database-url, and give every replica the same keys.');
+    });
+}

@@ -1,0 +1,182 @@
+import { existsSync } from 'node:fs';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Service } from '../../app/service.ts';
+import { type Flags, readSettings } from '../../app/settings.ts';
+import { listSkills } from '../../catalog/describe.ts';
+import { findTargets } from '../../checks/targets.ts';
+import { Call, LOCAL_CALLER } from '../../core/call.ts';
+import { Failure } from '../../core/errors.ts';
+import { idOf } from '../../core/ref.ts';
+import type { Installation } from '../../sandbox/dependencies/install.ts';
+import type { Skill } from '../../skill/skill.ts';
+import { localCommand, withCatalog, withService } from '../local.ts';
+import { readAttachments, runArguments, type RunOptions, withRunOptions } from '../options.ts';
+import { placeOf, print, printJson, printLines, printTable, ProgressBar, showLoadErrors } from '../output.ts';
+import type { Language } from '../starters.ts';
+
+const LANGUAGES: Language[] = ['ts', 'js', 'python', 'prompt', 'workflow'];
+
+export function newCommand(): Command {
+  return localCommand('new')
+    .description('write a working starter skill, with its test cases')
+    .argument('<id>', "the skill's id, which also names its folder")
+    .addOption(new Option('--lang <language>', 'what does the work').choices(LANGUAGES).default('ts'))
+    .option('--json', 'print JSON')
+    .action(async (id: string, flags: Flags & { lang: Language; json?: boolean }) => {
+      const [{ ID_PATTERN }, { starterFiles }] = await Promise.all([
+        import('../../skill/identity.ts'),
+        import('../starters.ts'),
+      ]);
+      if (!ID_PATTERN.test(id))
+        throw new Failure('INVALID_PARAMS', 'An id is 1 to 64 letters, digits, _ or -.');
+      const [root = '.'] = readSettings(flags, process.env).skills;
+      const folder = join(root, id);
+      if (existsSync(folder)) throw new Failure('CONFLICT', `${placeOf(folder)} already exists.`);
+
+      const files = starterFiles(id, flags.lang, folder);
+      for (const [path, text] of Object.entries(files)) {
+        await mkdir(dirname(join(folder, path)), { recursive: true });
+        await writeFile(join(folder, path), text, { flag: 'wx' });
+      }
+      if (existsSync(join(root, 'registry.json')))
+        console.error(
+          `${placeOf(join(root, 'registry.json'))} decides what loads: add {"path": "${id}"} to it.`,
+        );
+      if (flags.json) return printJson({ id, folder, files: Object.keys(files) });
+      for (const path of Object.keys(files)) print(`created ${placeOf(join(folder, path))}`);
+      print(
+        `Try it: skillhost test ${id}${flags.skills ? ` --skills ${JSON.stringify(placeOf(root))}` : ''}`,
+      );
+    });
+}
+
+export function listCommand(): Command {
+  return localCommand('list')
+    .description('list the skills, and report those that do not load')
+    .option('--tag <tag>', 'only skills with this tag')
+    .option('--json', 'print JSON')
+    .action((flags: Flags & { tag?: string; json?: boolean }) =>
+      withCatalog(flags, ({ registry }) => {
+        const { skills } = listSkills(registry.viewFor(LOCAL_CALLER), { tag: flags.tag, limit: Infinity });
+        const problems = showLoadErrors(registry.problems);
+        if (flags.json) printJson({ skills, problems });
+        else if (skills.length === 0) console.error('No skills. "skillhost new ID" makes one.');
+        else printTable(skills.map(({ id, version, summary }) => [id, version, summary]));
+      }),
+    );
+}
+
+export function describeCommand(): Command {
+  return localCommand('describe')
+    .description("show a skill's whole definition")
+    .argument('<ref>', 'id, id@1.2.0 or id@RANGE')
+    .option('--json', 'print JSON')
+    .action((ref: string, flags: Flags & { json?: boolean }) =>
+      withCatalog(flags, async ({ registry }) => {
+        const { describeSkill } = await import('../../catalog/describe.ts');
+        const view = registry.viewFor(LOCAL_CALLER);
+        showLoadErrors(registry.problems.filter(({ skill }) => skill === idOf(ref)));
+        const definition = describeSkill(view, view.resolve(ref));
+        if (flags.json) return printJson(definition);
+        const { stringify } = await import('yaml');
+        print(stringify(definition, { aliasDuplicateObjects: false }).trimEnd());
+      }),
+    );
+}
+
+export function routeCommand(): Command {
+  return localCommand('route')
+    .description('find the skills that fit a request')
+    .argument('<text...>', 'the request, in plain words')
+    .option('--limit <count>', 'how many to show', parseCount)
+    .option('--json', 'print JSON')
+    .action((words: string[], flags: Flags & { limit?: number; json?: boolean }) =>
+      withCatalog(flags, async ({ registry, router }) => {
+        const route = await router.route(registry.viewFor(LOCAL_CALLER), words.join(' '), flags.limit);
+        if (flags.json) return printJson(route);
+        printTable(
+          route.matches.map(({ id, version, score, reason }) => [id, version, score.toFixed(2), reason]),
+        );
+        if (!route.confident) console.error('Not confident: probably no skill fits this request.');
+        if (route.notice) console.error(route.notice);
+      }),
+    );
+}
+
+function parseCount(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('It must be a whole number, 1 or more.');
+  return Number(text);
+}
+
+export function runCommand(): Command {
+  return withRunOptions(localCommand('run'))
+    .description('call a skill once, with no server, and print the result')
+    .option('--json', 'print JSON, as it always does')
+    .action(async (ref: string, words: string[], flags: Flags & RunOptions) => {
+      const received = await runArguments(flags.input, words);
+      const files = await readAttachments(flags.attach);
+      await withService(flags, async (service) => {
+        const bar = new ProgressBar();
+        const call = new Call({ caller: LOCAL_CALLER, onEvent: bar.show });
+        process.once('SIGINT', () => call.cancel());
+        service.pipeline.observe(({ failure }) => void (failure?.detail && console.error(failure.detail)));
+        const outcome = await service.pipeline.invoke({ call, target: ref, arguments: received, files });
+        bar.end();
+        printJson(outcome);
+        if (outcome.version === undefined) showLoadErrors(service.registry.problems);
+        if (!outcome.success) process.exitCode = 1;
+        else if (outcome.files && flags.saveTo) await saveFiles(service, call, flags.saveTo);
+      });
+    });
+}
+
+async function saveFiles({ keptFiles }: Service, call: Call, folder: string): Promise<void> {
+  for (const { path, content } of await keptFiles.load(call.id, call.caller)) {
+    await mkdir(dirname(join(folder, path)), { recursive: true });
+    await writeFile(join(folder, path), content);
+  }
+}
+
+type Row = { id: string; version: string } & (Installation | { status: 'failed'; message: string });
+
+export function depsCommand(): Command {
+  return localCommand('deps')
+    .description('install the packages that skills declare; exit 1 if any cannot be')
+    .argument('[refs...]', 'default: every version of every skill')
+    .option('--json', 'print JSON')
+    .action((refs: string[], flags: Flags & { json?: boolean }) =>
+      withCatalog(flags, async ({ registry }) => {
+        const { skills, problems } = findTargets(registry.catalog, refs);
+        const errors = showLoadErrors(problems);
+        const rows: Row[] = [];
+        for await (const row of installEach(skills, flags)) {
+          rows.push(row);
+          const outcome = row.status === 'failed' ? row.message : `${row.language} packages ${row.status}`;
+          if (!flags.json) printLines(`${row.id}@${row.version}: ${outcome}`);
+        }
+        if (flags.json) printJson({ dependencies: rows });
+        else if (rows.length === 0) printLines('No dependencies are declared.');
+        const namedIsBroken = refs.length > 0 && errors.length > 0;
+        if (namedIsBroken || rows.some(({ status }) => status === 'failed')) process.exitCode = 1;
+      }),
+    );
+}
+
+async function* installEach(skills: readonly Skill[], flags: Flags): AsyncGenerator<Row> {
+  const { installDependencies } = await import('../../sandbox/dependencies/install.ts');
+  const { Runtimes } = await import('../../sandbox/dependencies/runtimes.ts');
+  const { data, sandbox } = readSettings(flags, process.env);
+  const options = { dataDir: data, env: process.env, confine: sandbox === 'on' };
+  const runtimes = new Runtimes(options);
+  for (const skill of skills) {
+    const { id, version } = skill;
+    try {
+      for (const done of await installDependencies(skill, options, runtimes)) yield { id, version, ...done };
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      yield { id, version, status: 'failed', message: error.message };
+    }
+  }
+}

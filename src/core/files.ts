@@ -1,0 +1,43 @@
+import { randomUUID } from 'node:crypto';
+import { realpathSync } from 'node:fs';
+import { rename, rm, writeFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { basename, dirname, join, resolve, sep } from 'node:path';
+
+/** Whether `path` is `folder` or lies below it. Both are absolute. */
+export function isWithin(path: string, folder: string): boolean {
+  return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
+}
+
+/** The path with its links resolved, as far as it exists. */
+export function realPath(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    const absolute = resolve(path);
+    const parent = dirname(absolute);
+    return parent === absolute ? absolute : join(realPath(parent), basename(absolute));
+  }
+}
+
+/** Puts a new file in the place of any old one, so that no reader finds half of it. */
+export async function replaceFile(file: string, content: string | NodeJS.ArrayBufferView): Promise<void> {
+  const draft = `${file}.${randomUUID()}`;
+  try {
+    await writeFile(draft, content);
+    await rename(draft, file);
+  } finally {
+    await rm(draft, { force: true });
+  }
+}
+
+const require = createRequire(import.meta.url);
+
+/** The installed package's folder, whether this code runs from src/ or from the bundle. */
+export const packageRoot: string = dirname(require.resolve('skillhost/package.json'));
+
+export const packageVersion: string = (require('skillhost/package.json') as { version: string }).version;
+
+export function builtFile(path: string): string {
+  return join(packageRoot, 'dist', path);
+}

@@ -1,0 +1,111 @@
+import { type DestinationStream, type Logger, pino } from 'pino';
+import { Counter, Histogram, Registry } from 'prom-client';
+import type { Call } from './call.ts';
+import { catalogueCode, type Failure } from './errors.ts';
+import type { Outcome } from './outcome.ts';
+import { KB, MB } from './units.ts';
+
+/** Each part declares its own metrics on `metrics`, named `skillhost_…`. */
+export interface Telemetry {
+  log: Logger;
+  metrics: Registry;
+}
+
+export function createTelemetry(level: string, logStream: DestinationStream): Telemetry {
+  return { log: pino({ level, base: undefined }, logStream), metrics: new Registry() };
+}
+
+/** Lines wait here while the reader is slow; past it they are dropped, since calls matter more than their logs. */
+const LOG_BUFFER_BYTES = 16 * MB;
+const BATCH = { ms: 25, length: 256 * KB };
+
+/** Standard output, in batches. Pino's own batching costs more for each line, and hangs at exit if nobody reads. */
+export function batchedStdout(): DestinationStream {
+  let batch = '';
+  const flush = (): void => {
+    if (batch && process.stdout.writableLength < LOG_BUFFER_BYTES) process.stdout.write(batch);
+    batch = '';
+  };
+  process.on('exit', flush);
+  return {
+    write(line) {
+      if (!batch) setTimeout(flush, BATCH.ms);
+      batch += line;
+      if (batch.length > BATCH.length) flush();
+    },
+  };
+}
+
+/** One line for each call. It never holds the input or output. */
+export function logCall(log: Logger, call: Call, outcome: Outcome, failure: Failure | undefined): void {
+  const line = {
+    id: call.id,
+    skill: outcome.skill,
+    version: outcome.version,
+    code: failure?.code ?? 'OK',
+    execution_ms: outcome.execution_ms,
+    caller: call.caller.owner,
+    parent: call.parent?.id,
+    purpose: call.purpose === 'live' ? undefined : call.purpose,
+    trace_id: call.traceparent?.slice(3, 35),
+  };
+  if (!failure) return log.info(line, 'call');
+  // Messages and stack traces quote values.
+  const cause = call.recorded ? { error: failure.message, detail: failure.detail } : {};
+  log[failure.code === 'UNEXPECTED_ERROR' ? 'error' : 'warn']({ ...line, ...cause }, 'call');
+}
+
+export const DURATION_BUCKETS_SECONDS = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120];
+
+export function createCallMetrics(registry: Registry): (outcome: Outcome) => void {
+  const registers = [registry];
+  const perSkill = (name: string, help: string): Counter =>
+    new Counter({ name: `skillhost_${name}_total`, help, labelNames: ['skill'], registers });
+  const repairs = perSkill('repairs', 'Mends made to arguments.');
+  const retries = perSkill('retries', 'Attempts after the first.');
+  const invocations = new Counter({
+    name: 'skillhost_invocations_total',
+    help: 'Finished calls, by result code.',
+    labelNames: ['skill', 'version', 'code'],
+    registers,
+  });
+  const duration = new Histogram({
+    name: 'skillhost_invocation_duration_seconds',
+    help: 'Run time of calls, without the wait in a queue.',
+    labelNames: ['skill'],
+    buckets: DURATION_BUCKETS_SECONDS,
+    registers,
+  });
+
+  return (outcome) => {
+    const code = outcome.success ? 'OK' : catalogueCode(outcome.error.code);
+    // An unknown name is the caller's choice, so it must not become a label.
+    if (outcome.version === undefined) return invocations.inc({ skill: '', version: '', code });
+    const { skill, version } = outcome;
+    invocations.inc({ skill, version, code });
+    if (outcome.execution_ms > 0) duration.observe({ skill }, outcome.execution_ms / 1000);
+    if (outcome.repairs) repairs.inc({ skill }, outcome.repairs.length);
+    if (outcome.attempts) retries.inc({ skill }, outcome.attempts - 1);
+  };
+}
+
+export interface Tracing {
+  /** Opens the call's span and makes it the parent of what the call does. Returns the way to end it. */
+  begin(call: Call, skillId: string): (outcome: Outcome) => void;
+  close(): Promise<void>;
+}
+
+const TRACEPARENT = /^00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}$/;
+
+export function validTraceparent(header: unknown): string | undefined {
+  return typeof header === 'string' && TRACEPARENT.test(header) ? header : undefined;
+}
+
+/** Loads the OpenTelemetry SDK only when the standard variables ask for an export. */
+export async function openTracing(env: NodeJS.ProcessEnv): Promise<Tracing | undefined> {
+  const asked =
+    env.OTEL_EXPORTER_OTLP_ENDPOINT || env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT || env.OTEL_TRACES_EXPORTER;
+  if (!asked || env.OTEL_TRACES_EXPORTER === 'none' || env.OTEL_SDK_DISABLED === 'true') return undefined;
+  const { exportSpans } = await import('./span-exporter.ts');
+  return exportSpans(env);
+}

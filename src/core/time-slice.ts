@@ -1,0 +1,28 @@
+import { setImmediate } from 'node:timers/promises';
+
+const SLICE_MS = 5;
+
+/** Await it between pieces of blocking work: it gives the event loop a turn whenever a slice of time is used up. */
+export type Yielder = () => Promise<void> | undefined;
+
+export function createYielder(signal?: AbortSignal): Yielder {
+  let sliceEnd = performance.now() + SLICE_MS;
+  const pause = async (): Promise<void> => {
+    await setImmediate(undefined, { signal });
+    sliceEnd = performance.now() + SLICE_MS;
+  };
+  return () => (performance.now() < sliceEnd ? undefined : pause());
+}
+
+/** `forEach` at that pace. */
+export async function forEachInSlices<T>(
+  items: readonly T[],
+  visit: (item: T, index: number) => void,
+): Promise<void> {
+  const pace = createYielder();
+  for (const [index, item] of items.entries()) {
+    visit(item, index);
+    const pause = pace();
+    if (pause) await pause;
+  }
+}

@@ -1,0 +1,151 @@
+import { isUtf8 } from 'node:buffer';
+import { Type } from '@sinclair/typebox';
+import { describeSkill, LIST_LIMIT, listSkills } from '../../catalog/describe.ts';
+import type { Registry } from '../../catalog/registry.ts';
+import { idOf } from '../../core/ref.ts';
+import { SEARCH_LIMITS } from '../../search/limits.ts';
+import { DEFAULT_MATCHES, type Router } from '../../search/router.ts';
+import { readPublicFile } from '../../tools/results.ts';
+import { type App, sessionIdOf } from '../request.ts';
+import { AnyObject, RefParams } from '../schemas.ts';
+
+const config = { access: 'caller' } as const;
+const tags = ['catalog'];
+const id = Type.String();
+const version = Type.String();
+const digest = Type.String({ description: "SHA-256 of the version's files" });
+
+const list = {
+  tags,
+  summary: 'List skills',
+  querystring: Type.Object({
+    tag: Type.Optional(Type.String()),
+    limit: Type.Optional(Type.Integer({ minimum: 1, maximum: LIST_LIMIT.most, default: LIST_LIMIT.default })),
+    cursor: Type.Optional(Type.String({ description: "The previous page's `next_cursor`" })),
+  }),
+  response: {
+    200: Type.Object({
+      skills: Type.Array(
+        Type.Object({ id, version, summary: Type.String(), tags: Type.Array(Type.String()) }),
+      ),
+      next_cursor: Type.Union([Type.String(), Type.Null()]),
+    }),
+  },
+};
+
+const describe = {
+  tags,
+  summary: 'Describe a skill',
+  params: RefParams,
+  response: {
+    200: Type.Object(
+      {
+        id,
+        version,
+        digest,
+        description: Type.String(),
+        input_schema: AnyObject,
+        output_schema: Type.Optional(AnyObject),
+      },
+      { additionalProperties: true },
+    ),
+  },
+};
+
+const versions = {
+  tags,
+  summary: "List a skill's versions, highest first",
+  params: RefParams,
+  response: { 200: Type.Object({ versions: Type.Array(Type.Object({ version, digest })) }) },
+};
+
+export function skillRoutes(app: App, { registry }: { registry: Registry }): void {
+  app.get('/v1/skills', { config, schema: list }, ({ caller, query }) =>
+    listSkills(registry.viewFor(caller), query),
+  );
+
+  app.get('/v1/skills/:ref', { config, schema: describe }, ({ caller, params, headers }) => {
+    const view = registry.viewFor(caller);
+    return describeSkill(view, view.resolve(params.ref, sessionIdOf(headers)));
+  });
+
+  app.get('/v1/skills/:ref/versions', { config, schema: versions }, ({ caller, params }) => {
+    const view = registry.viewFor(caller);
+    const all = view.versions(idOf(params.ref));
+    return {
+      versions: all.map((skill) => ({
+        version: skill.version,
+        digest: skill.digest,
+        ...view.statusOf(skill),
+      })),
+    };
+  });
+}
+
+const readFileSchema = {
+  tags: ['catalog'],
+  summary: 'Read a file of a SKILL.md skill',
+  params: Type.Object({
+    ...RefParams.properties,
+    '*': Type.String({ description: 'Its path in the skill' }),
+  }),
+};
+
+export function skillFileRoutes(app: App, { registry }: { registry: Registry }): void {
+  app.get(
+    '/v1/skills/:ref/files/*',
+    { config: { access: 'caller' }, schema: readFileSchema },
+    async (request, reply) => {
+      const { caller, params, headers } = request;
+      const skill = registry.viewFor(caller).resolve(params.ref, sessionIdOf(headers));
+      const content = await readPublicFile(skill, params['*']);
+      // A stranger wrote it, so a browser must never take it for a page or script of this origin.
+      return reply
+        .type(isUtf8(content) ? 'text/plain; charset=utf-8' : 'application/octet-stream')
+        .headers({
+          'x-content-type-options': 'nosniff',
+          'content-security-policy': "sandbox; default-src 'none'",
+        })
+        .send(content);
+    },
+  );
+}
+
+const searchSchema = {
+  tags: ['catalog'],
+  summary: 'Find the skills that fit a request',
+  body: Type.Object({
+    query: Type.String({
+      minLength: 1,
+      maxLength: SEARCH_LIMITS.queryChars,
+      examples: ['Where is my parcel?'],
+    }),
+    limit: Type.Optional(
+      Type.Integer({
+        minimum: 1,
+        default: DEFAULT_MATCHES,
+        description: `At most ${SEARCH_LIMITS.matches} are returned`,
+      }),
+    ),
+  }),
+  response: {
+    200: Type.Object({
+      matches: Type.Array(
+        Type.Object({
+          id: Type.String(),
+          version: Type.String(),
+          score: Type.Number({ description: 'Above 1 for a routing keyword, and below 1 otherwise' }),
+          reason: Type.String(),
+        }),
+      ),
+      confident: Type.Boolean({ description: 'False when probably no skill fits' }),
+      notice: Type.Optional(Type.String({ description: 'Why embeddings were left out' })),
+    }),
+  },
+};
+
+export function routeRoutes(app: App, { registry, router }: { registry: Registry; router: Router }): void {
+  app.post('/v1/route', { config: { access: 'caller' }, schema: searchSchema }, ({ caller, body }) =>
+    router.route(registry.viewFor(caller), body.query, body.limit),
+  );
+}

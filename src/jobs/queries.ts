@@ -1,0 +1,311 @@
+import { type Kysely, sql } from 'kysely';
+import type { CallFile } from '../core/outcome.ts';
+import { deleteBlobs, readBlobs, writeBlobs } from '../db/blobs.ts';
+import { groupCommit } from '../db/group-commit.ts';
+import { STORE_LIMITS } from '../db/limits.ts';
+import type { Store } from '../db/store.ts';
+import { type EventRow, fileTables, type JobRow, type JobStatus, type JobTables } from './tables.ts';
+
+/** A row without its request, which may be large. */
+export type JobState = Omit<JobRow, 'request'>;
+
+/** What it takes to give a job its turn. */
+export type Ticket = Pick<JobRow, 'id' | 'skill' | 'sharing'>;
+
+const STATE = [
+  ...(['id', 'owner', 'skill', 'version', 'status', 'mode', 'sharing', 'idempotent', 'replica'] as const),
+  ...(['runs', 'cancelling', 'idempotency_key', 'fingerprint', 'size', 'retained', 'outcome'] as const),
+  ...(['created_at', 'started_at', 'finished_at'] as const),
+];
+
+export class JobReads {
+  readonly #db: Kysely<JobTables>;
+
+  constructor(store: Store) {
+    this.#db = store.tables();
+  }
+
+  readonly byId = groupCommit(async (ids: string[]) => {
+    const rows = await this.#db.selectFrom('jobs').select(STATE).where('id', 'in', ids).execute();
+    const byId = new Map(rows.map((row) => [row.id, row]));
+    return (id: string): JobState | undefined => byId.get(id);
+  });
+
+  byKey(owner: string, idempotency_key: string): Promise<JobState | undefined> {
+    return this.#db
+      .selectFrom('jobs')
+      .select(STATE)
+      .where((where) => where.and({ owner, idempotency_key }))
+      .executeTakeFirst();
+  }
+
+  backlog(): Promise<{ jobs: number; bytes: number }> {
+    return this.#queued()
+      .select([sql<number>`count(*)`.as('jobs'), sql<number>`coalesce(sum(size), 0)`.as('bytes')])
+      .executeTakeFirstOrThrow();
+  }
+
+  /** The longest waiting of the jobs that any replica can run. */
+  waiting(filter: { before: number; exceptSkills: string[]; limit: number }): Promise<Ticket[]> {
+    return this.#queued()
+      .select(['id', 'skill', 'sharing'])
+      .where('created_at', '<=', filter.before)
+      .where('replica', 'is', null)
+      .$if(filter.exceptSkills.length > 0, (query) => query.where('skill', 'not in', filter.exceptSkills))
+      .orderBy('created_at')
+      .limit(filter.limit)
+      .execute();
+  }
+
+  /** Jobs whose replica is gone. */
+  orphans(): Promise<JobState[]> {
+    return this.#db
+      .selectFrom('jobs')
+      .select(STATE)
+      .where('replica', 'is not', null)
+      .where('replica', 'not in', this.#db.selectFrom('replicas').select('id'))
+      .execute();
+  }
+
+  async cancelling(replica: string): Promise<string[]> {
+    const rows = await this.#db
+      .selectFrom('jobs')
+      .select('id')
+      .where((where) => where.and({ replica, cancelling: 1 }))
+      .execute();
+    return rows.map(({ id }) => id);
+  }
+
+  events(id: string, afterSeq: number, limit: number): Promise<EventRow[]> {
+    return this.#eventsOf(id).where('seq', '>', afterSeq).orderBy('seq').limit(limit).execute();
+  }
+
+  lastProgress(id: string, afterSeq: number): Promise<EventRow | undefined> {
+    return this.#eventsOf(id)
+      .where('seq', '>', afterSeq)
+      .where('type', '=', 'progress')
+      .orderBy('seq', 'desc')
+      .limit(1)
+      .executeTakeFirst();
+  }
+
+  inputFiles(call_id: string, files: { path: string; size: number }[]): Promise<CallFile[]> {
+    return readBlobs(
+      fileTables(this.#db),
+      'in',
+      files.map((file) => ({ call_id, ...file })),
+    );
+  }
+
+  #queued() {
+    return this.#db.selectFrom('jobs').where('finished_at', 'is', null).where('status', '=', 'queued');
+  }
+
+  #eventsOf(id: string) {
+    return this.#db.selectFrom('job_events').selectAll().where('job_id', '=', id);
+  }
+}
+
+/** A row as it was read: a change applies only if nobody has claimed, released or ended the job since. */
+export type Held = Pick<JobRow, 'id' | 'replica' | 'runs'>;
+
+export interface Ending extends Held {
+  status: Exclude<JobStatus, 'queued' | 'running'>;
+  outcome: string | null;
+  size: number;
+}
+
+/** Every change to a job. The row is the only truth, so each is conditional, and safe to repeat after a fault. */
+export class JobWrites {
+  readonly #db: Kysely<JobTables>;
+  readonly #replica: string;
+
+  constructor(store: Store, replica: string) {
+    this.#db = store.tables();
+    this.#replica = replica;
+  }
+
+  /** False if its id or idempotency key is taken. */
+  insert(row: JobRow, files: readonly CallFile[] = []): Promise<boolean> {
+    if (files.length === 0) return this.#insertInGroup(row);
+    return this.#db.transaction().execute(async (trx) => {
+      const inserted = (await insertRows(trx, [row]))(row);
+      if (inserted) await writeBlobs(fileTables(trx), row.id, 'in', files);
+      return inserted;
+    });
+  }
+
+  readonly #insertInGroup = groupCommit(
+    (rows: JobRow[]) => insertRows(this.#db, rows),
+    (row) => row.size,
+  );
+
+  /** The row, if this replica now has the job. */
+  readonly claim = groupCommit(async (ids: string[]) => {
+    const claimed = await this.#db
+      .updateTable('jobs')
+      .set({
+        status: 'running',
+        replica: this.#replica,
+        runs: sql`case when status = 'queued' then runs + 1 else runs end`,
+        started_at: Date.now(),
+      })
+      .where('id', 'in', ids)
+      // Its own too: the answer to an earlier claim may have been lost with the connection.
+      .where(
+        sql<boolean>`coalesce(replica, case when status = 'queued' then ${this.#replica} end) = ${this.#replica}`,
+      )
+      .returningAll()
+      .execute();
+    const byId = new Map(claimed.map((row) => [row.id, row]));
+    return (id: string) => byId.get(id);
+  });
+
+  /** False if the job had changed hands. */
+  readonly finish = groupCommit(
+    async (endings: Ending[]) => {
+      const values = endings.map(
+        ({ id, replica, runs, status, outcome, size }) =>
+          sql`(${id}, ${replica ?? ''}, ${runs}, ${status}, ${outcome}, ${size})`,
+      );
+      const { rows } = await sql<{ id: string }>`
+        with ending (job, holder, run, state, result, bytes) as (values ${sql.join(values)})
+        update jobs
+        set status = state, outcome = result, size = cast(bytes as bigint), finished_at = ${Date.now()},
+          replica = null, request = null, retained = null
+        from ending
+        where id = job and coalesce(replica, '') = holder and runs = cast(run as integer)
+          and status in ('queued', 'running')
+        returning id`.execute(this.#db);
+      const ended = new Set(rows.map(({ id }) => id));
+      return ({ id }: Ending) => ended.has(id);
+    },
+    ({ size }) => size,
+  );
+
+  readonly addEvent = groupCommit(
+    async (events: EventRow[]) => {
+      await this.#db
+        .insertInto('job_events')
+        .values(events)
+        .onConflict((conflict) => conflict.doNothing())
+        .execute();
+    },
+    ({ event }) => event.length,
+  );
+
+  /** False if the job had changed hands, or is to be cancelled. */
+  async requeue({ id, replica, runs }: Held): Promise<boolean> {
+    const { numUpdatedRows } = await this.#db
+      .updateTable('jobs')
+      .set({ status: 'queued', replica: null, started_at: null })
+      .where((where) => where.and({ id, replica, runs, cancelling: 0 }))
+      .executeTakeFirst();
+    return numUpdatedRows > 0;
+  }
+
+  /** Forgets an unfinished call, which frees its idempotency key. */
+  async discard({ id, replica, runs }: Held): Promise<void> {
+    await this.#db
+      .deleteFrom('jobs')
+      .where((where) => where.and({ id, replica, runs, finished_at: null }))
+      .execute();
+  }
+
+  /** The row, unless it has finished. */
+  askToCancel(id: string): Promise<JobRow | undefined> {
+    return this.#db
+      .updateTable('jobs')
+      .set({ cancelling: 1 })
+      .where((where) => where.and({ id, finished_at: null }))
+      .returningAll()
+      .executeTakeFirst();
+  }
+
+  deleteInputFiles(id: string): Promise<void> {
+    return deleteBlobs(fileTables(this.#db), 'in', [id]);
+  }
+}
+
+async function insertRows(db: Kysely<JobTables>, rows: JobRow[]): Promise<(row: JobRow) => boolean> {
+  const keyOf = (row: JobRow): string => row.idempotency_key ?? '';
+  const inserted = await db
+    .insertInto('jobs')
+    // In one order everywhere, or two replicas with the same two keys could deadlock.
+    .values(rows.toSorted((a, b) => Number(keyOf(a) > keyOf(b)) - Number(keyOf(a) < keyOf(b))))
+    .onConflict((conflict) => conflict.doNothing())
+    .returning('id')
+    .execute();
+  const ids = new Set(inserted.map(({ id }) => id));
+  return ({ id }) => ids.has(id);
+}
+
+export interface ResultRetention {
+  resultsMs: number;
+  resultsBytes: number;
+  /** An idempotency key is honoured for this long even if its result had to make room. */
+  keysMs: number;
+}
+
+type Finished = Pick<JobRow, 'id' | 'size' | 'idempotency_key'> & { finished_at: number };
+
+/** Deletes finished jobs past their time, then the oldest while all together are too large. */
+export async function sweepJobs(store: Store, retention: ResultRetention): Promise<void> {
+  const db = store.tables<JobTables>();
+  const finished = db.selectFrom('jobs').where('finished_at', 'is not', null);
+  const total = finished.select(sql<number>`coalesce(sum(size), 0)`.as('bytes'));
+  let excess = (await total.executeTakeFirstOrThrow()).bytes - retention.resultsBytes;
+  const now = Date.now();
+
+  // Rows that were stripped to their key have size 0, and are passed over until the key's time is up.
+  const next = finished
+    .select(['id', 'size', 'idempotency_key', 'finished_at'])
+    .$narrowType<{ finished_at: number }>()
+    .where((where) => where.or([where('size', '>', 0), where('finished_at', '<=', now - retention.keysMs)]))
+    .orderBy('finished_at')
+    .limit(STORE_LIMITS.groupRows);
+  for (let from = 0; ;) {
+    const doomed = (await next.where('finished_at', '>=', from).execute()).filter(({ size, finished_at }) => {
+      const goes = excess > 0 || size === 0 || finished_at <= now - retention.resultsMs;
+      if (goes) excess -= size;
+      return goes;
+    });
+    if (doomed.length === 0) break;
+    from = doomed.at(-1)!.finished_at;
+    await remove(db, doomed, now - retention.keysMs);
+  }
+
+  // The input files of jobs that were cancelled, lost or discarded.
+  await db
+    .deleteFrom('file_parts')
+    .where('direction', '=', 'in')
+    .where('call_id', 'not in', db.selectFrom('jobs').select('id').where('finished_at', 'is', null))
+    .execute();
+}
+
+function remove(db: Kysely<JobTables>, jobs: Finished[], keysSince: number): Promise<void> {
+  const ids = jobs.map(({ id }) => id);
+  return db.transaction().execute(async (trx) => {
+    await trx.deleteFrom('job_events').where('job_id', 'in', ids).execute();
+    await trx
+      .deleteFrom('jobs')
+      .where('id', 'in', ids)
+      .where((where) =>
+        where.or([where('idempotency_key', 'is', null), where('finished_at', '<=', keysSince)]),
+      )
+      .execute();
+    await trx.updateTable('jobs').set({ outcome: null, size: 0 }).where('id', 'in', ids).execute();
+  });
+}
+
+/** What names the versions that unfinished jobs were accepted for. Their bytes must be kept. */
+export async function retainedByJobs(store: Store): Promise<string[]> {
+  const rows = await store
+    .tables<JobTables>()
+    .selectFrom('jobs')
+    .select('retained')
+    .distinct()
+    .where('finished_at', 'is', null)
+    .execute();
+  return rows.flatMap(({ retained }) => retained ?? []);
+}

@@ -1,0 +1,26 @@
+import { Failure } from '../core/errors.ts';
+import { type Json, textOf } from '../core/json.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { RunContext } from './kind.ts';
+
+const MAX_PROBLEMS = 20;
+const MAX_PROBLEM_LENGTH = 500;
+
+/** Runs a skill's own `validate` in the sandbox, and gives the problems that it returned or threw. */
+export async function runValidator(
+  sandbox: Pick<Sandbox, 'run'>,
+  { call, skill, input }: RunContext,
+  output: Json,
+): Promise<string[]> {
+  const { data } = await sandbox.run({ call, skill, role: 'validator', input: { output, input }, serve });
+  return [data]
+    .flat()
+    .slice(0, MAX_PROBLEMS)
+    .map((problem) => textOf(problem).slice(0, MAX_PROBLEM_LENGTH));
+}
+
+function serve(): Promise<never> {
+  return Promise.reject(
+    new Failure('PERMISSION_DENIED', 'A validator cannot fetch, or call a skill or a model.'),
+  );
+}

@@ -1,0 +1,110 @@
+import { isJsonObject, type Json, stringifyJson } from '../core/json.ts';
+import type { Shape } from '../schema/shape.ts';
+
+export interface Claim {
+  words: UserText;
+  required: boolean;
+  /** The user's words that the model says it took the value from. */
+  quote: Json | undefined;
+}
+
+const TIMES = ['date', 'time', 'date-time', 'iso-time', 'iso-date-time', 'duration'];
+
+/**
+ * Whether the user gave this value. Ids, names and other free text must stand in the user's words. A choice,
+ * a flag, a time or a spelt number may be a reading of them ("tomorrow"), and then needs a quotation that does.
+ * Digits are never worked on: 10 does not bear out 100, whatever the unit.
+ */
+export function isGrounded(value: Json, shape: Shape | undefined, claim: Claim): boolean {
+  const { words, required, quote } = claim;
+  if (value === null) return true;
+  if (typeof value === 'object') {
+    const members = Object.entries(value);
+    return (
+      members.some(([, member]) => member !== null) &&
+      members.every(([key, member]) => isGrounded(member, memberShape(shape, value, key), claim))
+    );
+  }
+  if (value === shape?.keyword('default') || value === shape?.keyword('const')) return true;
+  const quoted = typeof quote === 'string' && words.hasText(quote);
+  if (typeof value === 'number' || typeof value === 'bigint')
+    return words.hasNumber(value) || (quoted && spellsNumber(quote));
+  if (words.hasText(String(value))) return true;
+  const format = shape?.keyword('format');
+  const isReading =
+    typeof value === 'boolean' ||
+    shape?.keyword('enum') !== undefined ||
+    TIMES.some((time) => time === format);
+  return isReading && (quoted || !required);
+}
+
+function memberShape(shape: Shape | undefined, container: Json, key: string): Shape | undefined {
+  const branch = shape?.branches.find((candidate) => candidate.acceptsTypeOf(container));
+  return isJsonObject(container) ? branch?.properties.get(key) : branch?.item(Number(key));
+}
+
+/** A script without spaces counts character by character; elsewhere a word or a run of digits is the unit. */
+const UNSPACED = String.raw`[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]`;
+const UNIT = new RegExp(String.raw`${UNSPACED}|\p{N}+|(?:(?!${UNSPACED})[\p{L}\p{M}])+`, 'gu');
+
+/** A minus sign counts only where it cannot be a hyphen. */
+const NUMERAL = /(?:(?<![\p{L}\p{N}])-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?/gu;
+
+const ENGLISH = 'zero one two three four five six seven eight nine ten eleven twelve'.split(' ');
+const CHINESE = [...'零一二三四五六七八九十'];
+const NUMBER_WORD = new RegExp(
+  String.raw`[零一二两三四五六七八九十百千万半]|\b(?:${ENGLISH.join('|')}|(?:thir|four|fif|six|seven|eigh|nine)teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|million|dozen|half|couple)\b`,
+  'i',
+);
+
+/** What a user wrote, for asking whether a value is in it. */
+export class UserText {
+  readonly #joined: string;
+  /** The places in `#joined` where a unit begins or ends. */
+  readonly #edges = new Set([0]);
+  readonly #numbers: Set<string>;
+
+  constructor(readonly text: string) {
+    const units = unitsOf(text);
+    this.#joined = units.join('');
+    let at = 0;
+    for (const unit of units) this.#edges.add((at += unit.length));
+    const plain = text.normalize('NFKC');
+    const numerals = (plain.match(NUMERAL) ?? []).map((numeral) =>
+      numeral
+        .replaceAll(',', '')
+        .replace(/\.0+$|(?<=\.\d*[1-9])0+$/, '')
+        .replace(/^0+(?=\d)/, ''),
+    );
+    const spelt = (
+      plain
+        .toLowerCase()
+        .replaceAll('两', '二')
+        .match(/[a-z]+|[零一二三四五六七八九十百千万]+/g) ?? []
+    )
+      .map((word) => Math.max(ENGLISH.indexOf(word), CHINESE.indexOf(word)))
+      .filter((number) => number >= 0);
+    this.#numbers = new Set([...numerals, ...spelt.map(String)]);
+  }
+
+  /** Letter case, spaces and punctuation do not count, but half a word or half a number is not there. */
+  hasText(phrase: string): boolean {
+    const wanted = unitsOf(phrase).join('');
+    if (wanted === '') return phrase.trim() !== '' && this.text.includes(phrase);
+    for (let at = this.#joined.indexOf(wanted); at !== -1; at = this.#joined.indexOf(wanted, at + 1))
+      if (this.#edges.has(at) && this.#edges.has(at + wanted.length)) return true;
+    return false;
+  }
+
+  hasNumber(value: number | bigint): boolean {
+    return this.#numbers.has(stringifyJson(value));
+  }
+}
+
+export function spellsNumber(phrase: string): boolean {
+  return NUMBER_WORD.test(phrase.normalize('NFKC'));
+}
+
+function unitsOf(text: string): string[] {
+  return text.normalize('NFKC').toLowerCase().match(UNIT) ?? [];
+}

@@ -1,0 +1,115 @@
+import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
+import { childPointer, valueAt } from './values.ts';
+
+const BY_KIND = {
+  schema:
+    'items additionalItems unevaluatedItems contains additionalProperties unevaluatedProperties ' +
+    'propertyNames not if then else contentSchema',
+  schemaList: 'allOf anyOf oneOf prefixItems',
+  schemaMap: 'properties patternProperties dependentSchemas dependencies $defs definitions',
+  count: 'minLength maxLength minItems maxItems minContains maxContains minProperties maxProperties',
+  number: 'minimum maximum exclusiveMinimum exclusiveMaximum multipleOf',
+  boolean: 'uniqueItems nullable',
+  text: '$schema $id $ref $anchor $dynamicRef $dynamicAnchor format pattern',
+  other: 'type enum const required dependentRequired default',
+  annotation:
+    'title description examples example deprecated readOnly writeOnly $comment contentMediaType ' +
+    'contentEncoding discriminator',
+} as const;
+
+export type KeywordKind = keyof typeof BY_KIND;
+
+/** Every keyword of JSON Schema 2020-12 and draft-07, with the kind of value it takes. */
+export const KEYWORDS: ReadonlyMap<string, KeywordKind> = new Map(
+  Object.entries(BY_KIND).flatMap(([kind, names]) =>
+    names.split(' ').map((name) => [name, kind as KeywordKind] as const),
+  ),
+);
+
+export function isDraft7(root: JsonObject): boolean {
+  return typeof root.$schema === 'string' && /draft-0[467]/.test(root.$schema);
+}
+
+/** A copy of `schema` with each direct subschema replaced. `keys` lead from `schema` to the subschema. */
+export function mapSubschemas(
+  schema: JsonObject,
+  replace: (subschema: Json, keys: (string | number)[]) => Json,
+): JsonObject {
+  const mapped = Object.entries(schema).map(([keyword, value]): [string, Json] => {
+    const kind = KEYWORDS.get(keyword);
+    if (Array.isArray(value) && (kind === 'schemaList' || keyword === 'items'))
+      return [keyword, value.map((item, index) => replace(item, [keyword, index]))];
+    if (kind === 'schema') return [keyword, replace(value, [keyword])];
+    if (kind !== 'schemaMap' || !isJsonObject(value)) return [keyword, value];
+    const members = Object.entries(value).map(([name, member]): [string, Json] => {
+      const isNameList = keyword === 'dependencies' && Array.isArray(member);
+      return [name, isNameList ? member : replace(member, [keyword, name])];
+    });
+    return [keyword, Object.fromEntries(members)];
+  });
+  return Object.fromEntries(mapped);
+}
+
+/** The schema and every schema object inside it, each with its JSON Pointer. */
+export function subschemasOf(root: JsonObject): Map<JsonObject, string> {
+  const found = new Map([[root, '']]);
+  for (const [schema, pointer] of found)
+    mapSubschemas(schema, (subschema, keys) => {
+      if (isJsonObject(subschema)) found.set(subschema, keys.reduce<string>(childPointer, pointer));
+      return subschema;
+    });
+  return found;
+}
+
+/** What a `$ref` means inside `root`: a pointer, an anchor or an `$id`. Nothing is ever fetched. */
+export function resolveRef(root: JsonObject, ref: string): Json | undefined {
+  const [id = '', fragment = ''] = ref.split('#');
+  const find = (test: (schema: JsonObject) => boolean): JsonObject | undefined =>
+    [...subschemasOf(root).keys()].find(test);
+  if (fragment && !fragment.startsWith('/'))
+    return find((schema) => schema.$anchor === fragment || schema.$id === `#${fragment}`);
+  const hasId = ({ $id }: JsonObject): boolean =>
+    typeof $id === 'string' && `/${$id.replace(/#$/, '')}`.endsWith(`/${id}`);
+  try {
+    return valueAt(id ? find(hasId) : root, decodeURIComponent(fragment));
+  } catch {
+    return undefined; // A stray percent sign.
+  }
+}
+
+/** Whether following `$ref`s can lead back to where it began. `follows` picks the keywords to go through. */
+export function isRecursive(root: JsonObject, follows: (keyword: string) => boolean = () => true): boolean {
+  const state = new Map<JsonObject, 'open' | 'done'>();
+  const loops = (schema: Json | undefined): boolean => {
+    if (!isJsonObject(schema)) return false;
+    if (state.has(schema)) return state.get(schema) === 'open';
+    state.set(schema, 'open');
+    let found = typeof schema.$ref === 'string' && loops(resolveRef(root, schema.$ref));
+    mapSubschemas(schema, (subschema, [keyword]) => (found ||= follows(String(keyword)) && loops(subschema)));
+    state.set(schema, 'done');
+    return found;
+  };
+  return [...subschemasOf(root).keys()].some(loops);
+}
+
+/** A keyword's value as a list: `type: string` is `[string]`, and an absent keyword is empty. */
+export function listOf(value: Json | undefined): Json[] {
+  if (value === undefined) return [];
+  return Array.isArray(value) ? value : [value];
+}
+
+export function objectOf(value: Json | undefined): JsonObject {
+  return isJsonObject(value) ? value : {};
+}
+
+/** Keeps what `derive` makes of a schema for as long as that schema lives. */
+export function memoizeBySchema<T extends object>(
+  derive: (schema: JsonObject) => T,
+): (schema: JsonObject) => T {
+  const derived = new WeakMap<JsonObject, T>();
+  return (schema) => {
+    let value = derived.get(schema);
+    if (!value) derived.set(schema, (value = derive(schema)));
+    return value;
+  };
+}

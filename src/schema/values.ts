@@ -1,0 +1,84 @@
+import { distance } from 'fastest-levenshtein';
+import { isJsonObject, type Json, stringifyJson } from '../core/json.ts';
+import { SCHEMA_LIMITS } from './limits.ts';
+
+export const TYPES: readonly string[] = ['string', 'integer', 'number', 'boolean', 'array', 'object', 'null'];
+
+function typeOf(value: Json): string {
+  if (value === null) return 'null';
+  if (Array.isArray(value)) return 'array';
+  return typeof value === 'bigint' ? 'number' : typeof value;
+}
+
+export function hasType(value: Json, type: Json): boolean {
+  return type === 'integer' ? typeof value === 'bigint' || Number.isInteger(value) : typeOf(value) === type;
+}
+
+export function isNumeric(value: Json | undefined): value is number | bigint {
+  return typeof value === 'bigint' || Number.isFinite(value);
+}
+
+/** Text that is the same for equal JSON values, whatever the order of their keys. */
+export function canonicalJson(value: Json): string {
+  if (Array.isArray(value)) return `[${value.map(canonicalJson).join()}]`;
+  if (!isJsonObject(value)) return typeof value === 'string' ? JSON.stringify(value) : String(value);
+  const members = Object.entries(value).map(
+    ([key, member]) => `${JSON.stringify(key)}:${canonicalJson(member)}`,
+  );
+  return `{${members.sort().join()}}`;
+}
+
+/** A value as JSON, short enough for a message. */
+export function quote(value: Json): string {
+  const { quotedChars } = SCHEMA_LIMITS;
+  return shorten(stringifyJson(typeof value === 'string' ? value.slice(0, quotedChars) : value), quotedChars);
+}
+
+export function shorten(text: string, maxChars: number): string {
+  return text.length <= maxChars ? text : `${headOf(text, maxChars - 1)}…`;
+}
+
+/** The first `chars` of a text, less one where that would split a character. */
+export function headOf(text: string, chars: number): string {
+  const splitsPair = (text.codePointAt(chars - 1) ?? 0) > 0xffff;
+  return text.slice(0, splitsPair ? chars - 1 : chars);
+}
+
+/** The JSON Pointer of a member of the value at `pointer`. */
+export function childPointer(pointer: string, key: string | number): string {
+  return `${pointer}/${String(key).replaceAll('~', '~0').replaceAll('/', '~1')}`;
+}
+
+export function pointerKeys(pointer: string): string[] {
+  const keys = pointer.split('/').slice(1);
+  return keys.map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
+}
+
+export function valueAt(root: Json | undefined, pointer: string): Json | undefined {
+  return pointerKeys(pointer).reduce(memberOf, root);
+}
+
+/** An own member only, so that `constructor` and `__proto__` are keys like any other. */
+export function memberOf(container: Json | undefined, key: string): Json | undefined {
+  if (Array.isArray(container)) return container[Number(key)];
+  return isJsonObject(container) && Object.hasOwn(container, key) ? container[key] : undefined;
+}
+
+/** The known word that `word` is probably a misspelling of. */
+export function closestMatch(word: string, known: Iterable<string>): string | undefined {
+  const typed = simplify(word);
+  let best: string | undefined;
+  let fewestEdits = typed.length > 6 ? 3 : typed.length > 3 ? 2 : 1;
+  for (const candidate of known) {
+    const meant = simplify(candidate);
+    if (Math.abs(meant.length - typed.length) >= fewestEdits) continue;
+    const edits = distance(typed, meant);
+    // Two swapped letters are one slip of the hand.
+    const slips = edits === 2 && sorted(typed) === sorted(meant) ? 1 : edits;
+    if (slips < fewestEdits) [best, fewestEdits] = [candidate, slips];
+  }
+  return best;
+}
+
+const simplify = (word: string): string => word.toLowerCase().replace(/[-_ ]/g, '');
+const sorted = (word: string): string => [...word].sort().join('');

@@ -1,0 +1,232 @@
+import { createRequire } from 'node:module';
+import type * as Jsonc from 'jsonc-parser';
+import type { JsonPath } from '../core/arguments.ts';
+import { messageOf, type Problem } from '../core/errors.ts';
+import { isJsonObject, type Json, JSON_LIMITS, parseJson, stringifyJson } from '../core/json.ts';
+import { megabytes } from '../core/units.ts';
+import { closestMatch } from '../schema/values.ts';
+import { SKILL_LIMITS } from './limits.ts';
+
+/** A YAML or JSON file, with the way back from a value to its text. */
+export interface Document {
+  readonly value: Json;
+  /** The line of the deepest part of `path` that exists. */
+  lineOf(path: JsonPath): number;
+  /** How the number at `path` was typed, if that may differ from how it prints: `1.10`, `007`. */
+  spellingOf(path: JsonPath): string | undefined;
+}
+
+/** A file that cannot be read as its format. */
+export class TextError extends Error {
+  readonly line: number;
+
+  constructor(message: string, line = 1) {
+    super(message);
+    this.line = line;
+  }
+}
+
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+/** The text of a file, without a BOM and with plain line feeds. Throws `TextError`. */
+export function decodeText(content: Buffer, maxBytes: number = SKILL_LIMITS.textBytes): string {
+  if (content.length > maxBytes) throw new TextError(`the file is larger than ${megabytes(maxBytes)}`);
+  try {
+    return utf8.decode(content).replace(/\r\n?/g, '\n');
+  } catch {
+    const text = content.toString();
+    throw new TextError('the file is not UTF-8 text; save it as UTF-8', lineAt(text, text.indexOf('\uFFFD')));
+  }
+}
+
+export function lineAt(text: string, offset: number): number {
+  let line = 1;
+  for (let at = text.indexOf('\n'); at !== -1 && at < offset; at = text.indexOf('\n', at + 1)) line++;
+  return line;
+}
+
+/** The problems of one skill or file. Past the limit they are only counted. */
+export class Report {
+  failed = false;
+  readonly #problems: Problem[] = [];
+  #leftOut = 0;
+
+  add(severity: Problem['severity'], file: string, message: string, line: () => number = () => 1): void {
+    const isFirstError = severity === 'error' && !this.failed;
+    this.failed ||= isFirstError;
+    if (this.#problems.length >= SKILL_LIMITS.problems && !isFirstError) this.#leftOut++;
+    else this.#problems.push({ severity, file, line: line(), message });
+  }
+
+  get problems(): Problem[] {
+    const last = this.#problems.at(-1);
+    if (!last || this.#leftOut === 0) return this.#problems;
+    return [
+      ...this.#problems,
+      { ...last, severity: 'warning', message: `and ${this.#leftOut} more problems` },
+    ];
+  }
+}
+
+interface Origin {
+  file: string;
+  document: Document;
+  report: Report;
+}
+
+/** A value at its place in a file, so that what is wrong with it can be reported with the line. */
+export class Value {
+  /** Undefined where the file has nothing. */
+  readonly json: Json | undefined;
+  readonly path: JsonPath;
+  readonly #origin: Origin;
+
+  private constructor(json: Json | undefined, path: JsonPath, origin: Origin) {
+    this.json = json;
+    this.path = path;
+    this.#origin = origin;
+  }
+
+  /** The top of a file; or undefined, with the reason reported, if it cannot be parsed. */
+  static read(
+    file: string,
+    report: Report,
+    parse: () => Document,
+    severity: Problem['severity'] = 'error',
+  ): Value | undefined {
+    try {
+      const document = parse();
+      return new Value(document.value, [], { file, document, report });
+    } catch (thrown) {
+      if (!(thrown instanceof TextError)) throw thrown;
+      report.add(severity, file, thrown.message, () => thrown.line);
+      return undefined;
+    }
+  }
+
+  get file(): string {
+    return this.#origin.file;
+  }
+
+  get line(): number {
+    return this.#origin.document.lineOf(this.path);
+  }
+
+  /** A key with nothing after it counts as absent. */
+  get isAbsent(): boolean {
+    return this.json === undefined || this.json === null;
+  }
+
+  /** A scalar as it was typed. */
+  get text(): string | undefined {
+    const { json } = this;
+    if (typeof json === 'object' || json === undefined) return undefined;
+    const isNumber = typeof json === 'number' || typeof json === 'bigint';
+    return (isNumber ? this.#origin.document.spellingOf(this.path) : undefined) ?? String(json);
+  }
+
+  get keys(): string[] {
+    return isJsonObject(this.json) ? Object.keys(this.json) : [];
+  }
+
+  /** A list's items. One value stands for a list of one. */
+  get items(): Value[] {
+    if (Array.isArray(this.json)) return this.json.map((_item, index) => this.at(index));
+    return this.isAbsent ? [] : [this];
+  }
+
+  at(...path: JsonPath): Value {
+    let json = this.json;
+    for (const key of path)
+      json = json && typeof json === 'object' && Object.hasOwn(json, key) ? json[key as never] : undefined;
+    return new Value(json, [...this.path, ...path], this.#origin);
+  }
+
+  report(severity: Problem['severity'], message: string): undefined {
+    this.#origin.report.add(severity, this.file, message, () => this.line);
+  }
+
+  /** Reports that this is not what `expected` describes. */
+  mustBe(expected: string): undefined {
+    const name = this.path.join('.') || 'the file';
+    const received = this.isAbsent ? 'empty' : (this.text ?? stringifyJson(this.json)).slice(0, 60);
+    this.report('error', `${name} must be ${expected}, not ${received}`);
+  }
+
+  /** Reports the keys that are not known, each with the word that was probably meant. `x-…` keys are free. */
+  checkKeys(known: readonly string[], severity: Problem['severity'] = 'warning'): void {
+    for (const key of this.keys) {
+      if (known.includes(key) || key.startsWith('x-')) continue;
+      const likely = closestMatch(key, known);
+      const advice = likely ? `; did you mean "${likely}"?` : severity === 'warning' ? ' is ignored' : '';
+      this.at(key).report(severity, `unknown key "${key.slice(0, 80)}"${advice}`);
+    }
+  }
+}
+
+const CAUSES: Record<string, string> = {
+  InvalidSymbol: 'keys and text need straight double quotes',
+  InvalidCommentToken: 'comments are not allowed',
+  PropertyNameExpected: 'a key is missing, or the comma before this is one too many',
+  ValueExpected: 'a value is missing, or the comma before this is one too many',
+  InvalidEscapeCharacter: 'a backslash must be written twice',
+};
+
+/** Throws `TextError`. */
+export function parseJsonDocument(text: string): Document {
+  let value: Json;
+  try {
+    value = parseJson(text);
+  } catch (thrown) {
+    throw locateFault(text, thrown);
+  }
+  let tree: Jsonc.Node | undefined;
+  const find = (path: JsonPath): Jsonc.Node | undefined => {
+    tree ??= jsonc().parseTree(text);
+    return tree && jsonc().findNodeAtLocation(tree, [...path]);
+  };
+  const lineOf = (path: JsonPath): number => {
+    const node = find(path);
+    return node || path.length === 0 ? lineAt(text, node?.offset ?? 0) : lineOf(path.slice(0, -1));
+  };
+  const spellingOf = (path: JsonPath): string | undefined => {
+    const node = find(path);
+    return node && text.slice(node.offset, node.offset + node.length);
+  };
+  return { value, lineOf, spellingOf };
+}
+
+/** `JSON.parse` does not always say where it stopped. */
+function locateFault(text: string, thrown: unknown): TextError {
+  if (!text.trim()) return new TextError('the file is empty');
+  let fault: TextError | undefined;
+  let depth = 0;
+  const enter = (): void => {
+    if (++depth > JSON_LIMITS.depth) throw thrown;
+  };
+  const leave = (): void => void depth--;
+  const onError: Jsonc.JSONVisitor['onError'] = (code, _offset, _length, line) => {
+    const name = jsonc().printParseErrorCode(code);
+    const cause = CAUSES[name] ?? name.replace(/\B[A-Z]/g, ' $&').toLowerCase();
+    fault ??= new TextError(`not valid JSON: ${cause}`, line + 1);
+    throw fault;
+  };
+  const visitor = {
+    onError,
+    onObjectBegin: enter,
+    onArrayBegin: enter,
+    onObjectEnd: leave,
+    onArrayEnd: leave,
+  };
+  try {
+    jsonc().visit(text, visitor, { disallowComments: true });
+  } catch {
+    // Throwing is the only way to end the visit early.
+  }
+  return fault ?? new TextError(`not valid JSON: ${messageOf(thrown)}`);
+}
+
+/** Loaded only for a file that has a problem. */
+function jsonc(): typeof Jsonc {
+  return createRequire(import.meta.url)('jsonc-parser') as typeof Jsonc;
+}

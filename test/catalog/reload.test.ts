@@ -1,0 +1,109 @@
+import { cpSync, mkdirSync, renameSync, rmSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import pino from 'pino';
+import { Registry } from 'prom-client';
+import { describe, expect, test } from 'vitest';
+import { Watches } from '../../src/catalog/watcher.ts';
+import { tempFolder, writeFiles } from '../support/files.ts';
+import { open, versioned } from './open.ts';
+
+describe('a reload', () => {
+  test('replaces only the skill that changed, and is silent when none did', async () => {
+    const { skill, write, folders } = await open(
+      { ...versioned('a', '1'), ...versioned('b', '1') },
+      { admit: (loaded) => ({ skill: { ...loaded }, problems: [] }) },
+    );
+    const [a, b] = [skill('a'), skill('b')];
+    let swaps = 0;
+    folders.onChange(() => swaps++);
+    await write(versioned('a', '1'));
+    expect(swaps).toBe(0);
+    await write({ 'a/exec.mjs': '// other' });
+    expect(swaps).toBe(1);
+    expect(skill('a').digest).not.toBe(a.digest);
+    expect(skill('b')).toBe(b);
+  });
+
+  test.each([
+    ['is half written', { 'a2/skill.yaml': 'id: a\nversion: 2\ntags: [' }],
+    ['is empty', { 'a2/skill.yaml': '' }],
+    ['lost its code', { 'a2/exec.mjs': null }],
+  ])('keeps serving a version that %s', async (_what, damage) => {
+    const { folders, write, problems } = await open({
+      ...versioned('a', '1', 'a1'),
+      ...versioned('a', '2', 'a2'),
+    });
+    const { skills } = folders.current;
+    await write(damage);
+    expect(folders.current).toMatchObject({ skills, broken: [] });
+    expect(problems()).toEqual([
+      expect.stringMatching(/^a2\/skill.yaml/),
+      expect.stringMatching(/2.0.0 is served as it last loaded/),
+    ]);
+    await write(versioned('a', '2', 'a2'));
+    expect(problems()).toEqual([]);
+  });
+
+  test('a new version that has never loaded takes no calls from the one that serves', async () => {
+    const { folders, write, refs, problems } = await open(versioned('a', '1'));
+    await write({ 'a_v2/skill.yaml': 'id: a\nversion: 2\ntags: [' });
+    expect([refs(), folders.current.broken, problems().length]).toEqual([['a@1.0.0'], [], 1]);
+  });
+});
+
+describe('watching', () => {
+  test('follows new folders, edits deep inside, renames and removals', async () => {
+    const { root, refs, skill } = await open(versioned('a', '1'), { watch: true });
+    writeFiles(root, versioned('b', '1', 'team/new/b'));
+    await expect.poll(refs).toEqual(['a@1.0.0', 'b@1.0.0']);
+    writeFiles(root, { 'team/new/b/lib/deep/x.js': '' });
+    await expect.poll(() => skill('b').source.files).toContain('lib/deep/x.js');
+    renameSync(join(root, 'team'), join(root, 'moved'));
+    await expect.poll(() => skill('b').source.folder).toBe(join(root, 'moved/new/b'));
+    writeFiles(root, { 'registry.json': '{"b": "moved/new/b"}' });
+    await expect.poll(refs).toEqual(['b@1.0.0']);
+    writeFiles(root, { 'registry.json': null, moved: null });
+    await expect.poll(refs).toEqual(['a@1.0.0']);
+  });
+
+  test("an editor's save and a replaced folder each come as one swap, with no gap", async () => {
+    const { root, refs, folders } = await open(
+      { ...versioned('a', '1'), ...versioned('b', '1') },
+      { watch: true },
+    );
+    const seen: string[] = [];
+    folders.onChange(() => seen.push(refs().join()));
+    writeFiles(root, { 'a/skill.yaml.tmp': 'id: a\nversion: 2', 'a/skill.yaml': null });
+    renameSync(join(root, 'a/skill.yaml.tmp'), join(root, 'a/skill.yaml'));
+    await expect.poll(() => seen).toHaveLength(1);
+    const next = writeFiles(tempFolder(), { ...versioned('a', '3'), ...versioned('b', '3') });
+    rmSync(root, { recursive: true });
+    cpSync(next, root, { recursive: true });
+    await expect.poll(() => seen).toHaveLength(2);
+    writeFiles(root, versioned('b', '4'));
+    await expect.poll(() => seen).toEqual(['a@2.0.0,b@1.0.0', 'a@3.0.0,b@3.0.0', 'a@3.0.0,b@4.0.0']);
+  });
+
+  test('finds what sends no event: a root that appears, and a link that is switched', async () => {
+    const top = writeFiles(tempFolder(), { ...versioned('a', '1', 'r1/a'), ...versioned('a', '2', 'r2/a') });
+    const { refs, problems } = await open({}, { top, roots: [join(top, 'later/current')], watch: true });
+    expect(problems()).toEqual([expect.stringMatching(/no such folder/)]);
+    mkdirSync(join(top, 'later'));
+    for (const release of [1, 2]) {
+      symlinkSync(`../r${release}`, join(top, 'later/next'));
+      renameSync(join(top, 'later/next'), join(top, 'later/current'));
+      await expect.poll(refs).toEqual([`a@${release}.0.0`]);
+    }
+    expect(problems()).toEqual([]);
+  });
+
+  test('running out of watches is logged once and counted', async () => {
+    const lines: string[] = [];
+    const telemetry = { log: pino({}, { write: (line) => void lines.push(line) }), metrics: new Registry() };
+    const watches = new Watches(() => {}, telemetry, 1);
+    for (const folder of [tempFolder(), tempFolder(), tempFolder()]) watches.renew(folder);
+    expect(lines).toEqual([expect.stringContaining('by polling')]);
+    expect(await telemetry.metrics.metrics()).toContain('skillhost_unwatched_folders 2');
+    watches.drop(() => true);
+  });
+});

@@ -1,0 +1,136 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { type Json, parseJson, stringifyJson } from '../../src/core/json.ts';
+import { conditionsMatch, render, renderInputs } from '../../src/kinds/render.ts';
+import { compileTemplate, parseConditions, ParseContext } from '../../src/kinds/template.ts';
+
+const newReader = () => new ParseContext(() => ({ file: 'workflow.yaml' }));
+const scopeOf = (request: Json) => ({
+  request,
+  context: { user: 'ada' },
+  outputs: new Map([['ran', { n: 1 }]]),
+});
+
+function fill(raw: Json, request: Json = {}, how = render): Json {
+  const reader = newReader();
+  const template = compileTemplate(raw, [], reader);
+  expect(reader.findings).toEqual([]);
+  return how(template, scopeOf(request));
+}
+
+describe('for any value', () => {
+  const options = { seed: 5, numRuns: 300 };
+  const pieces = fc.constantFrom(
+    '{{',
+    '}}',
+    '{',
+    '}',
+    '??',
+    '"',
+    "'",
+    '\\',
+    '$&',
+    'request.secret',
+    ' ',
+    '中',
+  );
+  const text = fc.array(pieces).map((parts) => parts.join(''));
+  const value = fc.oneof(fc.jsonValue() as fc.Arbitrary<Json>, fc.bigInt(2n ** 53n, 2n ** 80n), text);
+
+  test('a whole-value template gives the value itself', () => {
+    const property = fc.property(value, (v) => {
+      expect(fill({ a: ['{{ request.v }}'] }, { v })).toEqual({ a: [v] });
+    });
+    fc.assert(property, options);
+  });
+
+  test("a caller's text is put in as it is, and never expanded", () => {
+    const property = fc.property(text, text, (a, b) => {
+      expect(fill('<{{request.a}}{{request.b}}>', { a, b, secret: 'leak' })).toBe(`<${a}${b}>`);
+    });
+    fc.assert(property, options);
+  });
+
+  test('it can be written as a default', () => {
+    const property = fc.property(value, (v) => {
+      const json = stringifyJson(v);
+      expect(fill(`{{steps.skipped.output.x ?? ${json}}}`)).toEqual(parseJson(json));
+    });
+    fc.assert(property, options);
+  });
+
+  test('any text either compiles or is reported', () => {
+    const property = fc.property(text, (source) => {
+      const reader = newReader();
+      const template = compileTemplate(source, [], reader);
+      const isPlain = template.kind === 'constant' && reader.findings.length === 0;
+      expect(isPlain).toBe(!source.includes('{{'));
+    });
+    fc.assert(property, options);
+  });
+});
+
+test.each<[string, Json]>([
+  ['{{request.list[1].sku}}', 'b'],
+  ['{{request.list.0.sku}}', 'a'],
+  ['{{request.list.length}}', 2],
+  ['{{request["a b"]}}', true],
+  ['{{request.订单}}', 2026010100000000001n],
+  ['id {{request.订单}}, {{request.list[0]}}', 'id 2026010100000000001, {"sku":"a"}'],
+  ['{{request.zero ?? 5}}', 0],
+  ['{{request.none}}', null],
+  ["{{request.none ?? 'n/a'}}", 'n/a'],
+  ['{{steps.skipped.output.n ?? steps.ran.output.n}}', 1],
+  ['{{request.constructor ?? request.list.map ?? "own only"}}', 'own only'],
+  ['{{context.user}}', 'ada'],
+  ['{{"{{"}}name}}', '{{name}}'],
+])('%s', (template, expected) => {
+  const request = {
+    list: [{ sku: 'a' }, { sku: 'b' }],
+    'a b': true,
+    订单: 2026010100000000001n,
+    zero: 0,
+    none: null,
+  };
+  expect(fill(template, request)).toEqual(expected);
+});
+
+test('__proto__ is a key like any other', () => {
+  const filled = fill(
+    JSON.parse('{"__proto__": "{{request.__proto__}}"}'),
+    JSON.parse('{"__proto__": {"a": 1}}'),
+  );
+  expect(stringifyJson(filled)).toBe('{"__proto__":{"a":1}}');
+});
+
+test('what is not there never becomes placeholder text', () => {
+  const asInputs: typeof render = (template, scope) => renderInputs(template, scope, () => true);
+  expect(() => fill('Dear {{request.name}}')).toThrow('{{request.name}} names a field that is not there');
+  expect(() => fill({ a: '{{steps.skipped.output}}' }, {}, asInputs)).toThrow('"skipped", which was skipped');
+  expect(fill({ a: '{{request.a}}', b: '{{request.b}}' }, { b: 1 }, asInputs)).toStrictEqual({ b: 1 });
+});
+
+test.each<[Json | undefined, string, Json, boolean]>([
+  [1, 'equals', 1, true],
+  [1, 'equals', '1', false],
+  [{ a: 1, b: [2] }, 'equals', { b: [2], a: 1 }, true],
+  [2026010100000000001n, 'equals', 2026010100000000002n, false],
+  ['ada', 'equals', '{{context.user}}', true],
+  [false, 'not_equals', null, true],
+  [undefined, 'equals', null, false],
+  [undefined, 'not_equals', 'x', true],
+  ['late parcel', 'contains', 'late', true],
+  [['urgent'], 'contains', 'urge', false],
+  [['urgent'], 'contains', 'urgent', true],
+  [{ a: 1 }, 'contains', 'toString', false],
+  ['an ORDER 12', 'matches', '(?i)order \\d+', true],
+  [404, 'matches', '^4', true],
+  [null, 'matches', 'null', false],
+  // A backtracking engine would not finish this one.
+  [`${'a'.repeat(200)}!`, 'matches', '^(a+)+$', false],
+])('condition %#', (v, operator, operand, expected) => {
+  const reader = newReader();
+  const conditions = parseConditions({ value: '{{request.v}}', [operator]: operand }, [], reader);
+  expect(reader.findings).toEqual([]);
+  expect(conditionsMatch(conditions, scopeOf(v === undefined ? {} : { v }))).toBe(expected);
+});

@@ -1,0 +1,4 @@
+import { sqlite } from '../db/backend.ts';
+import { rolloutStoreSuite } from './store-suite.ts';
+
+rolloutStoreSuite(sqlite);

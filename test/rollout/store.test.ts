@@ -1,4 +1,0 @@
-import { sqlite } from '../store/backend.ts';
-import { rolloutStoreSuite } from './store-suite.ts';
-
-rolloutStoreSuite(sqlite);
