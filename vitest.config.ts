@@ -1,7 +1,7 @@
 import { defineConfig } from 'vitest/config';
 
 // Generous limits: tests wait on events, and a slow machine must not fail them.
-const patience = {
+const timeouts = {
   testTimeout: 60_000,
   hookTimeout: 60_000,
   expect: { poll: { timeout: 20_000, interval: 20 } },
@@ -11,10 +11,16 @@ export default defineConfig({
   test: {
     globalSetup: 'test/support/build.ts',
     maxWorkers: 2,
+    // Code that runs in other processes is not measured.
+    coverage: {
+      include: ['src/**/*.ts'],
+      exclude: ['src/cli', 'src/guest', 'src/**/*.entry.ts'],
+      reporter: ['text-summary', 'html'],
+    },
     projects: [
-      { test: { name: 'main', include: ['test/**/*.test.ts'], exclude: ['test/system/**'], ...patience } },
+      { test: { name: 'main', include: ['test/**/*.test.ts'], exclude: ['test/system/**'], ...timeouts } },
       // These need a browser, a database server or Python packages.
-      { test: { name: 'system', include: ['test/system/**/*.test.ts'], ...patience } },
+      { test: { name: 'system', include: ['test/system/**/*.test.ts'], ...timeouts } },
     ],
   },
 });

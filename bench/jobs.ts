@@ -40,7 +40,7 @@ export async function postgresJobs(servers: Servers): Promise<Row[]> {
   return [{ work: 'Jobs end to end, PostgreSQL', measured, goal: '0.6×', met: times >= 0.6 }];
 }
 
-/** Starts and warms the service, and hands `measure` the way to run one round. Every result is checked. */
+/** Starts and warms the service, and passes `measure` a function that runs one round. Every result is checked. */
 async function withProduct<Result>(
   servers: Servers,
   databaseUrl: string | undefined,

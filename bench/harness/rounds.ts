@@ -12,7 +12,7 @@ export interface Row {
   met: boolean;
 }
 
-/** Warms each contender, then gives each one turn a round, so that a busy spell falls on all alike. */
+/** Warms up each server, then alternates between them, so that background load affects all equally. */
 export async function interleave<Name extends string>(
   contenders: Record<Name, Load>,
 ): Promise<Record<Name, Measured[]>> {

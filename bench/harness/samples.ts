@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { run as split } from '../handlers/split.ts';
 
-/** A request, and text that its answer must hold. The tag pairs the two. */
+/** A request, and text that its response must contain. The tag pairs the two. */
 export interface Sample {
   tag: number;
   path: string;
@@ -14,7 +14,7 @@ const WORDS =
     ' ',
   );
 
-/** Drawn anew on every run, so that nothing can be tuned to it. */
+/** Random on every run, so that nothing can be tuned to it. */
 export function sentence(): string {
   return `${Array.from({ length: randomInt(3, 12) }, () => WORDS[randomInt(WORDS.length)]).join(' ')}.`;
 }

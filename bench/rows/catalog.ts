@@ -65,11 +65,7 @@ export async function catalog(servers: Servers): Promise<Row[]> {
   const rows: Row[] = [];
   for (const [name, action] of Object.entries(actions))
     rows.push(
-      timeRow(
-        `10,000 skills, longest hold of the event loop: ${name}`,
-        await longestHoldMs(server, action),
-        50,
-      ),
+      timeRow(`10,000 skills, longest event-loop block: ${name}`, await longestHoldMs(server, action), 50),
     );
   const routesMs = await repeat(101, async () => {
     const from = performance.now();

@@ -55,7 +55,7 @@ interface Answer {
   error?: { code: string; cause?: { code: string } };
 }
 
-/** Sends mixed calls, and holds each answer to the call that it came back on. */
+/** Sends mixed calls, and checks that each response belongs to its request. */
 export class Traffic {
   readonly byCode = new Map<string, number>();
   readonly wrong: string[] = [];

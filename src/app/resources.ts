@@ -2,31 +2,31 @@ interface Closable {
   close(): unknown;
 }
 
-/** What has been opened so far, to be closed in reverse order. */
+/** Tracks open resources, and closes them in reverse order. */
 export class Resources {
   readonly #opened: Closable[] = [];
   #closing: Promise<void> | undefined;
 
-  /** If `open` fails half way, what it had opened is closed, so that the process can end. */
-  static async open<Opened>(open: (closers: Resources) => Promise<Opened>): Promise<Opened> {
-    const closers = new Resources();
+  /** If `open` throws, the resources that it opened are closed, so that the process can exit. */
+  static async open<Opened>(open: (resources: Resources) => Promise<Opened>): Promise<Opened> {
+    const resources = new Resources();
     try {
-      return await open(closers);
+      return await open(resources);
     } catch (error) {
-      await closers.close();
+      await resources.close();
       throw error;
     }
   }
 
-  add<Part extends Closable>(part: Part): Part {
-    this.#opened.push(part);
-    return part;
+  add<Resource extends Closable>(resource: Resource): Resource {
+    this.#opened.push(resource);
+    return resource;
   }
 
-  /** For parts that open side by side: one that fails does not leave the others open. */
-  async addAll<const Parts extends Promise<Closable>[]>(
-    opening: Parts,
-  ): Promise<{ -readonly [At in keyof Parts]: Awaited<Parts[At]> }> {
+  /** For resources that open concurrently: if one fails, the others are still closed. */
+  async addAll<const Opening extends Promise<Closable>[]>(
+    opening: Opening,
+  ): Promise<{ -readonly [At in keyof Opening]: Awaited<Opening[At]> }> {
     for (const settled of await Promise.allSettled(opening))
       if (settled.status === 'fulfilled') this.add(settled.value);
     return Promise.all(opening);
@@ -37,6 +37,6 @@ export class Resources {
   }
 
   async #closeEach(): Promise<void> {
-    for (const part of this.#opened.toReversed()) await part.close();
+    for (const resource of this.#opened.toReversed()) await resource.close();
   }
 }

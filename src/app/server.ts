@@ -29,27 +29,27 @@ export interface Server {
 
 export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Server> {
   const { settings, env } = options;
-  return Resources.open(async (closers) => {
+  return Resources.open(async (resources) => {
     if (!isLoopback(settings.host) && !env.SKILLHOST_API_KEY && !env.SKILLHOST_ADMIN_KEY)
       throw new Error(
         `Other machines can reach ${settings.host}. Set SKILLHOST_API_KEY, or listen on 127.0.0.1.`,
       );
-    const service = closers.add(await buildHost(options));
+    const service = resources.add(await buildHost(options));
     const { telemetry, pipeline, sandbox, stopJobs } = service;
     collectDefaultMetrics({ register: telemetry.metrics });
-    // Gauges that are named like counters, which promtool refuses. Each has a twin without the suffix.
+    // promtool rejects these gauges, which are named like counters. Each also exists without the suffix.
     for (const kind of ['handles', 'requests', 'resources'])
       telemetry.metrics.removeSingleMetric(`nodejs_active_${kind}_total`);
 
     const access = accessRules(service);
     const app = createApp({ access, trustProxy: settings.trustProxy, telemetry });
     let ready = true;
-    closers.add({
+    resources.add({
       close() {
         ready = false;
         telemetry.log.info('draining');
-        const patienceMs = settings.drainSeconds * 1000;
-        return drain({ app, admission: pipeline.admission, stopJobs, patienceMs });
+        const timeoutMs = settings.drainSeconds * 1000;
+        return drain({ app, admission: pipeline.admission, stopJobs, timeoutMs });
       },
     });
     if (settings.role !== 'worker') await addRoutes(app, service, access);
@@ -58,7 +58,7 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
     const url = await listen(app, settings);
     if (!sandbox.confined) telemetry.log.warn("The sandbox is off: skills have all of this user's rights.");
     telemetry.log.info({ url }, 'listening');
-    return { url, service, close: () => closers.close() };
+    return { url, service, close: () => resources.close() };
   });
 }
 
@@ -98,24 +98,24 @@ export async function addRoutes(app: App, host: Host, access: AccessRules): Prom
   reviewRoutes(app, { ...host, audit: host.rollout.audit });
 }
 
-/** For answers on their way out, once no call is left. Event streams and long polls are cut after it. */
+/** Time to finish writing responses after the last call ends. Event streams and long polls are closed after it. */
 const LAST_WRITES_MS = 2000;
 
-interface DrainParts {
+interface DrainOptions {
   app: App;
   admission: Admission;
   /** Stops taking jobs, and resolves when those that run have ended. */
   stopJobs: () => Promise<void>;
-  patienceMs: number;
+  timeoutMs: number;
 }
 
-/** Takes no new connection, and answers every call that was accepted. */
-export async function drain({ app, admission, stopJobs, patienceMs }: DrainParts): Promise<void> {
+/** Stops accepting connections, and responds to every call that was accepted. */
+export async function drain({ app, admission, stopJobs, timeoutMs }: DrainOptions): Promise<void> {
   const closed = app.close();
-  // Node closes a kept-alive connection only if it is idle at the moment of asking.
+  // Node closes a kept-alive connection only if it is idle when this is called.
   const sweeps = setInterval(() => app.server.closeIdleConnections(), 20);
   const reason = new Failure('UNAVAILABLE', 'The service is shutting down.', { action: 'retry_later' });
-  const patience = setTimeout(() => admission.close(reason), patienceMs);
+  const deadline = setTimeout(() => admission.close(reason), timeoutMs);
   await Promise.all([admission.idle(), stopJobs()]);
   await Promise.race([closed, delay(LAST_WRITES_MS, undefined, { ref: false })]);
   // A request whose body was still arriving may have become a call meanwhile.
@@ -124,5 +124,5 @@ export async function drain({ app, admission, stopJobs, patienceMs }: DrainParts
   app.server.closeAllConnections();
   await closed;
   clearInterval(sweeps);
-  clearTimeout(patience);
+  clearTimeout(deadline);
 }

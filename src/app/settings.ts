@@ -19,7 +19,7 @@ export interface Settings {
   drainSeconds: number;
 }
 
-/** What a command line gave, by setting name. */
+/** Command-line values, by setting name. */
 export type Flags = Partial<Record<keyof Settings, string | string[] | boolean>>;
 
 interface Setting<Value> {
@@ -56,14 +56,14 @@ export const SETTINGS: { [Name in keyof Settings]-?: Setting<Settings[Name]> } =
   host: { value: '<address>', help: 'the address to listen on', default: '127.0.0.1', parse: String },
   port: { value: '<port>', help: 'the port; 0 picks a free one', default: '8080', parse: integer(0, 65_535) },
   publicUrl: { value: '<url>', help: 'where callers reach the service', parse: url('http:', 'https:') },
-  trustProxy: { value: '[addresses]', help: "believe these proxies' forwarding headers", parse: trueOrText },
+  trustProxy: { value: '[addresses]', help: "trust these proxies' forwarding headers", parse: trueOrText },
   role: { value: '<role>', help: 'all, api or worker', default: 'all', parse: oneOf('all', 'api', 'worker') },
   rateLimit: { value: '<count>', help: 'requests a second for each key', parse: integer(1, 1_000_000) },
   jobConcurrency: { value: '<count>', help: 'jobs that run at once', parse: integer(1, 10_000) },
   jobBacklog: { value: '<count>', help: 'jobs that may wait', parse: integer(1, 10_000_000) },
   drainSeconds: {
     value: '<seconds>',
-    help: 'how long a stop waits for calls',
+    help: 'how long shutdown waits for calls',
     default: '30',
     parse: integer(0, 86_400),
   },
@@ -77,7 +77,7 @@ export function variableOf(name: string): string {
   return `SKILLHOST_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}`;
 }
 
-/** A flag wins over its variable, which wins over the default. */
+/** Precedence: the flag, then its environment variable, then the default. */
 export function readSettings(flags: Flags, env: NodeJS.ProcessEnv): Settings {
   const entries = Object.entries(SETTINGS).map(([name, setting]: [string, Setting<unknown>]) => {
     const flag = flags[name as keyof Settings];
@@ -111,10 +111,10 @@ function oneOf<Choice extends string>(...choices: Choice[]): (text: string) => C
   };
 }
 
-function integer(least: number, most: number): (text: string) => number {
+function integer(min: number, max: number): (text: string) => number {
   return (text) => {
-    if (!/^\d+$/.test(text) || +text < least || +text > most)
-      throw new Error(`a whole number from ${least} to ${most}`);
+    if (!/^\d+$/.test(text) || +text < min || +text > max)
+      throw new Error(`a whole number from ${min} to ${max}`);
     return +text;
   };
 }

@@ -2,13 +2,13 @@ import { isUtf8 } from 'node:buffer';
 import { endOfString, type Json, type JsonDocument, type JsonObject, stringifyJson } from './json.ts';
 import { KB } from './units.ts';
 
-/** A call's arguments as they arrived, before any parsing or mending. */
+/** A call's arguments as they arrived, before any parsing or repair. */
 export type Arguments =
   /** Text that a model wrote. */
   | { source: 'text'; text: string }
-  /** Part of a request body. The pipeline owns `value`; `text` finds its spelling (`1.10`) when that matters. */
+  /** Part of a request body. The pipeline owns `value`; `text` returns its source text (`1.10`) when that matters. */
   | { source: 'parsed'; value: Json; text: () => string }
-  /** Passed by a workflow or by code: never mended, and never changed in place. */
+  /** Passed by a workflow or by code: never repaired or mutated. */
   | { source: 'program'; value: Json };
 
 export type JsonPath = readonly (string | number)[];
@@ -28,12 +28,12 @@ export function argumentsText(received: Arguments): string {
   return received.source === 'text' ? received.text : received.text();
 }
 
-/** The spelling of the value at `path` in valid JSON text. */
+/** The source text of the value at `path` in valid JSON text. */
 export function textAt(text: string, path: JsonPath): string {
   return path.reduce<string>((container, key) => memberTexts(container).get(key) ?? 'null', text).trim();
 }
 
-/** The spelling of each member of an array or object, by index or key. */
+/** The source text of each member of an array or object, by index or key. */
 export function memberTexts(container: string): Map<string | number, string> {
   const members = new Map<string | number, string>();
   let key: string | undefined;
@@ -57,23 +57,23 @@ export function memberTexts(container: string): Map<string | number, string> {
 }
 
 // A large value that passes through unchanged is written from the bytes that it was read from.
-// Making its text again, and then that text's UTF-8, took as long as all the rest of its call.
+// Serializing and encoding it again costs as much as the rest of the call.
 
 const LARGE_BYTES = 64 * KB;
 /** What the codec would write differently, in a way that matters: a line break, or `1.0`, a float to Python. */
-const UNUSUAL = /\n|\d(?:\.0+|[eE][+-]?\d+)[\s,\]}]/;
+const NEEDS_REENCODING = /\n|\d(?:\.0+|[eE][+-]?\d+)[\s,\]}]/;
 
 const sources = new WeakMap<object, () => Buffer | undefined>();
 
-/** Notes that `container` was parsed from `bytes`. Whoever changes its `key` in place must call `forgetBytes`. */
+/** Records that `container` was parsed from `bytes`. Call `clearSourceBytes` before mutating its `key`. */
 export function cacheSourceBytes(container: Json, key: string, bytes: Buffer): void {
   if (bytes.length < LARGE_BYTES) return;
   const member = (container as JsonObject | null)?.[key];
   if (typeof member !== 'object' || member === null) return;
   sources.set(member, () => {
     // JSON's structure is ASCII, so a byte may stand for a character.
-    const spelling = textAt(bytes.toString('latin1'), [key]);
-    return UNUSUAL.test(spelling) || !isUtf8(bytes) ? undefined : Buffer.from(spelling, 'latin1');
+    const source = textAt(bytes.toString('latin1'), [key]);
+    return NEEDS_REENCODING.test(source) || !isUtf8(bytes) ? undefined : Buffer.from(source, 'latin1');
   });
 }
 
@@ -81,7 +81,7 @@ export function clearSourceBytes(value: object): void {
   sources.delete(value);
 }
 
-/** The JSON of `container`, which has other keys too: as bytes if those of its `key` are known. */
+/** Serializes `container`, which must have other keys too. Reuses the source bytes of `key` if they are cached. */
 export function encodeJson<Container extends object>(
   container: Container,
   key: keyof Container & string,

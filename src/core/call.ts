@@ -3,14 +3,14 @@ import { Failure } from './errors.ts';
 import type { Json, JsonObject } from './json.ts';
 import { KB } from './units.ts';
 
-/** The most that a caller may send as `context`, as JSON. */
+/** The maximum size of `context`, as JSON. */
 export const CONTEXT_BYTES = 8 * KB;
 
 export type CallEvent =
   | { type: 'progress'; fraction: number; message?: string }
   | { type: 'log'; level: 'debug' | 'info' | 'warn' | 'error'; message: string };
 
-/** Stand-ins that a test case puts in place of the outside world. Each may throw a `Failure`. */
+/** A test case's replacements for external calls. Each may throw a `Failure`. */
 export interface Stubs {
   /** `undefined` lets the real skill run. */
   skill?: (id: string, input: Json) => Json | undefined;
@@ -51,11 +51,11 @@ export class Call {
   startedAt: number | undefined;
   /** Why the call must stop: `TIMEOUT` or `CANCELLED`. */
   cancelled: Failure | undefined;
-  /** Set once the skill is known to have effects, which a client's leaving must not cut short. */
+  /** Set once the skill is known to have effects, which a client disconnect must not interrupt. */
   continuesAfterDisconnect = false;
-  /** False once a skill with `record: false` has it: then no value of the call may reach the store or the log. */
+  /** False under `record: false`: no value of the call may be stored or logged. */
   recorded: boolean;
-  /** The granted variables of its skill and of those above it, which its failure must not show. */
+  /** The values of the variables granted to its skill and its ancestors. They are masked in errors. */
   maskedValues: readonly string[];
 
   #timeoutMs = Infinity;
@@ -90,7 +90,7 @@ export class Call {
     return this.purpose === 'live' || this.purpose === 'job';
   }
 
-  /** A job has no client to answer in time, so it waits for a store that is down. */
+  /** A job has no waiting client, so it waits out a database outage. */
   get waitsForDatabase(): boolean {
     return this.purpose === 'job' && !this.cancelled;
   }
@@ -127,7 +127,7 @@ export class Call {
     this.#timeoutMs = timeoutMs;
   }
 
-  /** Starts the clock, once. A runner calls it when the wait is over, so that queueing costs no run time. */
+  /** Starts the timeout, once. It is called after queueing, so that waiting does not count as run time. */
   start(): void {
     if (this.startedAt !== undefined) return;
     this.startedAt = performance.now();
@@ -144,7 +144,7 @@ export class Call {
     return Math.min(this.#timeoutMs - usedMs, this.parent?.remainingMs() ?? Infinity);
   }
 
-  /** Runs `listener` on cancellation, at once if that has happened. Returns the way to take it back. */
+  /** Runs `listener` on cancellation, immediately if already cancelled. Returns an unsubscribe function. */
   onCancel(listener: (reason: Failure) => void): () => void {
     if (this.cancelled) listener(this.cancelled);
     else (this.#listeners ??= new Set()).add(listener);
@@ -158,12 +158,11 @@ export class Call {
     this.#listeners = undefined;
   }
 
-  /** The client went away. */
   clientDisconnected(): void {
-    if (!this.continuesAfterDisconnect) this.cancel(new Failure('CANCELLED', 'The client left.'));
+    if (!this.continuesAfterDisconnect) this.cancel(new Failure('CANCELLED', 'The client disconnected.'));
   }
 
-  /** Stops the clock, and whatever the call left running, such as a child that it did not wait for. */
+  /** Clears the timeout and cancels anything still running, such as a child that was not awaited. */
   finish(): void {
     clearTimeout(this.#timer);
     this.#unlink?.();
@@ -172,14 +171,14 @@ export class Call {
 }
 
 const DIGITS = 32;
-const IDS_PER_DRAW = 128;
-let drawn = '';
+const IDS_PER_BATCH = 128;
+let randomDigits = '';
 
-/** 128 random bits. They are drawn in bulk, since one draw costs as much as validating a call. */
+/** 128 random bits. They are generated in bulk, since one `randomBytes` costs as much as validating a call. */
 export function newCallId(): string {
-  if (!drawn) drawn = randomBytes((DIGITS / 2) * IDS_PER_DRAW).toString('hex');
-  const id = `req_${drawn.slice(0, DIGITS)}`;
-  drawn = drawn.slice(DIGITS);
+  if (!randomDigits) randomDigits = randomBytes((DIGITS / 2) * IDS_PER_BATCH).toString('hex');
+  const id = `req_${randomDigits.slice(0, DIGITS)}`;
+  randomDigits = randomDigits.slice(DIGITS);
   return id;
 }
 
@@ -195,7 +194,7 @@ export const LOCAL_CALLER: Caller = { role: 'local', owner: 'local' };
 export const API_CALLER: Caller = { role: 'api', owner: 'api' };
 export const ADMIN_CALLER: Caller = { role: 'admin', owner: 'admin' };
 
-/** An agent that takes the name of deleted ones is `agent:NAME:2` and so on, and owns nothing of theirs. */
+/** An agent that reuses a deleted agent's name is `agent:NAME:2` and so on, and cannot read that agent's data. */
 export function agentCaller(agent: string, predecessors = 0): Caller {
   return { role: 'agent', owner: `agent:${agent}${predecessors > 0 ? `:${predecessors + 1}` : ''}`, agent };
 }

@@ -4,31 +4,31 @@ export const ERRORS = {
   SKILL_NOT_FOUND: {
     status: 404,
     action: 'tell_user',
-    meaning: 'The reference names nothing that this caller may use',
+    meaning: 'The reference matches no skill that this caller may use',
   },
   INVALID_PARAMS: { status: 400, action: 'fix_and_retry', meaning: 'The input is not valid' },
   EXEC_FAILED: { status: 422, action: 'try_another_way', meaning: "The skill's code raised an error" },
   SUB_SKILL_FAILED: {
     status: 424,
     action: 'try_another_way',
-    meaning: 'A skill that this one called has failed',
+    meaning: 'A skill called by this one failed',
   },
   INVALID_OUTPUT: {
     status: 502,
     action: 'tell_user',
     meaning: "The result did not pass the skill's own checks",
   },
-  TIMEOUT: { status: 504, action: 'retry_later', meaning: 'The deadline passed, and the work was ended' },
-  OVERLOADED: { status: 429, action: 'retry_later', meaning: 'There are too many calls for now' },
+  TIMEOUT: { status: 504, action: 'retry_later', meaning: 'The timeout passed, and the call was stopped' },
+  OVERLOADED: { status: 429, action: 'retry_later', meaning: 'There are too many calls at the moment' },
   UNAVAILABLE: {
     status: 503,
     action: 'tell_user',
-    meaning: 'Something that the call needs is not there, such as Python, a package or the database',
+    meaning: 'Something the call needs is unavailable, such as Python, a package or the database',
   },
   PERMISSION_DENIED: {
     status: 403,
     action: 'tell_user',
-    meaning: 'The caller or the skill lacks the right',
+    meaning: 'The caller or the skill lacks the permission',
   },
   RESOURCE_EXCEEDED: {
     status: 500,
@@ -38,11 +38,11 @@ export const ERRORS = {
   UNEXPECTED_ERROR: {
     status: 500,
     action: 'tell_user',
-    meaning: 'A worker crashed, or skillhost itself went wrong',
+    meaning: 'A worker crashed, or skillhost had an internal error',
   },
   UNAUTHORIZED: { status: 401, action: 'tell_user', meaning: 'The key is missing or wrong' },
   NOT_FOUND: { status: 404, action: 'tell_user', meaning: 'No such route, invocation or file' },
-  CONFLICT: { status: 409, action: 'tell_user', meaning: 'The request contradicts what is stored' },
+  CONFLICT: { status: 409, action: 'tell_user', meaning: 'The request conflicts with the stored state' },
   TOO_LARGE: { status: 413, action: 'try_another_way', meaning: 'The request is over a size limit' },
   CANCELLED: { status: 409, action: 'tell_user', meaning: 'The call was cancelled' },
 } as const satisfies Record<string, { status: number; action: Action; meaning: string }>;
@@ -59,7 +59,7 @@ export interface Issue {
   received: string;
 }
 
-/** The `error` of every answer. Callers and models read it, so what is private goes in `detail` instead. */
+/** The `error` of every response. Callers and models read it, so private information goes in `detail`. */
 export interface ErrorBody {
   code: AnyErrorCode;
   action: Action;
@@ -68,7 +68,7 @@ export interface ErrorBody {
   step?: string;
   cause?: ErrorBody;
   outcome_unknown?: true;
-  /** Seconds, where the cause of an `OVERLOADED` named a wait. */
+  /** Seconds to wait, if the cause of an `OVERLOADED` gave a delay. */
   retry_after?: number;
 }
 
@@ -81,7 +81,7 @@ export interface FailureOptions extends Partial<Omit<ErrorBody, 'code' | 'messag
   interrupted?: boolean;
 }
 
-/** An error whose `body` is fit to show to a caller. */
+/** An error whose `body` is safe to show to a caller. */
 export class Failure extends Error {
   readonly code: AnyErrorCode;
   readonly body: ErrorBody;
@@ -110,7 +110,7 @@ export class Failure extends Error {
     return new Failure(code, message, rest);
   }
 
-  /** Anything thrown, as a failure. What was not meant for callers stays in `detail`. */
+  /** Converts any thrown value to a failure. Internal information stays in `detail`. */
   static from(thrown: unknown): Failure {
     if (thrown instanceof Failure) return thrown;
     const detail = thrown instanceof Error ? thrown.stack : String(thrown);
@@ -133,7 +133,7 @@ export function messageOf(thrown: unknown): string {
   return thrown instanceof Error ? thrown.message : String(thrown);
 }
 
-/** Something wrong with a skill's files. */
+/** An error or warning about a skill's files. */
 export interface Problem {
   severity: 'error' | 'warning';
   /** Absolute. */

@@ -4,7 +4,7 @@ import { rename, rm, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { basename, dirname, join, resolve, sep } from 'node:path';
 
-/** Whether `path` is `folder` or lies below it. Both are absolute. */
+/** Whether `path` is `folder` or is inside it. Both are absolute. */
 export function isWithin(path: string, folder: string): boolean {
   return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
 }
@@ -20,14 +20,14 @@ export function realPath(path: string): string {
   }
 }
 
-/** Puts a new file in the place of any old one, so that no reader finds half of it. */
+/** Writes a file atomically, so that no reader sees a partial file. */
 export async function replaceFile(file: string, content: string | NodeJS.ArrayBufferView): Promise<void> {
-  const draft = `${file}.${randomUUID()}`;
+  const temporary = `${file}.${randomUUID()}`;
   try {
-    await writeFile(draft, content);
-    await rename(draft, file);
+    await writeFile(temporary, content);
+    await rename(temporary, file);
   } finally {
-    await rm(draft, { force: true });
+    await rm(temporary, { force: true });
   }
 }
 

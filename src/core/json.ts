@@ -87,13 +87,13 @@ function scan(text: string, maxDepth: number): { keys: number; bigIntegers: BigI
   return { keys, bigIntegers };
 }
 
-/** The digits of a number token that is whole and that a double would not give back; otherwise ''. */
+/** The digits of a number token that is whole and that a double cannot represent; otherwise ''. */
 function unsafeInteger(token: string): string {
   const approximate = Math.abs(Number(token));
   if (approximate <= Number.MAX_SAFE_INTEGER) return '';
   const [mantissa = '', exponent] = token.toLowerCase().split('e');
   const [whole = '', fraction = ''] = mantissa.split('.');
-  // 6.022e23 is a measurement, and a double writes it back as it came.
+  // 6.022e23 is a measurement, and a double round-trips it.
   if (exponent && whole.length <= 2 && fraction.length <= 16 && approximate >= 1e21 && approximate < Infinity)
     return '';
   const length = whole.length + Number(exponent ?? 0);
@@ -108,7 +108,7 @@ function unsafeInteger(token: string): string {
 function decode(text: string, bigIntegers: BigIntegerToken[]): Json {
   const value = JSON.parse(text) as Json;
   if (bigIntegers.length === 0) return value;
-  // Node 20's parser does not show a reviver the source, so such numbers cross it as marked strings.
+  // Node 20's parser does not pass the source text to a reviver, so such numbers are parsed as marked strings.
   const marker = newMarker();
   let marked = '';
   let from = 0;
@@ -133,7 +133,7 @@ function countKeys(value: Json): number {
   return count;
 }
 
-/** Nothing for a text that is not JSON. */
+/** Returns `undefined` for text that is not JSON. */
 export function tryParseJson(text: string): Json | undefined {
   try {
     return parseJson(text);

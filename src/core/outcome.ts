@@ -1,7 +1,7 @@
 import type { ErrorBody } from './errors.ts';
 import type { Json } from './json.ts';
 
-/** What a call came to: the result that REST returns as it is. */
+/** The result of a call, as REST returns it. */
 export type Outcome = Succeeded | Failed;
 
 interface Finished {
@@ -54,7 +54,7 @@ export interface OutputFile {
   url: string;
 }
 
-/** A file on its way into or out of a request folder. `path` is relative, with forward slashes. */
+/** An input or output file of a call. `path` is relative, with forward slashes. */
 export interface CallFile {
   path: string;
   content: Buffer;

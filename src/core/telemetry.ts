@@ -5,7 +5,7 @@ import { catalogueCode, type Failure } from './errors.ts';
 import type { Outcome } from './outcome.ts';
 import { KB, MB } from './units.ts';
 
-/** Each part declares its own metrics on `metrics`, named `skillhost_…`. */
+/** Each feature registers its own metrics on `metrics`, named `skillhost_…`. */
 export interface Telemetry {
   log: Logger;
   metrics: Registry;
@@ -36,7 +36,7 @@ export function batchedStdout(): DestinationStream {
   };
 }
 
-/** One line for each call. It never holds the input or output. */
+/** One line for each call. It never contains the input or output. */
 export function logCall(log: Logger, call: Call, outcome: Outcome, failure: Failure | undefined): void {
   const line = {
     id: call.id,
@@ -61,7 +61,7 @@ export function createCallMetrics(registry: Registry): (outcome: Outcome) => voi
   const registers = [registry];
   const perSkill = (name: string, help: string): Counter =>
     new Counter({ name: `skillhost_${name}_total`, help, labelNames: ['skill'], registers });
-  const repairs = perSkill('repairs', 'Mends made to arguments.');
+  const repairs = perSkill('repairs', 'Repairs made to arguments.');
   const retries = perSkill('retries', 'Attempts after the first.');
   const invocations = new Counter({
     name: 'skillhost_invocations_total',
@@ -90,7 +90,7 @@ export function createCallMetrics(registry: Registry): (outcome: Outcome) => voi
 }
 
 export interface Tracing {
-  /** Opens the call's span and makes it the parent of what the call does. Returns the way to end it. */
+  /** Opens the call's span and makes it the parent of what the call does. Returns a function that ends it. */
   begin(call: Call, skillId: string): (outcome: Outcome) => void;
   close(): Promise<void>;
 }
@@ -103,9 +103,9 @@ export function validTraceparent(header: unknown): string | undefined {
 
 /** Loads the OpenTelemetry SDK only when the standard variables ask for an export. */
 export async function openTracing(env: NodeJS.ProcessEnv): Promise<Tracing | undefined> {
-  const asked =
+  const enabled =
     env.OTEL_EXPORTER_OTLP_ENDPOINT || env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT || env.OTEL_TRACES_EXPORTER;
-  if (!asked || env.OTEL_TRACES_EXPORTER === 'none' || env.OTEL_SDK_DISABLED === 'true') return undefined;
+  if (!enabled || env.OTEL_TRACES_EXPORTER === 'none' || env.OTEL_SDK_DISABLED === 'true') return undefined;
   const { exportSpans } = await import('./span-exporter.ts');
   return exportSpans(env);
 }

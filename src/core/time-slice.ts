@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 
 const SLICE_MS = 5;
 
-/** Await it between pieces of blocking work: it gives the event loop a turn whenever a slice of time is used up. */
+/** Await it between pieces of blocking work: it yields to the event loop when its time slice is used up. */
 export type Yielder = () => Promise<void> | undefined;
 
 export function createYielder(signal?: AbortSignal): Yielder {
@@ -14,15 +14,15 @@ export function createYielder(signal?: AbortSignal): Yielder {
   return () => (performance.now() < sliceEnd ? undefined : pause());
 }
 
-/** `forEach` at that pace. */
+/** A `forEach` that yields to the event loop between time slices. */
 export async function forEachInSlices<T>(
   items: readonly T[],
   visit: (item: T, index: number) => void,
 ): Promise<void> {
-  const pace = createYielder();
+  const yieldIfDue = createYielder();
   for (const [index, item] of items.entries()) {
     visit(item, index);
-    const pause = pace();
+    const pause = yieldIfDue();
     if (pause) await pause;
   }
 }

@@ -25,7 +25,7 @@ export interface CompletionRequest {
   /** Asks for JSON of this shape, where the endpoint can. The answer still has to be checked. */
   schema?: JsonObject;
   signal?: AbortSignal;
-  /** The time that is left. A wait for the rate limit that is longer is not begun. */
+  /** The remaining time. A rate-limit wait that is longer than this fails immediately. */
   timeoutMs?: number;
 }
 
@@ -35,14 +35,14 @@ export interface Completion {
   truncated: boolean;
 }
 
-/** The one way to the chat model. Its key stays in this process. */
+/** The client for the chat model. Its key stays in this process. */
 export class ModelClient {
-  /** The variables that it was set up from, which a skill's settings may name. */
+  /** The environment, for `${VAR}` in a skill's settings. */
   readonly env: NodeJS.ProcessEnv;
   readonly #endpoint: Endpoint;
   readonly #model: string | undefined;
   readonly #tokens: Counter<'skill' | 'type'>;
-  /** For each schema, how many of the response formats the endpoint has turned down. */
+  /** For each schema, how many of the response formats the endpoint has rejected. */
   readonly #refusedFormats = new WeakMap<JsonObject, number>();
   #inFlight = 0;
 
@@ -63,8 +63,8 @@ export class ModelClient {
   }
 
   /** Throws `UNAVAILABLE`, `OVERLOADED`, or `EXEC_FAILED` when the model declines. */
-  async complete(question: CompletionRequest): Promise<Completion> {
-    const { message, finish_reason: reason } = await this.#sendInBestFormat(question);
+  async complete(request: CompletionRequest): Promise<Completion> {
+    const { message, finish_reason: reason } = await this.#sendInBestFormat(request);
     if (message.refusal || reason === 'content_filter') {
       const why = message.refusal?.slice(0, 500) || 'its content filter stopped the answer.';
       throw new Failure('EXEC_FAILED', `The model refused: ${why}`);
@@ -84,10 +84,10 @@ export class ModelClient {
     return message.tool_calls?.find((call) => 'function' in call)?.function;
   }
 
-  /** Servers have no way to say what they support, so a refused request is tried in a plainer form. */
-  async #sendInBestFormat(question: CompletionRequest): Promise<ChatCompletion.Choice> {
-    const { schema } = question;
-    if (schema?.type !== 'object') return this.#send(question, {});
+  /** Servers do not advertise response formats, so a rejected request is retried with a simpler one. */
+  async #sendInBestFormat(request: CompletionRequest): Promise<ChatCompletion.Choice> {
+    const { schema } = request;
+    if (schema?.type !== 'object') return this.#send(request, {});
     const formats: Body['response_format'][] = [
       { type: 'json_schema', json_schema: { name: 'result', schema } },
       { type: 'json_object' },
@@ -95,7 +95,7 @@ export class ModelClient {
     ];
     for (let at = this.#refusedFormats.get(schema) ?? 0; ; at++) {
       try {
-        const choice = await this.#send(question, { response_format: formats[at] });
+        const choice = await this.#send(request, { response_format: formats[at] });
         this.#refusedFormats.set(schema, at);
         return choice;
       } catch (error) {
@@ -105,8 +105,8 @@ export class ModelClient {
     }
   }
 
-  async #send(question: CompletionRequest, extras: Partial<Body>): Promise<ChatCompletion.Choice> {
-    const { skill, messages, settings } = question;
+  async #send(request: CompletionRequest, extras: Partial<Body>): Promise<ChatCompletion.Choice> {
+    const { skill, messages, settings } = request;
     const model = settings?.model ?? this.#model;
     if (!this.#endpoint.url || !model)
       throw new Failure(
@@ -118,7 +118,7 @@ export class ModelClient {
     // The client cannot write a BigInt, which a schema's bounds may be.
     const body = JSON.parse(stringifyJson({ ...settings, ...extras, model, messages })) as Body;
     this.#inFlight++;
-    const completion = await this.#sendWithinRate(body, question).finally(() => this.#inFlight--);
+    const completion = await this.#sendWithRateLimitRetries(body, request).finally(() => this.#inFlight--);
     const { choices, usage } = (completion ?? {}) as Partial<ChatCompletion>;
     for (const [type, count] of Object.entries({
       input: usage?.prompt_tokens,
@@ -129,8 +129,8 @@ export class ModelClient {
     throw new Failure('UNAVAILABLE', 'What SKILLHOST_MODEL_URL answered is not a chat completion.');
   }
 
-  async #sendWithinRate(body: Body, question: CompletionRequest): Promise<ChatCompletion> {
-    const { timeoutMs = MODEL_LIMITS.timeoutMs, signal = AbortSignal.timeout(timeoutMs) } = question;
+  async #sendWithRateLimitRetries(body: Body, request: CompletionRequest): Promise<ChatCompletion> {
+    const { timeoutMs = MODEL_LIMITS.timeoutMs, signal = AbortSignal.timeout(timeoutMs) } = request;
     const deadline = performance.now() + timeoutMs;
     for (let tries = 1; ; tries++) {
       try {
@@ -152,7 +152,7 @@ function stopped({ reason }: AbortSignal): Failure {
 
 const NUMBERS = ['temperature', 'top_p', 'max_tokens', 'max_completion_tokens'] as const;
 
-/** What a skill's `config.json` may choose. Never the address: the key would follow it there. */
+/** The settings that a skill's `config.json` may set. Not the URL, since the key would be sent to it. */
 export function settingsOf(config: JsonObject): ModelSettings {
   const settings: ModelSettings = {};
   if (typeof config.model === 'string' && config.model) settings.model = config.model;

@@ -1,7 +1,7 @@
 import type OpenAI from 'openai';
 import { Failure, messageOf } from '../core/errors.ts';
 
-/** A refusal by the endpoint, with what a caller needs to decide on another try. */
+/** An error from the endpoint, with what a caller needs to decide whether to retry. */
 export class EndpointFailure extends Failure {
   status: number | undefined;
   retryAfterMs: number | undefined;
@@ -24,7 +24,7 @@ export class Endpoint {
 
   /** Makes one request. Throws an `EndpointFailure`. */
   async request<T>(send: (client: OpenAI) => Promise<T>): Promise<T> {
-    // Without an address, the client would turn to its maker's service.
+    // Without a URL, the client would default to OpenAI's service.
     if (!this.url) throw new EndpointFailure('UNAVAILABLE', `No model is set: set ${this.prefix}_URL.`);
     try {
       return await send(await (this.#client ??= this.#connect()));
@@ -37,14 +37,14 @@ export class Endpoint {
     const { OpenAI } = await import('openai');
     return new OpenAI({
       baseURL: this.url,
-      // The client insists on a key; a local server wants none.
+      // The client requires a key, but a local server needs none.
       apiKey: this.#key ?? 'none',
       defaultHeaders: this.#key ? {} : { Authorization: null },
       // Left out, these would be read from OPENAI_* variables and sent to another party's server.
       adminAPIKey: null,
       organization: null,
       project: null,
-      // Its own retries know no deadline, and its waits cannot be cancelled.
+      // Its own retries ignore our deadline, and its waits cannot be cancelled.
       maxRetries: 0,
       logLevel: 'off',
     });
@@ -70,7 +70,8 @@ export class Endpoint {
     if (status === 429) return 'The model is over its rate limit.';
     const answered = `The model at ${this.prefix}_URL answered ${status}`;
     if (status === 401 || status === 403) return `${answered}; check ${this.prefix}_KEY.`;
-    if (status === 404) return `${answered}; check the model's name, and that the address ends as /v1 does.`;
+    if (status === 404)
+      return `${answered}; check the model's name, and that the URL includes its base path, such as /v1.`;
     return `${answered}; the service's log has the detail.`;
   }
 }
@@ -87,7 +88,7 @@ function retryAfterMs(headers: Headers): number | undefined {
 }
 
 export interface Embedder {
-  /** The address and the model: vectors compare only under one name. */
+  /** The URL and the model. Only vectors with the same name are comparable. */
   name: string;
   /** One request. The vectors come in the order of `texts`. Throws a `Failure`. */
   embed(texts: string[], signal: AbortSignal): Promise<Float32Array[]>;
@@ -118,7 +119,7 @@ export const MODEL_LIMITS = {
   inFlight: 512,
   /** Tries of one request while the endpoint answers 429. */
   rateLimitTries: 3,
-  /** The wait after a 429 that names none. */
+  /** The wait after a 429 that has no `Retry-After`. */
   rateLimitWaitMs: 1000,
   /** For a request that belongs to no call, such as an extraction. */
   timeoutMs: 60_000,

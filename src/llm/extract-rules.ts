@@ -11,7 +11,7 @@ const NEGATION = /\b(?:no|not|never|without|except|instead)\b|n['’]t\b|[不没
 const NEGATED_ID =
   /(?:(?:\b(?:not|except|instead of)|n['’]t) +(?:\w+ +)?|(?:不是|不要|除了).{0,4})[\w#-]{0,20}\d/i;
 
-/** With no model: only what has one reading. A labelled value, or the only word that has a parameter's form. */
+/** Extracts unambiguous values without a model: a labelled value, or the only word that matches a parameter's format. */
 export function findByRules(parameters: Parameter[], text: string): Map<string, Json> {
   const words = new UserText(text);
   const tokens = [...new Set(text.match(TOKEN))];

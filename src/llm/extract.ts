@@ -34,13 +34,13 @@ export async function extract(
     model.configured && parameters.length > 0 && text.trim() !== ''
       ? await findByModel(model, skill, parameters, text, signal)
       : findByRules(parameters, text);
-  const { values, issues } = validOnes(skill, found);
+  const { values, issues } = validValues(skill, found);
   const input = withDefaults(compileSchema(skill.inputSchema), values) as JsonObject;
   const whole = prepare(skill, input);
-  // A rule that spans parameters can call for one more, or refuse what was given.
-  const faulted = new Set(Array.isArray(whole) ? whole.map(({ path }) => pointerKeys(path)[0]) : []);
+  // A rule that spans parameters can require another one, or reject a given value.
+  const invalid = new Set(Array.isArray(whole) ? whole.map(({ path }) => pointerKeys(path)[0]) : []);
   const isMissing = ({ name, required }: Parameter): boolean =>
-    !Object.hasOwn(input, name) && (required || faulted.has(name));
+    !Object.hasOwn(input, name) && (required || invalid.has(name));
   const missing = parameters.filter(isMissing);
   let question = missing.length > 0 ? questionFor(missing, text) : null;
   if (!question && Array.isArray(whole))
@@ -51,8 +51,8 @@ export async function extract(
 
 const partialOf = memoizeBySchema(partial);
 
-/** Mends each value as a call would, and leaves out those that its parameter refuses. */
-function validOnes(skill: Skill, found: Map<string, Json>): { values: JsonObject; issues: Issue[] } {
+/** Repairs each value as a call would, and drops those that fail their parameter's schema. */
+function validValues(skill: Skill, found: Map<string, Json>): { values: JsonObject; issues: Issue[] } {
   const inputSchema = partialOf(skill.inputSchema);
   const issues: Issue[] = [];
   const entries = [...found].flatMap(([name, value]): [string, Json][] => {
@@ -64,18 +64,18 @@ function validOnes(skill: Skill, found: Map<string, Json>): { values: JsonObject
   return { values: Object.fromEntries(entries), issues };
 }
 
-/** The parameters, with none required and no rule between them. References still lead where they did. */
+/** The parameters, with none required and no rule between them. `$ref`s still resolve. */
 function partial(schema: JsonObject): JsonObject {
   const { $schema, $id, $defs, definitions } = schema;
   const properties = parametersOf(schema).map(({ name, shape }): [string, Json] => [
     name,
     { allOf: [true, ...shape.schemas] },
   ]);
-  const kept = Object.entries({ $schema, $id, $defs, definitions }).filter(
+  const definitionKeys = Object.entries({ $schema, $id, $defs, definitions }).filter(
     ([, value]) => value !== undefined,
   );
   return {
-    ...(Object.fromEntries(kept) as JsonObject),
+    ...(Object.fromEntries(definitionKeys) as JsonObject),
     type: 'object',
     properties: Object.fromEntries(properties),
   };
@@ -92,10 +92,10 @@ function prepare(skill: Pick<Skill, 'inputSchema'>, value: JsonObject): JsonObje
 
 const QUOTES = '_quotes';
 
-/** Any object: a model that is held to a schema's `required` has to make values up. */
+/** Any object: a model that must satisfy a schema's `required` invents values. */
 const ANSWER_SCHEMA: JsonObject = { type: 'object', additionalProperties: true };
 
-/** The arguments that the model finds, less those that the text does not bear out. */
+/** The arguments that the model finds, without those that the text does not support. */
 export async function findByModel(
   model: ModelClient,
   skill: Skill,

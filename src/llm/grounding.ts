@@ -11,9 +11,9 @@ export interface Claim {
 const TIMES = ['date', 'time', 'date-time', 'iso-time', 'iso-date-time', 'duration'];
 
 /**
- * Whether the user gave this value. Ids, names and other free text must stand in the user's words. A choice,
- * a flag, a time or a spelt number may be a reading of them ("tomorrow"), and then needs a quotation that does.
- * Digits are never worked on: 10 does not bear out 100, whatever the unit.
+ * Whether the user gave this value. Ids, names and other free text must appear in the user's text. A choice,
+ * a flag, a time or a spelt number may be an interpretation ("tomorrow"), and then needs a quotation from the text.
+ * Numbers are never converted: 10 does not support 100, whatever the unit.
  */
 export function isGrounded(value: Json, shape: Shape | undefined, claim: Claim): boolean {
   const { words, required, quote } = claim;
@@ -31,11 +31,11 @@ export function isGrounded(value: Json, shape: Shape | undefined, claim: Claim):
     return words.hasNumber(value) || (quoted && spellsNumber(quote));
   if (words.hasText(String(value))) return true;
   const format = shape?.keyword('format');
-  const isReading =
+  const isInterpreted =
     typeof value === 'boolean' ||
     shape?.keyword('enum') !== undefined ||
     TIMES.some((time) => time === format);
-  return isReading && (quoted || !required);
+  return isInterpreted && (quoted || !required);
 }
 
 function memberShape(shape: Shape | undefined, container: Json, key: string): Shape | undefined {
@@ -57,7 +57,7 @@ const NUMBER_WORD = new RegExp(
   'i',
 );
 
-/** What a user wrote, for asking whether a value is in it. */
+/** A user's text, indexed to test whether it contains a value. */
 export class UserText {
   readonly #joined: string;
   /** The places in `#joined` where a unit begins or ends. */
@@ -87,7 +87,7 @@ export class UserText {
     this.#numbers = new Set([...numerals, ...spelt.map(String)]);
   }
 
-  /** Letter case, spaces and punctuation do not count, but half a word or half a number is not there. */
+  /** Letter case, spaces and punctuation are ignored, but part of a word or number does not match. */
   hasText(phrase: string): boolean {
     const wanted = unitsOf(phrase).join('');
     if (wanted === '') return phrase.trim() !== '' && this.text.includes(phrase);

@@ -8,7 +8,7 @@ import { tempFolder } from './files.ts';
 import { ADMIN_KEY, clientOf } from './service.ts';
 
 export interface CliOptions extends Pick<SpawnOptions, 'uid' | 'gid'> {
-  /** Default: a new folder. `./skills` and `./.skillhost` lie in it. */
+  /** Default: a new folder. `./skills` and `./.skillhost` are inside it. */
   cwd?: string;
   env?: Record<string, string | undefined>;
   stdin?: string;
