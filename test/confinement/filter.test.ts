@@ -4,25 +4,28 @@ import {
   ALLOW,
   compileFilter,
   failWith,
-  PRETEND,
+  FAKE_SUCCESS,
   workerRules,
 } from '../../src/sandbox/confine/kernel/seccomp-filter.ts';
 import { ARCHITECTURES, type Syscall, syscallNumber } from '../../src/sandbox/confine/kernel/syscalls.ts';
 
 const { EACCES, EPERM } = constants.errno;
 
-/** Runs a filter as the kernel would, so that the other architecture's is checked too. */
-function verdictOf(program: Buffer, auditId: number, number: number, args: bigint[]): number {
+/** A small BPF interpreter, so that the filter for the other architecture is tested too. */
+function runFilter(program: Buffer, auditId: number, number: number, args: bigint[]): number {
   const data = Buffer.alloc(64);
   data.writeUInt32LE(number, 0);
   data.writeUInt32LE(auditId, 4);
   args.forEach((value, index) => data.writeBigUInt64LE(value, 16 + 8 * index));
-  for (let at = 0, held = 0; ; at += 8) {
+  for (let at = 0, accumulator = 0; ; at += 8) {
     const [opcode, operand] = [program.readUInt16LE(at), program.readUInt32LE(at + 4)];
     if (opcode === 0x06) return operand;
-    if (opcode === 0x20) held = data.readUInt32LE(operand);
-    else if (opcode === 0x54) held = (held & operand) >>> 0;
-    else at += 8 * program.readUInt8(at + ((opcode === 0x15 ? held === operand : held > operand) ? 2 : 3));
+    if (opcode === 0x20) accumulator = data.readUInt32LE(operand);
+    else if (opcode === 0x54) accumulator = (accumulator & operand) >>> 0;
+    else
+      at +=
+        8 *
+        program.readUInt8(at + ((opcode === 0x15 ? accumulator === operand : accumulator > operand) ? 2 : 3));
   }
 }
 
@@ -36,7 +39,7 @@ describe.each(['x64', 'arm64'] as const)('the filter for %s', (arch) => {
     ['socketpair', [1n, 0x80001n], ALLOW],
     ['socketpair', [1n, 2n], failWith(EACCES)],
     ['memfd_create', [], failWith(38)],
-    ['setsid', [], PRETEND],
+    ['setsid', [], FAKE_SUCCESS],
     ['kill', [0n, 9n], failWith(EPERM)],
     ['kill', [0xffffffffn, 9n], failWith(EPERM)],
     ['kill', [BigInt.asUintN(64, -77n), 9n], failWith(EPERM)],
@@ -44,14 +47,14 @@ describe.each(['x64', 'arm64'] as const)('the filter for %s', (arch) => {
     ['prlimit64', [0n], ALLOW],
     ['prlimit64', [77n], failWith(EPERM)],
     ['utimensat', [0n, 8n, 0n], failWith(EPERM)],
-    ['utimensat', [0n, 8n, 1n << 32n], PRETEND],
+    ['utimensat', [0n, 8n, 1n << 32n], FAKE_SUCCESS],
     ['clone', [0x10000011n], failWith(EPERM)],
-  ])('%s %s', (call, args, verdict) => {
-    expect(verdictOf(program, auditId, syscallNumber(call, arch)!, args)).toBe(verdict);
+  ])('%s %s', (call, args, action) => {
+    expect(runFilter(program, auditId, syscallNumber(call, arch)!, args)).toBe(action);
   });
 
-  test('refuses the 32-bit and x32 entry points', () => {
-    expect(verdictOf(program, 0x40000003, 20, [])).toBe(0x80000000);
-    expect(verdictOf(program, auditId, 0x40000029, [])).toBe(failWith(38));
+  test('blocks the 32-bit and x32 entry points', () => {
+    expect(runFilter(program, 0x40000003, 20, [])).toBe(0x80000000);
+    expect(runFilter(program, auditId, 0x40000029, [])).toBe(failWith(38));
   });
 });

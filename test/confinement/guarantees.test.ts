@@ -15,7 +15,7 @@ for (const user of USERS)
     let server: Awaited<ReturnType<typeof serveCli>>;
     let tcp: Awaited<ReturnType<typeof listener>>;
     let unix: typeof tcp;
-    // The service runs in a home folder with its default data folder, as a newcomer's does.
+    // The service runs in a home folder with the default data folder, as it does for a new user.
     const home = tempFolder();
     const at = (path: string) => join(home, path);
 
@@ -37,7 +37,7 @@ for (const user of USERS)
         'exports/.keep': '',
       });
       [tcp, unix] = await Promise.all([listener(), listener(at('exports/socket'))]);
-      // Everything is the service's user's own, so each refusal below is the sandbox's.
+      // The service's user owns all files, so every denial below comes from the sandbox.
       if (user.ids.uid) execFileSync('chown', ['-R', `${user.ids.uid}:${user.ids.gid}`, home]);
       const env = { HOME: home, GRANTED: 'granted-value', WITHHELD: 'withheld-value' };
       server = await serveCli([], { cwd: home, env, ...user.ids });
@@ -92,7 +92,7 @@ for (const user of USERS)
         expect(await attempt('follow', at('notes.txt'))).toEqual(DENIED);
       });
 
-      test('cannot change a file outside in any way', async () => {
+      test('cannot modify a file outside the sandbox in any way', async () => {
         const file = at('notes.txt');
         const { mode, mtimeMs } = statSync(file);
         for (const action of ['write', 'truncate', 'remove', 'move', 'link'])
@@ -108,7 +108,7 @@ for (const user of USERS)
         expect(await attempt('write', join(dirname(code), 'new.txt'))).toEqual(DENIED);
       });
 
-      test('cannot open any socket, also with a host grant', async () => {
+      test('cannot open any socket, even with a host grant', async () => {
         const before = tcp.connections;
         expect(await attempt('connect', tcp.port)).toEqual(DENIED);
         expect(await by(`${language}_hosts`)('connect', tcp.port)).toEqual(DENIED);
@@ -117,7 +117,7 @@ for (const user of USERS)
         expect([tcp.connections, unix.connections]).toEqual([before, 0]);
       });
 
-      test('network: true gives internet sockets, and no Unix socket', async () => {
+      test('network: true allows internet sockets but not Unix sockets', async () => {
         const before = tcp.connections;
         expect(await by(`${language}_sockets`)('connect', tcp.port)).toEqual(DONE);
         await expect.poll(() => tcp.connections).toBe(before + 1);
@@ -130,7 +130,7 @@ for (const user of USERS)
           expect(await attempt('read', `/proc/${server.child.pid}/${file}`)).toEqual(DENIED);
       });
 
-      test('cannot signal or slow the server or another worker', async () => {
+      test('cannot signal or reprioritise the server or another worker', async () => {
         for (const pid of [server.child.pid, (await neighbour()).pid])
           expect(await attempt('signal', pid)).toEqual(FORBIDDEN);
         expect(await attempt('renice', server.child.pid)).toEqual(FORBIDDEN);
@@ -142,7 +142,7 @@ for (const user of USERS)
         await expect.poll(() => isRunning(pid)).toBe(false);
       });
 
-      test('each grant gives what it names and no more', async () => {
+      test('each grant allows only what it names', async () => {
         const granted = by(`${language}_granted`);
         expect(await granted('read', at('catalog/items.txt'))).toEqual({ value: 'items' });
         expect(await granted('write', at('catalog/items.txt'))).toEqual(DENIED);
@@ -155,18 +155,20 @@ for (const user of USERS)
     });
 
     test.each(['node', 'python'])(
-      'a refusal that %s does not catch names the key to add',
+      'an uncaught permission error in %s names the manifest key to add',
       async (language) => {
-        const refusal = async (action: string, target: unknown) => {
+        const denialMessage = async (action: string, target: unknown) => {
           const { error } = await server.invoke(language, { action, target, how: 'uncaught' });
           expect(error.code).toBe('PERMISSION_DENIED');
           expect(error.message).not.toContain('.skillhost');
           return error.message;
         };
-        expect(await refusal('read', at('notes.txt'))).toContain('permissions.read');
-        expect(await refusal('write', at('notes.txt'))).toContain('permissions.write');
-        expect(await refusal('connect', tcp.port)).toMatch(/^(?=.*permissions\.network)(?=.*ctx\.fetch)/s);
-        await refusal('signal', server.child.pid);
+        expect(await denialMessage('read', at('notes.txt'))).toContain('permissions.read');
+        expect(await denialMessage('write', at('notes.txt'))).toContain('permissions.write');
+        expect(await denialMessage('connect', tcp.port)).toMatch(
+          /^(?=.*permissions\.network)(?=.*ctx\.fetch)/s,
+        );
+        await denialMessage('signal', server.child.pid);
       },
     );
 

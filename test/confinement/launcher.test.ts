@@ -37,7 +37,7 @@ async function run(launcher: Launcher, launch: LaunchOptions) {
   return { stdout: stdout!.trim(), stderr: stderr!.trim(), sent: sent!.trim(), ...(await exited) };
 }
 
-async function startFamily(launcher: Launcher) {
+async function startProcessTree(launcher: Launcher) {
   const launched = await launcher.launch(shell('sleep 300 & echo $! $PPID; wait'));
   const [line] = await once(createInterface(launched.output[0]!), 'line');
   const [child, parent] = line.split(' ').map(Number);
@@ -50,29 +50,29 @@ for (const confine of [true, false])
     beforeAll(async () => void (launcher = await createLauncher({ confine, runDir })));
     afterAll(() => launcher.close());
 
-    test('a process gets its three streams, an empty input and only the environment given', async () => {
+    test('a process gets three streams, an empty stdin and only the given environment', async () => {
       const result = await run(launcher, shell('cat; echo "out$HOME"; echo err >&2; echo sent >&3; exit 7'));
       expect(result).toEqual({ stdout: 'out', stderr: 'err', sent: 'sent', code: 7, signal: null });
     });
 
-    test('a command that does not exist is refused', async () => {
+    test('launching a missing command fails', async () => {
       await expect(launcher.launch(shell('', { command: join(runDir, 'absent') }))).rejects.toThrow('ENOENT');
     });
 
-    test('killing it ends its children, which held its output open', async () => {
-      const family = await startFamily(launcher);
-      const closed = once(family.output[0]!, 'close');
-      family.kill();
-      expect(await family.exited).toEqual({ code: null, signal: 'SIGKILL' });
+    test('killing a process also kills the children that keep its output open', async () => {
+      const tree = await startProcessTree(launcher);
+      const closed = once(tree.output[0]!, 'close');
+      tree.kill();
+      expect(await tree.exited).toEqual({ code: null, signal: 'SIGKILL' });
       await closed;
     });
 
-    test('when it exits, its children go too', async () => {
+    test('when a process exits, its children are killed', async () => {
       expect(await run(launcher, shell('sleep 300 & echo left'))).toMatchObject({ stdout: 'left', code: 0 });
     });
   });
 
-// The oldest version, the last before truncation was covered, the last before signals were, and this kernel's.
+// The oldest ABI, the last without truncation rules, the last without signal scoping, and this kernel's.
 describe.skipIf(!canConfine).each([1, 2, 5, undefined])('with Landlock ABI %s', (highestAbi) => {
   let launcher: Launcher;
   let python: (code: string, more?: Partial<LaunchOptions>) => ReturnType<typeof run>;
@@ -87,7 +87,7 @@ describe.skipIf(!canConfine).each([1, 2, 5, undefined])('with Landlock ABI %s', 
   });
   afterAll(() => launcher.close());
 
-  test('a file that may only be read cannot be emptied', async () => {
+  test('a read-only file cannot be truncated', async () => {
     const cwd = writeFiles(tempFolder(), { file: 'whole' });
     for (const code of ['truncate("file", 0)', 'open("file", os.O_RDONLY | os.O_TRUNC)'])
       expect((await python(`import os; os.${code}`, { cwd, read: [cwd] })).stderr).toContain(
@@ -96,7 +96,7 @@ describe.skipIf(!canConfine).each([1, 2, 5, undefined])('with Landlock ABI %s', 
     expect(readFileSync(join(cwd, 'file'), 'utf8')).toBe('whole');
   });
 
-  test("signals reach a process's own children and no one else", async () => {
+  test('a process can signal only its own children', async () => {
     const outsider = spawn('sleep', ['300']);
     onTestFinished(() => void outsider.kill());
     const own =
@@ -112,7 +112,7 @@ describe.skipIf(!canConfine)('the confined launcher', () => {
   beforeAll(async () => void (launcher = await createLauncher({ confine: true, runDir })));
   afterAll(() => launcher.close());
 
-  test('passes on no capability and no descriptor of its own', async () => {
+  test('leaks no capabilities or file descriptors', async () => {
     const { pid, kill } = await launcher.launch(shell('', { command: '/bin/sleep', args: ['300'] }));
     onTestFinished(kill);
     expect(readFileSync(`/proc/${pid}/status`, 'utf8')).toMatch(
@@ -121,7 +121,7 @@ describe.skipIf(!canConfine)('the confined launcher', () => {
     await expect.poll(() => readdirSync(`/proc/${pid}/fd`)).toEqual(['0', '1', '2', '3']);
   });
 
-  test('stops a file that outruns the monitor', async () => {
+  test('enforces the file size rlimit', async () => {
     const cwd = tempFolder();
     const { signal } = await run(
       launcher,
@@ -130,7 +130,7 @@ describe.skipIf(!canConfine)('the confined launcher', () => {
     expect(signal).toBe('SIGXFSZ');
   });
 
-  test('a grant that has become a link gives nothing', async () => {
+  test('a granted path that was replaced by a symbolic link grants nothing', async () => {
     const cwd = writeFiles(tempFolder(), { 'real/file': 'text' });
     symlinkSync('real', join(cwd, 'link'));
     const readThrough = (name: string) =>
@@ -139,21 +139,21 @@ describe.skipIf(!canConfine)('the confined launcher', () => {
     expect((await readThrough('link')).stderr).toContain('Permission denied');
   });
 
-  test('many launches at once each get their own answer', async () => {
+  test('concurrent launches each get their own streams', async () => {
     const numbers = Array.from({ length: 60 }, (_, index) => String(index));
     const results = await Promise.all(numbers.map((number) => run(launcher, shell(`echo ${number} >&3`))));
     expect(results.map(({ sent }) => sent)).toEqual(numbers);
   });
 
-  test('if the keeper is killed, its workers end and the next launch works', async () => {
-    const family = await startFamily(launcher);
-    process.kill(family.parent, 'SIGKILL');
-    expect((await family.exited).signal).toBe('SIGKILL');
-    await expect.poll(() => isRunning(family.child)).toBe(false);
+  test('if the supervisor is killed, its workers are killed and the next launch works', async () => {
+    const tree = await startProcessTree(launcher);
+    process.kill(tree.parent, 'SIGKILL');
+    expect((await tree.exited).signal).toBe('SIGKILL');
+    await expect.poll(() => isRunning(tree.child)).toBe(false);
     expect((await run(launcher, shell('echo again'))).stdout).toBe('again');
   });
 
-  test("a hidden folder among the system's is left out, and its neighbours are not", async () => {
+  test('a hidden folder inside a system folder is excluded, but its siblings are not', async () => {
     const [hidden, neighbour] = readdirSync('/usr/share', { withFileTypes: true })
       .filter((entry) => entry.isDirectory())
       .map(({ name }) => join('/usr/share', name));
@@ -163,7 +163,7 @@ describe.skipIf(!canConfine)('the confined launcher', () => {
   });
 });
 
-test('a trial launch that fails is a refusal to start', async () => {
+test('createLauncher throws if the test launch fails', async () => {
   await expect(createLauncher({ confine: true, runDir: join(runDir, 'absent') })).rejects.toThrow(
     ConfinementUnavailableError,
   );
@@ -175,7 +175,7 @@ test.each([
     "/bin/skillhost serve --skills 'my skills'",
   ],
   [['/bin/node', '/app/dist/cli.js', 'run', 'x'], '/bin/node /app/dist/cli.js run x'],
-])('the refusal gives the same command with the sandbox off', (argv, command) => {
+])('the error suggests the same command with the sandbox off', (argv, command) => {
   expect(new ConfinementUnavailableError('no Landlock', argv).message).toContain(
     `\n  ${command} --sandbox off\n`,
   );

@@ -8,7 +8,7 @@ import { builtFile } from '../../src/core/files.ts';
 const NOBODY = { uid: 65534, gid: 65534 };
 const isRoot = process.getuid?.() === 0;
 
-/** Root can become an ordinary user if that user can reach Node, Python and this checkout. */
+/** Whether root can run the tests as `nobody`, who needs access to Node, Python and this checkout. */
 function canBecomeNobody(): boolean {
   const works = (command: string, ...args: string[]) =>
     spawnSync(command, args, { ...NOBODY, cwd: '/', env: { PATH: process.env.PATH } }).status === 0;
@@ -29,7 +29,7 @@ export const ATTEMPT = {
   python: readFileSync(new URL('../fixtures/confinement/attempt.py', import.meta.url), 'utf8'),
 };
 
-/** Counts the connections that reach it. */
+/** Starts a server that counts incoming connections. */
 export async function listener(path?: string) {
   const server = createServer((socket) => (state.connections++, socket.destroy()));
   await once(path ? server.listen(path) : server.listen(0, '127.0.0.1'), 'listening');
@@ -37,7 +37,7 @@ export async function listener(path?: string) {
   return state;
 }
 
-/** A process that has ended counts as gone even if no one has collected its status yet. */
+/** A zombie process counts as not running. */
 export function isRunning(pid: number): boolean {
   try {
     return !/\) Z/.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));

@@ -1,24 +1,24 @@
 import type { HostGrant } from '../../skill/skill.ts';
 
-/** A host grant, read. It is `host`, `*.host` or `*`, perhaps with a port, or a URL. */
+/** A parsed host grant: `host`, `*.host` or `*` with an optional port, or a URL. */
 export interface HostRule {
-  /** As `URL` spells it: lower case, punycode, IPv6 in brackets. */
+  /** Normalised by `URL`: lower case, punycode, IPv6 in brackets. */
   hostname: string;
-  /** Absent: any. */
+  /** If absent, any port matches. */
   port?: number;
   protocol?: string;
-  /** Without a closing slash, so empty for the whole host. */
+  /** Has no trailing slash, so it is empty for the whole host. */
   path: string;
   methods: readonly string[];
 }
 
-/** Nothing for what is not a host, such as a `${VAR}` that was not set. */
+/** Returns undefined if the grant is not a valid host, for example when it contains an unset `${VAR}`. */
 export function parseHostRule({ host, methods }: HostGrant): HostRule | undefined {
   const isUrl = /^https?:\/\//i.test(host);
   const text = isUrl ? host : `http://${host}`;
   if (host.includes('${') || !URL.canParse(text)) return undefined;
   const url = new URL(text);
-  // Read from the text, because `URL` drops a port that is its scheme's default.
+  // Check the original text, because `URL` drops the scheme's default port.
   const hasPort = isUrl || /^[^/]*:\d+(\/|$)/.test(host);
   return {
     hostname: hostnameOf(url),
@@ -35,13 +35,13 @@ export function ruleForRequest(url: URL, method: string): HostRule {
   return { hostname: hostnameOf(url), port: portOf(url), protocol, path: pathname, methods: [method] };
 }
 
-/** Whether `wide` reaches every address that `narrow` does, whatever their methods. */
+/** Whether `wide` allows every address that `narrow` allows. Methods are not compared. */
 export function coversAddress(wide: HostRule, narrow: HostRule): boolean {
   return (
     matchesHostname(wide.hostname, narrow.hostname) &&
     (wide.port === undefined || wide.port === narrow.port) &&
     (wide.protocol === undefined || wide.protocol === narrow.protocol) &&
-    // A server may decode %2F and only then resolve `..`.
+    // Reject encoded separators: a server may decode %2F first and then resolve `..`.
     (wide.path === '' ||
       (`${narrow.path}/`.startsWith(`${wide.path}/`) && !/%2f|%5c|\.\./i.test(narrow.path)))
   );

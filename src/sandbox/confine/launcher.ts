@@ -11,41 +11,47 @@ import { ALWAYS_WRITABLE, systemPaths } from './system-paths.ts';
 
 export interface LauncherOptions {
   confine: boolean;
-  /** An existing folder below which workers will run. */
+  /** An existing folder that will contain the workers' folders. */
   runDir: string;
-  /** The data folder and the skills roots: unreadable even where they lie among the system's files. */
+  /** The data folder and the skills roots. They stay unreadable even if they are inside a system folder. */
   hidden?: readonly string[];
-  /** Confine as a kernel with this Landlock version would. */
+  /** Use no Landlock features newer than this ABI version. Lets tests simulate an older kernel. */
   highestAbi?: number;
 }
 
-/** Proves with a real launch that confinement works here, and throws `CannotConfine` if it does not. */
+/**
+ * Creates a launcher, and verifies confinement with a test launch. Throws `ConfinementUnavailableError` if
+ * that fails.
+ */
 export async function createLauncher(options: LauncherOptions): Promise<Launcher> {
   if (!options.confine) return unconfinedLauncher();
   if (process.platform !== 'linux' || !Object.hasOwn(ARCHITECTURES, process.arch))
     throw new ConfinementUnavailableError(
-      `that needs Linux on x86-64 or arm64, not ${process.platform} on ${process.arch}`,
+      `confinement requires Linux on x86-64 or arm64, not ${process.platform} on ${process.arch}`,
     );
 
   const { runDir, hidden = [], highestAbi = Number.MAX_SAFE_INTEGER } = options;
-  const keeper = new Supervisor();
+  const supervisor = new Supervisor();
   const system = systemPaths([runDir, ...hidden]);
   const launch: Launcher['launch'] = ({ read, write, ...rest }) =>
-    keeper.launch({ ...rest, read: [...system, ...read], write: [...ALWAYS_WRITABLE, ...write] }, highestAbi);
+    supervisor.launch(
+      { ...rest, read: [...system, ...read], write: [...ALWAYS_WRITABLE, ...write] },
+      highestAbi,
+    );
   try {
-    await probe(launch, runDir);
+    await verifyConfinement(launch, runDir);
   } catch (error) {
-    await keeper.close();
+    await supervisor.close();
     throw new ConfinementUnavailableError(
-      `a trial launch, which needs Landlock and seccomp, failed: ${messageOf(error)}`,
+      `the test launch failed (Landlock and seccomp are required): ${messageOf(error)}`,
     );
   }
-  return { confined: true, landlockAbi: keeper.abi, launch, close: () => keeper.close() };
+  return { confined: true, landlockAbi: supervisor.abi, launch, close: () => supervisor.close() };
 }
 
-/** A confined shell must run, and must be refused a folder that it could otherwise open. */
-async function probe(launch: Launcher['launch'], cwd: string): Promise<void> {
-  const trial: LaunchOptions = {
+/** Checks that a confined shell runs, and is denied access to a folder that it could otherwise open. */
+async function verifyConfinement(launch: Launcher['launch'], cwd: string): Promise<void> {
+  const testLaunch: LaunchOptions = {
     command: '/bin/sh',
     args: ['-c', 'if (: < .) 2>/dev/null; then echo open; else echo refused; fi'],
     env: {},
@@ -56,23 +62,30 @@ async function probe(launch: Launcher['launch'], cwd: string): Promise<void> {
     memoryBytes: Number.MAX_SAFE_INTEGER,
     fileBytes: 0,
   };
-  const { channel, output, exited } = await launch(trial);
+  const { channel, output, exited } = await launch(testLaunch);
   channel.destroy();
   const printed = (await Promise.all(output.map((stream) => text(stream)))).join('').trim();
   const { code, signal } = await exited;
   if (printed === 'open') throw new Error('the kernel did not enforce the rules');
-  if (printed !== 'refused') throw new Error(`it ended with ${signal ?? code} ${printed}`);
+  if (printed !== 'refused') throw new Error(`the test process exited with ${signal ?? code} ${printed}`);
 }
 
-/** For `--sandbox off`: a process group and a clean environment, with all the rights of the server's user. */
-export function unconfinedLauncher(): Launcher {
-  const keeper = new Supervisor();
-  return { confined: false, launch: (launch) => start(launch, keeper), close: () => keeper.close() };
+/**
+ * For `--sandbox off`: a worker gets a process group and a clean environment, but keeps all permissions of
+ * the server's user.
+ */
+function unconfinedLauncher(): Launcher {
+  const supervisor = new Supervisor();
+  return {
+    confined: false,
+    launch: (launch) => launchUnconfined(launch, supervisor),
+    close: () => supervisor.close(),
+  };
 }
 
-async function start(
+async function launchUnconfined(
   { command, args, env, cwd }: LaunchOptions,
-  keeper: Supervisor,
+  supervisor: Supervisor,
 ): Promise<LaunchedProcess> {
   const child = spawn(command, args, { env, cwd, detached: true, stdio: ['ignore', 'pipe', 'pipe', 'pipe'] });
   await once(child, 'spawn');
@@ -83,7 +96,7 @@ async function start(
       resolve({ code, signal });
     }),
   );
-  keeper.watch(pid, exited);
+  supervisor.watch(pid, exited);
   return {
     pid,
     channel: child.stdio[3] as Socket,
@@ -93,7 +106,7 @@ async function start(
   };
 }
 
-/** The machine cannot confine skills. The message ends with the command that runs without confinement. */
+/** Skills cannot be confined on this host. The message ends with the command to run without confinement. */
 export class ConfinementUnavailableError extends Failure {
   constructor(
     readonly reason: string,
@@ -102,14 +115,14 @@ export class ConfinementUnavailableError extends Failure {
     super(
       'UNAVAILABLE',
       `Skills cannot be confined on this machine: ${reason}.\n` +
-        'To run them with all the rights of your user, which is safe only for skills that you trust:\n\n' +
+        'To run them with the full permissions of your user (safe only for skills that you trust), use:\n\n' +
         `  ${commandLine(argv)} --sandbox off\n`,
     );
   }
 }
 
 function commandLine([node = 'node', script = '', ...args]: readonly string[]): string {
-  // Through the package's `bin` link, the script is a command by itself.
+  // When started through the package's `bin` link, the script is directly executable.
   const program = script.endsWith('.js') ? [node, script] : [script];
   return [...program, ...args].map(shellQuote).join(' ');
 }

@@ -1,22 +1,25 @@
 import type { ExitStatus, LaunchOptions } from '../launch.ts';
 
+/** The Node flag that the supervisor needs in order to fork safely. See kernel/fork.ts. */
+export const FORK_SAFE_NODE_FLAG = '--single-threaded';
+
 export type SupervisorRequest =
   | { type: 'launch'; id: number; launch: LaunchOptions; highestAbi: number }
-  /** For a group that the server started itself. */
-  | { type: 'watch' | 'forget'; pid: number };
+  /** For an unconfined process group, which the server starts itself. */
+  | { type: 'watch' | 'unwatch'; pid: number };
 
 export type SupervisorEvent =
-  /** Comes with a handle, once for each of the descriptors 1, 2 and 3. */
+  /** Carries a socket handle. Sent once each for descriptors 1, 2 and 3. */
   | { type: 'stream'; id: number }
   | { type: 'started'; id: number; pid: number; abi: number }
   | { type: 'failed'; id: number; reason: string }
   | { type: 'exited'; id: number; exit: ExitStatus };
 
-/** Sends SIGKILL to a process group that may already be gone. */
+/** Sends SIGKILL to a process group. Does nothing if the group has already exited. */
 export function killGroup(leader: number): void {
   try {
     process.kill(process.platform === 'win32' ? leader : -leader, 'SIGKILL');
   } catch {
-    // Nothing is left of it.
+    // The group no longer exists.
   }
 }

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { access, copyFile, mkdir, readdir, readFile, rename, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join, posix } from 'node:path';
-import { type Import, init, parse } from 'es-module-lexer';
+import type { Import } from 'es-module-lexer';
 import type { TransformFailure, TransformOptions } from 'esbuild';
 import { Failure } from '../../core/errors.ts';
 import { builtFile, packageVersion } from '../../core/files.ts';
@@ -70,8 +70,6 @@ async function writeSkill(
   outputs: ReadonlyMap<string, string>,
   codeDir: string,
 ): Promise<void> {
-  const { resolveImports } = await import('./modules.ts');
-  const { transformTypeScript } = await import('./modules.ts');
   const { implementation, validator } = skill;
   const needed = new Set(implementation.kind === 'code' ? [implementation.entry.path, validator?.path] : []);
   const broken = new Map<string, Failure>();
@@ -135,6 +133,7 @@ export interface ModuleText {
 }
 
 export async function scanModule(code: string): Promise<ModuleText> {
+  const { init, parse } = await import('es-module-lexer');
   await init();
   try {
     const [imports, , , isEsm] = parse(code);

@@ -6,7 +6,7 @@ import { LANDLOCK_ABI } from './syscalls.ts';
 const [EXECUTE, WRITE_FILE, READ_FILE, READ_DIR] = [1 << 0, 1 << 1, 1 << 2, 1 << 3];
 const [MAKE_CHAR, MAKE_BLOCK, REFER, TRUNCATE, IOCTL_DEV] = [1 << 6, 1 << 11, 1 << 13, 1 << 14, 1 << 15];
 const FIRST_ABI_RIGHTS = (1 << 13) - 1;
-/** A rule on anything but a folder may name only these. */
+/** The only rights that are valid in a rule for something other than a folder. */
 const FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV;
 const [SCOPE_ABSTRACT_UNIX_SOCKET, SCOPE_SIGNAL] = [1 << 0, 1 << 1];
 const [CREATE_RULESET_VERSION, RULE_PATH_BENEATH] = [1, 1];
@@ -18,12 +18,12 @@ const RIGHTS = {
   write: ~(MAKE_CHAR | MAKE_BLOCK),
 };
 
-/** Throws where the kernel has no Landlock, or has it switched off. */
+/** Returns the kernel's Landlock ABI version. Throws if Landlock is missing or disabled. */
 export function landlockAbi(): number {
   return syscall('landlock_create_ruleset', null, 0, CREATE_RULESET_VERSION);
 }
 
-/** A ruleset's descriptor, for the caller to close. A path that does not exist grants nothing. */
+/** Returns a ruleset file descriptor, which the caller must close. Paths that do not exist are skipped. */
 export function createRuleset(
   paths: Pick<LaunchOptions, 'list' | 'read' | 'write' | 'granted'>,
   abi: number,
@@ -34,7 +34,7 @@ export function createRuleset(
     (abi >= LANDLOCK_ABI.truncate ? TRUNCATE : 0) |
     (abi >= LANDLOCK_ABI.deviceIoctl ? IOCTL_DEV : 0);
   const scoped = abi >= LANDLOCK_ABI.scopes ? SCOPE_ABSTRACT_UNIX_SOCKET | SCOPE_SIGNAL : 0;
-  // An older kernel accepts the longer structure as long as the fields that it does not know are zero.
+  // An older kernel accepts the larger struct as long as its unknown fields are zero.
   const attributes = new BigUint64Array([BigInt(handled), 0n, BigInt(scoped)]);
   const ruleset = syscall('landlock_create_ruleset', attributes, attributes.byteLength, 0);
   for (const kind of ['list', 'read', 'write'] as const)
@@ -44,10 +44,10 @@ export function createRuleset(
   return ruleset;
 }
 
-/** Confines this thread, and all that it starts, to the ruleset and to this process's own part of /proc. */
+/** Restricts this thread and its future children to the ruleset, plus this process's own /proc folder. */
 export function enforceRuleset(ruleset: number): void {
-  const own = syscall('openat', AT_FDCWD, '/proc/self', O_PATH | O_CLOEXEC);
-  syscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, pathBeneath(own, RIGHTS.read), 0);
+  const procSelf = syscall('openat', AT_FDCWD, '/proc/self', O_PATH | O_CLOEXEC);
+  syscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, pathBeneath(procSelf, RIGHTS.read), 0);
   syscall('landlock_restrict_self', ruleset, 0);
 }
 
@@ -56,13 +56,13 @@ function allow(ruleset: number, path: string, rights: number, links: 'follow' | 
   if (fd === -1) return;
   if (links === 'follow' || readlinkSync(`/proc/self/fd/${fd}`) === path) {
     const allowed = fstatSync(fd).isDirectory() ? rights : rights & FILE_RIGHTS;
-    // Some files, such as pipes, take no rule. Like a missing path, that can only take rights away.
+    // Some files, such as pipes, cannot have a rule. Ignoring the error is safe: it only grants less access.
     trySyscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, pathBeneath(fd, allowed), 0);
   }
   syscall('close', fd);
 }
 
-/** A packed structure: 64 bits of rights, then the descriptor. */
+/** A packed `struct landlock_path_beneath_attr`: 64 bits of rights, then the file descriptor. */
 function pathBeneath(fd: number, rights: number): Int32Array {
   return new Int32Array([rights, 0, fd]);
 }

@@ -5,10 +5,11 @@ import { type Syscall, syscallNumber } from './syscalls.ts';
 type Argument = number | bigint | string | ArrayBufferView | null;
 
 const libc = koffi.load(null);
-// Declared with fixed arguments, which both architectures pass alike: koffi's variadic calls are far slower.
+// Declared with fixed arguments because koffi's variadic calls are much slower. Both architectures pass fixed
+// and variadic arguments in the same way.
 const rawSyscall = libc.func('syscall', 'long', ['long', ...Array<string>(6).fill('void *')]);
 
-// The C library has bookkeeping of its own to do around these three.
+// These go through the C library, which must update its own state when they are called.
 export const fork = libc.func('int fork()') as () => number;
 export const signal = libc.func('void *signal(int number, void *handler)') as (n: number, to: null) => void;
 export const execve = libc.func('int execve(const char *path, const char **argv, const char **envp)') as (
@@ -16,22 +17,22 @@ export const execve = libc.func('int execve(const char *path, const char **argv,
   argv: (string | null)[],
   envp: (string | null)[],
 ) => number;
-export const exitAtOnce = libc.func('void _exit(int status)') as (status: number) => void;
+export const exitImmediately = libc.func('void _exit(int status)') as (status: number) => void;
 
 /** Makes a system call, and throws if it fails. */
 export function syscall(name: Syscall, ...args: Argument[]): number {
   return checked(name, trySyscall(name, ...args));
 }
 
-/** Makes a system call; -1 means that it failed. */
+/** Makes a system call. Returns -1 on failure. */
 export function trySyscall(name: Syscall, ...args: Argument[]): number {
-  // Several calls refuse junk in the arguments that they do not use.
+  // Several system calls fail unless their unused arguments are zero.
   const [a = 0n, b = 0n, c = 0n, d = 0n, e = 0n] = args.map(toRegister);
   return Number(rawSyscall(syscallNumber(name), a, b, c, d, e, 0n));
 }
 
-export function checked(what: string, result: number): number {
-  if (result === -1) throw new Error(`${what} failed with ${getSystemErrorName(-koffi.errno())}`);
+export function checked(operation: string, result: number): number {
+  if (result === -1) throw new Error(`${operation} failed with ${getSystemErrorName(-koffi.errno())}`);
   return result;
 }
 

@@ -1,4 +1,4 @@
-/** Numbers on x86-64 and on arm64, which lacks the oldest calls. */
+/** System call numbers on x86-64 and arm64. The oldest calls do not exist on arm64. */
 const NUMBERS = {
   add_key: [248, 217],
   bpf: [321, 280],
@@ -92,7 +92,10 @@ const NUMBERS = {
 
 export type Syscall = keyof typeof NUMBERS;
 
-/** The last call that the rules were written against. Later ones are answered as an older kernel would. */
+/**
+ * The highest system call number that the seccomp rules were reviewed for. Newer calls fail with ENOSYS, as
+ * on an older kernel.
+ */
 export const LAST_REVIEWED_SYSCALL = 450;
 
 export const ARCHITECTURES = {
@@ -106,9 +109,12 @@ export function syscallNumber(name: Syscall, arch = process.arch as Architecture
   return (NUMBERS[name] as readonly number[])[ARCHITECTURES[arch].column];
 }
 
-/** The Landlock version that brought each feature. Seccomp stands in for `truncate` and `scopes` before it. */
+/**
+ * The Landlock ABI version that added each feature. On older kernels, seccomp replaces `truncate` and
+ * `scopes`.
+ */
 export const LANDLOCK_ABI = {
-  /** Moving a file to another folder (Linux 5.19). Before it, that always fails with EXDEV. */
+  /** Moving a file to another folder (Linux 5.19). On older kernels it always fails with EXDEV. */
   refer: 2,
   /** Linux 6.2. */
   truncate: 3,

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
 import { codeSkill } from '../support/files.ts';
 import { startService, type TestService } from '../support/service.ts';
 
-/** The body of a handler, and what it returns. */
+/** Each entry is a handler body and its expected result. */
 const PYTHON: Record<string, [string, unknown]> = {
   subprocess: [
     `import subprocess
@@ -73,7 +73,7 @@ database.executescript("pragma journal_mode=wal; create table t(n); insert into 
 return database.execute("select n from t").fetchone()[0]`,
     7,
   ],
-  surroundings: [
+  system_info: [
     `import mimetypes, os, platform, uuid
 return [os.cpu_count() > 0, mimetypes.guess_type("a.json")[0], platform.system(), len(uuid.uuid4().hex)]`,
     [true, 'application/json', 'Linux', 32],
@@ -104,7 +104,7 @@ const NODE: Record<string, [string, unknown]> = {
   memory_use: [`return process.memoryUsage().rss > 0;`, true],
 };
 
-describe.skipIf(!inject('canConfine'))('ordinary work in a skill with no grants', () => {
+describe.skipIf(!inject('canConfine'))('common operations work in a skill with no grants', () => {
   let s: TestService;
   beforeAll(async () => {
     const skills = Object.assign(

@@ -1,17 +1,17 @@
 import type { Socket } from 'node:net';
 import { messageOf } from '../../core/errors.ts';
-import type { Spawner } from './kernel/confined-process.ts';
+import type { Spawner } from './kernel/spawner.ts';
 import { killGroup, type SupervisorEvent, type SupervisorRequest } from './supervisor-protocol.ts';
 
-// The keeper: a small process that starts confined workers, and kills every worker's group when the server
-// goes, however it goes.
+// The supervisor process. It starts confined workers, and kills every worker's process group when the server
+// exits for any reason.
 
 const groups = new Set<number>();
-let spawner: Promise<Spawner> | undefined;
+let loadingSpawner: Promise<Spawner> | undefined;
 
 process.on('exit', () => groups.forEach(killGroup));
 process.on('disconnect', () => process.exit());
-// A service manager sends these to every process of the service, and the server still has calls to finish.
+// A service manager sends these to every process of the service. Ignore them so that the server can drain.
 for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, () => {});
 
 process.on('message', (message: SupervisorRequest) => {
@@ -22,9 +22,10 @@ process.on('message', (message: SupervisorRequest) => {
 });
 
 async function start({ id, launch, highestAbi }: SupervisorRequest & { type: 'launch' }): Promise<void> {
-  spawner ??= import('./kernel/confined-process.ts').then(({ Spawner }) => new Spawner(highestAbi));
-  const ready = await spawner;
-  const { pid, streams, started, exited } = ready.spawn(launch);
+  // Loaded on demand: with the sandbox off, the native bindings are not needed and may not work.
+  loadingSpawner ??= import('./kernel/spawner.ts').then(({ Spawner }) => new Spawner(highestAbi));
+  const spawner = await loadingSpawner;
+  const { pid, streams, started, exited } = spawner.spawn(launch);
   groups.add(pid);
   void exited.then(() => {
     killGroup(pid);
@@ -32,11 +33,11 @@ async function start({ id, launch, highestAbi }: SupervisorRequest & { type: 'la
   });
   for (const stream of streams) send({ type: 'stream', id }, stream);
   await started;
-  send({ type: 'started', id, pid, abi: ready.abi });
+  send({ type: 'started', id, pid, abi: spawner.abi });
   send({ type: 'exited', id, exit: await exited });
 }
 
 function send(message: SupervisorEvent, stream?: Socket): void {
-  // A failure to send means that the server has gone, and `disconnect` follows.
+  // A send fails only if the server has exited, which the `disconnect` handler deals with.
   process.send?.(message, stream, {}, () => {});
 }
