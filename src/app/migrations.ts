@@ -1,9 +1,11 @@
 import type { Kysely } from 'kysely';
+import { createArchiveTable } from '../catalog/stored-versions.ts';
 import { createFileTables } from '../db/migrate.ts';
 import { createReplicaTables } from '../db/replica.ts';
+import { createHistoryTables } from '../history/log.ts';
 import { createReviewTable } from '../history/reviews.ts';
 import { createJobTables } from '../jobs/tables.ts';
-import { createRolloutTables } from '../releases/tables.ts';
+import { createReleaseTables } from '../releases/tables.ts';
 
 /**
  * A migration's number is its place in this list, from 1. Once released it never changes: add another.
@@ -20,5 +22,9 @@ export const MIGRATIONS: readonly ((db: Kysely<unknown>) => Promise<void>)[] = [
   // The review queue.
   createReviewTable,
   // Published versions, releases, agents, the journal and the audit log.
-  createRolloutTables,
+  async (db) => {
+    await createReleaseTables(db);
+    await createArchiveTable(db);
+    await createHistoryTables(db);
+  },
 ];

@@ -62,10 +62,10 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
   });
 }
 
-function accessRules({ settings, env, rollout }: Host): AccessRules {
+function accessRules({ settings, env, agentKeys }: Host): AccessRules {
   const admin = env.SKILLHOST_ADMIN_KEY || (storedAdminKey(settings.data) ?? generateAdminKey(settings.data));
   return {
-    keys: new Keys({ admin, api: env.SKILLHOST_API_KEY, metrics: env.SKILLHOST_METRICS_KEY }, rollout.agents),
+    keys: new Keys({ admin, api: env.SKILLHOST_API_KEY, metrics: env.SKILLHOST_METRICS_KEY }, agentKeys),
     local: isLoopback(settings.host) && !settings.publicUrl && !settings.trustProxy,
     rateLimit: settings.rateLimit ? new RateLimiter(settings.rateLimit) : undefined,
   };
@@ -95,7 +95,7 @@ export async function addRoutes(app: App, host: Host, access: AccessRules): Prom
   // The SDK is large, so it loads when the first client comes.
   mcpRoutes(app, { ...host, openMcp: async () => new (await import('../mcp/http.ts')).McpOverHttp(host) });
   adminRoutes(app, host);
-  reviewRoutes(app, { ...host, audit: host.rollout.audit });
+  reviewRoutes(app, host);
 }
 
 /** Time to finish writing responses after the last call ends. Event streams and long polls are closed after it. */

@@ -1,4 +1,5 @@
 import type { DestinationStream } from 'pino';
+import { AgentKeys } from '../auth/agents.ts';
 import { loadPolicy, type Policy } from '../auth/policy.ts';
 import { openSkillFolders, type SkillFolders } from '../catalog/folders.ts';
 import { openRegistry, type Registry } from '../catalog/registry.ts';
@@ -11,6 +12,8 @@ import {
 } from '../core/telemetry.ts';
 import { Replica } from '../db/replica.ts';
 import { openStore, type Store } from '../db/store.ts';
+import { AuditLog } from '../history/audit.ts';
+import { Journal } from '../history/journal.ts';
 import { Reviews } from '../history/reviews.ts';
 import { OutputFiles } from '../invoke/output-file-store.ts';
 import { Pipeline, type PipelineOptions } from '../invoke/pipeline.ts';
@@ -61,7 +64,10 @@ export interface Service {
   reviews: Reviews;
   keptFiles: OutputFiles;
   pipeline: Pipeline;
-  rollout: Releases;
+  agentKeys: AgentKeys;
+  audit: AuditLog;
+  journal: Journal;
+  releases: Releases;
   close(): Promise<void>;
 }
 
@@ -115,7 +121,13 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
     if (call.isTraffic) countCall(outcome);
   });
 
+  const journal = closers.add(new Journal({ store, registry, telemetry }));
+  pipeline.observe(journal.observe);
+
   const parts = {
+    agentKeys: new AgentKeys(),
+    audit: new AuditLog(store, telemetry),
+    journal,
     store,
     replica,
     locks,
@@ -129,7 +141,7 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
     keptFiles,
     pipeline,
   };
-  const rollout = closers.add(
+  const releases = closers.add(
     await openReleases({
       ...parts,
       env,
@@ -141,7 +153,7 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
       telemetry,
     }),
   );
-  return { settings, env, baseUrl, telemetry, ...parts, rollout, close: () => closers.close() };
+  return { settings, env, baseUrl, telemetry, ...parts, releases, close: () => closers.close() };
 }
 
 const NO_SANDBOX: Service['sandbox'] = {
@@ -199,7 +211,7 @@ export function buildHost(options: Omit<ServiceOptions, 'watch' | 'runsSkills'>)
       jobConcurrency ?? Math.min(JOB_LIMITS.concurrency, Math.ceil((maxWorkers ?? defaultMaxWorkers()) / 2));
     const dispatcher = await openJobService({
       ...service,
-      versions: service.rollout.keeper,
+      versions: service.releases.keeper,
       databaseUrl,
       role,
       concurrency,

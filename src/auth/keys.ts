@@ -3,48 +3,46 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ADMIN_CALLER, API_CALLER, type Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
+import type { AgentKeys } from './agents.ts';
 
-export interface AgentKeys {
-  agentForKey(sha256Hex: string): Caller | undefined;
-  readonly anyAgentMade: boolean;
-}
-
-export interface FixedKeys {
+/** The keys that are set at startup. */
+export interface StaticKeys {
   admin: string;
   api?: string;
   metrics?: string;
 }
 
-/** Who may use a route. */
+/** The access level that a route requires. */
 export type Access = 'public' | 'caller' | 'metrics' | 'admin';
 
 const METRICS_CALLER: Caller = { role: 'metrics', owner: 'metrics' };
 
-const ROLES: Record<Exclude<Access, 'public'>, { roles: Caller['role'][]; key: string }> = {
-  caller: { roles: ['local', 'api', 'agent', 'admin'], key: "SKILLHOST_API_KEY or an agent's key" },
-  metrics: { roles: ['local', 'metrics', 'admin'], key: 'SKILLHOST_METRICS_KEY' },
-  admin: { roles: ['admin'], key: 'the admin key' },
+const ALLOWED_ROLES: Record<Exclude<Access, 'public'>, { roles: Caller['role'][]; keyName: string }> = {
+  caller: { roles: ['local', 'api', 'agent', 'admin'], keyName: "SKILLHOST_API_KEY or an agent's key" },
+  metrics: { roles: ['local', 'metrics', 'admin'], keyName: 'SKILLHOST_METRICS_KEY' },
+  admin: { roles: ['admin'], keyName: 'the admin key' },
 };
 
+/** Authenticates bearer keys. */
 export class Keys {
-  readonly #fixed: FixedKeys;
+  readonly #staticKeys: StaticKeys;
   readonly #digests: { digest: Buffer; caller: Caller }[];
   readonly #agents: AgentKeys;
 
-  constructor(fixed: FixedKeys, agents: AgentKeys) {
-    const holders = [
-      [fixed.admin, ADMIN_CALLER],
-      [fixed.api, API_CALLER],
-      [fixed.metrics, METRICS_CALLER],
+  constructor(staticKeys: StaticKeys, agents: AgentKeys) {
+    const callers = [
+      [staticKeys.admin, ADMIN_CALLER],
+      [staticKeys.api, API_CALLER],
+      [staticKeys.metrics, METRICS_CALLER],
     ] as const;
-    this.#fixed = fixed;
-    this.#digests = holders.flatMap(([key, caller]) =>
+    this.#staticKeys = staticKeys;
+    this.#digests = callers.flatMap(([key, caller]) =>
       key ? [{ digest: hash('sha256', key, 'buffer'), caller }] : [],
     );
     this.#agents = agents;
   }
 
-  /** Only digests are compared or looked up, so timing tells nothing about a key. */
+  /** Compares and looks up only digests, so that timing reveals nothing about a key. */
   identify(authorization: string): Caller | undefined {
     const key = /^Bearer +(.+)$/i.exec(authorization)?.[1];
     if (key === undefined) return undefined;
@@ -53,21 +51,22 @@ export class Keys {
     return this.#agents.agentForKey(digest.toString('hex'));
   }
 
-  /** Whether the operator has yet to hand out a key for this kind of route. */
+  /** True until the operator issues a key for this access level. */
   openWithoutKey(access: Access): boolean {
-    if (access === 'admin' || (access === 'metrics' && this.#fixed.metrics)) return false;
-    return !this.#fixed.api && !this.#agents.anyAgentMade;
+    if (access === 'admin' || (access === 'metrics' && this.#staticKeys.metrics)) return false;
+    return !this.#staticKeys.api && !this.#agents.anyAgentCreated;
   }
 }
 
+/** Returns the caller, or throws if it is missing or lacks the access level. */
 export function authorize(caller: Caller | undefined, access: Exclude<Access, 'public'>): Caller {
-  const { roles, key } = ROLES[access];
-  if (!caller) throw new Failure('UNAUTHORIZED', `Send ${key} as "Authorization: Bearer KEY".`);
-  if (!roles.includes(caller.role)) throw new Failure('PERMISSION_DENIED', `This route needs ${key}.`);
+  const { roles, keyName } = ALLOWED_ROLES[access];
+  if (!caller) throw new Failure('UNAUTHORIZED', `Send ${keyName} as "Authorization: Bearer KEY".`);
+  if (!roles.includes(caller.role)) throw new Failure('PERMISSION_DENIED', `This route needs ${keyName}.`);
   return caller;
 }
 
-/** The admin key that was generated into the data folder, if there is one. */
+/** Reads the generated admin key from the data folder, if there is one. */
 export function storedAdminKey(dataDir: string): string | undefined {
   const file = join(dataDir, 'admin.key');
   return (existsSync(file) && readFileSync(file, 'utf8').trim()) || undefined;

@@ -4,9 +4,9 @@ import { join, resolve } from 'node:path';
 import type { Kysely } from 'kysely';
 import { LRUCache } from 'lru-cache';
 import { Failure } from '../core/errors.ts';
+import { notNull } from '../db/migrate.ts';
 import type { Store } from '../db/store.ts';
 import { RELEASE_LIMITS } from '../releases/limits.ts';
-import type { RolloutTables } from '../releases/tables.ts';
 import { loadSkill } from '../skill/load.ts';
 import type { Skill } from '../skill/skill.ts';
 import type { Admit } from './assemble.ts';
@@ -181,7 +181,7 @@ export function parseLock(retained: string): Lock {
 
 /** The bytes of versions, by name. */
 export class Archives {
-  readonly #db: Kysely<RolloutTables>;
+  readonly #db: Kysely<ArchiveTables>;
 
   constructor(store: Store) {
     this.#db = store.tables();
@@ -225,4 +225,20 @@ export class Archives {
   #named(name: string) {
     return this.#db.selectFrom('version_archives').where('name', '=', name);
   }
+}
+
+interface ArchiveTables {
+  /** The files of a version that is published, pinned, released or retained by a job, as a `.tar.gz`. */
+  version_archives: { name: string; routing_keywords: string; content: Buffer; touched_at: number };
+}
+
+/** Part of a released migration: do not change it. */
+export async function createArchiveTable({ schema }: Kysely<unknown>): Promise<void> {
+  await schema
+    .createTable('version_archives')
+    .addColumn('name', 'text', (column) => column.primaryKey())
+    .addColumn('routing_keywords', 'text', notNull)
+    .addColumn('touched_at', 'bigint', notNull)
+    .addColumn('content', 'bytea', notNull)
+    .execute();
 }

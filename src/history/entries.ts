@@ -1,6 +1,6 @@
 import { catalogueCode } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, parseDocument, stringifyJson } from '../core/json.ts';
-import { foundNoSkill, type JournalEntry } from './journal.ts';
+import { isUnresolved, type JournalEntry } from './journal.ts';
 
 /** As in `tests/cases.json`. */
 export interface ExportedCase {
@@ -19,7 +19,7 @@ export function exportCases(entries: readonly JournalEntry[], { asRecorded = fal
   const cases = new Map<string, ExportedCase>();
   for (const entry of entries) {
     const { id, skill, version, error, arguments: text, context, files } = entry;
-    if (text === undefined || foundNoSkill(entry)) continue;
+    if (text === undefined || isUnresolved(entry)) continue;
     const call = {
       input: inputFrom(text),
       context,

@@ -6,13 +6,30 @@ import type { ErrorBody } from '../core/errors.ts';
 import { type JsonObject, parseJson } from '../core/json.ts';
 import type { Failed, Outcome } from '../core/outcome.ts';
 import type { Telemetry } from '../core/telemetry.ts';
+import { DAY_MS, KB, MB } from '../core/units.ts';
+import { runPeriodically } from '../db/outages.ts';
 import type { Store } from '../db/store.ts';
 import type { InvokeRequest, Observer } from '../invoke/prepared-call.ts';
-import { JOURNAL_LIMITS } from '../releases/limits.ts';
 import type { Skill } from '../skill/skill.ts';
-import { LogBuffer, type LogQuery, LogTable, type Page } from './log.ts';
+import { LOG_LIMITS, LogBuffer, type LogQuery, LogTable, type Page } from './log.ts';
 
-export interface JournalEntry extends Partial<Received> {
+export const JOURNAL_LIMITS = {
+  /** The arguments and files of one call. A larger call is recorded without them. */
+  inputBytes: 256 * KB,
+  /** The oldest entries are deleted when any of these is exceeded. */
+  retention: { ageMs: 14 * DAY_MS, rowsPerSkill: 1000, bytesPerSkill: 16 * MB, bytes: 64 * MB },
+  /** Concurrent calls in one replay. */
+  replayConcurrency: 4,
+} as const;
+
+/** A call's original arguments as text. Parsed arguments cannot be reused: the pipeline modifies them in place. */
+interface SerializedArguments {
+  arguments: string;
+  /** Another skill passed the arguments, so they are never repaired. */
+  by_skill?: true;
+}
+
+export interface JournalEntry extends Partial<SerializedArguments> {
   id: string;
   parent_id?: string;
   at: string;
@@ -27,7 +44,7 @@ export interface JournalEntry extends Partial<Received> {
   context?: JsonObject;
   files?: { path: string; base64: string }[];
   files_from?: string;
-  /** Why there are no `arguments`. */
+  /** Why `arguments` is absent. */
   omitted?: 'not_recorded' | 'unknown_skill' | 'too_large';
 }
 
@@ -39,44 +56,56 @@ export interface JournalQuery extends Omit<LogQuery, 'where'> {
   caller?: string;
 }
 
-/** Failed calls, with what it takes to run them again. */
-export class Journal {
-  readonly buffer: LogBuffer<JournalEntry>;
-  readonly #log: LogTable<JournalEntry>;
-  readonly #registry: Registry;
+interface JournalOptions {
+  store: Store;
+  registry: Registry;
+  telemetry: Telemetry;
+}
 
-  constructor(store: Store, registry: Registry, { metrics }: Telemetry) {
-    const lost = new Counter({
+/** Records failed calls, with the data needed to replay them. */
+export class Journal {
+  readonly #table: LogTable<JournalEntry>;
+  readonly #buffer: LogBuffer<JournalEntry>;
+  readonly #registry: Registry;
+  readonly #stopExpiry: () => Promise<void>;
+
+  constructor({ store, registry, telemetry }: JournalOptions) {
+    const dropped = new Counter({
       name: 'skillhost_journal_dropped_total',
-      help: 'Failed calls left out of the journal, in a flood or while the store was unavailable.',
-      registers: [metrics],
+      help: 'Failed calls that were not written to the journal, because its buffer was full or the store was unavailable.',
+      registers: [telemetry.metrics],
     });
-    this.#log = new LogTable(store, 'journal');
+    this.#table = new LogTable(store, 'journal');
+    this.#buffer = new LogBuffer(this.#table, JOURNAL_LIMITS.retention, (rows) => dropped.inc(rows));
     this.#registry = registry;
-    this.buffer = new LogBuffer(this.#log, JOURNAL_LIMITS.retention, (rows) => lost.inc(rows));
+    this.#stopExpiry = runPeriodically(
+      LOG_LIMITS.expireEveryMs,
+      () => this.#buffer.expire(),
+      (err) => telemetry.log.error({ err }, 'pruning the journal failed'),
+    );
   }
 
   readonly observe: Observer = ({ request, skill, outcome }) => {
-    if (outcome.success || !request.call.isTraffic || wasNotTried(outcome)) return;
+    if (outcome.success || !request.call.isTraffic || wasShedOrCancelled(outcome)) return;
     const { id, version, error } = outcome;
-    // Made-up ids share one quota, or each would get its own.
+    // Unknown ids share one quota. Otherwise a caller could get a new quota for each id that it invents.
     const subject = skill || this.#registry.catalog.entries(outcome.skill).length > 0 ? outcome.skill : '';
     const labels = { subject, kind: error.code, version, owner: request.call.caller.owner, call_id: id };
-    this.buffer.add(labels, () => this.#describe(request, skill, outcome));
+    this.#buffer.add(labels, () => this.#createEntry(request, skill, outcome));
   };
 
   /** Newest first. */
   async list({ id, skill, version, code, caller, ...page }: JournalQuery): Promise<Page<JournalEntry>> {
-    await this.buffer.flush();
+    await this.#buffer.flush();
     const sinceMs = Math.max(page.sinceMs ?? 0, Date.now() - JOURNAL_LIMITS.retention.ageMs);
-    return this.#log.read({
+    return this.#table.read({
       ...page,
       sinceMs,
       where: { call_id: id, subject: skill, version, kind: code, owner: caller },
     });
   }
 
-  /** A failed call's result, for the caller that made it. */
+  /** Returns a failed call's result, if `caller` may read it. */
   async find(
     id: string,
     caller: Caller,
@@ -87,14 +116,20 @@ export class Journal {
     return { id, skill, version, status, created_at: at, success: false, error, execution_ms };
   }
 
-  #describe(request: InvokeRequest, skill: Skill | undefined, outcome: Failed): JournalEntry {
+  /** Call this after the last call has finished, and before the store closes. */
+  async close(): Promise<void> {
+    await this.#stopExpiry();
+    await this.#buffer.flush();
+  }
+
+  #createEntry(request: InvokeRequest, skill: Skill | undefined, outcome: Failed): JournalEntry {
     const { call } = request;
     const { catalog } = this.#registry;
     const view = request.catalog ?? catalog.viewFor(call.caller);
-    // Without a version, the arguments are kept only if no version of the id forbids it.
-    const meant = skill ? [skill] : catalog.entries(outcome.skill).map((entry) => entry.skill);
-    const isKnown = meant.length > 0 && !meant.includes(undefined);
-    const isRecorded = call.recorded && meant.every((one) => !one || view.mayRecord(one));
+    // If no version was resolved, the arguments are recorded only when every version of the id allows it.
+    const candidates = skill ? [skill] : catalog.entries(outcome.skill).map((entry) => entry.skill);
+    const isKnown = candidates.length > 0 && !candidates.includes(undefined);
+    const mayRecord = call.recorded && candidates.every((each) => !each || view.mayRecord(each));
     const { id, version, execution_ms, error } = outcome;
     return {
       id,
@@ -105,22 +140,40 @@ export class Journal {
       digest: skill?.digest,
       caller: call.caller.owner,
       status: 'failed',
-      error: isRecorded ? error : withoutValues(error),
+      error: mayRecord ? error : redactError(error),
       execution_ms,
-      ...(isKnown && isRecorded
-        ? inputOf(request)
-        : { omitted: isRecorded ? 'unknown_skill' : 'not_recorded' }),
+      ...(isKnown && mayRecord
+        ? serializeInput(request)
+        : { omitted: mayRecord ? 'unknown_skill' : 'not_recorded' }),
     };
   }
 }
 
-/** The call asked for a version that was not there, which says nothing about any skill's code. */
-export function foundNoSkill({ error, digest }: JournalEntry): boolean {
+export function serializeArguments(original: Arguments): SerializedArguments {
+  return { arguments: argumentsText(original), ...(original.source === 'program' && { by_skill: true }) };
+}
+
+export function deserializeArguments({ arguments: text, by_skill }: SerializedArguments): Arguments {
+  return by_skill ? { source: 'program', value: parseJson(text) } : { source: 'text', text };
+}
+
+/** Such an outcome reflects the service's load or the caller's choice, not the skill's behaviour. */
+export function wasShedOrCancelled(outcome: Outcome): boolean {
+  return !outcome.success && ['OVERLOADED', 'CANCELLED'].includes(outcome.error.code);
+}
+
+/** Whether the requested version did not exist, so that no skill code was involved. */
+export function isUnresolved({ error, digest }: JournalEntry): boolean {
   return error.code === 'SKILL_NOT_FOUND' && digest === undefined;
 }
 
-function inputOf({ call, arguments: received, files = [], filesFrom }: InvokeRequest): Partial<JournalEntry> {
-  const input = receivedOf(received);
+export function rootCause(error: ErrorBody): ErrorBody {
+  return error.cause ? rootCause(error.cause) : error;
+}
+
+function serializeInput(request: InvokeRequest): Partial<JournalEntry> {
+  const { call, files = [], filesFrom } = request;
+  const input = serializeArguments(request.arguments);
   const bytes = files.reduce(
     (sum, { path, content }) => sum + path.length + content.length,
     Buffer.byteLength(input.arguments),
@@ -137,31 +190,7 @@ function inputOf({ call, arguments: received, files = [], filesFrom }: InvokeReq
   };
 }
 
-/** A message or an issue may quote the input. */
-function withoutValues({ code, action, step, outcome_unknown }: ErrorBody): ErrorBody {
+/** Removes the message and the issues, which may quote the input. */
+function redactError({ code, action, step, outcome_unknown }: ErrorBody): ErrorBody {
   return { code, action, message: 'Not recorded.', step, outcome_unknown };
-}
-
-/** A call's arguments in a form that can be run again: the pipeline changes parsed ones in place. */
-export interface Received {
-  arguments: string;
-  /** Another skill passed them, so they are never mended. */
-  by_skill?: true;
-}
-
-export function receivedOf(received: Arguments): Received {
-  return { arguments: argumentsText(received), ...(received.source === 'program' && { by_skill: true }) };
-}
-
-export function argumentsOf({ arguments: text, by_skill }: Received): Arguments {
-  return by_skill ? { source: 'program', value: parseJson(text) } : { source: 'text', text };
-}
-
-/** A call that was turned away or given up says nothing about its skill. */
-export function wasNotTried(outcome: Outcome): boolean {
-  return !outcome.success && ['OVERLOADED', 'CANCELLED'].includes(outcome.error.code);
-}
-
-export function rootCause(error: ErrorBody): ErrorBody {
-  return error.cause ? rootCause(error.cause) : error;
 }

@@ -4,25 +4,49 @@ import pLimit from 'p-limit';
 import { parseJson, stringifyJson } from '../core/json.ts';
 import { MB } from '../core/units.ts';
 import { STORE_LIMITS } from '../db/limits.ts';
+import { notNull } from '../db/migrate.ts';
 import type { Store } from '../db/store.ts';
-import type { LogName, LogRow, RolloutTables } from '../releases/tables.ts';
 
-/** For the journal, shadow runs and the audit log. */
+/** These apply to every log table: the journal, the audit log, shadow runs and release history. */
 export const LOG_LIMITS = {
-  /** The pause between writes. With the next two, it caps the rate at which a flood reaches the disk. */
+  /** The delay between batch writes. With `rows` and `bytes`, it caps the write rate during a burst. */
   flushMs: 200,
-  /** For one subject. All together hold twice as much, so that one's flood leaves room for the others. */
+  /** Buffered per subject. The whole buffer holds twice as much, so one subject cannot fill it. */
   rows: 500,
   bytes: 4 * MB,
-  /** Pruning reads a whole index, so it waits until this share of the log's size has been written, or a minute. */
-  pruneShare: 0.02,
+  /** Pruning scans a whole index, so it runs only after this fraction of the quota is written, or after `pruneMs`. */
+  pruneFraction: 0.02,
   pruneMs: 60_000,
-  /** A page of entries ends early once it holds this much. */
+  /** How often expired entries are deleted even if nothing is written. */
+  expireEveryMs: 15 * 60_000,
+  /** A page ends early once its entries reach this size. */
   pageBytes: 8 * MB,
 } as const;
 
-export type Labels = Pick<LogRow, 'subject' | 'kind'> &
-  Partial<Pick<LogRow, 'version' | 'owner' | 'call_id'>>;
+/** An entry as JSON text, with the columns that are used to filter and prune. */
+export interface LogRow {
+  /** Microseconds since 1970, increasing within a process. */
+  seq: number;
+  /** A skill's id, or the target of an admin action. */
+  subject: string;
+  /** An error code, a shadow result or an action. */
+  kind: string;
+  version: string | null;
+  owner: string | null;
+  call_id: string | null;
+  bytes: number;
+  entry: string;
+}
+
+export type LogTables = Record<string, LogRow>;
+
+/** A row for the caller to insert in its own transaction. */
+export interface PendingLogRow {
+  table: string;
+  row: LogRow;
+}
+
+type Labels = Pick<LogRow, 'subject' | 'kind'> & Partial<Pick<LogRow, 'version' | 'owner' | 'call_id'>>;
 
 export interface LogQuery {
   where?: Partial<Labels>;
@@ -37,26 +61,26 @@ export interface Page<Entry> {
   next_cursor: string | null;
 }
 
-export interface Retention {
+interface Retention {
   ageMs: number;
   rowsPerSkill: number;
   bytesPerSkill: number;
   bytes: number;
 }
 
-/** A table that is appended to and read newest first. */
+/** An append-only table that is read newest first. */
 export class LogTable<Entry> {
-  readonly name: LogName;
-  readonly #db: Kysely<RolloutTables>;
+  readonly name: string;
+  readonly #db: Kysely<LogTables>;
   #lastSeq = 0;
 
-  constructor(store: Store, name: LogName) {
+  constructor(store: Store, name: string) {
     this.#db = store.tables();
     this.name = name;
   }
 
   row(labels: Labels, value: Entry): LogRow {
-    // The random part keeps apart two replicas that write in one millisecond.
+    // The random part avoids collisions between replicas that write in the same millisecond.
     const seq = (this.#lastSeq = Math.max(this.#lastSeq + 1, Date.now() * 1000 + randomInt(1000)));
     const { subject, kind, version = null, owner = null, call_id = null } = labels;
     const entry = stringifyJson(value);
@@ -69,13 +93,13 @@ export class LogTable<Entry> {
   }
 
   async read({ where = {}, sinceMs = 0, cursor, limit }: LogQuery): Promise<Page<Entry>> {
-    const newest = this.#db
+    const newestFirst = this.#db
       .selectFrom(this.name)
       .where((row) => row.and(where))
       .where('seq', '>=', sinceMs * 1000)
       .where('seq', '<', Number(cursor ?? Number.MAX_SAFE_INTEGER))
       .orderBy('seq', 'desc');
-    const sizes = await newest
+    const sizes = await newestFirst
       .select(['seq', 'bytes'])
       .limit(limit + 1)
       .execute();
@@ -83,7 +107,7 @@ export class LogTable<Entry> {
     const page = sizes.slice(0, limit).filter(({ bytes }) => (total += bytes) - bytes < LOG_LIMITS.pageBytes);
     const [first, last] = [page[0], page.at(-1)];
     if (!first || !last) return { entries: [], next_cursor: null };
-    const rows = await newest
+    const rows = await newestFirst
       .select('entry')
       .where('seq', '<=', first.seq)
       .where('seq', '>=', last.seq)
@@ -94,7 +118,7 @@ export class LogTable<Entry> {
     };
   }
 
-  /** Drops the oldest rows: those of `subjects` that are past their share, so that one cannot crowd out the rest. */
+  /** Deletes the oldest rows. Per-subject quotas apply first, so that one subject cannot evict the others. */
   async prune(
     { ageMs, rowsPerSkill, bytesPerSkill, bytes }: Retention,
     subjects: Iterable<string>,
@@ -108,98 +132,122 @@ export class LogTable<Entry> {
   }
 
   async #keepNewest(where: Partial<Labels>, rows: number, bytes: number): Promise<void> {
-    const running = this.#db
+    const runningTotals = this.#db
       .selectFrom(this.name)
       .select([
         'seq',
-        sql<number>`row_number() over (order by seq desc)`.as('place'),
+        sql<number>`row_number() over (order by seq desc)`.as('row_count'),
         sql<number>`sum(bytes) over (order by seq desc)`.as('total'),
       ])
       .where((row) => row.and(where));
-    const newestTooMany = this.#db
-      .selectFrom(running.as('running'))
+    const newestOverQuota = this.#db
+      .selectFrom(runningTotals.as('running'))
       .select((row) => row.fn.max('seq').as('seq'))
-      .where((row) => row('place', '>', rows).or('total', '>', bytes));
+      .where(sql<boolean>`row_count > ${rows} or total > ${bytes}`);
     await this.#db
       .deleteFrom(this.name)
       .where((row) => row.and(where))
-      .where('seq', '<=', newestTooMany)
+      .where('seq', '<=', newestOverQuota)
       .execute();
   }
 }
 
-/** Writes a log in batches, away from the calls that feed it, and keeps it within its retention. */
+/** Writes to a log table in background batches, and enforces its retention limits. */
 export class LogBuffer<Entry> {
-  readonly #log: LogTable<Entry>;
+  readonly #table: LogTable<Entry>;
   readonly #retention: Retention;
-  readonly #onLoss: (rows: number) => void;
-  readonly #inTurn = pLimit(1);
-  #waiting: LogRow[] = [];
-  /** Of the rows that wait, and of those being written. */
-  readonly #held = { rows: 0, bytes: 0 };
-  readonly #waitingBySubject = new Map<string, { rows: number; bytes: number }>();
-  #unpruned = { since: 0, rows: 0, bytes: 0, subjects: new Set<string>() };
+  readonly #onDrop: (rows: number) => void;
+  readonly #mutex = pLimit(1);
+  readonly #queued: LogRow[] = [];
+  readonly #queuedBySubject = new Map<string, { rows: number; bytes: number }>();
+  /** Includes the rows that are being written. */
+  readonly #buffered = { rows: 0, bytes: 0 };
+  #sincePrune = { atMs: 0, rows: 0, bytes: 0, subjects: new Set<string>() };
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(log: LogTable<Entry>, retention: Retention, onLoss: (rows: number) => void) {
-    this.#log = log;
+  constructor(table: LogTable<Entry>, retention: Retention, onDrop: (rows: number) => void) {
+    this.#table = table;
     this.#retention = retention;
-    this.#onLoss = onLoss;
+    this.#onDrop = onDrop;
   }
 
-  /** `describe` is called only if there is room. */
-  add(labels: Labels, describe: () => Entry): void {
-    const own = this.#waitingBySubject.get(labels.subject) ?? { rows: 0, bytes: 0 };
-    const fillOf = ({ rows, bytes }: typeof own): number =>
+  /** Calls `createEntry` only if the buffer has room. */
+  add(labels: Labels, createEntry: () => Entry): void {
+    const ofSubject = this.#queuedBySubject.get(labels.subject) ?? { rows: 0, bytes: 0 };
+    const usage = ({ rows, bytes }: typeof ofSubject): number =>
       Math.max(rows / LOG_LIMITS.rows, bytes / LOG_LIMITS.bytes);
-    if (fillOf(own) >= 1 || fillOf(this.#held) >= 2) return this.#onLoss(1);
-    const row = this.#log.row(labels, describe());
-    this.#waiting.push(row);
-    this.#waitingBySubject.set(labels.subject, own);
-    for (const count of [own, this.#held]) {
+    if (usage(ofSubject) >= 1 || usage(this.#buffered) >= 2) return this.#onDrop(1);
+    const row = this.#table.row(labels, createEntry());
+    this.#queued.push(row);
+    this.#queuedBySubject.set(labels.subject, ofSubject);
+    for (const count of [ofSubject, this.#buffered]) {
       count.rows++;
       count.bytes += row.bytes;
     }
     this.#timer ??= setTimeout(() => void this.flush(), LOG_LIMITS.flushMs).unref();
   }
 
-  /** Never rejects: what the store cannot take is counted as lost. */
+  /** Never rejects: rows that cannot be written are reported to `onDrop`. */
   flush(): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#mutex(async () => {
       clearTimeout(this.#timer);
       this.#timer = undefined;
-      const rows = this.#waiting.splice(0);
-      this.#waitingBySubject.clear();
+      const rows = this.#queued.splice(0);
+      this.#queuedBySubject.clear();
       if (rows.length === 0) return;
       const bytes = rows.reduce((sum, row) => sum + row.bytes, 0);
-      await this.#log.append(rows).catch(() => this.#onLoss(rows.length));
-      this.#held.rows -= rows.length;
-      this.#held.bytes -= bytes;
-      this.#unpruned.rows += rows.length;
-      this.#unpruned.bytes += bytes;
-      for (const { subject } of rows) this.#unpruned.subjects.add(subject);
-      if (this.#isPruningDue()) await this.#prune();
+      await this.#table.append(rows).catch(() => this.#onDrop(rows.length));
+      this.#buffered.rows -= rows.length;
+      this.#buffered.bytes -= bytes;
+      this.#sincePrune.rows += rows.length;
+      this.#sincePrune.bytes += bytes;
+      for (const { subject } of rows) this.#sincePrune.subjects.add(subject);
+      if (this.#isPruneDue()) await this.#prune();
     });
   }
 
-  /** Clears what has aged out while nothing was written. */
+  /** Prunes now, for entries that expired while nothing was written. Never rejects. */
   expire(): Promise<void> {
-    return this.#inTurn(() => this.#prune());
+    return this.#mutex(() => this.#prune());
   }
 
-  #isPruningDue(): boolean {
-    const { since, rows, bytes } = this.#unpruned;
+  #isPruneDue(): boolean {
+    const { atMs, rows, bytes } = this.#sincePrune;
     const { rowsPerSkill, bytesPerSkill } = this.#retention;
-    const share = Math.max(rows / rowsPerSkill, bytes / bytesPerSkill);
-    return share >= LOG_LIMITS.pruneShare || Date.now() - since >= LOG_LIMITS.pruneMs;
+    const fraction = Math.max(rows / rowsPerSkill, bytes / bytesPerSkill);
+    return fraction >= LOG_LIMITS.pruneFraction || Date.now() - atMs >= LOG_LIMITS.pruneMs;
   }
 
   async #prune(): Promise<void> {
     try {
-      await this.#log.prune(this.#retention, this.#unpruned.subjects);
-      this.#unpruned = { since: Date.now(), rows: 0, bytes: 0, subjects: new Set() };
+      await this.#table.prune(this.#retention, this.#sincePrune.subjects);
+      this.#sincePrune = { atMs: Date.now(), rows: 0, bytes: 0, subjects: new Set() };
     } catch {
-      // The store reports its own faults, and the next write tries again.
+      // The store logs its own outages, and the next write retries.
     }
   }
+}
+
+/** Part of a released migration: do not change it. */
+export async function createHistoryTables(db: Kysely<unknown>): Promise<void> {
+  await createLogTable(db, 'journal');
+  await createLogTable(db, 'audit');
+  await db.schema.createIndex('journal_by_call').on('journal').column('call_id').execute();
+}
+
+/** Released migrations call this: do not change it. */
+export async function createLogTable({ schema }: Kysely<unknown>, name: string): Promise<void> {
+  await schema
+    .createTable(name)
+    .addColumn('seq', 'bigint', notNull)
+    .addColumn('subject', 'text', notNull)
+    .addColumn('kind', 'text', notNull)
+    .addColumn('version', 'text')
+    .addColumn('owner', 'text')
+    .addColumn('call_id', 'text')
+    .addColumn('bytes', 'integer', notNull)
+    .addColumn('entry', 'text', notNull)
+    .execute();
+  await schema.createIndex(`${name}_by_age`).on(name).columns(['seq', 'bytes']).execute();
+  await schema.createIndex(`${name}_by_subject`).on(name).columns(['subject', 'seq', 'bytes']).execute();
 }

@@ -3,19 +3,18 @@ import type { CatalogView } from '../catalog/view.ts';
 import { ADMIN_CALLER, Call } from '../core/call.ts';
 import { type ErrorBody, Failure } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
-import type { Outcome } from '../core/outcome.ts';
-import type { InvokeRequest } from '../invoke/prepared-call.ts';
+import type { Pipeline } from '../invoke/pipeline.ts';
 import { trimResult } from '../llm/trim.ts';
-import { JOURNAL_LIMITS } from '../releases/limits.ts';
 import { countVerdicts, type ReplayVerdict } from './entries.ts';
 import {
-  argumentsOf,
-  foundNoSkill,
+  deserializeArguments,
+  isUnresolved,
   type Journal,
+  JOURNAL_LIMITS,
   type JournalEntry,
   type JournalQuery,
   rootCause,
-  wasNotTried,
+  wasShedOrCancelled,
 } from './journal.ts';
 
 export interface ReplayResult {
@@ -33,11 +32,11 @@ export interface ReplayReport extends Record<ReplayVerdict, number> {
   next_cursor: string | null;
 }
 
-export interface ReplayParts {
+export interface ReplayOptions {
   journal: Journal;
   catalog: CatalogView;
   confined: boolean;
-  invoke: (request: InvokeRequest) => Promise<Outcome>;
+  pipeline: Pipeline;
 }
 
 const OMISSIONS = {
@@ -47,8 +46,8 @@ const OMISSIONS = {
 };
 
 /** Runs one page of the journal again on a version, with effects off. The default is the failures of its own id. */
-export async function replay(
-  { journal, catalog, confined, invoke }: ReplayParts,
+export async function replayJournal(
+  { journal, catalog, confined, pipeline }: ReplayOptions,
   against: string,
   query: JournalQuery,
 ): Promise<ReplayReport> {
@@ -62,10 +61,10 @@ export async function replay(
   const { entries, next_cursor } = await journal.list({ ...query, skill: query.skill ?? target.id });
 
   const rerun = async (entry: JournalEntry): Promise<Omit<ReplayResult, 'id' | 'before'>> => {
-    if (foundNoSkill(entry)) return { verdict: 'skipped', reason: 'it asked for a skill that was not found' };
+    if (isUnresolved(entry)) return { verdict: 'skipped', reason: 'it asked for a skill that was not found' };
     if (entry.arguments === undefined)
       return { verdict: 'skipped', reason: entry.omitted && OMISSIONS[entry.omitted] };
-    const outcome = await invoke({
+    const outcome = await pipeline.invoke({
       call: new Call({
         caller: ADMIN_CALLER,
         purpose: 'replay',
@@ -74,7 +73,7 @@ export async function replay(
       }),
       target,
       catalog,
-      arguments: argumentsOf({ ...entry, arguments: entry.arguments }),
+      arguments: deserializeArguments({ ...entry, arguments: entry.arguments }),
       files: entry.files?.map(({ path, base64 }) => ({ path, content: Buffer.from(base64, 'base64') })),
       filesFrom: entry.files_from,
     });
@@ -82,7 +81,7 @@ export async function replay(
       return { verdict: 'fixed', after: { data: trimResult(outcome.data) ?? outcome.data } };
     const after = { error: outcome.error };
     const { code } = rootCause(outcome.error);
-    if (wasNotTried(outcome)) return { verdict: 'skipped', after, reason: 'the service is too busy' };
+    if (wasShedOrCancelled(outcome)) return { verdict: 'skipped', after, reason: 'the service is too busy' };
     if (hasEffects && code === 'PERMISSION_DENIED')
       return { verdict: 'skipped', after, reason: 'it needs effects, which are off' };
     const isSame = outcome.error.code === entry.error.code && code === rootCause(entry.error).code;

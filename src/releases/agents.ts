@@ -1,4 +1,3 @@
-import { hash, randomBytes } from 'node:crypto';
 import { type Pin, type VersionId, versionIdOf } from '../catalog/release-state.ts';
 import { Failure } from '../core/errors.ts';
 import type { AdminRecords, AgentRecord, Draft } from './records.ts';
@@ -8,11 +7,6 @@ export interface AgentResponse {
   pins: Record<string, { range: string; version: string; digest: string; sub_skills: VersionId[] }>;
   created_at: string;
   updated_at: string;
-}
-
-export function newKey(): { key: string; keyHash: string } {
-  const key = `skh_${randomBytes(32).toString('base64url')}`;
-  return { key, keyHash: hash('sha256', key) };
 }
 
 /** Makes the agent with this key, or resolves the pins of one that exists anew and leaves its key alone. */

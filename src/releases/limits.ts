@@ -1,4 +1,4 @@
-import { DAY_MS, HOUR_MS, KB, MB } from '../core/units.ts';
+import { DAY_MS, HOUR_MS, MB } from '../core/units.ts';
 import { SKILL_LIMITS } from '../skill/limits.ts';
 
 export const ARCHIVE_LIMITS = {
@@ -27,34 +27,25 @@ export const RELEASE_LIMITS = {
   restoredVersions: 500,
 } as const;
 
-export const JOURNAL_LIMITS = {
-  /** Arguments and files of one call. A larger call is journalled without them. */
-  inputBytes: 256 * KB,
-  /** Past any of these, the oldest entries go. */
-  retention: { ageMs: 14 * DAY_MS, rowsPerSkill: 1000, bytesPerSkill: 16 * MB, bytes: 64 * MB },
-  /** Calls of one replay that run at once. */
-  replayConcurrency: 4,
-} as const;
-
 export const SHADOW_LIMITS = {
-  /** Runs at once, on one replica. */
+  /** Concurrent runs on one replica. */
   concurrency: 2,
-  /** Samples that wait for a run, and the size of their inputs and results. More are dropped. */
-  waiting: 256,
-  waitingBytes: 16 * MB,
-  /** With more calls than this in flight, no run starts. */
+  /** Samples waiting to run, and the total size of their inputs and results. Further samples are dropped. */
+  queuedSamples: 256,
+  queuedBytes: 16 * MB,
+  /** No run starts while more than this many calls are in flight. */
   callsInFlight: 24,
-  /** A sample outwaits a burst for this long, and is then dropped. */
-  patienceMs: 2000,
-  /** The pause before a run, in which the caller's answer leaves, and between looks at the load. */
-  pauseMs: 10,
-  /** Differing fields that are noted of one call, and listed in a report. */
+  /** How long a sample waits for the load to fall before it is dropped. */
+  maxWaitMs: 2000,
+  /** The delay before a run, so that the live response is sent first. Also the interval between load checks. */
+  delayMs: 10,
+  /** Differing fields that are stored for one call, and that are listed in a report. */
   fieldsPerCall: 20,
   fieldsPerReport: 100,
   samplesPerField: 3,
-  /** Characters kept of a sampled input or value, and of one key in a field's path. */
+  /** The maximum length of a sampled input or value, and of one key in a field's path. */
   sampleLength: 500,
   keyLength: 64,
-  /** Past any of these, the oldest runs go. */
+  /** The oldest runs are deleted when any of these is exceeded. */
   retention: { ageMs: 14 * DAY_MS, rowsPerSkill: 2000, bytesPerSkill: 8 * MB, bytes: 32 * MB },
 } as const;

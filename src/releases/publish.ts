@@ -9,11 +9,11 @@ import type { AuditLog } from '../history/audit.ts';
 import type { Skill } from '../skill/skill.ts';
 import { type Draft, referencedVersions, versionName } from './records.ts';
 import { currentEntry, keepForRelease } from './rollout.ts';
-import type { Writer } from './store.ts';
+import type { RecordStore } from './store.ts';
 import { inArchive, readUpload, refuseErrors, type Upload } from './upload.ts';
 
-export interface PublishParts extends TrialParts {
-  writer: Writer;
+export interface PublishParts extends PublishCheckOptions {
+  writer: RecordStore;
   stored: StoredVersions;
   audit: AuditLog;
   admit: Admit;
@@ -148,7 +148,7 @@ function enterPack(
   return key;
 }
 
-export interface TrialParts extends Pick<TestRun, 'invoke' | 'router' | 'modelConfigured'> {
+export interface PublishCheckOptions extends Pick<TestRun, 'invoke' | 'router' | 'modelConfigured'> {
   confined: boolean;
   env: NodeJS.ProcessEnv;
   /** Installs a skill's declared dependencies, or throws a `Failure`. */
@@ -162,7 +162,7 @@ export interface Trial {
 
 /** Lints, installs and tests an upload that has been entered in `draft`, as if all of it were released. */
 export async function holdTrial(
-  parts: TrialParts,
+  parts: PublishCheckOptions,
   draft: Draft,
   { folder, skills: uploaded }: Upload,
 ): Promise<Trial> {

@@ -13,7 +13,7 @@ import type { VersionEntry } from '../catalog/resolve.ts';
 import { Failure, type Problem } from '../core/errors.ts';
 import { toVersion } from '../skill/identity.ts';
 import type { Skill } from '../skill/skill.ts';
-import type { RecordRow, RecordsWrite } from './tables.ts';
+import type { RecordChanges, RecordRow } from './tables.ts';
 
 /** Every decision of the operators. A record is replaced, never changed, so identity tells what a write touched. */
 export interface AdminRecords {
@@ -63,7 +63,7 @@ export function versionName({ id, version }: Pick<VersionId, 'id' | 'version'>):
   return `${id}@${version}`;
 }
 
-export function ledgerFrom(rows: readonly RecordRow[]): AdminRecords {
+export function parseRecords(rows: readonly RecordRow[]): AdminRecords {
   return build((kind) =>
     rows.filter((row) => row.kind === kind).map(({ name, record }) => [name, JSON.parse(record)]),
   );
@@ -73,11 +73,8 @@ export function copyOf(ledger: AdminRecords): AdminRecords {
   return build((kind) => ledger[kind]);
 }
 
-export function changesBetween(
-  before: AdminRecords,
-  after: AdminRecords,
-): Pick<RecordsWrite, 'put' | 'remove'> {
-  const changes: Pick<RecordsWrite, 'put' | 'remove'> = { put: [], remove: [] };
+export function diffRecords(before: AdminRecords, after: AdminRecords): RecordChanges {
+  const changes: RecordChanges = { put: [], remove: [] };
   for (const kind of KINDS) {
     const [was, is]: [Map<string, unknown>, Map<string, unknown>] = [before[kind], after[kind]];
     for (const [name, record] of is)
@@ -102,7 +99,7 @@ export function pinnedVersions(agents: AdminRecords['agents']): VersionId[] {
   return [...agents.values()].flatMap(({ pins }) => pins.flatMap(({ lock }) => lock));
 }
 
-export function stateOf(
+export function toReleaseState(
   ledger: AdminRecords,
   stored: ReleaseState['stored'],
   problems: readonly Problem[] = [],
@@ -138,7 +135,7 @@ export class Draft {
   /** The catalog that would follow. */
   preview(): Catalog {
     const { stored } = this.catalog.state;
-    const state = stateOf(
+    const state = toReleaseState(
       this.records,
       (version) => stored(version) ?? this.retained.get(versionKey(version)),
     );

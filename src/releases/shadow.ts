@@ -3,98 +3,158 @@ import pLimit from 'p-limit';
 import { Counter } from 'prom-client';
 import type { Registry } from '../catalog/registry.ts';
 import type { CatalogView } from '../catalog/view.ts';
+import { diffJson } from '../checks/json-diff.ts';
 import { argumentsText } from '../core/arguments.ts';
 import { Call } from '../core/call.ts';
 import { isJsonObject, type Json, stringifyJson } from '../core/json.ts';
 import type { Outcome } from '../core/outcome.ts';
 import type { Telemetry } from '../core/telemetry.ts';
-import { argumentsOf, receivedOf, rootCause, wasNotTried } from '../history/journal.ts';
-import type { LogBuffer } from '../history/log.ts';
+import type { Store } from '../db/store.ts';
+import {
+  deserializeArguments,
+  rootCause,
+  serializeArguments,
+  wasShedOrCancelled,
+} from '../history/journal.ts';
+import { LogBuffer, LogTable } from '../history/log.ts';
+import type { Pipeline } from '../invoke/pipeline.ts';
 import type { InvokeRequest, Observer } from '../invoke/prepared-call.ts';
 import { childPointer } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
 import { SHADOW_LIMITS } from './limits.ts';
 
-export interface ShadowParts {
+/** The stored comparison of one live call with its run on the candidate version. */
+export interface ShadowRun {
+  /** The live call's id. */
+  id: string;
+  stable: VersionResult;
+  candidate: VersionResult;
+  /** Why the candidate's result could not be compared. */
+  not_run?: string;
+  differences: FieldDifference[];
+  /** Omitted with `record: false`, as are the values in `differences`. */
+  input?: string;
+  /** How many samples of this skill were dropped since the previous run. */
+  dropped: number;
+}
+
+export interface VersionResult {
+  version: string;
+  code: string;
+  ms: number;
+}
+
+export interface FieldDifference {
+  /** A JSON Pointer into `data`, with `*` for array indexes, or `(outcome)` if either call failed. */
+  field: string;
+  /** Absent if that version's result does not have the field. */
+  stable?: Json;
+  candidate?: Json;
+}
+
+interface ShadowRunnerOptions {
+  store: Store;
   registry: Registry;
-  runs: LogBuffer<ShadowRun>;
-  invoke(request: InvokeRequest): Promise<Outcome>;
-  callsInFlight(): number;
+  pipeline: Pipeline;
   telemetry: Telemetry;
 }
 
+/** A live call that was selected for a shadow run. */
 interface Sample {
   request: InvokeRequest;
   stable: Skill;
   live: Outcome;
 }
 
-/** Runs a share of the calls that the stable version answered again on the candidate, with effects off. */
-export class Shadows {
-  /** By skill, since its last stored run. */
-  readonly dropped = new Map<string, number>();
-  readonly #parts: ShadowParts;
-  readonly #limit = pLimit(SHADOW_LIMITS.concurrency);
-  /** A step's sample waits for the whole call's answer. */
-  readonly #heldByRoot = new WeakMap<Call, Sample[]>();
+/** Repeats a percentage of the stable version's calls on the candidate, with effects off, and stores the comparison. */
+export class ShadowRunner {
+  readonly #options: ShadowRunnerOptions;
+  readonly #table: LogTable<ShadowRun>;
+  readonly #buffer: LogBuffer<ShadowRun>;
+  readonly #queue = pLimit(SHADOW_LIMITS.concurrency);
+  /** Samples of sub-calls are queued only after their root call has finished. */
+  readonly #samplesByRoot = new WeakMap<Call, Sample[]>();
   readonly #running = new Set<Call>();
-  readonly #count: Counter<'skill' | 'result'>;
-  #waitingBytes = 0;
-  #closed = false;
+  /** Per skill, since its last stored run. */
+  readonly #dropped = new Map<string, number>();
+  readonly #counter: Counter<'skill' | 'result'>;
+  #queuedBytes = 0;
+  #stopped = false;
 
-  constructor(parts: ShadowParts) {
-    this.#parts = parts;
-    this.#count = new Counter({
+  constructor(options: ShadowRunnerOptions) {
+    this.#options = options;
+    this.#table = new LogTable(options.store, 'shadow_runs');
+    this.#buffer = new LogBuffer(this.#table, SHADOW_LIMITS.retention, () => {});
+    this.#counter = new Counter({
       name: 'skillhost_shadow_runs_total',
-      help: 'Calls sampled for a shadow run, by what came of them.',
+      help: 'Calls sampled for a shadow run, by result.',
       labelNames: ['skill', 'result'],
-      registers: [parts.telemetry.metrics],
+      registers: [options.telemetry.metrics],
     });
   }
 
   readonly observe: Observer = ({ request, skill, outcome }) => {
     const { call } = request;
-    const { releases } = this.#parts.registry.catalog.state;
+    const { releases } = this.#options.registry.catalog.state;
     if (releases.size === 0 || !call.isTraffic) return;
     const release = skill && releases.get(skill.id);
-    const isDrawn =
+    const isSampled =
       release?.shadow && release.stable === skill?.version && Math.random() * 100 < release.shadow.percent;
-    if (isDrawn && !wasNotTried(outcome)) {
-      const held = this.#heldByRoot.get(call.root) ?? [];
-      if (held.length < SHADOW_LIMITS.waiting)
-        this.#heldByRoot.set(call.root, [...held, { request, stable: skill, live: outcome }]);
+    if (isSampled && !wasShedOrCancelled(outcome)) {
+      const samples = this.#samplesByRoot.get(call.root) ?? [];
+      if (samples.length < SHADOW_LIMITS.queuedSamples)
+        this.#samplesByRoot.set(call.root, [...samples, { request, stable: skill, live: outcome }]);
       else this.#drop(skill.id);
     }
-    if (!call.parent) for (const sample of this.#heldByRoot.get(call) ?? []) this.#enqueue(sample);
+    if (!call.parent) for (const sample of this.#samplesByRoot.get(call) ?? []) this.#enqueue(sample);
   };
 
-  close(): void {
-    this.#closed = true;
+  /** Returns a skill's runs, newest first, and how many samples this process has dropped since the last one. */
+  async readRuns(id: string, candidate?: string): Promise<{ runs: ShadowRun[]; dropped: number }> {
+    await this.#buffer.flush();
+    const dropped = this.#dropped.get(id) ?? 0;
+    const { rowsPerSkill, ageMs } = SHADOW_LIMITS.retention;
+    const where = { subject: id, version: candidate };
+    const { entries } = await this.#table.read({ where, sinceMs: Date.now() - ageMs, limit: rowsPerSkill });
+    return { runs: entries, dropped };
+  }
+
+  flushRuns(): Promise<void> {
+    return this.#buffer.flush();
+  }
+
+  expireRuns(): Promise<void> {
+    return this.#buffer.expire();
+  }
+
+  stop(): void {
+    this.#stopped = true;
     for (const call of this.#running) call.cancel();
   }
 
   #enqueue(sample: Sample): void {
     const isFull =
-      this.#limit.pendingCount >= SHADOW_LIMITS.waiting || this.#waitingBytes >= SHADOW_LIMITS.waitingBytes;
+      this.#queue.pendingCount >= SHADOW_LIMITS.queuedSamples ||
+      this.#queuedBytes >= SHADOW_LIMITS.queuedBytes;
     if (isFull) return this.#drop(sample.stable.id);
-    const bytes = weightOf(sample);
-    const answered = sleep(SHADOW_LIMITS.pauseMs);
-    const giveUpAt = performance.now() + SHADOW_LIMITS.patienceMs;
-    this.#waitingBytes += bytes;
-    this.#limit(() => answered.then(() => this.#run(sample, giveUpAt)))
-      .catch((error: unknown) => this.#parts.telemetry.log.error({ err: error }, 'a shadow run failed'))
-      .finally(() => (this.#waitingBytes -= bytes));
+    const bytes = sizeOf(sample);
+    const responseSent = sleep(SHADOW_LIMITS.delayMs);
+    const deadline = performance.now() + SHADOW_LIMITS.maxWaitMs;
+    this.#queuedBytes += bytes;
+    this.#queue(() => responseSent.then(() => this.#run(sample, deadline)))
+      .catch((err: unknown) => this.#options.telemetry.log.error({ err }, 'a shadow run failed'))
+      .finally(() => (this.#queuedBytes -= bytes));
   }
 
-  async #run({ request, stable, live }: Sample, giveUpAt: number): Promise<void> {
-    while (this.#parts.callsInFlight() > SHADOW_LIMITS.callsInFlight) {
-      if (this.#closed || performance.now() > giveUpAt) return this.#drop(stable.id);
-      await sleep(SHADOW_LIMITS.pauseMs);
+  async #run({ request, stable, live }: Sample, deadline: number): Promise<void> {
+    const { pipeline, registry } = this.#options;
+    while (pipeline.admission.size > SHADOW_LIMITS.callsInFlight) {
+      if (this.#stopped || performance.now() > deadline) return this.#drop(stable.id);
+      await sleep(SHADOW_LIMITS.delayMs);
     }
-    const { catalog: all } = this.#parts.registry;
-    const version = all.state.releases.get(stable.id)?.shadow?.version;
-    const candidate = version === undefined ? undefined : all.runnable(stable.id, version);
-    if (!candidate || this.#closed) return;
+    const version = registry.catalog.state.releases.get(stable.id)?.shadow?.version;
+    const candidate = version === undefined ? undefined : registry.catalog.runnable(stable.id, version);
+    if (!candidate || this.#stopped) return;
 
     const { caller, context, sessionId, traceparent } = request.call;
     const call = new Call({
@@ -105,100 +165,96 @@ export class Shadows {
       purpose: 'shadow',
       effectsAllowed: false,
     });
-    const catalog = all.view;
-    const received = receivedOf(request.arguments);
-    const recorded = (call.recorded =
-      request.call.recorded && catalog.mayRecord(stable) && catalog.mayRecord(candidate));
+    const catalog = registry.catalog.view;
+    const original = serializeArguments(request.arguments);
+    const recorded = request.call.recorded && catalog.mayRecord(stable) && catalog.mayRecord(candidate);
+    call.recorded = recorded;
     this.#running.add(call);
-    const outcome = await this.#parts.invoke({
+    const shadow = await pipeline.invoke({
       ...request,
       call,
       target: candidate,
       catalog,
-      arguments: argumentsOf(received),
+      arguments: deserializeArguments(original),
     });
     this.#running.delete(call);
-    if (wasNotTried(outcome)) return this.#drop(stable.id);
+    if (wasShedOrCancelled(shadow)) return this.#drop(stable.id);
 
-    const run = compareRun({ stable, candidate, catalog, live, text: received.arguments, recorded }, outcome);
+    const input = recorded ? original.arguments : undefined;
+    const run = compareCalls({ stable, candidate, catalog, live, shadow, input });
     const result = run.not_run ? 'not_run' : run.differences.length > 0 ? 'differed' : 'agreed';
-    const dropped = this.dropped.get(stable.id) ?? 0;
-    this.dropped.delete(stable.id);
-    this.#count.inc({ skill: stable.id, result });
-    this.#parts.runs.add({ subject: stable.id, kind: result, version: candidate.version }, () => ({
-      ...run,
-      dropped,
-    }));
+    const dropped = this.#dropped.get(stable.id) ?? 0;
+    this.#dropped.delete(stable.id);
+    this.#counter.inc({ skill: stable.id, result });
+    const labels = { subject: stable.id, kind: result, version: candidate.version };
+    this.#buffer.add(labels, () => ({ ...run, dropped }));
   }
 
   #drop(skill: string): void {
-    this.dropped.set(skill, (this.dropped.get(skill) ?? 0) + 1);
-    this.#count.inc({ skill, result: 'dropped' });
+    this.#dropped.set(skill, (this.#dropped.get(skill) ?? 0) + 1);
+    this.#counter.inc({ skill, result: 'dropped' });
   }
 }
 
-function weightOf({ request, live }: Sample): number {
+function sizeOf({ request, live }: Sample): number {
   const fileBytes = request.files?.reduce((sum, { content }) => sum + content.length, 0) ?? 0;
   return fileBytes + argumentsText(request.arguments).length + stringifyJson(live).length;
 }
 
-/** One live call beside its run on the candidate, as it is stored. */
-export interface ShadowRun {
-  /** The live call's. */
-  id: string;
-  stable: Side;
-  candidate: Side;
-  /** Why the candidate's result says nothing about it. */
-  not_run?: string;
-  differences: Difference[];
-  /** Absent under `record: false`, like the values in `differences`. */
-  input?: string;
-  /** Calls of this skill that were dropped since the last run. */
-  dropped: number;
-}
-
-export interface Side {
-  version: string;
-  code: string;
-  ms: number;
-}
-
-export interface Pair {
+interface Comparison {
   stable: Skill;
   candidate: Skill;
   catalog: CatalogView;
   live: Outcome;
-  text: string;
-  recorded: boolean;
+  shadow: Outcome;
+  /** The original arguments. Undefined if the call may not be recorded. */
+  input: string | undefined;
 }
 
-export function compareRun(pair: Pair, shadow: Outcome): Omit<ShadowRun, 'dropped'> {
-  const { stable, candidate, live, recorded } = pair;
-  const sides = { id: live.id, stable: sideOf(stable, live), candidate: sideOf(candidate, shadow) };
-  const obstacle = obstacleOf(pair, shadow);
-  if (obstacle) return { ...sides, not_run: obstacle, differences: [] };
-  const found = differences(live, shadow);
-  if (found.length === 0) return { ...sides, differences: [] };
-  if (recorded) return { ...sides, differences: found, input: shortened(pair.text) };
-  const fields = new Set(found.map(({ field }) => declaredField(field, [stable, candidate])));
-  return { ...sides, differences: [...fields].map((field) => ({ field })) };
+function compareCalls(comparison: Comparison): Omit<ShadowRun, 'dropped'> {
+  const { stable, candidate, live, shadow, input } = comparison;
+  const results = { id: live.id, stable: resultOf(stable, live), candidate: resultOf(candidate, shadow) };
+  if (wasBlockedByDisabledEffects(comparison))
+    return { ...results, not_run: 'it needs effects, which are off in a shadow run', differences: [] };
+  const differences = diffOutcomes(live, shadow);
+  if (differences.length === 0) return { ...results, differences };
+  if (input !== undefined) return { ...results, differences, input: truncate(input) };
+  const fields = new Set(differences.map(({ field }) => redactField(field, [stable, candidate])));
+  return { ...results, differences: [...fields].map((field) => ({ field })) };
 }
 
-function sideOf({ version }: Skill, outcome: Outcome): Side {
+function resultOf({ version }: Skill, outcome: Outcome): VersionResult {
   return { version, code: codeOf(outcome), ms: outcome.execution_ms };
 }
 
-function obstacleOf({ catalog, candidate, live }: Pair, shadow: Outcome): string | undefined {
-  if (shadow.success) return undefined;
-  const { code } = rootCause(shadow.error);
-  if (code !== 'PERMISSION_DENIED' || !catalog.hasEffects(candidate)) return undefined;
-  return !live.success && rootCause(live.error).code === code
-    ? undefined
-    : 'it needs effects, which are off in a shadow run';
+function wasBlockedByDisabledEffects({ catalog, candidate, live, shadow }: Comparison): boolean {
+  const wasDenied = (outcome: Outcome): boolean =>
+    !outcome.success && rootCause(outcome.error).code === 'PERMISSION_DENIED';
+  return wasDenied(shadow) && !wasDenied(live) && catalog.hasEffects(candidate);
 }
 
-/** An object's keys can be data too, so of an unrecorded result only the names in its schema are kept. */
-function declaredField(field: string, skills: Skill[]): string {
+/** Lists each differing field once. Two failures are equal if they have the same error code. */
+function diffOutcomes(live: Outcome, shadow: Outcome): FieldDifference[] {
+  if (!live.success || !shadow.success) {
+    const [stable, candidate] = [codeOf(live), codeOf(shadow)];
+    return stable === candidate ? [] : [{ field: '(outcome)', stable, candidate }];
+  }
+  const byField = new Map<string, FieldDifference>();
+  diffJson(live.data, shadow.data, (path, stable, candidate) => {
+    const field = path.reduce<string>(
+      (pointer, key) =>
+        childPointer(pointer, typeof key === 'number' ? '*' : key.slice(0, SHADOW_LIMITS.keyLength)),
+      '',
+    );
+    if (!byField.has(field))
+      byField.set(field, { field, stable: sampleValue(stable), candidate: sampleValue(candidate) });
+    return byField.size < SHADOW_LIMITS.fieldsPerCall;
+  });
+  return [...byField.values()];
+}
+
+/** Object keys can contain user data, so an unrecorded result keeps only the top-level names that a schema declares. */
+function redactField(field: string, skills: Skill[]): string {
   if (!field.startsWith('/')) return field;
   const name = field.split('/')[1] ?? '';
   const declares = (properties: Json | undefined): boolean =>
@@ -206,48 +262,17 @@ function declaredField(field: string, skills: Skill[]): string {
   return skills.some(({ outputSchema }) => declares(outputSchema?.properties)) ? `/${name}` : '/*';
 }
 
-export interface Difference {
-  /** A JSON Pointer into `data`, with `*` for an array's index; or `(outcome)` when a side failed. */
-  field: string;
-  /** Absent where that side has no such field. */
-  stable?: Json;
-  candidate?: Json;
-}
-
-/** The fields in which two results differ, each once. Two failures agree if their codes do. */
-export function differences(stable: Outcome, candidate: Outcome): Difference[] {
-  if (!stable.success || !candidate.success) {
-    const [before, after] = [codeOf(stable), codeOf(candidate)];
-    return before === after ? [] : [{ field: '(outcome)', stable: before, candidate: after }];
-  }
-  const found = new Map<string, Difference>();
-  const walk = (field: string, before: Json | undefined, after: Json | undefined): void => {
-    if (before === after || found.size >= SHADOW_LIMITS.fieldsPerCall) return;
-    if (isJsonObject(before) && isJsonObject(after)) {
-      const [was, is] = [new Map(Object.entries(before)), new Map(Object.entries(after))];
-      for (const key of new Set([...was.keys(), ...is.keys()]))
-        walk(childPointer(field, key.slice(0, SHADOW_LIMITS.keyLength)), was.get(key), is.get(key));
-    } else if (Array.isArray(before) && Array.isArray(after)) {
-      for (let at = 0; at < Math.max(before.length, after.length); at++)
-        walk(`${field}/*`, before[at], after[at]);
-    } else if (!found.has(field))
-      found.set(field, { field, stable: sampleOf(before), candidate: sampleOf(after) });
-  };
-  walk('', stable.data, candidate.data);
-  return [...found.values()];
-}
-
-export function codeOf(outcome: Outcome): string {
+function codeOf(outcome: Outcome): string {
   return outcome.success ? 'OK' : outcome.error.code;
 }
 
-export function shortened(text: string): string {
-  return text.length > SHADOW_LIMITS.sampleLength ? `${text.slice(0, SHADOW_LIMITS.sampleLength)}…` : text;
-}
-
-/** A short value as it is; of a long one, the start of its text. */
-function sampleOf(value: Json | undefined): Json | undefined {
+/** Returns a short value unchanged, and a long one as truncated JSON text. */
+function sampleValue(value: Json | undefined): Json | undefined {
   if (value === undefined) return undefined;
   const text = stringifyJson(value);
-  return text.length > SHADOW_LIMITS.sampleLength ? shortened(text) : value;
+  return text.length > SHADOW_LIMITS.sampleLength ? truncate(text) : value;
+}
+
+function truncate(text: string): string {
+  return text.length > SHADOW_LIMITS.sampleLength ? `${text.slice(0, SHADOW_LIMITS.sampleLength)}…` : text;
 }

@@ -72,15 +72,15 @@ export function rolloutStoreSuite(backend: Backend) {
       ...workflow('flow', '1.0.0', 'step'),
     });
     const view = one.service.registry.viewFor(LOCAL_CALLER);
-    const retained = await one.service.rollout.keeper.retain(view, view.resolve('flow'));
+    const retained = await one.service.releases.keeper.retain(view, view.resolve('flow'));
     await one.write(versioned('step', '1.0.0', 'return 2;'));
-    const { skill, catalog } = await two.service.rollout.keeper.restore(retained);
+    const { skill, catalog } = await two.service.releases.keeper.restore(retained);
     expect([skill.digest, catalog.resolveDependency('step').digest]).toEqual([
       view.resolve('flow').digest,
       view.resolve('step').digest,
     ]);
     await one.post('/v1/skills/flow/versions/1.0.0/revoke');
-    await expect(one.service.rollout.keeper.restore(retained)).rejects.toThrow('revoked');
+    await expect(one.service.releases.keeper.restore(retained)).rejects.toThrow('revoked');
   });
 
   test('only the bytes that nothing names are collected', async () => {
@@ -89,7 +89,7 @@ export function rolloutStoreSuite(backend: Backend) {
     for (const id of ['stays', 'goes']) await one.publish(versioned(id, '1.0.0'));
     await one.admin('DELETE', '/v1/skills/goes/versions/1.0.0');
     const stored = async () => {
-      await one.service.rollout.collectGarbage();
+      await one.service.releases.collectGarbage();
       const rows = await one.service.store
         .tables<any>()
         .selectFrom('version_archives')

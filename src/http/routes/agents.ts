@@ -1,5 +1,6 @@
 import { Type } from '@sinclair/typebox';
-import { deleteAgent, describeAgent, findAgent, newKey, putAgent, rotateKey } from '../../releases/agents.ts';
+import { type AgentKeys, generateAgentKey } from '../../auth/agents.ts';
+import { deleteAgent, describeAgent, findAgent, putAgent, rotateKey } from '../../releases/agents.ts';
 import type { Releases } from '../../releases/releases.ts';
 import { versionUsage } from '../../releases/rollout.ts';
 import type { App } from '../request.ts';
@@ -58,20 +59,20 @@ const schemas = {
   },
 };
 
-export function agentRoutes(app: App, { writer, agents }: Releases): void {
+export function agentRoutes(app: App, { writer }: Releases, agentKeys: AgentKeys): void {
   app.put('/v1/agents/:name', { config, schema: schemas.put }, async ({ params: { name }, body, ip }) => {
-    const { key, keyHash } = newKey();
+    const { key, keyHash } = generateAgentKey();
     const agent = await writer.write({ action: 'agent.put', subject: name, from: ip }, (draft) =>
       putAgent(draft, name, body.skills, keyHash),
     );
-    return agents.agentForKey(keyHash) === undefined ? agent : { ...agent, key };
+    return agentKeys.agentForKey(keyHash) === undefined ? agent : { ...agent, key };
   });
 
   app.post(
     '/v1/agents/:name/rotate',
     { config, schema: schemas.rotate },
     async ({ params: { name }, ip }) => {
-      const { key, keyHash } = newKey();
+      const { key, keyHash } = generateAgentKey();
       const action = { action: 'agent.rotate', subject: name, from: ip, detail: {} };
       return { ...(await writer.write(action, (draft) => rotateKey(draft, name, keyHash))), key };
     },

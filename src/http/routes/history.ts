@@ -5,6 +5,8 @@ import { Failure } from '../../core/errors.ts';
 import type { Json } from '../../core/json.ts';
 import type { AuditLog } from '../../history/audit.ts';
 import { countVerdicts, REPLAY_VERDICTS } from '../../history/entries.ts';
+import type { Journal } from '../../history/journal.ts';
+import { replayJournal } from '../../history/replay.ts';
 import { type Review, REVIEW_STATUSES, type Reviews, type ReviewStatus } from '../../history/reviews.ts';
 import type { Pipeline } from '../../invoke/pipeline.ts';
 import type { Releases } from '../../releases/releases.ts';
@@ -74,15 +76,25 @@ const audit = {
   response: { 200: pageOf('entries', Action) },
 };
 
-export function journalRoutes(app: App, rollout: Releases): void {
+export interface JournalRouteOptions {
+  journal: Journal;
+  audit: AuditLog;
+  pipeline: Pipeline;
+  releases: Releases;
+}
+
+export function journalRoutes(app: App, options: JournalRouteOptions): void {
+  const { writer, confined } = options.releases;
   app.get('/v1/invocations', { config, schema: list }, async ({ query }) => {
-    const { entries, next_cursor } = await rollout.journal.list(logQuery(query));
+    const { entries, next_cursor } = await options.journal.list(logQuery(query));
     return { invocations: entries, next_cursor };
   });
 
   app.post('/v1/replay', { config, schema: replay }, async ({ body, ip }) => {
-    const report = await rollout.replay(body.against, logQuery(body));
-    await rollout.audit.record({
+    const query = logQuery(body);
+    const { catalog } = await writer.draft();
+    const report = await replayJournal({ ...options, catalog: catalog.view, confined }, body.against, query);
+    await options.audit.record({
       action: 'replay',
       subject: report.against,
       from: ip,
@@ -91,7 +103,7 @@ export function journalRoutes(app: App, rollout: Releases): void {
     return report;
   });
 
-  app.get('/v1/audit', { config, schema: audit }, ({ query }) => rollout.audit.list(logQuery(query)));
+  app.get('/v1/audit', { config, schema: audit }, ({ query }) => options.audit.list(logQuery(query)));
 }
 
 export interface ReviewParts {

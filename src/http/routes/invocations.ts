@@ -16,7 +16,7 @@ import type { App } from '../request.ts';
 export interface InvocationParts {
   dispatcher: JobService;
   keptFiles: OutputFiles;
-  rollout: { journal: Journal };
+  journal: Journal;
 }
 
 const config = { access: 'caller' } as const;
@@ -71,7 +71,7 @@ const download = {
   response: { 200: Type.String({ format: 'binary', description: 'The file, as an attachment' }) },
 };
 
-export function invocationRoutes(app: App, { dispatcher, keptFiles, rollout }: InvocationParts): void {
+export function invocationRoutes(app: App, { dispatcher, keptFiles, journal }: InvocationParts): void {
   app.get('/v1/invocations/:id', { config, schema: get }, ({ params, query, caller }, reply) => {
     const { wait = '0' } = query;
     const waitMs = parseFloat(wait) * (wait.endsWith('ms') ? 1 : 1000);
@@ -79,8 +79,7 @@ export function invocationRoutes(app: App, { dispatcher, keptFiles, rollout }: I
     const signal = waitMs > 0 ? untilClosed(reply) : undefined;
     return dispatcher.get(params.id, caller, { waitMs, signal }).catch(async (thrown: unknown) => {
       // A synchronous call that failed is no job, but the journal has it.
-      const failed =
-        Failure.from(thrown).code === 'NOT_FOUND' && (await rollout.journal.find(params.id, caller));
+      const failed = Failure.from(thrown).code === 'NOT_FOUND' && (await journal.find(params.id, caller));
       if (!failed) throw thrown;
       return failed;
     });

@@ -1,4 +1,5 @@
 import { Type } from '@sinclair/typebox';
+import type { AgentKeys } from '../../auth/agents.ts';
 import type { Registry } from '../../catalog/registry.ts';
 import { Failure } from '../../core/errors.ts';
 import { ARCHIVE_LIMITS } from '../../releases/limits.ts';
@@ -19,7 +20,7 @@ import {
   versionId,
 } from '../schemas.ts';
 import { agentRoutes } from './agents.ts';
-import { journalRoutes } from './history.ts';
+import { type JournalRouteOptions, journalRoutes } from './history.ts';
 import { releaseRoutes } from './releases.ts';
 
 const Published = Type.Object({
@@ -164,8 +165,12 @@ const problems = {
 
 export function adminRoutes(
   app: App,
-  { registry, rollout }: { registry: Registry; rollout: Releases },
+  options: JournalRouteOptions & { registry: Registry; agentKeys: AgentKeys },
 ): void {
+  const { registry, releases, agentKeys } = options;
   app.get('/v1/problems', { config, schema: problems }, () => ({ problems: registry.problems }));
-  for (const routes of [publishRoutes, releaseRoutes, agentRoutes, journalRoutes]) routes(app, rollout);
+  publishRoutes(app, releases);
+  releaseRoutes(app, releases);
+  agentRoutes(app, releases, agentKeys);
+  journalRoutes(app, options);
 }
