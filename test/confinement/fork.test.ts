@@ -11,13 +11,12 @@ const PRELUDE = `
   import { syscall } from './src/sandbox/confine/kernel/libc.ts';
 
   const print = (value) => writeSync(1, value + '\\n');
-  const allocate = () => Array.from({ length: 200_000 }, (_, n) => ({ n }));
+  const allocate = (length = 50_000) => Array.from({ length }, (_, n) => ({ n }));
   const sum = (items) => items.reduce((total, { n }) => total + n, 0);
 
-  /** Runs the garbage collector and the optimising compiler, which normally use background threads. */
+  /** Triggers minor garbage collections and the optimising compiler, which normally use background threads. */
   function exerciseV8() {
-    for (let round = 0; round < 10; round++) sum(allocate());
-    gc();
+    for (let round = 0; round < 2000; round++) sum(allocate(1000));
   }
 
   function printExit(pid) {
@@ -26,7 +25,7 @@ const PRELUDE = `
     print(status[0] & 0x7f ? 'signal ' + (status[0] & 0x7f) : 'exit ' + (status[0] >> 8));
   }
 `;
-const SUM = String((200_000 * 199_999) / 2);
+const SUM = String((50_000 * 49_999) / 2);
 
 /** Runs a script in a new Node process, because enabling forking cannot be undone. */
 function runScript(script: string, flags = [FORK_SAFE_NODE_FLAG]) {
@@ -51,9 +50,9 @@ function runScript(script: string, flags = [FORK_SAFE_NODE_FLAG]) {
 }
 
 describe.skipIf(!inject('canConfine'))('forking Node', () => {
-  test('V8 uses background threads by default, and none with the flag', () => {
+  test('the flag keeps compilation and minor garbage collection off background threads', () => {
     const script = `
-      /** Waits until all other threads are asleep, and returns how often they have been scheduled. */
+      /** Waits until all other threads are asleep, and returns their context switch counts. */
       function backgroundSwitches() {
         for (;;) {
           const threads = readdirSync('/proc/self/task').filter((id) => id !== String(process.pid));
@@ -70,15 +69,14 @@ describe.skipIf(!inject('canConfine'))('forking Node', () => {
     expect(runScript(script)).toEqual({ lines: ['idle'], stderr: '' });
   });
 
-  test('a child can use objects from before and after forking was enabled, and can collect garbage', () => {
+  test('a child can use objects from before and after forking was enabled, and can run a full collection', () => {
     const result = runScript(`
       const older = allocate();
       const fork = enableForking();
       const newer = allocate();
-      printExit({
-        exerciseV8(); => fork(() => {
+      printExit(fork(() => {
         syscall('prctl', 1, 9); // PR_SET_PDEATHSIG: do not outlive the test if this deadlocks.
-        exerciseV8(); => {
+        gc();
         exerciseV8();
         print(sum(older));
         print(sum(newer));

@@ -2,8 +2,9 @@
 // child can confine itself before it executes a worker. It relies on three assumptions, each of which is
 // checked by test/confinement/fork.test.ts:
 //
-// 1. With `--single-threaded`, V8 gives no work to other threads. A forked child has only the calling thread,
-//    so it would wait forever for a lock or a task that belongs to another.
+// 1. With `--single-threaded`, V8 does not depend on other threads. A forked child has only the calling thread,
+//    so it would wait forever for another thread's lock or task. Node 20 still wakes one thread briefly during a
+//    full garbage collection. The collection completes without that thread, but allocate little in the child.
 // 2. The child inherits the whole JavaScript heap once MADV_DONTFORK is disabled.
 // 3. The child never returns to the event loop, whose descriptors it shares with the parent.
 import { readFileSync } from 'node:fs';
