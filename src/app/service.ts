@@ -20,13 +20,9 @@ import { Pipeline, type PipelineOptions } from '../invoke/pipeline.ts';
 import { SkillLocks } from '../invoke/skill-locks.ts';
 import { JOB_LIMITS } from '../jobs/limits.ts';
 import { type JobService, openJobService } from '../jobs/service.ts';
-import { askModel } from '../kinds/ask-model.ts';
-import { createCodeRunner } from '../kinds/code/code.ts';
 import { createFetch } from '../kinds/fetch.ts';
-import { createModelRunner } from '../kinds/model/model.ts';
-import { createScriptRunner } from '../kinds/script/script.ts';
+import { createRunner, SKILL_KINDS } from '../kinds/kinds.ts';
 import { runValidator } from '../kinds/validator.ts';
-import { createWorkflowRunner } from '../kinds/workflow/workflow.ts';
 import { ModelClient } from '../llm/client.ts';
 import { openReleases, type Releases } from '../releases/releases.ts';
 import { defaultMaxWorkers } from '../sandbox/limits.ts';
@@ -172,17 +168,10 @@ interface RunnerParts {
 }
 
 export function createRunners(parts: RunnerParts): Pick<PipelineOptions, 'runners' | 'validator'> {
-  const { sandbox, model, telemetry } = parts;
+  const { sandbox } = parts;
+  const runner = createRunner(SKILL_KINDS, { ...parts, fetch: createFetch(parts) });
   return {
-    runners: {
-      code: createCodeRunner(sandbox, {
-        fetch: createFetch(parts),
-        model: (run, messages) => askModel(model, run, messages),
-      }),
-      script: createScriptRunner(sandbox, parts.env),
-      model: createModelRunner(parts),
-      workflow: createWorkflowRunner(telemetry),
-    },
+    runners: { code: runner, script: runner, model: runner, workflow: runner },
     validator: (run, output) => runValidator(sandbox, run, output),
   };
 }

@@ -3,31 +3,70 @@ import type { Call } from '../core/call.ts';
 import type { Failure } from '../core/errors.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import type { CallFile, Outcome, StepReport } from '../core/outcome.ts';
-import type { TaskResult } from '../sandbox/task.ts';
-import type { Skill } from '../skill/skill.ts';
+import type { Telemetry } from '../core/telemetry.ts';
+import type { ModelClient } from '../llm/client.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { FetchRequest, FetchResponse, TaskResult } from '../sandbox/task.ts';
+import type { KindLoader } from '../skill/load.ts';
+import type { Implementation, Skill } from '../skill/skill.ts';
 
 /**
- * Does one kind of skill's work. It calls `call.start()` when the work begins, stops at once when the call
- * is cancelled, and fails by throwing a `Failure`.
+ * Everything that is specific to one kind of skill. Lower layers declare the parts that they use:
+ * `KindLoader` has `fields`, `detect` and `parse`; `KindTraits` has `hasEffects`, `defaultTimeoutMs`,
+ * `describe` and `link`.
  */
-export type Runner = (run: RunContext) => Promise<RunResult>;
+export interface SkillKind<I extends Implementation = Implementation> extends KindLoader<I> {
+  /** Called once per service, so the runner can own state such as metrics. */
+  createRunner(services: KindServices): Runner<I>;
+}
 
-export interface RunContext {
+/**
+ * Runs one attempt of a call. It must call `call.start()` when the work begins, stop immediately when the call
+ * is cancelled, and throw a `Failure` on error. It is declared as a method so that kinds with different
+ * implementation types fit in one list.
+ */
+export type Runner<I extends Implementation = Implementation> = {
+  run(run: RunContext<I>): Promise<RunResult>;
+}['run'];
+
+/** What the pipeline passes to a runner. */
+export interface RunContext<I extends Implementation = Implementation> {
   readonly call: Call;
-  readonly skill: Skill;
+  readonly skill: Skill<I>;
   readonly catalog: CatalogView;
-  /** Valid, with defaults applied. */
+  /** Validated, with defaults applied. */
   readonly input: JsonObject;
   readonly files: readonly CallFile[];
-  /** A runner adds to it as it goes, so that a failure shows its steps too. */
+  /** The runner appends each step as it starts, so that a failed call also reports its steps. */
   readonly steps: StepReport[];
-  /** Calls another skill through the whole pipeline. Pass a `call.child()` to be able to cancel it alone. */
+  /** Calls another skill through the pipeline. Pass a `call.child()` to be able to cancel that call separately. */
   invoke(target: string | Skill, input: Json, child?: Call): Promise<Outcome>;
-  /** The output schema, then the skill's validator: an `INVALID_OUTPUT` failure if either refuses. */
+  /** Applies the output schema, then the skill's validator. Returns `INVALID_OUTPUT` if either rejects the output. */
   validateOutput(output: Json): Promise<Failure | undefined>;
 }
 
 export interface RunResult extends TaskResult {
-  /** The runner has already passed `data` through `check`. */
+  /** The pipeline must not validate `data`, usually because the runner already did. */
   validated?: true;
+}
+
+/** The shared services that runners can use. */
+export interface KindServices {
+  sandbox: Pick<Sandbox, 'run'>;
+  model: ModelClient;
+  fetch: ServerFetch;
+  /** Stores a rejected model response for human review. */
+  reviews: { add(review: ReviewRequest): Promise<unknown> };
+  env: NodeJS.ProcessEnv;
+  telemetry: Telemetry;
+}
+
+/** Sends an HTTP request from the server process, within the network grants of the running skill. */
+export type ServerFetch = (run: RunContext, request: FetchRequest) => Promise<FetchResponse>;
+
+interface ReviewRequest {
+  invocationId: string;
+  skill: string;
+  version: string;
+  data: { input: JsonObject; answer: string; error: Failure['body'] } | undefined;
 }

@@ -133,3 +133,6 @@ export function mapping<F extends Record<string, Field<unknown>>>(
     },
   };
 }
+
+export type Fields = Record<string, Field<unknown>>;
+export type FieldValues<F extends Fields> = { [K in keyof F]?: FieldValue<F[K]> };

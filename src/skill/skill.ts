@@ -2,15 +2,15 @@ import type { Problem } from '../core/errors.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import type { Workflow } from '../kinds/workflow/definition.ts';
 
-/** One version of a skill, checked and immutable. */
-export interface Skill {
+/** One version of a skill, validated and immutable. */
+export interface Skill<I extends Implementation = Implementation> {
   readonly id: string;
   readonly name: string;
   readonly version: string;
-  /** SHA-256 of the folder's files, in hex: the version's identity. */
+  /** SHA-256 of the folder's files, in hex. It identifies this version. */
   readonly digest: string;
   readonly description: string;
-  /** The description's first sentence. */
+  /** The first sentence of the description. */
   readonly summary: string;
   readonly tags: readonly string[];
   readonly routingKeywords: readonly string[];
@@ -18,12 +18,13 @@ export interface Skill {
   readonly exampleRequests: readonly string[];
   readonly examples: readonly Example[];
   readonly parameterExamples: Readonly<Record<string, Json[]>>;
-  /** Standard JSON Schema, whatever the manifest's spelling. */
+  /** Normalized to standard JSON Schema. */
   readonly inputSchema: JsonObject;
   readonly outputSchema?: JsonObject;
-  readonly implementation: Implementation;
+  readonly kind: KindTraits;
+  readonly implementation: I & BuiltInImplementation;
   readonly validator?: SourceFile;
-  /** Absent: the default for its kind. */
+  /** If undefined, the default timeout of the skill's kind applies. */
   readonly timeoutMs?: number;
   readonly mode: 'sync' | 'async';
   readonly allowParallel: boolean;
@@ -31,26 +32,70 @@ export interface Skill {
   readonly isolation: 'warm' | 'fresh';
   readonly memoryBytes: number;
   readonly idempotent: boolean;
-  /** `attempts` counts the first try. */
+  /** `attempts` includes the first attempt. */
   readonly retry?: { attempts: number; backoffMs: number };
   readonly internal: boolean;
   readonly record: boolean;
   readonly dependencies: readonly string[];
   readonly permissions: Permissions;
-  /** `config.json`, with `${VAR}` not yet expanded. */
+  /** The contents of `config.json`, with `${VAR}` not yet expanded. */
   readonly config: JsonObject;
   readonly source: SkillSource;
   readonly warnings: readonly Problem[];
 }
 
-export const DEFAULT_RETRY = { attempts: 2, backoffMs: 500 } as const;
+/** What a kind parsed from a skill's files. Each kind extends this with members that only it reads. */
+export interface Implementation {
+  /** The name of the kind. */
+  readonly kind: string;
+  /** The handler that a worker runs. */
+  readonly entry?: SourceFile;
+  /** Instructions for a model. */
+  readonly instructions?: string;
+  /** References to the skills that it can call without a `permissions.skills` grant, such as workflow steps. */
+  readonly calls?: readonly string[];
+}
 
-export type Implementation =
+/**
+ * The part of `SkillKind` that applies to a loaded skill. Code outside `kinds/` uses these members instead of
+ * comparing the kind's name.
+ */
+export interface KindTraits<I extends Implementation = Implementation> {
+  /** Shown to callers as `kind`. */
+  readonly name: string;
+  /** The caller chooses one of the skill's files to run as a script, or reads the skill's instructions. */
+  readonly runsScripts?: boolean;
+  /** A language model produces the output, and the files in `examples/` are part of its prompt. */
+  readonly needsModel?: boolean;
+  /**
+   * Other skills do all the work. The call's input files are forwarded to them, and the kind itself decides
+   * whether a failure has an unknown outcome.
+   */
+  readonly delegates?: boolean;
+  /** Whether the skill itself can change external state. The catalog adds the effects of the skills it calls. */
+  hasEffects(skill: Skill<I>): boolean;
+  /** The timeout of a skill that sets none. `timeoutMsOf` returns the timeout of a reference in `calls`. */
+  defaultTimeoutMs(skill: Skill<I>, timeoutMsOf: (ref: string) => number): number;
+  /** Extra fields for the skill's public description. */
+  describe?(skill: Skill<I>): JsonObject;
+  /** Checks the skill against the skills that it calls. The catalog repeats this when one of them changes. */
+  link?(skill: Skill<I>, resolve: ResolveSkill): LinkResult;
+}
+
+/** Narrowing for code that does not use `KindTraits` yet. */
+type BuiltInImplementation =
   | { kind: 'code'; entry: SourceFile }
-  /** An Agent Skills folder with no `exec.*`. */
-  | { kind: 'script'; instructions: string }
-  | { kind: 'model'; instructions: string }
+  | { kind: 'script' }
+  | { kind: 'model' }
   | { kind: 'workflow'; workflow: Workflow };
+
+export type ResolveSkill = (ref: string) => Skill | undefined;
+
+export interface LinkResult {
+  /** Undefined if `problems` contains an error. */
+  skill?: Skill;
+  problems: Problem[];
+}
 
 export type Language = 'node' | 'python';
 
@@ -59,13 +104,13 @@ export interface SourceFile {
   path: string;
 }
 
-/** A worked example, or plain text. */
+/** A structured example, or plain text. */
 export type Example = string | { input: Json; thought?: string; output?: Json };
 
 export interface Permissions {
   readonly read: readonly string[];
   readonly write: readonly string[];
-  /** `true` gives raw sockets. */
+  /** `true` allows raw sockets. */
   readonly network: true | readonly HostGrant[];
   readonly model: boolean;
   readonly env: readonly string[];
@@ -73,49 +118,43 @@ export interface Permissions {
 }
 
 export interface HostGrant {
-  /** A host, with or without a port; `${VAR}` is not yet expanded. */
+  /** A host with an optional port. `${VAR}` is not yet expanded. */
   host: string;
   methods: readonly string[];
 }
 
-/** The methods that change nothing, and all that a host grant gives unless it names others. */
-export const READ_METHODS: readonly string[] = ['GET', 'HEAD'];
-
 export interface SkillSource {
-  /** The folder that it was read from, which may have changed since. */
+  /** The folder that the skill was loaded from. Its contents may have changed since. */
   readonly folder: string;
-  /** The file that defines it, relative to the folder: `skill.yaml`, `SKILL.md` or a workflow file. */
+  /** The defining file, relative to the folder: `skill.yaml`, `SKILL.md` or a workflow file. */
   readonly manifest: string;
-  /** Every file that the digest covers, relative and sorted. */
+  /** The sorted, relative paths of all files that the digest covers. */
   readonly files: readonly string[];
-  /** The line of a key of `permissions`, if the manifest has any. */
+  /** Returns the line number of a key of `permissions`. Undefined if the manifest has no permissions. */
   readonly grantLine?: (key: string) => number;
-  /** The body of its `SKILL.md`, if it has one. */
+  /** The text of `SKILL.md` after its front matter, if the skill has that file. */
   readonly skillMdBody?: string;
-  /** A folder that holds exactly the digest's files and never changes. */
+  /** Returns an immutable folder that contains exactly the files that the digest covers. */
   snapshot(): Promise<string>;
 }
 
-/** What an Agent Skill with no handler takes. */
-export const SCRIPT_INPUT_SCHEMA: JsonObject = {
-  type: 'object',
-  properties: {
-    script: {
-      type: 'string',
-      description:
-        "A script of the skill to run, such as scripts/convert.py. Leave it out to get the skill's instructions and files: do that first.",
-    },
-    args: {
-      type: 'array',
-      items: { type: 'string' },
-      description: "The script's arguments, one item each. No shell reads them.",
-    },
-    stdin: { type: 'string', description: "The script's standard input." },
-  },
-};
+export const DEFAULT_RETRY = { attempts: 2, backoffMs: 500 } as const;
 
-/** The files of a SKILL.md skill that callers may read. Other skills have none. */
+/** The HTTP methods without side effects. A host grant allows only these unless it lists `methods`. */
+export const READ_METHODS: readonly string[] = ['GET', 'HEAD'];
+
+/** Whether the skill's own permissions let it change external state. */
+export function hasWriteGrants({ permissions: { write, network } }: Skill): boolean {
+  if (write.length > 0 || network === true) return true;
+  return network.some(({ methods }) => methods.some((method) => !READ_METHODS.includes(method)));
+}
+
+/** The files that callers may read. Only a skill with a `SKILL.md` has any. */
 export function publicFiles(skill: Skill): string[] {
   if (skill.source.skillMdBody === undefined) return [];
   return skill.source.files.filter((path) => !/(?:^|\/)(?:\.|config\.json$|exec\.[^/]*$)/i.test(path));
+}
+
+export function toSourceFile(path: string): SourceFile {
+  return { language: path.endsWith('.py') ? 'python' : 'node', path };
 }

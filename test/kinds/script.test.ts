@@ -49,7 +49,7 @@ describe('a public collection', () => {
     expect(problems.filter(({ severity }) => severity === 'error')).toEqual([]);
     const warned = problems.map(({ skill, line, message }) => `${skill}:${line} ${message}`).join('\n');
     expect(warned).toMatch(/^extra:4 .*version, argument-hint, tags, hooks$/m);
-    expect(warned).toMatch(/^Other-Name:2 .*lowercase.*\nOther-Name:2 .*differs from the folder/m);
+    expect(warned).toMatch(/^Other-Name:2 .*lowercase.*\nOther-Name:2 .*differs from the folder name/m);
     expect(warned).not.toMatch(/^(windows|hidden):/m);
   });
 

@@ -30,7 +30,7 @@ describe('what does the work', () => {
 
   test.each([
     ['steps: [{skill: a}]', HANDLER, /steps or code/],
-    ['id: a', {}, /nothing says what to do/],
+    ['id: a', {}, /has no implementation/],
     ['description: A.\nsteps:', {}, /needs a list of steps/],
     ['description: A.\nstesp: [{skill: a}]', {}, /did you mean "steps"/],
   ])('%j is refused', async (manifest, files, cause) => {

@@ -3,14 +3,14 @@ import { join } from 'node:path';
 import { Ajv } from 'ajv';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { SKILL_KINDS } from '../../src/kinds/kinds.ts';
 import { manifestJsonSchema } from '../../src/skill/manifest.ts';
 
-const validate = new Ajv({ strict: false }).compile(manifestJsonSchema);
+const schema = manifestJsonSchema(SKILL_KINDS);
+const validate = new Ajv({ strict: false }).compile(schema);
 
 test('schemas/skill.schema.json is what loading uses; `npm run generate` refreshes it', async () => {
-  await expect(`${JSON.stringify(manifestJsonSchema, null, 2)}\n`).toMatchFileSnapshot(
-    '../../schemas/skill.schema.json',
-  );
+  await expect(`${JSON.stringify(schema, null, 2)}\n`).toMatchFileSnapshot('../../schemas/skill.schema.json');
 });
 
 test('an editor accepts every bundled manifest', () => {

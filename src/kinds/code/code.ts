@@ -1,49 +1,55 @@
 import satisfies from 'semver/functions/satisfies.js';
 import { Failure } from '../../core/errors.ts';
-import type { Json } from '../../core/json.ts';
+import { isJsonObject, type Json } from '../../core/json.ts';
 import { idOf, rangeOf } from '../../core/ref.ts';
-import type { Sandbox } from '../../sandbox/sandbox.ts';
-import type { FetchRequest, FetchResponse, HostRequest } from '../../sandbox/task.ts';
-import type { RunContext, Runner } from '../kind.ts';
+import type { Message, ModelClient } from '../../llm/client.ts';
+import type { HostRequest } from '../../sandbox/task.ts';
+import { hasWriteGrants, toSourceFile } from '../../skill/skill.ts';
+import { askModel } from '../ask-model.ts';
+import type { KindServices, RunContext, Runner, SkillKind } from '../kind.ts';
 
-/** What the host does on behalf of a skill's code. */
-export interface HostServices {
-  fetch(run: RunContext, request: FetchRequest): Promise<FetchResponse>;
-  model(run: RunContext, messages: Json): Promise<string>;
-}
+/** A skill with an `exec.*` handler, which runs in a sandboxed worker. */
+export const codeKind: SkillKind = {
+  name: 'code',
+  detect: ({ handlerFile }) => (handlerFile ? { label: `code (${handlerFile})` } : undefined),
+  parse: ({ handlerFile }) => ({ kind: 'code', entry: toSourceFile(handlerFile!) }),
+  hasEffects: hasWriteGrants,
+  defaultTimeoutMs: () => 10_000,
+  createRunner,
+};
 
-/** Each failure that a sub-skill gave the handler, with that skill's id. */
-type FailedSteps = Map<Failure, string>;
+/** Maps each failure that `ctx.invoke` threw in the handler to the id of the skill that failed. */
+type SubSkillFailures = Map<Failure, string>;
 
-export function createCodeRunner(sandbox: Pick<Sandbox, 'run'>, services: HostServices): Runner {
+function createRunner({ sandbox, fetch, model }: KindServices): Runner {
   return async (run) => {
     const { call, skill, input, files } = run;
-    let failedSteps: FailedSteps | undefined;
+    let failures: SubSkillFailures | undefined;
     const serve = (request: HostRequest): Promise<Json> => {
-      if (request.type === 'fetch') return services.fetch(run, request.request);
-      if (request.type === 'model') return services.model(run, request.messages);
-      return invokeFromCode(run, request.ref, request.input, (failedSteps ??= new Map<Failure, string>()));
+      if (request.type === 'fetch') return fetch(run, request.request);
+      if (request.type === 'model') return serveModel(model, run, request.messages);
+      return serveInvoke(run, request.ref, request.input, (failures ??= new Map<Failure, string>()));
     };
     try {
       return await sandbox.run({ call, skill, role: 'handler', input, files, serve });
     } catch (thrown) {
-      throw failedSteps ? blameStep(Failure.from(thrown), failedSteps) : thrown;
+      throw failures ? wrapSubSkillFailure(Failure.from(thrown), failures) : thrown;
     }
   };
 }
 
-/** The handler sees the sub-skill's own code, so that it can branch on it. */
-async function invokeFromCode(
+/** Implements `ctx.invoke`. The handler receives the sub-skill's own error code, so that it can branch on it. */
+async function serveInvoke(
   run: RunContext,
   ref: string,
   input: Json,
-  failedSteps: FailedSteps,
+  failures: SubSkillFailures,
 ): Promise<Json> {
   const id = idOf(ref);
-  const grants = run.skill.permissions.skills.filter((granted) => idOf(granted) === id);
-  // A grant that names versions chooses among them for a bare id, and bounds any other reference.
+  const grants = run.skill.permissions.skills.filter((grant) => idOf(grant) === id);
+  // A grant with a version range selects the version for a bare id, and restricts any other reference.
   const target = ref === id && !grants.includes(id) ? grants[0] : ref;
-  if (target === undefined || !grants.some((granted) => covers(run, granted, target)))
+  if (target === undefined || !grants.some((grant) => grantAllows(run, grant, target)))
     throw new Failure(
       'PERMISSION_DENIED',
       `${run.skill.id} may not call ${ref}: add it to permissions.skills.`,
@@ -51,19 +57,19 @@ async function invokeFromCode(
   const outcome = await run.invoke(target, input);
   if (outcome.success) return outcome.data;
   const failure = Failure.fromBody(outcome.error);
-  failedSteps.set(failure, outcome.skill);
+  failures.set(failure, outcome.skill);
   throw failure;
 }
 
-function covers({ catalog, call }: RunContext, granted: string, ref: string): boolean {
-  const range = rangeOf(granted);
-  if (range === undefined || granted === ref) return true;
+function grantAllows({ catalog, call }: RunContext, grant: string, ref: string): boolean {
+  const range = rangeOf(grant);
+  if (range === undefined || grant === ref) return true;
   return satisfies(catalog.resolveDependency(ref, call.sessionId).version, range);
 }
 
-/** A sub-skill's failure that the handler let through is the step's, not a fault in the caller's arguments. */
-function blameStep(failure: Failure, failedSteps: FailedSteps): Failure {
-  const step = failedSteps.get(failure);
+/** Wraps a sub-skill failure that the handler did not catch, so that it is not blamed on the caller's arguments. */
+function wrapSubSkillFailure(failure: Failure, failures: SubSkillFailures): Failure {
+  const step = failures.get(failure);
   const { body: cause } = failure;
   const reported = step
     ? new Failure('SUB_SKILL_FAILED', `${step} failed: ${cause.message}`, {
@@ -72,6 +78,24 @@ function blameStep(failure: Failure, failedSteps: FailedSteps): Failure {
         action: cause.action,
       })
     : failure;
-  const unknown = [...failedSteps.keys()].some(({ body }) => body.outcome_unknown);
-  return unknown ? reported.with({ outcome_unknown: true, action: 'tell_user' }) : reported;
+  const isOutcomeUnknown = [...failures.keys()].some(({ body }) => body.outcome_unknown);
+  return isOutcomeUnknown ? reported.with({ outcome_unknown: true, action: 'tell_user' }) : reported;
+}
+
+/** Implements `ctx.model`, which takes chat messages or a single user message and returns the model's text. */
+async function serveModel(model: ModelClient, run: RunContext, messages: Json): Promise<string> {
+  if (!run.skill.permissions.model)
+    throw new Failure('PERMISSION_DENIED', 'ctx.model needs `permissions.model: true` in the manifest.');
+  const { text, truncated } = await askModel(model, run, toMessages(messages));
+  if (truncated) throw new Failure('EXEC_FAILED', "The model's answer was cut off at its token limit.");
+  return text;
+}
+
+function toMessages(value: Json): Message[] {
+  if (typeof value === 'string') return [{ role: 'user', content: value }];
+  const isMessage = (item: Json): boolean =>
+    isJsonObject(item) && typeof item.role === 'string' && 'content' in item;
+  if (Array.isArray(value) && value.length > 0 && value.every(isMessage))
+    return value as unknown as Message[];
+  throw new Failure('EXEC_FAILED', 'ctx.model takes a string or a list of {role, content} messages.');
 }

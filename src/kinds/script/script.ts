@@ -1,89 +1,126 @@
 import { posix } from 'node:path';
 import { Failure } from '../../core/errors.ts';
-import { type Json, stringifyJson } from '../../core/json.ts';
+import { stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
 import { trimResult, trimValue } from '../../llm/trim.ts';
-import type { Sandbox } from '../../sandbox/sandbox.ts';
 import { secretMask } from '../../sandbox/secrets.ts';
 import { closestMatch } from '../../schema/values.ts';
-import { publicFiles, type Skill } from '../../skill/skill.ts';
-import type { Runner, RunResult } from '../kind.ts';
+import { hasWriteGrants, publicFiles, type Skill } from '../../skill/skill.ts';
+import type { KindServices, Runner, RunResult, SkillKind } from '../kind.ts';
 
-/** Instructions up to this length reach a model untrimmed. */
+const INPUT_SCHEMA: JsonObject = {
+  type: 'object',
+  properties: {
+    script: {
+      type: 'string',
+      description:
+        "The script to run, such as scripts/convert.py. Omit it to get the skill's instructions and files; do that first.",
+    },
+    args: {
+      type: 'array',
+      items: { type: 'string' },
+      description: "The script's arguments, one per item. They are not interpreted by a shell.",
+    },
+    stdin: { type: 'string', description: "The script's standard input." },
+  },
+};
+
+/** An Agent Skills folder with no handler. A call runs one of its scripts, or returns its instructions. */
+export const scriptKind: SkillKind = {
+  name: 'script',
+  runsScripts: true,
+  isFallback: true,
+  defaultInputSchema: INPUT_SCHEMA,
+  detect: ({ skillMd }) => skillMd && { label: 'SKILL.md' },
+  parse: ({ skillMd }) => ({ kind: 'script', instructions: skillMd?.body }),
+  hasEffects: hasWriteGrants,
+  defaultTimeoutMs: () => 60_000,
+  createRunner,
+};
+
+/** Instructions up to this length are shown to a model untrimmed. */
 const MAX_INSTRUCTION_CHARS = 200_000;
-const MAX_SCRIPTS_NAMED = 10;
+const MAX_SUGGESTED_SCRIPTS = 10;
 
-/** Runs a script of an Agent Skill in the sandbox; or, with none named, gives the skill's instructions. */
-export function createScriptRunner(sandbox: Pick<Sandbox, 'run'>, env: NodeJS.ProcessEnv): Runner {
+function createRunner({ sandbox, env }: KindServices): Runner {
   return async ({ call, skill, input, files }) => {
     if (!input.script) {
       call.start();
-      return instructionsOf(skill);
+      return instructionsResult(skill);
     }
-    const order = {
+    const command = {
       script: findScript(skill, input.script),
-      args: checkArguments(input.args ?? []),
+      args: validateArguments(input.args ?? []),
       stdin: input.stdin ?? '',
     };
-    if (typeof order.stdin !== 'string') throw refusal('stdin', 'text', order.stdin);
-    const result = await sandbox.run({ call, skill, role: 'script', input: order, files, serve });
+    if (typeof command.stdin !== 'string') throw invalidParameter('stdin', 'text', command.stdin);
+    const result = await sandbox.run({
+      call,
+      skill,
+      role: 'script',
+      input: command,
+      files,
+      serve: denyHostRequest,
+    });
     const data = result.data as { exit_code: number; stdout: string; stderr: string };
-    const stderr =
-      secretMask(skill, env)(data.stderr) + (data.exit_code === 0 ? '' : adviceOn(skill, data.stderr));
-    return { ...result, data: { ...data, stderr } };
+    const hint = data.exit_code === 0 ? '' : missingPackageHint(skill, data.stderr);
+    return { ...result, data: { ...data, stderr: secretMask(skill, env)(data.stderr) + hint } };
   };
 }
 
-/** The script's own words do not tell a model that trying again is of no use, nor an operator what to do. */
-function adviceOn({ id }: Skill, stderr: string): string {
-  const lacksPackage = /^ModuleNotFoundError: |Cannot find (?:package|module) '[^./]/m.test(
-    stderr.slice(-4000),
-  );
-  return lacksPackage
+/** The runtime's own error does not tell a model that retrying is useless, or an operator how to fix it. */
+function missingPackageHint({ id }: Skill, stderr: string): string {
+  const isMissing = /^ModuleNotFoundError: |Cannot find (?:package|module) '[^./]/m.test(stderr.slice(-4000));
+  return isMissing
     ? `\nskillhost: a package is missing. The operator can declare it and run: skillhost deps ${id}\n`
     : '';
 }
 
-/** Half of the instructions would be of no use to a model. An output schema describes only what scripts give. */
-function instructionsOf(skill: Skill): RunResult {
+/**
+ * Truncated instructions are useless to a model, so only the file list is trimmed. Validation is skipped
+ * because an output schema describes only the results of scripts.
+ */
+function instructionsResult(skill: Skill): RunResult {
   const data = { instructions: skill.source.skillMdBody ?? '', files: publicFiles(skill) };
-  const isSpared = trimResult(data) && data.instructions.length <= MAX_INSTRUCTION_CHARS;
-  const summary = isSpared ? { ...data, files: trimValue(data.files) ?? data.files } : undefined;
+  const needsSummary = trimResult(data) && data.instructions.length <= MAX_INSTRUCTION_CHARS;
+  const summary = needsSummary ? { ...data, files: trimValue(data.files) ?? data.files } : undefined;
   return { data, summary, validated: true };
 }
 
-function findScript(skill: Skill, typed: Json): string {
-  const path = typeof typed === 'string' ? posix.normalize(typed) : '';
+function findScript(skill: Skill, requested: Json): string {
+  const path = typeof requested === 'string' ? posix.normalize(requested) : '';
   if (skill.source.files.includes(path) && !/(?:^|\/)\./.test(path)) return path;
   const scripts = publicFiles(skill).filter((file) =>
     /\.(?:py|sh|[cm]?[jt]s)$|^(?:scripts|bin)\//.test(file),
   );
-  const likely =
+  const closest =
     scripts.find((file) => posix.basename(file) === posix.basename(path)) ?? closestMatch(path, scripts);
-  const named = likely ?? scripts.slice(0, MAX_SCRIPTS_NAMED).join(', ');
-  throw refusal(
+  const suggestion = closest ?? scripts.slice(0, MAX_SUGGESTED_SCRIPTS).join(', ');
+  throw invalidParameter(
     'script',
-    named ? `a path inside the skill, such as ${named}` : 'left out, as the skill has no scripts',
-    typed,
+    suggestion
+      ? `a path inside the skill, such as ${suggestion}`
+      : 'omitted, because the skill has no scripts',
+    requested,
   );
 }
 
-/** A `skill.yaml` may replace the schema that checks this. */
-function checkArguments(args: Json): string[] {
+/** The input schema is not enough, because a `skill.yaml` can replace it. */
+function validateArguments(args: Json): string[] {
   if (
     Array.isArray(args) &&
     args.every((arg): arg is string => typeof arg === 'string' && !arg.includes('\0'))
   )
     return args;
-  throw refusal('args', 'an array of strings with no NUL character', args);
+  throw invalidParameter('args', 'an array of strings with no NUL character', args);
 }
 
-function refusal(key: string, expected: string, value: Json): Failure {
+function invalidParameter(key: string, expected: string, value: Json): Failure {
   const received = stringifyJson(value).slice(0, 200);
   return new Failure('INVALID_PARAMS', `${key} must be ${expected}; got ${received}`, {
     issues: [{ path: `/${key}`, expected, received }],
   });
 }
 
-function serve(): Promise<never> {
-  return Promise.reject(new Failure('PERMISSION_DENIED', 'A script cannot ask the host for anything.'));
+function denyHostRequest(): Promise<never> {
+  return Promise.reject(new Failure('PERMISSION_DENIED', 'A script cannot send requests to the server.'));
 }

@@ -2,6 +2,7 @@ import type { RE2JS } from 're2js';
 import type { JsonPath } from '../../core/arguments.ts';
 import type { Problem } from '../../core/errors.ts';
 import type { Json } from '../../core/json.ts';
+import type { Implementation } from '../../skill/skill.ts';
 
 export interface Workflow {
   /** Every skill reference that it can call: steps, fallbacks and the trigger. */
@@ -90,3 +91,7 @@ export const WORKFLOW_LIMITS = {
   /** Matching takes time in proportion to the pattern's size as well as the text's. */
   patternCharacters: 1000,
 } as const;
+
+export interface WorkflowImplementation extends Implementation {
+  readonly workflow: Workflow;
+}

@@ -12,8 +12,9 @@ import type {
   Target,
   Template,
   Workflow,
+  WorkflowImplementation,
 } from './definition.ts';
-import { follow, hasDefault, inputOf, outputOfStep, type Source, sourceOf } from './field-lookup.ts';
+import { follow, hasDefault, inputOf, outputOfStep, sourceOf, type Source } from './field-lookup.ts';
 import { stepsOf, targetsOf } from './parse.ts';
 
 export type Resolve = (ref: string) => Skill | undefined;
@@ -49,7 +50,7 @@ export function workflowTimeoutMs(workflow: Workflow, timeoutMsOf: (ref: string)
 }
 
 function workflowOf({ implementation }: Skill): Workflow | undefined {
-  return implementation.kind === 'workflow' ? implementation.workflow : undefined;
+  return (implementation as Partial<WorkflowImplementation>).workflow;
 }
 
 function findCycle(trail: Skill[], next: Skill, resolve: Resolve, clear: Set<string>): Skill[] | undefined {

@@ -1,6 +1,6 @@
 import type { Call } from '../../core/call.ts';
-import { type ErrorBody, Failure } from '../../core/errors.ts';
-import { type Json, type JsonObject, stringifyJson } from '../../core/json.ts';
+import { Failure, type ErrorBody } from '../../core/errors.ts';
+import { stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
 import type { StepReport } from '../../core/outcome.ts';
 import { idOf } from '../../core/ref.ts';
 import { requiredNames } from '../../schema/shape.ts';
@@ -9,19 +9,19 @@ import type { Skill } from '../../skill/skill.ts';
 import type { RunContext } from '../kind.ts';
 import { conditionsMatch, render, renderInputs, type Scope } from '../render.ts';
 import {
+  WORKFLOW_LIMITS,
   type Loop,
   type Node,
   type Reference,
   type Step,
   type Target,
   type Workflow,
-  WORKFLOW_LIMITS,
 } from './definition.ts';
 import { follow, hasDefault, outputOfStep } from './field-lookup.ts';
 import { stepsOf } from './parse.ts';
 
 /** One run of a workflow. It ends only when every call that it made has ended. */
-export class Flow {
+export class WorkflowRun {
   readonly #calls: FlowCalls;
   readonly #outputs = new Map<string, Json>();
   #scope: Scope;
@@ -35,7 +35,7 @@ export class Flow {
     this.#scope = { request: run.input, context: run.call.context, outputs: this.#outputs };
   }
 
-  async perform(): Promise<Json> {
+  async execute(): Promise<Json> {
     const { trigger, flow, steps, output } = this.workflow;
     if (trigger) await this.#trigger(trigger);
     for (const node of flow) await this.#node(node);

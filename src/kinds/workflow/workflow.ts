@@ -1,22 +1,91 @@
+import { basename } from 'node:path';
 import { Counter } from 'prom-client';
-import type { Telemetry } from '../../core/telemetry.ts';
-import type { Runner } from '../kind.ts';
-import { Flow } from './run.ts';
+import type { JsonPath } from '../../core/arguments.ts';
+import { isJsonObject } from '../../core/json.ts';
+import { closestMatch } from '../../schema/values.ts';
+import type { Declaration } from '../../skill/declaration.ts';
+import type { Value } from '../../skill/document.ts';
+import { described, raw } from '../../skill/fields.ts';
+import { hasWriteGrants } from '../../skill/skill.ts';
+import type { KindServices, Runner, SkillKind } from '../kind.ts';
+import type { SourceLocation, WorkflowImplementation } from './definition.ts';
+import { workflowDiagram } from './diagram.ts';
+import { linkWorkflow } from './link.ts';
+import { parseWorkflow, targetsOf } from './parse.ts';
+import { WorkflowRun } from './run.ts';
 
-export function createWorkflowRunner(telemetry: Telemetry): Runner {
+const fields = {
+  trigger_skill: described(
+    "The skill that a workflow runs first, on the caller's input.",
+    raw({ type: 'string' }),
+  ),
+  steps: described('The steps of a workflow.', raw({ type: 'array', minItems: 1 })),
+  output: described('The result of a workflow. Defaults to the output of the last step that ran.', raw({})),
+};
+
+/** A skill that calls other skills in declared steps. */
+export const workflowKind: SkillKind<WorkflowImplementation> = {
+  name: 'workflow',
+  delegates: true,
+  fields,
+  detect(declaration: Declaration<typeof fields>) {
+    const at = stepsRoot(declaration)?.at('steps') ?? incompleteWorkflowKey(declaration);
+    return at && { label: 'steps', at };
+  },
+  parse(declaration: Declaration<typeof fields>) {
+    const root = stepsRoot(declaration);
+    if (!root) return incompleteWorkflowKey(declaration)?.report('error', 'a workflow needs a list of steps');
+    const manifestSteps = declaration.root === root ? undefined : declaration.root?.at('steps');
+    if (manifestSteps && !manifestSteps.isAbsent)
+      manifestSteps.report(
+        'error',
+        `steps are also defined in ${basename(root.file)}; keep only one of them`,
+      );
+    const locate = (path: JsonPath): SourceLocation => ({ file: root.file, line: root.at(...path).line });
+    const { workflow, findings } = parseWorkflow(isJsonObject(root.json) ? root.json : {}, locate);
+    for (const { path, message } of findings) root.at(...path).report('error', message);
+    return workflow && { kind: 'workflow', calls: workflow.refs, workflow };
+  },
+  hasEffects: hasWriteGrants,
+  defaultTimeoutMs: ({ implementation }, timeoutMsOf) =>
+    targetsOf(implementation.workflow).reduce((sum, { ref }) => sum + timeoutMsOf(ref), 0),
+  describe: ({ implementation }) => ({ diagram: workflowDiagram(implementation.workflow) }),
+  link: linkWorkflow,
+  createRunner,
+};
+
+/** The root value of the file that contains the steps. */
+function stepsRoot({ manifest, root, workflowRoot }: Declaration<typeof fields>): Value | undefined {
+  return workflowRoot ?? (manifest.steps && root);
+}
+
+/**
+ * Finds a `trigger_skill`, or an empty or misspelled `steps`, in a manifest with no steps. Such a skill would
+ * otherwise load as a model skill, and a model would make up the result.
+ */
+function incompleteWorkflowKey({
+  manifest,
+  root,
+  handlerFile,
+}: Declaration<typeof fields>): Value | undefined {
+  if (handlerFile) return undefined;
+  const stepsKey = root?.keys.find((key) => closestMatch(key, ['steps']));
+  return manifest.trigger_skill ?? (stepsKey === undefined ? undefined : root?.at(stepsKey));
+}
+
+function createRunner({ telemetry }: KindServices): Runner<WorkflowImplementation> {
   const fallbacks = new Counter({
     name: 'skillhost_fallbacks_total',
-    help: 'Workflow steps that failed and were handed to their fallback.',
+    help: 'Workflow steps that failed and ran their fallback.',
     labelNames: ['skill', 'step'],
     registers: [telemetry.metrics],
   });
   return async (run) => {
     const { call, skill } = run;
-    if (skill.implementation.kind !== 'workflow') throw new Error(`${skill.id} is not a workflow.`);
     call.start();
-    const flow = new Flow(run, skill.implementation.workflow, (step) => {
+    const workflowRun = new WorkflowRun(run, skill.implementation.workflow, (step) => {
       if (call.isTraffic) fallbacks.inc({ skill: skill.id, step: step.id });
     });
-    return { data: await flow.perform(), validated: true };
+    return { data: await workflowRun.execute(), validated: true };
   };
 }
