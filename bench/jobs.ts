@@ -1,5 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { createPostgresBackend, Queue, Worker } from 'bullmq';
+import { MIGRATIONS } from '../src/app/migrations.ts';
 import { createTelemetry } from '../src/core/telemetry.ts';
 import { openStore } from '../src/db/store.ts';
 import type { JobTables } from '../src/jobs/tables.ts';
@@ -53,7 +54,7 @@ async function withProduct<Result>(
     SKILLHOST_DATABASE_URL: databaseUrl,
   });
   const telemetry = createTelemetry('silent', process.stderr);
-  const store = await openStore({ dataDir, databaseUrl, telemetry });
+  const store = await openStore({ dataDir, databaseUrl, migrations: MIGRATIONS, telemetry });
   const rows = store.tables<JobTables>().selectFrom('jobs');
 
   async function round(): Promise<number> {

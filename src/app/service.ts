@@ -29,6 +29,7 @@ import { defaultMaxWorkers } from '../sandbox/limits.ts';
 import { openSandbox, Sandbox } from '../sandbox/sandbox.ts';
 import { Router } from '../search/router.ts';
 import { Toolbox } from '../tools/toolbox.ts';
+import { MIGRATIONS } from './migrations.ts';
 import { Resources } from './resources.ts';
 import type { Settings } from './settings.ts';
 
@@ -81,7 +82,7 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
   if (tracing) closers.add(tracing);
 
   // First, so that a data folder from a newer release is refused before anything is written to it.
-  const store = closers.add(await openStore({ dataDir, databaseUrl, telemetry }));
+  const store = closers.add(await openStore({ dataDir, databaseUrl, migrations: MIGRATIONS, telemetry }));
   const replica = closers.add(new Replica(store));
   const locks = new SkillLocks(store, replica);
   const confine = settings.sandbox === 'on';

@@ -1,57 +1,95 @@
-import type { Kysely } from 'kysely';
+import type { Kysely, Transaction } from 'kysely';
 import { Failure } from '../core/errors.ts';
 import type { CallFile } from '../core/outcome.ts';
 import { STORE_LIMITS } from './limits.ts';
-import type { FileTables } from './migrate.ts';
+import { notNull } from './migrate.ts';
 
-type Db = Kysely<FileTables>;
-type Direction = FileTables['file_parts']['direction'];
+/** The contents of a call's input (`in`) or output (`out`) files, in chunks. */
+export interface BlobTables {
+  file_parts: { call_id: string; direction: Direction; path: string; part: number; content: Buffer };
+}
 
+type Direction = 'in' | 'out';
+type Connection<Tables> = Kysely<Tables> | Transaction<Tables>;
+
+/** Identifies a blob. The feature that wrote the blob stores this in its own table. */
 export interface StoredFile {
   call_id: string;
   path: string;
   size: number;
 }
 
-export async function writeBlobs(
-  db: Db,
+export async function writeBlobs<Tables>(
+  db: Connection<Tables>,
   call_id: string,
   direction: Direction,
   files: readonly CallFile[],
 ): Promise<void> {
   for (const { path, content: whole } of files)
-    for (let part = 0, at = 0; at < whole.length; part++) {
-      const content = whole.subarray(at, (at += STORE_LIMITS.filePartBytes));
-      await db.insertInto('file_parts').values({ call_id, direction, path, part, content }).execute();
+    for (let part = 0, offset = 0; offset < whole.length; part++) {
+      const content = whole.subarray(offset, (offset += STORE_LIMITS.blobChunkBytes));
+      await blobTables(db)
+        .insertInto('file_parts')
+        .values({ call_id, direction, path, part, content })
+        .execute();
     }
 }
 
-export async function* streamBlob(db: Db, direction: Direction, file: StoredFile): AsyncGenerator<Buffer> {
-  for (let part = 0, at = 0; at < file.size; part++) {
-    const { content } = await db
+export async function* streamBlob<Tables>(
+  db: Connection<Tables>,
+  direction: Direction,
+  file: StoredFile,
+): AsyncGenerator<Buffer> {
+  for (let part = 0, offset = 0; offset < file.size; part++) {
+    const { content } = await blobTables(db)
       .selectFrom('file_parts')
       .select('content')
       .where((where) => where.and({ call_id: file.call_id, direction, path: file.path, part }))
-      .executeTakeFirstOrThrow(() => new Failure('NOT_FOUND', `The file ${file.path} is no longer kept.`));
-    at += content.length;
+      .executeTakeFirstOrThrow(() => new Failure('NOT_FOUND', `The file ${file.path} is no longer stored.`));
+    offset += content.length;
     yield content;
   }
 }
 
-export async function readBlobs(db: Db, direction: Direction, stored: StoredFile[]): Promise<CallFile[]> {
+export async function readBlobs<Tables>(
+  db: Connection<Tables>,
+  direction: Direction,
+  stored: StoredFile[],
+): Promise<CallFile[]> {
   const files: CallFile[] = [];
   for (const file of stored) {
-    const parts: Buffer[] = [];
-    for await (const part of streamBlob(db, direction, file)) parts.push(part);
-    files.push({ path: file.path, content: Buffer.concat(parts) });
+    const chunks: Buffer[] = [];
+    for await (const chunk of streamBlob(db, direction, file)) chunks.push(chunk);
+    files.push({ path: file.path, content: Buffer.concat(chunks) });
   }
   return files;
 }
 
-export async function deleteBlobs(db: Db, direction: Direction, callIds: string[]): Promise<void> {
-  await db
+export async function deleteBlobs<Tables>(
+  db: Connection<Tables>,
+  direction: Direction,
+  callIds: string[],
+): Promise<void> {
+  await blobTables(db)
     .deleteFrom('file_parts')
     .where('call_id', 'in', callIds)
     .where('direction', '=', direction)
     .execute();
+}
+
+export async function createBlobTable({ schema }: Kysely<unknown>): Promise<void> {
+  await schema
+    .createTable('file_parts')
+    .addColumn('call_id', 'text', notNull)
+    .addColumn('direction', 'text', notNull)
+    .addColumn('path', 'text', notNull)
+    .addColumn('part', 'integer', notNull)
+    .addColumn('content', 'bytea', notNull)
+    .addPrimaryKeyConstraint('file_parts_key', ['call_id', 'direction', 'path', 'part'])
+    .execute();
+}
+
+/** Lets a feature pass its own connection or transaction, which is typed for its own tables. */
+function blobTables<Tables>(db: Connection<Tables>): Kysely<BlobTables> {
+  return db as unknown as Kysely<BlobTables>;
 }

@@ -1,10 +1,10 @@
 import { EventEmitter } from 'node:events';
 import type { Kysely } from 'kysely';
 
-/** What differs between SQLite and PostgreSQL. */
+/** The interface that the SQLite and PostgreSQL backends implement. */
 export interface Database {
   readonly kind: 'sqlite' | 'postgres';
-  /** Names it in a message to the operator. */
+  /** How error messages refer to this database. */
   readonly label: string;
   readonly db: Kysely<unknown>;
   readonly signals: Signals;
@@ -12,19 +12,14 @@ export interface Database {
 }
 
 /**
- * Hints that something changed, heard in this process and, on PostgreSQL, by every replica. One may be lost,
- * so a listener also reads the store now and then.
+ * Change notifications, delivered within this process and, on PostgreSQL, to every replica. Delivery is not
+ * guaranteed, so listeners must also poll the store.
  */
 export interface Signals {
-  /** `subject` is short: an id. */
+  /** `subject` must be short, such as an id. */
   send(topic: string, subject?: string): void;
-  /** Returns the way to stop listening. */
+  /** Returns an unsubscribe function. */
   on(topic: string, listener: (subject: string) => void): () => void;
-}
-
-/** PostgreSQL refuses a NUL in text and libsql ends the text there. In JSON text it is escaped, and survives. */
-export function withoutNul(parameter: unknown): unknown {
-  return typeof parameter === 'string' ? parameter.replaceAll('\0', '\uFFFD') : parameter;
 }
 
 /** Signals within one process. */
@@ -39,4 +34,9 @@ export class LocalSignals implements Signals {
     this.#emitter.on(topic, listener);
     return () => void this.#emitter.off(topic, listener);
   }
+}
+
+/** PostgreSQL rejects NUL in text, and libsql truncates at it. JSON escapes NUL, so JSON text is unaffected. */
+export function withoutNul(parameter: unknown): unknown {
+  return typeof parameter === 'string' ? parameter.replaceAll('\0', '\uFFFD') : parameter;
 }

@@ -1,33 +1,33 @@
 import { STORE_LIMITS } from './limits.ts';
 
-interface Waiting<Item, Result> {
+interface PendingWrite<Item, Result> {
   item: Item;
   resolve: (result: Result) => void;
   reject: (error: unknown) => void;
 }
 
 /**
- * Lets many callers share one statement and one flush to disk: what arrives while a group is being written
- * forms the next group. `write` gives back the way to find each item's result.
+ * Batches concurrent writes into one statement and one disk flush. Items that arrive while a group is being
+ * written form the next group. `write` may return a function that looks up each item's result.
  */
 export function groupCommit<Item, Result = void>(
   write: (items: Item[]) => Promise<((item: Item) => Result) | void>,
   bytesOf: (item: Item) => number = () => 0,
 ): (item: Item) => Promise<Result> {
-  const waiting: Waiting<Item, Result>[] = [];
+  const pending: PendingWrite<Item, Result>[] = [];
   let writing = false;
 
-  function nextGroup(): Waiting<Item, Result>[] {
+  function nextGroup(): PendingWrite<Item, Result>[] {
     let bytes = 0;
-    const last = waiting.findIndex(
+    const last = pending.findIndex(
       ({ item }, index) =>
         (bytes += bytesOf(item)) >= STORE_LIMITS.groupBytes || index + 1 === STORE_LIMITS.groupRows,
     );
-    return waiting.splice(0, last === -1 ? waiting.length : last + 1);
+    return pending.splice(0, last === -1 ? pending.length : last + 1);
   }
 
   async function drain(): Promise<void> {
-    while (waiting.length > 0) {
+    while (pending.length > 0) {
       const group = nextGroup();
       try {
         const resultOf = await write(group.map(({ item }) => item));
@@ -41,7 +41,7 @@ export function groupCommit<Item, Result = void>(
 
   return (item) =>
     new Promise((resolve, reject) => {
-      waiting.push({ item, resolve, reject });
+      pending.push({ item, resolve, reject });
       if (!writing) setImmediate(() => void drain());
       writing = true;
     });

@@ -1,40 +1,34 @@
-import { DAY_MS, MB } from '../core/units.ts';
+import { MB } from '../core/units.ts';
 
 export const STORE_LIMITS = {
   /** How long a write waits for another process that shares the data folder. */
   sqliteBusyMs: 10_000,
-  /** What the write-ahead log shrinks to after a large write. */
+  /** The write-ahead log is truncated to this size after a large write. */
   sqliteLogBytes: 16 * MB,
-  /** Prepared statements that the SQLite thread holds on to. */
+  /** Prepared statements that the SQLite thread caches. */
   sqliteStatements: 200,
-  /** Of one replica, besides one that listens and BullMQ's. */
+  /** Pool size per replica, not counting the LISTEN connection and BullMQ's connections. */
   postgresConnections: 10,
   postgresConnectMs: 3000,
-  /** A database that has gone silent counts as down after this long. */
+  /** A database that does not respond within this time is treated as down. */
   postgresQueryMs: 10_000,
   postgresIdleTransactionMs: 60_000,
-  /** Between tries, for what must outlast an outage. */
+  /** Delay between retries during an outage. */
   retryMs: 250,
-  /** An outage is logged this often, not once for each statement. */
-  faultLogIntervalMs: 10_000,
-  /** Rows in one statement: both databases cap a statement's parameters at some 32,000. */
+  /** An outage is logged at most this often, not once per statement. */
+  outageLogIntervalMs: 10_000,
+  /** Rows per statement. Both databases limit a statement to about 32,000 parameters. */
   groupRows: 500,
   groupBytes: 4 * MB,
-  /** A file is stored and read in parts, so that no statement holds the event loop for long. */
-  filePartBytes: MB,
-  /** Then a kept file is `NOT_FOUND`. */
-  keptFilesMs: 7 * DAY_MS,
-  /** Of all callers together. Past it, the oldest go first. */
-  keptFilesBytes: 2048 * MB,
-  /** What `files_from` may bring into memory at once: a workflow's steps may have kept far more. */
-  loadedFilesBytes: 256 * MB,
-  /** What a stored file or result counts for besides its content, so that empty ones are bounded too. */
+  /** Blobs are written and read in chunks, so that no statement blocks the event loop for long. */
+  blobChunkBytes: MB,
+  /** Added to the size of each stored file or result, so that size limits also bound the number of empty ones. */
   rowOverheadBytes: 512,
-  /** A process that holds work shows this often that it lives, and counts as dead after so many silent beats. */
+  /** Heartbeat interval of a replica that has work. It is considered dead after `silentBeats` missed beats. */
   beatMs: 1000,
   silentBeats: 10,
-  /** How often a process that waits for a skill's lock asks again. */
+  /** How often a process polls for a skill lock. */
   lockPollMs: 50,
-  /** For a synchronous call. */
+  /** How long a synchronous call waits for a skill lock. */
   lockWaitMs: 30_000,
 } as const;

@@ -1,13 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Logger } from 'pino';
-import { Counter, type Registry } from 'prom-client';
+import { Counter } from 'prom-client';
 import { Failure, messageOf } from '../core/errors.ts';
+import type { Telemetry } from '../core/telemetry.ts';
 import { STORE_LIMITS } from './limits.ts';
 
+/** The keys are the values of the metric's `cause` label. */
 const CAUSES = {
   unreachable: 'the database cannot be reached',
   cut_off: 'the connection to the database was lost',
-  refused: 'the database refused the user, the password or the database name',
+  refused: 'the database rejected the user, the password or the database name',
   full: 'its disk is full',
   read_only: 'it is read-only',
   busy: 'the database is busy',
@@ -18,13 +19,13 @@ const CAUSES = {
 
 export type OutageCause = keyof typeof CAUSES;
 
-/** Turns a fault of the database, as opposed to a wrong statement, into `UNAVAILABLE`. */
+/** Counts and logs database outages (not invalid statements), and converts them to `UNAVAILABLE`. */
 export class OutageReporter {
-  readonly #log: Logger;
+  readonly #log: Telemetry['log'];
   readonly #count: Counter<'cause'>;
-  #quietUntil = 0;
+  #nextLogAt = 0;
 
-  constructor({ log, metrics }: { log: Logger; metrics: Registry }) {
+  constructor({ log, metrics }: Telemetry) {
     this.#log = log;
     this.#count = new Counter({
       name: 'skillhost_store_faults_total',
@@ -34,37 +35,38 @@ export class OutageReporter {
     });
   }
 
-  failure(cause: OutageCause, error: unknown): Failure {
+  /** Records the outage and returns the error to throw. */
+  report(cause: OutageCause, error: unknown): Failure {
     const detail = messageOf(error);
     this.#count.inc({ cause });
-    if (cause !== 'closed' && performance.now() >= this.#quietUntil) {
-      this.#quietUntil = performance.now() + STORE_LIMITS.faultLogIntervalMs;
+    if (cause !== 'closed' && performance.now() >= this.#nextLogAt) {
+      this.#nextLogAt = performance.now() + STORE_LIMITS.outageLogIntervalMs;
       this.#log.error({ cause, detail }, 'the store is unavailable');
     }
-    return new StoreFault(cause, detail);
+    return new StoreUnavailable(cause, detail);
   }
 }
 
-class StoreFault extends Failure {
-  readonly fault: OutageCause;
+class StoreUnavailable extends Failure {
+  readonly outage: OutageCause;
 
-  constructor(fault: OutageCause, detail: string) {
-    super('UNAVAILABLE', `The store is unavailable: ${CAUSES[fault]}.`, { detail });
-    this.fault = fault;
+  constructor(outage: OutageCause, detail: string) {
+    super('UNAVAILABLE', `The store is unavailable: ${CAUSES[outage]}.`, { detail });
+    this.outage = outage;
   }
 }
 
-/** Whether a statement that failed may yet have been committed. */
-export function mayHaveCommitted(error: unknown): boolean {
-  return error instanceof StoreFault && error.fault === 'cut_off';
-}
-
-/** Whether the store was at fault, so that the same statement may succeed later. */
+/** Whether the error is a database outage, so that the same statement may succeed later. */
 export function isUnavailable(error: unknown): error is Failure {
-  return error instanceof StoreFault;
+  return error instanceof StoreUnavailable;
 }
 
-/** Repeats `work` through an outage, until it succeeds or `giveUp` says so. */
+/** Whether a failed statement may have been committed anyway, because the connection was lost. */
+export function mayHaveCommitted(error: unknown): boolean {
+  return error instanceof StoreUnavailable && error.outage === 'cut_off';
+}
+
+/** Retries `work` during an outage, until it succeeds or `giveUp` returns true. */
 export async function retryWhileUnavailable<Result>(
   work: () => Promise<Result>,
   giveUp: () => boolean,
@@ -80,24 +82,24 @@ export async function retryWhileUnavailable<Result>(
 }
 
 /**
- * Does `work` again and again with a pause between, without holding the process open. `report` hears of no
- * outage, which the store reports itself. Returns the way to stop.
+ * Runs `work` repeatedly with a pause between runs, without keeping the process alive. Outages are not passed
+ * to `onError`, because the store already reports them. Returns a stop function.
  */
 export function runPeriodically(
   pauseMs: number,
   work: () => Promise<unknown>,
-  report: (error: unknown) => void,
+  onError: (error: unknown) => void,
 ): () => Promise<void> {
-  let round: Promise<unknown> = Promise.resolve();
+  let currentRun: Promise<unknown> = Promise.resolve();
   let stopped = false;
   const timer = setTimeout(() => {
-    round = work()
-      .catch((error: unknown) => isUnavailable(error) || report(error))
+    currentRun = work()
+      .catch((error: unknown) => isUnavailable(error) || onError(error))
       .then(() => stopped || timer.refresh());
   }, pauseMs).unref();
   return async () => {
     stopped = true;
     clearTimeout(timer);
-    await round;
+    await currentRun;
   };
 }

@@ -2,53 +2,27 @@ import { randomUUID } from 'node:crypto';
 import { Kysely, PostgresDialect, type PostgresPoolClient } from 'kysely';
 import pg from 'pg';
 import { Failure } from '../core/errors.ts';
-import { type Database, LocalSignals, withoutNul } from './database.ts';
+import { LocalSignals, withoutNul, type Database } from './database.ts';
 import { groupCommit } from './group-commit.ts';
 import { STORE_LIMITS } from './limits.ts';
 import type { OutageCause, OutageReporter } from './outages.ts';
 
-/** By SQLSTATE, or by its class. */
-const FAULTS: Partial<Record<string, OutageCause>> = {
-  '08': 'cut_off',
-  '25006': 'read_only',
-  '25P03': 'cut_off',
-  '28': 'refused',
-  '3D': 'refused',
-  '40': 'busy',
-  '42501': 'refused',
-  '53': 'busy',
-  '53100': 'full',
-  '57': 'cut_off',
-  '58': 'io',
-};
-
-export function connectionConfig(databaseUrl: string): pg.PoolConfig & { password?: never } {
-  return {
-    connectionString: databaseUrl,
-    application_name: 'skillhost',
-    max: STORE_LIMITS.postgresConnections,
-    connectionTimeoutMillis: STORE_LIMITS.postgresConnectMs,
-    query_timeout: STORE_LIMITS.postgresQueryMs,
-    // A replica that freezes inside a transaction must not hold its row locks for ever.
-    idle_in_transaction_session_timeout: STORE_LIMITS.postgresIdleTransactionMs,
-    keepAlive: true,
-  };
-}
-
-export async function openPostgres(databaseUrl: string, faults: OutageReporter): Promise<Database> {
+export async function openPostgres(databaseUrl: string, outages: OutageReporter): Promise<Database> {
   if (!/^postgres(ql)?:\/\//.test(databaseUrl))
     throw new Failure('UNAVAILABLE', 'The database URL must begin with postgres://.');
   const types = new pg.TypeOverrides();
-  // As on SQLite, counts, sums and times are numbers.
+  // Return counts, sums and timestamps as numbers, as SQLite does.
   types.setTypeParser(pg.types.builtins.INT8, Number);
   types.setTypeParser(pg.types.builtins.NUMERIC, Number);
   const config = connectionConfig(databaseUrl);
   const pool = new pg.Pool({ ...config, types });
-  // A dropped connection fails the statement that next uses it; unheard, the event would end the process.
+  // An unhandled error event would crash the process. The next statement on that connection fails instead.
   pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
 
   const db = new Kysely<unknown>({
-    dialect: new PostgresDialect({ pool: { connect: () => checkOut(pool, faults), end: () => pool.end() } }),
+    dialect: new PostgresDialect({
+      pool: { connect: () => acquireClient(pool, outages), end: () => pool.end() },
+    }),
   });
   try {
     (await pool.connect()).release();
@@ -64,9 +38,23 @@ export async function openPostgres(databaseUrl: string, faults: OutageReporter):
   return { kind: 'postgres', label: 'The PostgreSQL database', db, signals, close };
 }
 
-async function checkOut(pool: pg.Pool, faults: OutageReporter): Promise<PostgresPoolClient> {
+export function connectionConfig(databaseUrl: string): pg.PoolConfig & { password?: never } {
+  return {
+    connectionString: databaseUrl,
+    application_name: 'skillhost',
+    max: STORE_LIMITS.postgresConnections,
+    connectionTimeoutMillis: STORE_LIMITS.postgresConnectMs,
+    query_timeout: STORE_LIMITS.postgresQueryMs,
+    // A replica that freezes inside a transaction must not hold its row locks forever.
+    idle_in_transaction_session_timeout: STORE_LIMITS.postgresIdleTransactionMs,
+    keepAlive: true,
+  };
+}
+
+/** Wraps a pooled client so that outages become `UNAVAILABLE` and a broken connection is discarded. */
+async function acquireClient(pool: pg.Pool, outages: OutageReporter): Promise<PostgresPoolClient> {
   const client = await pool.connect().catch((error: unknown) => {
-    throw faults.failure(pool.ending ? 'closed' : 'unreachable', error);
+    throw outages.report(pool.ending ? 'closed' : 'unreachable', error);
   });
   let broken: Failure | undefined;
   async function query(sql: string, parameters: readonly unknown[]): Promise<pg.QueryResult> {
@@ -74,30 +62,45 @@ async function checkOut(pool: pg.Pool, faults: OutageReporter): Promise<Postgres
     try {
       return await client.query(sql, parameters.map(withoutNul));
     } catch (error) {
-      const fault = faultOf(error);
-      if (!fault) throw error;
-      throw (broken = faults.failure(fault, error));
+      const cause = outageCause(error);
+      if (!cause) throw error;
+      throw (broken = outages.report(cause, error));
     }
   }
   return { query, release: () => client.release(broken) } as unknown as PostgresPoolClient;
 }
 
-/** An error that the server did not send is one of the connection. */
-function faultOf(error: unknown): OutageCause | undefined {
+/** Keyed by SQLSTATE code, or by its two-character class. */
+const OUTAGE_CAUSES: Partial<Record<string, OutageCause>> = {
+  '08': 'cut_off',
+  '25006': 'read_only',
+  '25P03': 'cut_off',
+  '28': 'refused',
+  '3D': 'refused',
+  '40': 'busy',
+  '42501': 'refused',
+  '53': 'busy',
+  '53100': 'full',
+  '57': 'cut_off',
+  '58': 'io',
+};
+
+function outageCause(error: unknown): OutageCause | undefined {
+  // An error that did not come from the server is a connection error.
   if (!(error instanceof pg.DatabaseError)) return 'cut_off';
   const { code = '' } = error;
-  return FAULTS[code] ?? FAULTS[code.slice(0, 2)];
+  return OUTAGE_CAUSES[code] ?? OUTAGE_CAUSES[code.slice(0, 2)];
 }
 
 const CHANNEL = 'skillhost';
 
-/** Signals that also reach the other replicas, by LISTEN and NOTIFY. */
-export class PostgresSignals extends LocalSignals {
+/** Signals that also reach the other replicas, through LISTEN and NOTIFY. */
+class PostgresSignals extends LocalSignals {
   readonly #sender = randomUUID();
   readonly #config: pg.ClientConfig;
   readonly #notify: (payload: string) => Promise<void>;
   #client: pg.Client | undefined;
-  #reconnect: NodeJS.Timeout | undefined;
+  #reconnectTimer: NodeJS.Timeout | undefined;
 
   constructor(config: pg.ClientConfig, pool: pg.Pool) {
     super();
@@ -112,26 +115,26 @@ export class PostgresSignals extends LocalSignals {
     this.#notify(`${this.#sender} ${topic} ${subject}`).catch(() => {});
   }
 
-  /** Listens until closed, on a new connection whenever the last one drops. */
+  /** Listens until closed, and reconnects whenever the connection drops. */
   async listen(): Promise<void> {
     const client = (this.#client = new pg.Client(this.#config));
-    const startOver = (): void => {
+    const reconnect = (): void => {
       if (this.#client !== client) return;
       void this.close();
-      this.#reconnect = setTimeout(() => void this.listen(), STORE_LIMITS.retryMs);
+      this.#reconnectTimer = setTimeout(() => void this.listen(), STORE_LIMITS.retryMs);
     };
-    client.on('error', startOver).on('notification', ({ payload = '' }) => {
+    client.on('error', reconnect).on('notification', ({ payload = '' }) => {
       const [sender, topic = '', ...subject] = payload.split(' ');
       if (sender !== this.#sender) super.send(topic, subject.join(' '));
     });
     await client
       .connect()
       .then(() => client.query(`listen ${CHANNEL}`))
-      .catch(startOver);
+      .catch(reconnect);
   }
 
   async close(): Promise<void> {
-    clearTimeout(this.#reconnect);
+    clearTimeout(this.#reconnectTimer);
     const client = this.#client;
     this.#client = undefined;
     await client?.end();

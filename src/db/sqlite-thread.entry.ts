@@ -1,10 +1,19 @@
+// SQLite calls block on disk I/O and on other processes' locks, so they run in a worker thread.
 import { parentPort, workerData } from 'node:worker_threads';
 import Sqlite from 'libsql';
 import { LRUCache } from 'lru-cache';
 import { STORE_LIMITS } from './limits.ts';
-import type { Statement, StatementResult, ThreadMessage } from './sqlite.ts';
 
-// SQLite's calls block, on the disk and on other processes' locks, so they have a thread of their own.
+interface Statement {
+  sql: string;
+  parameters: unknown[];
+}
+
+export type ThreadMessage = Statement | 'close';
+
+/** The thread sends one result for each statement, in order. `code` is SQLite's primary result code. */
+export type StatementResult =
+  { rows: Record<string, unknown>[]; changes?: number } | { code: number; message: string };
 
 const port = parentPort!;
 const database = new Sqlite(workerData as string, { timeout: STORE_LIMITS.sqliteBusyMs });
@@ -14,14 +23,14 @@ const prepared = new LRUCache<string, Sqlite.Statement<unknown[]>>({
 });
 
 port.on('message', (message: ThreadMessage) => {
-  if (message !== 'close') return port.postMessage(answer(message));
+  if (message !== 'close') return port.postMessage(execute(message));
   database.close();
   port.close();
 });
 
-function answer({ sql, parameters }: Statement): StatementResult {
+function execute({ sql, parameters }: Statement): StatementResult {
   try {
-    // After a full disk SQLite has rolled back by itself, and a second rollback would hide the cause.
+    // SQLite rolls back automatically on a full disk. A second rollback would fail and hide that error.
     if (sql === 'rollback' && !database.inTransaction) return { rows: [] };
     const statement = prepared.memo(sql);
     if (statement.reader) return { rows: statement.all(parameters) as Record<string, unknown>[] };

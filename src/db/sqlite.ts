@@ -3,39 +3,36 @@ import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import {
-  type DatabaseConnection,
-  type Driver,
   Kysely,
-  type QueryResult,
   SqliteAdapter,
   SqliteIntrospector,
   SqliteQueryCompiler,
+  type DatabaseConnection,
+  type Driver,
+  type QueryResult,
 } from 'kysely';
 import { Failure, messageOf } from '../core/errors.ts';
 import { builtFile } from '../core/files.ts';
-import { type Database, LocalSignals, withoutNul } from './database.ts';
+import { LocalSignals, withoutNul, type Database } from './database.ts';
 import { STORE_LIMITS } from './limits.ts';
 import type { OutageCause, OutageReporter } from './outages.ts';
+import type { StatementResult, ThreadMessage } from './sqlite-thread.entry.ts';
 
-export function databaseFile(dataDir: string): string {
-  return join(resolve(dataDir), 'skillhost.db');
-}
-
-export async function openSqlite(dataDir: string, faults: OutageReporter): Promise<Database> {
+export async function openSqlite(dataDir: string, outages: OutageReporter): Promise<Database> {
   const label = `The data folder ${resolve(dataDir)}`;
   const file = databaseFile(dataDir);
   try {
     mkdirSync(dataDir, { recursive: true, mode: 0o700 });
     accessSync(dataDir, constants.W_OK);
-    // SQLite would make it readable to all, and gives its other files the same mode.
+    // SQLite would create the file world-readable. Its WAL and shared-memory files inherit this mode.
     if (!existsSync(file)) writeFileSync(file, '', { flag: 'a', mode: 0o600 });
     accessSync(file, constants.R_OK | constants.W_OK);
   } catch (error) {
-    const advice = 'Make it writable for this user, or name another with --data.';
+    const advice = 'Make it writable for this user, or choose another with --data.';
     throw new Failure('UNAVAILABLE', `${label} cannot be written (${messageOf(error)}). ${advice}`);
   }
 
-  const thread = new SqliteThread(file, faults);
+  const thread = new SqliteThread(file, outages);
   try {
     await configure(thread);
   } catch (error) {
@@ -53,31 +50,34 @@ export async function openSqlite(dataDir: string, faults: OutageReporter): Promi
   return { kind: 'sqlite', label, db, signals: new LocalSignals(), close: () => thread.close() };
 }
 
+export function databaseFile(dataDir: string): string {
+  return join(resolve(dataDir), 'skillhost.db');
+}
+
 async function configure(thread: SqliteThread): Promise<void> {
   await thread.run('pragma synchronous = full');
-
   await thread.run(`pragma journal_size_limit = ${STORE_LIMITS.sqliteLogBytes}`);
-  // The journal mode is written into the file, so only a new one gets it: a newer release's stays as it is.
+  // The journal mode is stored in the file. Set it only on a new file, so a newer release's file is not modified.
   if ((await thread.run('select 1 from sqlite_master limit 1')).rows.length > 0) return;
-  // SQLite does not wait here for another process that is making the same switch.
-  for (let triesLeft = 20; ; triesLeft--) {
+  // The busy timeout does not apply while another process is also switching to WAL, so retry.
+  for (let attemptsLeft = 20; ; attemptsLeft--) {
     try {
       return void (await thread.run('pragma journal_mode = wal'));
     } catch (error) {
-      if (triesLeft === 0) throw error;
+      if (attemptsLeft === 0) throw error;
       await sleep(25);
     }
   }
 }
 
 /**
- * Kysely's own SQLite driver is synchronous. This one sends statements to the thread without waiting for
- * earlier answers, and holds others back only while a transaction is open.
+ * An asynchronous replacement for Kysely's synchronous SQLite driver. It pipelines statements to the thread,
+ * and queues those of other connections only while a transaction is open.
  */
-export class ThreadDriver implements Driver {
+class ThreadDriver implements Driver {
   readonly #thread: SqliteThread;
-  #inTransaction: DatabaseConnection | undefined;
-  readonly #heldBack: (() => void)[] = [];
+  #transactionOwner: DatabaseConnection | undefined;
+  readonly #queued: (() => void)[] = [];
 
   constructor(thread: SqliteThread) {
     this.#thread = thread;
@@ -88,18 +88,18 @@ export class ThreadDriver implements Driver {
   acquireConnection(): Promise<DatabaseConnection> {
     const connection: DatabaseConnection = {
       executeQuery: ({ sql, parameters }) =>
-        this.#inTurn(connection, () => this.#thread.run(sql, parameters)),
+        this.#sendOrQueue(connection, () => this.#thread.run(sql, parameters)),
       streamQuery: () => {
-        throw new Error('The store does not stream.');
+        throw new Error('The SQLite driver does not support streaming.');
       },
     };
     return Promise.resolve(connection);
   }
 
   async beginTransaction(connection: DatabaseConnection): Promise<void> {
-    await this.#inTurn(connection, () => {
-      this.#inTransaction = connection;
-      // Taking the write lock later, after a read, fails at once if another process has written since.
+    await this.#sendOrQueue(connection, () => {
+      this.#transactionOwner = connection;
+      // Take the write lock now. Upgrading from a read lock fails if another process has written in between.
       return this.#thread.run('begin immediate');
     });
   }
@@ -113,8 +113,8 @@ export class ThreadDriver implements Driver {
   }
 
   releaseConnection(connection: DatabaseConnection): Promise<void> {
-    if (this.#inTransaction === connection) this.#inTransaction = undefined;
-    while (!this.#inTransaction && this.#heldBack.length > 0) this.#heldBack.shift()?.();
+    if (this.#transactionOwner === connection) this.#transactionOwner = undefined;
+    while (!this.#transactionOwner && this.#queued.length > 0) this.#queued.shift()?.();
     return Promise.resolve();
   }
 
@@ -122,17 +122,17 @@ export class ThreadDriver implements Driver {
     return this.#thread.close();
   }
 
-  #inTurn<Row>(
+  #sendOrQueue<Row>(
     connection: DatabaseConnection,
     send: () => Promise<QueryResult<Row>>,
   ): Promise<QueryResult<Row>> {
-    if (!this.#inTransaction || this.#inTransaction === connection) return send();
-    return new Promise((resolve) => this.#heldBack.push(() => resolve(send())));
+    if (!this.#transactionOwner || this.#transactionOwner === connection) return send();
+    return new Promise((resolve) => this.#queued.push(() => resolve(send())));
   }
 }
 
-/** By SQLite's primary result code. */
-const FAULTS: Partial<Record<number, OutageCause>> = {
+/** Keyed by SQLite's primary result code. */
+const OUTAGE_CAUSES: Partial<Record<number, OutageCause>> = {
   3: 'read_only',
   5: 'busy',
   6: 'busy',
@@ -144,48 +144,48 @@ const FAULTS: Partial<Record<number, OutageCause>> = {
   26: 'damaged',
 };
 
-/** The one connection to the database file. Statements run in the order they were sent. */
-export class SqliteThread {
+/** The worker thread that owns the only connection to the file. Statements run in the order they were sent. */
+class SqliteThread {
   readonly #worker: Worker;
-  readonly #faults: OutageReporter;
-  readonly #unanswered: ((answer: StatementResult | undefined) => void)[] = [];
+  readonly #outages: OutageReporter;
+  readonly #pending: ((result: StatementResult | undefined) => void)[] = [];
   readonly #exited: Promise<void>;
-  #ended: { fault: OutageCause; error: unknown } | undefined;
+  #stopped: { cause: OutageCause; error: unknown } | undefined;
 
-  constructor(file: string, faults: OutageReporter) {
-    this.#faults = faults;
+  constructor(file: string, outages: OutageReporter) {
+    this.#outages = outages;
     this.#worker = new Worker(builtFile('db/sqlite-thread.js'), { workerData: file, execArgv: [] });
-    this.#worker.on('message', (answer: StatementResult) => {
-      this.#unanswered.shift()?.(answer);
-      if (this.#unanswered.length === 0 && !this.#ended) this.#worker.unref();
+    this.#worker.on('message', (result: StatementResult) => {
+      this.#pending.shift()?.(result);
+      if (this.#pending.length === 0 && !this.#stopped) this.#worker.unref();
     });
-    this.#worker.on('error', (error) => (this.#ended = { fault: 'io', error }));
+    this.#worker.on('error', (error) => (this.#stopped = { cause: 'io', error }));
     this.#exited = new Promise((resolve) => this.#worker.once('exit', resolve)).then(() => {
-      for (const settle of this.#unanswered.splice(0)) settle(undefined);
+      for (const settle of this.#pending.splice(0)) settle(undefined);
     });
   }
 
   async run<Row>(sql: string, parameters: readonly unknown[] = []): Promise<QueryResult<Row>> {
-    const answer = this.#ended
+    const result = this.#stopped
       ? undefined
       : await new Promise<StatementResult | undefined>((settle) => {
-          this.#send({ sql, parameters: parameters.map(toSqlite) });
-          this.#unanswered.push(settle);
+          this.#send({ sql, parameters: parameters.map(toSqliteValue) });
+          this.#pending.push(settle);
         });
-    if (!answer) throw this.#faults.failure(this.#ended?.fault ?? 'io', this.#ended?.error);
-    if ('code' in answer) {
-      const fault = FAULTS[answer.code];
-      throw fault ? this.#faults.failure(fault, answer.message) : new Error(answer.message);
+    if (!result) throw this.#outages.report(this.#stopped?.cause ?? 'io', this.#stopped?.error);
+    if ('code' in result) {
+      const cause = OUTAGE_CAUSES[result.code];
+      throw cause ? this.#outages.report(cause, result.message) : new Error(result.message);
     }
-    for (const row of answer.rows)
+    for (const row of result.rows)
       for (const column in row)
         if (row[column] instanceof ArrayBuffer) row[column] = Buffer.from(row[column]);
-    return { rows: answer.rows as Row[], numAffectedRows: BigInt(answer.changes ?? answer.rows.length) };
+    return { rows: result.rows as Row[], numAffectedRows: BigInt(result.changes ?? result.rows.length) };
   }
 
   close(): Promise<void> {
-    if (!this.#ended) this.#send('close');
-    this.#ended ??= { fault: 'closed', error: 'closed' };
+    if (!this.#stopped) this.#send('close');
+    this.#stopped ??= { cause: 'closed', error: 'closed' };
     return this.#exited;
   }
 
@@ -195,22 +195,11 @@ export class SqliteThread {
   }
 }
 
-function toSqlite(parameter: unknown): unknown {
-  // A view would take its whole underlying buffer across to the thread.
+function toSqliteValue(parameter: unknown): unknown {
+  // Copy a view, because posting it would send its whole underlying buffer to the thread.
   if (parameter instanceof Uint8Array) return new Uint8Array(parameter);
   if (parameter === null || ['string', 'number', 'bigint'].includes(typeof parameter))
     return withoutNul(parameter);
-  // libsql aborts the whole process on anything else.
+  // libsql aborts the whole process on any other type.
   throw new TypeError(`A ${typeof parameter} cannot be stored.`);
 }
-
-export interface Statement {
-  sql: string;
-  parameters: unknown[];
-}
-
-/** The thread answers each statement in turn. `code` is SQLite's primary result code. */
-export type StatementResult =
-  { rows: Record<string, unknown>[]; changes?: number } | { code: number; message: string };
-
-export type ThreadMessage = Statement | 'close';

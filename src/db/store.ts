@@ -1,36 +1,44 @@
 import type { Kysely } from 'kysely';
+import type { Telemetry } from '../core/telemetry.ts';
 import type { Database, Signals } from './database.ts';
-import { migrate } from './migrate.ts';
+import { migrate, type Migration } from './migrate.ts';
 import { OutageReporter } from './outages.ts';
 import { openSqlite } from './sqlite.ts';
 
 export interface StoreOptions {
   dataDir: string;
-  /** Absent: SQLite, in the data folder. */
+  /** A PostgreSQL URL. Without one, the store uses SQLite in the data folder. */
   databaseUrl?: string | undefined;
-  telemetry: ConstructorParameters<typeof OutageReporter>[0];
+  /** Every migration of the service, in order. */
+  migrations: readonly Migration[];
+  telemetry: Telemetry;
 }
 
 /**
- * The one SQL schema. A statement or transaction that has resolved is on disk. When the database is down or
- * full, it rejects with `UNAVAILABLE`, and works again once the cause is gone.
+ * The service's database. A statement or transaction is durable once it resolves. While the database is down
+ * or full, statements reject with `UNAVAILABLE`; they work again as soon as it recovers.
  */
 export interface Store {
   readonly kind: 'sqlite' | 'postgres';
   readonly signals: Signals;
-  /** The query builder, typed for one part's tables. Inside a transaction, use only that transaction. */
+  /** The query builder, typed for one feature's tables. Inside a transaction, use only that transaction. */
   tables<Tables>(): Kysely<Tables>;
   close(): Promise<void>;
 }
 
-/** Opens the store and brings its schema up to date. One from a newer release is refused, unchanged. */
-export async function openStore({ dataDir, databaseUrl, telemetry }: StoreOptions): Promise<Store> {
-  const faults = new OutageReporter(telemetry);
+/** Opens the database and runs pending migrations. A database from a newer release is rejected unchanged. */
+export async function openStore({
+  dataDir,
+  databaseUrl,
+  migrations,
+  telemetry,
+}: StoreOptions): Promise<Store> {
+  const outages = new OutageReporter(telemetry);
   const database: Database = databaseUrl
-    ? await (await import('./postgres.ts')).openPostgres(databaseUrl, faults)
-    : await openSqlite(dataDir, faults);
+    ? await (await import('./postgres.ts')).openPostgres(databaseUrl, outages)
+    : await openSqlite(dataDir, outages);
   try {
-    await migrate(database);
+    await migrate(database, migrations);
   } catch (error) {
     await database.close();
     throw error;

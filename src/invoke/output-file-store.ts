@@ -1,30 +1,54 @@
 import { subtle } from 'node:crypto';
-import { type Kysely, sql } from 'kysely';
-import { type Caller, mayRead } from '../core/call.ts';
+import { sql, type Kysely } from 'kysely';
+import { mayRead, type Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import type { CallFile, OutputFile } from '../core/outcome.ts';
+import { DAY_MS, MB } from '../core/units.ts';
 import { deleteBlobs, readBlobs, streamBlob, writeBlobs } from '../db/blobs.ts';
 import { STORE_LIMITS } from '../db/limits.ts';
-import type { FileTables } from '../db/migrate.ts';
+import { notNull } from '../db/migrate.ts';
 import type { Store } from '../db/store.ts';
 
-export type FileMetadata = Omit<OutputFile, 'url'>;
-type Row = FileTables['kept_files'];
+const OUTPUT_FILE_LIMITS = {
+  /** After this time, an output file is `NOT_FOUND`. */
+  retentionMs: 7 * DAY_MS,
+  /** Total size for all callers. Above it, the oldest files are deleted first. */
+  maxBytes: 2048 * MB,
+  /** What `files_from` may load into memory at once. A workflow's steps can store far more. */
+  loadBytes: 256 * MB,
+} as const;
 
-export interface Retention {
+export type FileMetadata = Omit<OutputFile, 'url'>;
+
+interface Retention {
   retentionMs: number;
   maxBytes: number;
 }
 
-/** What `ctx.keep` named. Only the caller that made a file, and the admin, can tell that it exists. */
+interface OutputFileRow {
+  call_id: string;
+  root_id: string;
+  owner: string;
+  path: string;
+  size: number;
+  sha256: string;
+  created_at: number;
+}
+
+interface Tables {
+  kept_files: OutputFileRow;
+}
+
+/** Stores the files that handlers pass to `ctx.keep`. A file is visible only to its owner and the admin. */
 export class OutputFiles {
-  readonly #db: Kysely<FileTables>;
+  readonly #db: Kysely<Tables>;
   readonly #retention: Retention;
-  /** Starts full, so that a process that saves only once still clears up. */
+  /** Starts at infinity, so that a process that saves only once still sweeps. */
   #bytesSinceSweep = Infinity;
 
   constructor(store: Store, retention: Partial<Retention> = {}) {
-    const { retentionMs = STORE_LIMITS.keptFilesMs, maxBytes = STORE_LIMITS.keptFilesBytes } = retention;
+    const { retentionMs = OUTPUT_FILE_LIMITS.retentionMs, maxBytes = OUTPUT_FILE_LIMITS.maxBytes } =
+      retention;
     this.#db = store.tables();
     this.#retention = { retentionMs, maxBytes };
   }
@@ -34,80 +58,78 @@ export class OutputFiles {
     files: readonly CallFile[],
   ): Promise<FileMetadata[]> {
     const distinct = [...new Map(files.map((file) => [file.path, file])).values()];
-    const facts = await Promise.all(distinct.map(factsOf));
-    const bytes = facts.reduce((sum, { size }) => sum + size + STORE_LIMITS.rowOverheadBytes, 0);
+    const metadata = await Promise.all(distinct.map(metadataOf));
+    const bytes = metadata.reduce((sum, { size }) => sum + size + STORE_LIMITS.rowOverheadBytes, 0);
     const { maxBytes } = this.#retention;
     if (bytes > maxBytes)
-      throw new Failure('RESOURCE_EXCEEDED', `The kept files are larger than the ${maxBytes} bytes allowed.`);
+      throw new Failure('RESOURCE_EXCEEDED', `The output files exceed the limit of ${maxBytes} bytes.`);
     if ((this.#bytesSinceSweep += bytes) > maxBytes / 100) await this.sweep(bytes);
 
     const common = { call_id: call.id, root_id: call.rootId, owner: call.owner, created_at: Date.now() };
     await this.#db.transaction().execute(async (trx) => {
-      // A job that runs again has the same id.
-      await remove(trx, [call.id]);
-      for (const file of facts)
+      // A job that runs again has the same id, so replace the files of its earlier run.
+      await deleteFiles(trx, [call.id]);
+      for (const file of metadata)
         await trx
           .insertInto('kept_files')
           .values({ ...common, ...file })
           .execute();
       await writeBlobs(trx, call.id, 'out', distinct);
     });
-    return facts;
+    return metadata;
   }
 
-  /** A call's files, with those of the calls that it made. */
+  /** Loads the files of a call and of its child calls. */
   async load(id: string, caller: Caller): Promise<CallFile[]> {
     const rows = await this.#find(id, caller);
     if (rows.length === 0)
-      throw new Failure('NOT_FOUND', `No files are kept for the call ${id.slice(0, 64)}.`);
-    const most = STORE_LIMITS.loadedFilesBytes;
-    if (rows.reduce((sum, { size }) => sum + size, 0) > most)
-      throw new Failure('TOO_LARGE', `That call kept more than the ${most} bytes that one call can take.`);
+      throw new Failure('NOT_FOUND', `No output files are stored for the call ${id.slice(0, 64)}.`);
+    const { loadBytes } = OUTPUT_FILE_LIMITS;
+    if (rows.reduce((sum, { size }) => sum + size, 0) > loadBytes)
+      throw new Failure(
+        'TOO_LARGE',
+        `That call's output files exceed the ${loadBytes} bytes that a call can load.`,
+      );
     return readBlobs(this.#db, 'out', rows);
   }
 
-  /** One file, to be read part by part. */
+  /** Opens one file for streaming. */
   async open(
     id: string,
     path: string,
     caller: Caller,
   ): Promise<FileMetadata & { parts: AsyncIterable<Buffer> }> {
     const row = (await this.#find(id, caller)).find((file) => file.path === path);
-    if (!row) throw new Failure('NOT_FOUND', 'No such file is kept for this call.');
+    if (!row) throw new Failure('NOT_FOUND', 'This call has no such output file.');
     return { path, size: row.size, sha256: row.sha256, parts: streamBlob(this.#db, 'out', row) };
   }
 
-  /** Deletes what has expired, and then the oldest until `roomBytes` are free. */
-  async sweep(roomBytes = 0): Promise<void> {
+  /** Deletes expired files, and then the oldest files until `neededBytes` are free. */
+  async sweep(neededBytes = 0): Promise<void> {
     this.#bytesSinceSweep = 0;
     const { retentionMs, maxBytes } = this.#retention;
-    const weight = sql<number>`coalesce(sum(size + ${sql.lit(STORE_LIMITS.rowOverheadBytes)}), 0)`;
+    const totalBytes = sql<number>`coalesce(sum(size + ${sql.lit(STORE_LIMITS.rowOverheadBytes)}), 0)`;
     const files = this.#db.selectFrom('kept_files');
     let excess =
-      (await files.select(weight.as('bytes')).executeTakeFirstOrThrow()).bytes + roomBytes - maxBytes;
+      (await files.select(totalBytes.as('bytes')).executeTakeFirstOrThrow()).bytes + neededBytes - maxBytes;
     for (;;) {
       const oldest = await files
         .select(['call_id', 'size', 'created_at'])
         .orderBy('created_at')
         .limit(100)
         .execute();
-      const doomed = oldest.filter(({ size, created_at }) => {
-        const goes = excess > 0 || created_at <= Date.now() - retentionMs;
+      const callIds: string[] = [];
+      for (const { call_id, size, created_at } of oldest) {
+        if (excess > 0 || created_at <= Date.now() - retentionMs) callIds.push(call_id);
         excess -= size + STORE_LIMITS.rowOverheadBytes;
-        return goes;
-      });
-      if (doomed.length === 0) return;
-      await this.#db.transaction().execute((trx) =>
-        remove(
-          trx,
-          doomed.map(({ call_id }) => call_id),
-        ),
-      );
+      }
+      if (callIds.length === 0) return;
+      await this.#db.transaction().execute((trx) => deleteFiles(trx, callIds));
     }
   }
 
-  /** Where two calls kept one path, the named call's own file counts, and otherwise the later one. */
-  async #find(id: string, caller: Caller): Promise<Row[]> {
+  /** If several calls stored the same path, the requested call's own file wins, and otherwise the newest. */
+  async #find(id: string, caller: Caller): Promise<OutputFileRow[]> {
     const rows = await this.#db
       .selectFrom('kept_files')
       .selectAll()
@@ -117,19 +139,34 @@ export class OutputFiles {
       .orderBy('created_at')
       .orderBy('path')
       .execute();
-    return [
-      ...new Map(rows.filter((row) => mayRead(caller, row.owner)).map((row) => [row.path, row])).values(),
-    ];
+    const readable = rows.filter((row) => mayRead(caller, row.owner));
+    return [...new Map(readable.map((row) => [row.path, row])).values()];
   }
 }
 
-async function factsOf({ path, content }: CallFile): Promise<FileMetadata> {
-  // Unlike createHash, this works off the event loop.
+export async function createOutputFileTable({ schema }: Kysely<unknown>): Promise<void> {
+  await schema
+    .createTable('kept_files')
+    .addColumn('call_id', 'text', notNull)
+    .addColumn('root_id', 'text', notNull)
+    .addColumn('owner', 'text', notNull)
+    .addColumn('path', 'text', notNull)
+    .addColumn('size', 'bigint', notNull)
+    .addColumn('sha256', 'text', notNull)
+    .addColumn('created_at', 'bigint', notNull)
+    .addPrimaryKeyConstraint('kept_files_key', ['call_id', 'path'])
+    .execute();
+  await schema.createIndex('kept_files_by_root').on('kept_files').column('root_id').execute();
+  await schema.createIndex('kept_files_by_age').on('kept_files').columns(['created_at', 'size']).execute();
+}
+
+async function metadataOf({ path, content }: CallFile): Promise<FileMetadata> {
+  // Unlike createHash, this does not block the event loop.
   const sha256 = Buffer.from(await subtle.digest('SHA-256', content)).toString('hex');
   return { path, size: content.length, sha256 };
 }
 
-async function remove(db: Kysely<FileTables>, callIds: string[]): Promise<void> {
+async function deleteFiles(db: Kysely<Tables>, callIds: string[]): Promise<void> {
   await db.deleteFrom('kept_files').where('call_id', 'in', callIds).execute();
   await deleteBlobs(db, 'out', callIds);
 }

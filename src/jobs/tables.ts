@@ -1,5 +1,6 @@
 import { type Kysely, sql } from 'kysely';
-import { type FileTables, notNull } from '../db/migrate.ts';
+import type { BlobTables } from '../db/blobs.ts';
+import { notNull } from '../db/migrate.ts';
 import type { ReplicaTables } from '../db/replica.ts';
 
 export type JobStatus = 'queued' | 'running' | 'succeeded' | 'failed' | 'cancelled';
@@ -40,13 +41,13 @@ export interface EventRow {
   event: string;
 }
 
-export interface JobTables extends FileTables, ReplicaTables {
+export interface JobTables extends BlobTables, ReplicaTables {
   jobs: JobRow;
   job_events: EventRow;
 }
 
-export function fileTables(db: Kysely<JobTables>): Kysely<FileTables> {
-  return db as unknown as Kysely<FileTables>;
+export function fileTables(db: Kysely<JobTables>): Kysely<BlobTables> {
+  return db as unknown as Kysely<BlobTables>;
 }
 
 export async function createJobTables({ schema }: Kysely<unknown>): Promise<void> {

@@ -4,9 +4,10 @@ import { join } from 'node:path';
 import { pino } from 'pino';
 import { Registry } from 'prom-client';
 import { onTestFinished } from 'vitest';
+import { MIGRATIONS } from '../../src/app/migrations.ts';
 import { openStore, type Store } from '../../src/db/store.ts';
 
-/** Gives the URL of a new, empty database; nothing, for SQLite. */
+/** Returns the URL of a new, empty database, or `undefined` for SQLite. */
 export type Backend = () => Promise<string | undefined>;
 
 export const sqlite: Backend = async () => undefined;
@@ -25,7 +26,7 @@ export async function newPlace(backend: Backend): Promise<Place> {
 /** A store that is closed when the test ends. */
 export async function storeAt(place: Place): Promise<Store> {
   const telemetry = { log: pino({ level: 'silent' }), metrics: new Registry() };
-  const store = await openStore({ ...place, telemetry });
+  const store = await openStore({ ...place, migrations: MIGRATIONS, telemetry });
   onTestFinished(() => store.close());
   return store;
 }

@@ -1,4 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { MIGRATIONS } from '../../src/app/migrations.ts';
 import { createTelemetry } from '../../src/core/telemetry.ts';
 import { openStore } from '../../src/db/store.ts';
 import { JobReads } from '../../src/jobs/queries.ts';
@@ -8,7 +9,7 @@ import { tempFolder } from '../support/files.ts';
 
 test('a stop in the middle of a look is followed by one more look, and only one', async () => {
   const telemetry = createTelemetry('silent', process.stderr);
-  const store = await openStore({ dataDir: tempFolder(), telemetry });
+  const store = await openStore({ dataDir: tempFolder(), migrations: MIGRATIONS, telemetry });
   onTestFinished(() => store.close());
   const watch = new Watch({ store, reads: new JobReads(store) } as JobParts);
   const looks = watch.looks('req_1', { topics: [] });

@@ -88,8 +88,8 @@ export function moveCommand(): Command {
       const { data, databaseUrl } = readSettings(flags, process.env);
       if (!databaseUrl) throw new Error('Name the database with --database-url or SKILLHOST_DATABASE_URL.');
       const { moveToPostgres } = await import('../../db/move-to-postgres.ts');
-      const { createTelemetry } = await import('../../core/telemetry.ts');
-      const rows = await moveToPostgres(data, databaseUrl, () => createTelemetry('silent', process.stderr));
+      const { MIGRATIONS } = await import('../../app/migrations.ts');
+      const rows = await moveToPostgres({ dataDir: data, databaseUrl, migrations: MIGRATIONS });
       if (flags.json) return printJson({ rows });
       printTable([
         ['TABLE', 'ROWS'],
