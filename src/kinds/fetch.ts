@@ -1,38 +1,160 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import { MB } from '../core/units.ts';
+import { Failure } from '../core/errors.ts';
+import { MB, megabytes } from '../core/units.ts';
+import { coversAddress, parseHostRule, ruleForRequest } from '../sandbox/confine/hosts.ts';
+import { expandVariables } from '../sandbox/secrets.ts';
 import type { FetchRequest, FetchResponse } from '../sandbox/task.ts';
-import type { Transport } from './fetch/transport.ts';
-import type { RunContext } from './kind.ts';
+import { READ_METHODS } from '../skill/skill.ts';
+import type { AddressScope, OutboundRequest, Transport } from './fetch-transport.ts';
+import type { RunContext, ServerFetch } from './kind.ts';
+
+export const FETCH_LIMITS = {
+  /** Measured after decompression. The body is buffered in the server and sent to the worker as base64. */
+  responseBytes: 16 * MB,
+  requestBytes: 16 * MB,
+  /** The same as in the Fetch standard. */
+  redirects: 20,
+  /** Further requests of a call are queued. Together with the size limits, this bounds the memory per call. */
+  parallelPerCall: 16,
+} as const;
 
 export interface FetchOptions {
   env: NodeJS.ProcessEnv;
   policy: { readonly privateAddresses: readonly string[] };
 }
 
-export type HostFetch = (run: RunContext, request: FetchRequest) => Promise<FetchResponse>;
-
-/** A list of hosts cannot be put to the kernel, so such a skill has no sockets and the server fetches for it. */
-export function createFetch({ env, policy }: FetchOptions): HostFetch {
-  const turns = new WeakMap<RunContext, LimitFunction>();
+/** The kernel cannot enforce a host allowlist, so a skill with one gets no sockets and the server fetches for it. */
+export function createFetch({ env, policy }: FetchOptions): ServerFetch {
+  const limiters = new WeakMap<RunContext, LimitFunction>();
   let transport: Transport | undefined;
   return async (run, request) => {
-    const [{ exchange }, { Transport }] = await Promise.all([
-      import('./fetch/exchange.ts'),
-      import('./fetch/transport.ts'),
-    ]);
-    const parts = { transport: (transport ??= new Transport(policy.privateAddresses)), env };
-    const inTurn = turns.get(run) ?? pLimit(FETCH_LIMITS.parallelPerCall);
-    turns.set(run, inTurn);
-    return inTurn(exchange, run, request, parts);
+    // Imported on first use, to keep undici out of the start-up time.
+    const { Transport } = await import('./fetch-transport.ts');
+    transport ??= new Transport(policy.privateAddresses);
+    const limit = limiters.get(run) ?? pLimit(FETCH_LIMITS.parallelPerCall);
+    limiters.set(run, limit);
+    return limit(fetchWithRedirects, run, request, transport, env);
   };
 }
 
-export const FETCH_LIMITS = {
-  /** After decompression. It passes through the server's memory, and to the worker as base64. */
-  responseBytes: 16 * MB,
-  requestBytes: 16 * MB,
-  /** As in the fetch standard. */
-  redirects: 20,
-  /** Under way for one call; more wait their turn. With the sizes, this bounds the memory that a call holds. */
-  parallelPerCall: 16,
-} as const;
+const REDIRECT_STATUSES = [301, 302, 303, 307, 308];
+/** Only the transport sets these. With its own `Host`, a skill could reach other sites at an allowed address. */
+const CONNECTION_HEADERS = ['host', 'connection', 'content-length', 'transfer-encoding', 'upgrade', 'expect'];
+const CREDENTIAL_HEADERS = ['authorization', 'cookie', 'proxy-authorization'];
+const BODY_HEADERS = ['content-type', 'content-encoding', 'content-language', 'content-location'];
+/** Many servers treat a GET with one of these headers as another method. */
+const METHOD_OVERRIDE_HEADERS = ['x-http-method-override', 'x-http-method', 'x-method-override'];
+
+/** Checks the first request and every redirect against the skill's grants. */
+async function fetchWithRedirects(
+  run: RunContext,
+  original: FetchRequest,
+  transport: Transport,
+  env: NodeJS.ProcessEnv,
+): Promise<FetchResponse> {
+  const { stubs, signal, traceparent } = run.call;
+  const { redirect = 'follow' } = original;
+  let host = 'an invalid URL';
+  let redirects = 0;
+  try {
+    let request = initialRequest(original, traceparent);
+    for (; ; redirects++) {
+      host = request.url.host;
+      const scope = authorize(run, request, env);
+      const response =
+        stubs?.fetch?.(new Request(request.url, request)) ?? (await transport.send(request, scope, signal));
+      const location = REDIRECT_STATUSES.includes(response.status) ? response.headers.get('location') : null;
+      if (location === null || redirect === 'manual') return await readResponse(request.url, response);
+      await response.body?.cancel();
+      if (redirect === 'error') throw new Error('the response was a redirect');
+      if (redirects === FETCH_LIMITS.redirects) throw new Error(`more than ${redirects} redirects`);
+      request = redirectedRequest(request, response.status, new URL(location, request.url));
+    }
+  } catch (thrown) {
+    const isWrite = !READ_METHODS.includes(original.method.toUpperCase());
+    throw run.call.cancelled ?? transport.toFailure(thrown, { host, isWrite, redirects });
+  }
+}
+
+/** Throws unless the skill's grants allow the request. Errors omit the path and query, which may contain secrets. */
+function authorize(
+  { call, skill }: RunContext,
+  request: OutboundRequest,
+  env: NodeJS.ProcessEnv,
+): AddressScope {
+  const { url, headers } = request;
+  const denied = (action: string): Failure =>
+    new Failure('PERMISSION_DENIED', `${skill.id} may not ${action}.`);
+  if (url.protocol !== 'http:' && url.protocol !== 'https:')
+    throw denied(`fetch ${url.protocol} URLs; only http and https are allowed`);
+  const overrides = METHOD_OVERRIDE_HEADERS.flatMap((name) => headers.get(name)?.toUpperCase() ?? []);
+  const methods = [request.method, ...overrides];
+  const writeMethod = methods.find((method) => !READ_METHODS.includes(method));
+  const { network } = skill.permissions;
+
+  const requested = ruleForRequest(url, request.method);
+  const hostRules = (network === true ? [] : network)
+    .flatMap((grant) => parseHostRule({ ...grant, host: expandVariables(grant.host, skill, env) }) ?? [])
+    .filter((rule) => coversAddress(rule, requested));
+  const allowingRules = hostRules.filter((rule) => methods.every((method) => rule.methods.includes(method)));
+  if (network !== true && allowingRules.length === 0) {
+    const method = writeMethod ?? request.method;
+    const grant =
+      hostRules.length > 0 || writeMethod ? `{host: "${url.host}", methods: [${method}]}` : `"${url.host}"`;
+    throw denied(`send ${method} to ${url.host}: add ${grant} to permissions.network`);
+  }
+  if (writeMethod && !call.effectsAllowed)
+    throw denied(`send ${writeMethod} to ${url.host}: this run has effects off`);
+
+  // A private address is allowed if the skill has raw sockets, or if a grant lists that exact address.
+  const isLiteralAddress = /^(\[.*\]|[\d.]+|localhost)$/.test(requested.hostname);
+  const isListed = isLiteralAddress && allowingRules.some((rule) => rule.hostname === requested.hostname);
+  return network === true || isListed ? 'any' : 'public';
+}
+
+function initialRequest(request: FetchRequest, traceparent: string | undefined): OutboundRequest {
+  const url = new URL(request.url);
+  // Checked here because the error that fetch itself throws would include the credentials.
+  if (url.username || url.password) throw new Error('put credentials in a header, not in the URL');
+  const body = request.body ? Buffer.from(request.body, 'base64') : undefined;
+  if (body && body.length > FETCH_LIMITS.requestBytes) throw tooLarge('request', FETCH_LIMITS.requestBytes);
+  const headers = deleteHeaders(new Headers(request.headers), CONNECTION_HEADERS);
+  if (traceparent && !headers.has('traceparent')) headers.set('traceparent', traceparent);
+  return { url, method: request.method.toUpperCase(), headers, body };
+}
+
+/** Applies the redirect rules of the Fetch standard. */
+function redirectedRequest(
+  { url: from, method, headers, body }: OutboundRequest,
+  status: number,
+  url: URL,
+): OutboundRequest {
+  if (url.origin !== from.origin) deleteHeaders(headers, CREDENTIAL_HEADERS);
+  const becomesGet = status === 303 ? method !== 'HEAD' : status <= 302 && method === 'POST';
+  return becomesGet
+    ? { url, method: 'GET', headers: deleteHeaders(headers, BODY_HEADERS) }
+    : { url, method, headers, body };
+}
+
+async function readResponse(url: URL, { status, headers, body }: Response): Promise<FetchResponse> {
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
+    if ((bytes += chunk.length) > FETCH_LIMITS.responseBytes)
+      throw tooLarge('response', FETCH_LIMITS.responseBytes);
+    chunks.push(chunk);
+  }
+  return { url: url.href, status, headers: [...headers], body: Buffer.concat(chunks).toString('base64') };
+}
+
+function deleteHeaders(headers: Headers, names: readonly string[]): Headers {
+  for (const name of names) headers.delete(name);
+  return headers;
+}
+
+function tooLarge(message: 'request' | 'response', limitBytes: number): Failure {
+  return new Failure(
+    'RESOURCE_EXCEEDED',
+    `The ${message} of a fetch is larger than ${megabytes(limitBytes)}.`,
+  );
+}

@@ -1,28 +1,28 @@
 import { Failure } from '../core/errors.ts';
-import { isJsonObject, type Json, type JsonObject, parseJson, textOf } from '../core/json.ts';
+import { isJsonObject, parseJson, textOf, type Json, type JsonObject } from '../core/json.ts';
 import { canonicalJson, memberOf } from '../schema/values.ts';
-import type { Condition, Expression, Reference, Template } from './workflow/definition.ts';
+import type { Condition, Expression, Reference, Template } from './template.ts';
 
-/** What a template can draw on. */
-export interface Scope {
+/** The values that a template can refer to. */
+export interface TemplateScope {
   readonly request: Json;
   readonly context: JsonObject;
-  /** By step id. A step that was skipped has no entry. */
+  /** Step outputs by step id. A skipped step has no entry. */
   readonly outputs: ReadonlyMap<string, Json>;
   readonly item?: Json;
   readonly index?: number;
 }
 
-/** Fills a template. Values are put in as they are and never read again, so a caller's text stays text. */
-export function render(template: Template, scope: Scope): Json {
+/** Renders a template. Substituted values are never parsed again, so a caller cannot inject a placeholder. */
+export function render(template: Template, scope: TemplateScope): Json {
   switch (template.kind) {
     case 'constant':
       return template.value;
     case 'expression':
-      return valueOf(template.expression, scope);
+      return evaluateRequired(template.expression, scope);
     case 'text':
       return template.parts
-        .map((part) => (typeof part === 'string' ? part : textOf(valueOf(part, scope))))
+        .map((part) => (typeof part === 'string' ? part : textOf(evaluateRequired(part, scope))))
         .join('');
     case 'array':
       return template.items.map((item) => render(item, scope));
@@ -31,64 +31,30 @@ export function render(template: Template, scope: Scope): Json {
   }
 }
 
-/** The same, but a whole-value template of a field that is not there gives `undefined`. */
-export function renderOptional(template: Template, scope: Scope): Json | undefined {
-  return template.kind === 'expression' ? evaluate(template.expression, scope) : render(template, scope);
-}
-
-/** An argument whose value is not there is left out if `mayBeAbsent`; the step's schema has the last word. */
+/**
+ * Renders the arguments of a call. An argument whose value is missing is omitted if `isOptional` allows that,
+ * and the called skill's input schema then decides whether the call is valid.
+ */
 export function renderInputs(
   template: Template,
-  scope: Scope,
-  mayBeAbsent: (reference: Reference) => boolean,
+  scope: TemplateScope,
+  isOptional: (reference: Reference) => boolean,
 ): Json {
   if (template.kind !== 'object') return render(template, scope);
   const members = template.members.flatMap(([key, member]): [string, Json][] => {
     const value = renderOptional(member, scope);
     if (value !== undefined) return [[key, value]];
-    const optional = member.kind === 'expression' && member.expression.references.every(mayBeAbsent);
-    return optional ? [] : [[key, render(member, scope)]];
+    const canOmit = member.kind === 'expression' && member.expression.references.every(isOptional);
+    return canOmit ? [] : [[key, render(member, scope)]];
   });
   return Object.fromEntries(members);
 }
 
-function valueOf(expression: Expression, scope: Scope): Json {
-  const value = evaluate(expression, scope);
-  if (value === undefined) throw lacking(expression, 'names a field that is not there');
-  return value;
+export function conditionsMatch(conditions: readonly Condition[], scope: TemplateScope): boolean {
+  return conditions.every((condition) => conditionMatches(condition, scope));
 }
 
-function evaluate(expression: Expression, scope: Scope): Json | undefined {
-  const { references, defaultJson } = expression;
-  let value: Json | undefined;
-  for (const reference of references) {
-    value = reference.path.reduce(fieldOf, rootOf(reference, scope));
-    if (value !== undefined && value !== null) return value;
-  }
-  if (defaultJson !== undefined) return parseJson(defaultJson);
-  const last = references.at(-1);
-  if (last?.root === 'steps' && references.every((reference) => rootOf(reference, scope) === undefined))
-    throw lacking(expression, `needs the output of step "${last.step}", which was skipped`);
-  return value;
-}
-
-function fieldOf(value: Json | undefined, key: string | number): Json | undefined {
-  return Array.isArray(value) && key === 'length' ? value.length : memberOf(value, String(key));
-}
-
-function rootOf(reference: Reference, scope: Scope): Json | undefined {
-  return reference.root === 'steps' ? scope.outputs.get(reference.step) : scope[reference.root];
-}
-
-function lacking({ source }: Expression, why: string): Failure {
-  return new Failure('EXEC_FAILED', `${source} ${why}, and gives no default (such as "?? null").`);
-}
-
-export function conditionsMatch(conditions: readonly Condition[], scope: Scope): boolean {
-  return conditions.every((condition) => holds(condition, scope));
-}
-
-function holds(condition: Condition, scope: Scope): boolean {
+function conditionMatches(condition: Condition, scope: TemplateScope): boolean {
   const value = renderOptional(condition.value, scope);
   if (value === undefined) return condition.operator === 'not_equals';
   if (condition.operator === 'matches')
@@ -98,9 +64,46 @@ function holds(condition: Condition, scope: Scope): boolean {
   return (canonicalJson(value) === canonicalJson(operand)) === (condition.operator === 'equals');
 }
 
-function contains(whole: Json, part: Json): boolean {
-  if (Array.isArray(whole)) return whole.map(canonicalJson).includes(canonicalJson(part));
-  if (typeof part === 'object') return false;
-  if (isJsonObject(whole)) return Object.hasOwn(whole, textOf(part));
-  return typeof whole === 'string' && whole.includes(textOf(part));
+function contains(container: Json, element: Json): boolean {
+  if (Array.isArray(container)) return container.map(canonicalJson).includes(canonicalJson(element));
+  if (typeof element === 'object') return false;
+  if (isJsonObject(container)) return Object.hasOwn(container, textOf(element));
+  return typeof container === 'string' && container.includes(textOf(element));
+}
+
+/** Like `render`, but returns undefined if the template is a single expression whose field is missing. */
+function renderOptional(template: Template, scope: TemplateScope): Json | undefined {
+  return template.kind === 'expression' ? evaluate(template.expression, scope) : render(template, scope);
+}
+
+function evaluateRequired(expression: Expression, scope: TemplateScope): Json {
+  const value = evaluate(expression, scope);
+  if (value === undefined) throw missingValue(expression, 'refers to a missing field');
+  return value;
+}
+
+function evaluate(expression: Expression, scope: TemplateScope): Json | undefined {
+  const { references, defaultJson } = expression;
+  let value: Json | undefined;
+  for (const reference of references) {
+    value = reference.path.reduce(fieldOf, rootOf(reference, scope));
+    if (value !== undefined && value !== null) return value;
+  }
+  if (defaultJson !== undefined) return parseJson(defaultJson);
+  const last = references.at(-1);
+  if (last?.root === 'steps' && references.every((reference) => rootOf(reference, scope) === undefined))
+    throw missingValue(expression, `needs the output of step "${last.step}", which was skipped`);
+  return value;
+}
+
+function fieldOf(value: Json | undefined, key: string | number): Json | undefined {
+  return Array.isArray(value) && key === 'length' ? value.length : memberOf(value, String(key));
+}
+
+function rootOf(reference: Reference, scope: TemplateScope): Json | undefined {
+  return reference.root === 'steps' ? scope.outputs.get(reference.step) : scope[reference.root];
+}
+
+function missingValue({ source }: Expression, reason: string): Failure {
+  return new Failure('EXEC_FAILED', `${source} ${reason}, and has no default (such as "?? null").`);
 }

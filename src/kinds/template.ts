@@ -1,79 +1,122 @@
 import { createRequire } from 'node:module';
 import type { RE2JS } from 're2js';
 import type { JsonPath } from '../core/arguments.ts';
-import { messageOf } from '../core/errors.ts';
+import { messageOf, type Problem } from '../core/errors.ts';
 import {
   endOfString,
   isJsonObject,
-  type Json,
-  type JsonObject,
   parseJson,
   stringifyJson,
+  type Json,
+  type JsonObject,
 } from '../core/json.ts';
 import { closestMatch } from '../schema/values.ts';
-import {
-  type Condition,
-  type Expression,
-  type Reference,
-  type SourceLocation,
-  type Template,
-  WORKFLOW_LIMITS,
-} from './workflow/definition.ts';
 
-export interface WorkflowFinding {
-  path: JsonPath;
-  severity: 'error' | 'warning';
-  message: string;
+/** A JSON value with `{{…}}` placeholders, compiled at load time. Only the skill author's text is ever compiled. */
+export type Template =
+  | { kind: 'constant'; value: Exclude<Json, object> }
+  | { kind: 'expression'; expression: Expression }
+  | { kind: 'text'; parts: readonly (string | Expression)[] }
+  | { kind: 'array'; items: readonly Template[] }
+  | { kind: 'object'; members: readonly (readonly [string, Template])[] };
+
+/** One placeholder, such as `{{a ?? b ?? "default"}}`. */
+export interface Expression {
+  readonly source: string;
+  readonly references: readonly Reference[];
+  /** Stored as JSON text, so that calls never share a mutable value. */
+  readonly defaultJson?: string;
+  readonly location: SourceLocation;
 }
 
-export type Locate = (path: JsonPath) => SourceLocation;
+export type Reference =
+  | { root: 'request' | 'context' | 'item' | 'index'; path: JsonPath }
+  | { root: 'steps'; step: string; path: JsonPath };
 
-/** Collects what is wrong with a workflow as it is read, so that its author sees all of it at once. */
+export type Condition =
+  | { operator: 'equals' | 'not_equals' | 'contains'; value: Template; operand: Template }
+  | { operator: 'matches'; value: Template; pattern: RE2JS };
+
+export type SourceLocation = Pick<Problem, 'file' | 'line'>;
+
+/** Collects parse errors, so that the author sees all of them at once. */
 export class ParseContext {
-  readonly findings: WorkflowFinding[] = [];
-  readonly stepIds = new Set<string>();
+  readonly errors: { path: JsonPath; message: string }[] = [];
 
-  constructor(readonly locate: Locate) {}
+  constructor(readonly locate: (path: JsonPath) => SourceLocation) {}
 
   error(path: JsonPath, message: string): void {
-    this.findings.push({ path, severity: 'error', message });
+    this.errors.push({ path, message });
   }
 
-  /** An unknown key is an error: with `when` misspelt, a step would run that should not. */
-  allowKeys(raw: JsonObject, path: JsonPath, known: readonly string[]): void {
+  /** Unknown keys are errors, not warnings: with a misspelled `when`, a step would run unconditionally. */
+  checkKeys(raw: JsonObject, path: JsonPath, known: readonly string[]): void {
     for (const key of Object.keys(raw).filter((key) => !known.includes(key))) {
-      const likely = closestMatch(key, known);
-      const hint = likely ? `did you mean "${likely}"?` : `the keys here are ${known.join(', ')}`;
+      const closest = closestMatch(key, known);
+      const hint = closest ? `did you mean "${closest}"?` : `the allowed keys are ${known.join(', ')}`;
       this.error([...path, key], `unknown key "${key}"; ${hint}`);
     }
   }
 }
 
-export function compileTemplate(raw: Json, path: JsonPath, reader: ParseContext): Template {
+export function compileTemplate(raw: Json, path: JsonPath, context: ParseContext): Template {
   if (Array.isArray(raw))
-    return { kind: 'array', items: raw.map((item, at) => compileTemplate(item, [...path, at], reader)) };
+    return {
+      kind: 'array',
+      items: raw.map((item, index) => compileTemplate(item, [...path, index], context)),
+    };
   if (isJsonObject(raw)) {
     const entries = Object.entries(raw);
-    // YAML reads a bare {{a.b}} as a map whose only key is another map.
+    // YAML parses an unquoted {{a.b}} as a map whose only key is another map.
     if (entries.length === 1 && entries.every(([key, value]) => value === null && /^\{.*\}$/.test(key)))
-      reader.error(path, 'a template needs quotes around it in YAML: "{{…}}"');
+      context.error(path, 'a template needs quotes around it in YAML: "{{…}}"');
     const members = entries.map(
-      ([key, value]) => [key, compileTemplate(value, [...path, key], reader)] as const,
+      ([key, value]) => [key, compileTemplate(value, [...path, key], context)] as const,
     );
     return { kind: 'object', members };
   }
   if (typeof raw !== 'string' || !raw.includes('{{')) return { kind: 'constant', value: raw };
   try {
-    const parts = parseText(raw, reader.locate(path));
+    const parts = parseText(raw, context.locate(path));
     const [only] = parts;
     return parts.length === 1 && typeof only === 'object'
       ? { kind: 'expression', expression: only }
       : { kind: 'text', parts };
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
-    reader.error(path, error.message);
+    context.error(path, error.message);
     return { kind: 'constant', value: null };
   }
+}
+
+const OPERATORS = ['equals', 'not_equals', 'contains', 'matches'] as const;
+/** Matching time is proportional to the length of the pattern as well as that of the text. */
+const MAX_PATTERN_CHARS = 1000;
+
+/** Parses a `when` value: one condition or a list of conditions. */
+export function parseConditions(raw: Json | undefined, path: JsonPath, context: ParseContext): Condition[] {
+  if (raw === undefined) return [];
+  if (Array.isArray(raw))
+    return raw.flatMap((item, index) => parseConditions(item, [...path, index], context));
+  if (!isJsonObject(raw) || raw.value === undefined || !OPERATORS.some((operator) => operator in raw)) {
+    context.error(path, `a condition needs a value and one of ${OPERATORS.join(', ')}`);
+    return [];
+  }
+  context.checkKeys(raw, path, ['value', ...OPERATORS]);
+  const value = compileTemplate(raw.value, [...path, 'value'], context);
+  return OPERATORS.flatMap((operator): Condition[] => {
+    const operand = raw[operator];
+    const operandPath = [...path, operator];
+    if (operand === undefined) return [];
+    if (operator !== 'matches')
+      return [{ operator, value, operand: compileTemplate(operand, operandPath, context) }];
+    try {
+      return [{ operator, value, pattern: compilePattern(operand) }];
+    } catch (error) {
+      context.error(operandPath, `matches needs a regular expression in RE2 syntax: ${messageOf(error)}`);
+      return [];
+    }
+  });
 }
 
 export function expressionsOf(template: Template | undefined): Expression[] {
@@ -96,25 +139,30 @@ export function expressionsOfCondition(condition: Condition): Expression[] {
   return [...expressionsOf(condition.value), ...expressionsOf(operand)];
 }
 
-export function usesItem({ references }: Expression): boolean {
-  return references.some(({ root }) => root === 'item' || root === 'index');
+/** RE2 matches in linear time. The library is large, so it is loaded on first use. */
+function compilePattern(source: Json): RE2JS {
+  if (typeof source !== 'string') throw new Error('put it in quotes');
+  if (source.includes('{{')) throw new Error('it cannot contain a template');
+  if (source.length > MAX_PATTERN_CHARS) throw new Error(`it is longer than ${MAX_PATTERN_CHARS} characters`);
+  const re2 = createRequire(import.meta.url)('re2js') as { RE2JS: typeof RE2JS };
+  return re2.RE2JS.compile(source);
 }
 
-/** Splits text into plain pieces and `{{…}}` expressions. Throws `SyntaxError`. */
-export function parseText(text: string, place: SourceLocation): (string | Expression)[] {
+/** Splits a string into literal text and `{{…}}` expressions. Throws `SyntaxError`. */
+function parseText(text: string, location: SourceLocation): (string | Expression)[] {
   const parts: (string | Expression)[] = [];
   let from = 0;
   for (let open = text.indexOf('{{'); open !== -1; open = text.indexOf('{{', from)) {
-    // In `{{{request.id}}}`, the outer braces are text.
+    // In `{{{request.id}}}`, the outer braces are literal text.
     while (text[open + 2] === '{') open++;
     const { terms, end } = splitTerms(text, open + 2);
-    parts.push(text.slice(from, open), parseExpression(terms, text.slice(open, end), place));
+    parts.push(text.slice(from, open), parseExpression(terms, text.slice(open, end), location));
     from = end;
   }
   return [...parts, text.slice(from)].filter((part) => part !== '');
 }
 
-/** The terms between `??`, up to the closing braces. A default may hold braces and quotes of its own. */
+/** Splits at each `??`, up to the closing braces. A default value can itself contain braces and quotes. */
 function splitTerms(text: string, start: number): { terms: string[]; end: number } {
   const terms: string[] = [];
   let from = start;
@@ -136,11 +184,11 @@ function splitTerms(text: string, start: number): { terms: string[]; end: number
 
 const LITERAL = /^(?:["'[{\d-]|(?:true|false|null)$)/;
 
-function parseExpression(terms: string[], source: string, place: SourceLocation): Expression {
+function parseExpression(terms: string[], source: string, location: SourceLocation): Expression {
   const last = terms.at(-1) as string;
   const defaultJson = LITERAL.test(last) ? parseLiteral(last, source) : undefined;
   const paths = defaultJson === undefined ? terms : terms.slice(0, -1);
-  return { source, references: paths.map((path) => parseReference(path, source)), defaultJson, place };
+  return { source, references: paths.map((path) => parseReference(path, source)), defaultJson, location };
 }
 
 function parseLiteral(term: string, source: string): string {
@@ -158,51 +206,15 @@ function parseReference(term: string, source: string): Reference {
   const segments = [...`.${term}`.matchAll(SEGMENT)];
   if (segments.map(([whole]) => whole).join('') !== `.${term}`)
     throw new SyntaxError(`${source} is not a path such as {{request.items[0].sku ?? "default"}}`);
-  const [root, ...path] = segments.map(([, name, index, double, single]) =>
-    index === undefined ? (name ?? double ?? single ?? '') : Number(index),
+  const [root, ...path] = segments.map(([, name, index, doubleQuoted, singleQuoted]) =>
+    index === undefined ? (name ?? doubleQuoted ?? singleQuoted ?? '') : Number(index),
   );
   if (root === 'request' || root === 'context' || root === 'item' || root === 'index') return { root, path };
   if (root !== 'steps')
     throw new SyntaxError(
-      `in ${source}, "${root}" is not request, steps, item, index or context (a default text needs quotes)`,
+      `in ${source}, "${root}" is not request, steps, item, index or context (a string default needs quotes)`,
     );
   const [step = 'ID', output, ...rest] = path;
   if (output !== 'output') throw new SyntaxError(`${source} must begin with steps.${step}.output`);
   return { root, step: String(step), path: rest };
-}
-
-const OPERATORS = ['equals', 'not_equals', 'contains', 'matches'] as const;
-
-/** Reads a `when`: one condition or a list of them. */
-export function parseConditions(raw: Json | undefined, path: JsonPath, reader: ParseContext): Condition[] {
-  if (raw === undefined) return [];
-  if (Array.isArray(raw)) return raw.flatMap((one, at) => parseConditions(one, [...path, at], reader));
-  if (!isJsonObject(raw) || raw.value === undefined || !OPERATORS.some((operator) => operator in raw)) {
-    reader.error(path, `a condition needs a value and one of ${OPERATORS.join(', ')}`);
-    return [];
-  }
-  reader.allowKeys(raw, path, ['value', ...OPERATORS]);
-  const value = compileTemplate(raw.value, [...path, 'value'], reader);
-  return OPERATORS.flatMap((operator): Condition[] => {
-    const operand = raw[operator];
-    const at = [...path, operator];
-    if (operand === undefined) return [];
-    if (operator !== 'matches') return [{ operator, value, operand: compileTemplate(operand, at, reader) }];
-    try {
-      return [{ operator, value, pattern: compilePattern(operand) }];
-    } catch (error) {
-      reader.error(at, `matches needs a regular expression in RE2 syntax: ${messageOf(error)}`);
-      return [];
-    }
-  });
-}
-
-/** RE2 matches in linear time. It is large, so only a workflow that has a pattern loads it. */
-function compilePattern(source: Json): RE2JS {
-  if (typeof source !== 'string') throw new Error('put it in quotes');
-  if (source.includes('{{')) throw new Error('it cannot hold a template');
-  if (source.length > WORKFLOW_LIMITS.patternCharacters)
-    throw new Error(`it is longer than ${WORKFLOW_LIMITS.patternCharacters} characters`);
-  const re2 = createRequire(import.meta.url)('re2js') as { RE2JS: typeof RE2JS };
-  return re2.RE2JS.compile(source);
 }

@@ -1,26 +1,32 @@
 import { Failure } from '../core/errors.ts';
-import { type Json, textOf } from '../core/json.ts';
+import { textOf, type Json } from '../core/json.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { RunContext } from './kind.ts';
 
 const MAX_PROBLEMS = 20;
 const MAX_PROBLEM_LENGTH = 500;
 
-/** Runs a skill's own `validate` in the sandbox, and gives the problems that it returned or threw. */
+/** Runs the `validate` function of a skill of any kind in the sandbox. Returns the problems that it returned or threw. */
 export async function runValidator(
   sandbox: Pick<Sandbox, 'run'>,
   { call, skill, input }: RunContext,
   output: Json,
 ): Promise<string[]> {
-  const { data } = await sandbox.run({ call, skill, role: 'validator', input: { output, input }, serve });
+  const { data } = await sandbox.run({
+    call,
+    skill,
+    role: 'validator',
+    input: { output, input },
+    serve: denyHostRequest,
+  });
   return [data]
     .flat()
     .slice(0, MAX_PROBLEMS)
     .map((problem) => textOf(problem).slice(0, MAX_PROBLEM_LENGTH));
 }
 
-function serve(): Promise<never> {
+function denyHostRequest(): Promise<never> {
   return Promise.reject(
-    new Failure('PERMISSION_DENIED', 'A validator cannot fetch, or call a skill or a model.'),
+    new Failure('PERMISSION_DENIED', 'A validator cannot use fetch, or call a skill or a model.'),
   );
 }

@@ -8,20 +8,20 @@ import { text } from './fields.ts';
 import { SkillFiles } from './folder.ts';
 import type { Skill } from './skill.ts';
 
-/** A call, and what it should come to. */
+/** A call and its expected result. */
 export interface TestCase {
   name: string;
-  /** Absolute. */
+  /** An absolute path. */
   file: string;
   line: number;
   origin: 'tests' | 'examples';
-  /** Absent only where there is a `request`. */
+  /** Undefined only if there is a `request`. */
   input?: Json;
   output?: Json;
   contains?: Json;
-  /** An error code. */
+  /** The expected error code. */
   error?: string;
-  /** Words for which routing should pick this skill. */
+  /** A user request that should be routed to this skill. */
   request?: string;
   thought?: string;
   context?: JsonObject;
@@ -44,22 +44,22 @@ const CASE_KEYS = [
   'stubs',
 ];
 
-/** The cases of `tests/cases.json` and `examples/*.json`. */
+/** Reads the test cases in `tests/cases.json` and `examples/*.json`. */
 export async function readCases(skill: Skill): Promise<{ cases: TestCase[]; problems: Problem[] }> {
   const { folder, files } = skill.source;
-  // An Agent Skill's examples are its own affair, unless a manifest makes it one of ours.
-  const hasExamples = skill.implementation.kind !== 'script' || !skill.source.manifest.endsWith('.md');
+  // In a plain Agent Skill, the files in `examples/` can have any format.
+  const hasExamples = !skill.kind.runsScripts || !skill.source.manifest.endsWith('.md');
   const paths = [
     ...files.filter((path) => path === CASES_FILE),
     ...(hasExamples ? files.filter(isExampleFile) : []),
   ];
   const contents = new Map<string, Buffer>();
   for (const path of paths) contents.set(path, await readFile(join(await skill.source.snapshot(), path)));
-  const read = new SkillFiles(folder, contents, new Report());
-  const cases = paths.flatMap((path) => casesIn(read, path));
+  const skillFiles = new SkillFiles(folder, contents, new Report());
+  const cases = paths.flatMap((path) => casesIn(skillFiles, path));
   return {
     cases,
-    problems: read.report.problems.map((problem) => ({
+    problems: skillFiles.report.problems.map((problem) => ({
       ...problem,
       skill: skill.id,
       version: skill.version,
@@ -71,10 +71,10 @@ export function isExampleFile(path: string): boolean {
   return /^examples\/[^/.][^/]*\.json$/.test(path);
 }
 
-/** A file holds one case, a list of them, or `{"cases": […]}`. */
+/** A file contains one case, a list of them, or `{"cases": […]}`. */
 export function casesIn(files: SkillFiles, path: string): TestCase[] {
-  const top = files.data(path);
-  const items = (top?.keys.includes('cases') ? top.at('cases') : top)?.items ?? [];
+  const root = files.data(path);
+  const items = (root?.keys.includes('cases') ? root.at('cases') : root)?.items ?? [];
   const stem = basename(path, '.json').replace(/^cases$/, 'case');
   const origin = path === CASES_FILE ? 'tests' : 'examples';
   return items.flatMap(
@@ -85,11 +85,11 @@ export function casesIn(files: SkillFiles, path: string): TestCase[] {
 function readCase(item: Value, defaultName: string, origin: TestCase['origin']): TestCase | undefined {
   if (!isJsonObject(item.json)) return item.mustBe('a case, such as {"input": {…}, "output": {…}}');
   const { input, output, contains } = item.json;
-  // With its expectation under a wrong key, a test would pass whatever came back.
-  const isMisspelt = item.keys.some(
+  // If the expected result is under a misspelled key, the test would pass for any output.
+  const isMisspelled = item.keys.some(
     (key) => !CASE_KEYS.includes(key) && (/^expect/.test(key) || closestMatch(key, CASE_KEYS)),
   );
-  item.checkKeys(CASE_KEYS, isMisspelt && origin === 'tests' ? 'error' : 'warning');
+  item.checkKeys(CASE_KEYS, isMisspelled && origin === 'tests' ? 'error' : 'warning');
   item.at('stubs').checkKeys(['skills', 'model', 'fetch'], 'error');
   const textAt = (value: Value): string | undefined => (value.isAbsent ? undefined : text.read(value));
   const objectAt = (value: Value): JsonObject | undefined =>

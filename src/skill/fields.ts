@@ -3,20 +3,23 @@ import ms from 'ms';
 import { isJsonObject, type JsonObject } from '../core/json.ts';
 import type { Value } from './document.ts';
 
-/** How one key of a manifest is read, and the JSON Schema that tells editors the same. */
+/** The parser for one manifest key, and the equivalent JSON Schema for editors. */
 export interface Field<T> {
   schema: JsonObject;
-  /** Undefined once it has reported why. */
+  /** Reports an error and returns undefined if the value is invalid. */
   read(value: Value): T | undefined;
 }
 
 export type FieldValue<F> = F extends Field<infer T> ? T : never;
 
+export type Fields = Record<string, Field<unknown>>;
+export type FieldValues<F extends Fields> = { [K in keyof F]?: FieldValue<F[K]> };
+
 export function described<T>(description: string, field: Field<T>): Field<T> {
   return { ...field, schema: { description, ...field.schema } };
 }
 
-/** Left as it is, for the code that knows its shape. */
+/** Returns the value unparsed, for other code to interpret. */
 export function raw(schema: JsonObject): Field<Value> {
   return { schema, read: (value) => value };
 }
@@ -26,7 +29,7 @@ export const text: Field<string> = {
   read: (value) => proseOf(value) ?? value.mustBe('text'),
 };
 
-/** Also for a sentence such as `Note: be brief`, which YAML takes for a mapping. */
+/** Returns a value as text, including a sentence such as `Note: be brief`, which YAML parses as a mapping. */
 export function proseOf(value: Value): string | undefined {
   const { keys } = value;
   const isSentence = keys.length > 0 && keys.every((key) => value.at(key).isAbsent || value.at(key).text);
@@ -65,28 +68,28 @@ export function integer(minimum: number, maximum: number): Field<number> {
     schema: { type: 'integer', minimum, maximum },
     read: (value) => {
       const number = Number(value.text || NaN);
-      const fits = Number.isInteger(number) && number >= minimum && number <= maximum;
-      return fits ? number : value.mustBe(`a whole number from ${minimum} to ${maximum}`);
+      const isValid = Number.isInteger(number) && number >= minimum && number <= maximum;
+      return isValid ? number : value.mustBe(`a whole number from ${minimum} to ${maximum}`);
     },
   };
 }
 
-/** In milliseconds. A bare number is seconds. */
+/** Parses a duration to milliseconds. A number without a unit is seconds. */
 export function duration(minimumMs: number, maximumMs: number): Field<number> {
   return {
     schema: { type: ['string', 'number'], examples: ['500ms', '10s', '5m'] },
     read: (value) => {
-      const typed = value.text?.trim() || 'nothing';
-      const durationMs = Math.round(ms(typed.replace(/\d$/, '$&s') as ms.StringValue));
-      const fits = durationMs >= minimumMs && durationMs <= maximumMs;
-      return fits
+      const input = value.text?.trim() || 'nothing';
+      const durationMs = Math.round(ms(input.replace(/\d$/, '$&s') as ms.StringValue));
+      const isValid = durationMs >= minimumMs && durationMs <= maximumMs;
+      return isValid
         ? durationMs
         : value.mustBe(`a duration such as 500ms, 10s or 5m, of at most ${ms(maximumMs)}`);
     },
   };
 }
 
-/** In bytes. A bare number is megabytes. */
+/** Parses a size to bytes. A number without a unit is megabytes. */
 export function size(minimumBytes: number): Field<number> {
   return {
     schema: { type: ['string', 'number'], examples: ['256MB', '2GB'] },
@@ -106,7 +109,7 @@ export function list<T>(item: Field<T>): Field<T[]> {
   };
 }
 
-/** A list, or one line with commas between the words. */
+/** A list of words, or one comma-separated string. */
 export const words: Field<string[]> = {
   schema: list(text).schema,
   read: (value) =>
@@ -117,9 +120,7 @@ export function splitWords(line: string): string[] {
   return line.split(/[,，、]/).flatMap((word) => word.trim() || []);
 }
 
-export function mapping<F extends Record<string, Field<unknown>>>(
-  fields: F,
-): Field<{ [K in keyof F]?: FieldValue<F[K]> }> {
+export function mapping<F extends Fields>(fields: F): Field<FieldValues<F>> {
   const known = Object.keys(fields);
   const properties = Object.fromEntries(Object.entries(fields).map(([key, field]) => [key, field.schema]));
   return {
@@ -127,12 +128,9 @@ export function mapping<F extends Record<string, Field<unknown>>>(
     read: (value) => {
       if (!isJsonObject(value.json)) return value.mustBe('a mapping of keys to values');
       value.checkKeys(known);
-      const given = value.keys.filter((key) => known.includes(key) && !value.at(key).isAbsent);
-      const entries = given.map((key) => [key, fields[key]?.read(value.at(key))]);
-      return Object.fromEntries(entries) as { [K in keyof F]?: FieldValue<F[K]> };
+      const presentKeys = value.keys.filter((key) => known.includes(key) && !value.at(key).isAbsent);
+      const entries = presentKeys.map((key) => [key, fields[key]?.read(value.at(key))]);
+      return Object.fromEntries(entries) as FieldValues<F>;
     },
   };
 }
-
-export type Fields = Record<string, Field<unknown>>;
-export type FieldValues<F extends Fields> = { [K in keyof F]?: FieldValue<F[K]> };

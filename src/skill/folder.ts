@@ -18,7 +18,7 @@ import { decodeText, type Document, parseJsonDocument, type Report, Value } from
 import { SKILL_LIMITS } from './limits.ts';
 import { parseYamlDocument } from './yaml.ts';
 
-// In each list, the first that exists counts.
+// In each list, the first file that exists is used.
 export const MANIFEST_FILES = ['skill.yaml', 'skill.yml'];
 export const SKILL_MD_FILES = ['SKILL.md', 'skill.md', 'Skill.md', 'SKILL.MD'];
 export const WORKFLOW_FILES = ['workflow.yaml', 'workflow.yml', 'workflow.json'];
@@ -26,68 +26,69 @@ export const HANDLER_FILES = ['exec.ts', 'exec.mts', 'exec.js', 'exec.mjs', 'exe
 export const VALIDATOR_FILES = HANDLER_FILES.map((name) => name.replace('exec', 'validator'));
 export const DEFINING_FILES = [...MANIFEST_FILES, ...SKILL_MD_FILES, ...WORKFLOW_FILES];
 
-/** What tools and editors leave in a folder. It is no part of a skill, and holds no skills. */
-const LITTER =
+/** Files and folders created by tools and editors. They are not part of a skill and are not searched for skills. */
+const IGNORED_NAME =
   /^(?:\.(?:git|hg|svn|venv|skillhost|DS_Store|(?:mypy|pytest|ruff)_cache)|node_modules|__pycache__|__MACOSX|Thumbs\.db|\.[#_].*|#.*#|.*~|\..*\.sw[a-px]|.*___jb_(?:tmp|old)___)$/s;
 
 export function isIgnoredName(name: string): boolean {
-  return LITTER.test(name);
+  return IGNORED_NAME.test(name);
 }
 
-function holdsFile(entries: readonly Dirent[], names: readonly string[]): boolean {
+function containsFile(entries: readonly Dirent[], names: readonly string[]): boolean {
   return entries.some((entry) => entry.isFile() && names.includes(entry.name));
 }
 
-/** A Python environment under any name, or the data folder of any service. */
+/** Detects a Python virtual environment or a skillhost data folder, whatever its name. */
 export function isExcludedFolder(entries: readonly Dirent[]): boolean {
-  return holdsFile(entries, ['pyvenv.cfg', 'skillhost.db']);
+  return containsFile(entries, ['pyvenv.cfg', 'skillhost.db']);
 }
 
 export function isSkillFolder(entries: readonly Dirent[]): boolean {
-  return holdsFile(entries, DEFINING_FILES);
+  return containsFile(entries, DEFINING_FILES);
 }
 
 /**
- * Whether a folder inside a skill is listed as a skill too, and whether its files stay the outer skill's.
- * An Agent Skill may point at the SKILL.md files below it, and a workflow file down there is only a resource.
+ * Classifies a subfolder of a skill. A `resource` belongs to the outer skill, a `separate` folder is another
+ * skill, and a `shared` folder is both, because an Agent Skill can refer to the SKILL.md files below it.
+ * A workflow file inside an Agent Skill is only a resource.
  */
-export function nesting(
+function classifySubfolder(
   outer: readonly Dirent[],
   inner: readonly Dirent[],
 ): 'resource' | 'shared' | 'separate' {
-  if (holdsFile(inner, MANIFEST_FILES)) return 'separate';
-  const isInGuide = holdsFile(outer, SKILL_MD_FILES);
-  if (holdsFile(inner, SKILL_MD_FILES))
-    return isInGuide && !holdsFile(inner, HANDLER_FILES) ? 'shared' : 'separate';
-  return !isInGuide && holdsFile(inner, WORKFLOW_FILES) && holdsFile(outer, WORKFLOW_FILES)
+  if (containsFile(inner, MANIFEST_FILES)) return 'separate';
+  const isInAgentSkill = containsFile(outer, SKILL_MD_FILES);
+  if (containsFile(inner, SKILL_MD_FILES))
+    return isInAgentSkill && !containsFile(inner, HANDLER_FILES) ? 'shared' : 'separate';
+  return !isInAgentSkill && containsFile(inner, WORKFLOW_FILES) && containsFile(outer, WORKFLOW_FILES)
     ? 'separate'
     : 'resource';
 }
 
-/** What a skill's folder holds, by names and sizes. Paths are relative, with forward slashes. */
+/** The names and sizes of the files in a skill's folder. Paths are relative, with forward slashes. */
 export interface Listing {
   folder: string;
   files: { path: string; size: number }[];
-  /** `target` is where the link's text leads, relative to the folder. No link is followed. */
+  /** Symbolic links, which are never followed. `target` is the link's text, resolved relative to the folder. */
   links: { path: string; target: string }[];
   unreadable: { path: string; reason: string }[];
-  /** The folders of the skills inside this one. */
+  /** The folders of skills that are nested in this one. */
   nested: string[];
-  /** Differs after any change to the files. */
+  /** Changes whenever a file changes. */
   fingerprint: string;
   changedAtMs: number;
 }
 
 export interface WalkOptions {
   pace: Yielder;
-  /** Called before a folder is read, so that a watch misses nothing. False leaves the folder out. */
+  /** Called before a folder is read, so that a watcher misses no change. Return false to skip the folder. */
   enter?(folder: string): boolean;
 }
 
 export async function listSkillFolder(
   folder: string,
   walk: WalkOptions,
-  top = readFolderEntries(folder),
+  rootEntries = readFolderEntries(folder),
 ): Promise<Listing> {
   const listing: Listing = {
     folder,
@@ -98,24 +99,24 @@ export async function listSkillFolder(
     fingerprint: '',
     changedAtMs: 0,
   };
-  const stamps: string[] = [];
+  const fingerprints: string[] = [];
 
   const add = async (path: string, entry: Dirent, inNested: boolean): Promise<void> => {
     const full = `${folder}/${path}`;
     if (entry.isFile()) {
-      // One past the limit is enough to refuse the skill; the walk goes on to find those inside it.
+      // One file over the limit is enough to reject the skill. The walk continues, to find nested skills.
       if (listing.files.length > SKILL_LIMITS.files) return;
       const { size, ctimeMs, mtimeMs, ino } = lstatSync(full);
       listing.files.push({ path, size });
       listing.changedAtMs = Math.max(listing.changedAtMs, ctimeMs);
-      stamps.push(path, `${size} ${ctimeMs} ${mtimeMs} ${ino}`);
+      fingerprints.push(path, `${size} ${ctimeMs} ${mtimeMs} ${ino}`);
     } else if (entry.isSymbolicLink()) {
       const target = posix.relative(folder, posix.resolve(posix.dirname(full), readlinkSync(full)));
       listing.links.push({ path, target });
-      stamps.push(path, target);
+      fingerprints.push(path, target);
     } else if (entry.isDirectory() && walk.enter?.(full) !== false) {
       const entries = readFolderEntries(full);
-      const kind = nesting(top, entries);
+      const kind = classifySubfolder(rootEntries, entries);
       if (kind !== 'resource' && !inNested) listing.nested.push(full);
       if (kind !== 'separate' && !isExcludedFolder(entries))
         await addAll(`${path}/`, entries, inNested || kind === 'shared');
@@ -130,12 +131,12 @@ export async function listSkillFolder(
       } catch (thrown) {
         if (isNotFoundError(thrown)) continue;
         listing.unreadable.push({ path, reason: errnoCode(thrown) });
-        stamps.push(path);
+        fingerprints.push(path);
       }
     }
   };
-  await addAll('', top, false);
-  listing.fingerprint = stamps.join('\0');
+  await addAll('', rootEntries, false);
+  listing.fingerprint = fingerprints.join('\0');
   return listing;
 }
 
@@ -143,7 +144,7 @@ export function readFolderEntries(folder: string): Dirent[] {
   return readdirSync(folder, { withFileTypes: true }).filter((entry) => !isIgnoredName(entry.name));
 }
 
-/** The code of a failed system call, such as `EACCES`. Anything else is thrown on. */
+/** Returns the error code of a failed system call, such as `EACCES`. Rethrows any other error. */
 export function errnoCode(thrown: unknown): string {
   const { code, syscall } = thrown as NodeJS.ErrnoException;
   if (!code || !syscall) throw thrown;
@@ -154,61 +155,72 @@ export function isNotFoundError(thrown: unknown): boolean {
   return ['ENOENT', 'ENOTDIR'].includes(errnoCode(thrown));
 }
 
-/** A skill's files as they were at one moment, in the order of their paths. */
+/** The contents of a skill's files at one point in time, sorted by path. */
 export type FileContents = ReadonlyMap<string, Buffer>;
 
-/** What took a file's place after the listing is neither followed, if a link, nor waited for, if a pipe. */
+/** If a file is replaced after it was listed, these flags avoid following a symlink or blocking on a FIFO. */
 const OPEN_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
-/** How much is read or hashed without a turn of the event loop. */
+/** The most that is read or hashed without yielding to the event loop. */
 const BLOCKING_BYTES = 512 * KB;
 
-export async function readContents(listing: Listing, report: Report, pace: Yielder): Promise<FileContents> {
+export async function readContents(
+  listing: Listing,
+  report: Report,
+  yieldIfDue: Yielder,
+): Promise<FileContents> {
   const { folder, unreadable } = listing;
   const files = [
     ...listing.files.map((file) => ({ ...file, from: file.path })),
     ...linkedFiles(listing, report),
   ];
   const contents = new Map<string, Buffer>();
-  const refuse = (path: string, message: string): void => report.add('error', join(folder, path), message);
-  for (const { path, reason } of unreadable) refuse(path, `cannot be read (${reason})`);
+  const reportError = (path: string, message: string): void =>
+    report.add('error', join(folder, path), message);
+  for (const { path, reason } of unreadable) reportError(path, `cannot be read (${reason})`);
 
-  if (files.length > SKILL_LIMITS.files) refuse('', `the folder holds more than ${SKILL_LIMITS.files} files`);
+  if (files.length > SKILL_LIMITS.files)
+    reportError('', `the folder contains more than ${SKILL_LIMITS.files} files`);
   else if (files.reduce((sum, file) => sum + file.size, 0) > SKILL_LIMITS.folderBytes)
-    refuse('', `the folder's files are larger than ${megabytes(SKILL_LIMITS.folderBytes)} in all`);
+    reportError(
+      '',
+      `the total size of the folder's files is larger than ${megabytes(SKILL_LIMITS.folderBytes)}`,
+    );
   else
     for (const { path, from, size } of files.sort((a, b) => (a.path < b.path ? -1 : 1))) {
-      await pace();
+      await yieldIfDue();
       const file = `${folder}/${from}`;
       try {
         contents.set(
           path,
-          size > BLOCKING_BYTES ? await readFile(file, { flag: OPEN_FLAGS }) : readSmall(file),
+          size > BLOCKING_BYTES ? await readFile(file, { flag: OPEN_FLAGS }) : readSmallFile(file),
         );
       } catch (thrown) {
-        refuse(
+        reportError(
           path,
-          isNotFoundError(thrown) ? 'was removed while it was read' : `cannot be read (${errnoCode(thrown)})`,
+          isNotFoundError(thrown)
+            ? 'was deleted while it was being read'
+            : `cannot be read (${errnoCode(thrown)})`,
         );
       }
     }
   return contents;
 }
 
-/** Covers paths and bytes only, so that a folder, its archive and its snapshot agree. */
-export async function digestOf(contents: FileContents, pace: Yielder): Promise<string> {
+/** Hashes only paths and contents, so that a folder, its archive and its snapshot have the same digest. */
+export async function digestOf(contents: FileContents, yieldIfDue: Yielder): Promise<string> {
   const hash = createHash('sha256');
   for (const [path, content] of contents) {
     hash.update(`${path}\0${content.length}\0`);
     for (let at = 0; at < content.length; at += BLOCKING_BYTES) {
       hash.update(content.subarray(at, at + BLOCKING_BYTES));
-      await pace();
+      await yieldIfDue();
     }
   }
   return hash.digest('hex');
 }
 
-/** A blocking read costs a fifth of the other kind. */
-function readSmall(file: string): Buffer {
+/** A synchronous read costs a fifth as much as an asynchronous one. */
+function readSmallFile(file: string): Buffer {
   const descriptor = openSync(file, OPEN_FLAGS);
   try {
     return readFileSync(descriptor);
@@ -217,7 +229,7 @@ function readSmall(file: string): Buffer {
   }
 }
 
-/** A link that names files of the same skill stands for copies of them. Any other link is left out. */
+/** A symlink to files of the same skill is treated as a copy of them. Any other symlink is ignored. */
 function* linkedFiles(
   listing: Listing,
   report: Report,
@@ -232,7 +244,7 @@ function* linkedFiles(
       report.add(
         'warning',
         join(listing.folder, link.path),
-        'this link is left out: it leads to no file of the skill',
+        'this link is ignored because it does not point to a file of the skill',
       );
     for (const { path, size } of targets)
       yield { path: link.path + path.slice(link.target.length), from: path, size };
@@ -240,7 +252,7 @@ function* linkedFiles(
   }
 }
 
-/** Reads a skill's files by their formats, and reports those that cannot be read. */
+/** Parses a skill's files by format, and reports those that cannot be parsed. */
 export class SkillFiles {
   readonly folder: string;
   readonly contents: FileContents;
@@ -256,7 +268,7 @@ export class SkillFiles {
     return names.find((name) => this.contents.has(name));
   }
 
-  /** The same, with a warning for each that is passed over. */
+  /** Like `first`, but warns about each of the other files that exists. */
   only(names: readonly string[]): string | undefined {
     const [first, ...others] = names.filter((name) => this.contents.has(name));
     for (const other of others) this.problem('warning', other, `is ignored, because there is ${first}`);
@@ -268,7 +280,7 @@ export class SkillFiles {
     return this.#read(path, content, asDocument, 'error')?.text;
   }
 
-  /** JSON or YAML, by the file's name. */
+  /** Parses a file as JSON or YAML, depending on its extension. */
   data(path: string, severity: Problem['severity'] = 'error'): Value | undefined {
     return this.#read(
       path,

@@ -10,12 +10,12 @@ export interface Identity {
   version: string;
 }
 
-/** What a registry.json says of a folder. The skill's own files come first. */
+/** A folder's entry in registry.json. The skill's own files take precedence over it. */
 export interface RegistryFileEntry extends Partial<Identity> {
   routingKeywords: readonly string[];
 }
 
-/** Which skill a folder that does not load was meant to be, from whatever lines of it still make sense. */
+/** Guesses the id and version of a skill that failed to load, from the lines that are still readable. */
 export function guessIdentity(
   files: SkillFiles,
   listed?: RegistryFileEntry,
@@ -32,10 +32,10 @@ export function guessIdentity(
   };
 }
 
-/** `1.10` and `v2` as full versions. */
-export function toVersion(typed: string | undefined): string | undefined {
+/** Expands a short version such as `1.10` or `v2` to a full semantic version. */
+export function toVersion(versionText: string | undefined): string | undefined {
   const [, major, minor = 0, patch = 0, rest] =
-    /^v?(\d+)(?:\.(\d+))?(?:\.(\d+))?([-+].*)?$/i.exec(typed?.trim() ?? '') ?? [];
+    /^v?(\d+)(?:\.(\d+))?(?:\.(\d+))?([-+].*)?$/i.exec(versionText?.trim() ?? '') ?? [];
   const numbers = [major, minor, patch].map(Number).join('.');
   return (major && validVersion(`${numbers}${rest ?? ''}`)) || undefined;
 }
@@ -44,34 +44,34 @@ export function asId(name: string | undefined): string | undefined {
   return name !== undefined && ID_PATTERN.test(name) ? name : undefined;
 }
 
-// A bare number, as in `base_64`, is part of a name.
+// A plain number, as in `base_64`, is part of the name and not a version.
 const VERSION_SUFFIX =
   /(?:[-_.@ ]v(\d+(?:[._]\d+)*)|[-_ ](\d+(?:\.\d+)+)|@(\d+(?:\.\d+)*))(-(?:alpha|beta|rc|dev|pre)[\w.]*)?$/i;
 
-/** For `x_v1`, `x@1.2` and `x/1.2.0` alike: the path of `x`, and the version. */
+/** Splits a folder path such as `x_v1`, `x@1.2` or `x/1.2.0` into the path of `x` and the version. */
 export function splitVersion(folder: string): { stem: string; version?: string } {
   const name = basename(folder);
   const version = /^\d{3,}\b/.test(name) || /^\d+[-+]/.test(name) ? undefined : toVersion(name);
   if (version) return { stem: dirname(folder).replace(/[\\/]versions$/, ''), version };
   const match = VERSION_SUFFIX.exec(name);
   if (!match?.index) return { stem: folder };
-  const typed = (match[1] ?? match[2] ?? match[3] ?? '').replaceAll('_', '.') + (match[4] ?? '');
-  return { stem: join(dirname(folder), name.slice(0, match.index)), version: toVersion(typed) };
+  const versionText = (match[1] ?? match[2] ?? match[3] ?? '').replaceAll('_', '.') + (match[4] ?? '');
+  return { stem: join(dirname(folder), name.slice(0, match.index)), version: toVersion(versionText) };
 }
 
-/** `My skill_v2/` gives `My-skill`. */
+/** Derives an id from a folder name: `My skill_v2/` becomes `My-skill`. */
 export function idFromFolder(folder: string): string {
   const name = basename(splitVersion(folder).stem);
   const plain = name.normalize('NFKD').replace(/\p{M}/gu, '');
   const slug = plain.replace(/[^\w-]+/g, '-').replace(/^-+|-+$/g, '');
-  // Names in other scripts would all come to the same few letters.
+  // Names in non-Latin scripts would lose most of their letters and collide.
   const losesLetters = /[^\P{L}a-zA-Z]/u.test(plain);
   return (
     asId(name) ?? (losesLetters ? undefined : asId(slug)) ?? withHashSuffix(slug || 'skill', name.normalize())
   );
 }
 
-/** An id made distinct by a short hash of `seed`. */
+/** Makes an id unique by appending a short hash of `seed`. */
 export function withHashSuffix(id: string, seed: string): string {
   return `${id.slice(0, 57)}-${hash('sha256', seed).slice(0, 6)}`;
 }

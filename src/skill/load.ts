@@ -73,19 +73,19 @@ export type LoadResult =
   | { skill?: undefined; problems: readonly Problem[]; id: string; version?: string };
 
 export async function loadSkill(folder: string, options: LoadOptions = {}): Promise<LoadResult> {
-  const pace = createYielder();
-  return loadListing(await listSkillFolder(resolve(folder), { pace }), pace, options);
+  const yieldIfDue = createYielder();
+  return loadListing(await listSkillFolder(resolve(folder), { pace: yieldIfDue }), yieldIfDue, options);
 }
 
 /** Reads the files only once, so that the definition, the digest and the snapshot always agree. */
 export async function loadListing(
   listing: Listing,
-  pace: Yielder,
+  yieldIfDue: Yielder,
   options: LoadOptions,
 ): Promise<LoadResult> {
   const { folder } = listing;
   const report = new Report();
-  const contents = await readContents(listing, report, pace);
+  const contents = await readContents(listing, report, yieldIfDue);
   const files = new SkillFiles(folder, contents, report);
   const draft = report.failed ? undefined : tryParseSkill(files, options);
   if (!draft || report.failed) {
@@ -94,7 +94,7 @@ export async function loadListing(
   }
   const { id, version } = options.identity ?? draft;
   const warnings = report.problems.map((problem) => ({ ...problem, skill: id, version }));
-  const digest = await digestOf(contents, pace);
+  const digest = await digestOf(contents, yieldIfDue);
   const snapshot = (await options.saveSnapshot?.(digest, contents, folder)) ?? folderAsSnapshot(folder);
   const source = { ...draft.source, folder, files: [...contents.keys()], snapshot };
   return { skill: { ...draft, id, version, digest, source, warnings }, problems: warnings };

@@ -6,7 +6,7 @@ import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Call, type CallOptions, LOCAL_CALLER } from '../../src/core/call.ts';
 import { createFetch, FETCH_LIMITS } from '../../src/kinds/fetch.ts';
-import { AddressGuard } from '../../src/kinds/fetch/transport.ts';
+import { AddressGuard } from '../../src/kinds/fetch-transport.ts';
 import type { RunContext } from '../../src/kinds/kind.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
 import { listenOnLoopback } from '../support/loopback.ts';
@@ -73,13 +73,13 @@ const echoOf = async (...call: Parameters<TestService['invoke']>) => {
 };
 const denied = (words: string) => ({ code: 'PERMISSION_DENIED', message: expect.stringContaining(words) });
 
-/** The host's side alone, for what no edge can ask for. */
-function hostFetch(id: string, options: Partial<CallOptions>, url: string, method = 'GET') {
+/** Calls the server-side fetch directly, for call options that no API exposes. */
+function serverFetch(id: string, options: Partial<CallOptions>, url: string, method = 'GET') {
   const call = new Call({ caller: LOCAL_CALLER, ...options });
   const run = { call, skill: s.service.registry.viewFor(LOCAL_CALLER).resolve(id) } as RunContext;
   return {
     call,
-    answer: createFetch({ env: {}, policy: s.service.policy })(run, { url, method, headers: [] }),
+    result: createFetch({ env: {}, policy: s.service.policy })(run, { url, method, headers: [] }),
   };
 }
 
@@ -107,13 +107,13 @@ test('named methods are allowed, from both languages', async () => {
   expect(await echoOf('sockets', { url: site.url, method: 'DELETE' })).toMatchObject({ method: 'DELETE' });
 });
 
-test('a grant that is a URL allows only what lies below it', async () => {
+test('a grant that is a URL allows only paths under that URL', async () => {
   expect(await echoOf('prefixed', { url: `${site.url}/api/orders` })).toMatchObject({ method: 'GET' });
   for (const path of ['/api2', '/api/../admin', '/api/..%2Fadmin'])
     expect(await echoOf('prefixed', { url: site.url + path })).toMatchObject({ code: 'PERMISSION_DENIED' });
 });
 
-test('each redirect is held to the grants', async () => {
+test('each redirect is checked against the grants', async () => {
   const via = (to: string, status = 302) => `${site.url}/redirect?status=${status}&to=${to}`;
   expect(await echoOf('writer', { url: via(ungranted.url) })).toMatchObject(denied(ungranted.host));
   expect(await echoOf('writer', { url: via(second.url, 307), method: 'POST' })).toMatchObject(denied('POST'));
@@ -136,7 +136,7 @@ test('each redirect is held to the grants', async () => {
   );
 });
 
-test('private addresses stay shut until a grant or the policy spells them out', async () => {
+test('private addresses are blocked unless a grant or the policy lists them', async () => {
   const spellings = ['127.0.0.1', 'localhost', '2130706433', '[::ffff:127.0.0.1]'];
   for (const host of spellings)
     expect(await echoOf('anywhere', { url: `http://${host}:${ungranted.port}` })).toMatchObject(
@@ -173,7 +173,7 @@ test('which addresses are private', () => {
   expect(guard.allows('orders.internal', '10.2.0.1')).toBe(true);
 });
 
-test('a skill cannot choose the Host header, and the trace is passed on', async () => {
+test('a skill cannot choose the Host header, and traceparent is forwarded', async () => {
   const traceId = 'ab'.repeat(16);
   const traceparent = `00-${traceId}-${'cd'.repeat(8)}-01`;
   const { headers } = await echoOf(
@@ -184,12 +184,12 @@ test('a skill cannot choose the Host header, and the trace is passed on', async 
   expect(headers).toMatchObject({ host: site.host, traceparent: expect.stringContaining(traceId) });
 });
 
-test('a response is limited by its size once decompressed', async () => {
+test('a response is limited by its decompressed size', async () => {
   expect(await echoOf('writer', { url: `${site.url}/huge` })).toMatchObject({ code: 'RESOURCE_EXCEEDED' });
 });
 
 test('a broken connection is a network error, which is retried for a skill with no effects', async () => {
-  await expect(hostFetch('writer', {}, `${site.url}/drop`).answer).rejects.toMatchObject({
+  await expect(serverFetch('writer', {}, `${site.url}/drop`).result).rejects.toMatchObject({
     transient: 'network',
   });
   expect(await s.invoke('reader', { url: `${site.url}/drop` })).toMatchObject({
@@ -198,7 +198,7 @@ test('a broken connection is a network error, which is retried for a skill with 
   });
 });
 
-test('a POST that got no answer has an unknown outcome, unless it cannot have been sent', async () => {
+test('a POST without a response has an unknown outcome, unless it cannot have been sent', async () => {
   const errorOf = async (url: string) => (await s.invoke('writer', { url, method: 'POST' })).error;
   for (const path of ['/drop', '/redirect?status=303&to=/drop'])
     expect(await errorOf(site.url + path)).toMatchObject({ outcome_unknown: true, action: 'tell_user' });
@@ -207,27 +207,27 @@ test('a POST that got no answer has an unknown outcome, unless it cannot have be
   expect([unsent.code, unsent.outcome_unknown]).toEqual(['EXEC_FAILED', undefined]);
 });
 
-test('with effects off, only GET and HEAD go out', async () => {
+test('with effects off, only GET and HEAD are sent', async () => {
   for (const id of ['writer', 'sockets']) {
-    await expect(hostFetch(id, { effectsAllowed: false }, site.url, 'POST').answer).rejects.toThrow(
+    await expect(serverFetch(id, { effectsAllowed: false }, site.url, 'POST').result).rejects.toThrow(
       'effects off',
     );
-    expect((await hostFetch(id, { effectsAllowed: false }, site.url).answer).status).toBe(200);
+    expect((await serverFetch(id, { effectsAllowed: false }, site.url).result).status).toBe(200);
   }
 });
 
-test('a stub answers in place of the network, within the grants', async () => {
+test('a stub replaces the network, and the grants still apply', async () => {
   const stubs = { fetch: () => new Response('stubbed', { status: 418 }) };
-  expect(await hostFetch('writer', { stubs }, site.url).answer).toMatchObject({
+  expect(await serverFetch('writer', { stubs }, site.url).result).toMatchObject({
     status: 418,
     body: btoa('stubbed'),
   });
-  await expect(hostFetch('none', { stubs }, site.url).answer).rejects.toThrow('permissions.network');
+  await expect(serverFetch('none', { stubs }, site.url).result).rejects.toThrow('permissions.network');
 });
 
 test('cancelling the call closes the connection', async () => {
-  const { call, answer } = hostFetch('writer', {}, `${site.url}/hang`);
+  const { call, result } = serverFetch('writer', {}, `${site.url}/hang`);
   const [response] = await once(site.events, 'hanging');
   call.cancel();
-  await Promise.all([expect(answer).rejects.toMatchObject({ code: 'CANCELLED' }), once(response, 'close')]);
+  await Promise.all([expect(result).rejects.toMatchObject({ code: 'CANCELLED' }), once(response, 'close')]);
 });

@@ -1,33 +1,33 @@
 import type { Files } from '../support/files.ts';
 
-const guide = (name: string, more = '') =>
+const skillMd = (name: string, more = '') =>
   `---\nname: ${name}\ndescription: The ${name} skill.\n${more}---\n# Steps\n\nDo it.\n`;
 
-/** A checkout with each trait that public collections have. No file has a run bit. */
+/** A checkout with the irregularities found in public collections. No file is executable. */
 export const COLLECTION: Files = {
   'package.json': '{"type": "module"}',
   '.github/workflows/ci.yml': 'on: push',
-  'extra/SKILL.md': guide(
+  'extra/SKILL.md': skillMd(
     'extra',
     'version: 1.10\nargument-hint: [file] or --all\ntags: [a, b]\nhooks: {x: [1]}\n',
   ),
-  'folder-name/SKILL.md': guide('Other-Name'),
-  'spaced/SKILL.md': guide('Brand Guide'),
-  '写作/SKILL.md': guide('写作助手'),
-  '.agents/skills/team/deep/hidden/SKILL.md': guide('hidden'),
-  'windows/SKILL.md': `\uFEFF${guide('windows').replace('The', 'Use when: the').replaceAll('\n', '\r\n')}`,
-  'latin/SKILL.md': Buffer.from(`${guide('latin')}caf\xe9`, 'latin1'),
+  'folder-name/SKILL.md': skillMd('Other-Name'),
+  'spaced/SKILL.md': skillMd('Brand Guide'),
+  '写作/SKILL.md': skillMd('写作助手'),
+  '.agents/skills/team/deep/hidden/SKILL.md': skillMd('hidden'),
+  'windows/SKILL.md': `\uFEFF${skillMd('windows').replace('The', 'Use when: the').replaceAll('\n', '\r\n')}`,
+  'latin/SKILL.md': Buffer.from(`${skillMd('latin')}caf\xe9`, 'latin1'),
   'bare/skill.md': '# Bare\n\nHas no front matter.\n\nMore.',
   'not-yaml/SKILL.md': '---\nname: not-yaml\ndescription: "Says "hello" back"\ntools: [a\n---\nBody',
-  'outer/SKILL.md': guide('outer'),
-  'outer/inner/SKILL.md': guide('inner'),
+  'outer/SKILL.md': skillMd('outer'),
+  'outer/inner/SKILL.md': skillMd('inner'),
   'outer/workflow.yaml': 'jobs: {}',
   'outer/assets/workflow.json': '{"nodes": []}',
   'outer/validator.py': 'raise SystemExit("not a validator")',
   'outer/config.json': '{ not json',
   'outer/ok.sh': 'echo ok',
 
-  'kit/SKILL.md': `${guide('kit')}${'A long line of guidance.\n'.repeat(1500)}`,
+  'kit/SKILL.md': `${skillMd('kit')}${'A long line of guidance.\n'.repeat(1500)}`,
   'kit/.env': 'echo TOKEN=hush',
   'kit/config.json': '{}',
   'kit/package.json': '{"type": "module"}',
@@ -67,13 +67,13 @@ export const COLLECTION: Files = {
   'kit/scripts/edit.py': 'open("doc/body.txt", "a").write("!")',
   'kit/scripts/pack.sh': 'cat doc/_rels/.rels doc/body.txt | tee out.txt',
 
-  'granted/SKILL.md': guide('granted'),
+  'granted/SKILL.md': skillMd('granted'),
   'granted/skill.yaml':
     'version: 2\npermissions: {env: [GRANTED_KEY]}\noutput_schema: {required: [exit_code]}',
   'granted/key.sh': 'echo "${#GRANTED_KEY}"; echo "bad key $GRANTED_KEY" >&2',
-  'slow/SKILL.md': guide('slow'),
+  'slow/SKILL.md': skillMd('slow'),
   'slow/skill.yaml': 'timeout: 300ms',
   'slow/wait.sh': 'sleep 600',
-  'coded/SKILL.md': guide('coded'),
+  'coded/SKILL.md': skillMd('coded'),
   'coded/exec.js': 'export const run = () => "handled";',
 };

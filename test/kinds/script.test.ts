@@ -19,7 +19,7 @@ beforeAll(async () => {
 afterAll(() => s.close());
 
 describe('a public collection', () => {
-  test('is listed whole, with its departures as warnings', async () => {
+  test('loads completely, with deviations from the format as warnings', async () => {
     const { skills } = (await s.request('GET', '/v1/skills')).body;
     expect(
       Object.fromEntries(
@@ -53,7 +53,7 @@ describe('a public collection', () => {
     expect(warned).not.toMatch(/^(windows|hidden):/m);
   });
 
-  test('gives instructions and files with no script, whole also to a model', async () => {
+  test('returns instructions and files when no script is named, untrimmed for a model too', async () => {
     expect((await s.invoke('outer')).data).toEqual({
       instructions: '# Steps\n\nDo it.',
       files: ['SKILL.md', 'assets/workflow.json', 'inner/SKILL.md', 'ok.sh', 'validator.py', 'workflow.yaml'],
@@ -62,7 +62,7 @@ describe('a public collection', () => {
     expect(long.model_output.instructions).toBe(long.data.instructions);
   });
 
-  test('serves its files as they are, never as a page', async () => {
+  test('serves its files unchanged, and never as HTML', async () => {
     const get = (path: string) => fetch(`${s.url}/v1/skills/kit/files/${encodeURI(path)}`);
     expect(await (await get('references/说明 1.md')).text()).toBe('Näheres');
     expect(Buffer.from(await (await get('assets/logo.bin')).arrayBuffer())).toEqual(
@@ -110,13 +110,13 @@ describe('a script', () => {
     });
   });
 
-  test('gets its arguments and input untouched by any shell', async () => {
+  test('gets its arguments and input without shell interpretation', async () => {
     const args = ['a b', '$(echo x)', '; ls', '*', '', '-c', '字\n"'];
     const { data } = await run('scripts/echo.py', { args, stdin: 'in\nput' });
     expect(JSON.parse(data.stdout)).toEqual([args, 'in\nput']);
   });
 
-  test('succeeds whatever its exit code or its bytes', async () => {
+  test('succeeds regardless of its exit code or output encoding', async () => {
     expect(await run('scripts/check.sh')).toMatchObject({
       success: true,
       data: { exit_code: 1, stdout: 'finding\n', stderr: 'one\ntwo\n' },
@@ -125,7 +125,7 @@ describe('a script', () => {
     expect((await run('scripts/bytes.py')).data.stdout).toBe(`${'字'.repeat(100_000)}\uFFFD`);
   });
 
-  test('that lacks a package says what to do, with no host path', async () => {
+  test('with a missing package explains the fix without revealing a host path', async () => {
     const { stderr } = (await run('scripts/raise.py')).data;
     expect(stderr).toMatch(/File "scripts\/raise.py".*skillhost deps kit/s);
     expect(stderr).not.toContain(s.folder);
@@ -141,20 +141,20 @@ describe('a script', () => {
     ['bin/sh', ['x'.repeat(3_000_000)], 'INVALID_PARAMS', /longer than/],
     ['bin/rare', [], 'UNAVAILABLE', /no-such-interpreter/],
     ['scripts/flood.sh', [], 'RESOURCE_EXCEEDED', /8 MB/],
-  ])('%s is refused (%#)', async (script, args, code, message) => {
+  ])('%s is rejected (%#)', async (script, args, code, message) => {
     expect((await run(script, { args })).error).toMatchObject({
       code,
       message: expect.stringMatching(message),
     });
   });
 
-  test.skipIf(!inject('canConfine'))('reads nothing outside, and cannot change itself', async () => {
+  test.skipIf(!inject('canConfine'))('cannot read outside its skill or modify itself', async () => {
     const { data } = await run('scripts/peek.sh', { args: [join(s.folder, 'secret.txt')] });
     expect(data.stdout).toBe('');
     expect(data.stderr.match(/Permission denied/g)).toHaveLength(2);
   });
 
-  test('has what a skill.yaml beside it adds', async () => {
+  test('uses the settings of a skill.yaml next to SKILL.md', async () => {
     expect((await s.invoke('granted', { script: 'key.sh' })).data).toMatchObject({
       stdout: '13\n',
       stderr: 'bad key ***\n',
@@ -166,15 +166,16 @@ describe('a script', () => {
   });
 });
 
-describe('files carry from call to call', () => {
+describe('passing files between calls', () => {
   const STEPS = ['scripts/unpack.sh', 'scripts/edit.py', 'scripts/pack.sh'];
 
   test('over REST', async () => {
-    let carried: object = { files: { 'in.txt': 'draft' } };
+    let fileArguments: object = { files: { 'in.txt': 'draft' } };
     let result: any;
     for (const script of STEPS) {
-      result = (await s.request('POST', '/v1/skills/kit/invoke', { input: { script }, ...carried })).body;
-      carried = { files_from: result.id };
+      result = (await s.request('POST', '/v1/skills/kit/invoke', { input: { script }, ...fileArguments }))
+        .body;
+      fileArguments = { files_from: result.id };
     }
     expect(result.files.map(({ path }: any) => path).sort()).toEqual([
       'doc/_rels/.rels',
@@ -202,13 +203,13 @@ describe('files carry from call to call', () => {
           .content;
       },
     ],
-  ])('over %s, by what the model is told', async (_edge, call) => {
-    let carried: object = { files: [{ path: 'in.txt', text: 'draft' }] };
-    let told = '';
+  ])('over %s, using only what the model sees', async (_edge, call) => {
+    let fileArguments: object = { files: [{ path: 'in.txt', text: 'draft' }] };
+    let modelOutput = '';
     for (const script of STEPS) {
-      told = JSON.stringify(await call({ script, ...carried }));
-      carried = { files_from: /req_\w+/.exec(told)?.[0] };
+      modelOutput = JSON.stringify(await call({ script, ...fileArguments }));
+      fileArguments = { files_from: /req_\w+/.exec(modelOutput)?.[0] };
     }
-    expect(told).toContain('DRAFT!');
+    expect(modelOutput).toContain('DRAFT!');
   });
 });

@@ -4,18 +4,18 @@ import { type Json, parseJson, stringifyJson } from '../../src/core/json.ts';
 import { conditionsMatch, render, renderInputs } from '../../src/kinds/render.ts';
 import { compileTemplate, parseConditions, ParseContext } from '../../src/kinds/template.ts';
 
-const newReader = () => new ParseContext(() => ({ file: 'workflow.yaml' }));
+const newContext = () => new ParseContext(() => ({ file: 'workflow.yaml' }));
 const scopeOf = (request: Json) => ({
   request,
   context: { user: 'ada' },
   outputs: new Map([['ran', { n: 1 }]]),
 });
 
-function fill(raw: Json, request: Json = {}, how = render): Json {
-  const reader = newReader();
-  const template = compileTemplate(raw, [], reader);
-  expect(reader.findings).toEqual([]);
-  return how(template, scopeOf(request));
+function fill(raw: Json, request: Json = {}, renderWith = render): Json {
+  const context = newContext();
+  const template = compileTemplate(raw, [], context);
+  expect(context.errors).toEqual([]);
+  return renderWith(template, scopeOf(request));
 }
 
 describe('for any value', () => {
@@ -37,21 +37,21 @@ describe('for any value', () => {
   const text = fc.array(pieces).map((parts) => parts.join(''));
   const value = fc.oneof(fc.jsonValue() as fc.Arbitrary<Json>, fc.bigInt(2n ** 53n, 2n ** 80n), text);
 
-  test('a whole-value template gives the value itself', () => {
+  test('a template that is the whole value returns the value unchanged', () => {
     const property = fc.property(value, (v) => {
       expect(fill({ a: ['{{ request.v }}'] }, { v })).toEqual({ a: [v] });
     });
     fc.assert(property, options);
   });
 
-  test("a caller's text is put in as it is, and never expanded", () => {
+  test("a caller's text is inserted verbatim and never expanded", () => {
     const property = fc.property(text, text, (a, b) => {
       expect(fill('<{{request.a}}{{request.b}}>', { a, b, secret: 'leak' })).toBe(`<${a}${b}>`);
     });
     fc.assert(property, options);
   });
 
-  test('it can be written as a default', () => {
+  test('the value can be written as a default', () => {
     const property = fc.property(value, (v) => {
       const json = stringifyJson(v);
       expect(fill(`{{steps.skipped.output.x ?? ${json}}}`)).toEqual(parseJson(json));
@@ -61,9 +61,9 @@ describe('for any value', () => {
 
   test('any text either compiles or is reported', () => {
     const property = fc.property(text, (source) => {
-      const reader = newReader();
-      const template = compileTemplate(source, [], reader);
-      const isPlain = template.kind === 'constant' && reader.findings.length === 0;
+      const context = newContext();
+      const template = compileTemplate(source, [], context);
+      const isPlain = template.kind === 'constant' && context.errors.length === 0;
       expect(isPlain).toBe(!source.includes('{{'));
     });
     fc.assert(property, options);
@@ -103,9 +103,9 @@ test('__proto__ is a key like any other', () => {
   expect(stringifyJson(filled)).toBe('{"__proto__":{"a":1}}');
 });
 
-test('what is not there never becomes placeholder text', () => {
+test('a missing value is never rendered as placeholder text', () => {
   const asInputs: typeof render = (template, scope) => renderInputs(template, scope, () => true);
-  expect(() => fill('Dear {{request.name}}')).toThrow('{{request.name}} names a field that is not there');
+  expect(() => fill('Dear {{request.name}}')).toThrow('{{request.name}} refers to a missing field');
   expect(() => fill({ a: '{{steps.skipped.output}}' }, {}, asInputs)).toThrow('"skipped", which was skipped');
   expect(fill({ a: '{{request.a}}', b: '{{request.b}}' }, { b: 1 }, asInputs)).toStrictEqual({ b: 1 });
 });
@@ -129,8 +129,8 @@ test.each<[Json | undefined, string, Json, boolean]>([
   // A backtracking engine would not finish this one.
   [`${'a'.repeat(200)}!`, 'matches', '^(a+)+$', false],
 ])('condition %#', (v, operator, operand, expected) => {
-  const reader = newReader();
-  const conditions = parseConditions({ value: '{{request.v}}', [operator]: operand }, [], reader);
-  expect(reader.findings).toEqual([]);
+  const context = newContext();
+  const conditions = parseConditions({ value: '{{request.v}}', [operator]: operand }, [], context);
+  expect(context.errors).toEqual([]);
   expect(conditionsMatch(conditions, scopeOf(v === undefined ? {} : { v }))).toBe(expected);
 });

@@ -14,13 +14,13 @@ const BROKEN: [id: string, yaml: string, line: number, message: string][] = [
     'later',
     'steps:\n- {skill: stock, inputs: {sku: "{{steps.closed.output.sku}}"}}\n- closed',
     2,
-    'has not ended',
+    'has not finished',
   ],
   [
     'sibling',
     'steps:\n- parallel:\n  - closed\n  - {skill: stock, inputs: "{{steps.closed.output}}"}',
     4,
-    'has not ended',
+    'has not finished',
   ],
   [
     'no_field',
@@ -133,7 +133,7 @@ afterAll(() => s.close());
 
 const problemsOf = (id: string) => problems.filter(({ file }) => file.endsWith(`/${id}/workflow.yaml`));
 
-test.each(BROKEN)('%s is refused at load, with its line', async (id, _yaml, line, message) => {
+test.each(BROKEN)('%s is rejected at load time, with its line number', async (id, _yaml, line, message) => {
   const errors = problemsOf(id).filter(({ severity }) => severity === 'error');
   expect(errors).toMatchObject([{ line, message: expect.stringContaining(message) }]);
   expect((await s.invoke(id)).error.code).toMatch(/UNAVAILABLE|SKILL_NOT_FOUND/);
@@ -144,7 +144,7 @@ test('a field that an open schema does not list is only a warning', async () => 
   expect((await s.invoke('unlisted')).data).toBe(1);
 });
 
-test('an id that a step only gives back is not a second candidate', async () => {
+test('an id that a step only echoes is not a second source', async () => {
   expect((await s.invoke('same_id', { order_id: 7 })).data).toEqual({ order_id: 7 });
 });
 
@@ -152,7 +152,7 @@ test('a workflow.json with a BOM and CRLF runs', async () => {
   expect(await s.invoke('windows')).toMatchObject({ success: true });
 });
 
-test("describe shows the trigger's schema, the steps' timeouts summed, and a picture", async () => {
+test("describe shows the trigger's schema, the sum of the steps' timeouts, and a diagram", async () => {
   const { body } = await s.request('GET', '/v1/skills/drawn');
   expect(body).toMatchObject({ input_schema: { required: ['sku'] }, timeout_ms: 50_000 });
   expect(body.diagram.split('\n').map((line: string) => line.trim())).toEqual([

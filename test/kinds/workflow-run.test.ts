@@ -21,12 +21,12 @@ async function define(yaml: string): Promise<string> {
   await s.write(workflow(id, yaml));
   return id;
 }
-const perform = async (yaml: string, input: unknown = {}) => s.invoke(await define(yaml), input);
+const runWorkflow = async (yaml: string, input: unknown = {}) => s.invoke(await define(yaml), input);
 
 describe('values', () => {
   test('keep their types from step to step, and the result lists the steps', async () => {
     const input = { n: 2026010100000000001n, text: '{{request.n}}' };
-    const result = await perform(
+    const result = await runWorkflow(
       `
 steps:
 - {skill: double, inputs: {n: "{{request.n}}"}}
@@ -47,18 +47,20 @@ steps:
     ]);
   });
 
-  test("a field that a step lacks is left out only if the step's schema declares it", async () => {
+  test("a field missing from a step's output is omitted only if the step's schema declares it", async () => {
     const inner = await define(`
 output_schema: {type: object, properties: {coupon: {type: string}}}
 steps: [echo]`);
     const using = (field: string) =>
-      perform(`steps: [{id: a, skill: ${inner}}, {skill: echo, inputs: {x: "{{steps.a.output.${field}}}"}}]`);
+      runWorkflow(
+        `steps: [{id: a, skill: ${inner}}, {skill: echo, inputs: {x: "{{steps.a.output.${field}}}"}}]`,
+      );
     expect((await using('coupon')).data).toEqual({});
-    expect((await using('cupon')).error.message).toContain('cupon}} names a field that is not there');
+    expect((await using('cupon')).error.message).toContain('cupon}} refers to a missing field');
   });
 
-  test('are never mended on the way', async () => {
-    const { error } = await perform('steps: [{skill: double, inputs: {n: "2"}}]');
+  test('are never repaired between steps', async () => {
+    const { error } = await runWorkflow('steps: [{skill: double, inputs: {n: "2"}}]');
     expect(error).toMatchObject({
       step: 'double',
       action: 'fix_and_retry',
@@ -72,7 +74,7 @@ steps: [echo]`);
     expect((await s.invoke(id, {})).error.code).toBe('INVALID_PARAMS');
   });
 
-  test('two candidates that no schema declared are never chosen between', async () => {
+  test('an argument with two different undeclared sources fails as ambiguous', async () => {
     const id = await define('steps: [{skill: echo, inputs: {n: 1}}, double]');
     expect((await s.invoke(id, { n: 1 })).data).toEqual({ doubled: 2 });
     expect((await s.invoke(id, { n: 5 })).error.message).toContain('"n" is ambiguous');
@@ -90,14 +92,14 @@ steps:
 - {skill: echo, inputs: {first: true}}
 - {skill: double, when: {value: "{{request.n}}", not_equals: 0}}`;
 
-  test('leaves the output of the last that ran', async () => {
-    const result = await perform(steps, { n: 0 });
+  test('makes the result the output of the last step that ran', async () => {
+    const result = await runWorkflow(steps, { n: 0 });
     expect(result.data).toEqual({ first: true });
     expect(outcomesOf(result)).toEqual(['echo succeeded', 'double skipped']);
   });
 
   test('is an error for a template with no default', async () => {
-    const { error } = await perform(
+    const { error } = await runWorkflow(
       `${steps}\n- {id: b, skill: echo, inputs: {x: "{{steps.double.output}}"}}`,
       { n: 0 },
     );
@@ -106,19 +108,19 @@ steps:
   });
 
   test('is named when an argument cannot be filled', async () => {
-    const { error } = await perform(`${steps}\n- parse`, { n: 0 });
+    const { error } = await runWorkflow(`${steps}\n- parse`, { n: 0 });
     expect(error.message).toContain('"text"; step "double" was skipped');
   });
 
-  test("gives the template's default", async () => {
-    expect(await perform(`${steps}\noutput: "{{steps.double.output ?? null}}"`, { n: 0 })).toMatchObject({
+  test('makes a template use its default', async () => {
+    expect(await runWorkflow(`${steps}\noutput: "{{steps.double.output ?? null}}"`, { n: 0 })).toMatchObject({
       data: null,
     });
   });
 });
 
 describe('for_each', () => {
-  test('keeps the order, fills from the item, and leaves out the items that `when` refuses', async () => {
+  test('keeps the order, fills from the item, and omits the items that do not match `when`', async () => {
     const id = await define(
       'steps: [{skill: double, for_each: "{{request.list}}", when: {value: "{{item.n}}", not_equals: 2}}]',
     );
@@ -133,7 +135,7 @@ describe('for_each', () => {
   });
 
   test('runs no more than `concurrency` at a time, and starts none after a failure', async () => {
-    const result = perform(`
+    const result = runWorkflow(`
 steps:
 - skill: visit
   concurrency: 2
@@ -146,14 +148,16 @@ steps:
     expect(backend.hits('never')).toBe(0);
   });
 
-  test('collects only so much', async () => {
+  test('limits the total size of the collected outputs', async () => {
     const yaml = `steps: [{skill: echo, inputs: "{{request}}", for_each: [${Array(70).fill(0)}]}]`;
-    expect((await perform(yaml, { text: 'x'.repeat(500_000) })).error.cause.code).toBe('RESOURCE_EXCEEDED');
+    expect((await runWorkflow(yaml, { text: 'x'.repeat(500_000) })).error.cause.code).toBe(
+      'RESOURCE_EXCEEDED',
+    );
   });
 });
 
 describe('a failure', () => {
-  test('names the step and its cause, and gives no data', async () => {
+  test('names the step and its cause, and returns no data', async () => {
     const id = await define('steps: [{skill: echo, inputs: {}}, broken, double]');
     const { status, body } = await s.request('POST', `/v1/skills/${id}/invoke`, { input: { n: 1 } });
     expect(status).toBe(424);
@@ -168,8 +172,8 @@ describe('a failure', () => {
     expect(outcomesOf(body)).toEqual(['echo succeeded', 'broken failed']);
   });
 
-  test('stops the parallel steps that still run', async () => {
-    const result = perform(`
+  test('cancels the parallel steps that are still running', async () => {
+    const result = runWorkflow(`
 steps:
 - parallel:
   - steps: [{id: a, skill: visit, inputs: {path: /hold/a}}, echo]
@@ -179,7 +183,7 @@ steps:
     expect(outcomesOf(await result)).toEqual(['a cancelled', 'b failed']);
   });
 
-  test("goes to the fallback, whose output is the step's, and is counted", async () => {
+  test('runs the fallback, uses its output for the step, and is counted', async () => {
     const id = await define(
       'steps: [{skill: broken, inputs: {n: 4}, fallback: double}]\noutput: "{{steps.broken.output}}"',
     );
@@ -194,15 +198,15 @@ steps:
     );
   });
 
-  test("at the flow's deadline is a TIMEOUT, with no fallback", async () => {
-    const result = await perform(
+  test("at the workflow's deadline is a TIMEOUT, with no fallback", async () => {
+    const result = await runWorkflow(
       'timeout: 300ms\nsteps: [{skill: visit, inputs: {path: /hold/late}, fallback: echo}]',
     );
     expect(result.error).toMatchObject({ code: 'TIMEOUT', action: 'retry_later' });
     expect(outcomesOf(result)).toEqual(['visit cancelled']);
   });
 
-  test('a client that leaves stops the steps', async () => {
+  test('caused by a client disconnect cancels the steps', async () => {
     const id = await define('timeout: 5m\nsteps: [{skill: visit, inputs: {path: /hold/left}}, echo]');
     const outcome = new Promise((resolve) =>
       s.service.pipeline.observe(({ outcome }) => void (outcome.skill === id && resolve(outcome))),
@@ -219,32 +223,35 @@ describe('effects', () => {
   const unknown = { outcome_unknown: true, action: 'tell_user' };
   const pay = '{skill: pay, inputs: {path: /count/paid}}';
 
-  test('a later failing step, or a refused output, makes the outcome unknown', async () => {
-    expect((await perform(`steps: [${pay}, broken]`)).error).toMatchObject({ step: 'broken', ...unknown });
-    const { error } = await perform(`output_schema: {type: string}\nsteps: [${pay}]`);
+  test('a later failing step, or a rejected output, makes the outcome unknown', async () => {
+    expect((await runWorkflow(`steps: [${pay}, broken]`)).error).toMatchObject({
+      step: 'broken',
+      ...unknown,
+    });
+    const { error } = await runWorkflow(`output_schema: {type: string}\nsteps: [${pay}]`);
     expect(error).toMatchObject({ code: 'INVALID_OUTPUT', ...unknown });
   });
 
   test.each([
     ['had not started', `[broken, ${pay}]`],
     ['is idempotent', '[{skill: put, inputs: {path: /count/put}}, broken]'],
-    ['itself said no', '[{skill: pay, inputs: {path: /count/paid, then: refuse}}]'],
+    ['reported its own failure', '[{skill: pay, inputs: {path: /count/paid, then: refuse}}]'],
   ])('the outcome is known when the step %s', async (_name, steps) => {
-    const { error } = await perform(`steps: ${steps}`);
+    const { error } = await runWorkflow(`steps: ${steps}`);
     expect(error).toMatchObject({ code: 'SUB_SKILL_FAILED', action: 'try_another_way' });
     expect(error).not.toHaveProperty('outcome_unknown');
   });
 
-  test('no fallback repeats a step that acted and then had its result refused', async () => {
-    const { error } = await perform(
+  test('no fallback runs after a step that had effects and returned an invalid result', async () => {
+    const { error } = await runWorkflow(
       'steps: [{skill: garbled_pay, inputs: {path: /count/garbled}, fallback: pay}]',
     );
     expect(error).toMatchObject({ ...unknown, cause: { code: 'INVALID_OUTPUT' } });
     expect(backend.hits('garbled')).toBe(1);
   });
 
-  test('no fallback follows an unknown outcome', async () => {
-    const result = await perform(
+  test('no fallback runs after an unknown outcome', async () => {
+    const result = await runWorkflow(
       'steps: [{skill: pay, inputs: {path: /count/once, then: crash}, fallback: put}]',
     );
     expect(result.error).toMatchObject({ ...unknown, cause: { code: 'UNEXPECTED_ERROR', ...unknown } });

@@ -7,7 +7,7 @@ import { loadSkill } from '../../src/skill/load.ts';
 import { tempFolder, writeFiles } from '../support/files.ts';
 import { HANDLER, load, problemsOf, skillOf } from './load.ts';
 
-describe('what does the work', () => {
+describe('choosing the kind', () => {
   test.each([
     [{ 'exec.ts': '' }, { kind: 'code', entry: { language: 'node', path: 'exec.ts' } }],
     [{ 'exec.py': '' }, { kind: 'code', entry: { language: 'python', path: 'exec.py' } }],
@@ -20,7 +20,7 @@ describe('what does the work', () => {
     expect(await skillOf('description: Described.', files)).toMatchObject({ implementation });
   });
 
-  test('a workflow file needs no manifest, and its problems have its lines', async () => {
+  test('a workflow file needs no manifest, and its problems have its line numbers', async () => {
     const flow = '{\n\t"version": 1.10,\n\t"steps": [\n\t\t{"skill": "a"},\n\t\tSTEP\n\t]\n}';
     const { skill } = await load({ 'workflow.json': flow.replace('STEP', '{"skill": "b"}') }, 'chain_v1');
     expect(skill).toMatchObject({ id: 'chain', version: '1.10.0', source: { manifest: 'workflow.json' } });
@@ -33,13 +33,13 @@ describe('what does the work', () => {
     ['id: a', {}, /has no implementation/],
     ['description: A.\nsteps:', {}, /needs a list of steps/],
     ['description: A.\nstesp: [{skill: a}]', {}, /did you mean "steps"/],
-  ])('%j is refused', async (manifest, files, cause) => {
+  ])('%j is rejected', async (manifest, files, cause) => {
     const { skill, problems } = await load({ 'skill.yaml': manifest, ...files });
     expect(skill).toBeUndefined();
     expect(problems.join()).toMatch(cause);
   });
 
-  test('a second handler is pointed out', async () => {
+  test('a second handler causes a warning', async () => {
     expect(await problemsOf('id: a', { 'exec.ts': '', 'exec.py': '' })).toEqual([
       'exec.py:1 warning: is ignored, because there is exec.ts',
     ]);
@@ -50,23 +50,23 @@ describe('the digest', () => {
   const digestOf = async (files: Record<string, string>, name?: string) =>
     (await skillOf('id: a', { ...HANDLER, ...files }, name)).digest;
 
-  test('covers every name and byte, and not the place or the litter', async () => {
+  test('covers all paths and contents, but not the location or ignored files', async () => {
     const plain = await digestOf({ 'data/a': 'bc' });
-    const litter = {
+    const ignored = {
       '.git/HEAD': 'x',
       '__pycache__/a.pyc': 'x',
       '.exec.js.swp': 'x',
       'exec.js~': 'x',
       '.DS_Store': 'x',
     };
-    expect(await digestOf({ 'data/a': 'bc', ...litter, 'inner/skill.yaml': 'id: b' }, 'elsewhere')).toBe(
+    expect(await digestOf({ 'data/a': 'bc', ...ignored, 'inner/skill.yaml': 'id: b' }, 'elsewhere')).toBe(
       plain,
     );
     const others = [{ 'data/ab': 'c' }, { 'data/a': 'bd' }, { 'data/a': 'bc', '.env': '' }];
     expect(new Set([plain, ...(await Promise.all(others.map((files) => digestOf(files))))]).size).toBe(4);
   });
 
-  test('takes nothing through a link that leaves the skill, nor from a pipe', async () => {
+  test('excludes pipes, and links that point outside the skill', async () => {
     const top = writeFiles(tempFolder(), {
       'secret/key': 'hush',
       'a/skill.yaml': 'description: A.',
@@ -89,7 +89,7 @@ describe('the digest', () => {
     );
   });
 
-  test('a folder with too many files is refused', async () => {
+  test('a folder with too many files is rejected', async () => {
     const folder = writeFiles(tempFolder(), { 'skill.yaml': 'description: A.', empty: '' });
     for (let count = 0; count < 10_000; count++) linkSync(join(folder, 'empty'), join(folder, `${count}`));
     expect(await loadSkill(folder)).toMatchObject({
@@ -97,7 +97,7 @@ describe('the digest', () => {
     });
   });
 
-  test('a folder past the size limit is refused unread', async () => {
+  test('a folder over the size limit is rejected without being read', async () => {
     const { folder } = await load({ 'skill.yaml': 'description: A.', big: '' });
     truncateSync(join(folder, 'big'), 2 ** 30);
     expect(await loadSkill(folder)).toMatchObject({
@@ -107,7 +107,7 @@ describe('the digest', () => {
 });
 
 describe('cases', () => {
-  test('come from both places, exact, with their lines', async () => {
+  test('are read from tests/ and examples/, with exact integers and line numbers', async () => {
     const skill = await skillOf('id: a', {
       ...HANDLER,
       'tests/cases.json':
@@ -129,7 +129,7 @@ describe('cases', () => {
     expect((await readCases(skill)).problems).toMatchObject([{ severity: 'error', line: 2, skill: 'a' }]);
   });
 
-  test("a model skill's examples feed its prompt", async () => {
+  test("a model skill's example files become prompt examples", async () => {
     const skill = await skillOf('description: Adds.', {
       'examples/1.json': '{"input": {"a": 1}, "thought": "Easy", "output": 2}',
       'examples/2.json': '{"input": {}, "error": "INVALID_PARAMS"}',
@@ -142,7 +142,7 @@ test.each([
   [1024, 0],
   [1025, 1],
 ])('a description of %i emoji is measured in characters', async (count, warnings) => {
-  const guide = `---\nname: a\ndescription: ${'📦'.repeat(count)}\n---\nPack.`;
-  const { problems } = await load({ 'SKILL.md': guide });
+  const skillMd = `---\nname: a\ndescription: ${'📦'.repeat(count)}\n---\nPack.`;
+  const { problems } = await load({ 'SKILL.md': skillMd });
   expect(problems.filter((problem) => problem.includes('longer than'))).toHaveLength(warnings);
 });

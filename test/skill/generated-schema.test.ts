@@ -9,7 +9,7 @@ import { manifestJsonSchema } from '../../src/skill/manifest.ts';
 const schema = manifestJsonSchema(SKILL_KINDS);
 const validate = new Ajv({ strict: false }).compile(schema);
 
-test('schemas/skill.schema.json is what loading uses; `npm run generate` refreshes it', async () => {
+test('schemas/skill.schema.json matches the loader; `npm run generate` refreshes it', async () => {
   await expect(`${JSON.stringify(schema, null, 2)}\n`).toMatchFileSnapshot('../../schemas/skill.schema.json');
 });
 
@@ -23,7 +23,7 @@ test('an editor accepts every bundled manifest', () => {
 });
 
 test.each([{ timout: '5s' }, { mode: 'later' }, { permissions: { network: [{ methods: ['GET'] }] } }])(
-  'an editor marks %j',
+  'an editor flags %j',
   (manifest) => {
     expect(validate(manifest)).toBe(false);
   },

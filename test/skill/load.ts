@@ -5,7 +5,7 @@ import { tempFolder, writeFiles, type Files } from '../support/files.ts';
 
 export const HANDLER = { 'exec.js': 'export const run = () => ({});' };
 
-/** Loads one folder. Each problem reads `file:line severity: message`. */
+/** Loads one folder. Each problem is formatted as `file:line severity: message`. */
 export async function load(files: Files, name = 'sample') {
   const folder = writeFiles(join(tempFolder(), name), files);
   const loaded = await loadSkill(folder);
@@ -15,7 +15,7 @@ export async function load(files: Files, name = 'sample') {
   return { ...loaded, folder, problems };
 }
 
-/** The skill of a manifest that must load with no problem. */
+/** Loads a manifest and expects no problems. */
 export async function skillOf(manifest: string | Buffer, files: Files = HANDLER, name?: string) {
   const { skill, problems } = await load({ 'skill.yaml': manifest, ...files }, name);
   expect(problems).toEqual([]);

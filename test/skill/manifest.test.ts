@@ -87,7 +87,7 @@ describe('a manifest', () => {
     ['no-break spaces', FULL.replace(/^ +|^\w+: /gm, (start) => start.replaceAll(' ', '\u00A0'))],
     ['document marks', `---\n${FULL}---\n`],
     ['blank lines and trailing spaces', FULL.replaceAll('\n', '  \n\n')],
-  ])('gives every key: %s', async (_how, text) => {
+  ])('has every key parsed: %s', async (_how, text) => {
     expect(await skillOf(text, HANDLER, 'my skill')).toMatchObject(FULL_SKILL);
   });
 
@@ -132,7 +132,7 @@ describe('a manifest', () => {
     ['[beta] Finds things', '[beta] Finds things'],
     ['\n  Use when: asked', 'Use when: asked'],
     ['|\n  description: a: b', 'description: a: b'],
-  ])('takes the unquoted description %j', async (typed, description) => {
+  ])('accepts the unquoted description %j', async (typed, description) => {
     const schema = 'input_schema:\n  properties:\n    at: {type: string, description: Format: ISO}';
     expect(await skillOf(`description: ${typed}\ntimeout: 2s\n${schema}`)).toMatchObject({
       description,
@@ -141,7 +141,7 @@ describe('a manifest', () => {
     });
   });
 
-  test('keeps integers exact, and spellings where a schema wants text', async () => {
+  test('keeps integers exact, and the source text of numbers where a schema expects a string', async () => {
     const { inputSchema } = await skillOf(`input_schema:
       properties:
         count: {type: integer, default: 9007199254740993}
@@ -154,7 +154,7 @@ describe('a manifest', () => {
     });
   });
 
-  test('expands anchors and merge keys, and holds __proto__ as data', async () => {
+  test('expands anchors and merge keys, and treats __proto__ as data', async () => {
     const skill = await skillOf(
       'x-text: &text {type: string}\ninput_schema: {properties: {a: {<<: *text, title: A}, __proto__: *text}}',
       { ...HANDLER, 'config.json': '{"__proto__": {"polluted": 2026010100000000001}}' },
@@ -166,7 +166,7 @@ describe('a manifest', () => {
     expect(Object.entries(skill.config)).toEqual([['__proto__', { polluted: 2026010100000000001n }]]);
   });
 
-  test('tells the line of a path', async () => {
+  test('maps a path to its line number', async () => {
     const lineOf = await manifestLines(await skillOf(FULL));
     const paths = [
       ['input_schema', 'properties', 'code'],
@@ -229,7 +229,7 @@ describe('a problem names the file, the line and the cause', () => {
     ]);
   });
 
-  test('a skill that does not load still says which it was', async () => {
+  test('a skill that fails to load still reports its id and version', async () => {
     expect(await load({ 'skill.yaml': 'id: rate\nversion: "2.1"\ntags: [' })).toMatchObject({
       id: 'rate',
       version: '2.1.0',
@@ -252,11 +252,11 @@ describe('limits', () => {
     ['an alias inside itself', 'metadata: &a [*a]', /alias/],
     ['deep nesting', `metadata: ${'['.repeat(5000)}${']'.repeat(5000)}`, /nest/],
     ['a huge file', `# ${'x'.repeat(3 * 2 ** 20)}`, /larger than 2 MB/],
-  ])('%s is refused', async (_what, manifest, cause) => {
+  ])('%s is rejected', async (_what, manifest, cause) => {
     expect(await problemsOf(manifest)).toEqual([expect.stringMatching(cause)]);
   });
 
-  test('a flood of problems is counted, and hides no error', async () => {
+  test('problems over the limit are counted, and never hide an error', async () => {
     const keys = Array.from({ length: 500 }, (_, n) => `strange${n}: 1`).join('\n');
     const problems = await problemsOf(`${keys}\nmode: later`);
     expect(problems.slice(50)).toEqual([

@@ -23,7 +23,7 @@ test('a new skill in each language passes lint with no warning, and all of its c
   expect(JSON.parse(cases.stdout)).toMatchObject({ passed: 18, failed: 0, skipped: 0 });
 }, 180_000);
 
-test('new overwrites nothing, and refuses what is not an id', async () => {
+test('new overwrites nothing, and rejects an invalid id', async () => {
   const cwd = writeFiles(tempFolder(), { 'skills/mine/skill.yaml': 'mine' });
   expect(await runCli(['new', 'mine'], { cwd })).toMatchObject({
     code: 1,

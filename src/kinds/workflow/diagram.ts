@@ -1,42 +1,43 @@
 import { textOf } from '../../core/json.ts';
 import { idOf } from '../../core/ref.ts';
-import type { Condition, Node, Step, Template, Workflow } from './definition.ts';
+import type { Condition, Template } from '../template.ts';
+import type { Node, Step, Workflow } from './definition.ts';
 
-/** The start of an arrow that leads to whatever comes next: `n1 -->`. */
-type Exit = string;
+/** An edge that has no target yet, such as `n1 -->`. */
+type OpenEdge = string;
 
-/** The workflow as a Mermaid flowchart. */
+/** Renders a workflow as a Mermaid flowchart. */
 export function workflowDiagram({ trigger, flow }: Workflow): string {
   const lines = ['flowchart TD'];
   let count = 0;
 
-  // Names are made up, since a step's id may be a word that Mermaid reserves, such as `end`.
-  function box(open: string, label: string[], close: string, entries: Exit[]): string {
+  // Node names are generated, because a step id can be a Mermaid keyword such as `end`.
+  function box(open: string, label: string[], close: string, incoming: OpenEdge[]): string {
     const name = `n${count++}`;
-    lines.push(`  ${name}${open}"${label.map(escape).join('<br>')}"${close}`);
-    lines.push(...entries.map((entry) => `  ${entry} ${name}`));
+    lines.push(`  ${name}${open}"${label.map(escapeLabel).join('<br>')}"${close}`);
+    lines.push(...incoming.map((edge) => `  ${edge} ${name}`));
     return name;
   }
 
-  function draw(entries: Exit[], node: Node): Exit[] {
-    if (node.when.length === 0) return drawBody(entries, node);
-    const choice = box('{', node.when.map(conditionText), '}', entries);
-    return [...drawBody([`${choice} -->|yes|`], node), `${choice} -->|no|`];
+  function draw(incoming: OpenEdge[], node: Node): OpenEdge[] {
+    if (node.when.length === 0) return drawBody(incoming, node);
+    const decision = box('{', node.when.map(conditionText), '}', incoming);
+    return [...drawBody([`${decision} -->|yes|`], node), `${decision} -->|no|`];
   }
 
-  function drawBody(entries: Exit[], node: Node): Exit[] {
-    if (node.kind === 'step') return drawStep(entries, node);
-    if (node.kind === 'serial') return node.nodes.reduce(draw, entries);
-    return node.nodes.flatMap((branch) => draw(entries, branch));
+  function drawBody(incoming: OpenEdge[], node: Node): OpenEdge[] {
+    if (node.kind === 'step') return drawStep(incoming, node);
+    if (node.kind === 'serial') return node.nodes.reduce(draw, incoming);
+    return node.nodes.flatMap((branch) => draw(incoming, branch));
   }
 
-  function drawStep(entries: Exit[], { id, target, fallback, forEach }: Step): Exit[] {
+  function drawStep(incoming: OpenEdge[], { id, target, fallback, forEach }: Step): OpenEdge[] {
     const label = [id === idOf(target.ref) ? target.ref : `${id}: ${target.ref}`];
     const loop = forEach && [
       `for each of ${templateText(forEach.items)}`,
       ...forEach.filter.map((condition) => `where ${conditionText(condition)}`),
     ];
-    const step = loop ? box('[[', [...label, ...loop], ']]', entries) : box('[', label, ']', entries);
+    const step = loop ? box('[[', [...label, ...loop], ']]', incoming) : box('[', label, ']', incoming);
     if (!fallback) return [`${step} -->`];
     return [`${step} -->`, `${box('[', [fallback.ref], ']', [`${step} -.->|fallback|`])} -->`];
   }
@@ -59,7 +60,7 @@ function templateText(template: Template): string {
   return textOf(template.value);
 }
 
-/** Mermaid reads quotes, markup and its own entity codes inside a label. */
-function escape(text: string): string {
+/** Mermaid interprets quotes, markup and entity codes inside a label. */
+function escapeLabel(text: string): string {
   return text.replace(/["#%&<>`\\\n\r$]/g, (char) => `#${char.charCodeAt(0)};`);
 }

@@ -1,62 +1,67 @@
 import type { JsonPath } from '../../core/arguments.ts';
 import type { JsonObject } from '../../core/json.ts';
-import { type Branch, Shape } from '../../schema/shape.ts';
+import { Shape, type Branch } from '../../schema/shape.ts';
 import type { Skill } from '../../skill/skill.ts';
 import type { Step } from './definition.ts';
 
-/** What is known at load about a value. */
-export interface Source {
-  /** It meets one of these. */
+/** What the schemas say about a value before the workflow runs. */
+export interface StaticType {
+  /** The value matches one of these. */
   shapes: readonly Shape[];
-  /** It is a list of such values, as a `for_each` gives. */
-  collected?: boolean;
-  /** It is a call's input, which is refused for a name that the schema does not list. */
+  /** The value is a list of such values, like the output of a `for_each` step. */
+  isList?: boolean;
+  /** The value is a call's input, in which names that the schema does not list are rejected. */
   isInput?: boolean;
 }
 
-/** `unlisted`: the schema allows the field, but lists others. */
+/** From most to least likely to exist. `unlisted` means that the schema allows the field but lists only others. */
 const PRESENCES = ['declared', 'unknown', 'unlisted', 'impossible'] as const;
 
-export interface Field extends Source {
+interface FieldType extends StaticType {
   presence: (typeof PRESENCES)[number];
-  /** The names that are declared beside it. */
+  /** The field names that the parent object declares. */
   known: string[];
 }
 
-export function sourceOf(schema: JsonObject = {}): Source {
+/** Returns the field at `path`, or the first field along the path that is unlisted or impossible. */
+export function lookUpField(type: StaticType, [key, ...rest]: JsonPath): FieldType {
+  if (key === undefined) return { ...type, presence: 'declared', known: [] };
+  const field = fieldOf(type, String(key));
+  const isUndeclared = field.presence === 'unlisted' || field.presence === 'impossible';
+  return isUndeclared || rest.length === 0 ? field : lookUpField(field, rest);
+}
+
+export function schemaType(schema: JsonObject = {}): StaticType {
   return { shapes: [new Shape(schema)] };
 }
 
-/** A step's output may be its fallback's. */
-export function outputOfStep({ target, fallback, forEach }: Step, skillOf: (ref: string) => Skill): Source {
-  const called = fallback ? [target, fallback] : [target];
-  const shapes = called.flatMap(({ ref }) => sourceOf(skillOf(ref).outputSchema).shapes);
-  return { shapes, collected: forEach !== undefined };
+export function inputType({ inputSchema }: Skill): StaticType {
+  return { ...schemaType(inputSchema), isInput: true };
 }
 
-export function inputOf({ inputSchema }: Skill): Source {
-  return { ...sourceOf(inputSchema), isInput: true };
-}
-
-/** The field at `path`, or the first on the way to it that is unlisted or impossible. */
-export function follow(source: Source, [key, ...rest]: JsonPath): Field {
-  if (key === undefined) return { ...source, presence: 'declared', known: [] };
-  const field = fieldOf(source, String(key));
-  const astray = field.presence === 'unlisted' || field.presence === 'impossible';
-  return astray || rest.length === 0 ? field : follow(field, rest);
+/** The output of a step can also come from its fallback. */
+export function stepOutputType(
+  { target, fallback, forEach }: Step,
+  skillOf: (ref: string) => Skill,
+): StaticType {
+  const targets = fallback ? [target, fallback] : [target];
+  const shapes = targets.flatMap(({ ref }) => schemaType(skillOf(ref).outputSchema).shapes);
+  return { shapes, isList: forEach !== undefined };
 }
 
 export function hasDefault(schema: JsonObject, name: string): boolean {
-  return follow(sourceOf(schema), [name]).shapes.some((shape) => shape.keyword('default') !== undefined);
+  return lookUpField(schemaType(schema), [name]).shapes.some(
+    (shape) => shape.keyword('default') !== undefined,
+  );
 }
 
-function fieldOf({ shapes, collected, isInput }: Source, key: string): Field {
-  if (collected) return ofList(key, shapes) ?? { presence: 'impossible', shapes: [], known: [] };
-  const fields = shapes.flatMap(({ branches }): Field[] =>
-    // A schema with too many branches to look into shows none.
+function fieldOf({ shapes, isList, isInput }: StaticType, key: string): FieldType {
+  if (isList) return fieldOfList(key, shapes) ?? { presence: 'impossible', shapes: [], known: [] };
+  const fields = shapes.flatMap(({ branches }): FieldType[] =>
+    // `branches` is empty for a schema that has too many to analyze.
     branches.length === 0
-      ? [{ ...sourceOf(), presence: 'unknown', known: [] }]
-      : branches.map((branch) => ofBranch(branch, key, isInput)),
+      ? [{ ...schemaType(), presence: 'unknown', known: [] }]
+      : branches.map((branch) => fieldOfBranch(branch, key, isInput)),
   );
   return {
     presence: PRESENCES.find((best) => fields.some(({ presence }) => presence === best)) ?? 'impossible',
@@ -65,27 +70,28 @@ function fieldOf({ shapes, collected, isInput }: Source, key: string): Field {
   };
 }
 
-function ofList(key: string, items: readonly Shape[]): Field | undefined {
-  if (key === 'length') return { ...sourceOf({ type: 'integer' }), presence: 'unknown', known: [] };
+function fieldOfList(key: string, items: readonly Shape[]): FieldType | undefined {
+  if (key === 'length') return { ...schemaType({ type: 'integer' }), presence: 'unknown', known: [] };
   return /^\d+$/.test(key) ? { shapes: items, presence: 'unknown', known: [] } : undefined;
 }
 
-/** With one of these, a schema may name more than its `properties` show. */
-const CONDITIONAL = ['if', 'dependentSchemas', 'dependencies', 'patternProperties', '$dynamicRef'];
+/** A schema with one of these keywords can declare fields that are not in its `properties`. */
+const CONDITIONAL_KEYWORDS = ['if', 'dependentSchemas', 'dependencies', 'patternProperties', '$dynamicRef'];
 
-function ofBranch(branch: Branch, key: string, isInput = false): Field {
+function fieldOfBranch(branch: Branch, key: string, isInput = false): FieldType {
   const known = [...branch.properties.keys()];
   const property = branch.properties.get(key);
   if (property) return { presence: 'declared', shapes: [property], known };
-  const ofArray = branch.types.includes('array') && known.length === 0 && !branch.types.includes('object');
-  const item = ofArray ? ofList(key, [branch.item(Number(key))]) : undefined;
+  const isArray = branch.types.includes('array') && known.length === 0 && !branch.types.includes('object');
+  const item = isArray ? fieldOfList(key, [branch.item(Number(key))]) : undefined;
   if (item) return item;
   const shapes = [branch.otherProperties];
   if (branch.required.has(key)) return { presence: 'declared', shapes, known };
-  if (CONDITIONAL.some((name) => branch.keyword(name))) return { ...sourceOf(), presence: 'unknown', known };
-  const others = branch.keyword('additionalProperties') ?? branch.keyword('unevaluatedProperties');
-  const unlisted = others === undefined && known.length > 0;
-  if (!branch.types.includes('object') || others === false || (unlisted && isInput))
+  if (CONDITIONAL_KEYWORDS.some((name) => branch.keyword(name)))
+    return { ...schemaType(), presence: 'unknown', known };
+  const additional = branch.keyword('additionalProperties') ?? branch.keyword('unevaluatedProperties');
+  const isUnlisted = additional === undefined && known.length > 0;
+  if (!branch.types.includes('object') || additional === false || (isUnlisted && isInput))
     return { presence: 'impossible', shapes: [], known };
-  return { presence: unlisted ? 'unlisted' : 'unknown', shapes, known };
+  return { presence: isUnlisted ? 'unlisted' : 'unknown', shapes, known };
 }

@@ -1,97 +1,101 @@
 import type { Problem } from '../../core/errors.ts';
 import { ArgumentNames } from '../../schema/compiled-schema.ts';
 import { requiredNames } from '../../schema/shape.ts';
-import type { Skill } from '../../skill/skill.ts';
-import { expressionsOf, expressionsOfCondition } from '../template.ts';
-import type {
-  Expression,
-  Node,
-  Reference,
-  SourceLocation,
-  Step,
-  Target,
-  Template,
-  Workflow,
-  WorkflowImplementation,
+import type { LinkResult, ResolveSkill, Skill } from '../../skill/skill.ts';
+import {
+  expressionsOf,
+  expressionsOfCondition,
+  type Expression,
+  type Reference,
+  type SourceLocation,
+  type Template,
+} from '../template.ts';
+import {
+  stepsOf,
+  targetsOf,
+  type Node,
+  type Step,
+  type Target,
+  type Workflow,
+  type WorkflowImplementation,
 } from './definition.ts';
-import { follow, hasDefault, inputOf, outputOfStep, sourceOf, type Source } from './field-lookup.ts';
-import { stepsOf, targetsOf } from './parse.ts';
+import {
+  hasDefault,
+  inputType,
+  lookUpField,
+  schemaType,
+  stepOutputType,
+  type StaticType,
+} from './field-lookup.ts';
 
-export type Resolve = (ref: string) => Skill | undefined;
+type ReportProblem = (location: SourceLocation, message: string, severity?: Problem['severity']) => void;
 
-/**
- * Checks a workflow against the skills that it names, and lends it its trigger's input schema. After an error
- * there is no `skill`. Any other kind of skill comes back as it is.
- */
-export function linkWorkflow(skill: Skill, resolve: Resolve): { skill?: Skill; problems: Problem[] } {
-  const workflow = workflowOf(skill);
-  if (!workflow) return { skill, problems: [] };
+/** Checks a workflow against the skills that it calls, and applies the input schema of its trigger. */
+export function linkWorkflow(skill: Skill<WorkflowImplementation>, resolve: ResolveSkill): LinkResult {
+  const { workflow } = skill.implementation;
   const problems: Problem[] = [];
-  const report: Report = (place, message, severity = 'error') => {
-    // A fallback shares its step's inputs, and so their faults.
-    if (problems.some((other) => other.line === place.line && other.message === message)) return;
-    problems.push({ severity, ...place, message, skill: skill.id, version: skill.version });
+  const report: ReportProblem = (location, message, severity = 'error') => {
+    // A fallback shares the inputs of its step, so the same problem can be found twice.
+    if (problems.some((other) => other.line === location.line && other.message === message)) return;
+    problems.push({ severity, ...location, message, skill: skill.id, version: skill.version });
   };
-  for (const { ref, place } of targetsOf(workflow)) {
+  for (const { ref, location } of targetsOf(workflow)) {
     const target = resolve(ref);
     const cycle = target && findCycle([skill], target, resolve, new Set());
-    if (!target) report(place, `unknown skill "${ref}"`);
-    else if (cycle) report(place, `workflows form a cycle: ${cycle.map(({ id }) => id).join(' → ')}`);
+    if (!target) report(location, `unknown skill "${ref}"`);
+    else if (cycle) report(location, `workflows form a cycle: ${cycle.map(({ id }) => id).join(' → ')}`);
   }
   if (problems.length > 0) return { problems };
-  checkDataFlow(skill, workflow, (ref) => withLentSchema(resolve(ref) as Skill, resolve), report);
+  checkDataFlow(skill, workflow, (ref) => withTriggerSchema(resolve(ref) as Skill, resolve), report);
   if (problems.some(({ severity }) => severity === 'error')) return { problems };
-  return { skill: withLentSchema(skill, resolve), problems };
+  return { skill: withTriggerSchema(skill, resolve), problems };
 }
 
-/** A workflow's default timeout: the sum over its trigger, steps and fallbacks. */
-export function workflowTimeoutMs(workflow: Workflow, timeoutMsOf: (ref: string) => number): number {
-  return targetsOf(workflow).reduce((sum, { ref }) => sum + timeoutMsOf(ref), 0);
-}
-
-function workflowOf({ implementation }: Skill): Workflow | undefined {
-  return (implementation as Partial<WorkflowImplementation>).workflow;
-}
-
-function findCycle(trail: Skill[], next: Skill, resolve: Resolve, clear: Set<string>): Skill[] | undefined {
+function findCycle(
+  path: Skill[],
+  next: Skill,
+  resolve: ResolveSkill,
+  acyclic: Set<string>,
+): Skill[] | undefined {
   const key = `${next.id}@${next.version}`;
-  if (clear.has(key)) return undefined;
-  const extended = [...trail, next];
-  if (trail.some(({ id, version }) => id === next.id && version === next.version)) return extended;
-  for (const ref of workflowOf(next)?.refs ?? []) {
+  if (acyclic.has(key)) return undefined;
+  const extended = [...path, next];
+  if (path.some(({ id, version }) => id === next.id && version === next.version)) return extended;
+  for (const ref of next.implementation.calls ?? []) {
     const target = resolve(ref);
-    const cycle = target && findCycle(extended, target, resolve, clear);
+    const cycle = target && findCycle(extended, target, resolve, acyclic);
     if (cycle) return cycle;
   }
-  clear.add(key);
+  acyclic.add(key);
   return undefined;
 }
 
-/** A workflow that lists parameters of its own keeps them. */
-function withLentSchema(skill: Skill, resolve: Resolve): Skill {
-  const ref = workflowOf(skill)?.trigger?.ref;
+/** A workflow inherits the input schema of its trigger, unless it declares its own parameters. */
+function withTriggerSchema(skill: Skill, resolve: ResolveSkill): Skill {
+  const ref = (skill.implementation as Partial<WorkflowImplementation>).workflow?.trigger?.ref;
   const trigger = ref === undefined ? undefined : resolve(ref);
   if (!trigger || new ArgumentNames(skill.inputSchema).names.size > 0) return skill;
-  const lender = withLentSchema(trigger, resolve);
-  const parameterExamples = { ...lender.parameterExamples, ...skill.parameterExamples };
-  return { ...skill, inputSchema: lender.inputSchema, parameterExamples };
+  const { inputSchema, parameterExamples } = withTriggerSchema(trigger, resolve);
+  return { ...skill, inputSchema, parameterExamples: { ...parameterExamples, ...skill.parameterExamples } };
 }
 
-/** What a template may speak of at one point of the flow. */
-interface Visible {
+/** What a template can refer to at one point in the workflow. */
+interface StaticScope {
   earlier: readonly string[];
-  item?: Source;
+  item?: StaticType;
 }
 
-/** Checks that each template and each argument has something to draw on. */
-export function checkDataFlow(
+/** Checks that every template reference and every required argument has a source. */
+function checkDataFlow(
   skill: Skill,
   workflow: Workflow,
   skillOf: (ref: string) => Skill,
-  report: Report,
+  report: ReportProblem,
 ): void {
-  const request = workflow.trigger ? sourceOf(skillOf(workflow.trigger.ref).outputSchema) : inputOf(skill);
-  const outputs = new Map(workflow.steps.map((step) => [step.id, outputOfStep(step, skillOf)]));
+  const request = workflow.trigger
+    ? schemaType(skillOf(workflow.trigger.ref).outputSchema)
+    : inputType(skill);
+  const outputs = new Map(workflow.steps.map((step) => [step.id, stepOutputType(step, skillOf)]));
 
   workflow.flow.forEach(checkNode);
   checkExpressions(expressionsOf(workflow.output), { earlier: [...outputs.keys()] });
@@ -102,117 +106,123 @@ export function checkDataFlow(
     if (node.kind !== 'step') return node.nodes.forEach(checkNode);
     const { forEach, target, fallback } = node;
     checkExpressions(expressionsOf(forEach?.items), { earlier });
-    const visible = { earlier, item: forEach && sourceOfItem(forEach.items, { earlier }) };
-    checkExpressions(forEach?.filter.flatMap(expressionsOfCondition) ?? [], visible);
+    const scope = { earlier, item: forEach && itemType(forEach.items, { earlier }) };
+    checkExpressions(forEach?.filter.flatMap(expressionsOfCondition) ?? [], scope);
     for (const called of fallback ? [target, fallback] : [target]) {
-      checkExpressions(expressionsOf(called.inputs), visible);
-      checkArguments(called, visible);
+      checkExpressions(expressionsOf(called.inputs), scope);
+      checkArguments(called, scope);
     }
   }
 
-  function sourceOfItem(items: Template, visible: Visible): Source {
-    if (items.kind !== 'expression' || items.expression.references.length === 0) return sourceOf();
+  function itemType(items: Template, scope: StaticScope): StaticType {
+    if (items.kind !== 'expression' || items.expression.references.length === 0) return schemaType();
     const shapes = items.expression.references.flatMap(
-      (reference) => follow(sourceOfRoot(reference, visible) ?? sourceOf(), [...reference.path, 0]).shapes,
+      (reference) => lookUpField(rootType(reference, scope) ?? schemaType(), [...reference.path, 0]).shapes,
     );
-    return shapes.length > 0 ? { shapes } : sourceOf();
+    return shapes.length > 0 ? { shapes } : schemaType();
   }
 
-  function sourceOfRoot(reference: Reference, { earlier, item }: Visible): Source | undefined {
+  function rootType(reference: Reference, { earlier, item }: StaticScope): StaticType | undefined {
     if (reference.root === 'steps')
       return earlier.includes(reference.step) ? outputs.get(reference.step) : undefined;
-    return { request, context: sourceOf(), item, index: item && sourceOf({ type: 'integer' }) }[
+    return { request, context: schemaType(), item, index: item && schemaType({ type: 'integer' }) }[
       reference.root
     ];
   }
 
-  function checkExpressions(expressions: Expression[], visible: Visible): void {
-    for (const { references, source, place } of expressions)
+  function checkExpressions(expressions: Expression[], scope: StaticScope): void {
+    for (const { references, source, location } of expressions)
       for (const reference of references) {
-        const root = sourceOfRoot(reference, visible);
+        const root = rootType(reference, scope);
         if (!root) {
-          report(place, `${source}: ${whyUnseen(reference)}`);
+          report(location, `${source}: ${explainOutOfScope(reference)}`);
           continue;
         }
-        const { presence, known } = follow(root, reference.path);
+        const { presence, known } = lookUpField(root, reference.path);
         const owner = reference.root === 'steps' ? `the output of step "${reference.step}"` : reference.root;
         const field = `"${reference.path.join('.')}"${known.length > 0 ? `; it has ${known.join(', ')}` : ''}`;
-        if (presence === 'impossible') report(place, `${source}: ${owner} cannot have the field ${field}`);
+        if (presence === 'impossible') report(location, `${source}: ${owner} cannot have the field ${field}`);
         if (presence === 'unlisted')
-          report(place, `${source}: ${owner} does not declare the field ${field}`, 'warning');
+          report(location, `${source}: ${owner} does not declare the field ${field}`, 'warning');
       }
   }
 
-  function whyUnseen(reference: Reference): string {
+  function explainOutOfScope(reference: Reference): string {
     if (reference.root !== 'steps') return `${reference.root} exists only in a step with for_each`;
-    if (outputs.has(reference.step)) return `step "${reference.step}" has not ended by then`;
+    if (outputs.has(reference.step)) return `step "${reference.step}" has not finished at this point`;
     return `unknown step "${reference.step}"; the steps are ${[...outputs.keys()].join(', ')}`;
   }
 
-  function checkArguments(target: Target, { earlier, item }: Visible): void {
-    if (target.inputs) return checkGivenArguments(target, skillOf(target.ref), report);
-    const ofSteps = workflow.steps
+  function checkArguments(target: Target, { earlier, item }: StaticScope): void {
+    if (target.inputs) return checkExplicitArguments(target, skillOf(target.ref), report);
+    const stepSources = workflow.steps
       .filter(({ id }) => earlier.includes(id))
       .map((step) => ({
         label: `steps.${step.id}.output`,
-        source: outputs.get(step.id) as Source,
+        type: outputs.get(step.id) as StaticType,
         step: { target: step.target, skill: skillOf(step.target.ref) },
       }));
-    const supplies = [{ label: 'request', source: request }, ...ofSteps];
-    checkFilledArguments(target, skillOf(target.ref), { supplies, item }, report);
+    const sources = [{ label: 'request', type: request }, ...stepSources];
+    checkImplicitArguments(target, skillOf(target.ref), { sources, item }, report);
   }
 }
 
-export type Report = (place: SourceLocation, message: string, severity?: Problem['severity']) => void;
-
-/** The request, or an earlier step's output: where an argument may be filled from. */
-export interface Supply {
+/** The request or the output of an earlier step, from which an argument can be filled by name. */
+interface ArgumentSource {
   label: string;
-  source: Source;
+  type: StaticType;
   step?: { target: Target; skill: Skill };
 }
 
-/** Only warnings: the step's own validation has the last word, and a fallback may be the answer to it. */
-export function checkGivenArguments({ ref, place, inputs }: Target, skill: Skill, report: Report): void {
+/** These are only warnings: the step validates its input at run time, and a fallback may handle the failure. */
+function checkExplicitArguments(
+  { ref, location, inputs }: Target,
+  skill: Skill,
+  report: ReportProblem,
+): void {
   if (inputs?.kind !== 'object') return;
-  const given = inputs.members.map(([name]) => name);
-  for (const name of given)
-    if (follow(inputOf(skill), [name]).presence === 'impossible')
-      report(place, `${ref} has no argument "${name}"`, 'warning');
+  const names = inputs.members.map(([name]) => name);
+  for (const name of names)
+    if (lookUpField(inputType(skill), [name]).presence === 'impossible')
+      report(location, `${ref} has no argument "${name}"`, 'warning');
   for (const name of requiredNames(skill.inputSchema))
-    if (!given.includes(name) && !hasDefault(skill.inputSchema, name))
-      report(place, `${ref} requires "${name}", which inputs does not give`, 'warning');
+    if (!names.includes(name) && !hasDefault(skill.inputSchema, name))
+      report(location, `${ref} requires "${name}", which is missing from inputs`, 'warning');
 }
 
-/** Each required argument of a step with no `inputs` needs exactly one candidate. A loop's item comes first. */
-export function checkFilledArguments(
-  { ref, place }: Target,
+/** Each required argument of a step without `inputs` needs exactly one source. The loop item takes precedence. */
+function checkImplicitArguments(
+  { ref, location }: Target,
   { inputSchema }: Skill,
-  { supplies, item }: { supplies: Supply[]; item?: Source },
-  report: Report,
+  { sources, item }: { sources: ArgumentSource[]; item?: StaticType },
+  report: ReportProblem,
 ): void {
   for (const name of requiredNames(inputSchema)) {
-    const presenceIn = (source: Source): string => follow(source, [name]).presence;
+    const presenceIn = (type: StaticType): string => lookUpField(type, [name]).presence;
     if (item && (name === 'item' || presenceIn(item) === 'declared')) continue;
-    const candidates = supplies
-      .filter(({ source }) => presenceIn(source) === 'declared')
-      .filter((supply, at) => at === 0 || !repeatsId(supply, name));
+    const candidates = sources
+      .filter(({ type }) => presenceIn(type) === 'declared')
+      .filter((source, index) => index === 0 || !echoesId(source, name));
     if (candidates.length > 1) {
       const choices = candidates.map(({ label }) => `{{${label}.${name}}}`).join(' or ');
-      report(place, `the argument "${name}" of ${ref} is ambiguous: ${choices}; choose one under inputs`);
+      report(location, `the argument "${name}" of ${ref} is ambiguous: ${choices}; choose one under inputs`);
     }
-    const presences = [...supplies.map(({ source }) => source), ...(item ? [item] : [])].map(presenceIn);
+    const presences = [...sources.map(({ type }) => type), ...(item ? [item] : [])].map(presenceIn);
     if (candidates.length > 0 || presences.includes('unknown') || hasDefault(inputSchema, name)) continue;
     const message = `${ref} requires "${name}", which neither the request nor an earlier step declares`;
-    report(place, message, presences.includes('unlisted') ? 'warning' : 'error');
+    report(location, message, presences.includes('unlisted') ? 'warning' : 'error');
   }
 }
 
-/** A step that is handed `order_id` and returns `order_id` adds no candidate. The runner compares the two. */
-function repeatsId({ step }: Supply, name: string): boolean {
+/** A step that takes `order_id` and returns `order_id` is not a second source. The values are compared at run time. */
+function echoesId({ step }: ArgumentSource, name: string): boolean {
   if (!step || !/(?:_id|[a-z]Id)$/.test(name)) return false;
   const { inputs } = step.target;
   if (!inputs) return requiredNames(step.skill.inputSchema).includes(name);
-  const given = inputs.kind === 'object' ? inputs.members.find(([key]) => key === name)?.[1] : undefined;
-  return given?.kind === 'expression' && given.expression.references[0]?.path.join('.') === name;
+  const input = inputs.kind === 'object' ? inputs.members.find(([key]) => key === name)?.[1] : undefined;
+  return input?.kind === 'expression' && input.expression.references[0]?.path.join('.') === name;
+}
+
+export function workflowTimeoutMs(workflow: Workflow, timeoutMsOf: (ref: string) => number): number {
+  return targetsOf(workflow).reduce((sum, { ref }) => sum + timeoutMsOf(ref), 0);
 }

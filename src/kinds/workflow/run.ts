@@ -1,5 +1,5 @@
 import type { Call } from '../../core/call.ts';
-import { Failure, type ErrorBody } from '../../core/errors.ts';
+import { Failure } from '../../core/errors.ts';
 import { stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
 import type { StepReport } from '../../core/outcome.ts';
 import { idOf } from '../../core/ref.ts';
@@ -7,51 +7,60 @@ import { requiredNames } from '../../schema/shape.ts';
 import { canonicalJson, memberOf } from '../../schema/values.ts';
 import type { Skill } from '../../skill/skill.ts';
 import type { RunContext } from '../kind.ts';
-import { conditionsMatch, render, renderInputs, type Scope } from '../render.ts';
+import { conditionsMatch, render, renderInputs, type TemplateScope } from '../render.ts';
+import type { Reference } from '../template.ts';
 import {
+  stepsOf,
   WORKFLOW_LIMITS,
   type Loop,
   type Node,
-  type Reference,
   type Step,
   type Target,
   type Workflow,
 } from './definition.ts';
-import { follow, hasDefault, outputOfStep } from './field-lookup.ts';
-import { stepsOf } from './parse.ts';
+import { hasDefault, lookUpField, stepOutputType } from './field-lookup.ts';
 
-/** One run of a workflow. It ends only when every call that it made has ended. */
+/** Identifies a step, or one item of a `for_each` step. */
+interface StepPosition {
+  id: string;
+  index?: number;
+}
+
+/** One execution of a workflow. It finishes only after every call that it made has finished. */
 export class WorkflowRun {
-  readonly #calls: FlowCalls;
+  readonly #calls: StepCalls;
   readonly #outputs = new Map<string, Json>();
-  #scope: Scope;
+  #scope: TemplateScope;
 
   constructor(
     private readonly run: RunContext,
     private readonly workflow: Workflow,
     private readonly onFallback: (step: Step) => void,
   ) {
-    this.#calls = new FlowCalls(run);
+    this.#calls = new StepCalls(run);
     this.#scope = { request: run.input, context: run.call.context, outputs: this.#outputs };
   }
 
   async execute(): Promise<Json> {
     const { trigger, flow, steps, output } = this.workflow;
-    if (trigger) await this.#trigger(trigger);
-    for (const node of flow) await this.#node(node);
+    if (trigger) await this.#runTrigger(trigger);
+    for (const node of flow) await this.#runNode(node);
     let data: Json = null;
-    await this.#at({ id: 'output' }, () => {
+    await this.#runGuarded({ id: 'output' }, () => {
       const last = steps.findLast(({ id }) => this.#outputs.has(id));
       data = output ? render(output, this.#scope) : ((last && this.#outputs.get(last.id)) ?? null);
     });
     this.#calls.throwIfStopped();
-    const refusal = await this.run.validateOutput(data).catch((error: unknown) => Failure.from(error));
-    if (refusal) throw this.#calls.withEffects(refusal);
+    const failure = await this.run.validateOutput(data).catch((error: unknown) => Failure.from(error));
+    if (failure) throw this.#calls.markUnknownOutcome(failure);
     return data;
   }
 
-  /** Does `work` unless the flow has stopped, and puts its failure down to `position`. */
-  async #at(position: Position, work: (position: Position) => Promise<void> | void): Promise<void> {
+  /** Runs `work` unless the workflow has stopped, and attributes any error to `position`. */
+  async #runGuarded(
+    position: StepPosition,
+    work: (position: StepPosition) => Promise<void> | void,
+  ): Promise<void> {
     try {
       if (!this.#calls.stopped) await work(position);
     } catch (error) {
@@ -59,40 +68,43 @@ export class WorkflowRun {
     }
   }
 
-  #trigger({ ref }: Target): Promise<void> {
-    return this.#at({ id: idOf(ref) }, async (position) => {
+  #runTrigger({ ref }: Target): Promise<void> {
+    return this.#runGuarded({ id: idOf(ref) }, async (position) => {
       const result = await this.#calls.invoke(position, ref, () => this.run.input);
-      this.#scope = { ...this.#scope, request: dataOf(result) };
+      this.#scope = { ...this.#scope, request: unwrap(result) };
     });
   }
 
-  #node(node: Node): Promise<void> {
+  #runNode(node: Node): Promise<void> {
     const steps = stepsOf(node);
-    return this.#at({ id: (steps[0] as Step).id }, async (position) => {
+    return this.#runGuarded({ id: (steps[0] as Step).id }, async (position) => {
       if (!conditionsMatch(node.when, this.#scope))
-        steps.forEach((step) => this.#calls.note(step, 'skipped'));
+        steps.forEach((step) => this.#calls.reportWithoutCall(step, 'skipped'));
       else if (node.kind === 'step') {
-        const work = node.forEach ? this.#loop(node, node.forEach) : this.#step(node, position, this.#scope);
-        this.#outputs.set(node.id, await work);
-      } else if (node.kind === 'parallel') await Promise.all(node.nodes.map((branch) => this.#node(branch)));
-      else for (const next of node.nodes) await this.#node(next);
+        const output = node.forEach
+          ? this.#runLoop(node, node.forEach)
+          : this.#runStep(node, position, this.#scope);
+        this.#outputs.set(node.id, await output);
+      } else if (node.kind === 'parallel')
+        await Promise.all(node.nodes.map((branch) => this.#runNode(branch)));
+      else for (const next of node.nodes) await this.#runNode(next);
     });
   }
 
-  async #loop(step: Step, loop: Loop): Promise<Json[]> {
-    const scopes = itemsOf(loop, this.#scope)
+  async #runLoop(step: Step, loop: Loop): Promise<Json[]> {
+    const scopes = renderItems(loop, this.#scope)
       .map((item, index) => ({ ...this.#scope, item, index }))
       .filter((scope) => conditionsMatch(loop.filter, scope));
-    if (scopes.length === 0) this.#calls.note(step, 'succeeded');
+    if (scopes.length === 0) this.#calls.reportWithoutCall(step, 'succeeded');
     const outputs: Json[] = [];
     let characters = 0;
-    // The lanes draw on one iterator, so each item is taken once.
+    // The consumers share one iterator, so each item is processed once.
     const queue = scopes.entries();
-    const lane = async (): Promise<void> => {
-      for (const [at, scope] of queue)
-        await this.#at({ id: step.id, index: scope.index }, async (position) => {
-          outputs[at] = await this.#step(step, position, scope);
-          characters += stringifyJson(outputs[at]).length;
+    const consume = async (): Promise<void> => {
+      for (const [slot, scope] of queue)
+        await this.#runGuarded({ id: step.id, index: scope.index }, async (position) => {
+          outputs[slot] = await this.#runStep(step, position, scope);
+          characters += stringifyJson(outputs[slot]).length;
           if (characters > WORKFLOW_LIMITS.collectedCharacters)
             throw new Failure(
               'RESOURCE_EXCEEDED',
@@ -100,67 +112,40 @@ export class WorkflowRun {
             );
         });
     };
-    await Promise.all(Array.from({ length: loop.concurrency }, lane));
+    await Promise.all(Array.from({ length: loop.concurrency }, consume));
     return outputs;
   }
 
-  async #step(step: Step, position: Position, scope: Scope): Promise<Json> {
-    const attempt = ({ ref, inputs }: Target, asFallback: boolean): Promise<Json | Failure> => {
+  async #runStep(step: Step, position: StepPosition, scope: TemplateScope): Promise<Json> {
+    const attempt = ({ ref, inputs }: Target, isFallback: boolean): Promise<Json | Failure> => {
       const inputFor = ({ inputSchema }: Skill): Json =>
-        inputs
-          ? renderInputs(inputs, scope, this.#mayBeAbsent)
-          : fillByName(inputSchema, step.earlier, scope);
-      return this.#calls.invoke(position, ref, inputFor, asFallback);
+        inputs ? renderInputs(inputs, scope, this.#isOptional) : fillByName(inputSchema, step.earlier, scope);
+      return this.#calls.invoke(position, ref, inputFor, isFallback);
     };
     let result = await attempt(step.target, false);
     if (step.fallback && result instanceof Failure && !result.body.outcome_unknown && !this.#calls.stopped) {
       this.onFallback(step);
       result = await attempt(step.fallback, true);
     }
-    return dataOf(result);
+    return unwrap(result);
   }
 
-  /** A field that a step neither declares nor gives is most likely misspelt, and must not vanish in silence. */
-  readonly #mayBeAbsent = (reference: Reference): boolean => {
+  /** A field that a step neither declares nor returns is probably misspelled, so it is not silently omitted. */
+  readonly #isOptional = (reference: Reference): boolean => {
     if (reference.root !== 'steps') return true;
     const { catalog, call } = this.run;
     const step = this.workflow.steps.find(({ id }) => id === reference.step) as Step;
-    const output = outputOfStep(step, (ref) => catalog.resolveDependency(ref, call.sessionId));
-    return follow(output, reference.path).presence === 'declared';
+    const output = stepOutputType(step, (ref) => catalog.resolveDependency(ref, call.sessionId));
+    return lookUpField(output, reference.path).presence === 'declared';
   };
 }
 
-function dataOf(result: Json | Failure): Json {
-  if (result instanceof Failure) throw result;
-  return result;
-}
-
-function itemsOf(loop: Loop, scope: Scope): Json[] {
-  const items = render(loop.items, scope);
-  if (!Array.isArray(items))
-    throw new Failure(
-      'EXEC_FAILED',
-      `for_each needs a list, and got ${items === null ? 'null' : `a value of type ${typeof items}`}.`,
-    );
-  if (items.length > WORKFLOW_LIMITS.items)
-    throw new Failure(
-      'RESOURCE_EXCEEDED',
-      `for_each takes at most ${WORKFLOW_LIMITS.items} items, and got ${items.length}.`,
-    );
-  return items;
-}
-
-/** One step, or one item of it. */
-export interface Position {
-  id: string;
-  index?: number;
-}
-
-/** The calls that one run of a workflow makes, and the failure that ends them. */
-export class FlowCalls {
+/** Tracks the calls of one workflow run, and the first failure, which stops the run. */
+class StepCalls {
   readonly #running = new Set<Call>();
-  readonly #unrepeatable: { position: Position; call: Call }[] = [];
-  #failed: { position: Position; failure: Failure } | undefined;
+  /** Calls to skills that have effects and are not idempotent. */
+  readonly #unsafeToRepeat: { position: StepPosition; call: Call }[] = [];
+  #failed: { position: StepPosition; failure: Failure } | undefined;
 
   constructor(private readonly run: RunContext) {}
 
@@ -168,15 +153,15 @@ export class FlowCalls {
     return this.#failed !== undefined || this.run.call.cancelled !== undefined;
   }
 
-  /** Calls a skill and reports it in `steps`. Returns the skill's failure; throws that of `inputFor`. */
+  /** Calls a skill and reports the call in `steps`. A failure of the skill is returned; one of `inputFor` is thrown. */
   async invoke(
-    position: Position,
+    position: StepPosition,
     ref: string,
     inputFor: (skill: Skill) => Json,
-    asFallback = false,
+    isFallback = false,
   ): Promise<Json | Failure> {
-    const { skill, report } = this.#begin(position, ref, 'failed');
-    if (asFallback) Object.assign(report, { id: report.skill, fallback_for: position.id });
+    const { skill, report } = this.#startReport(position, ref, 'failed');
+    if (isFallback) Object.assign(report, { id: report.skill, fallback_for: position.id });
     const result =
       skill instanceof Failure ? skill : await this.#call(position, skill, inputFor(skill), report);
     if (!(result instanceof Failure)) report.outcome = 'succeeded';
@@ -185,15 +170,15 @@ export class FlowCalls {
     return result;
   }
 
-  /** Reports a step that called nothing. */
-  note({ id, target }: Step, outcome: 'skipped' | 'succeeded'): void {
-    this.#begin({ id }, target.ref, outcome);
+  reportWithoutCall({ id, target }: Step, outcome: 'skipped' | 'succeeded'): void {
+    this.#startReport({ id }, target.ref, outcome);
   }
 
-  /** The first failure is the flow's, and stops whatever else runs. */
-  fail(position: Position, { body: cause, detail }: Failure): void {
+  /** The first failure becomes the workflow's failure, and cancels all running calls. */
+  fail(position: StepPosition, { body: cause, detail }: Failure): void {
     if (this.stopped) return;
-    const failure = new Failure('SUB_SKILL_FAILED', describe(position, cause), {
+    const item = position.index === undefined ? '' : ` (item ${position.index})`;
+    const failure = new Failure('SUB_SKILL_FAILED', `Step "${position.id}"${item} failed: ${cause.message}`, {
       action: cause.action,
       step: position.id,
       cause,
@@ -208,19 +193,22 @@ export class FlowCalls {
 
   throwIfStopped(): void {
     const failure = this.#failed?.failure ?? this.run.call.cancelled;
-    if (failure) throw this.withEffects(failure);
+    if (failure) throw this.markUnknownOutcome(failure);
   }
 
-  /** Warns when running the flow again could do something twice. A step's own failure speaks for itself. */
-  withEffects(failure: Failure): Failure {
-    const mayHaveActed = this.#unrepeatable.some(
+  /**
+   * Marks the failure if running the workflow again could repeat an effect. The failed step is not counted,
+   * because its own error says whether its outcome is known.
+   */
+  markUnknownOutcome(failure: Failure): Failure {
+    const mayHaveHadEffects = this.#unsafeToRepeat.some(
       ({ position, call }) => call.startedAt !== undefined && position !== this.#failed?.position,
     );
-    return mayHaveActed ? failure.with({ outcome_unknown: true, action: 'tell_user' }) : failure;
+    return mayHaveHadEffects ? failure.with({ outcome_unknown: true, action: 'tell_user' }) : failure;
   }
 
-  #begin(
-    position: Position,
+  #startReport(
+    position: StepPosition,
     ref: string,
     outcome: StepReport['outcome'],
   ): { skill: Skill | Failure; report: StepReport } {
@@ -235,9 +223,15 @@ export class FlowCalls {
     }
   }
 
-  async #call(position: Position, skill: Skill, input: Json, report: StepReport): Promise<Json | Failure> {
+  async #call(
+    position: StepPosition,
+    skill: Skill,
+    input: Json,
+    report: StepReport,
+  ): Promise<Json | Failure> {
     const call = this.run.call.child();
-    if (!skill.idempotent && this.run.catalog.hasEffects(skill)) this.#unrepeatable.push({ position, call });
+    if (!skill.idempotent && this.run.catalog.hasEffects(skill))
+      this.#unsafeToRepeat.push({ position, call });
     this.#running.add(call);
     const outcome = await this.run.invoke(skill, input, call);
     this.#running.delete(call);
@@ -246,42 +240,61 @@ export class FlowCalls {
   }
 }
 
-function describe({ id, index }: Position, cause: ErrorBody): string {
-  return `Step "${id}"${index === undefined ? '' : ` (item ${index})`} failed: ${cause.message}`;
+function unwrap(result: Json | Failure): Json {
+  if (result instanceof Failure) throw result;
+  return result;
 }
 
-/** The required arguments of a step that has no `inputs`, taken by name from what came before it. */
-export function fillByName(schema: JsonObject, earlier: readonly string[], scope: Scope): JsonObject {
+function renderItems(loop: Loop, scope: TemplateScope): Json[] {
+  const items = render(loop.items, scope);
+  if (!Array.isArray(items))
+    throw new Failure(
+      'EXEC_FAILED',
+      `for_each needs a list, but got ${items === null ? 'null' : `a value of type ${typeof items}`}.`,
+    );
+  if (items.length > WORKFLOW_LIMITS.items)
+    throw new Failure(
+      'RESOURCE_EXCEEDED',
+      `for_each takes at most ${WORKFLOW_LIMITS.items} items, but got ${items.length}.`,
+    );
+  return items;
+}
+
+/** Builds the required arguments of a step without `inputs` from same-named fields of the item, request and outputs. */
+function fillByName(schema: JsonObject, earlier: readonly string[], scope: TemplateScope): JsonObject {
   const entries: [string, Json][] = [];
   for (const name of requiredNames(schema)) {
-    const value = findValue(name, earlier, scope);
+    const value = findArgument(name, earlier, scope);
     if (value !== undefined) entries.push([name, value]);
-    else if (!hasDefault(schema, name)) refuseIfSkipped(name, earlier, scope);
+    else if (!hasDefault(schema, name)) throwIfStepWasSkipped(name, earlier, scope);
   }
   return Object.fromEntries(entries);
 }
 
-/** Otherwise the step's own validation says what is missing. */
-function refuseIfSkipped(name: string, earlier: readonly string[], scope: Scope): void {
+/** If no step was skipped, input validation reports the missing argument. */
+function throwIfStepWasSkipped(name: string, earlier: readonly string[], scope: TemplateScope): void {
   const skipped = earlier.findLast((id) => !scope.outputs.has(id));
   if (skipped !== undefined)
-    throw new Failure('EXEC_FAILED', `Nothing gives the argument "${name}"; step "${skipped}" was skipped.`);
+    throw new Failure(
+      'EXEC_FAILED',
+      `There is no value for the argument "${name}"; step "${skipped}" was skipped.`,
+    );
 }
 
-function findValue(name: string, earlier: readonly string[], scope: Scope): Json | undefined {
-  const ofItem = memberOf(scope.item, name);
-  if (ofItem !== undefined) return ofItem;
+function findArgument(name: string, earlier: readonly string[], scope: TemplateScope): Json | undefined {
+  const itemField = memberOf(scope.item, name);
+  if (itemField !== undefined) return itemField;
   if (name === 'item' && scope.item !== undefined) return scope.item;
   let value = memberOf(scope.request, name);
   let source = 'the request';
   for (const id of earlier) {
     const candidate = memberOf(scope.outputs.get(id), name);
     if (candidate === undefined) continue;
-    // A skill with no output schema can give a second candidate that no check at load could see.
+    // A skill without an output schema can return a second candidate, which linking cannot detect.
     if (value !== undefined && canonicalJson(value) !== canonicalJson(candidate))
       throw new Failure(
         'EXEC_FAILED',
-        `The argument "${name}" is ambiguous: ${source} and step "${id}" give different values. The step needs inputs.`,
+        `The argument "${name}" is ambiguous: ${source} and step "${id}" have different values. Add inputs to the step.`,
       );
     [value, source] = [candidate, `step "${id}"`];
   }

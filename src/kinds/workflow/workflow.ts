@@ -1,17 +1,16 @@
 import { basename } from 'node:path';
 import { Counter } from 'prom-client';
-import type { JsonPath } from '../../core/arguments.ts';
-import { isJsonObject } from '../../core/json.ts';
 import { closestMatch } from '../../schema/values.ts';
 import type { Declaration } from '../../skill/declaration.ts';
 import type { Value } from '../../skill/document.ts';
 import { described, raw } from '../../skill/fields.ts';
 import { hasWriteGrants } from '../../skill/skill.ts';
 import type { KindServices, Runner, SkillKind } from '../kind.ts';
-import type { SourceLocation, WorkflowImplementation } from './definition.ts';
+import type { SourceLocation } from '../template.ts';
+import { targetsOf, type WorkflowImplementation } from './definition.ts';
 import { workflowDiagram } from './diagram.ts';
 import { linkWorkflow } from './link.ts';
-import { parseWorkflow, targetsOf } from './parse.ts';
+import { parseWorkflow } from './parse.ts';
 import { WorkflowRun } from './run.ts';
 
 const fields = {
@@ -41,9 +40,7 @@ export const workflowKind: SkillKind<WorkflowImplementation> = {
         'error',
         `steps are also defined in ${basename(root.file)}; keep only one of them`,
       );
-    const locate = (path: JsonPath): SourceLocation => ({ file: root.file, line: root.at(...path).line });
-    const { workflow, findings } = parseWorkflow(isJsonObject(root.json) ? root.json : {}, locate);
-    for (const { path, message } of findings) root.at(...path).report('error', message);
+    const workflow = parseWorkflow(root);
     return workflow && { kind: 'workflow', calls: workflow.refs, workflow };
   },
   hasEffects: hasWriteGrants,
