@@ -3,17 +3,17 @@ export type Json = null | boolean | number | bigint | string | Json[] | { [key: 
 
 /** The second argument of a handler: `export function run(input, ctx)`. */
 export interface Context<Config = Record<string, Json>> {
-  /** This call's id, as the caller and the log see it. */
+  /** This call's id, as shown in the result and the log. */
   readonly id: string;
   /** This call's own folder, deleted afterwards. With `concurrency: 1` it is the working directory. */
   readonly workdir: string;
-  /** Put it before names in other systems, so that two calls never collide there. */
+  /** A unique prefix for names in other systems, so that two calls never collide there. */
   readonly namespace: string;
   /** The skill's `config.json`, with `${VAR}` expanded. */
   readonly config: Config;
-  /** Facts from the caller's own code, which a model cannot write: who the user is, for one. */
+  /** Values set by the calling program, such as the user's identity. A model cannot set them. */
   readonly context: Record<string, Json>;
-  /** When the call will be stopped, on the clock of `Date.now()`. */
+  /** When the call will be stopped, comparable with `Date.now()`. */
   readonly deadline: number;
   /** Aborts when the call times out or is cancelled. */
   readonly signal: AbortSignal;
@@ -25,9 +25,9 @@ export interface Context<Config = Record<string, Json>> {
   readonly keep: (path: string) => void;
   /** The standard `fetch`, for the hosts in `permissions.network`. */
   readonly fetch: typeof fetch;
-  /** Calls a skill in `permissions.skills` and gives its data. Rejects with a `SkillError`. */
+  /** Calls a skill in `permissions.skills` and returns its data. Rejects with a `SkillError`. */
   readonly invoke: <Data = Json>(ref: string, input?: object) => Promise<Data>;
-  /** Asks the service's model and gives its text. Needs `permissions.model`. */
+  /** Calls the service's model and returns its text. Requires `permissions.model`. */
   readonly model: (messages: string | readonly Message[]) => Promise<string>;
 }
 
@@ -36,7 +36,7 @@ export interface Message {
   content: string;
 }
 
-/** Takes what `console.log` takes. Called by itself, it logs at the level `info`. */
+/** Accepts the same arguments as `console.log`. Calling it directly logs at `info`. */
 export interface Log {
   (...values: unknown[]): void;
   debug(...values: unknown[]): void;
@@ -51,7 +51,7 @@ export interface SkillErrorOptions {
   cause?: unknown;
 }
 
-/** Throw it to choose the error's code, such as `ORDER_NOT_FOUND`, and whether another try may help. */
+/** Throw it to set the error code, such as `ORDER_NOT_FOUND`, and whether a retry may help. */
 export class SkillError extends Error {
   constructor(message: string, code?: string | SkillErrorOptions, retryable?: boolean);
   readonly code: string;

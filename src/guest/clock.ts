@@ -1,4 +1,4 @@
-// Taken before a skill's code can replace it.
+// Saved before a skill's code can replace it.
 const { hrtime } = process;
 
 /** `CLOCK_MONOTONIC`, which the host and its workers share. */

@@ -1,52 +1,53 @@
-import type { Json, JsonObject } from '../core/json.ts';
-
 /**
- * What the host and a worker say to each other on descriptor 3. A frame is one line of UTF-8,
- * `TYPE NUMBER JSON`. The number names a job (0: none), or for `reply` the question that it answers.
+ * The protocol between the host and a worker, on file descriptor 3. A frame is one line of UTF-8:
+ * `TYPE NUMBER JSON`. The number identifies a task (0 for none) or, in a `reply`, the request being answered.
  */
+import type { Json, JsonObject } from '../core/json.ts';
 
 export type Role = 'handler' | 'validator';
 export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
 
+/** Sent by the host. */
 export interface HostFrames {
   setup: WorkerSetup;
   run: RunFrame;
-  /** Asks the job to stop. The worker says `heard`, which shows that it is not stuck. */
+  /** Asks a task to stop. The worker responds with `ack`, which shows that it is not blocked. */
   cancel: null;
   reply: { value: Json } | { error: { code: string; message: string; retryable: boolean } };
 }
 
+/** Sent by the worker. */
 export interface GuestFrames {
-  /** The runtime is up. `clockMs` is its monotonic clock, which pipelining needs to be the host's too. */
+  /** The runtime has started. `clockMs` is its monotonic clock; pipelining requires that it matches the host's. */
   ready: { clockMs: number };
   /** The skill's code has been imported. */
   loaded: null;
   done: DoneFrame;
-  /** The job came after its `startByMs`. It did not run, nor will any that was sent to wait behind it. */
+  /** The task missed its `startByMs`. It did not run, and neither will the tasks pipelined behind it. */
   skipped: null;
-  heard: null;
-  /** Text as it was printed: it may hold several lines, or part of one. */
+  ack: null;
+  /** Text exactly as printed, which may be several lines or part of one. */
   print: { level: LogLevel; text: string };
-  /** Whole lines, from `ctx.log`. */
+  /** Complete lines from `ctx.log`. */
   log: { level: LogLevel; text: string };
   progress: { fraction: number; message?: string };
-  /** A `HostRequest`, with a number for the reply. */
-  ask: { number: number; request: JsonObject };
+  /** A `HostRequest`, and the number that its reply will carry. */
+  request: { number: number; request: JsonObject };
 }
 
 export interface WorkerSetup {
   /** The skill's folder, and the file for each role. */
   codeDir: string;
   entries: Partial<Record<Role, string>>;
-  /** Imported at once, without waiting for a job. */
+  /** Code to import immediately, without waiting for a task. */
   preload?: Role;
-  /** The worker's own folder, which holds its request folders. */
+  /** The worker's own folder, which contains its request folders. */
   root: string;
   /** JSON text, so that each call can parse its own copy. */
   config: string;
   concurrency: number;
   resultBytes: number;
-  /** How many names request folders take in turn. */
+  /** How many request folder names to use before reusing the first. */
   folderNames: number;
 }
 
@@ -55,11 +56,11 @@ export interface RunFrame {
   role: Role;
   input: Json;
   context: JsonObject;
-  /** `null`: no limit. */
+  /** `null` means no limit. */
   timeLeftMs: number | null;
-  /** Set on a job that waits behind another: on `CLOCK_MONOTONIC`, the last moment when it may start. */
+  /** Set on a pipelined task: the latest time at which it may start, on `CLOCK_MONOTONIC`. */
   startByMs?: number;
-  /** A request folder that the host has filled. */
+  /** The name of a request folder that the host has filled with input files. */
   folder?: string;
 }
 
@@ -67,25 +68,26 @@ export interface DoneFrame {
   data?: Json;
   summary?: Json;
   thrown?: Thrown;
-  /** Run time, without the import. */
+  /** Run time, excluding the import. */
   runMs: number;
+  /** The paths passed to `ctx.keep`. */
   keep?: string[];
-  /** The request folder's name, if anything is in it. Waiting jobs are dropped, as after `skipped`. */
+  /** The request folder's name, unless it is empty. Pipelined tasks are then dropped, as after `skipped`. */
   used?: string;
-  /** The process is unfit for another job: it has children left, say. Waiting jobs are dropped too. */
-  spoiled?: true;
+  /** The process cannot be reused, for example because children are still running. Also drops pipelined tasks. */
+  mustRestart?: true;
 }
 
-/** The facts about an error. The host decides what they mean, once for both languages. */
+/** The raw facts about an error. The host interprets them, in one place for both languages. */
 export interface Thrown {
   message: string;
   stack?: string;
   /** The code of a `SkillError`. */
   code?: string;
   retryable?: boolean;
-  /** The question whose failed reply this is. */
-  reply?: number;
-  /** Of the system error at the root of it: `EACCES`. */
+  /** The number of the host request that failed with this error. */
+  request?: number;
+  /** The code of the underlying system error, such as `EACCES`. */
   errno?: string;
   path?: string;
   cause?: 'socket' | 'lookup' | 'memory' | 'result-size';
@@ -98,22 +100,24 @@ export interface Thrown {
 export type ScriptConfig = {
   root: string;
   python: string | null;
-  /** For each file that Node might run, the copy to run: TypeScript transformed, imports resolved. */
+  /** Maps each file that Node might run to a copy with TypeScript transformed and imports resolved. */
   modules: Record<string, string>;
 };
 
-/** `bytes` is the JSON as it came, given for a frame that took several chunks. */
+const NEWLINE = 10;
+
+/** `bytes` is the raw JSON. It is passed only for a frame that spanned several chunks. */
 export type FrameListener = (type: string, number: number, json: string, bytes?: Buffer) => void;
 
 export function encodeFrame(type: string, number: number, json: string): string {
   return `${type} ${number} ${json}\n`;
 }
 
-/** Cuts a stream into frames, wherever its chunks end. */
+/** Splits a byte stream into frames, regardless of chunk boundaries. */
 export class FrameReader {
   readonly #onFrame: FrameListener;
   #pending: Buffer[] = [];
-  /** The size of the frame that has begun and not ended. */
+  /** The size of the incomplete frame read so far. */
   pendingBytes = 0;
 
   constructor(onFrame: FrameListener) {
@@ -121,7 +125,7 @@ export class FrameReader {
   }
 
   push(chunk: Buffer): void {
-    // A newline byte is never part of a longer character, so whole lines are whole characters.
+    // In UTF-8 a newline byte is never part of another character, so complete lines can be decoded safely.
     const end = chunk.lastIndexOf(NEWLINE) + 1;
     if (end === 0) {
       this.#pending.push(chunk);
@@ -138,12 +142,10 @@ export class FrameReader {
       const afterType = line.indexOf(' ');
       const afterNumber = line.indexOf(' ', afterType + 1);
       const number = Number(line.slice(afterType + 1, afterNumber));
-      const whole =
+      const raw =
         spanned && start === 0 ? bytes.subarray(afterNumber + 1, bytes.indexOf(NEWLINE)) : undefined;
-      this.#onFrame(line.slice(0, afterType), number, line.slice(afterNumber + 1), whole);
+      this.#onFrame(line.slice(0, afterType), number, line.slice(afterNumber + 1), raw);
       start += line.length + 1;
     }
   }
 }
-
-const NEWLINE = 10;

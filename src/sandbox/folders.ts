@@ -12,13 +12,15 @@ import { megabytes } from '../core/units.ts';
 import { CALL_LIMITS } from './limits.ts';
 
 const HEARTBEAT_MS = 60_000;
-/** An owner on another host, or in another container, is known to live only by its heartbeat. */
-const SILENCE_MS = 10 * HEARTBEAT_MS;
+/** For an owner on another host or in another container, the heartbeat is the only sign that it is alive. */
+const STALE_AFTER_MS = 10 * HEARTBEAT_MS;
 const HOST = hostname().replace(/\W/g, '');
-/** Tells this process from an earlier one with its pid, which in a container is the rule. */
-const BIRTH = Math.floor(performance.timeOrigin).toString(36);
+/** Distinguishes this process from an earlier one with the same pid, which is normal in a container. */
+const START_TIME = Math.floor(performance.timeOrigin).toString(36);
+/** How many entries to stat concurrently when measuring a folder. */
+const STAT_BATCH = 64;
 
-/** This process's own folder under `run/`. No worker has rights to it, only to one folder inside. */
+/** This process's folder under `run/`. Each worker can access one subfolder, but not the folder itself. */
 export class RunFolder {
   readonly path: string;
   readonly #log: Logger;
@@ -29,26 +31,26 @@ export class RunFolder {
   private constructor(path: string, log: Logger) {
     this.path = path;
     this.#log = log;
-    const beat = (): void => void utimes(path, new Date(), new Date()).catch(() => {});
-    this.#heartbeat = setInterval(beat, HEARTBEAT_MS).unref();
+    const touch = (): void => void utimes(path, new Date(), new Date()).catch(() => {});
+    this.#heartbeat = setInterval(touch, HEARTBEAT_MS).unref();
   }
 
-  /** Also sweeps away the folders of owners that have died. */
+  /** Also deletes the folders of processes that have died. */
   static async open(dataDir: string, log: Logger): Promise<RunFolder> {
     const runs = join(dataDir, 'run');
-    const path = join(runs, [HOST, process.pid, BIRTH, randomBytes(3).toString('hex')].join('-'));
+    const path = join(runs, [HOST, process.pid, START_TIME, randomBytes(3).toString('hex')].join('-'));
     await mkdir(path, { recursive: true, mode: 0o700 });
     const folder = new RunFolder(await realpath(path), log);
     for (const owner of await readdir(runs))
-      if (await hasDied(runs, owner)) await folder.remove(join(runs, owner));
+      if (await isDead(runs, owner)) await folder.remove(join(runs, owner));
     return folder;
   }
 
-  newPath(kind: string): string {
-    return `${this.path}/${kind}${++this.#count}`;
+  newPath(prefix: string): string {
+    return `${this.path}/${prefix}${++this.#count}`;
   }
 
-  /** Moves a folder out of its worker's reach, at once. Gives where it is now, unless it was not there. */
+  /** Synchronously moves a folder out of its worker's reach. Returns the new path, if the folder existed. */
   moveAside(path: string): string | undefined {
     const destination = this.newPath('used');
     try {
@@ -59,7 +61,7 @@ export class RunFolder {
     }
   }
 
-  /** Never rejects, so it need not be waited for. */
+  /** Never rejects, so callers need not await it. */
   remove(path: string): Promise<void> {
     const removal = removeTree(path)
       .catch((error: unknown) =>
@@ -77,13 +79,108 @@ export class RunFolder {
   }
 }
 
-async function hasDied(runs: string, owner: string): Promise<boolean> {
-  const [host, pid, birth] = owner.split('-');
-  if (host !== HOST) {
-    const found = await stat(join(runs, owner)).catch(() => undefined);
-    return found !== undefined && Date.now() - found.mtimeMs > SILENCE_MS;
+/**
+ * Writes a call's input files to a new folder, and passes its path to `run`, or `undefined` if there are no files.
+ * No worker can reach the folder yet, so it cannot contain a symbolic link.
+ */
+export async function withStagedFiles<Result>(
+  runFolder: RunFolder,
+  files: readonly CallFile[] | undefined,
+  run: (folder: string | undefined) => Promise<Result>,
+): Promise<Result> {
+  if (!files?.length) return run(undefined);
+  const folder = runFolder.newPath('files');
+  try {
+    for (const { path, content } of files) {
+      if (!isSafeRelativePath(path))
+        throw new Failure('INVALID_PARAMS', `The file ${path} is outside the request folder.`);
+      const file = join(folder, path);
+      await mkdir(dirname(file), { recursive: true });
+      await writeFile(file, content);
+    }
+    return await run(folder);
+  } catch (error) {
+    // The folder is still here if the task never reached a worker.
+    await runFolder.remove(folder);
+    throw Failure.from(error);
   }
-  if (Number(pid) === process.pid) return birth !== BIRTH;
+}
+
+/** Reads the files passed to `ctx.keep`, from a folder that the worker can no longer reach. */
+export async function readOutputFiles(
+  folder: string | undefined,
+  paths: readonly string[],
+): Promise<CallFile[]> {
+  const { outputFiles, outputBytes } = CALL_LIMITS;
+  if (paths.length > outputFiles)
+    throw new Failure('RESOURCE_EXCEEDED', `A call may return at most ${outputFiles} output files.`);
+  const files: CallFile[] = [];
+  let totalBytes = 0;
+  for (const path of paths) {
+    if (path === '' || path === '.') throw keepDenied('the request folder', 'accepts only individual files');
+    if (!isSafeRelativePath(path)) throw keepDenied(path, 'is not a file in the request folder');
+    if (folder === undefined) throw keepMissing(path);
+    totalBytes += await regularFileSize(folder, path);
+    if (totalBytes > outputBytes)
+      throw new Failure(
+        'RESOURCE_EXCEEDED',
+        `A call may return at most ${megabytes(outputBytes)} of output files.`,
+      );
+    const content = await readFile(join(folder, path)).catch(() => undefined);
+    if (!content) throw keepDenied(path, 'cannot be read');
+    files.push({ path, content });
+  }
+  return files;
+}
+
+/** Whether a folder holds more than `calls` calls are allowed. Does not follow links, and stops at the limit. */
+export async function exceedsFolderLimit(folder: string, calls = 1): Promise<boolean> {
+  const pending = [folder];
+  let bytes = 0;
+  let entries = 0;
+  const visit = async (path: string): Promise<void> => {
+    const stats = await lstat(path);
+    bytes += stats.size;
+    if (!stats.isDirectory()) return;
+    for (const name of await readdir(path)) {
+      entries++;
+      pending.push(`${path}/${name}`);
+    }
+  };
+  while (pending.length > 0) {
+    // Errors are ignored, because the skill may be deleting files at the same time.
+    await Promise.allSettled(pending.splice(-STAT_BATCH).map(visit));
+    if (bytes > calls * CALL_LIMITS.folderBytes || entries > calls * CALL_LIMITS.folderEntries) return true;
+  }
+  return false;
+}
+
+export function folderLimitFailure(): Failure {
+  const { folderBytes, folderEntries } = CALL_LIMITS;
+  const limit = `${megabytes(folderBytes)} or ${folderEntries} files`;
+  return new Failure('RESOURCE_EXCEEDED', `The request folder exceeded its limit of ${limit}.`);
+}
+
+/** Deletes a tree that a skill created, without following links. */
+async function removeTree(path: string): Promise<void> {
+  try {
+    await rm(path, { recursive: true, force: true });
+  } catch (error) {
+    if (!(await lstat(path)).isDirectory()) throw error;
+    // Node cannot delete folders that have no permissions, or paths longer than PATH_MAX.
+    const run = promisify(execFile);
+    await run('chmod', ['-R', 'u+rwX', path]).catch(() => {});
+    await run('rm', ['-rf', path]);
+  }
+}
+
+async function isDead(runs: string, owner: string): Promise<boolean> {
+  const [host, pid, startTime] = owner.split('-');
+  if (host !== HOST) {
+    const stats = await stat(join(runs, owner)).catch(() => undefined);
+    return stats !== undefined && Date.now() - stats.mtimeMs > STALE_AFTER_MS;
+  }
+  if (Number(pid) === process.pid) return startTime !== START_TIME;
   try {
     process.kill(Number(pid), 0);
     return false;
@@ -92,108 +189,33 @@ async function hasDied(runs: string, owner: string): Promise<boolean> {
   }
 }
 
-/** Fills a new folder that no worker can reach yet, so that there is no link in it to follow. */
-export async function writeCallFiles(folder: string, files: readonly CallFile[]): Promise<void> {
-  for (const { path, content } of files) {
-    if (!staysInside(path))
-      throw new Failure('INVALID_PARAMS', `The file ${path} is outside the request folder.`);
-    const file = join(folder, path);
-    await mkdir(dirname(file), { recursive: true });
-    await writeFile(file, content);
-  }
-}
-
-/** Reads what `ctx.keep` named, from a folder that its worker can no longer reach. */
-export async function readOutputFiles(
-  folder: string | undefined,
-  paths: readonly string[],
-): Promise<CallFile[]> {
-  if (paths.length > CALL_LIMITS.keptFiles)
-    throw new Failure('RESOURCE_EXCEEDED', `A call may keep at most ${CALL_LIMITS.keptFiles} files.`);
-  const kept: CallFile[] = [];
-  let totalBytes = 0;
-  for (const path of paths) {
-    if (path === '' || path === '.') throw refusal('the request folder', 'takes files, one at a time');
-    if (!staysInside(path)) throw refusal(path, 'is not a file in the request folder');
-    if (folder === undefined) throw missing(path);
-    totalBytes += await sizeOfPlainFile(folder, path);
-    if (totalBytes > CALL_LIMITS.keptBytes)
-      throw new Failure('RESOURCE_EXCEEDED', `A call may keep at most ${megabytes(CALL_LIMITS.keptBytes)}.`);
-    const content = await readFile(join(folder, path)).catch(() => undefined);
-    if (!content) throw refusal(path, 'cannot be read');
-    kept.push({ path, content });
-  }
-  return kept;
-}
-
-function staysInside(path: string): boolean {
+function isSafeRelativePath(path: string): boolean {
   return (
     !path.includes('\0') && path.split('/').every((part) => part !== '' && part !== '.' && part !== '..')
   );
 }
 
-/** Looks at every step of the way, the folder itself included: any of them could be a link. */
-async function sizeOfPlainFile(folder: string, path: string): Promise<number> {
-  const steps = path.split('/');
+/** Checks every segment of the path, and the folder itself, because any of them could be a symbolic link. */
+async function regularFileSize(folder: string, path: string): Promise<number> {
+  const segments = path.split('/');
   for (let depth = 0; ; depth++) {
-    const found = await lstat(join(folder, ...steps.slice(0, depth))).catch(() => undefined);
-    if (!found) throw missing(path);
-    if (found.isSymbolicLink()) throw refusal(path, 'is a link, or lies behind one');
-    if (depth < steps.length) continue;
-    if (!found.isFile()) throw refusal(path, 'is not a regular file');
-    if (found.nlink > 1) throw refusal(path, 'is a hard link');
-    return found.size;
+    const stats = await lstat(join(folder, ...segments.slice(0, depth))).catch(() => undefined);
+    if (!stats) throw keepMissing(path);
+    if (stats.isSymbolicLink()) throw keepDenied(path, 'is a symbolic link, or its path contains one');
+    if (depth < segments.length) continue;
+    if (!stats.isFile()) throw keepDenied(path, 'is not a regular file');
+    if (stats.nlink > 1) throw keepDenied(path, 'is a hard link');
+    return stats.size;
   }
 }
 
-function refusal(path: string, reason: string): Failure {
+function keepDenied(path: string, reason: string): Failure {
   return new Failure('PERMISSION_DENIED', `ctx.keep refused ${path}: it ${reason}.`);
 }
 
-function missing(path: string): Failure {
-  return new Failure('EXEC_FAILED', `ctx.keep named ${path}, which was not there when the handler returned.`);
-}
-
-/** How many entries are looked at together. */
-const BATCH = 64;
-
-export function folderFull(): Failure {
-  const { folderBytes, folderEntries } = CALL_LIMITS;
-  const limit = `${megabytes(folderBytes)} or ${folderEntries} files`;
-  return new Failure('RESOURCE_EXCEEDED', `The request folder passed its limit of ${limit}.`);
-}
-
-/** Whether a folder holds more than `calls` calls may. Follows no link, and stops as soon as it knows. */
-export async function isOverfull(folder: string, calls = 1): Promise<boolean> {
-  const pending = [folder];
-  let bytes = 0;
-  let entries = 0;
-  const visit = async (path: string): Promise<void> => {
-    const found = await lstat(path);
-    bytes += found.size;
-    if (!found.isDirectory()) return;
-    for (const name of await readdir(path)) {
-      entries++;
-      pending.push(`${path}/${name}`);
-    }
-  };
-  while (pending.length > 0) {
-    // The skill may be deleting things meanwhile.
-    await Promise.allSettled(pending.splice(-BATCH).map(visit));
-    if (bytes > calls * CALL_LIMITS.folderBytes || entries > calls * CALL_LIMITS.folderEntries) return true;
-  }
-  return false;
-}
-
-/** Deletes what a skill made, following no link. */
-export async function removeTree(path: string): Promise<void> {
-  try {
-    await rm(path, { recursive: true, force: true });
-  } catch (error) {
-    if (!(await lstat(path)).isDirectory()) throw error;
-    // Node gives up on folders made without permissions, and on paths longer than PATH_MAX.
-    const run = promisify(execFile);
-    await run('chmod', ['-R', 'u+rwX', path]).catch(() => {});
-    await run('rm', ['-rf', path]);
-  }
+function keepMissing(path: string): Failure {
+  return new Failure(
+    'EXEC_FAILED',
+    `${path} was passed to ctx.keep, but did not exist when the handler returned.`,
+  );
 }

@@ -1,36 +1,36 @@
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 
-/** A process to start, with all the rights that it will ever have. */
+/** A process to start. Its permissions cannot be widened later. */
 export interface LaunchOptions {
   /** An absolute path. */
   command: string;
   args: readonly string[];
-  /** The whole environment. */
+  /** The complete environment; nothing is inherited. */
   env: Readonly<Record<string, string>>;
   cwd: string;
-  /** Paths beyond the system's own files. A writable path is readable too. */
+  /** Paths that it may access in addition to system files. A writable path is also readable. */
   read: readonly string[];
   write: readonly string[];
-  /** A skill's grants, as real paths. One that now leads through a link grants nothing: a skill may have made it. */
+  /** A skill's grants, as real paths. A path that now contains a symbolic link is ignored, because a skill may have created the link. */
   granted?: { read: readonly string[]; write: readonly string[] };
-  /** Folders whose names may be listed, and no more. */
+  /** Folders that it may list, without reading their files. */
   list?: readonly string[];
   sockets: boolean;
-  /** The limits that the pool's monitor holds. The launcher sets kernel backstops well above them. */
+  /** The limits that `ResourceMonitor` enforces. The launcher sets much higher kernel limits as a fallback. */
   memoryBytes: number;
   fileBytes: number;
 }
 
-/** A started process. It leads a process group, which nothing that it starts can leave. */
+/** A started process. It is the leader of a process group that its descendants cannot leave. */
 export interface LaunchedProcess {
   readonly pid: number;
-  /** Its descriptor 3. Standard input is empty. */
+  /** Its file descriptor 3. Standard input is empty. */
   readonly channel: Socket;
   /** Its standard output and standard error. */
   readonly output: readonly Readable[];
   readonly exited: Promise<ExitStatus>;
-  /** Sends SIGKILL to the whole group, at once. */
+  /** Immediately sends SIGKILL to the whole process group. */
   kill(): void;
 }
 

@@ -1,99 +1,97 @@
 import { availableParallelism, totalmem } from 'node:os';
 import { KB, MB } from '../core/units.ts';
 
-export const CORES: number = availableParallelism();
-
-/** What one call may use. Passing one of these gives `RESOURCE_EXCEEDED`. */
+/** What one call may use. Exceeding any of these fails it with `RESOURCE_EXCEEDED`. */
 export const CALL_LIMITS = {
   /** The result, as JSON. */
   resultBytes: 32 * MB,
-  /** All files in the request folder, and how many files and folders they may be. */
+  /** The total size of the request folder, and the number of files and folders in it. */
   folderBytes: 256 * MB,
   folderEntries: 50_000,
-  /** The worker and all that it has started. */
+  /** The worker and all of its descendants. */
   processes: 64,
   /** Standard output, standard error and `ctx.log` together. */
   printedBytes: 8 * MB,
   printedLines: 100_000,
-  /** What `ctx.keep` returns, which passes through the service's memory. */
-  keptFiles: 1000,
-  keptBytes: 64 * MB,
-  /** Calls of `fetch`, `invoke` and `model` that wait for their reply. */
+  /** The files returned with `ctx.keep`, which pass through the service's memory. */
+  outputFiles: 1000,
+  outputBytes: 64 * MB,
+  /** Calls to `fetch`, `invoke` and `model` that are waiting for a reply. */
   openRequests: 1024,
 } as const;
 
-/** How much of what a call says is passed on. The rest is dropped, and the call goes on. */
+/** How much of a call's text output is forwarded. The rest is dropped, and the call continues. */
 export const TEXT_LIMITS = {
-  /** Of one call's prints. */
+  /** Per call. */
   loggedBytes: MB,
   loggedLines: 2000,
-  /** Characters in a log line, and in an error's message. */
+  /** Characters in a log line, and in an error message. */
   lineLength: 8192,
   messageLength: 2000,
-  /** After this many, progress reports are passed on at most once in `progressIntervalMs`. */
+  /** After this many progress reports, at most one per `progressIntervalMs` is forwarded. */
   progressReports: 1000,
   progressIntervalMs: 100,
-  /** A shorter value of a granted variable would be masked in ordinary words. */
+  /** Shorter secrets are not masked, because they would match parts of ordinary words. */
   shortestSecret: 4,
 } as const;
 
 export const WORKER_LIMITS = {
-  /** A result, its summary and their envelope. */
+  /** Room for a result, its summary and the other fields of the frame. */
   frameBytes: 2 * CALL_LIMITS.resultBytes + MB,
-  /** Written to a worker and not yet read by it. */
+  /** Data written to a worker that it has not read yet. */
   unreadBytes: 256 * MB,
-  /** For the runtime to come up, before the skill's code is imported. */
+  /** Time for the runtime to start, not counting the import of the skill's code. */
   startMs: 20_000,
-  /** Then an idle worker is ended. */
+  /** A worker that is idle for this long is killed. */
   idleMs: 60_000,
-  /** Then a call gets `OVERLOADED`. */
+  /** A call that waits this long for a worker fails with `OVERLOADED`. */
   queueWaitMs: 30_000,
-  /** The share of all workers that one pool may hold. */
+  /** The share of all workers that one pool, or all leases together, may hold. */
   poolShare: 0.75,
-  /** glibc never frees a value given to `setenv`, so the names that `TMPDIR` takes must come round again. */
+  /** glibc never frees a value passed to `setenv`, so the folder names used for `TMPDIR` are reused in a cycle. */
   folderNames: 10_000,
-  /** For a stopped call to notice its signal. With `exitWaitMs`, well inside 100 ms. */
+  /** Time for a stopped call to react to its signal, then for its process to exit. Together well under 100 ms. */
   stopGraceMs: 15,
   exitWaitMs: 30,
-  /** A shared worker that has not heard a cancellation by then is stuck, and so are its other calls. */
-  hearMs: 1000,
-  /** How often a worker's memory and processes are looked at. */
-  watchBusyMs: 50,
-  watchIdleMs: 1000,
+  /** A shared worker that does not acknowledge a cancellation in this time is blocked, as are its other calls. */
+  cancelAckMs: 1000,
+  /** How often a worker's memory and processes are checked. */
+  pollBusyMs: 50,
+  pollIdleMs: 1000,
 } as const;
 
 export const PIPELINE = {
-  /** Only while a skill's calls take less than this on average. */
-  quickMs: 1,
-  /** A call that has waited this long behind another is taken back. */
+  /** Calls are pipelined only while their mean run time is below this. */
+  fastMs: 1,
+  /** A call that has waited this long behind another is reclaimed and queued again. */
   windowMs: 20,
-  /** This many go out without waiting for more. Smaller batches cost more in writes than they gain. */
+  /** This many calls are sent without waiting for more. Smaller batches cost more in writes than they save. */
   batch: 40,
-  /** The most that is lined up for one worker. */
+  /** Limits on what is in flight for one worker: calls, expected run time and size. */
   calls: 128,
   workMs: 3,
   bytes: 128 * KB,
 } as const;
 
-export const GROWTH = {
-  /** How often a pool with a queue considers another worker. */
-  reviewMs: 10,
-  /** A quick skill's call that has run this long is not about to end. */
-  lingerMs: 50,
-  /** With no answer for this long, a pool grows although the cores are busy, up to `hogsPerCore`. */
+export const SCALING = {
+  /** How often a pool with queued calls considers adding a worker. */
+  intervalMs: 10,
+  /** A call to a fast skill that has run this long is not expected to finish soon. */
+  longCallMs: 50,
+  /** After this long without a result, a pool grows even if all cores are busy, up to `stalledWorkersPerCore`. */
   stallMs: 200,
-  hogsPerCore: 4,
-  /** A call that is still computing after this long is a hog. */
-  hogMs: 100,
-  /** How long a worker serves before it must make way for a skill that has none. */
-  turnMs: 200,
+  stalledWorkersPerCore: 4,
+  /** A call that is still computing after this long counts as CPU-bound. */
+  cpuBoundMs: 100,
+  /** How long a worker may serve before it must make room for a skill that has no worker. */
+  timeSliceMs: 200,
 } as const;
 
-/** After `tries` workers in a row have failed to start or import, calls fail at once for a doubling time. */
-export const LOAD_BACKOFF = { tries: 3, firstMs: 500, longestMs: 10_000 } as const;
+/** After `failures` workers in a row have failed to start or import, calls fail at once, for a doubling period. */
+export const LOAD_BACKOFF = { failures: 3, initialMs: 500, maxMs: 10_000 } as const;
 
-/** One worker for each 64 MB of memory, between 8 and 64, or four a core on a large machine. */
+/** One worker per 64 MB of memory: at least 8, and at most 64 or four per core, whichever is more. */
 export function defaultMaxWorkers(): number {
   const memoryBytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  return Math.max(8, Math.min(Math.floor(memoryBytes / (64 * MB)), Math.max(64, 4 * CORES)));
+  return Math.max(8, Math.min(Math.floor(memoryBytes / (64 * MB)), Math.max(64, 4 * availableParallelism())));
 }

@@ -5,64 +5,103 @@ import { megabytes } from '../core/units.ts';
 import type { LogLevel } from '../guest/protocol.ts';
 import { CALL_LIMITS, TEXT_LIMITS } from './limits.ts';
 import type { Program } from './program/program.ts';
-
-export function printedTooMuch(): Failure {
-  const limit = `${megabytes(CALL_LIMITS.printedBytes)} or ${CALL_LIMITS.printedLines} lines`;
-  return new Failure('RESOURCE_EXCEEDED', `The skill's log output passed its limit of ${limit}.`);
-}
-
-export interface PrintTarget {
-  log: Logger;
-  program: Program;
-  call: Pick<Call, 'id' | 'traceparent'> | undefined;
-  sink: Call['onEvent'];
-}
+import type { Task } from './task.ts';
 
 export interface Printed {
-  /** Each has its own unfinished line. `pipe` is the process's own descriptors. */
+  /** Each source buffers its own partial line. `pipe` is the process's standard output or standard error. */
   source: 'print' | 'log' | 'pipe';
   level: LogLevel;
   text: string;
 }
 
-/** Turns what one call prints into log lines. A secret is masked even if it came in pieces. */
-export class Prints {
-  readonly #target: PrintTarget;
-  readonly #unfinished = new Map<string, { level: LogLevel; line: string }>();
+/** Logs what one worker prints, under the id of the call that printed it. */
+export class WorkerOutput {
+  readonly #program: Program;
+  readonly #log: Logger;
+  /** Output that belongs to no running task. */
+  #unattributed: PrintLog | undefined;
+  #lastCall: Call | undefined;
+  /** After an unrecorded call, any output that is not certain to be another call's could contain its data. */
+  #ranUnrecordedCall: boolean;
+
+  constructor(program: Program, log: Logger) {
+    this.#program = program;
+    this.#log = log;
+    this.#ranUnrecordedCall = !program.skill.record;
+  }
+
+  onTaskSent(call: Call): void {
+    this.#ranUnrecordedCall ||= !call.recorded;
+  }
+
+  /** A child process's output comes through another pipe, and may be read just after the call's result. */
+  onTaskDone(call: Call): void {
+    this.flush();
+    if (this.#program.slots === 1) this.#lastCall = call;
+  }
+
+  /** Returns false once the print limit is exceeded. */
+  write(owner: { task: Task; prints: PrintLog | undefined } | undefined, printed: Printed): boolean {
+    const call = owner?.task.call;
+    const prints = owner
+      ? (owner.prints ??= new PrintLog(this.#log, this.#program, call, call?.onEvent))
+      : (this.#unattributed ??= new PrintLog(this.#log, this.#program, this.#lastCall, undefined));
+    return prints.write(
+      printed,
+      call && printed.source !== 'pipe' ? call.recorded : !this.#ranUnrecordedCall,
+    );
+  }
+
+  flush(): void {
+    this.#unattributed?.end();
+    this.#unattributed = undefined;
+  }
+}
+
+/** Turns one call's output into log lines. It masks whole lines, so a secret printed in pieces is masked too. */
+export class PrintLog {
+  readonly #log: Logger;
+  readonly #program: Program;
+  readonly #call: Call | undefined;
+  readonly #onEvent: Call['onEvent'];
+  readonly #partialLines = new Map<string, { level: LogLevel; line: string }>();
   #bytes = 0;
   #lines = 0;
   #loggedLength = 0;
   #loggedLines = 0;
 
-  constructor(target: PrintTarget) {
-    this.#target = target;
+  constructor(log: Logger, program: Program, call: Call | undefined, onEvent: Call['onEvent']) {
+    this.#log = log;
+    this.#program = program;
+    this.#call = call;
+    this.#onEvent = onEvent;
   }
 
-  /** False once the call has printed more than it may. Text that is not `recorded` only counts. */
+  /** Returns false once the print limit is exceeded. Text that is not `recorded` is counted but not logged. */
   write({ source, level, text }: Printed, recorded: boolean): boolean {
     const lines = text.split('\n');
     this.#bytes += Buffer.byteLength(text);
     this.#lines += lines.length - 1;
     if (recorded && !this.#isFull) {
-      lines[0] = (this.#unfinished.get(source + level)?.line ?? '') + lines[0];
-      this.#unfinished.set(source + level, { level, line: lines.pop()! });
-      for (const line of lines) this.#line(level, line);
+      lines[0] = (this.#partialLines.get(source + level)?.line ?? '') + lines[0];
+      this.#partialLines.set(source + level, { level, line: lines.pop()! });
+      for (const line of lines) this.#logLine(level, line);
     }
     return this.#bytes <= CALL_LIMITS.printedBytes && this.#lines <= CALL_LIMITS.printedLines;
   }
 
   end(): void {
-    for (const { level, line } of this.#unfinished.values()) this.#line(level, line);
-    this.#unfinished.clear();
+    for (const { level, line } of this.#partialLines.values()) this.#logLine(level, line);
+    this.#partialLines.clear();
   }
 
   get #isFull(): boolean {
     return this.#loggedLines >= TEXT_LIMITS.loggedLines || this.#loggedLength >= TEXT_LIMITS.loggedBytes;
   }
 
-  #line(level: LogLevel, line: string): void {
+  #logLine(level: LogLevel, line: string): void {
     if (this.#isFull || line.trim() === '') return;
-    const masked = this.#target.program.mask(line).trimEnd();
+    const masked = this.#program.mask(line).trimEnd();
     const message =
       masked.length > TEXT_LIMITS.lineLength ? `${masked.slice(0, TEXT_LIMITS.lineLength)}…` : masked;
     this.#loggedLines++;
@@ -72,12 +111,14 @@ export class Prints {
   }
 
   #emit(event: CallEvent & { type: 'log' }): void {
-    const { log, program, call, sink } = this.#target;
-    const trace = call?.traceparent?.split('-')[1];
-    log[event.level](
-      { id: call?.id, skill: program.skill.id, trace_id: trace, source: 'skill' },
-      event.message,
-    );
-    sink?.(event);
+    const traceId = this.#call?.traceparent?.split('-')[1];
+    const fields = { id: this.#call?.id, skill: this.#program.skill.id, trace_id: traceId, source: 'skill' };
+    this.#log[event.level](fields, event.message);
+    this.#onEvent?.(event);
   }
+}
+
+export function printLimitFailure(): Failure {
+  const limit = `${megabytes(CALL_LIMITS.printedBytes)} or ${CALL_LIMITS.printedLines} lines`;
+  return new Failure('RESOURCE_EXCEEDED', `The skill's log output exceeded its limit of ${limit}.`);
 }

@@ -1,37 +1,38 @@
 import { realpath } from 'node:fs/promises';
+import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { Failure } from '../core/errors.ts';
-import type { CallFile } from '../core/outcome.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import type { Skill } from '../skill/skill.ts';
 import { createLauncher } from './confine/launcher.ts';
 import { Runtimes } from './dependencies/runtimes.ts';
-import { RunFolder, writeCallFiles } from './folders.ts';
+import { RunFolder, withStagedFiles } from './folders.ts';
 import type { Launcher } from './launch.ts';
 import { defaultMaxWorkers } from './limits.ts';
-import { sandboxMetrics } from './metrics.ts';
 import { Fleet } from './pool/fleet.ts';
-import { Job } from './pool/job.ts';
-import type { Pool } from './pool/pool.ts';
+import { acquireLease, type LeaseRequest, type WorkerLease } from './pool/lease.ts';
+import { Pool } from './pool/pool.ts';
 import { removeStaleModules } from './program/modules.ts';
-import { buildProgram, type ProgramKind, type ProgramSources } from './program/program.ts';
+import { buildProgram, type Program, type ProgramKind, type ProgramSources } from './program/program.ts';
 import type { Task, TaskResult } from './task.ts';
 
 export interface SandboxOptions {
   dataDir: string;
   confine: boolean;
-  /** Where granted variables come from. */
+  /** The source of the variables that skills are granted. */
   env: NodeJS.ProcessEnv;
   maxWorkers?: number;
-  /** The skills roots, which a worker must not read wherever they lie. */
+  /** The number of cores that pools scale to. By default, all that this process may use. */
+  cores?: number;
+  /** The skill root folders, which workers must not be able to read, wherever they are. */
   hidden?: readonly string[];
   telemetry: Telemetry;
 }
 
-/** The pool for each way of running one skill, or the promise of it. */
-type Places = Partial<Record<ProgramKind, Pool | Promise<Pool>>>;
+/** A skill's pool for each kind of program. It is a promise while the program is being built. */
+type SkillPools = Partial<Record<ProgramKind, Pool | Promise<Pool>>>;
 
-const MODULES_SWEEP_MS = 600_000;
+const MODULE_CLEANUP_MS = 600_000;
 
 export async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   const run = await RunFolder.open(options.dataDir, options.telemetry.log);
@@ -49,93 +50,110 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
   }
 }
 
-/** Runs skills' code in worker processes. */
+/** Runs skill code in worker processes. */
 export class Sandbox {
   readonly confined: boolean;
   readonly runtimes: Runtimes;
   readonly #sources: ProgramSources;
+  readonly #runFolder: RunFolder;
+  readonly #launcher: Launcher;
   readonly #fleet: Fleet;
-  readonly #withEffects = new WeakMap<Skill, Places>();
-  readonly #withoutEffects = new WeakMap<Skill, Places>();
-  readonly #sweeper: NodeJS.Timeout;
+  /** By `Program.key`. */
+  readonly #pools = new Map<string, Pool>();
+  // These caches let a call find its pool without building the program again.
+  readonly #withEffects = new WeakMap<Skill, SkillPools>();
+  readonly #withoutEffects = new WeakMap<Skill, SkillPools>();
+  readonly #cleanupTimer: NodeJS.Timeout;
   #closed: Failure | undefined;
 
-  constructor({ dataDir, env, maxWorkers, telemetry }: SandboxOptions, run: RunFolder, launcher: Launcher) {
+  constructor(options: SandboxOptions, run: RunFolder, launcher: Launcher) {
+    const { dataDir, env, maxWorkers = defaultMaxWorkers(), cores = availableParallelism() } = options;
+    const { log, metrics } = options.telemetry;
     const { confined } = launcher;
     this.confined = confined;
     this.runtimes = new Runtimes({ dataDir, env });
     this.#sources = { runtimes: this.runtimes, env, confined, modulesDir: modulesDir(dataDir), run };
-    const metrics = sandboxMetrics(telemetry.metrics, () => this.#fleet);
-    const around = { launcher, run, log: telemetry.log, metrics, invokers: new WeakSet() };
-    this.#fleet = new Fleet(maxWorkers ?? defaultMaxWorkers(), around);
-    this.#sweeper = setInterval(
-      () => void removeStaleModules(modulesDir(dataDir), run),
-      MODULES_SWEEP_MS,
-    ).unref();
+    this.#runFolder = run;
+    this.#launcher = launcher;
+    this.#fleet = new Fleet({ maxWorkers, cores, launcher, runFolder: run, log, metrics });
+    const cleanUp = (): void => void removeStaleModules(modulesDir(dataDir), run);
+    this.#cleanupTimer = setInterval(cleanUp, MODULE_CLEANUP_MS).unref();
   }
 
-  /** Rejects with a `Failure`. */
+  /** Runs a task in any worker of its skill's pool. Rejects with a `Failure`. */
   run(task: Task): Promise<TaskResult> {
-    const pool = this.#placesFor(task)[kindOf(task)];
-    if (!pool || pool instanceof Promise || pool.standing !== 'sound' || task.files?.length)
-      return this.#prepareAndRun(task, task.files ?? []);
-    return submit(task, pool, undefined);
+    const pool = this.#poolsOf(task)[programKindOf(task)];
+    if (!pool || pool instanceof Promise || pool.health !== 'ok' || task.files?.length)
+      return this.#prepareAndRun(task);
+    return pool.run(task);
   }
 
-  /** Ends every worker, and with them the calls that are still running. */
+  /** Starts a worker for the caller's exclusive use, until it is released. Rejects with a `Failure`. */
+  async acquire(request: LeaseRequest): Promise<WorkerLease> {
+    try {
+      const program = await this.#buildProgram(request);
+      if (this.#closed) throw this.#closed;
+      return await acquireLease(request, program, this.#fleet, this.#runFolder);
+    } catch (error) {
+      throw this.#closed ?? Failure.from(error);
+    }
+  }
+
+  /** Kills every worker. Calls that are still running fail. */
   async close(): Promise<void> {
     this.#closed = new Failure('UNAVAILABLE', 'The service is shutting down.');
-    clearInterval(this.#sweeper);
+    clearInterval(this.#cleanupTimer);
     await this.#fleet.close(this.#closed);
-    await Promise.all([this.#fleet.around.launcher.close(), this.#sources.run.close()]);
+    await Promise.all([this.#launcher.close(), this.#runFolder.close()]);
   }
 
-  async #prepareAndRun(task: Task, files: readonly CallFile[]): Promise<TaskResult> {
-    const { run } = this.#sources;
-    const staged = files.length > 0 ? run.newPath('files') : undefined;
+  async #prepareAndRun(task: Task): Promise<TaskResult> {
     try {
-      if (staged) await writeCallFiles(staged, files);
-      const pool = await this.#findPool(task);
-      if (this.#closed) throw this.#closed;
-      return await submit(task, pool, staged);
+      return await withStagedFiles(this.#runFolder, task.files, async (stagedFolder) => {
+        const pool = await this.#findPool(task);
+        if (this.#closed) throw this.#closed;
+        return pool.run(task, stagedFolder);
+      });
     } catch (error) {
-      // No worker may have taken the files.
-      if (staged) await run.remove(staged);
       throw this.#closed ?? Failure.from(error);
     }
   }
 
   async #findPool(task: Task): Promise<Pool> {
-    const [places, kind] = [this.#placesFor(task), kindOf(task)];
-    const known = places[kind];
-    if (known instanceof Promise || known?.standing === 'sound') return known;
-    const finding = buildProgram(task.skill, kind, task.call.effectsAllowed, this.#sources);
-    places[kind] = finding.then((program) => this.#fleet.poolFor(program));
+    const [pools, kind] = [this.#poolsOf(task), programKindOf(task)];
+    const cached = pools[kind];
+    if (cached instanceof Promise || cached?.health === 'ok') return cached;
+    pools[kind] = this.#buildProgram(task).then((program) => this.#poolFor(program));
     try {
-      return (places[kind] = await places[kind]);
+      return (pools[kind] = await pools[kind]);
     } catch (error) {
-      places[kind] = undefined;
+      pools[kind] = undefined;
       throw error;
     }
   }
 
-  #placesFor({ skill, call }: Task): Places {
-    const known = call.effectsAllowed ? this.#withEffects : this.#withoutEffects;
-    let places = known.get(skill);
-    if (!places) known.set(skill, (places = {}));
-    return places;
+  #poolFor(program: Program): Pool {
+    const { key } = program;
+    let pool = this.#pools.get(key);
+    if (!pool) this.#pools.set(key, (pool = new Pool(program, this.#fleet, () => this.#pools.delete(key))));
+    return pool;
+  }
+
+  #poolsOf({ skill, call }: Task): SkillPools {
+    const cache = call.effectsAllowed ? this.#withEffects : this.#withoutEffects;
+    let pools = cache.get(skill);
+    if (!pools) cache.set(skill, (pools = {}));
+    return pools;
+  }
+
+  #buildProgram(request: LeaseRequest): Promise<Program> {
+    return buildProgram(request.skill, programKindOf(request), request.call.effectsAllowed, this.#sources);
   }
 }
 
-function submit(task: Task, pool: Pool, staged: string | undefined): Promise<TaskResult> {
-  const job = new Job(task, staged);
-  pool.submit(job);
-  return job.result;
-}
-
-function kindOf({ role, skill: { implementation, validator } }: Task): ProgramKind {
+function programKindOf({ role, skill: { implementation, validator } }: LeaseRequest): ProgramKind {
   if (role === 'validator') return validator!.language;
-  return implementation.kind === 'code' ? implementation.entry.language : 'script';
+  return implementation.entry?.language ?? 'script';
 }
 
 function modulesDir(dataDir: string): string {

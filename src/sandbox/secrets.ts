@@ -7,10 +7,10 @@ const MASK = '***';
 
 type Granted = Pick<Skill, 'permissions'>;
 
-/** Puts in the value of each `${VAR}` that `permissions.env` names and that is set. Others stay as written. */
+/** Expands each `${VAR}` that is listed in `permissions.env` and is set. Others are left unchanged. */
 export function expandVariables(text: string, skill: Granted, env: NodeJS.ProcessEnv): string {
-  return text.replace(/\$\{(\w+)\}/g, (written, name: string) =>
-    skill.permissions.env.includes(name) ? (env[name] ?? written) : written,
+  return text.replace(/\$\{(\w+)\}/g, (placeholder, name: string) =>
+    skill.permissions.env.includes(name) ? (env[name] ?? placeholder) : placeholder,
   );
 }
 
@@ -37,7 +37,7 @@ export function secretMask(skill: Granted, env: NodeJS.ProcessEnv): (text: strin
   return maskOf(secretsOf(skill, env));
 }
 
-/** A schema's complaint quotes the value that it refused, and so does a sub-skill's. */
+/** A validation error quotes the rejected value, which may be a secret. So can the error of a sub-skill. */
 export function maskFailure(failure: Failure, secrets: readonly string[]): Failure {
   if (secrets.length === 0) return failure;
   const mask = maskOf(secrets);
@@ -53,25 +53,25 @@ export function maskFailure(failure: Failure, secrets: readonly string[]): Failu
   return Failure.fromBody(maskBody(body)).with({ detail: detail && mask(detail), transient, interrupted });
 }
 
-/** Hides each secret, also line by line, in the usual encodings, and where a message has cut it short. */
+/** Masks each secret, each of its lines, its common encodings, and any prefix left by truncation. */
 function maskOf(secrets: readonly string[]): (text: string) => string {
-  const spellings = secrets.flatMap((secret) => [
+  const variants = secrets.flatMap((secret) => [
     secret,
     ...secret.split(/\r?\n/).filter(isMaskable),
     JSON.stringify(secret).slice(1, -1),
     encodeURIComponent(secret),
     Buffer.from(secret).toString('base64'),
   ]);
-  const longestFirst = [...new Set(spellings)].sort((a, b) => b.length - a.length);
+  const longestFirst = [...new Set(variants)].sort((a, b) => b.length - a.length);
   return (text) =>
-    longestFirst.reduce((masked, secret) => maskCut(masked.replaceAll(secret, MASK), secret), text);
+    longestFirst.reduce((masked, secret) => maskTruncated(masked.replaceAll(secret, MASK), secret), text);
 }
 
-function maskCut(text: string, secret: string): string {
-  const opening = secret.slice(0, TEXT_LIMITS.shortestSecret);
+function maskTruncated(text: string, secret: string): string {
+  const prefix = secret.slice(0, TEXT_LIMITS.shortestSecret);
   const maskEnd = (part: string): string => {
-    let start = part.indexOf(opening, part.length - secret.length);
-    while (start !== -1 && !secret.startsWith(part.slice(start))) start = part.indexOf(opening, start + 1);
+    let start = part.indexOf(prefix, part.length - secret.length);
+    while (start !== -1 && !secret.startsWith(part.slice(start))) start = part.indexOf(prefix, start + 1);
     return start === -1 ? part : part.slice(0, start) + MASK;
   };
   const parts = text.split('…');

@@ -3,16 +3,16 @@ import type { Json } from '../core/json.ts';
 import type { CallFile } from '../core/outcome.ts';
 import type { Skill } from '../skill/skill.ts';
 
-/** One piece of a skill's code to run in a worker. */
+/** One run of a skill's code in a worker. */
 export interface Task {
   call: Call;
   skill: Skill;
-  /** `validator` takes `{output, input}` and gives a list of problems; `script` runs an Agent Skills script. */
+  /** `validator` takes `{output, input}` and returns a list of problems; `script` runs an Agent Skills script. */
   role: 'handler' | 'validator' | 'script';
   input: Json;
-  /** Put into the request folder first. */
+  /** Written to the request folder before the code runs. */
   files?: readonly CallFile[];
-  /** Serves what the code asks of the host. Throws a `Failure`, which the code sees as a `SkillError`. */
+  /** Handles the code's requests to the host. Throws a `Failure`, which the code receives as a `SkillError`. */
   serve(request: HostRequest): Promise<Json>;
 }
 
@@ -33,8 +33,8 @@ export type FetchResponse = { url: string; status: number; headers: [string, str
 
 export interface TaskResult {
   data: Json;
-  /** What the handler's `summarize` made of it. */
+  /** The result of the handler's `summarize` function. */
   summary?: Json;
-  /** What `ctx.keep` named. */
+  /** The files passed to `ctx.keep`. */
   outputFiles?: CallFile[];
 }

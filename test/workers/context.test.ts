@@ -23,7 +23,7 @@ async function serve(request: HostRequest): Promise<any> {
 describe.each([
   {
     language: 'Node',
-    facts: `import fs from 'node:fs'; import os from 'node:os';
+    readsContext: `import fs from 'node:fs'; import os from 'node:os';
       export function run(_, ctx) {
         const { id, workdir, namespace, context, deadline } = ctx;
         const config = { ...ctx.config };
@@ -31,13 +31,13 @@ describe.each([
         return { id, workdir, namespace, context, config, leftMs: deadline - Date.now(),
           folders: [process.cwd(), process.env.TMPDIR, os.tmpdir()], files: fs.readdirSync('.') };
       }`,
-    asks: `export async function run({ n }, { invoke, model, ...ctx }) {
+    usesHost: `export async function run({ n }, { invoke, model, ...ctx }) {
         const init = { method: 'POST', body: JSON.stringify(n), headers: { 'content-type': 'application/json' } };
         const responses = [await ctx.fetch('http://a.test/', init), await fetch(new Request('http://a.test/', init))];
         const fetched = await Promise.all(responses.map(async (r) => [r.status, r.headers.get('x-a'), await r.json()]));
         return { fetched, invoked: await invoke('other', { n }), said: await model('hi') };
       }`,
-    talks: `import { execSync } from 'node:child_process';
+    prints: `import { execSync } from 'node:child_process';
       export function run({ word }, ctx) {
         console.log('out', word); console.error('err'); ctx.log.warn('own', 1);
         for (const char of process.env.TOKEN) process.stdout.write(char);
@@ -49,18 +49,18 @@ describe.each([
   },
   {
     language: 'Python',
-    facts: `import os, tempfile, time
+    readsContext: `import os, tempfile, time
 def run(ctx):
     config = dict(ctx.config)
     ctx.config["plain"] = "changed"
     return dict(id=ctx.id, workdir=ctx.workdir, namespace=ctx.namespace, context=ctx.context, config=config,
         leftMs=(ctx.deadline - time.time()) * 1000, folders=[os.getcwd(), os.environ["TMPDIR"], tempfile.gettempdir()], files=os.listdir())`,
-    asks: `async def run(n, ctx):
+    usesHost: `async def run(n, ctx):
     responses = [ctx.fetch("http://a.test/", method="post", json=n), await ctx.afetch("http://a.test/", "POST", json=n)]
     assert ctx.invoke("other", {"n": n}) == await ctx.ainvoke("other", {"n": n})
     assert ctx.model("hi") == await ctx.amodel("hi")
     return dict(fetched=[[r.status, r.headers["x-a"], r.json()] for r in responses], invoked=ctx.invoke("other", {"n": n}), said=ctx.model("hi"))`,
-    talks: `import os, sys
+    prints: `import os, sys
 def run(word, ctx):
     print("out", word); print("err", file=sys.stderr); ctx.log.warning("own", 1)
     for char in os.environ["TOKEN"]: print(char, end="", flush=True)
@@ -69,10 +69,10 @@ def run(word, ctx):
     os.system("echo child; cat")
     return "fine"`,
   },
-])('$language', ({ facts, asks, talks }) => {
-  test('ctx tells each call its own facts, and its folder is gone afterwards', async () => {
+])('$language', ({ readsContext, usesHost, prints }) => {
+  test('each call gets its own ctx, and its folder is deleted afterwards', async () => {
     const config = '{"plain": 1, "key": "a ${TOKEN}", "other": "${OTHER}"}';
-    const skill = await h.skill(facts, 'permissions: {env: [TOKEN]}', { 'config.json': config });
+    const skill = await h.skill(readsContext, 'permissions: {env: [TOKEN]}', { 'config.json': config });
     const seen = await times(20, async (n) => {
       const call = newCall({ context: { n } });
       const data = await h.data(skill, {}, { call });
@@ -92,9 +92,9 @@ def run(word, ctx):
   });
 
   test.each([1, 8])(
-    'fetch, invoke and model reach the host as their own call, with concurrency %i',
+    'fetch, invoke and model are attributed to the right call, with concurrency %i',
     async (slots) => {
-      const skill = await h.skill(asks, `concurrency: ${slots}`);
+      const skill = await h.skill(usesHost, `concurrency: ${slots}`);
       await times(4, async (n) => {
         const asked: HostRequest[] = [];
         const data = await h.data(
@@ -109,16 +109,20 @@ def run(word, ctx):
     },
   );
 
-  test("a refusal that the handler lets through is the host's own failure", async () => {
+  test("an uncaught host error is reported as the host's original failure", async () => {
     const refusal = new Failure('UNAVAILABLE', 'Down.', { transient: 'network' });
-    const { failure } = await h.run(await h.skill(asks), { n: 1 }, { serve: () => Promise.reject(refusal) });
+    const { failure } = await h.run(
+      await h.skill(usesHost),
+      { n: 1 },
+      { serve: () => Promise.reject(refusal) },
+    );
     expect(failure).toBe(refusal);
   });
 
   test("prints are log lines with the call's id, with secrets masked", async () => {
     const events: CallEvent[] = [];
     const call = newCall({ onEvent: (event) => events.push(event) });
-    expect(await h.data(await h.skill(talks, 'permissions: {env: [TOKEN]}'), { word: '好' }, { call })).toBe(
+    expect(await h.data(await h.skill(prints, 'permissions: {env: [TOKEN]}'), { word: '好' }, { call })).toBe(
       'fine',
     );
     await expect.poll(() => linesOf(call.id).join()).toContain('child');
@@ -130,7 +134,7 @@ def run(word, ctx):
   test('nothing that an unrecorded call prints is logged', async () => {
     const before = h.logs.length;
     const call = Object.assign(newCall(), { recorded: false });
-    await h.data(await h.skill(talks, 'permissions: {env: [TOKEN]}'), { word: 'private' }, { call });
+    await h.data(await h.skill(prints, 'permissions: {env: [TOKEN]}'), { word: 'private' }, { call });
     expect(h.logs.slice(before)).toEqual([]);
   });
 });
@@ -151,7 +155,7 @@ test.each([
     'from dataclasses import make_dataclass\ndef run():\n    return make_dataclass("R", "n")(2)\ndef summarize(o):\n    return o["n"]',
     2,
   ],
-])('summarize adds to a result and never spoils it: %s', async (code, summary) => {
+])('summarize adds a summary, and never changes or fails the result: %s', async (code, summary) => {
   expect(await h.run(await h.skill(code))).toEqual({ data: { n: 2 }, summary });
 });
 
@@ -159,7 +163,7 @@ test.each([
   ['validator.ts', 'export const validate = (out: number, input: any) => [`${out} ${input.a}`];', ['1 2']],
   ['validator.js', 'exports.validate = async () => { throw new Error("bad"); };', ['bad']],
   ['validator.js', 'export function validate() {}', []],
-  ['validator.js', 'export const validate = () => false;', ['The validator refused the output.']],
+  ['validator.js', 'export const validate = () => false;', ['The validator rejected the output.']],
   ['validator.py', 'def validate(output, input):\n    return [f"{output} {input[\'a\']}"]', ['1 2']],
   ['validator.py', 'def validate_minutes(output):\n    assert output == 2, "not two"', ['not two']],
   ['validator.py', 'def validate(output):\n    return True', []],
@@ -177,7 +181,7 @@ test.each([
   ['validator.py', 'def validate_it(output):\n    return output', []],
   ['validator.py', `${MODEL.replace('%s', 'a')}def validate_it(output):\n    return Model()`, []],
   ['validator.py', `${MODEL.replace('%s', 'error')}def validate_it(output):\n    return Model()`, ['no']],
-])('of an object, %s: %s', async (file, code, problems) => {
+])('with an object as output, %s: %s', async (file, code, problems) => {
   const skill = await h.skill('export const run = () => 1;', '', { [file]: code });
   expect(await h.data(skill, { output: { a: 1 }, input: {} }, { role: 'validator' })).toEqual(problems);
 });

@@ -7,7 +7,7 @@ let h: Harness;
 let port: number;
 beforeAll(async () => {
   h = await openHarness({ env: { TOKEN: 's3cret-value' } });
-  // A port that was ours a moment ago, and is closed now.
+  // A port that nothing listens on.
   port = await freePort();
 });
 afterAll(() => h.close());
@@ -17,7 +17,7 @@ const js = (body: string) =>
    export async function run(input, ctx) { ${body} }`;
 const py = (body: string) =>
   `import os, socket, sys, urllib.request\nfrom skillhost import SkillError\ndef run(ctx, **input):\n    ${body}`;
-const CODE_RULE = "an error's code must be written LIKE_THIS, and not be OK";
+const CODE_RULE = 'an error code must be written LIKE_THIS and must not be OK';
 const CONNECTS = [
   js('await new Promise((_, reject) => net.connect(input.port, "127.0.0.1").on("error", reject));'),
   js('net.connect(input.port, "127.0.0.1"); await new Promise(() => {});'),
@@ -78,18 +78,18 @@ test.each([
   [py('pass'), { ctx: 1 }, 'INVALID_PARAMS', /field named ctx/],
   [js('ctx.keep(".");'), {}, 'PERMISSION_DENIED', /refused the request folder/],
   [py('ctx.keep(ctx.workdir)'), {}, 'PERMISSION_DENIED', /refused the request folder/],
-])('a slip is named (%#)', async (handler, input, code, message) => {
+])('a common mistake gets a specific message (%#)', async (handler, input, code, message) => {
   const { failure } = await h.run(await h.skill(handler), input);
   expect(failure.body).toMatchObject({ code, message: expect.stringMatching(message) });
 });
 
-test('an empty object, a Map with toJSON, and a field ctx that nothing hides are only data', async () => {
+test('an empty object, a Map with toJSON, and a field named ctx that clashes with no parameter are ordinary data', async () => {
   const skill = await h.skill(js('return [{}, Object.assign(new Map(), { toJSON: () => 1 })];'));
   expect(await h.data(skill)).toEqual([{}, 1]);
   expect(await h.data(await h.skill('def run(**input): return input'), { ctx: 1 })).toEqual({ ctx: 1 });
 });
 
-test('a granted variable that the service lacks is UNAVAILABLE', async () => {
+test('a granted variable that is not set is UNAVAILABLE', async () => {
   const skill = await h.skill(py('os.environ["UNSET"]'), 'permissions: {env: [UNSET]}');
   expect((await h.run(skill)).failure.body).toMatchObject({
     code: 'UNAVAILABLE',
@@ -97,7 +97,7 @@ test('a granted variable that the service lacks is UNAVAILABLE', async () => {
   });
 });
 
-test('{success: false} with no error fields is only data', async () => {
+test('{success: false} with no error fields is ordinary data', async () => {
   expect(await h.data(await h.skill(js('return { success: false };')))).toEqual({ success: false });
 });
 
@@ -105,7 +105,7 @@ test.each([
   js('throw new SkillError("Busy.", "BUSY", true);'),
   js('throw new SkillError("Busy.", { code: "BUSY", retryable: true });'),
   py('raise SkillError("Busy.", "BUSY", retryable=True)'),
-])('a retryable error is marked so (%#)', async (code) =>
+])('a retryable error is marked as transient (%#)', async (code) =>
   expect((await h.run(await h.skill(code))).failure.transient).toBe('retryable'),
 );
 
@@ -120,7 +120,7 @@ test.each([js('throw new Error(process.env.TOKEN);'), py('raise ValueError(os.en
 );
 
 test.each([...CONNECTS, py('raise ConnectionResetError("no errno")')])(
-  'an uncaught network error is marked so (%#)',
+  'an uncaught network error is marked as transient (%#)',
   async (code) => {
     const { failure } = await h.run(await h.skill(code, 'permissions: {network: true}'), { port });
     expect(failure).toMatchObject({ code: 'EXEC_FAILED', transient: 'network' });
@@ -147,7 +147,7 @@ test.each(['import os\nos._exit(1)\ndef run(): pass', 'throw new Error("at impor
   },
 );
 
-describe.skipIf(!inject('canConfine'))('an uncaught refusal names the key to add', () => {
+describe.skipIf(!inject('canConfine'))('an uncaught permission error names the manifest key to add', () => {
   test.each(CONNECTS)('for a socket (%#)', async (code) => {
     const { failure } = await h.run(await h.skill(code), { port });
     expect(failure.body).toMatchObject({
@@ -177,7 +177,7 @@ describe.skipIf(!inject('canConfine'))('an uncaught refusal names the key to add
     ],
     [py('open("a", "w").close(); os.rename("a", input["folder"] + "/a")'), /permissions\.write/],
     [js('fs.mkdirSync(input.folder + "/new");'), /create it first/],
-  ])('or says what else to do (%#)', async (code, advice) => {
+  ])('or explains another fix (%#)', async (code, advice) => {
     const folder = tempFolder();
     const skill = await h.skill(code, `permissions: {write: ["${folder}/new"]}`);
     expect((await h.run(skill, { folder })).failure.body).toMatchObject({
@@ -186,7 +186,7 @@ describe.skipIf(!inject('canConfine'))('an uncaught refusal names the key to add
     });
   });
 
-  test('a multiprocessing manager says why it cannot start', async () => {
+  test('a multiprocessing manager explains why it cannot start', async () => {
     const { failure } = await h.run(await h.skill(py('__import__("multiprocessing").Manager()')));
     expect(failure.message).toContain('Manager needs a Unix socket');
   });

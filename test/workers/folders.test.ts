@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
 import { startService } from '../support/service.ts';
-import { openHarness, times, watched, type Harness } from './harness.ts';
+import { openHarness, times, callWithProgress, type Harness } from './harness.ts';
 
 let h: Harness;
 let outside: string;
@@ -25,12 +25,12 @@ test.each([
     4,
   ],
   ['import shutil\ndef run(ctx):\n    shutil.copy("in/名 a.txt", "out.txt")\n    ctx.keep("./out.txt")', 1],
-])('files go in and kept files come out, each with its own call (%#)', async (code, slots) => {
+])('input and output files stay with their own call (%#)', async (code, slots) => {
   const skill = await h.skill(code, `concurrency: ${slots}`);
   await times(30, async (n) => {
     const content = Buffer.from([n, 0xff]);
-    const { kept } = await h.run(skill, {}, { files: [{ path: 'in/名 a.txt', content }] });
-    expect(kept).toEqual([{ path: 'out.txt', content }]);
+    const { outputFiles } = await h.run(skill, {}, { files: [{ path: 'in/名 a.txt', content }] });
+    expect(outputFiles).toEqual([{ path: 'out.txt', content }]);
   });
 });
 
@@ -47,7 +47,11 @@ test.each([
   ['a folder', 'fs.mkdirSync("a"); ctx.keep("a");', 'PERMISSION_DENIED'],
   ['a file that is not there', 'ctx.keep("a");', 'EXEC_FAILED'],
   ['too many files', 'for (let n = 0; n < 1001; n++) ctx.keep(`${n}`);', 'RESOURCE_EXCEEDED'],
-  ['too much', 'fs.writeFileSync("a", ""); fs.truncateSync("a", 70e6); ctx.keep("a");', 'RESOURCE_EXCEEDED'],
+  [
+    'too many bytes',
+    'fs.writeFileSync("a", ""); fs.truncateSync("a", 70e6); ctx.keep("a");',
+    'RESOURCE_EXCEEDED',
+  ],
 ])('ctx.keep refuses %s', async (_name, body, code) => {
   const { failure } = await h.run(await h.skill(js(body)), { outside });
   expect(failure?.code).toBe(code);
@@ -57,28 +61,28 @@ test.each([
 
 test('a request folder is deleted however its call ends, and no link in it is followed', async () => {
   const skill = await h.skill(
-    js(`fs.mkdirSync('litter/locked', { recursive: true }); fs.mkdirSync('litter/shut', 0); fs.symlinkSync(outside, 'litter/link');
+    js(`fs.mkdirSync('leftover/locked', { recursive: true }); fs.mkdirSync('leftover/shut', 0); fs.symlinkSync(outside, 'leftover/link');
       ctx.progress(0);
       if (act === 'throw') throw new Error('no');
       if (act === 'crash') process.exit(1);
       if (act === 'hang') await new Promise(() => {});`),
   );
   for (const act of ['return', 'throw', 'crash', 'hang']) {
-    const { call, reported } = watched();
+    const { call, reported } = callWithProgress();
     const result = h.run(
       skill,
       { outside, act },
-      { call, files: [{ path: 'litter.txt', content: Buffer.from('') }] },
+      { call, files: [{ path: 'leftover.txt', content: Buffer.from('') }] },
     );
     await reported;
     if (act === 'hang') call.cancel();
     await result;
-    await expect.poll(() => h.runFolderEntries().filter((path) => path.includes('litter'))).toEqual([]);
+    await expect.poll(() => h.runFolderEntries().filter((path) => path.includes('leftover'))).toEqual([]);
   }
   expect(readdirSync(outside)).toEqual(['secret.txt']);
 });
 
-test("a start sweeps dead owners' folders and leaves a living one's; a close leaves nothing", async () => {
+test('startup deletes only the folders of dead processes, and shutdown deletes its own', async () => {
   const dataDir = tempFolder();
   const runs = join(dataDir, 'run');
   const living = await openHarness({ dataDir });
@@ -92,7 +96,7 @@ test("a start sweeps dead owners' folders and leaves a living one's; a close lea
   expect(readdirSync(runs)).toEqual([]);
 });
 
-test("what a finished call writes late does not land in the next call's folder", async () => {
+test("late writes by a finished call do not end up in the next call's folder", async () => {
   const skill = await h.skill(
     js(`if (act) setTimeout(() => { fs.writeFileSync('late', ''); console.log('wrote late'); });
       return fs.readdirSync('.');`),

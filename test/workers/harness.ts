@@ -17,6 +17,9 @@ export interface RunOptions extends Partial<Task>, Partial<CallOptions> {
   timeoutMs?: number;
 }
 
+/** Pools scale to this many cores on every machine, so that tests do not depend on the real number. */
+export const CORES = 2;
+
 export const onLinux = process.platform === 'linux';
 
 /** A real sandbox with real workers, without the pipeline above it. */
@@ -29,6 +32,7 @@ export async function openHarness({ env, dataDir = tempFolder(), ...options }: P
     confine: inject('canConfine'),
     env: { PATH: process.env.PATH, HOME: process.env.HOME, ...env },
     telemetry: { log, metrics },
+    cores: CORES,
     ...options,
   });
   let count = 0;
@@ -59,10 +63,10 @@ export async function openHarness({ env, dataDir = tempFolder(), ...options }: P
     logs,
     run,
     load,
-    /** A skill from its handler's text, more YAML, and more files. */
+    /** Loads a skill from its handler's source, extra manifest YAML and extra files. */
     skill: (code: string, manifest = '', files: Files = {}) =>
       load({ ...codeSkill(`skill${++count}`, code, manifest, '.'), ...files }),
-    /** The handler's data; a failure fails the test. */
+    /** Returns the handler's data, and throws on failure. */
     async data(skill: Skill, input: any = {}, options: RunOptions = {}): Promise<any> {
       const { data, failure } = await run(skill, input, options);
       if (failure) throw new Error(`${failure.code}: ${failure.message}\n${failure.detail}`);
@@ -83,20 +87,20 @@ export function newCall(options: Partial<CallOptions> = {}): Call {
   return new Call({ caller: LOCAL_CALLER, ...options });
 }
 
-/** Options for a run, and a promise that its handler has called `ctx.progress`. */
-export function watched(): { call: Call; reported: Promise<string | undefined> } {
-  let sink: CallOptions['onEvent'];
+/** A call, and a promise that resolves when its handler calls `ctx.progress`. */
+export function callWithProgress(): { call: Call; reported: Promise<string | undefined> } {
+  let onEvent: CallOptions['onEvent'];
   const reported = new Promise<string | undefined>((resolve) => {
-    sink = (event) => event.type === 'progress' && resolve(event.message);
+    onEvent = (event) => event.type === 'progress' && resolve(event.message);
   });
-  return { call: newCall({ onEvent: sink }), reported };
+  return { call: newCall({ onEvent }), reported };
 }
 
 export function times<T>(count: number, make: (index: number) => Promise<T>): Promise<T[]> {
   return Promise.all(Array.from({ length: count }, (_, index) => make(index)));
 }
 
-/** A zombie counts as gone: in a container, nothing may be there to reap it. */
+/** A zombie counts as dead, because a container may have no init process to reap it. */
 export function isAlive(pid: number): boolean {
   try {
     process.kill(pid, 0);

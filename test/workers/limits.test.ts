@@ -7,9 +7,9 @@ beforeAll(async () => void (h = await openHarness()));
 afterAll(() => h.close());
 
 const js = (body: string) => `import fs from 'node:fs'; import cp from 'node:child_process';
-  export async function run({ calm }, ctx) { if (calm) return 'fine'; ${body} }`;
+  export async function run({ withinLimits }, ctx) { if (withinLimits) return 'fine'; ${body} }`;
 const py = (body: string) =>
-  `import os, subprocess, time\ndef run(calm=False):\n    if calm: return "fine"\n    ${body}`;
+  `import os, subprocess, time\ndef run(withinLimits=False):\n    if withinLimits: return "fine"\n    ${body}`;
 const FOREVER = 'await new Promise(() => {});';
 const OVER_FOLDER = CALL_LIMITS.folderBytes + 1;
 
@@ -17,14 +17,14 @@ async function expectExceeded(code: string, manifest: string, message: RegExp) {
   const skill = await h.skill(code, manifest);
   const { failure } = await h.run(skill);
   expect(failure?.body).toMatchObject({ code: 'RESOURCE_EXCEEDED', message: expect.stringMatching(message) });
-  expect(await h.data(skill, { calm: true })).toBe('fine');
+  expect(await h.data(skill, { withinLimits: true })).toBe('fine');
 }
 
 describe.skipIf(!onLinux)('memory', () => {
   test.each([
     ['buffers', js(`globalThis.held = Buffer.alloc(150e6, 1); ${FOREVER}`)],
     ['the heap', js('for (const held = []; ; ) held.push(new Array(1e5).fill(1.5));')],
-    ['a peak that is over by the answer', py('return len(b"x" * 200_000_000)')],
+    ['a peak that ends before the result is sent', py('return len(b"x" * 200_000_000)')],
     ['one impossible allocation', py('bytearray(1 << 50)')],
     ['a child', py('os.fork() or (b"x" * 150_000_000, time.sleep(60))\n    time.sleep(60)')],
   ])('%s', (_name, code) => expectExceeded(code, 'memory: 64MB', /memory limit of 64 MB/));
@@ -51,8 +51,8 @@ test.each([
     /folder/,
   ],
   ['a folder, at the end', py(`open("a", "w").truncate(${OVER_FOLDER})`), /folder/],
-  ['a Node result', js(`return 'x'.repeat(${CALL_LIMITS.resultBytes});`), /result passed its limit/],
-  ['a Python result', py(`return "x" * ${CALL_LIMITS.resultBytes}`), /result passed its limit/],
+  ['a Node result', js(`return 'x'.repeat(${CALL_LIMITS.resultBytes});`), /result exceeded its limit/],
+  ['a Python result', py(`return "x" * ${CALL_LIMITS.resultBytes}`), /result exceeded its limit/],
   ['prints', js('for (;;) console.log("x".repeat(1e5));'), /log output/],
   ["a child's prints", py('os.system("yes")'), /log output/],
 ])('%s', (_name, code, message) => expectExceeded(code, '', message));
@@ -66,7 +66,7 @@ test('open requests', async () => {
   });
 });
 
-test('below the limit, much printing is only cut short in the log', async () => {
+test('long output below the limit is truncated in the log, and the call succeeds', async () => {
   const call = newCall();
   await h.data(await h.skill(py('print("x" * 100_000 + "\\n" + "line\\n" * 50_000)')), {}, { call });
   const lines = h.logs.filter(({ id }) => id === call.id).map(({ msg }) => msg);
@@ -74,7 +74,7 @@ test('below the limit, much printing is only cut short in the log', async () => 
   expect(lines.slice(TEXT_LIMITS.loggedLines)).toEqual(['Further output is not logged.']);
 });
 
-test('a long message is cut, and a flood of progress reports is thinned', async () => {
+test('a long message is truncated, and frequent progress reports are throttled', async () => {
   let reports = 0;
   const code = js('for (let n = 0; n < 5000; n++) ctx.progress(n / 5000); throw new Error("x".repeat(1e6));');
   const { failure } = await h.run(await h.skill(code), {}, { onEvent: () => reports++ });
@@ -85,12 +85,12 @@ test('a long message is cut, and a flood of progress reports is thinned', async 
 
 test.each([
   ['text', js(`fs.writeSync(3, 'hello\\n'); ${FOREVER}`)],
-  ['a frame without end', py('while True: os.write(3, b"x" * 1_000_000)')],
+  ['an endless frame', py('while True: os.write(3, b"x" * 1_000_000)')],
   ['a folder outside its own', py('os.write(3, b\'done 1 {"used": "../.."}\\n\')\n    time.sleep(60)')],
-])('a handler that writes %s to the channel loses only its own call', async (_name, code) => {
+])('a handler that writes %s to the channel fails only its own call', async (_name, code) => {
   const skill = await h.skill(code);
   expect((await h.run(skill)).failure).toMatchObject({ code: 'UNEXPECTED_ERROR', interrupted: true });
-  expect(await h.data(skill, { calm: true })).toBe('fine');
+  expect(await h.data(skill, { withinLimits: true })).toBe('fine');
 });
 
 describe.skipIf(!inject('canConfine'))('processes', () => {

@@ -113,12 +113,12 @@ test.each<[Files, string, RegExp]>([
     'UNAVAILABLE',
     /no_such_module .*requirements\.txt.* skillhost deps m$/,
   ],
-])('code that cannot be loaded says why: %j', async (files, code, message) => {
+])('code that cannot be loaded reports the cause: %j', async (files, code, message) => {
   const { failure } = await h.run(await load(files));
   expect(failure.body).toMatchObject({ code, message: expect.stringMatching(message) });
 });
 
-test('transformed code is kept between starts, for as long as its snapshot', async () => {
+test('transformed code is cached across restarts, until its snapshot is deleted', async () => {
   const dataDir = tempFolder();
   const cached = () => readdirSync(join(dataDir, 'cache/modules'));
   const skill = await load({ 'exec.ts': 'export const run = () => 42;' });

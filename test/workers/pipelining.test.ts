@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { tempFolder } from '../support/files.ts';
-import { isAlive, newCall, openHarness, times, watched, type Harness } from './harness.ts';
+import { isAlive, newCall, openHarness, times, callWithProgress, type Harness } from './harness.ts';
 
 let h: Harness;
 beforeAll(async () => void (h = await openHarness()));
@@ -12,28 +12,28 @@ const NODE = `import fs from 'node:fs';
   export function run({ n, act, ms, journal }, ctx) {
     fs.appendFileSync(journal, n + '\\n');
     if (act === 'crash') process.exit(7);
-    if (act === 'litter') fs.writeFileSync('litter', '');
+    if (act === 'leftover') fs.writeFileSync('leftover', '');
     if (act === 'spin') for (ctx.progress(0, String(process.pid)); ; );
     for (const end = performance.now() + (ms ?? 0); performance.now() < end; );
-    return { n, pid: process.pid, litter: fs.readdirSync('..', { recursive: true }).filter((f) => f.endsWith('litter')).length };
+    return { n, pid: process.pid, leftover: fs.readdirSync('..', { recursive: true }).filter((f) => f.endsWith('leftover')).length };
   }`;
 const PYTHON = `import glob, os, time
 def run(n, journal, ctx, act=None, ms=0):
     with open(journal, "a") as file: file.write(f"{n}\\n")
     if act == "crash": os._exit(7)
-    if act == "litter": open("litter", "w").close()
+    if act == "leftover": open("leftover", "w").close()
     if act == "spin":
         ctx.progress(0, str(os.getpid()))
         while True: pass
     if ms: time.sleep(ms / 1000)
-    return dict(n=n, pid=os.getpid(), litter=len(glob.glob("../*/litter")))`;
+    return dict(n=n, pid=os.getpid(), leftover=len(glob.glob("../*/leftover")))`;
 
 describe.each([
   ['Node', NODE],
   ['Python', PYTHON],
 ])('%s', (_language, code) => {
-  /** A skill that notes each run in a file, and that has been quick for long enough to be pipelined. */
-  async function quickSkill() {
+  /** A skill that records each run in a file, warmed up with enough fast calls to be pipelined. */
+  async function fastSkill() {
     const folder = tempFolder();
     const skill = await h.skill(code, `permissions: {write: ["${folder}"]}`);
     for (let n = 0; n < 60; n++) await h.data(skill, { n, journal: `${folder}/warm` });
@@ -50,9 +50,9 @@ describe.each([
   }
   const upTo = (count: number) => [...Array(count).keys()];
 
-  test('each call runs once and gets its own answer, whenever its neighbours end', async () => {
-    const { run, runs } = await quickSkill();
-    // Some take about as long as the others may wait, so that taking back and starting race.
+  test('each call runs once and gets its own result, however long the calls before it take', async () => {
+    const { run, runs } = await fastSkill();
+    // Some take about as long as the others may wait, so that reclaiming races with starting.
     for (let round = 0; round < 10; round++) {
       const results = await times(60, (at) => run(round * 60 + at, at === 1 ? { ms: 16 + round } : {}));
       expect(results.map(({ data }) => data.n - round * 60)).toEqual(upTo(60));
@@ -60,8 +60,8 @@ describe.each([
     expect(runs()).toEqual(upTo(600));
   });
 
-  test('no call runs twice when the host is too busy to read the answers', async () => {
-    const { run, runs } = await quickSkill();
+  test('no call runs twice when the host is too busy to read the results', async () => {
+    const { run, runs } = await fastSkill();
     const results = times(30, (n) => run(n, n === 0 ? { ms: 5 } : {}));
     await new Promise((resolve) => setImmediate(resolve));
     execFileSync('sleep', ['0.1']);
@@ -70,8 +70,8 @@ describe.each([
   });
 
   test('calls behind a busy loop finish while it still spins, and cancelling it kills its worker', async () => {
-    const { run, runs } = await quickSkill();
-    const { call, reported } = watched();
+    const { run, runs } = await fastSkill();
+    const { call, reported } = callWithProgress();
     const spinning = run(0, { act: 'spin' }, { call });
     const others = await times(20, (n) => run(n + 1));
     expect(others.map(({ data }) => data.n - 1)).toEqual(upTo(20));
@@ -82,8 +82,8 @@ describe.each([
     expect(runs()).toEqual(upTo(21));
   });
 
-  test('a crash costs one call', async () => {
-    const { run, runs } = await quickSkill();
+  test('a crash fails only one call', async () => {
+    const { run, runs } = await fastSkill();
     const results = await times(40, (n) => run(n, n === 3 ? { act: 'crash' } : {}));
     expect(results.flatMap(({ failure }, n) => (failure ? [n] : []))).toEqual([3]);
     expect(results[3].failure).toMatchObject({ code: 'UNEXPECTED_ERROR', interrupted: true });
@@ -91,8 +91,8 @@ describe.each([
     expect(runs()).toEqual(upTo(40));
   });
 
-  test('answers that a dead worker left in the pipe count, although the host writes to it first', async () => {
-    const { run, runs } = await quickSkill();
+  test('results that a dead worker left in the pipe are read, even if the host writes to it first', async () => {
+    const { run, runs } = await fastSkill();
     const call = newCall();
     const results = times(3, (n) => run(n, n === 1 ? { act: 'crash' } : {}, n === 2 ? { call } : {}));
     await new Promise((resolve) => setImmediate(resolve));
@@ -105,14 +105,14 @@ describe.each([
   });
 
   test("a call cannot find an earlier call's files", async () => {
-    const { run, runs } = await quickSkill();
-    const results = await times(40, (n) => run(n, n % 4 === 0 ? { act: 'litter' } : {}));
-    expect(results.map(({ data }) => data.litter)).toEqual(upTo(40).map((n) => (n % 4 === 0 ? 1 : 0)));
+    const { run, runs } = await fastSkill();
+    const results = await times(40, (n) => run(n, n % 4 === 0 ? { act: 'leftover' } : {}));
+    expect(results.map(({ data }) => data.leftover)).toEqual(upTo(40).map((n) => (n % 4 === 0 ? 1 : 0)));
     expect(runs()).toEqual(upTo(40));
   });
 
-  test('a call that is cancelled while it waits never runs, and harms no other', async () => {
-    const { run, runs } = await quickSkill();
+  test('a call that is cancelled while it waits never runs, and does not affect the others', async () => {
+    const { run, runs } = await fastSkill();
     const call = newCall();
     const results = times(3, (n) => run(n, {}, n === 1 ? { call } : {}));
     call.cancel();

@@ -1,15 +1,24 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Failure } from '../../src/core/errors.ts';
-import { CORES, GROWTH } from '../../src/sandbox/limits.ts';
+import { SCALING } from '../../src/sandbox/limits.ts';
 import type { HostRequest } from '../../src/sandbox/task.ts';
-import { isAlive, newCall, onLinux, openHarness, times, watched, type Harness } from './harness.ts';
+import {
+  CORES,
+  isAlive,
+  newCall,
+  onLinux,
+  openHarness,
+  times,
+  callWithProgress,
+  type Harness,
+} from './harness.ts';
 
 let h: Harness;
 beforeAll(async () => void (h = await openHarness({ maxWorkers: 32 })));
 afterAll(() => h.close());
 
-/** Answers requests only once `count` of them are waiting together. */
-function meeting(count: number) {
+/** Replies to requests only when `count` of them are waiting at the same time. */
+function barrier(count: number) {
   const waiting: ((value: string) => void)[] = [];
   return () =>
     new Promise<string>((resolve) => {
@@ -28,25 +37,27 @@ const WAITS = `export async function run({ act }, ctx) {
 const PID = 'import os\ndef run():\n    return os.getpid()';
 
 test('a pool grows to a worker for each call that waits', async () => {
-  const [skill, serve] = [await h.skill(WAITS), meeting(6)];
+  const [skill, serve] = [await h.skill(WAITS), barrier(6)];
   const seen = await times(6, () => h.data(skill, {}, { serve }));
   expect(new Set(seen.map(({ pid }) => pid)).size).toBe(6);
 });
 
-test('calls one after another share one warm worker', async () => {
+test('sequential calls share one warm worker', async () => {
   const skill = await h.skill(PID);
   const pid = await h.data(skill);
   for (let n = 0; n < 50; n++) expect(await h.data(skill)).toBe(pid);
 });
 
-test.skipIf(!onLinux || CORES > 4)('a flood of quick calls does not get a worker each', async () => {
+test.skipIf(!onLinux)('a burst of fast calls does not start a worker per call', async () => {
   const skill = await h.skill(PID);
   expect(new Set(await times(1000, () => h.data(skill))).size).toBeLessThanOrEqual(4 * CORES);
 });
 
-test.skipIf(CORES > 4)('a caller gets a worker while durable jobs of the same skill compute', async () => {
+test('a caller gets a worker while jobs of the same skill use all cores', async () => {
   const skill = await h.skill('def run(spin):\n    while spin: pass\n    return "served"');
-  const calls = Array.from({ length: GROWTH.hogsPerCore * CORES + 1 }, () => newCall({ purpose: 'job' }));
+  const calls = Array.from({ length: SCALING.stalledWorkersPerCore * CORES + 1 }, () =>
+    newCall({ purpose: 'job' }),
+  );
   const jobs = calls.map((call) => h.run(skill, { spin: true }, { call }));
   expect(await h.data(skill, { spin: false })).toBe('served');
   for (const call of calls) call.cancel();
@@ -58,7 +69,7 @@ test.each([
   'import os\nasync def run(ctx):\n    await ctx.amodel("")\n    return dict(pid=os.getpid(), workdir=ctx.workdir)',
   'import os\ndef run(ctx):\n    ctx.model("")\n    return dict(pid=os.getpid(), workdir=ctx.workdir)',
 ])('with concurrency, calls share a worker and have their own folders (%#)', async (code) => {
-  const [skill, serve] = [await h.skill(code, 'concurrency: 20'), meeting(20)];
+  const [skill, serve] = [await h.skill(code, 'concurrency: 20'), barrier(20)];
   const seen = await times(20, () => h.data(skill, {}, { serve }));
   expect(new Set(seen.map(({ pid }) => pid)).size).toBe(1);
   expect(new Set(seen.map(({ workdir }) => workdir)).size).toBe(20);
@@ -69,7 +80,7 @@ describe('when one of the calls that share a worker is stopped', () => {
     const skill = await h.skill(WAITS, 'concurrency: 4');
     let release!: (value: string) => void;
     const held = new Promise<string>((resolve) => (release = resolve));
-    const [first, second] = [watched(), watched()];
+    const [first, second] = [callWithProgress(), callWithProgress()];
     const neighbour = h.run(skill, { act: 'wait' }, { call: first.call, serve: () => held });
     await first.reported;
     const stopped = h.run(skill, { act }, { call: second.call });
@@ -91,17 +102,17 @@ describe('when one of the calls that share a worker is stopped', () => {
     expect(failure).toMatchObject({ code: 'UNEXPECTED_ERROR', interrupted: true });
   });
 
-  test('ctx.signal tells it', async () => {
+  test('its ctx.signal is aborted', async () => {
     const skill = await h.skill(
       `export const run = (_, ctx) => new Promise(() => {
-      ctx.signal.onabort = () => console.log('told'); ctx.progress(0); });`,
+      ctx.signal.onabort = () => console.log('aborted'); ctx.progress(0); });`,
       'concurrency: 2',
     );
-    const [neighbour, { call, reported }] = [watched(), watched()];
+    const [neighbour, { call, reported }] = [callWithProgress(), callWithProgress()];
     const results = [h.run(skill, {}, { call: neighbour.call }), h.run(skill, {}, { call })];
     await reported;
     call.cancel();
-    await expect.poll(() => h.logs.some(({ msg }) => msg === 'told')).toBe(true);
+    await expect.poll(() => h.logs.some(({ msg }) => msg === 'aborted')).toBe(true);
     neighbour.call.cancel();
     await Promise.all(results);
   });
@@ -114,7 +125,7 @@ def run(ctx, spin=False):
     if spin: ctx.progress(0, str(subprocess.Popen(["sleep", "60"]).pid))
     while spin: pass`);
   await h.data(spins);
-  const { call, reported } = watched();
+  const { call, reported } = callWithProgress();
   void reported.then(() => call.cancel(new Failure('TIMEOUT', 'Time is up.')));
   const results = await Promise.all([
     h.run(spins, { spin: true }, { call }),
@@ -126,7 +137,7 @@ def run(ctx, spin=False):
   await expect.poll(() => h.metric('skillhost_worker_kills_total', { reason: 'timeout' })).toBe(before + 2);
 });
 
-test('isolation: fresh gives each call a new process, and starts the next one ahead', async () => {
+test('isolation: fresh gives each call a new process, and starts a spare in advance', async () => {
   const skill = await h.skill(
     'console.log("imported"); let calls = 0; export const run = () => [process.pid, ++calls];',
     'isolation: fresh',
@@ -153,7 +164,7 @@ describe('at the cap', () => {
   beforeAll(async () => void (small = await openHarness({ maxWorkers: 1 })));
   afterAll(() => small.close());
 
-  test('skills take turns, and no call fails', async () => {
+  test('skills share the workers, and no call fails', async () => {
     const skills = await times(5, () => small.skill(PID));
     await times(20, async (n) => {
       await small.data(skills[n % 5]!);
@@ -161,7 +172,7 @@ describe('at the cap', () => {
     });
   });
 
-  test('a flooded skill makes way for another', async () => {
+  test('a skill under constant load gives up its worker to another', async () => {
     const flooded = await small.skill('import time\ndef run():\n    time.sleep(0.005)');
     await small.data(flooded);
     let floods = true;
@@ -173,8 +184,8 @@ describe('at the cap', () => {
     await flood;
   });
 
-  test('waiting for a worker is not run time, and a shadow run does not wait', async () => {
-    const holder = watched();
+  test('waiting for a worker does not count as run time, and a shadow run does not wait', async () => {
+    const holder = callWithProgress();
     const holding = small.run(await small.skill(WAITS), { act: 'hang' }, { call: holder.call });
     await holder.reported;
     const [skill, call] = [await small.skill(PID), newCall()];
@@ -187,7 +198,7 @@ describe('at the cap', () => {
     expect(call.startedAt).toBeDefined();
   });
 
-  test('a skill that calls itself still finds workers', async () => {
+  test('a skill that calls itself does not deadlock', async () => {
     const skill = await small.skill(
       'def run(n, ctx):\n    return n and 1 + ctx.invoke("self", {"n": n - 1})',
     );

@@ -27,9 +27,12 @@ test.each([
   ['LONG', false, 'INVALID_OUTPUT'],
   ['SHORT', true, 'SUB_SKILL_FAILED'],
   ['LONG', true, 'SUB_SKILL_FAILED'],
-])('a schema that refuses the secret %s does not quote it (passed on: %s)', async (name, pass, code) => {
-  const { id, error } = await s.invoke('holder', { name, pass });
-  await s.logged((line) => line.id === id);
-  expect(error).toMatchObject({ code, message: expect.stringContaining('***') });
-  expect(JSON.stringify([error, s.logs])).not.toContain('zq7-');
-});
+])(
+  'a validation error does not quote the secret %s (passed to a sub-skill: %s)',
+  async (name, pass, code) => {
+    const { id, error } = await s.invoke('holder', { name, pass });
+    await s.logged((line) => line.id === id);
+    expect(error).toMatchObject({ code, message: expect.stringContaining('***') });
+    expect(JSON.stringify([error, s.logs])).not.toContain('zq7-');
+  },
+);

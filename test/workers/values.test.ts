@@ -55,7 +55,7 @@ describe.each([
   ['Node', 'export const run = (input) => input.value;'],
   ['Python', 'def run(value):\n    return value'],
 ])('%s', (_language, echo) => {
-  test('any JSON value survives the trip', async () => {
+  test('any JSON value survives a round trip', async () => {
     const skill = await h.skill(echo);
     await fc.assert(
       fc.asyncProperty(anyJson, async (generated) => {
@@ -66,7 +66,7 @@ describe.each([
     );
   });
 
-  test('characters are whole across the chunks of a large value', async () => {
+  test('multibyte characters stay intact across the chunks of a large value', async () => {
     const value = 'é漢😀'.repeat(300_000);
     expect((await h.data(await h.skill(echo), { value })) === value).toBe(true);
   });
@@ -78,14 +78,14 @@ test('big integers are BigInts in Node and ints in Python', async () => {
   expect(await h.data(await h.skill('def run(n):\n    return n + 1'), input)).toBe(input.n + 1n);
 });
 
-test('NaN and the infinities become null, and text about them is left alone', async () => {
+test('NaN and the infinities become null, and strings that name them are unchanged', async () => {
   const node = await h.skill('export const run = () => [NaN, { a: -Infinity }, "NaN Infinity"];');
   const python = await h.skill('def run():\n    return [float("nan"), {"a": float("-inf")}, "NaN Infinity"]');
   for (const skill of [node, python])
     expect(await h.data(skill)).toEqual([null, { a: null }, 'NaN Infinity']);
 });
 
-test('Python values with an obvious JSON form get it', async () => {
+test('Python values with an obvious JSON form are converted', async () => {
   const skill = await h.skill(`
 from __future__ import annotations
 import dataclasses, datetime, decimal, enum, pathlib, uuid
@@ -116,12 +116,12 @@ test.each([
   ['export const run = () => JSON.parse("[".repeat(500) + "]".repeat(500));', 'RESOURCE_EXCEEDED', /nested/],
   ['def run():\n    return object()', 'EXEC_FAILED', /object cannot be sent as JSON/],
   ['def run():\n    return b"\\xff"', 'EXEC_FAILED', /not UTF-8/],
-])('a result with no JSON form fails and says why: %s', async (code, errorCode, message) => {
+])('a result with no JSON form fails with the reason: %s', async (code, errorCode, message) => {
   const { failure } = await h.run(await h.skill(code));
   expect(failure.body).toMatchObject({ code: errorCode, message: expect.stringMatching(message) });
 });
 
-test('a handler that returns nothing gives null', async () => {
+test('a handler that returns nothing returns null', async () => {
   expect(await h.data(await h.skill('export function run() {}'))).toBeNull();
   expect(await h.data(await h.skill('def run():\n    pass'))).toBeNull();
 });

@@ -1,12 +1,25 @@
+/** The worker's end of the protocol: frames, the running tasks, requests to the host, and printed output. */
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { writeSync } from 'node:fs';
 import { Socket } from 'node:net';
-import { stringifyJson } from '../../core/json.ts';
-import { encodeFrame, type FrameListener, FrameReader, type GuestFrames } from '../protocol.ts';
+import { Writable } from 'node:stream';
+import { StringDecoder } from 'node:string_decoder';
+import { stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
+import {
+  encodeFrame,
+  FrameReader,
+  type FrameListener,
+  type GuestFrames,
+  type HostFrames,
+  type LogLevel,
+  type RunFrame,
+} from '../protocol.ts';
+import { SkillError } from './skill-error.ts';
 
 const DESCRIPTOR = 3;
 const FULL_PIPE_PAUSE_MS = 0.1;
 const neverSet = new Int32Array(new SharedArrayBuffer(4));
-// Taken before a skill's code can replace it.
+// Saved before a skill's code can replace it.
 const exit = process.exit.bind(process);
 
 export function listen(onFrame: FrameListener): void {
@@ -17,13 +30,17 @@ export function listen(onFrame: FrameListener): void {
     .on('end', () => exit(0));
 }
 
-export function send<Type extends keyof GuestFrames>(type: Type, job: number, body: GuestFrames[Type]): void {
-  sendJson(type, job, stringifyJson(body));
+export function send<Type extends keyof GuestFrames>(
+  type: Type,
+  task: number,
+  body: GuestFrames[Type],
+): void {
+  sendJson(type, task, stringifyJson(body));
 }
 
-/** Returns once the whole frame is in the pipe: the host's proof that a job never started rests on it. */
-export function sendJson(type: keyof GuestFrames, job: number, json: string): void {
-  const bytes = Buffer.from(encodeFrame(type, job, json));
+/** Blocks until the whole frame is in the pipe. The host relies on this to know that the next task has not started. */
+export function sendJson(type: keyof GuestFrames, task: number, json: string): void {
+  const bytes = Buffer.from(encodeFrame(type, task, json));
   for (let written = 0; written < bytes.length;) {
     try {
       written += writeSync(DESCRIPTOR, bytes, written);
@@ -32,4 +49,73 @@ export function sendJson(type: keyof GuestFrames, job: number, json: string): vo
       Atomics.wait(neverSet, 0, 0, FULL_PIPE_PAUSE_MS);
     }
   }
+}
+
+/** The worker's state for one call. */
+export interface RunningTask {
+  readonly number: number;
+  readonly frame: RunFrame;
+  readonly workdir: string;
+  startedMs: number;
+  keep?: Set<string>;
+  abortController?: AbortController;
+}
+
+export const running = new Map<number, RunningTask>();
+
+/** The task that started the current code. It may have finished already, if the code is a timer that it left. */
+export const originTask = new AsyncLocalStorage<RunningTask>();
+
+/** The running task that the current code belongs to. */
+export function currentTask(): RunningTask | undefined {
+  const task = originTask.getStore();
+  if (task && running.has(task.number)) return task;
+  // A queue or client that the module created during an earlier call may now be serving this one.
+  return running.size === 1 ? running.values().next().value : undefined;
+}
+
+const openRequests = new Map<number, (reply: HostFrames['reply']) => void>();
+let lastRequestNumber = 0;
+
+/** Maps an error to the number of the request that failed, so that the host can report its own, more detailed, failure. */
+export const failedRequests = new WeakMap<object, number>();
+
+/** Asks the host to do what the worker is not allowed to: fetch a URL, call a skill or call the model. */
+export async function requestHost(task: RunningTask | undefined, request: object): Promise<Json> {
+  if (!task || !running.has(task.number))
+    throw new SkillError('fetch, invoke and model work only while a call is running.');
+  const number = ++lastRequestNumber;
+  send('request', task.number, { number, request: request as JsonObject });
+  const reply = await new Promise<HostFrames['reply']>((resolve) => openRequests.set(number, resolve));
+  if ('value' in reply) return reply.value;
+  const error = new SkillError(reply.error.message, reply.error.code, reply.error.retryable);
+  failedRequests.set(error, number);
+  throw error;
+}
+
+export function onReply(number: number, reply: HostFrames['reply']): void {
+  openRequests.get(number)?.(reply);
+  openRequests.delete(number);
+}
+
+/** Redirects printed output to the channel, so that it arrives before its task's result and has that task's number. */
+export function capturePrints(): void {
+  capture('stdout', 1, 'info');
+  capture('stderr', 2, 'warn');
+}
+
+function capture(name: 'stdout' | 'stderr', fd: number, level: LogLevel): void {
+  const decoder = new StringDecoder();
+  const stream = new Writable({
+    write(chunk: Buffer, _encoding, written): void {
+      // A finished call's timer must not print under the next call's id, because the first call may be unrecorded.
+      send('print', (originTask.getStore() ?? currentTask())?.number ?? 0, {
+        level,
+        text: decoder.write(chunk),
+      });
+      written();
+    },
+  });
+  // With `fd`, the stream can still be passed to a child process.
+  Object.defineProperty(process, name, { value: Object.assign(stream, { fd }), configurable: true });
 }

@@ -1,92 +1,95 @@
+import { existsSync, lstatSync, mkdirSync, openSync, readdirSync, readSync, renameSync } from 'node:fs';
 import { monotonicMs } from '../clock.ts';
-import type { Role, RunFrame, WorkerSetup, Thrown } from '../protocol.ts';
-import { send, sendJson } from './channel.ts';
-import { hasChildren } from './children.ts';
+import type { Role, RunFrame, Thrown, WorkerSetup } from '../protocol.ts';
+import { originTask, running, send, sendJson, type RunningTask } from './channel.ts';
 import { CallContext } from './context.ts';
-import { Folders } from './folders.ts';
-import { origin, running, type Job } from './job.ts';
-import { isThenable, resultFields, thrownFields } from './results.ts';
-import { loadCode, type SkillCode } from './skill-code.ts';
-import { describeThrown } from './thrown.ts';
+import {
+  describeThrown,
+  isThenable,
+  loadCode,
+  resultFields,
+  thrownFields,
+  type SkillCode,
+} from './skill-code.ts';
 
-/** Runs jobs, as many at once as `concurrency` allows, and takes a waiting one only once an answer is out. */
+/** Runs up to `concurrency` tasks at once. A pipelined task starts only after the previous result has been written. */
 export class Runner {
   readonly #setup: WorkerSetup;
-  readonly #folders: Folders;
-  readonly #waiting: { number: number; order: RunFrame }[] = [];
+  readonly #folders: RequestFolders;
+  readonly #waiting: { number: number; frame: RunFrame }[] = [];
   readonly #imports: Partial<Record<Role, Promise<SkillCode>>> = {};
   readonly #loaded: Partial<Record<Role, SkillCode>> = {};
-  /** The host has taken back the jobs that it sent to wait, so none of them may start. */
-  #dropsWaiting = false;
-  #spoiled = false;
+  /** The host has reclaimed the pipelined tasks, so none of them may start. */
+  #dropsPipelined = false;
+  #mustRestart = false;
 
   constructor(setup: WorkerSetup) {
     this.#setup = setup;
-    this.#folders = new Folders(setup);
-    // A failed import is reported to the first job.
+    this.#folders = new RequestFolders(setup);
+    // A failed import is reported to the first task.
     if (setup.preload) this.#import(setup.preload).catch(() => {});
   }
 
-  accept(number: number, order: RunFrame): void {
-    this.#waiting.push({ number, order });
-    this.#advance();
+  accept(number: number, frame: RunFrame): void {
+    this.#waiting.push({ number, frame });
+    this.#startWaiting();
   }
 
-  /** An error that no `catch` saw. It fails the job that it came from, and no other. */
+  /** An uncaught error fails only the task that caused it. */
   uncaught(error: unknown): void {
-    const job = origin.getStore();
+    const task = originTask.getStore();
     const thrown = describeThrown(error);
-    if (!job || !running.has(job.number))
+    if (!task || !running.has(task.number))
       return send('log', 0, { level: 'error', text: `Uncaught: ${thrown.stack ?? thrown.message}\n` });
-    this.#spoiled = true;
-    this.#fail(job, thrown);
+    this.#mustRestart = true;
+    this.#fail(task, thrown);
   }
 
-  #advance(): void {
+  #startWaiting(): void {
     while (running.size < this.#setup.concurrency && this.#waiting.length > 0) {
-      const { number, order } = this.#waiting.shift()!;
+      const { number, frame } = this.#waiting.shift()!;
       const startedMs = monotonicMs();
-      if (order.startByMs === undefined) this.#dropsWaiting = false;
-      else if (this.#dropsWaiting) continue;
-      else if (startedMs > order.startByMs) {
-        this.#dropsWaiting = true;
+      if (frame.startByMs === undefined) this.#dropsPipelined = false;
+      else if (this.#dropsPipelined) continue;
+      else if (startedMs > frame.startByMs) {
+        this.#dropsPipelined = true;
         send('skipped', number, null);
         continue;
       }
-      const workdir = this.#takeFolder(number, order);
+      const workdir = this.#acquireFolder(number, frame);
       if (!workdir) continue;
-      const job: Job = { number, order, workdir, startedMs };
-      running.set(number, job);
-      // A handler that returns at once is answered at once, with no promise made.
-      const pending = origin.run(job, () => this.#start(job));
-      void pending?.then(() => this.#advance());
+      const task: RunningTask = { number, frame, workdir, startedMs };
+      running.set(number, task);
+      // A synchronous handler's result is sent synchronously, without creating a promise.
+      const pending = originTask.run(task, () => this.#start(task));
+      void pending?.then(() => this.#startWaiting());
     }
   }
 
-  /** Without a folder, on a full disk say, the job is answered here. */
-  #takeFolder(number: number, order: RunFrame): string | undefined {
+  /** If no folder can be created, for example on a full disk, this fails the task. */
+  #acquireFolder(number: number, frame: RunFrame): string | undefined {
     try {
-      return this.#folders.take(order.folder);
+      return this.#folders.acquire(frame.folder);
     } catch (error) {
-      this.#dropsWaiting = true;
-      send('done', number, { thrown: describeThrown(error), runMs: 0, spoiled: true });
+      this.#dropsPipelined = true;
+      send('done', number, { thrown: describeThrown(error), runMs: 0, mustRestart: true });
       return undefined;
     }
   }
 
-  #start(job: Job): Promise<void> | void {
-    const code = this.#loaded[job.order.role];
-    if (code) return this.#run(job, code, 0);
-    return this.#import(job.order.role).then(
+  #start(task: RunningTask): Promise<void> | void {
+    const code = this.#loaded[task.frame.role];
+    if (code) return this.#run(task, code, 0);
+    return this.#import(task.frame.role).then(
       (imported) => {
-        const importMs = monotonicMs() - job.startedMs;
-        job.startedMs += importMs;
-        return this.#run(job, imported, importMs);
+        const importMs = monotonicMs() - task.startedMs;
+        task.startedMs += importMs;
+        return this.#run(task, imported, importMs);
       },
       (error) => {
-        // A failed import is final for this process, unless it is only the validator's.
-        this.#spoiled ||= !this.#loaded.handler;
-        this.#fail(job, { ...describeThrown(error), whileLoading: true });
+        // Node caches a failed import, so the process must restart, unless its handler has loaded.
+        this.#mustRestart ||= !this.#loaded.handler;
+        this.#fail(task, { ...describeThrown(error), whileLoading: true });
       },
     );
   }
@@ -98,38 +101,104 @@ export class Runner {
     }));
   }
 
-  #run(job: Job, code: SkillCode, importMs: number): Promise<void> | void {
+  #run(task: RunningTask, code: SkillCode, importMs: number): Promise<void> | void {
     try {
-      const output = code.run(job.order.input, new CallContext(job, this.#setup.config, importMs));
-      if (!isThenable(output)) return this.#succeed(job, code, output);
+      const output = code.run(task.frame.input, new CallContext(task, this.#setup.config, importMs));
+      if (!isThenable(output)) return this.#succeed(task, code, output);
       return Promise.resolve(output)
-        .then((value) => this.#succeed(job, code, value))
-        .catch((error) => this.#fail(job, describeThrown(error)));
+        .then((value) => this.#succeed(task, code, value))
+        .catch((error) => this.#fail(task, describeThrown(error)));
     } catch (error) {
-      this.#fail(job, describeThrown(error));
+      this.#fail(task, describeThrown(error));
     }
   }
 
-  #succeed(job: Job, code: SkillCode, output: unknown): Promise<void> | void {
-    const fields = resultFields(job, code, output, this.#setup.resultBytes);
+  #succeed(task: RunningTask, code: SkillCode, output: unknown): Promise<void> | void {
+    const fields = resultFields(task, code, output, this.#setup.resultBytes);
     return typeof fields === 'string'
-      ? this.#answer(job, fields)
-      : fields.then((all) => this.#answer(job, all));
+      ? this.#sendDone(task, fields)
+      : fields.then((all) => this.#sendDone(task, all));
   }
 
-  #fail(job: Job, thrown: Thrown): void {
-    this.#answer(job, thrownFields(thrown));
+  #fail(task: RunningTask, thrown: Thrown): void {
+    this.#sendDone(task, thrownFields(thrown));
   }
 
-  #answer(job: Job, result: string): void {
-    if (!running.delete(job.number)) return;
-    const used = this.#folders.release(job.workdir, job.order.folder);
-    if (running.size === 0 && hasChildren()) this.#spoiled = true;
-    let fields = `${result},"runMs":${Math.round((monotonicMs() - job.startedMs) * 100) / 100}`;
-    if (job.keep) fields += `,"keep":${JSON.stringify([...job.keep])}`;
+  #sendDone(task: RunningTask, result: string): void {
+    if (!running.delete(task.number)) return;
+    const used = this.#folders.release(task.workdir, task.frame.folder);
+    if (running.size === 0 && hasChildren()) this.#mustRestart = true;
+    let fields = `${result},"runMs":${Math.round((monotonicMs() - task.startedMs) * 100) / 100}`;
+    if (task.keep) fields += `,"keep":${JSON.stringify([...task.keep])}`;
     if (used) fields += `,"used":"${used}"`;
-    if (this.#spoiled) fields += ',"spoiled":true';
-    if (used || this.#spoiled) this.#dropsWaiting = true;
-    sendJson('done', job.number, `{${fields}}`);
+    if (this.#mustRestart) fields += ',"mustRestart":true';
+    if (used || this.#mustRestart) this.#dropsPipelined = true;
+    sendJson('done', task.number, `{${fields}}`);
   }
+}
+
+/** Longer than any file system's timestamp resolution, so that a later change cannot get the same mtime. */
+const MTIME_STABLE_MS = 2000;
+
+/** Reuses folders that stayed empty: renaming one costs a sixth of deleting it and creating another. */
+class RequestFolders {
+  readonly #setup: WorkerSetup;
+  readonly #empty: string[] = [];
+  /** The mtime at which each folder was known to be empty. Checking it is much cheaper than listing the folder. */
+  readonly #emptyMtimes = new Map<string, number>();
+  #count = 0;
+
+  constructor(setup: WorkerSetup) {
+    this.#setup = setup;
+  }
+
+  acquire(prepared: string | undefined): string {
+    const { root, concurrency } = this.#setup;
+    const path = prepared ? `${root}/${prepared}` : (this.#empty.pop() ?? this.#create());
+    if (concurrency === 1) {
+      process.chdir(path);
+      process.env.TMPDIR = path;
+    }
+    return path;
+  }
+
+  /** Returns the folder's name if the host must remove it. Otherwise the folder has been renamed for reuse. */
+  release(path: string, prepared: string | undefined): string | undefined {
+    const emptyMtime = this.#emptyMtimes.get(path);
+    this.#emptyMtimes.delete(path);
+    try {
+      // Late writes by a finished call must not end up in the next call's folder.
+      if (this.#setup.concurrency === 1) process.chdir(this.#setup.root);
+      const { mtimeMs } = lstatSync(path);
+      if (!prepared && (mtimeMs === emptyMtime || readdirSync(path).length === 0)) {
+        const next = this.#nextPath();
+        renameSync(path, next);
+        if (mtimeMs < Date.now() - MTIME_STABLE_MS) this.#emptyMtimes.set(next, mtimeMs);
+        this.#empty.push(next);
+        return undefined;
+      }
+    } catch {
+      // The skill removed or replaced its folder; the host deletes whatever is there.
+    }
+    return path.slice(this.#setup.root.length + 1);
+  }
+
+  #create(): string {
+    const path = this.#nextPath();
+    mkdirSync(path);
+    return path;
+  }
+
+  #nextPath(): string {
+    return `${this.#setup.root}/${++this.#count % this.#setup.folderNames}`;
+  }
+}
+
+const CHILDREN_FILE = `/proc/self/task/${process.pid}/children`;
+const childrenFile = existsSync(CHILDREN_FILE) ? openSync(CHILDREN_FILE, 'r') : undefined;
+const firstByte = Buffer.alloc(1);
+
+/** The worker adopts orphans, so this finds every process that a call left running. Without /proc it finds none. */
+function hasChildren(): boolean {
+  return childrenFile !== undefined && readSync(childrenFile, firstByte, 0, 1, 0) > 0;
 }

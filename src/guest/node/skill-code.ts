@@ -1,10 +1,12 @@
+/** Imports a skill's code, and encodes what it returns or throws for the `done` frame. */
 import { basename } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { isDeepStrictEqual } from 'node:util';
+import { inspect, isDeepStrictEqual } from 'node:util';
 import type { Context } from '../../../types/index.d.ts';
-import { isJsonObject, type Json, type JsonObject } from '../../core/json.ts';
-import type { Role } from '../protocol.ts';
-import { describeThrown } from './thrown.ts';
+import { isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
+import type { Role, Thrown } from '../protocol.ts';
+import { failedRequests, send, type RunningTask } from './channel.ts';
+import { SkillError } from './skill-error.ts';
 
 export interface SkillCode {
   run(input: Json, ctx: Context): unknown;
@@ -22,7 +24,7 @@ export async function loadCode(role: Role, file: string): Promise<SkillCode> {
   return { run: (pair) => validate(main, pair as JsonObject) };
 }
 
-/** CommonJS exports arrive under `default`. */
+/** CommonJS exports are found under `default`. */
 function exported(module: Record<string, unknown>, name: string): Callable | undefined {
   const owner = [module, module.default as typeof module | undefined].find(
     (candidate) => typeof candidate?.[name] === 'function',
@@ -32,10 +34,122 @@ function exported(module: Record<string, unknown>, name: string): Callable | und
 
 async function validate(check: Callable, { output, input }: JsonObject): Promise<unknown> {
   try {
-    const found = await check(output, input);
-    // One that throws on a fault often hands back the output, or a schema library's copy of it.
-    return isJsonObject(output) && isDeepStrictEqual(found, output) ? [] : found;
+    const returned = await check(output, input);
+    // A validator that throws on failure often returns the output on success, or a schema library's copy of it.
+    return isJsonObject(output) && isDeepStrictEqual(returned, output) ? [] : returned;
   } catch (thrown) {
     return [describeThrown(thrown).message];
   }
+}
+
+const SUMMARY_WAIT_MS = 1000;
+
+/** The result fields of a `done` frame, as JSON text. The output is encoded before `summarize` can modify it. */
+export function resultFields(
+  task: RunningTask,
+  code: SkillCode,
+  output: unknown,
+  limitBytes: number,
+): string | Promise<string> {
+  const data = encode(output, limitBytes);
+  if (data === undefined) return thrownFields({ message: '', cause: 'result-size' });
+  if (!code.summarize) return `"data":${data}`;
+  return summaryOf(task, code, output, limitBytes).then(
+    (summary) => `"data":${data},"summary":${summary ?? 'null'}`,
+  );
+}
+
+export function thrownFields(thrown: Thrown): string {
+  return `"thrown":${stringifyJson(thrown)}`;
+}
+
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as PromiseLike<unknown> | null | undefined)?.then === 'function';
+}
+
+/** The summary is optional: if it fails, the call still succeeds. */
+async function summaryOf(
+  task: RunningTask,
+  code: SkillCode,
+  output: unknown,
+  limitBytes: number,
+): Promise<string | undefined> {
+  let timer: NodeJS.Timeout | undefined;
+  try {
+    const summary = code.summarize!(output);
+    if (!isThenable(summary)) return encode(summary, limitBytes);
+    const timeout = new Promise((resolve) => (timer = setTimeout(resolve, SUMMARY_WAIT_MS)));
+    return encode(await Promise.race([summary, timeout]), limitBytes);
+  } catch (error) {
+    send('log', task.number, { level: 'warn', text: `summarize failed: ${describeThrown(error).message}\n` });
+    return undefined;
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** Returns `undefined` if the JSON exceeds the limit. */
+function encode(value: unknown, limitBytes: number): string | undefined {
+  const json = (stringifyJson(value) as string | undefined) ?? 'null';
+  if (json.length * 3 > limitBytes && Buffer.byteLength(json) > limitBytes) return undefined;
+  if (json.includes('{}')) rejectLossyValues(value);
+  return json;
+}
+
+/** `JSON.stringify` writes these as `{}`, which loses their contents. */
+function rejectLossyValues(value: unknown): void {
+  if (typeof value !== 'object' || value === null || 'toJSON' in value) return;
+  if (value instanceof Map) throw new TypeError('The result contains a Map: use Object.fromEntries(map).');
+  if (value instanceof Set) throw new TypeError('The result contains a Set: use [...set].');
+  if (value instanceof Promise) throw new TypeError('The result contains a Promise: await it.');
+  for (const member of Array.isArray(value) ? value : Object.values(value)) rejectLossyValues(member);
+}
+
+const MAX_CAUSES = 5;
+const SOCKET_CALLS = /^(connect|listen|bind|send)/;
+// Node names the missing package only in the message.
+const MISSING_PACKAGE = /^Cannot find (?:package|module) '([^./][^']*)'/;
+const FAILED_ALLOCATION = 'Array buffer allocation failed';
+
+export function describeThrown(thrown: unknown): Thrown {
+  if (!(thrown instanceof Error)) return { message: messageOfValue(thrown) };
+  const message = String(thrown.message || thrown.name);
+  const { stack } = thrown;
+  if (thrown instanceof SkillError)
+    return {
+      message,
+      stack,
+      code: thrown.code,
+      retryable: thrown.retryable,
+      request: failedRequests.get(thrown),
+    };
+  return {
+    message,
+    stack,
+    retryable: (thrown as { retryable?: boolean }).retryable,
+    ...rootCause(thrown, 0),
+  };
+}
+
+function messageOfValue(value: unknown): string {
+  const message = typeof value === 'string' ? value : (value as { message?: unknown } | null)?.message;
+  return typeof message === 'string' ? message : inspect(value);
+}
+
+function rootCause(error: NodeJS.ErrnoException, depth: number): Partial<Thrown> {
+  const { code, syscall, path, message } = error;
+  if (failedRequests.has(error)) return { request: failedRequests.get(error) };
+  if (code === 'ERR_MODULE_NOT_FOUND' || code === 'MODULE_NOT_FOUND')
+    return { missingModule: MISSING_PACKAGE.exec(message)?.[1] };
+  if (
+    code === 'ERR_MEMORY_ALLOCATION_FAILED' ||
+    (error instanceof RangeError && message === FAILED_ALLOCATION)
+  )
+    return { cause: 'memory' };
+  if (typeof syscall === 'string') {
+    if (syscall === 'getaddrinfo' || syscall.startsWith('query')) return { errno: code, cause: 'lookup' };
+    return SOCKET_CALLS.test(syscall) ? { errno: code, cause: 'socket' } : { errno: code, path };
+  }
+  const inner: unknown = error instanceof AggregateError ? error.errors[0] : error.cause;
+  return inner instanceof Error && depth < MAX_CAUSES ? rootCause(inner, depth + 1) : { errno: code };
 }

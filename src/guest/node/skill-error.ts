@@ -2,7 +2,7 @@ import type { SkillError as Declared, SkillErrorOptions } from '../../../types/i
 
 const KEY = Symbol.for('skillhost.SkillError');
 
-/** The worker and the package that skills import are separate bundles; `instanceof` needs one class. */
+/** The worker and the package that skills import are separate bundles, but `instanceof` needs a single class. */
 export const SkillError: typeof Declared = ((globalThis as { [KEY]?: typeof Declared })[KEY] ??=
   class SkillError extends Error {
     override name = 'SkillError';

@@ -8,5 +8,5 @@ from skillhost._worker.skill_code import declare_package
 if __name__ == "__main__":
     main()
 elif __name__ == "__mp_main__":
-    # A child that `multiprocessing` spawned has the worker's path, and must find the handler's functions.
+    # A child spawned by `multiprocessing` inherits `sys.path`, and must find the handler's functions.
     declare_package(sys.path)

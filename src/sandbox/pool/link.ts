@@ -1,63 +1,63 @@
-import { encodeJson } from '../../core/arguments.ts';
+import type { Socket } from 'node:net';
 import { stringifyJson } from '../../core/json.ts';
+import { encodeJson } from '../../core/arguments.ts';
+import { monotonicMs } from '../../guest/clock.ts';
 import {
   encodeFrame,
-  type FrameListener,
   FrameReader,
+  type FrameListener,
   type HostFrames,
   type LogLevel,
   type RunFrame,
 } from '../../guest/protocol.ts';
 import type { ExitStatus, LaunchedProcess } from '../launch.ts';
 import { WORKER_LIMITS } from '../limits.ts';
-import { afterDrain } from './drain.ts';
 
-/** Unconfined, a process can leave its group and keep the pipes open. */
-const PIPE_WAIT_MS = 250;
+/** How long to wait for the pipes to close after exit. An unconfined child can leave the group and keep them open. */
+const PIPE_CLOSE_WAIT_MS = 250;
 
 export interface LinkListener {
-  /** Throws if the frame makes no sense. */
-  frame: FrameListener;
-  /** The frames that came together have all been told. */
-  batchEnd(): void;
-  output(level: LogLevel, text: string): void;
-  broken(error: unknown): void;
+  /** Throws if the frame is invalid. */
+  onFrame: FrameListener;
+  /** All frames of one read have been delivered. */
+  onBatchEnd(): void;
+  /** Text on the process's standard output or standard error. */
+  onOutput(level: LogLevel, text: string): void;
+  onProtocolError(error: unknown): void;
 }
 
-/** The pipes to one worker process. */
+/** The pipes to one worker process: buffers outgoing frames and parses incoming ones. */
 export class Link {
   readonly pid: number;
-  /** The process is gone, and every frame that it wrote has been told. */
+  /** Resolves when the process has exited and every frame that it wrote has been delivered. */
   readonly closed: Promise<ExitStatus>;
   readonly #process: LaunchedProcess;
   readonly #listener: LinkListener;
   readonly #reader: FrameReader;
   #outgoing = '';
-  #broken = false;
+  #failed = false;
 
   constructor(launched: LaunchedProcess, listener: LinkListener) {
     const { channel, output, exited } = launched;
     this.pid = launched.pid;
     this.#process = launched;
     this.#listener = listener;
-    this.#reader = new FrameReader(listener.frame);
+    this.#reader = new FrameReader(listener.onFrame);
 
-    // A failed write would destroy the socket with answers unread, and calls that had run would run again.
-    const write = channel._write.bind(channel);
-    channel._write = (chunk, encoding, done) => write(chunk, encoding, () => done());
-    channel._writev = undefined;
-
+    ignoreWriteErrors(channel);
     channel.on('data', (chunk: Buffer) => this.#read(chunk));
     channel.on('end', () => channel.destroy()).on('close', () => launched.kill());
     output.forEach((stream, index) =>
-      stream.setEncoding('utf8').on('data', (text: string) => listener.output(index ? 'warn' : 'info', text)),
+      stream
+        .setEncoding('utf8')
+        .on('data', (text: string) => listener.onOutput(index ? 'warn' : 'info', text)),
     );
     const pipes = [channel, ...output];
     const drained = pipes.map(
       (pipe) => new Promise((done) => pipe.on('error', () => {}).once('close', done)),
     );
     this.closed = exited.then(async (exit) => {
-      const timer = afterDrain(PIPE_WAIT_MS, () => pipes.forEach((pipe) => pipe.destroy()));
+      const timer = afterPendingReads(PIPE_CLOSE_WAIT_MS, () => pipes.forEach((pipe) => pipe.destroy()));
       await Promise.all(drained);
       clearTimeout(timer);
       return exit;
@@ -68,7 +68,7 @@ export class Link {
     return this.#process.channel.bytesRead;
   }
 
-  /** Adds a frame to the next `flush`, and gives the length of its JSON. */
+  /** Buffers a frame until the next `flush`. Returns the length of its JSON. */
   queue<Type extends keyof HostFrames>(type: Type, number: number, body: HostFrames[Type]): number {
     const json = type === 'run' ? encodeJson(body as RunFrame, 'input') : stringifyJson(body);
     if (typeof json === 'string') this.#outgoing += encodeFrame(type, number, json);
@@ -84,29 +84,58 @@ export class Link {
     this.#outgoing = '';
   }
 
+  send<Type extends keyof HostFrames>(type: Type, number: number, body: HostFrames[Type]): void {
+    this.queue(type, number, body);
+    this.flush();
+  }
+
   kill(): void {
     this.#process.kill();
   }
 
   #write(frames: string | Buffer): void {
     const { channel } = this.#process;
-    if (channel.writableLength > WORKER_LIMITS.unreadBytes) this.#break(new Error('it has stopped reading'));
+    if (channel.writableLength > WORKER_LIMITS.unreadBytes)
+      this.#fail(new Error('the worker stopped reading'));
     else if (channel.writable) channel.write(frames);
   }
 
   #read(chunk: Buffer): void {
-    if (this.#broken) return;
+    if (this.#failed) return;
     try {
       this.#reader.push(chunk);
       if (this.#reader.pendingBytes > WORKER_LIMITS.frameBytes) throw new Error('a frame is too long');
     } catch (error) {
-      this.#break(error);
+      this.#fail(error);
     }
-    this.#listener.batchEnd();
+    this.#listener.onBatchEnd();
   }
 
-  #break(error: unknown): void {
-    this.#broken = true;
-    this.#listener.broken(error);
+  #fail(error: unknown): void {
+    this.#failed = true;
+    this.#listener.onProtocolError(error);
   }
+}
+
+/**
+ * Keeps a socket readable after a write to it has failed.
+ *
+ * Node destroys a socket when a write fails, which discards whatever the peer sent before it closed. A dead
+ * worker's last results would be lost, and calls that had already run would run again. There is no option for
+ * this, so the socket's `_write` is replaced. That assumes that Node reports a write error only through the
+ * callback of `_write` or `_writev`; test/workers/link.test.ts fails if that changes.
+ */
+export function ignoreWriteErrors(socket: Socket): void {
+  const write = socket._write.bind(socket);
+  socket._write = (chunk, encoding, done) => write(chunk, encoding, () => done());
+  // Without `_writev`, buffered writes go through `_write` too.
+  socket._writev = undefined;
+}
+
+/**
+ * After `delayMs`, reads the clock, lets the event loop poll for input, and then runs `callback`. Everything that
+ * a worker wrote before `nowMs` has been read by then. A plain timer would run before that poll.
+ */
+export function afterPendingReads(delayMs: number, callback: (nowMs: number) => void): NodeJS.Timeout {
+  return setTimeout(() => setImmediate(callback, monotonicMs()), delayMs);
 }

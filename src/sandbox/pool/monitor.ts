@@ -2,123 +2,111 @@ import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
 import { setPriority } from 'node:os';
 import { Failure } from '../../core/errors.ts';
 import { monotonicMs } from '../../guest/clock.ts';
-import type { DoneFrame } from '../../guest/protocol.ts';
-import { folderFull, isOverfull } from '../folders.ts';
-import { CALL_LIMITS, CORES, GROWTH, WORKER_LIMITS } from '../limits.ts';
-import { outOfMemory } from '../results.ts';
-import type { Worker } from './worker.ts';
+import { exceedsFolderLimit, folderLimitFailure } from '../folders.ts';
+import { CALL_LIMITS, WORKER_LIMITS } from '../limits.ts';
+import { outOfMemory, type ResultSource } from '../results.ts';
 
-/** A call that takes less than this cannot have filled much memory. */
-const NOTABLE_RUN_MS = 10;
-/** Measuring a folder may take this share of the time. */
-const WALK_SHARE = 0.1;
+/** The largest share of time to spend on measuring a worker's folder. */
+const FOLDER_SCAN_SHARE = 0.1;
+/** Gives about a ninth of a normal process's CPU share. */
+const LOW_PRIORITY = 10;
 
-interface Watch {
-  lookedMs: number;
-  thoroughMs: number;
-  nextWalkMs: number;
+export interface MonitoredWorker extends ResultSource {
+  kill(reason: 'memory' | 'processes' | 'disk', failure: Failure): void;
 }
 
-/** Holds workers to their limits on memory, processes and disk, by looking at them now and then. */
-export class Monitor {
-  readonly #watches = new WeakMap<Worker, Watch>();
+/** Enforces one worker's limits on memory, processes and disk, by polling. */
+export class ResourceMonitor {
+  readonly #worker: MonitoredWorker;
+  readonly #pid: number;
+  #polledMs = 0;
+  #fullCheckMs = monotonicMs();
+  #nextFolderScanMs = 0;
 
-  look(worker: Worker, nowMs: number): void {
-    if (!worker.link || worker.state === 'killed') return;
-    let watch = this.#watches.get(worker);
-    if (!watch) this.#watches.set(worker, (watch = { lookedMs: 0, thoroughMs: nowMs, nextWalkMs: 0 }));
-    const busy = worker.jobs.length > 0;
-    if (!busy && nowMs - watch.lookedMs < WORKER_LIMITS.watchIdleMs) return;
-    watch.lookedMs = nowMs;
-    const lingers = busy && nowMs - worker.lineup.sinceMs >= 2 * WORKER_LIMITS.watchBusyMs;
-    const thorough = nowMs - watch.thoroughMs >= WORKER_LIMITS.watchIdleMs / (lingers ? 4 : 1);
-    if (thorough) watch.thoroughMs = nowMs;
-    if (enforceLimits(worker, thorough ? 'all' : 'main')) return;
-    if ((thorough || lingers) && nowMs >= watch.nextWalkMs) void walk(worker, watch, nowMs);
+  constructor(worker: MonitoredWorker, pid: number) {
+    this.#worker = worker;
+    this.#pid = pid;
   }
-}
 
-/** Catches a call that passed a limit between two looks. */
-export function breachAfter(worker: Worker, { runMs }: DoneFrame): Failure | undefined {
-  return runMs >= NOTABLE_RUN_MS && worker.jobs.length === 0 ? enforceLimits(worker, 'main') : undefined;
-}
-
-function enforceLimits(worker: Worker, threads: 'main' | 'all'): Failure | undefined {
-  const { processes } = CALL_LIMITS;
-  const family = processTree(worker.link!.pid, processes, threads);
-  const isOver = (measure: (pid: number) => number): boolean =>
-    family.reduce((bytes, pid) => bytes + measure(pid), 0) > worker.program.skill.memoryBytes;
-  let failure: Failure | undefined;
-  if (family.length > processes) {
-    failure = new Failure('RESOURCE_EXCEEDED', `The skill passed its limit of ${processes} processes.`);
-    worker.kill('processes', failure);
-  } else if (isOver(peakMemoryBytes) && (family.length === 1 || isOver(ownMemoryBytes))) {
-    failure = outOfMemory(worker.program);
-    worker.kill('memory', failure);
+  /** `running`: the number of calls that the worker is running. The oldest began at `sinceMs`. */
+  poll(running: number, sinceMs: number, nowMs: number): void {
+    const { pollBusyMs, pollIdleMs } = WORKER_LIMITS;
+    if (running === 0 && nowMs - this.#polledMs < pollIdleMs) return;
+    this.#polledMs = nowMs;
+    const longRunning = running > 0 && nowMs - sinceMs >= 2 * pollBusyMs;
+    const fullCheck = nowMs - this.#fullCheckMs >= pollIdleMs / (longRunning ? 4 : 1);
+    if (fullCheck) this.#fullCheckMs = nowMs;
+    if (this.checkProcesses(fullCheck ? 'all' : 'main')) return;
+    if ((fullCheck || longRunning) && nowMs >= this.#nextFolderScanMs)
+      void this.#checkFolder(Math.max(1, running), nowMs);
   }
-  return failure?.with({ interrupted: true });
-}
 
-async function walk(worker: Worker, watch: Watch, startedMs: number): Promise<void> {
-  watch.nextWalkMs = Infinity;
-  const calls = Math.max(1, worker.jobs.length - worker.lineup.waiting);
-  if (await isOverfull(worker.root, calls)) worker.kill('disk', folderFull());
-  watch.nextWalkMs =
-    startedMs + Math.min((monotonicMs() - startedMs) / WALK_SHARE, WORKER_LIMITS.watchIdleMs);
-}
-
-/** About a ninth of an ordinary process's share. */
-const HOG_NICENESS = 10;
-
-/** When long computations would take every core, they yield to short calls. Their workers stay that way. */
-export function demoteHogs(workers: Iterable<Worker>, nowMs: number): void {
-  const hogs = [...workers].filter(
-    ({ state, jobs, lineup, link }) =>
-      state !== 'killed' &&
-      jobs.length > 0 &&
-      nowMs - lineup.sinceMs > GROWTH.hogMs &&
-      isComputing(link!.pid),
-  );
-  if (hogs.length <= CORES) return;
-  for (const { link } of hogs) {
-    try {
-      setPriority(link!.pid, HOG_NICENESS);
-    } catch {
-      // It has ended, or the service itself runs lower than this.
+  /** Kills the worker if it has too many processes or uses too much memory, and returns the failure. */
+  checkProcesses(threads: 'main' | 'all'): Failure | undefined {
+    const worker = this.#worker;
+    const { processes } = CALL_LIMITS;
+    const pids = processTree(this.#pid, processes, threads);
+    const isOverLimit = (measure: (pid: number) => number): boolean =>
+      pids.reduce((bytes, pid) => bytes + measure(pid), 0) > worker.program.skill.memoryBytes;
+    let failure: Failure | undefined;
+    if (pids.length > processes) {
+      failure = new Failure('RESOURCE_EXCEEDED', `The skill exceeded its limit of ${processes} processes.`);
+      worker.kill('processes', failure);
+    } else if (isOverLimit(peakMemoryBytes) && (pids.length === 1 || isOverLimit(proportionalMemoryBytes))) {
+      failure = outOfMemory(worker.program);
+      worker.kill('memory', failure);
     }
+    return failure?.with({ interrupted: true });
+  }
+
+  async #checkFolder(calls: number, startedMs: number): Promise<void> {
+    this.#nextFolderScanMs = Infinity;
+    if (await exceedsFolderLimit(this.#worker.root, calls)) this.#worker.kill('disk', folderLimitFailure());
+    const intervalMs = (monotonicMs() - startedMs) / FOLDER_SCAN_SHARE;
+    this.#nextFolderScanMs = startedMs + Math.min(intervalMs, WORKER_LIMITS.pollIdleMs);
   }
 }
 
-// What Linux tells about a process. Elsewhere, and for one that has gone, all of these see nothing.
+/** Permanent: an unprivileged service cannot raise a priority again. */
+export function lowerPriority(pid: number): void {
+  try {
+    setPriority(pid, LOW_PRIORITY);
+  } catch {
+    // The process has exited, or the service itself already runs at a lower priority.
+  }
+}
 
-const buffer = Buffer.alloc(16 * 1024);
+// The rest reads Linux's /proc. On other systems, and for a process that has exited, it finds nothing.
 
-/** On a core or waiting for one. Unlike CPU time, this does not depend on how loaded the machine is. */
-export function isComputing(pid: number): boolean {
-  const stat = read(`/proc/${pid}/stat`);
+/** Whether a process is running or waiting for a core. Unlike CPU time, this does not depend on the host's load. */
+export function isRunnable(pid: number): boolean {
+  const stat = readProcFile(`/proc/${pid}/stat`);
   return stat[stat.lastIndexOf(')') + 2] === 'R';
 }
 
-/** A process and its descendants, up to a little past `most`. Most are started by a main thread. */
-export function processTree(leader: number, most: number, threads: 'main' | 'all'): number[] {
-  const family = [leader];
-  for (const pid of family) {
-    if (family.length > most) break;
+/**
+ * A process and its descendants; the search stops once it has more than `limit`. Linux lists children by thread.
+ * Reading only the main thread's is cheaper and finds most of them.
+ */
+export function processTree(root: number, limit: number, threads: 'main' | 'all'): number[] {
+  const pids = [root];
+  for (const pid of pids) {
+    if (pids.length > limit) break;
     for (const thread of threads === 'all' ? threadsOf(pid) : [pid])
-      family.push(...(read(`/proc/${pid}/task/${thread}/children`).match(/\d+/g) ?? []).map(Number));
+      pids.push(...(readProcFile(`/proc/${pid}/task/${thread}/children`).match(/\d+/g) ?? []).map(Number));
   }
-  return family;
+  return pids;
 }
 
-/** The most that it has held, less the files that it has mapped, which others share. */
-export function peakMemoryBytes(pid: number): number {
-  const status = read(`/proc/${pid}/status`);
+/** Peak resident memory, excluding mapped files, which are shared with other processes. */
+function peakMemoryBytes(pid: number): number {
+  const status = readProcFile(`/proc/${pid}/status`);
   return bytesOf(status, /VmHWM:\s*(\d+)/) - bytesOf(status, /RssFile:\s*(\d+)/);
 }
 
-/** Counts a page that forked processes share only in part. Exact, and slow. */
-export function ownMemoryBytes(pid: number): number {
-  const rollup = read(`/proc/${pid}/smaps_rollup`);
+/** PSS: a page that forked processes share is divided among them. Exact, but slow to read. */
+function proportionalMemoryBytes(pid: number): number {
+  const rollup = readProcFile(`/proc/${pid}/smaps_rollup`);
   if (rollup === '') return peakMemoryBytes(pid);
   return bytesOf(rollup, /Pss_Anon:\s*(\d+)/) + bytesOf(rollup, /Pss_Shmem:\s*(\d+)/);
 }
@@ -135,11 +123,13 @@ function threadsOf(pid: number): string[] {
   }
 }
 
-function read(path: string): string {
+const readBuffer = Buffer.alloc(16 * 1024);
+
+function readProcFile(path: string): string {
   let descriptor: number | undefined;
   try {
     descriptor = openSync(path, 'r');
-    return buffer.toString('latin1', 0, readSync(descriptor, buffer));
+    return readBuffer.toString('latin1', 0, readSync(descriptor, readBuffer));
   } catch {
     return '';
   } finally {

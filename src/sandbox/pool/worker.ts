@@ -1,195 +1,392 @@
+import { mkdir } from 'node:fs/promises';
+import type { Logger } from 'pino';
+import type { Counter, Histogram } from 'prom-client';
+import type { Call } from '../../core/call.ts';
 import { Failure, messageOf } from '../../core/errors.ts';
+import type { Json } from '../../core/json.ts';
+import { cacheSourceBytes } from '../../core/arguments.ts';
 import { monotonicMs } from '../../guest/clock.ts';
-import type { DoneFrame, Role } from '../../guest/protocol.ts';
-import type { ExitStatus } from '../launch.ts';
-import { WORKER_LIMITS } from '../limits.ts';
-import type { KillReason } from '../metrics.ts';
+import type { DoneFrame, GuestFrames, HostFrames, LogLevel, Role } from '../../guest/protocol.ts';
+import { folderLimitFailure, type RunFolder } from '../folders.ts';
+import { parseBody, parseDone, parsePrint, parseRequest, type FrameBody } from '../frames.ts';
+import type { ExitStatus, LaunchedProcess, Launcher } from '../launch.ts';
+import { CALL_LIMITS, WORKER_LIMITS } from '../limits.ts';
+import { printLimitFailure, WorkerOutput, type Printed } from '../prints.ts';
 import type { Program } from '../program/program.ts';
-import { resultOf, withFolder } from '../results.ts';
-import { Conversation } from './conversation.ts';
-import { hear } from './hear.ts';
-import type { Holder, Job } from './job.ts';
-import { deathOf, startFailure, startProcess } from './lifetime.ts';
-import { Lineup } from './lineup.ts';
-import { Link } from './link.ts';
-import { breachAfter } from './monitor.ts';
-import { stopJob } from './stop.ts';
-import type { Surroundings } from './surroundings.ts';
+import { collectFolder, outOfMemory, resultOf } from '../results.ts';
+import type { HostRequest } from '../task.ts';
+import { InFlightQueue, type PendingTask, type TaskLocation } from './in-flight.ts';
+import { afterPendingReads, Link } from './link.ts';
+import { ResourceMonitor } from './monitor.ts';
 
-/** What a worker tells its pool. */
-export interface Owner {
-  /** It may have room for more. */
-  changed(): void;
-  started(): void;
-  answered(worker: Worker, answer: DoneFrame, heldMs: number): void;
-  /** These jobs have not run. */
-  takeBack(jobs: Job[]): void;
-  /** It failed before the skill's code had been imported. */
-  failedToLoad(failure: Failure): void;
-  ended(worker: Worker): void;
+/** A shorter call cannot have allocated much memory, so limits are not checked after it. */
+const CHECK_AFTER_RUN_MS = 10;
+/** What V8 and libstdc++ print when they abort. */
+const OUT_OF_MEMORY_OUTPUT = /out of memory|std::bad_alloc/;
+
+/** The `reason` label of `skillhost_worker_kills_total`. */
+export type KillReason =
+  | 'timeout'
+  | 'cancelled'
+  | 'memory'
+  | 'processes'
+  | 'disk'
+  | 'output'
+  | 'protocol'
+  | 'crashed'
+  | 'spoiled'
+  | 'fresh'
+  | 'idle'
+  | 'evicted'
+  | 'released'
+  | 'shutdown';
+
+/** Shared by all workers. */
+export interface WorkerContext {
+  launcher: Launcher;
+  runFolder: RunFolder;
+  log: Logger;
+  kills: Counter<'reason'>;
+  queueWait: Histogram;
+  /** Calls whose code has used `ctx.invoke`. */
+  invokers: WeakSet<Call>;
 }
 
-/** One worker process and the jobs that it has been sent. */
-export class Worker implements Holder {
-  readonly program: Program;
-  readonly root: string;
-  readonly lineup: Lineup;
-  readonly jobs: readonly Job[];
-  readonly conversation: Conversation;
-  /** Settles when the process is gone and its jobs are settled. */
-  readonly ended: Promise<void>;
-  state: 'starting' | 'serving' | 'retiring' | 'killed' = 'starting';
-  link: Link | undefined;
-  readyMs = Infinity;
-  /** It has imported the skill's code. */
-  loaded = false;
-  readonly #owner: Owner;
-  readonly #around: Surroundings;
-  readonly #bornMs = monotonicMs();
-  #sharesClock = false;
-  #reason: KillReason = 'crashed';
-  #verdict: Failure | undefined;
+/** The events that a worker reports to the pool or lease that holds it. */
+export interface WorkerListener {
+  onReady(): void;
+  /** Its state or its number of tasks may have changed. */
+  onChange(): void;
+  /** These tasks were sent to it but never started. */
+  onReclaimed(tasks: PendingTask[]): void;
+  /** `elapsedMs`: the time from sending the task to receiving its result. */
+  onDone?(worker: Worker, done: DoneFrame, elapsedMs: number): void;
+  /** It failed before the skill's code was imported. */
+  onLoadFailed?(failure: Failure): void;
+  /** The process has exited, and the tasks that it was running have failed with `failure`. */
+  onExit(worker: Worker, failure: Failure): void;
+}
 
-  constructor(program: Program, preload: Role | undefined, owner: Owner, around: Surroundings) {
+/** One worker process. It runs the tasks that it is sent; its holder decides which tasks, and when. */
+export class Worker implements TaskLocation {
+  readonly program: Program;
+  /** The only folder that the process may write to, apart from the skill's grants. */
+  readonly root: string;
+  readonly inFlight: InFlightQueue;
+  readonly tasks: readonly PendingTask[];
+  /** Resolves when the process has exited and its tasks are settled. */
+  readonly exited: Promise<KillReason>;
+  state: 'starting' | 'serving' | 'draining' | 'killed' = 'starting';
+  readyMs = Infinity;
+  readonly #listener: WorkerListener;
+  readonly #context: WorkerContext;
+  readonly #output: WorkerOutput;
+  readonly #createdMs = monotonicMs();
+  #link: Link | undefined;
+  #monitor: ResourceMonitor | undefined;
+  #loaded = false;
+  /** Start deadlines only work if the process reads the same monotonic clock as the host. */
+  #sharesClock = false;
+  #openInvokes = 0;
+  #printedOutOfMemory = false;
+  #killReason: KillReason = 'crashed';
+  #killFailure: Failure | undefined;
+
+  /** `preload`: code to import at once, before any task arrives. */
+  constructor(program: Program, listener: WorkerListener, context: WorkerContext, preload?: Role) {
     this.program = program;
-    this.root = around.run.newPath('w');
-    this.#owner = owner;
-    this.#around = around;
-    this.lineup = new Lineup(program.setup, (jobs) => owner.takeBack(jobs));
-    this.jobs = this.lineup.jobs;
-    this.conversation = new Conversation(this, around);
-    this.ended = this.#live(preload);
+    this.root = context.runFolder.newPath('w');
+    this.#listener = listener;
+    this.#context = context;
+    this.#output = new WorkerOutput(program, context.log);
+    this.inFlight = new InFlightQueue(program.setup, (tasks) => listener.onReclaimed(tasks));
+    this.tasks = this.inFlight.tasks;
+    this.exited = this.#runProcess(preload);
+  }
+
+  /** Only valid once the worker is ready. */
+  get pid(): number {
+    return this.#link!.pid;
   }
 
   get isIdle(): boolean {
-    return this.state === 'serving' && this.jobs.length === 0;
+    return this.state === 'serving' && this.tasks.length === 0;
   }
 
-  get waitsForSkill(): boolean {
-    return this.conversation.openInvokes > 0;
+  get waitsForSubCall(): boolean {
+    return this.#openInvokes > 0;
   }
 
-  /** `depth`: how many jobs may be lined up for one slot. */
-  accepts(job: Job, depth: number, nowMs: number): boolean {
-    if (this.state !== 'serving' || this.#hasStoppedJob) return false;
-    if (this.jobs.length < this.program.slots) return true;
-    const pipelines = this.loaded && this.#sharesClock && !this.waitsForSkill;
-    return pipelines && !job.staged && this.lineup.hasRoomBehind(depth, nowMs);
+  /** `depth`: how many tasks may be in flight for one slot. 1 turns pipelining off. */
+  accepts(pending: PendingTask, depth: number, nowMs: number): boolean {
+    if (this.state !== 'serving' || this.#hasStoppedTask) return false;
+    if (this.tasks.length < this.program.slots) return true;
+    const pipelines = this.#loaded && this.#sharesClock && !this.waitsForSubCall;
+    return pipelines && !pending.stagedFolder && this.inFlight.canPipeline(depth, nowMs);
   }
 
-  /** Takes effect with `link.flush()`. */
-  send(job: Job, nowMs: number): void {
+  /** The task is buffered until `flush`. */
+  send(pending: PendingTask, nowMs: number): void {
     try {
-      this.lineup.send(job, this.link!, this.root, nowMs);
+      this.inFlight.send(pending, this.#link!, this.root, nowMs);
     } catch (error) {
-      this.retire('spoiled');
-      return job.settle(Failure.from(error));
+      this.drain('spoiled');
+      return pending.settle(Failure.from(error));
     }
-    job.holder = this;
-    this.conversation.noteJob(job);
-    if (this.lineup.waiting === 0) job.begin(this.#around.metrics, nowMs);
-    if (this.program.skill.isolation === 'fresh') this.retire('fresh');
+    pending.location = this;
+    this.#output.onTaskSent(pending.task.call);
+    if (this.inFlight.waiting === 0) pending.markStarted(this.#context.queueWait, nowMs);
+    if (this.program.skill.isolation === 'fresh') this.drain('fresh');
   }
 
-  stop(job: Job, reason: Failure): void {
-    stopJob(this, job, reason);
+  flush(): void {
+    this.#link?.flush();
   }
 
-  /** Takes no more jobs, and ends when it has none. */
-  retire(reason: KillReason): void {
+  /** Stops one task. The worker's other tasks fail only if this one blocks the process. */
+  stop(pending: PendingTask, reason: Failure): void {
+    if (pending.stopped) return;
+    pending.stopped = reason;
+    this.#link!.send('cancel', pending.number, null);
+    const killReason = killReasonFor(reason);
+
+    const forceStop = (): void => {
+      if (pending.location !== this || !this.tasks.includes(pending)) return;
+      // The tasks pipelined behind it are about to be reclaimed. Until then, one of them could start at any moment.
+      if (this.inFlight.waiting > 0) return void afterPendingReads(1, forceStop);
+      this.drain(killReason);
+      if (this.state === 'killed')
+        setTimeout(() => pending.interrupt(reason), WORKER_LIMITS.exitWaitMs).unref();
+      else {
+        pending.interrupt(reason);
+        afterPendingReads(WORKER_LIMITS.cancelAckMs, killIfUnresponsive).unref();
+      }
+    };
+    const killIfUnresponsive = (): void => {
+      if (pending.cancelAcknowledged) return;
+      const message = 'Another call blocked the worker that this call shared, so both were stopped.';
+      this.kill(killReason, new Failure('UNEXPECTED_ERROR', message));
+    };
+    afterPendingReads(WORKER_LIMITS.stopGraceMs, forceStop);
+  }
+
+  /** Accepts no more tasks, and kills the process once the current ones have finished. */
+  drain(reason: KillReason): void {
     if (this.state === 'killed') return;
-    if (this.jobs.every((job) => job.stopped) && this.lineup.waiting === 0) return this.kill(reason);
-    this.state = 'retiring';
-    this.#reason = reason;
+    if (this.tasks.every((pending) => pending.stopped) && this.inFlight.waiting === 0)
+      return this.kill(reason);
+    this.state = 'draining';
+    this.#killReason = reason;
   }
 
-  /** The jobs that are running get `verdict`, unless they were stopped for a reason of their own. */
-  kill(reason: KillReason, verdict?: Failure): void {
+  /** Running tasks fail with `failure`, unless they were already stopped for another reason. */
+  kill(reason: KillReason, failure?: Failure): void {
     if (this.state === 'killed') return;
     this.state = 'killed';
-    this.#reason = reason;
-    this.#verdict = verdict;
-    this.link?.kill();
-    this.#owner.changed();
+    this.#killReason = reason;
+    this.#killFailure = failure;
+    this.#link?.kill();
+    this.#listener.onChange();
   }
 
-  ready(clockMs: number): void {
-    if (this.state !== 'starting') return;
-    this.state = 'serving';
-    this.readyMs = this.lineup.sinceMs = monotonicMs();
-    this.#sharesClock = clockMs >= this.#bornMs && clockMs <= this.readyMs;
-    this.#owner.started();
+  /** Kills the process now. Every task in it, pipelined or not, fails with `failure`. */
+  abort(reason: KillReason, failure: Failure): void {
+    for (const pending of this.tasks) pending.stopped ??= failure;
+    this.kill(reason, failure);
   }
 
-  /** `fault`: why the answer's values could not be read exactly. */
-  answered(job: Job, answer: DoneFrame, fault: string | undefined): void {
-    const nowMs = monotonicMs();
-    job.begin(this.#around.metrics, nowMs, answer.runMs);
-    job.holder = undefined;
-    this.lineup.remove(job, nowMs);
-    if (answer.used || answer.spoiled) this.lineup.noteDropped();
-    this.conversation.noteAnswer(job);
-    const result = breachAfter(this, answer) ?? resultOf(job, answer, fault, this);
-    // A shared worker was retired for a cancelled call, and that has now ended by itself.
-    if (this.state === 'retiring' && this.#reason === 'cancelled' && !this.#hasStoppedJob)
-      this.state = 'serving';
-    if (answer.spoiled) this.retire('spoiled');
-    if (!this.loaded && result instanceof Failure && !job.stopped) this.#owner.failedToLoad(result);
-    else this.#owner.answered(this, answer, nowMs - job.sentMs);
-    if (!answer.used && !answer.keep && !answer.spoiled) return job.settle(result);
-    // What the call left running is gone before its caller hears of it.
-    const gone = answer.spoiled && this.state === 'killed' ? this.ended : undefined;
-    const full = withFolder(result, answer, this, this.#around.run);
-    void Promise.all([full, gone]).then(([verdict]) => job.settle(verdict));
+  checkLimits(nowMs: number): void {
+    if (this.state === 'killed') return;
+    this.#monitor?.poll(this.tasks.length - this.inFlight.waiting, this.inFlight.sinceMs, nowMs);
   }
 
-  get #hasStoppedJob(): boolean {
-    return this.jobs.some((job) => job.stopped);
+  get #hasStoppedTask(): boolean {
+    return this.tasks.some((pending) => pending.stopped);
   }
 
-  async #live(preload: Role | undefined): Promise<void> {
-    const tooSlow = (): void => this.kill('crashed', startFailure('it took too long'));
-    const timer = setTimeout(() => this.state === 'starting' && tooSlow(), WORKER_LIMITS.startMs);
+  async #runProcess(preload: Role | undefined): Promise<KillReason> {
+    const timer = setTimeout(() => {
+      if (this.state === 'starting') this.kill('crashed', startFailure('it took too long'));
+    }, WORKER_LIMITS.startMs);
     let exit: ExitStatus | undefined;
     try {
-      this.link = new Link(await startProcess(this.program, this.root, this.#around.launcher), {
-        frame: (type, number, json, bytes) => hear(this, type, number, json, bytes),
-        batchEnd: () => this.#batchEnd(),
-        output: (level, text) => this.conversation.output(level, text),
-        broken: (error) => this.#broken(error),
-      });
-      if (this.state === 'killed') this.link.kill();
-      this.link.queue('setup', 0, { ...this.program.setup, root: this.root, preload });
-      this.link.flush();
-      exit = await this.link.closed;
+      const link = (this.#link = new Link(await this.#launch(), {
+        onFrame: (type, number, json, bytes) => this.#onFrame(type, number, json, bytes),
+        onBatchEnd: () => this.#onBatchEnd(),
+        onOutput: (level, text) => this.#onOutput(level, text),
+        onProtocolError: (error) => this.#onProtocolError(error),
+      }));
+      this.#monitor = new ResourceMonitor(this, link.pid);
+      if (this.state === 'killed') link.kill();
+      link.send('setup', 0, { ...this.program.setup, root: this.root, preload });
+      exit = await link.closed;
     } catch (error) {
       this.kill('crashed', startFailure(messageOf(error)));
     }
     clearTimeout(timer);
     this.kill('crashed');
-    this.#bury(this.#verdict ?? deathOf(this, exit));
+    this.#cleanUp(this.#killFailure ?? this.#crashFailure(exit));
+    return this.#killReason;
   }
 
-  #bury(failure: Failure): void {
-    const { run, metrics } = this.#around;
-    metrics.kills.inc({ reason: this.#reason });
-    this.conversation.end();
-    void run.remove(run.moveAside(this.root) ?? this.root);
-    // Every answer has been read, so a job behind an unanswered one never started. A broken channel proves nothing.
-    if (this.#reason !== 'protocol') this.lineup.takeBackFrom(this.program.slots);
-    for (const job of this.lineup.jobs.splice(0)) job.interrupt(failure);
-    if (this.#reason === 'crashed' && !this.loaded) this.#owner.failedToLoad(failure);
-    this.#owner.ended(this);
+  async #launch(): Promise<LaunchedProcess> {
+    const { root, program } = this;
+    await mkdir(root, { recursive: true });
+    const env = { HOME: root, TMPDIR: root, ...program.launch.env };
+    return this.#context.launcher.launch({ ...program.launch, env, cwd: root, write: [root] });
   }
 
-  #broken(error: unknown): void {
-    const message = 'The worker wrote something other than an answer to its channel, and was stopped.';
+  #crashFailure(exit: ExitStatus | undefined): Failure {
+    const how = exit?.signal ?? `exit code ${exit?.code}`;
+    if (this.readyMs === Infinity) return startFailure(`it ended with ${how}`);
+    if (exit?.signal === 'SIGXFSZ') return folderLimitFailure();
+    if (exit?.signal && this.#printedOutOfMemory) return outOfMemory(this.program);
+    return new Failure('UNEXPECTED_ERROR', `The skill's worker died (${how}).`);
+  }
+
+  #cleanUp(failure: Failure): void {
+    const { runFolder, kills } = this.#context;
+    kills.inc({ reason: this.#killReason });
+    this.#output.flush();
+    void runFolder.remove(runFolder.moveAside(this.root) ?? this.root);
+    // Every result has been read, so a task behind an unfinished one never started. After a protocol error,
+    // results may have been missed.
+    if (this.#killReason !== 'protocol') this.inFlight.reclaimFrom(this.program.slots);
+    for (const pending of this.inFlight.tasks.splice(0)) pending.interrupt(failure);
+    if (this.#killReason === 'crashed' && !this.#loaded) this.#listener.onLoadFailed?.(failure);
+    this.#listener.onExit(this, failure);
+  }
+
+  /** Throws if the frame is invalid. */
+  #onFrame(type: string, number: number, json: string, bytes?: Buffer): void {
+    // Undefined if the task has finished or was reclaimed.
+    const pending = this.inFlight.find(number);
+    const frameType = type as keyof GuestFrames;
+    switch (frameType) {
+      case 'done': {
+        if (!pending) throw new RangeError('a result for an unknown task');
+        const { body, limitError } = parseBody(json);
+        if (bytes) cacheSourceBytes(body, 'data', bytes);
+        return this.#onDone(pending, parseDone(body), limitError);
+      }
+      case 'print':
+      case 'log':
+        return this.#print(pending, { source: frameType, ...parsePrint(parseBody(json).body) });
+      case 'progress':
+        return pending?.reportProgress(parseBody(json).body, this);
+      case 'request':
+        return void this.#onRequest(pending, parseBody(json));
+      case 'skipped':
+        return pending && this.inFlight.reclaimDropped();
+      case 'ack':
+        if (pending) pending.cancelAcknowledged = true;
+        return;
+      case 'loaded':
+        this.#loaded = true;
+        return;
+      case 'ready':
+        return this.#onReady(Number(parseBody(json).body.clockMs));
+      default:
+        throw new TypeError('an unknown frame type');
+    }
+  }
+
+  #onReady(clockMs: number): void {
+    if (this.state !== 'starting') return;
+    this.state = 'serving';
+    this.readyMs = this.inFlight.sinceMs = monotonicMs();
+    this.#sharesClock = clockMs >= this.#createdMs && clockMs <= this.readyMs;
+    this.#listener.onReady();
+  }
+
+  #onDone(pending: PendingTask, done: DoneFrame, limitError: string | undefined): void {
+    const nowMs = monotonicMs();
+    pending.markStarted(this.#context.queueWait, nowMs, done.runMs);
+    pending.location = undefined;
+    this.inFlight.remove(pending, nowMs);
+    if (done.used || done.mustRestart) this.inFlight.reclaimDropped();
+    this.#output.onTaskDone(pending.task.call);
+    // The call may have exceeded a limit between two polls.
+    const checksLimits = done.runMs >= CHECK_AFTER_RUN_MS && this.tasks.length === 0;
+    const overLimit = checksLimits ? this.#monitor!.checkProcesses('main') : undefined;
+    const result = overLimit ?? resultOf(pending, done, limitError, this);
+    // A shared worker was draining because of a cancelled call, and that call has now finished by itself.
+    if (this.state === 'draining' && this.#killReason === 'cancelled' && !this.#hasStoppedTask)
+      this.state = 'serving';
+    if (done.mustRestart) this.drain('spoiled');
+    if (!this.#loaded && result instanceof Failure && !pending.stopped) this.#listener.onLoadFailed?.(result);
+    else this.#listener.onDone?.(this, done, nowMs - pending.sentMs);
+    if (!done.used && !done.keep && !done.mustRestart) return pending.settle(result);
+    // Processes that the call left running must be gone before the caller gets the result.
+    const exited = done.mustRestart && this.state === 'killed' ? this.exited : undefined;
+    const withFiles = collectFolder(result, done, this, this.#context.runFolder);
+    void Promise.all([withFiles, exited]).then(([final]) => pending.settle(final));
+  }
+
+  #onBatchEnd(): void {
+    this.tasks[0]?.markStarted(this.#context.queueWait, this.inFlight.sinceMs);
+    if (this.state === 'draining') this.drain(this.#killReason);
+    this.#listener.onChange();
+  }
+
+  #onProtocolError(error: unknown): void {
+    const message = 'The worker wrote invalid data to its channel and was stopped.';
     this.kill('protocol', new Failure('UNEXPECTED_ERROR', message, { detail: (error as Error).name }));
   }
 
-  #batchEnd(): void {
-    this.jobs[0]?.begin(this.#around.metrics, this.lineup.sinceMs);
-    if (this.state === 'retiring') this.retire(this.#reason);
-    this.#owner.changed();
+  /** Text that native code or a child process wrote directly to descriptor 1 or 2. */
+  #onOutput(level: LogLevel, text: string): void {
+    this.#printedOutOfMemory ||= OUT_OF_MEMORY_OUTPUT.test(text);
+    const pending = this.program.slots === 1 || this.tasks.length === 1 ? this.tasks[0] : undefined;
+    this.#print(pending, { source: 'pipe', level, text });
   }
+
+  #print(pending: PendingTask | undefined, printed: Printed): void {
+    if (this.#output.write(pending, printed)) return;
+    if (pending) this.stop(pending, printLimitFailure());
+    else this.kill('output', printLimitFailure());
+  }
+
+  /** Serves `fetch`, `invoke` or `model` and sends the reply. Never rejects. */
+  async #onRequest(pending: PendingTask | undefined, frame: FrameBody): Promise<void> {
+    const requestNumber = typeof frame.body.number === 'number' ? frame.body.number : 0;
+    let reply: HostFrames['reply'];
+    try {
+      if (!pending) throw new Failure('CANCELLED', 'The call has ended.');
+      if (pending.stopped) throw pending.stopped;
+      reply = { value: await this.#serve(pending, parseRequest(frame)) };
+    } catch (thrown) {
+      const failure = Failure.from(thrown);
+      if (pending && (pending.failedRequests ??= new Map()).size < CALL_LIMITS.openRequests)
+        pending.failedRequests.set(requestNumber, failure);
+      const { code, message, transient } = failure;
+      reply = { error: { code, message, retryable: transient !== undefined } };
+    }
+    this.#link!.send('reply', requestNumber, reply);
+  }
+
+  async #serve(pending: PendingTask, request: HostRequest): Promise<Json> {
+    const limit = CALL_LIMITS.openRequests;
+    if (pending.openRequests >= limit)
+      throw new Failure('RESOURCE_EXCEEDED', `A call may have at most ${limit} requests open at once.`);
+    const invokes = request.type === 'invoke' ? 1 : 0;
+    if (invokes) this.#context.invokers.add(pending.task.call);
+    pending.openRequests++;
+    this.#openInvokes += invokes;
+    try {
+      return await pending.task.serve(request);
+    } finally {
+      pending.openRequests--;
+      this.#openInvokes -= invokes;
+    }
+  }
+}
+
+function startFailure(detail: string): Failure {
+  return new Failure('UNAVAILABLE', 'A worker could not be started; see the log for the cause.', { detail });
+}
+
+function killReasonFor({ code }: Failure): KillReason {
+  if (code === 'TIMEOUT') return 'timeout';
+  return code === 'RESOURCE_EXCEEDED' ? 'output' : 'cancelled';
 }

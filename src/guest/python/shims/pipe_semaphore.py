@@ -14,9 +14,9 @@ RECURSIVE_MUTEX = 0
 
 
 class PipeSemaphore:
-    """Stands in for `_multiprocessing.SemLock`: a byte in a pipe is a permit."""
+    """Replaces `_multiprocessing.SemLock`. Each byte in a pipe is one permit."""
 
-    # Half of what a pipe holds.
+    # Half of a pipe's capacity.
     SEM_VALUE_MAX = 32767
 
     _held = 0
@@ -58,7 +58,7 @@ class PipeSemaphore:
 
     @property
     def handle(self) -> PipeSemaphore:
-        """What `multiprocessing` pickles for a spawned child, and hands to `_rebuild` there."""
+        """What `multiprocessing` pickles for a spawned child, and passes to `_rebuild` there."""
         return self
 
     def __getstate__(self) -> tuple[Any, Any]:

@@ -1,4 +1,4 @@
-"""Lets `multiprocessing` work without /dev/shm, which all skills would share. Python runs this at start."""
+"""Makes `multiprocessing` work without /dev/shm, which all skills would share. Runs at Python startup."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ def fork_by_default(context: Any) -> None:
     context._default_context._default_context = context._concrete_contexts["fork"]
 
 
-def refuse_local_managers(managers: Any) -> None:
-    """Or the manager's process would die on its socket, and leave its parent a bare EOFError."""
+def reject_local_managers(managers: Any) -> None:
+    """Otherwise the manager process would fail to open its socket, and its parent would see EOFError."""
     start = managers.BaseManager.start
 
     def start_unless_local(manager: Any, *values: Any, **options: Any) -> None:
         if not isinstance(manager.address, tuple):
             raise RuntimeError(
-                "multiprocessing.Manager needs a Unix socket, which the sandbox refuses. "
+                "multiprocessing.Manager needs a Unix socket, which the sandbox does not allow. "
                 "Use Queue, Pipe, Value or Array."
             )
         start(manager, *values, **options)
@@ -41,7 +41,7 @@ def refuse_local_managers(managers: Any) -> None:
 
 
 PATCHES = {
-    "multiprocessing.managers": refuse_local_managers,
+    "multiprocessing.managers": reject_local_managers,
     "multiprocessing.synchronize": use_pipes,
     "multiprocessing.heap": use_temporary_folder,
     "multiprocessing.context": fork_by_default,
@@ -49,7 +49,7 @@ PATCHES = {
 
 
 class AfterImport:
-    """Patches modules as they are imported, so that other programs pay nothing."""
+    """Patches modules as they are imported, so that programs that do not use them start no slower."""
 
     @staticmethod
     def find_spec(name: str, path: Any, target: Any = None) -> Any:

@@ -7,18 +7,18 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from skillhost._worker.values import encode
 from skillhost.errors import SkillError
-from skillhost.fetch import Response, fetch_request
 
 if TYPE_CHECKING:
-    from skillhost._worker.job import Job
+    from skillhost._worker.channel import RunningTask
 
 
 class Log:
-    """Writes a line to the service's log, under the call's id. Called by itself, it logs at `info`."""
+    """Writes a line to the service's log, under the call's id. Calling it directly logs at `info`."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, task: RunningTask) -> None:
+        self._task = task
 
     def debug(self, *values: object) -> None:
         self._write("debug", values)
@@ -36,28 +36,28 @@ class Log:
     warn = warning
 
     def _write(self, level: str, values: tuple[object, ...]) -> None:
-        self._job.send("log", {"level": level, "text": " ".join(map(str, values)) + "\n"})
+        self._task.send("log", {"level": level, "text": " ".join(map(str, values)) + "\n"})
 
 
 class Context:
-    """Given to a handler that names a parameter `ctx`."""
+    """Passed to a handler that has a parameter named `ctx`."""
 
-    def __init__(self, job: Job, config_text: str) -> None:
-        time_left_ms = job.order["timeLeftMs"]
-        #: This call's id, as the caller and the log see it.
-        self.id: str = job.order["id"]
+    def __init__(self, task: RunningTask, config_text: str) -> None:
+        time_left_ms = task.frame["timeLeftMs"]
+        #: This call's id, as shown in the result and the log.
+        self.id: str = task.frame["id"]
         #: This call's own folder, deleted afterwards. With `concurrency: 1` it is the working directory.
-        self.workdir: str = job.workdir
-        #: Put it before names in other systems, so that two calls never collide there.
+        self.workdir: str = task.workdir
+        #: A unique prefix for names in other systems, so that two calls never collide there.
         self.namespace: str = f"{self.id}_"
-        #: Facts from the caller's own code, which a model cannot write: who the user is, for one.
-        self.context: dict[str, Any] = job.order["context"]
-        #: When the call will be stopped, on the clock of `time.time()`.
+        #: Values set by the calling program, such as the user's identity. A model cannot set them.
+        self.context: dict[str, Any] = task.frame["context"]
+        #: When the call will be stopped, comparable with `time.time()`.
         self.deadline: float = (
-            float("inf") if time_left_ms is None else time.time() + (time_left_ms - job.import_ms) / 1000
+            float("inf") if time_left_ms is None else time.time() + (time_left_ms - task.import_ms) / 1000
         )
-        self.log: Log = Log(job)
-        self._job = job
+        self.log: Log = Log(task)
+        self._task = task
         self._config_text = config_text
 
     @cached_property
@@ -68,14 +68,14 @@ class Context:
 
     def progress(self, fraction: float, message: str | None = None) -> None:
         """Reports how much of the work is done, from 0 to 1."""
-        self._job.send("progress", {"fraction": fraction, "message": message})
+        self._task.send("progress", {"fraction": fraction, "message": message})
 
     def keep(self, path: str | os.PathLike[str]) -> None:
         """Returns a file in `workdir` to the caller, as it is when the handler returns."""
-        inside = os.path.relpath(os.path.join(self.workdir, path), self.workdir)
-        if inside.split("/")[0] == "..":
-            raise SkillError("ctx.keep takes only files in the request folder.", "PERMISSION_DENIED")
-        self._job.keep[inside] = None
+        relative_path = os.path.relpath(os.path.join(self.workdir, path), self.workdir)
+        if relative_path.split("/")[0] == "..":
+            raise SkillError("ctx.keep accepts only files in the request folder.", "PERMISSION_DENIED")
+        self._task.keep[relative_path] = None
 
     def fetch(
         self,
@@ -85,8 +85,8 @@ class Context:
         json: Any = None,
         data: str | bytes | Mapping[str, Any] | None = None,
     ) -> Response:
-        """An HTTP request to a host in `permissions.network`."""
-        return Response(self._job.ask(fetch_request(url, method, headers, json, data)).result())
+        """Sends an HTTP request to a host in `permissions.network`."""
+        return Response(self._task.request(_fetch_request(url, method, headers, json, data)).result())
 
     async def afetch(
         self,
@@ -96,18 +96,68 @@ class Context:
         json: Any = None,
         data: str | bytes | Mapping[str, Any] | None = None,
     ) -> Response:
-        return Response(await self._job.ask_async(fetch_request(url, method, headers, json, data)))
+        return Response(await self._task.request_async(_fetch_request(url, method, headers, json, data)))
 
     def invoke(self, ref: str, input: Mapping[str, Any] | None = None) -> Any:
-        """Calls a skill in `permissions.skills` and gives its data. Raises `SkillError` if it fails."""
-        return self._job.ask({"type": "invoke", "ref": ref, "input": input or {}}).result()
+        """Calls a skill in `permissions.skills` and returns its data. Raises `SkillError` if it fails."""
+        return self._task.request({"type": "invoke", "ref": ref, "input": input or {}}).result()
 
     async def ainvoke(self, ref: str, input: Mapping[str, Any] | None = None) -> Any:
-        return await self._job.ask_async({"type": "invoke", "ref": ref, "input": input or {}})
+        return await self._task.request_async({"type": "invoke", "ref": ref, "input": input or {}})
 
     def model(self, messages: str | Sequence[Mapping[str, str]]) -> str:
-        """Asks the service's model and gives its text. Needs `permissions.model`."""
-        return str(self._job.ask({"type": "model", "messages": messages}).result())
+        """Calls the service's model and returns its text. Requires `permissions.model`."""
+        return str(self._task.request({"type": "model", "messages": messages}).result())
 
     async def amodel(self, messages: str | Sequence[Mapping[str, str]]) -> str:
-        return str(await self._job.ask_async({"type": "model", "messages": messages}))
+        return str(await self._task.request_async({"type": "model", "messages": messages}))
+
+
+class Response:
+    """The result of `ctx.fetch`. Header names are in lower case."""
+
+    def __init__(self, fetched: Mapping[str, Any]) -> None:
+        from base64 import b64decode
+
+        self.url: str = fetched["url"]
+        self.status: int = fetched["status"]
+        self.ok: bool = 200 <= self.status < 300
+        self.headers: dict[str, str] = {name.lower(): value for name, value in fetched["headers"]}
+        self.content: bytes = b64decode(fetched["body"])
+
+    @property
+    def text(self) -> str:
+        from email.message import Message
+
+        header = Message()
+        header["content-type"] = self.headers.get("content-type", "")
+        try:
+            return self.content.decode(header.get_content_charset("utf-8"), "replace")
+        except LookupError:
+            return self.content.decode("utf-8", "replace")
+
+    def json(self) -> Any:
+        return jsonlib.loads(self.text.removeprefix("\ufeff"))
+
+
+def _fetch_request(
+    url: str,
+    method: str,
+    headers: Mapping[str, str] | None,
+    json: Any,
+    data: str | bytes | Mapping[str, Any] | None,
+) -> dict[str, Any]:
+    from base64 import b64encode
+    from urllib.parse import urlencode
+
+    all_headers = {name.lower(): str(value) for name, value in (headers or {}).items()}
+    if json is not None:
+        data = encode(json)
+        all_headers.setdefault("content-type", "application/json")
+    elif isinstance(data, Mapping):
+        data = urlencode(data, doseq=True)
+        all_headers.setdefault("content-type", "application/x-www-form-urlencoded")
+    request: dict[str, Any] = {"url": url, "method": method.upper(), "headers": list(all_headers.items())}
+    if data is not None:
+        request["body"] = b64encode(data.encode() if isinstance(data, str) else data).decode()
+    return {"type": "fetch", "request": request}

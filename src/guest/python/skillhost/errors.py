@@ -2,7 +2,7 @@ from __future__ import annotations
 
 
 class SkillError(Exception):
-    """Raise it to choose the error's code, such as `ORDER_NOT_FOUND`, and whether another try may help."""
+    """Raise it to set the error code, such as `ORDER_NOT_FOUND`, and whether a retry may help."""
 
     def __init__(self, message: str, code: str = "EXEC_FAILED", retryable: bool = False) -> None:
         super().__init__(message)
@@ -12,6 +12,6 @@ class SkillError(Exception):
 
 
 class HostError(SkillError):
-    """A failed `fetch`, `invoke` or `model`. By `reply`, the host finds its own, fuller, failure."""
+    """A failed `fetch`, `invoke` or `model`. The host finds the details by `request_number`."""
 
-    reply = 0
+    request_number = 0

@@ -1,1 +1,1 @@
-"""Runs inside a worker; not for skills to import. src/guest/protocol.ts describes the frames."""
+"""Worker internals, which skills must not import. src/guest/protocol.ts describes the frames."""

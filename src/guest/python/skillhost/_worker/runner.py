@@ -1,19 +1,20 @@
 from __future__ import annotations
 
 import os
+import sys
+import time
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
-from skillhost._worker.channel import Channel, monotonic_ms
-from skillhost._worker.folders import Folders
-from skillhost._worker.job import Job, origin, running
-from skillhost._worker.prints import capture_prints
-from skillhost._worker.results import result_fields, thrown_fields
-from skillhost._worker.skill_code import SkillCode, mount
+from skillhost._worker.channel import Channel, RunningTask, capture_prints, monotonic_ms, origin_task, running
+from skillhost._worker.skill_code import SkillCode, mount, result_fields, thrown_fields
 from skillhost._worker.values import encode
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+
+# Longer than any file system's timestamp resolution, so that a later change cannot get the same mtime.
+MTIME_STABLE_S = 2
 
 
 def main() -> None:
@@ -22,101 +23,101 @@ def main() -> None:
     setup = next(channel.frames())[2]
     runner = Runner(channel, setup)
     if setup["concurrency"] == 1:
-        runner.serve_in_turn()
+        runner.serve_sequentially()
     else:
-        from skillhost._worker.concurrent_jobs import serve_concurrently
+        from skillhost._worker.concurrency import serve_concurrently
 
         serve_concurrently(runner)
 
 
 class Runner:
-    """Runs jobs and answers them."""
+    """Runs tasks and sends their results."""
 
     def __init__(self, channel: Channel, setup: dict[str, Any]) -> None:
         self.channel = channel
         self.setup = setup
-        self._folders = Folders(setup)
+        self._folders = RequestFolders(setup)
         self._sinks = capture_prints(channel)
         self._loaded: dict[str, SkillCode] = {}
         self._loop: AbstractEventLoop | None = None
-        # The host has taken back the jobs that it sent to wait, so none of them may start.
-        self._drops_waiting = False
-        self._spoiled = False
+        # The host has reclaimed the pipelined tasks, so none of them may start.
+        self._drops_pipelined = False
+        self._must_restart = False
         mount(setup["codeDir"])
         if "preload" in setup:
             try:
                 self._import(setup["preload"])
             except Exception:
-                pass  # The first job imports it again, and is told why that fails.
+                pass  # The first task imports it again, and reports the error.
 
-    def serve_in_turn(self) -> None:
-        for kind, number, order in self.channel.frames():
-            if kind != b"run" or not (job := self.begin(number, order)) or not (code := self.load(job)):
+    def serve_sequentially(self) -> None:
+        for kind, number, frame in self.channel.frames():
+            if kind != b"run" or not (task := self.begin(number, frame)) or not (code := self.load(task)):
                 continue
             try:
-                output = self._resolve(code.call(job))
-                self.answer(job, result_fields(output, code.summarize, self.setup["resultBytes"]))
+                output = self._resolve(code.call(task))
+                self.send_done(task, result_fields(output, code.summarize, self.setup["resultBytes"]))
             except BaseException as error:
-                self.fail(job, code, error)
+                self.fail(task, code, error)
 
-    def begin(self, number: int, order: dict[str, Any]) -> Job | None:
+    def begin(self, number: int, frame: dict[str, Any]) -> RunningTask | None:
         now_ms = monotonic_ms()
-        if "startByMs" not in order:
-            self._drops_waiting = False
-        elif self._drops_waiting:
+        if "startByMs" not in frame:
+            self._drops_pipelined = False
+        elif self._drops_pipelined:
             return None
-        elif now_ms > order["startByMs"]:
-            self._drops_waiting = True
+        elif now_ms > frame["startByMs"]:
+            self._drops_pipelined = True
             self.channel.send(b"skipped", number, None)
             return None
         try:
-            workdir = self._folders.take(order.get("folder"))
-        except OSError as error:  # A full disk, say.
-            self._drops_waiting = True
-            self.channel.send(b"done", number, {"thrown": self._describe(error), "spoiled": True})
+            workdir = self._folders.acquire(frame.get("folder"))
+        except OSError as error:  # For example, the disk is full.
+            self._drops_pipelined = True
+            self.channel.send(b"done", number, {"thrown": self._describe(error), "mustRestart": True})
             return None
-        job = running[number] = Job(self.channel, number, order, workdir, now_ms)
-        origin.set(job)
-        return job
+        task = running[number] = RunningTask(self.channel, number, frame, workdir, now_ms)
+        origin_task.set(task)
+        return task
 
-    def load(self, job: Job) -> SkillCode | None:
-        """The job's code. If that cannot be imported, the job is answered."""
-        if code := self._loaded.get(job.order["role"]):
+    def load(self, task: RunningTask) -> SkillCode | None:
+        """Returns the task's code. If the import fails, this fails the task."""
+        if code := self._loaded.get(task.frame["role"]):
             return code
         try:
-            code = self._import(job.order["role"])
+            code = self._import(task.frame["role"])
         except BaseException as error:
-            # A failed import is final for this process, unless it is only the validator's.
-            self._spoiled = "handler" not in self._loaded
-            self.answer(job, thrown_fields({**self._describe(error), "whileLoading": True}))
-        job.import_ms = monotonic_ms() - job.started_ms
+            # After a failed import the process must restart, unless its handler has loaded.
+            self._must_restart = "handler" not in self._loaded
+            self.send_done(task, thrown_fields({**self._describe(error), "whileLoading": True}))
+        task.import_ms = monotonic_ms() - task.started_ms
         return code
 
-    def fail(self, job: Job, code: SkillCode, error: BaseException) -> None:
+    def fail(self, task: RunningTask, code: SkillCode, error: BaseException) -> None:
         if isinstance(error, SystemExit) and self.channel.forked:
             raise error
         if code.validates:
-            self.answer(job, b'"data":' + encode([str(error) or type(error).__name__]))
+            self.send_done(task, b'"data":' + encode([str(error) or type(error).__name__]))
         else:
-            self.answer(job, thrown_fields(self._describe(error)))
+            self.send_done(task, thrown_fields(self._describe(error)))
 
-    def answer(self, job: Job, fields: bytes) -> None:
+    def send_done(self, task: RunningTask, fields: bytes) -> None:
         if self.channel.forked:
             os._exit(0)
         for sink in self._sinks:
-            sink.flush_job(job.number)
+            sink.flush_task(task.number)
         with self.channel.lock:
-            del running[job.number]
-        fields += b',"runMs":%.2f' % (monotonic_ms() - job.started_ms - job.import_ms)
-        if job.keep:
-            fields += b',"keep":' + encode(list(job.keep))
-        if used := self._folders.release(job.workdir, job.order.get("folder")):
+            del running[task.number]
+        fields += b',"runMs":%.2f' % (monotonic_ms() - task.started_ms - task.import_ms)
+        if task.keep:
+            fields += b',"keep":' + encode(list(task.keep))
+        if used := self._folders.release(task.workdir, task.frame.get("folder")):
             fields += b',"used":' + encode(used)
-            self._drops_waiting = True
-        if self._spoiled or (not running and _has_children()):
-            fields += b',"spoiled":true'
-            self._drops_waiting = True
-        self.channel.send_json(b"done", job.number, b"{%b}" % fields)
+            self._drops_pipelined = True
+        if self._must_restart or (not running and _has_children()):
+            fields += b',"mustRestart":true'
+            self._drops_pipelined = True
+        self.channel.send_json(b"done", task.number, b"{%b}" % fields)
 
     def _resolve(self, value: Any) -> Any:
         if type(value) is dict or not isinstance(value, Awaitable):
@@ -124,7 +125,7 @@ class Runner:
         if self._loop is None:
             import asyncio
 
-            # One loop for all calls, so that what a module keeps between them stays usable.
+            # One loop for all calls, so that objects that a module keeps between calls stay usable.
             self._loop = asyncio.new_event_loop()
             asyncio.set_event_loop(self._loop)
         return self._loop.run_until_complete(value)
@@ -141,10 +142,66 @@ class Runner:
 
 
 def _has_children() -> bool:
-    """The worker adopts orphans, so this sees every process that a call left."""
+    """The worker adopts orphans, so this finds every process that a call left running."""
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
     except ChildProcessError:
         return False
     return True
+
+
+class RequestFolders:
+    """Reuses folders that stayed empty: renaming one costs a sixth of deleting it and creating another."""
+
+    def __init__(self, setup: dict[str, Any]) -> None:
+        self._root: str = setup["root"]
+        self._names: int = setup["folderNames"]
+        self._changes_cwd: bool = setup["concurrency"] == 1
+        self._empty: list[str] = []
+        # The mtime at which each folder was known to be empty. Checking it is much cheaper than listing.
+        self._empty_mtimes: dict[str, float] = {}
+        self._count = 0
+
+    def acquire(self, prepared: str | None) -> str:
+        if prepared:
+            path = f"{self._root}/{prepared}"
+        elif self._empty:
+            path = self._empty.pop()
+        else:
+            os.mkdir(path := self._next_path())
+        if self._changes_cwd:
+            _enter(path)
+        return path
+
+    def release(self, path: str, prepared: str | None) -> str | None:
+        """Returns the folder's name if the host must remove it. Otherwise it has been renamed for reuse."""
+        empty_mtime = self._empty_mtimes.pop(path, None)
+        try:
+            if self._changes_cwd:
+                # Late writes by a finished call must not end up in the next call's folder.
+                os.chdir(self._root)
+            modified = os.lstat(path).st_mtime
+            if not prepared and (modified == empty_mtime or not os.listdir(path)):
+                os.rename(path, renamed := self._next_path())
+                if modified < time.time() - MTIME_STABLE_S:
+                    self._empty_mtimes[renamed] = modified
+                self._empty.append(renamed)
+                return None
+        except OSError:
+            pass  # The skill removed or replaced its folder; the host deletes whatever is there.
+        return os.path.basename(path)
+
+    def _next_path(self) -> str:
+        self._count += 1
+        return f"{self._root}/{self._count % self._names}"
+
+
+def _enter(path: str) -> None:
+    os.chdir(path)
+    os.environ["TMPDIR"] = path
+    # These two modules cache the first temporary folder that they use.
+    if tempfile := sys.modules.get("tempfile"):
+        vars(tempfile)["tempdir"] = path
+    if process := sys.modules.get("multiprocessing.process"):
+        process.current_process()._config.pop("tempdir", None)

@@ -1,18 +1,23 @@
+"""Imports a skill's code, and encodes what it returns for the `done` frame."""
+
 from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Awaitable, Iterator
 from importlib import import_module
 from types import ModuleType
 from typing import Any, Callable
 
-from skillhost._worker.job import Job
+from skillhost._worker.channel import RunningTask
+from skillhost._worker.values import encode, plain
 from skillhost.context import Context
 from skillhost.errors import SkillError
 
 PACKAGE = "_skill"
 CO_COROUTINE = 0x80
-CALLING_FORM = "Each field of the input is a keyword argument: name them, or write def run(ctx, **input)."
+SUMMARY_WAIT_S = 1
+SIGNATURE_HINT = "Each field of the input is a keyword argument: name them, or write def run(ctx, **input)."
 
 
 def mount(code_dir: str) -> None:
@@ -27,7 +32,7 @@ def declare_package(folders: list[str]) -> None:
 
 
 class SkillCode:
-    """A skill's handler or validator, imported."""
+    """A skill's imported handler or validator."""
 
     def __init__(self, role: str, file: str, config_text: str) -> None:
         name = os.path.basename(file)
@@ -46,21 +51,23 @@ class SkillCode:
         self._parameters = _parameters(function)
         self.is_async = bool(_flags(function) & CO_COROUTINE)
 
-    def call(self, job: Job) -> Any:
-        given = job.order["input"]
+    def call(self, task: RunningTask) -> Any:
+        arguments = task.frame["input"]
         if self.validates:
-            found = self._function(*(given["output"], given["input"])[: 2 if self._parameters[1:] else 1])
-            return None if _is_parsed(found, given["output"]) else found
+            returned = self._function(
+                *(arguments["output"], arguments["input"])[: 2 if self._parameters[1:] else 1]
+            )
+            return None if _is_same_output(returned, arguments["output"]) else returned
         if "ctx" in self._parameters:
-            if "ctx" in given:
+            if "ctx" in arguments:
                 raise SkillError("The input may not have a field named ctx.", "INVALID_PARAMS")
-            given["ctx"] = Context(job, self._config_text)
+            arguments["ctx"] = Context(task, self._config_text)
         try:
-            return self._function(**given)
+            return self._function(**arguments)
         except TypeError as error:
-            if error.__traceback__ and error.__traceback__.tb_next:  # The handler did start.
+            if error.__traceback__ and error.__traceback__.tb_next:  # Raised inside the handler.
                 raise
-            raise TypeError(f"{error}. {CALLING_FORM}") from None
+            raise TypeError(f"{error}. {SIGNATURE_HINT}") from None
 
 
 def _validator(module: ModuleType) -> Any:
@@ -74,12 +81,14 @@ def _validator(module: ModuleType) -> Any:
     return named[0] if len(named) == 1 else None
 
 
-def _is_parsed(found: Any, output: Any) -> bool:
-    """A validator that raises on a fault often hands back the output, or a pydantic model made from it."""
+def _is_same_output(returned: Any, output: Any) -> bool:
+    """A validator that raises on failure often returns the output, or a pydantic model of it."""
     if not isinstance(output, dict):
         return False
-    fields = set(getattr(type(found), "model_fields", None) or getattr(type(found), "__fields__", None) or ())
-    return found is output or bool(fields and output and (fields <= set(output) or fields >= set(output)))
+    fields = set(
+        getattr(type(returned), "model_fields", None) or getattr(type(returned), "__fields__", None) or ()
+    )
+    return returned is output or bool(fields and output and (fields <= set(output) or fields >= set(output)))
 
 
 def _flags(function: Any) -> int:
@@ -87,10 +96,49 @@ def _flags(function: Any) -> int:
 
 
 def _parameters(function: Any) -> tuple[str, ...]:
-    # Importing `inspect` takes longer than starting Python, so a plain function is read directly.
+    # Importing `inspect` takes longer than starting Python, so a plain function is examined directly.
     if type(function) is type(mount) and not hasattr(function, "__wrapped__"):
         code = function.__code__
         return tuple(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
     from inspect import signature
 
     return tuple(signature(function).parameters)
+
+
+def result_fields(output: Any, summarize: Callable[[Any], Any] | None, limit_bytes: int) -> bytes:
+    if summarize and isinstance(output, Iterator):
+        output = list(output)
+    data = encode(output)
+    if len(data) > limit_bytes:
+        return thrown_fields({"message": "", "cause": "result-size"})
+    if not summarize:
+        return b'"data":' + data
+    summary = _summary(summarize, output)
+    return b'"data":%b,"summary":%b' % (data, summary if len(summary) <= limit_bytes else b"null")
+
+
+def thrown_fields(thrown: dict[str, Any]) -> bytes:
+    return b'"thrown":' + encode(thrown)
+
+
+def _summary(summarize: Callable[[Any], Any], output: Any) -> bytes:
+    """The summary is optional: if it fails, the call still succeeds."""
+    try:
+        try:
+            return encode(_awaited(summarize(output)))
+        except (TypeError, AttributeError):
+            if isinstance(output, dict):
+                raise
+            # It may have been written for the result's JSON form, not for a model or dataclass.
+            return encode(_awaited(summarize(plain(output))))
+    except (Exception, SystemExit) as error:
+        print(f"summarize failed: {error!r}", file=sys.stderr)
+        return b"null"
+
+
+def _awaited(value: Any) -> Any:
+    if not isinstance(value, Awaitable):
+        return value
+    import asyncio
+
+    return asyncio.run(asyncio.wait_for(value, SUMMARY_WAIT_S))

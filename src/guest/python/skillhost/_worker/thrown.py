@@ -1,4 +1,4 @@
-"""The facts about an exception. The host decides what they mean."""
+"""Collects the raw facts about an exception, which the host interprets. Imported on first use."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def describe_thrown(error: BaseException, code_dir: str) -> dict[str, Any]:
             "stack": stack,
             "code": getattr(error, "code", None),
             "retryable": bool(getattr(error, "retryable", False)),
-            "reply": error.reply if isinstance(error, HostError) else None,
+            "request": error.request_number if isinstance(error, HostError) else None,
         }
     message = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
     return {"message": message, "stack": stack, **_root_cause(error, code_dir, 0)}
@@ -29,7 +29,7 @@ def describe_thrown(error: BaseException, code_dir: str) -> dict[str, Any]:
 
 def _root_cause(error: BaseException, code_dir: str, depth: int) -> dict[str, Any]:
     if isinstance(error, HostError):
-        return {"reply": error.reply}
+        return {"request": error.request_number}
     if isinstance(error, ModuleNotFoundError) and error.name and not error.name.startswith("_skill."):
         return {"missingModule": error.name}
     if isinstance(error, MemoryError):
@@ -46,19 +46,19 @@ def _root_cause(error: BaseException, code_dir: str, depth: int) -> dict[str, An
         path = _path_of(error)
         name = errno.errorcode.get(error.errno or errno.ETIMEDOUT)
         return {"errno": name, "path": path, "cause": "socket" if on_socket else None}
-    # A library wraps what went wrong; a skill that raises something else has dealt with it.
+    # A library wraps the original error, but a skill that raises a new error has handled the original.
     inner = error.__cause__ or (None if raised_in.startswith(code_dir) else error.__context__)
     return _root_cause(inner, code_dir, depth + 1) if inner and depth < MAX_CAUSES else {}
 
 
 def _path_of(error: OSError) -> str | None:
-    """Of two paths, the target. Absolute, so that the host can tell whose it is."""
+    """If there are two paths, the target. Absolute, so that the host can tell which folder it is in."""
     path = error.filename2 or error.filename
     if not isinstance(path, (str, os.PathLike)):
         return None
     try:
         return os.path.abspath(path)
-    except OSError:  # The working directory is gone.
+    except OSError:  # The working directory was deleted.
         return None
 
 

@@ -1,4 +1,4 @@
-"""Python values as JSON."""
+"""Encodes Python values as JSON."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def encode(value: Any) -> bytes:
 
 
 def plain(value: Any) -> Any:
-    """Only dicts, lists and scalars. NaN and the infinities become None, as they do in JavaScript."""
+    """Converts to dicts, lists and scalars. NaN and the infinities become None, as in JavaScript."""
     if value is None or isinstance(value, (str, int)):
         return value
     if isinstance(value, float):
@@ -28,11 +28,11 @@ def plain(value: Any) -> Any:
         return {plain(key): plain(item) for key, item in value.items()}
     if isinstance(value, (list, tuple, Iterator)):
         return [plain(item) for item in value]
-    return plain(_simpler(value))
+    return plain(_simplify(value))
 
 
-def _simpler(value: Any) -> Any:
-    """One step towards JSON. Types are known by their traits, so that no library is imported for it."""
+def _simplify(value: Any) -> Any:
+    """Converts one level towards JSON. It uses duck typing, so that no library has to be imported."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if hasattr(value, "model_dump"):
@@ -53,14 +53,14 @@ def _simpler(value: Any) -> Any:
         return _text(value)
     if isinstance(value, Mapping):
         return dict(value)
-    # Not an iterator: `encode` may need a second attempt, and would find it used up.
+    # Iterators are excluded: `encode` may need a second attempt, and would find them exhausted.
     if isinstance(value, Collection) and not hasattr(value, "shape"):
         return list(value)
     if isinstance(value, os.PathLike) or type(value).__name__ == "UUID":
         return str(value)
     if type(value).__name__ == "Decimal":
         return int(value) if value.is_finite() and value == int(value) else float(value)
-    raise TypeError(f"A value of the type {type(value).__name__} cannot be sent as JSON.")
+    raise TypeError(f"A value of type {type(value).__name__} cannot be sent as JSON.")
 
 
 def _text(content: bytes | bytearray) -> str:
@@ -70,4 +70,4 @@ def _text(content: bytes | bytearray) -> str:
         raise TypeError("Bytes that are not UTF-8 cannot be sent as JSON: use base64, or ctx.keep.") from None
 
 
-_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_simpler)
+_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_simplify)

@@ -1,0 +1,166 @@
+import { Failure } from '../../core/errors.ts';
+import { monotonicMs } from '../../guest/clock.ts';
+import { withStagedFiles, type RunFolder } from '../folders.ts';
+import { WORKER_LIMITS } from '../limits.ts';
+import type { Program } from '../program/program.ts';
+import type { Task, TaskResult } from '../task.ts';
+import type { Fleet, WorkerHolder } from './fleet.ts';
+import { failQueued, PendingTask, queueTimeout, type TaskLocation } from './in-flight.ts';
+import { Worker, type KillReason, type WorkerContext, type WorkerListener } from './worker.ts';
+
+/**
+ * Exclusive use of one worker process, for callers that need its state to last from task to task. The worker is
+ * confined and limited like any other, and counts against `--max-workers`. It is never shared, evicted or replaced.
+ */
+export interface WorkerLease {
+  /**
+   * Runs a task in the leased process. Tasks beyond the skill's `concurrency` wait here, and are never pipelined.
+   * Rejects with a `Failure`, which is `UNAVAILABLE` if the lease ended before the task started.
+   */
+  run(task: LeaseTask): Promise<TaskResult>;
+  /** Kills the process, which cancels its tasks. Resolves when it has exited. Safe to call more than once. */
+  release(): Promise<void>;
+  /** Resolves when the process has exited: it was released, idle too long, stopped for a limit, or crashed. */
+  readonly ended: Promise<KillReason>;
+}
+
+/** The code that a lease runs. `call` is the call that needs it: cancelling it ends the wait for a worker. */
+export type LeaseRequest = Pick<Task, 'skill' | 'role' | 'call'>;
+export type LeaseTask = Omit<Task, 'skill' | 'role'>;
+
+/** Resolves when the worker is ready. Rejects with a `Failure`. */
+export function acquireLease(
+  request: LeaseRequest,
+  program: Program,
+  fleet: Fleet,
+  runFolder: RunFolder,
+): Promise<WorkerLease> {
+  // Leased workers cannot be evicted, so some room is always left for pools.
+  if ([...fleet.holders].filter((holder) => holder instanceof Lease).length >= fleet.shareCap)
+    return Promise.reject(
+      new Failure('OVERLOADED', `At most ${fleet.shareCap} workers can be leased at once.`),
+    );
+  return new Lease(request, program, fleet, runFolder).acquire();
+}
+
+class Lease implements WorkerLease, WorkerHolder, WorkerListener, TaskLocation {
+  readonly workers: Worker[] = [];
+  readonly isEvictable = false;
+  readonly isNested: boolean;
+  readonly isShadow: boolean;
+  queue: PendingTask[] = [];
+  ended!: Promise<KillReason>;
+  readonly #request: LeaseRequest;
+  readonly #program: Program;
+  readonly #fleet: Fleet;
+  readonly #runFolder: RunFolder;
+  readonly #requestedMs = monotonicMs();
+  /** Set until `acquire` has settled. */
+  #settleAcquire: ((failure?: Failure) => void) | undefined;
+  #hasEnded = false;
+
+  constructor(request: LeaseRequest, program: Program, fleet: Fleet, runFolder: RunFolder) {
+    this.#request = request;
+    this.#program = program;
+    this.#fleet = fleet;
+    this.#runFolder = runFolder;
+    this.isNested = fleet.isNested(request.call);
+    this.isShadow = request.call.purpose === 'shadow';
+  }
+
+  async acquire(): Promise<WorkerLease> {
+    const acquired = new Promise<Failure | undefined>((resolve) => (this.#settleAcquire = resolve));
+    this.#fleet.holders.add(this);
+    const unsubscribe = this.#request.call.onCancel((reason) => this.#end('cancelled', reason));
+    if (!this.#hasEnded) this.#fleet.requestWorker(this);
+    const failure = await acquired;
+    this.#settleAcquire = undefined;
+    unsubscribe();
+    if (failure) throw failure;
+    return this;
+  }
+
+  async run(task: LeaseTask): Promise<TaskResult> {
+    const { skill, role, call } = this.#request;
+    // A process's permissions are fixed when it starts.
+    if (call.effectsAllowed && !task.call.effectsAllowed)
+      throw new Failure(
+        'PERMISSION_DENIED',
+        'A call without effects cannot use a worker leased with effects.',
+      );
+    return withStagedFiles(this.#runFolder, task.files, (stagedFolder) => {
+      if (this.#hasEnded) throw leaseEnded();
+      const pending = new PendingTask({ ...task, skill, role }, stagedFolder);
+      pending.location = this;
+      this.queue.push(pending);
+      pending.stopOnCancel();
+      this.onChange();
+      return pending.result;
+    });
+  }
+
+  async release(): Promise<void> {
+    this.#end('released', new Failure('CANCELLED', 'The worker was released.'));
+    await this.ended;
+  }
+
+  stop(pending: PendingTask, reason: Failure): void {
+    this.queue = failQueued(this.queue, reason, (queued) => queued === pending);
+  }
+
+  startWorker(context: WorkerContext): Worker {
+    const worker = new Worker(this.#program, this, context);
+    this.workers.push(worker);
+    this.ended = worker.exited;
+    return worker;
+  }
+
+  onDenied(): void {
+    this.#end('cancelled', new Failure('OVERLOADED', 'No worker is free.'));
+  }
+
+  sweep(nowMs: number): void {
+    if (this.workers.length === 0 && nowMs - this.#requestedMs > WORKER_LIMITS.queueWaitMs)
+      this.#end('cancelled', queueTimeout());
+    this.queue = failQueued(this.queue, queueTimeout(), (pending) => pending.hasWaitedTooLong(nowMs));
+  }
+
+  close(reason: Failure): void {
+    this.#end('shutdown', reason);
+  }
+
+  onReady(): void {
+    this.#settleAcquire?.();
+    this.#fleet.grantRequests();
+  }
+
+  onChange(): void {
+    const [worker] = this.workers;
+    const nowMs = monotonicMs();
+    while (this.queue[0] && worker?.accepts(this.queue[0], 1, nowMs)) worker.send(this.queue.shift()!, nowMs);
+    worker?.flush();
+  }
+
+  /** Only pipelined tasks can be reclaimed, and a lease has none. */
+  onReclaimed(tasks: PendingTask[]): void {
+    failQueued(tasks, leaseEnded());
+  }
+
+  onExit(worker: Worker, failure: Failure): void {
+    this.#end('crashed', this.#settleAcquire ? failure : leaseEnded());
+    this.#fleet.remove(worker);
+  }
+
+  #end(reason: KillReason, failure: Failure): void {
+    this.#hasEnded = true;
+    this.#fleet.cancelRequest(this);
+    this.#fleet.holders.delete(this);
+    this.#settleAcquire?.(failure);
+    this.queue = failQueued(this.queue, failure);
+    this.workers[0]?.abort(reason, failure);
+  }
+}
+
+function leaseEnded(): Failure {
+  return new Failure('UNAVAILABLE', 'The leased worker has exited.');
+}
