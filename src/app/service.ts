@@ -101,7 +101,6 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
 
   const runners = createRunners({ sandbox, model, reviews, policy, env, telemetry });
   const baseUrl = settings.publicUrl ?? '';
-  const exclusive = locks.take.bind(locks);
   const pipeline = new Pipeline({
     ...runners,
     registry,
@@ -110,7 +109,7 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
     env,
     telemetry,
     tracing,
-    exclusive,
+    locks,
   });
   const countCall = createCallMetrics(telemetry.metrics);
   pipeline.observe(({ request: { call }, outcome, failure }) => {
@@ -168,11 +167,11 @@ interface RunnerParts {
   telemetry: Telemetry;
 }
 
-export function createRunners(parts: RunnerParts): Pick<PipelineOptions, 'runners' | 'validator'> {
+export function createRunners(parts: RunnerParts): Pick<PipelineOptions, 'runner' | 'validator'> {
   const { sandbox } = parts;
   const runner = createRunner(SKILL_KINDS, { ...parts, fetch: createFetch(parts) });
   return {
-    runners: { code: runner, script: runner, model: runner, workflow: runner },
+    runner,
     validator: (run, output) => runValidator(sandbox, run, output),
   };
 }

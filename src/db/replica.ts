@@ -2,56 +2,58 @@ import { randomUUID } from 'node:crypto';
 import { readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
 import type { Kysely } from 'kysely';
+import { isProcessRunning, startHeartbeat } from '../core/heartbeat.ts';
 import { groupCommit } from './group-commit.ts';
-import { STORE_LIMITS } from './limits.ts';
 import { notNull } from './migrate.ts';
 import type { Store } from './store.ts';
 
-type Row = ReplicaTables['replicas'];
+/** A replica with work writes a heartbeat at this interval. It counts as dead after missing `maxMissed`. */
+export const HEARTBEAT = { intervalMs: 1000, maxMissed: 10 } as const;
 
 /**
- * This process among those that share the store. While it holds work, it counts beats in its row. The others
- * judge by that count and their own, not by a clock, so an outage that silences everyone buries no one.
+ * This process, as one of those that share the database. While it has work, it increments a heartbeat counter in
+ * its row. Other replicas count how many of their own checks find the counter unchanged instead of comparing
+ * clocks, so a database outage does not mark replicas as dead.
  */
 export class Replica {
   readonly id: string = randomUUID();
   readonly #db: Kysely<ReplicaTables>;
   readonly #host: string;
+  readonly #stopHeartbeat: () => void;
   readonly #beat = groupCommit<void>(() => this.#writeBeat());
-  /** For each other replica, its last beat and how many rounds ago that was. */
-  #seen = new Map<string, { beat: number; silence: number }>();
+  /** For each other replica: its last counter value, and how many checks in a row found it unchanged. */
+  #seen = new Map<string, { beat: number; missed: number }>();
   #beats = 0;
   #lastBeatAt = -Infinity;
-  #holds = 0;
-  #timer: NodeJS.Timeout | undefined;
-  #left = false;
+  #activeWork = 0;
+  #closed = false;
 
   constructor(store: Store) {
     this.#db = store.tables();
-    // Only the processes of one data folder are sure to be on one machine.
-    this.#host = store.kind === 'sqlite' ? pidScope() : this.id;
-    this.#nextRound();
+    // Process ids are comparable only with SQLite, where all processes are on one machine.
+    this.#host = store.kind === 'sqlite' ? pidNamespace() : this.id;
+    this.#stopHeartbeat = startHeartbeat(HEARTBEAT.intervalMs, () => this.#tick());
   }
 
   get isClosed(): boolean {
-    return this.#left;
+    return this.#closed;
   }
 
-  /** Runs `work`, during which rows may name this replica as their holder. An idle replica writes nothing. */
+  /** Writes heartbeats while `work` runs, so that it can own jobs and locks. An idle replica writes nothing. */
   async withHeartbeat<Result>(work: () => Promise<Result>): Promise<Result> {
-    this.#holds++;
+    this.#activeWork++;
     try {
-      if (Date.now() - this.#lastBeatAt > 2 * STORE_LIMITS.beatMs) await this.#beat();
+      if (Date.now() - this.#lastBeatAt > 2 * HEARTBEAT.intervalMs) await this.#beat();
       return await work();
     } finally {
-      this.#holds--;
+      this.#activeWork--;
     }
   }
 
-  /** Removes the replicas that are dead, with their locks. Their jobs are then held by no one. */
+  /** Removes dead replicas and their locks. Their jobs become orphans, which the job service recovers. */
   async removeDeadReplicas(): Promise<void> {
     const before = this.#seen;
-    // If the store fails, the counts start again.
+    // If a query fails, the counts restart from zero.
     this.#seen = new Map();
     const seen: typeof before = new Map();
     for (const row of await this.#db
@@ -60,40 +62,36 @@ export class Replica {
       .where('id', '!=', this.id)
       .execute()) {
       const last = before.get(row.id);
-      const silence = last?.beat === row.beat ? last.silence + 1 : 0;
-      if (silence >= STORE_LIMITS.silentBeats || (row.host === this.#host && !isRunning(row.pid)))
+      const missed = last?.beat === row.beat ? last.missed + 1 : 0;
+      if (missed >= HEARTBEAT.maxMissed || (row.host === this.#host && !isProcessRunning(row.pid)))
         await this.#remove(row);
-      else seen.set(row.id, { beat: row.beat, silence });
+      else seen.set(row.id, { beat: row.beat, missed });
     }
-    await this.#freeLocks();
+    await this.#releaseOrphanedLocks();
     this.#seen = seen;
   }
 
-  /** Gives up whatever is still held. If the store is down, the others will notice the silence. */
+  /** Releases this replica's jobs and locks. If the database is down, others will notice the missed heartbeats. */
   async close(): Promise<void> {
-    this.#left = true;
-    clearTimeout(this.#timer);
+    this.#closed = true;
+    this.#stopHeartbeat();
     if (this.#beats === 0) return;
     await this.#remove({ id: this.id, beat: this.#beats })
-      .then(() => this.#freeLocks())
+      .then(() => this.#releaseOrphanedLocks())
       .catch(() => {});
   }
 
-  #nextRound(): void {
-    const round = async (): Promise<void> => {
-      if (this.#holds > 0) await this.#beat();
+  async #tick(): Promise<void> {
+    try {
+      if (this.#activeWork > 0) await this.#beat();
       await this.removeDeadReplicas();
-    };
-    if (this.#left) return;
-    this.#timer = setTimeout(() => {
-      void round()
-        .catch(() => this.#seen.clear())
-        .finally(() => this.#nextRound());
-    }, STORE_LIMITS.beatMs).unref();
+    } catch {
+      this.#seen.clear();
+    }
   }
 
   async #writeBeat(): Promise<void> {
-    if (this.#left) return;
+    if (this.#closed) return;
     const [beat, sentAt] = [++this.#beats, Date.now()];
     await this.#db
       .insertInto('replicas')
@@ -103,34 +101,26 @@ export class Replica {
     this.#lastBeatAt = sentAt;
   }
 
-  /** Not if it has woken up since. */
-  async #remove({ id, beat }: Pick<Row, 'id' | 'beat'>): Promise<void> {
+  /** Does nothing if the replica has written a newer heartbeat. */
+  async #remove({ id, beat }: { id: string; beat: number }): Promise<void> {
     await this.#db.deleteFrom('replicas').where('id', '=', id).where('beat', '<=', beat).execute();
   }
 
-  async #freeLocks(): Promise<void> {
-    const living = this.#db.selectFrom('replicas').select('id');
-    await this.#db.deleteFrom('skill_locks').where('holder', 'not in', living).execute();
+  async #releaseOrphanedLocks(): Promise<void> {
+    const alive = this.#db.selectFrom('replicas').select('id');
+    await this.#db.deleteFrom('skill_locks').where('holder', 'not in', alive).execute();
   }
 }
 
-/** Containers may share a host name and a folder, and yet not see each other's processes. */
-function pidScope(): string {
+/** Containers can share a host name and a data folder without seeing each other's processes. */
+function pidNamespace(): string {
   return process.platform === 'linux' ? `${hostname()} ${readlinkSync('/proc/self/ns/pid')}` : hostname();
 }
 
-function isRunning(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code !== 'ESRCH';
-  }
-}
-
 export interface ReplicaTables {
-  /** `host` names where `pid` has a meaning. */
+  /** `host` identifies the machine and namespace that `pid` belongs to. */
   replicas: { id: string; host: string; pid: number; beat: number };
-  /** `wanted`: another process waits for it. */
+  /** `wanted` is 1 when another process is waiting for the lock. */
   skill_locks: { skill: string; holder: string; wanted: 0 | 1 };
 }
 

@@ -3,12 +3,12 @@ import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { INVOKE_LIMITS } from './limits.ts';
 
-/** Counts the calls in flight, refuses those past the limits, and knows when the last has ended. */
+/** Admission control: tracks the calls in flight and rejects new ones that would exceed the limits. */
 export class Admission {
   readonly #calls = new Set<Call>();
   readonly #countBySkill = new Map<string, number>();
   readonly #onIdle: (() => void)[] = [];
-  #closedBecause: Failure | undefined;
+  #closeReason: Failure | undefined;
 
   constructor(metrics: Registry) {
     const gauge: Gauge = new Gauge({
@@ -24,13 +24,13 @@ export class Admission {
   }
 
   enter(call: Call, skillId: string): void {
-    if (this.#closedBecause) throw this.#closedBecause;
+    if (this.#closeReason) throw this.#closeReason;
     const count = this.#countBySkill.get(skillId) ?? 0;
-    // A step belongs to a call that was admitted, and a job has been promised.
+    // Child calls and jobs are exempt: the parent was already admitted, and a job was already accepted.
     if (!call.parent && call.purpose !== 'job') {
       if (count >= INVOKE_LIMITS.callsPerSkill)
         throw new Failure('OVERLOADED', `${skillId} already has ${count} calls running or waiting.`);
-      if (this.#calls.size >= INVOKE_LIMITS.callsInAll)
+      if (this.#calls.size >= INVOKE_LIMITS.totalCalls)
         throw new Failure(
           'OVERLOADED',
           `The service already has ${this.#calls.size} calls running or waiting.`,
@@ -47,13 +47,14 @@ export class Admission {
       for (const resolve of this.#onIdle.splice(0)) resolve();
   }
 
+  /** Resolves when no calls are in flight. */
   idle(): Promise<void> {
     return new Promise((resolve) => (this.#calls.size === 0 ? resolve() : void this.#onIdle.push(resolve)));
   }
 
-  /** Stops the calls in flight, and refuses any more. */
+  /** Cancels the calls in flight and rejects all later ones. */
   close(reason: Failure): void {
-    this.#closedBecause = reason;
+    this.#closeReason = reason;
     for (const call of this.#calls) call.cancel(reason);
   }
 }

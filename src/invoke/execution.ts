@@ -9,49 +9,50 @@ import { describeIssues, validateOutput } from '../schema/validate.ts';
 import { DEFAULT_RETRY, type Skill } from '../skill/skill.ts';
 import type { InvokeRequest, PreparedCall } from './prepared-call.ts';
 
-export interface ExecutionParts {
-  runners: Record<Skill['implementation']['kind'], Runner>;
-  validator: Validator;
+export interface ExecutionOptions {
+  runner: Runner;
+  /** Runs the skill's own validator and returns the problems that it found. */
+  validator(run: RunContext, output: Json): Promise<string[]>;
   invoke(request: InvokeRequest): Promise<Outcome>;
 }
 
-/** One prepared call as it runs: what its runner is handed, and what it has gathered so far. */
+/** One run of a prepared call: the context that its skill runs with, and the steps and files collected so far. */
 export class Execution implements RunContext {
   readonly call: Call;
   readonly skill: Skill;
   readonly catalog: CatalogView;
   readonly input: JsonObject;
   readonly steps: StepReport[] = [];
-  /** What the skills that it called have kept. */
+  /** The output files of child calls. */
   readonly childFiles: OutputFile[] = [];
   files: readonly CallFile[];
   attempts = 0;
-  readonly #parts: ExecutionParts;
+  readonly #options: ExecutionOptions;
 
-  constructor({ request, skill, catalog, input }: PreparedCall, parts: ExecutionParts) {
-    this.call = request.call;
+  constructor({ skill, catalog, input, files }: PreparedCall, call: Call, options: ExecutionOptions) {
+    this.call = call;
     this.skill = skill;
     this.catalog = catalog;
     this.input = input;
-    this.files = request.files ?? [];
-    this.#parts = parts;
+    this.files = files;
+    this.#options = options;
   }
 
-  /** Runs and checks, and does so again for as long as a retry is safe. */
+  /** Runs the skill and validates its output, retrying while that is safe. */
   async perform(): Promise<RunResult> {
     for (;;) {
       try {
         if (this.call.cancelled) throw this.call.cancelled;
         this.attempts++;
-        const result = await this.#parts.runners[this.skill.implementation.kind](this);
-        const refusal = result.validated ? undefined : await this.validateOutput(result.data);
-        if (refusal) throw refusal;
+        const result = await this.#options.runner(this);
+        const invalid = result.validated ? undefined : await this.validateOutput(result.data);
+        if (invalid) throw invalid;
         return result;
       } catch (thrown) {
         const failure = Failure.from(thrown);
         const delayMs = retryDelayMs(this, failure, this.attempts);
         if (delayMs === undefined) throw markUnknownOutcome(this, failure);
-        // A cancellation ends the wait, and the next round reports it.
+        // Cancellation ends the delay early, and the next iteration throws it.
         await delay(delayMs, undefined, { signal: this.call.signal }).catch(() => undefined);
         this.steps.length = this.childFiles.length = 0;
       }
@@ -59,11 +60,10 @@ export class Execution implements RunContext {
   }
 
   async invoke(target: string | Skill, input: Json, call: Call = this.call.child()): Promise<Outcome> {
-    // A workflow has no folder of its own, so the files that it was sent go to its steps.
-    const files =
-      this.skill.implementation.kind === 'workflow' && this.files.length > 0 ? this.files : undefined;
+    // A delegating skill, such as a workflow, has no request folder, so its input files go to its steps.
+    const files = this.skill.kind.delegates && this.files.length > 0 ? this.files : undefined;
     const received = { source: 'program', value: input } as const;
-    const outcome = await this.#parts.invoke({
+    const outcome = await this.#options.invoke({
       call,
       target,
       arguments: received,
@@ -74,13 +74,24 @@ export class Execution implements RunContext {
     return outcome;
   }
 
-  validateOutput(output: Json): Promise<Failure | undefined> {
-    return checkResult(this, output, this.#parts.validator);
+  /** Validates against the output schema, then with the skill's own validator. */
+  async validateOutput(output: Json): Promise<Failure | undefined> {
+    const issues = validateOutput(this.skill, output);
+    if (issues.length > 0) return invalidOutput('its output schema', describeIssues(issues), issues);
+    if (!this.skill.validator) return undefined;
+    const problems = await this.#options.validator(this, output);
+    if (problems.length === 0) return undefined;
+    const toIssue = (problem: string): Issue => ({
+      path: '',
+      expected: 'a result that the validator accepts',
+      received: problem,
+    });
+    return invalidOutput('its validator', problems.join('; '), problems.map(toIssue));
   }
 }
 
-/** How long to wait before the next attempt, or `undefined` if there must be none. */
-export function retryDelayMs(
+/** The delay before the next attempt, or undefined if the call must not be retried. */
+function retryDelayMs(
   { call, skill, catalog }: RunContext,
   failure: Failure,
   attempts: number,
@@ -95,41 +106,20 @@ export function retryDelayMs(
   return delayMs < call.remainingMs() ? delayMs : undefined;
 }
 
-/** Marks a failure after which nobody can tell whether the effects happened, so that none is repeated. */
+/** Sets `outcome_unknown` if the skill's effects may have happened, so that nothing retries the call. */
 export function markUnknownOutcome({ call, skill, catalog }: RunContext, failure: Failure): Failure {
   if (call.startedAt === undefined || !call.effectsAllowed || skill.idempotent || !catalog.hasEffects(skill))
     return failure;
-  // A workflow knows which of its steps started, and marks its own failures.
-  const failedAfterActing =
-    skill.implementation.kind !== 'workflow' && ['SUB_SKILL_FAILED', 'INVALID_OUTPUT'].includes(failure.code);
-  const cutShort = failure.interrupted || failure.code === 'TIMEOUT' || call.cancelled !== undefined;
-  return cutShort || failedAfterActing
+  // A delegating skill knows which of its steps started, and marks its own failures.
+  const failedAfterEffects =
+    !skill.kind.delegates && ['SUB_SKILL_FAILED', 'INVALID_OUTPUT'].includes(failure.code);
+  const interrupted = failure.interrupted || failure.code === 'TIMEOUT' || call.cancelled !== undefined;
+  return interrupted || failedAfterEffects
     ? failure.with({ outcome_unknown: true, action: 'tell_user' })
     : failure;
 }
 
-/** Runs a skill's own validator, and gives the problems that it found. */
-export type Validator = (run: RunContext, output: Json) => Promise<string[]>;
-
-/** The output schema, then the skill's validator. */
-export async function checkResult(
-  run: RunContext,
-  output: Json,
-  validator: Validator,
-): Promise<Failure | undefined> {
-  const issues = validateOutput(run.skill, output);
-  if (issues.length > 0) return refusal('its output schema', describeIssues(issues), issues);
-  if (!run.skill.validator) return undefined;
-  const problems = await validator(run, output);
-  if (problems.length === 0) return undefined;
-  const asIssue = (problem: string): Issue => ({
-    path: '',
-    expected: 'a result that the validator accepts',
-    received: problem,
-  });
-  return refusal('its validator', problems.join('; '), problems.map(asIssue));
-}
-
-function refusal(judge: string, reason: string, issues: Issue[]): Failure {
-  return new Failure('INVALID_OUTPUT', `The skill's result was refused by ${judge}: ${reason}`, { issues });
+function invalidOutput(rejectedBy: string, reason: string, issues: Issue[]): Failure {
+  const message = `The skill's result was rejected by ${rejectedBy}: ${reason}`;
+  return new Failure('INVALID_OUTPUT', message, { issues });
 }

@@ -1,15 +1,17 @@
 export const INVOKE_LIMITS = {
-  /** Running or waiting. Held for each skill, so that a flood of one leaves room for the others. */
+  /** Calls that are running or waiting. The per-skill limit keeps one busy skill from starving the others. */
   callsPerSkill: 1024,
-  callsInAll: 8192,
-  /** For a skill with `allow_parallel: false`. */
-  waitingForTurn: 256,
-  waitForTurnMs: 30_000,
-  /** Skills that call skills. */
+  totalCalls: 8192,
+  /** For a skill with `allow_parallel: false`: how many synchronous calls may wait for its lock, and how long. */
+  lockWaiters: 256,
+  lockWaitMs: 30_000,
+  /** How often to retry a lock that another process holds. */
+  lockPollMs: 50,
+  /** Nesting depth of skills that call skills. */
   depth: 8,
   filesPerCall: 1000,
   filePathBytes: 1024,
   fileNameBytes: 255,
-  /** How much of an unknown reference is echoed in a result and the log. */
+  /** How much of an unknown skill reference is echoed in the result and the log. */
   echoedRefLength: 128,
 } as const;

@@ -5,58 +5,87 @@ import type { Json } from '../core/json.ts';
 import type { Failed, Outcome, Succeeded } from '../core/outcome.ts';
 import { idOf } from '../core/ref.ts';
 import type { Telemetry, Tracing } from '../core/telemetry.ts';
+import type { RunResult } from '../kinds/kind.ts';
 import { trimResult } from '../llm/trim.ts';
 import { maskFailure, secretsOf } from '../sandbox/secrets.ts';
 import { prepareInput } from '../schema/validate.ts';
 import type { Skill } from '../skill/skill.ts';
 import { Admission } from './admission.ts';
-import { Execution, type ExecutionParts } from './execution.ts';
-import { checkFiles, keepFiles, overlayFiles } from './files.ts';
+import { Execution, type ExecutionOptions } from './execution.ts';
+import { loadInputFiles, saveOutputFiles, validateFiles } from './files.ts';
 import { INVOKE_LIMITS } from './limits.ts';
 import type { OutputFiles } from './output-file-store.ts';
-import type { InvokeRequest, Observer, PreparedCall } from './prepared-call.ts';
-import { type Exclusive, Turns } from './skill-locks.ts';
+import type { FinishedCall, InvokeRequest, Observer, PreparedCall } from './prepared-call.ts';
+import type { SkillLocks } from './skill-locks.ts';
 
-export interface PipelineOptions extends Omit<ExecutionParts, 'invoke'> {
+export interface PipelineOptions extends Omit<ExecutionOptions, 'invoke'> {
   registry: { viewFor(caller: Caller): CatalogView };
   keptFiles: Pick<OutputFiles, 'save' | 'load'>;
-  /** What links begin with: the public URL, or ''. */
+  locks: SkillLocks;
+  /** The prefix of links: the public URL, or ''. */
   baseUrl: string;
   env: NodeJS.ProcessEnv;
   telemetry: Telemetry;
   tracing?: Tracing;
-  exclusive?: Exclusive;
 }
 
-/** The one way that a skill is called. Neither half throws: a failure is an outcome. */
+export interface SubmitOptions {
+  respondAsync?: boolean;
+  idempotencyKey?: string;
+}
+
+/** Where the pipeline hands the calls that must be stored before they run. `jobs` implements it. */
+export interface DurableCalls<Job> {
+  /** Stores a call to run later. Rejects with a `Failure` if it cannot be accepted. */
+  enqueue(prepared: PreparedCall, call: Call): Promise<Job>;
+  /** Runs or enqueues the request, unless the key was used before: then it returns the earlier result or job. */
+  submitOnce(request: InvokeRequest, idempotencyKey: string, respondAsync?: boolean): Promise<Outcome | Job>;
+}
+
+/** Every call to a skill goes through here: `prepare`, then `execute`. Failures are outcomes, not exceptions. */
 export class Pipeline {
   readonly admission: Admission;
-  readonly #parts: PipelineOptions & ExecutionParts;
-  readonly #turns: Turns;
+  readonly #options: PipelineOptions & ExecutionOptions;
   readonly #observers: Observer[] = [];
 
-  constructor(parts: PipelineOptions) {
-    this.#parts = { ...parts, invoke: (request) => this.invoke(request) };
-    this.admission = new Admission(parts.telemetry.metrics);
-    this.#turns = new Turns(parts.exclusive);
+  constructor(options: PipelineOptions) {
+    this.#options = { ...options, invoke: (request) => this.invoke(request) };
+    this.admission = new Admission(options.telemetry.metrics);
   }
 
   observe(observer: Observer): void {
     this.#observers.push(observer);
   }
 
-  invoke(request: InvokeRequest): Promise<Outcome> {
-    const prepared = (request.call.parent && this.#stubbed(request)) ?? this.prepare(request);
-    return 'success' in prepared ? Promise.resolve(prepared) : this.execute(prepared);
+  /** The entry point for HTTP, MCP and tool calls. A plain synchronous call never reaches `durable`. */
+  submit<Job>(
+    request: InvokeRequest,
+    durable: DurableCalls<Job>,
+    { respondAsync, idempotencyKey }: SubmitOptions = {},
+  ): Promise<Outcome | Job> {
+    // The key is looked up first, so that a repeat gets its result even if the skill has since changed.
+    if (idempotencyKey !== undefined) return durable.submitOnce(request, idempotencyKey, respondAsync);
+    const prepared = this.prepare(request);
+    if ('success' in prepared) return Promise.resolve(prepared);
+    if (!respondAsync && prepared.skill.mode === 'sync') return this.execute(prepared, request.call);
+    return durable
+      .enqueue(prepared, request.call)
+      .catch((thrown: unknown) => this.reject(request, prepared.skill, Failure.from(thrown)));
   }
 
-  /** Resolves, authorises, mends and validates. */
+  /** Runs a call now, whatever the skill's `mode`. */
+  invoke(request: InvokeRequest): Promise<Outcome> {
+    const prepared = (request.call.parent && this.#runStub(request)) ?? this.prepare(request);
+    return 'success' in prepared ? Promise.resolve(prepared) : this.execute(prepared, request.call);
+  }
+
+  /** Resolves and authorizes the skill, then repairs and validates the input. */
   prepare(request: InvokeRequest): PreparedCall | Failed {
     const { call } = request;
     let skill: Skill | undefined;
     try {
-      const catalog = request.catalog ?? this.#parts.registry.viewFor(call.caller);
-      skill = resolve(catalog, request);
+      const catalog = request.catalog ?? this.#options.registry.viewFor(call.caller);
+      skill = resolveSkill(catalog, request);
       call.recorded &&= catalog.mayRecord(skill);
       call.continuesAfterDisconnect ||= catalog.hasEffects(skill);
       if (call.depth > INVOKE_LIMITS.depth)
@@ -64,69 +93,72 @@ export class Pipeline {
           'RESOURCE_EXCEEDED',
           `Skills may call skills to a depth of ${INVOKE_LIMITS.depth}.`,
         );
-      const { input, repairs } = prepareInput(skill, request.arguments);
-      if (request.files) request = { ...request, files: checkFiles(request.files) };
-      return { request, catalog, skill, input, repairs };
+      return validateRequest(request, skill, catalog);
     } catch (thrown) {
-      return this.refuse(request, skill, Failure.from(thrown));
+      return this.reject(request, skill, Failure.from(thrown));
     }
   }
 
-  /** Ends a call that will not run. */
-  refuse(request: InvokeRequest, skill: Skill | undefined, failure: Failure): Failed {
-    const masked = maskFailure(failure, request.call.maskedValues);
-    return this.#finish(request, skill, failed(request, skill, masked), masked);
-  }
-
-  /** Admits, runs, checks and summarises. */
-  async execute(prepared: PreparedCall): Promise<Outcome> {
-    const { request, skill, catalog, repairs } = prepared;
-    const { call } = request;
-    const run = new Execution(prepared, this.#parts);
-    const endSpan = this.#parts.tracing?.begin(call, skill.id);
+  /** Admits the call, runs it, validates its output and notifies the observers. */
+  async execute(prepared: PreparedCall, call: Call): Promise<Outcome> {
+    const { skill, catalog, repairs, files, filesFrom } = prepared;
+    const request: InvokeRequest = {
+      call,
+      target: skill,
+      catalog,
+      arguments: prepared.arguments,
+      files,
+      filesFrom,
+    };
+    const run = new Execution(prepared, call, this.#options);
+    const endSpan = this.#options.tracing?.begin(call, skill.id);
     let outcome: Outcome;
     let failure: Failure | undefined;
     try {
       this.admission.enter(call, skill.id);
       call.setTimeout(catalog.timeoutMs(skill));
       if (skill.permissions.env.length > 0)
-        call.maskedValues = [...call.maskedValues, ...secretsOf(skill, this.#parts.env)];
-      if (request.filesFrom !== undefined)
-        run.files = overlayFiles(await this.#parts.keptFiles.load(request.filesFrom, call.caller), run.files);
-      // A run with effects off can disturb nothing, and must not keep live calls waiting.
+        call.maskedValues = [...call.maskedValues, ...secretsOf(skill, this.#options.env)];
+      if (filesFrom !== undefined) run.files = await loadInputFiles(this.#options.keptFiles, prepared);
+      // A run with effects disabled cannot conflict with anything, and must not delay live calls.
       const result = await (skill.allowParallel || !call.effectsAllowed
         ? run.perform()
-        : this.#turns.inTurn(skill.id, call, () => run.perform()));
-      outcome = succeeded(request, skill, result.data);
-      const shortForm = call.parent ? undefined : (result.summary ?? trimResult(result.data));
-      if (shortForm !== undefined) outcome.model_output = shortForm;
-      const files = result.outputFiles?.length
-        ? [...(await keepFiles(this.#parts, run, result.outputFiles)), ...run.childFiles]
+        : this.#performWithLock(run));
+      outcome = successOutcome(request, skill, result.data);
+      const modelOutput = call.parent ? undefined : (result.summary ?? trimResult(result.data));
+      if (modelOutput !== undefined) outcome.model_output = modelOutput;
+      const outputFiles = result.outputFiles?.length
+        ? [...(await saveOutputFiles(this.#options, run, result.outputFiles)), ...run.childFiles]
         : run.childFiles;
-      if (files.length > 0) outcome.files = files;
+      if (outputFiles.length > 0) outcome.files = outputFiles;
     } catch (thrown) {
       failure = maskFailure(Failure.from(thrown), call.maskedValues);
-      outcome = failed(request, skill, failure);
+      outcome = failureOutcome(request, skill, failure);
     }
     if (repairs.length > 0) outcome.repairs = repairs;
     if (run.steps.length > 0) outcome.steps = run.steps;
     if (run.attempts > 1) outcome.attempts = run.attempts;
     endSpan?.(outcome);
-    this.#finish(request, skill, outcome, failure);
+    this.#finish({ request, prepared, skill, outcome, failure });
     this.admission.leave(call, skill.id);
     return outcome;
   }
 
-  /** Holds an output that was made elsewhere to the skill's schema and validator. Throws a `Failure`. */
+  /** Fails a call without running it. */
+  reject(request: InvokeRequest, skill: Skill | undefined, cause: Failure): Failed {
+    const failure = maskFailure(cause, request.call.maskedValues);
+    const outcome = failureOutcome(request, skill, failure);
+    this.#finish({ request, skill, outcome, failure });
+    return outcome;
+  }
+
+  /** Validates an output produced elsewhere against the skill's schema and validator. Throws a `Failure`. */
   async check(request: InvokeRequest, output: Json): Promise<Issue[]> {
     const { call } = request;
-    const catalog = this.#parts.registry.viewFor(call.caller);
-    const skill = resolve(catalog, request);
-    const run = new Execution(
-      { request, catalog, skill, ...prepareInput(skill, request.arguments) },
-      this.#parts,
-    );
+    const catalog = this.#options.registry.viewFor(call.caller);
+    const skill = resolveSkill(catalog, request);
     call.recorded = skill.record;
+    const run = new Execution(validateRequest(request, skill, catalog), call, this.#options);
     call.setTimeout(catalog.timeoutMs(skill));
     try {
       this.admission.enter(call, skill.id);
@@ -137,63 +169,85 @@ export class Pipeline {
     }
   }
 
-  #stubbed(request: InvokeRequest): Outcome | undefined {
+  async #performWithLock(run: Execution): Promise<RunResult> {
+    const release = await this.#options.locks.acquire(run.skill.id, run.call);
+    try {
+      return await run.perform();
+    } finally {
+      release();
+    }
+  }
+
+  /** Answers a child call from a test case's stub. Returns undefined if the real skill should run. */
+  #runStub(request: InvokeRequest): Outcome | undefined {
     const { call, arguments: received } = request;
     if (!call.stubs?.skill || received.source !== 'program') return undefined;
     try {
       const data = call.stubs.skill(skillIdOf(request), received.value);
-      return data === undefined
-        ? undefined
-        : this.#finish(request, undefined, succeeded(request, undefined, data));
+      if (data === undefined) return undefined;
+      const outcome = successOutcome(request, undefined, data);
+      this.#finish({ request, skill: undefined, outcome, failure: undefined });
+      return outcome;
     } catch (thrown) {
-      return this.refuse(request, undefined, Failure.from(thrown));
+      return this.reject(request, undefined, Failure.from(thrown));
     }
   }
 
-  #finish<Result extends Outcome>(
-    request: InvokeRequest,
-    skill: Skill | undefined,
-    outcome: Result,
-    failure?: Failure,
-  ): Result {
-    request.call.finish();
-    for (const observer of this.#observers) observer({ request, skill, outcome, failure });
-    return outcome;
+  #finish(finished: FinishedCall): void {
+    finished.request.call.finish();
+    for (const observer of this.#observers) observer(finished);
   }
 }
 
-function resolve(catalog: CatalogView, { call, target }: InvokeRequest): Skill {
+function resolveSkill(catalog: CatalogView, { call, target }: InvokeRequest): Skill {
   if (typeof target !== 'string') return target;
   return call.parent
     ? catalog.resolveDependency(target, call.sessionId)
     : catalog.resolve(target, call.sessionId);
 }
 
-export function succeeded(request: InvokeRequest, skill: Skill | undefined, data: Json): Succeeded {
-  const { call } = request;
+function validateRequest(request: InvokeRequest, skill: Skill, catalog: CatalogView): PreparedCall {
+  const { caller, context, sessionId, traceparent, recorded } = request.call;
+  const { input, repairs } = prepareInput(skill, request.arguments);
   return {
-    id: call.id,
+    skill,
+    catalog,
+    input,
+    repairs,
+    files: request.files ? validateFiles(request.files) : [],
+    filesFrom: request.filesFrom,
+    caller,
+    context,
+    sessionId,
+    traceparent,
+    recorded,
+    arguments: request.arguments,
+  };
+}
+
+function successOutcome(request: InvokeRequest, skill: Skill | undefined, data: Json): Succeeded {
+  return {
+    id: request.call.id,
     skill: skill?.id ?? skillIdOf(request),
     version: skill?.version,
     success: true,
     data,
-    execution_ms: runTimeMs(call),
+    execution_ms: runTimeMs(request.call),
   };
 }
 
-export function failed(request: InvokeRequest, skill: Skill | undefined, { body }: Failure): Failed {
-  const { call } = request;
+function failureOutcome(request: InvokeRequest, skill: Skill | undefined, { body }: Failure): Failed {
   return {
-    id: call.id,
+    id: request.call.id,
     skill: skill?.id ?? skillIdOf(request),
     version: skill?.version,
     success: false,
     error: body,
-    execution_ms: runTimeMs(call),
+    execution_ms: runTimeMs(request.call),
   };
 }
 
-export function skillIdOf({ target }: InvokeRequest): string {
+function skillIdOf({ target }: InvokeRequest): string {
   return typeof target === 'string' ? idOf(target).slice(0, INVOKE_LIMITS.echoedRefLength) : target.id;
 }
 

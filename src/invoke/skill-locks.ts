@@ -2,116 +2,81 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Kysely } from 'kysely';
 import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
-import { STORE_LIMITS } from '../db/limits.ts';
 import { retryWhileUnavailable } from '../db/outages.ts';
 import type { Replica, ReplicaTables } from '../db/replica.ts';
 import type { Store } from '../db/store.ts';
 import { INVOKE_LIMITS } from './limits.ts';
 
-/** Holds a skill's turn against other replicas. Resolves to the way to give it back. */
-export type Exclusive = (skillId: string, call: Call) => Promise<() => void>;
-
-/** `allow_parallel: false`: one call at a time for each id, whatever its version, in order of arrival. */
-export class Turns {
-  /** The first of each line has the turn. A value wakes its call. */
-  readonly #lines = new Map<string, Map<Call, () => void>>();
-  readonly #exclusive: Exclusive | undefined;
-
-  constructor(exclusive?: Exclusive) {
-    this.#exclusive = exclusive;
-  }
-
-  async inTurn<Result>(skillId: string, call: Call, work: () => Promise<Result>): Promise<Result> {
-    const line = this.#lines.get(skillId) ?? new Map<Call, () => void>();
-    for (let ancestor = call.parent; ancestor; ancestor = ancestor.parent) {
-      if (line.has(ancestor))
-        throw new Failure('EXEC_FAILED', `${skillId} runs one call at a time, so it cannot wait for itself.`);
-    }
-    if (line.size > INVOKE_LIMITS.waitingForTurn && call.purpose !== 'job')
-      throw new Failure('OVERLOADED', `${skillId} runs one call at a time, and its queue is full.`);
-    this.#lines.set(skillId, line);
-
-    let release: (() => void) | undefined;
-    try {
-      await waitInLine(line, skillId, call);
-      release = await this.#exclusive?.(skillId, call);
-      return await work();
-    } finally {
-      release?.();
-      line.delete(call);
-      if (line.size === 0) this.#lines.delete(skillId);
-      else line.values().next().value?.();
-    }
-  }
+/** A call that holds a skill's lock or is waiting for it. */
+interface Waiter {
+  grant(this: void): void;
+  fail(this: void, error: unknown): void;
+  /** Resolves when the call has released the lock or stopped waiting. */
+  released: Promise<void>;
 }
 
-function waitInLine(line: Map<Call, () => void>, skillId: string, call: Call): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  let stopListening: () => void;
-  return new Promise<void>((resolve, reject) => {
-    line.set(call, resolve);
-    stopListening = call.onCancel(reject);
-    if (line.size === 1) return resolve();
-    if (call.purpose === 'job') return;
-    const giveUp = (): void =>
-      reject(
-        new Failure('OVERLOADED', `${skillId} runs one call at a time, and this one's turn did not come.`),
-      );
-    timer = setTimeout(giveUp, INVOKE_LIMITS.waitForTurnMs);
-  }).finally(() => {
-    clearTimeout(timer);
-    stopListening();
-  });
-}
-
-/** One spell of wanting, holding and giving back a skill's lock. */
-interface Tenure {
-  users: number;
-  acquired: Promise<void>;
-  end(): void;
-  over: Promise<void>;
-}
+/** One skill's waiters in this process, by call id, in arrival order. Only the first can hold the lock. */
+type WaitQueue = Map<string, Waiter>;
 
 /**
- * `allow_parallel: false` between processes. A lock belongs to the process, whose own calls take turns in the
- * pipeline. It is a row, because PostgreSQL's advisory locks would all be lost in a restart of the database.
+ * Enforces `allow_parallel: false`: one call at a time per skill id, across all versions and all processes.
+ * Calls queue within this process, and the first in the queue competes with other processes for a row in
+ * `skill_locks`. PostgreSQL's advisory locks are not used because a database restart would drop them all.
  */
 export class SkillLocks {
   readonly #db: Kysely<ReplicaTables>;
   readonly #replica: Replica;
-  readonly #tenures = new Map<string, Tenure>();
+  readonly #queues = new Map<string, WaitQueue>();
 
   constructor(store: Store, replica: Replica) {
     this.#db = store.tables();
     this.#replica = replica;
   }
 
-  /** Waits for the lock, and resolves to the way to give it back. A job waits as long as it takes, outages too. */
-  take(skill: string, call: Call): Promise<() => void> {
+  /**
+   * Waits for the skill's lock and returns a release function. A job waits indefinitely, even through a database
+   * outage. It leaves the queue between retries, so that synchronous calls behind it still fail fast.
+   */
+  async acquire(skill: string, call: Call): Promise<() => void> {
+    const queue = this.#queues.get(skill);
+    // The lock is reentrant, because a job acquires it before it is claimed and then enters the pipeline.
+    if (queue?.has(call.id)) return () => {};
+    for (let ancestor = call.parent; ancestor; ancestor = ancestor.parent) {
+      if (queue?.has(ancestor.id))
+        throw new Failure('EXEC_FAILED', `${skill} runs one call at a time, so it cannot wait for itself.`);
+    }
+    if (queue && queue.size > INVOKE_LIMITS.lockWaiters && call.purpose !== 'job')
+      throw new Failure('OVERLOADED', `${skill} runs one call at a time, and its queue is full.`);
     return retryWhileUnavailable(
-      () => this.#take(skill, call),
+      () => this.#waitInQueue(skill, call),
       () => !call.waitsForDatabase,
     );
   }
 
-  async #take(skill: string, call: Call): Promise<() => void> {
-    const last = this.#tenures.get(skill);
-    const tenure = last?.users ? last : this.#begin(skill, last);
-    tenure.users++;
-    const giveBack = (): void => void (--tenure.users === 0 && tenure.end());
+  async #waitInQueue(skill: string, call: Call): Promise<() => void> {
+    const existing = this.#queues.get(skill);
+    const queue = existing ?? new Map<string, Waiter>();
+    let release!: () => void;
+    const released = new Promise<void>((resolve) => {
+      release = () => {
+        queue.delete(call.id);
+        resolve();
+      };
+    });
     let timer: NodeJS.Timeout | undefined;
     let stopListening: (() => void) | undefined;
     try {
-      await new Promise((resolve, reject) => {
-        tenure.acquired.then(resolve, reject);
-        stopListening = call.onCancel(reject);
+      await new Promise<void>((grant, fail) => {
+        queue.set(call.id, { grant, fail, released });
+        if (!existing) void this.#serve(skill, queue);
+        stopListening = call.onCancel(fail);
         if (call.purpose === 'job') return;
-        const message = `${skill} runs one call at a time, and another process did not give up its turn.`;
-        timer = setTimeout(() => reject(new Failure('OVERLOADED', message)), STORE_LIMITS.lockWaitMs);
+        const message = `${skill} runs one call at a time, and this call timed out in its queue.`;
+        timer = setTimeout(() => fail(new Failure('OVERLOADED', message)), INVOKE_LIMITS.lockWaitMs);
       });
-      return giveBack;
+      return release;
     } catch (error) {
-      giveBack();
+      release();
       throw error;
     } finally {
       clearTimeout(timer);
@@ -119,32 +84,35 @@ export class SkillLocks {
     }
   }
 
-  #begin(skill: string, previous: Tenure | undefined): Tenure {
-    let end!: () => void;
-    const ended = new Promise<void>((resolve) => (end = resolve));
-    let over!: Promise<void>;
-    const acquired = new Promise<void>((resolve, reject) => {
-      const hold = async (): Promise<void> => {
-        await previous?.over;
-        await this.#acquire(skill, tenure).then(resolve, reject);
-        await ended;
-        // A successor takes over a lock that could not be given back, and gives it back in its turn.
-        const giveUp = (): boolean => this.#tenures.get(skill) !== tenure || this.#replica.isClosed;
-        await retryWhileUnavailable(() => this.#release(skill), giveUp);
-      };
-      over = Promise.resolve()
-        .then(() => this.#replica.withHeartbeat(hold))
-        .catch(reject)
-        .finally(() => this.#tenures.get(skill) === tenure && this.#tenures.delete(skill));
-    });
-    const tenure: Tenure = { users: 0, acquired, end, over };
-    this.#tenures.set(skill, tenure);
-    return tenure;
+  /** Grants the lock to each waiter in order. The row is unlocked between calls, to be fair to other processes. */
+  async #serve(skill: string, queue: WaitQueue): Promise<void> {
+    const replica = this.#replica;
+    this.#queues.set(skill, queue);
+    try {
+      await replica.withHeartbeat(async () => {
+        // A Map's iterator skips deleted entries and visits those added later.
+        for (const [id, waiter] of queue) {
+          await replica
+            .withHeartbeat(() => this.#lockRow(skill, () => queue.get(id) === waiter))
+            .then(waiter.grant, waiter.fail);
+          await waiter.released;
+          // During an outage the next waiter inherits the row, and unlocks it instead.
+          await retryWhileUnavailable(
+            () => this.#unlockRow(skill),
+            () => queue.size > 0 || replica.isClosed,
+          ).catch(() => {});
+        }
+        this.#queues.delete(skill);
+      });
+    } catch (error) {
+      this.#queues.delete(skill);
+      for (const waiter of queue.values()) waiter.fail(error);
+    }
   }
 
-  async #acquire(skill: string, tenure: Tenure): Promise<void> {
+  async #lockRow(skill: string, isWaiting: () => boolean): Promise<void> {
     const holder = this.#replica.id;
-    while (tenure.users > 0) {
+    while (isWaiting()) {
       const lock = await this.#db
         .insertInto('skill_locks')
         .values({ skill, holder, wanted: 0 })
@@ -157,17 +125,17 @@ export class SkillLocks {
         .returning('holder')
         .executeTakeFirst();
       if (lock?.holder === holder) return;
-      await sleep(STORE_LIMITS.lockPollMs);
+      await sleep(INVOKE_LIMITS.lockPollMs);
     }
   }
 
-  async #release(skill: string): Promise<void> {
+  async #unlockRow(skill: string): Promise<void> {
     const lock = await this.#db
       .deleteFrom('skill_locks')
       .where((where) => where.and({ skill, holder: this.#replica.id }))
       .returning('wanted')
       .executeTakeFirst();
-    // Standing back lets the one who waits come first; a busy holder would otherwise keep it for ever.
-    if (lock?.wanted) await sleep(1.5 * STORE_LIMITS.lockPollMs);
+    // Pause so that a waiting process gets the lock. Otherwise a busy process would hold it forever.
+    if (lock?.wanted) await sleep(1.5 * INVOKE_LIMITS.lockPollMs);
   }
 }

@@ -21,12 +21,12 @@ export interface PendingJob extends Times {
 export type FinishedJob = Outcome &
   Times & { status: 'succeeded' | 'failed' | 'cancelled'; finished_at: string };
 
-/** What a follower hears. `seq` rises within a job, and `result` comes last. */
+/** An event on a job's stream. `seq` increases within a job, and `result` is always last. */
 export type JobEvent =
   (CallEvent & { seq: number }) | { type: 'status'; job: PendingJob } | { type: 'result'; job: FinishedJob };
 
-export function isJob(answer: Outcome | Job): answer is Job {
-  return 'status' in answer;
+export function isJob(result: Outcome | Job): result is Job {
+  return 'status' in result;
 }
 
 export function isFinished(job: Job): job is FinishedJob {

@@ -4,20 +4,21 @@ import { deleteBlobs, readBlobs, writeBlobs } from '../db/blobs.ts';
 import { groupCommit } from '../db/group-commit.ts';
 import { STORE_LIMITS } from '../db/limits.ts';
 import type { Store } from '../db/store.ts';
-import { type EventRow, fileTables, type JobRow, type JobStatus, type JobTables } from './tables.ts';
+import { type EventRow, type JobRow, type JobStatus, type JobTables } from './tables.ts';
 
-/** A row without its request, which may be large. */
+/** A job's row without the `request` column, which may be large. */
 export type JobState = Omit<JobRow, 'request'>;
 
-/** What it takes to give a job its turn. */
-export type Ticket = Pick<JobRow, 'id' | 'skill' | 'sharing'>;
+/** What the scheduler needs to know about a job. It is also the BullMQ message. */
+export type JobRef = Pick<JobRow, 'id' | 'skill' | 'sharing'>;
 
-const STATE = [
+const STATE_COLUMNS = [
   ...(['id', 'owner', 'skill', 'version', 'status', 'mode', 'sharing', 'idempotent', 'replica'] as const),
   ...(['runs', 'cancelling', 'idempotency_key', 'fingerprint', 'size', 'retained', 'outcome'] as const),
   ...(['created_at', 'started_at', 'finished_at'] as const),
 ];
 
+/** Read-only queries on jobs and their events. */
 export class JobReads {
   readonly #db: Kysely<JobTables>;
 
@@ -26,7 +27,7 @@ export class JobReads {
   }
 
   readonly byId = groupCommit(async (ids: string[]) => {
-    const rows = await this.#db.selectFrom('jobs').select(STATE).where('id', 'in', ids).execute();
+    const rows = await this.#db.selectFrom('jobs').select(STATE_COLUMNS).where('id', 'in', ids).execute();
     const byId = new Map(rows.map((row) => [row.id, row]));
     return (id: string): JobState | undefined => byId.get(id);
   });
@@ -34,7 +35,7 @@ export class JobReads {
   byKey(owner: string, idempotency_key: string): Promise<JobState | undefined> {
     return this.#db
       .selectFrom('jobs')
-      .select(STATE)
+      .select(STATE_COLUMNS)
       .where((where) => where.and({ owner, idempotency_key }))
       .executeTakeFirst();
   }
@@ -45,8 +46,8 @@ export class JobReads {
       .executeTakeFirstOrThrow();
   }
 
-  /** The longest waiting of the jobs that any replica can run. */
-  waiting(filter: { before: number; exceptSkills: string[]; limit: number }): Promise<Ticket[]> {
+  /** The oldest queued jobs that any replica can run. */
+  unclaimed(filter: { before: number; exceptSkills: string[]; limit: number }): Promise<JobRef[]> {
     return this.#queued()
       .select(['id', 'skill', 'sharing'])
       .where('created_at', '<=', filter.before)
@@ -57,16 +58,17 @@ export class JobReads {
       .execute();
   }
 
-  /** Jobs whose replica is gone. */
+  /** Unfinished jobs whose replica has stopped or died. */
   orphans(): Promise<JobState[]> {
     return this.#db
       .selectFrom('jobs')
-      .select(STATE)
+      .select(STATE_COLUMNS)
       .where('replica', 'is not', null)
       .where('replica', 'not in', this.#db.selectFrom('replicas').select('id'))
       .execute();
   }
 
+  /** The ids of this replica's jobs for which cancellation was requested. */
   async cancelling(replica: string): Promise<string[]> {
     const rows = await this.#db
       .selectFrom('jobs')
@@ -91,7 +93,7 @@ export class JobReads {
 
   inputFiles(call_id: string, files: { path: string; size: number }[]): Promise<CallFile[]> {
     return readBlobs(
-      fileTables(this.#db),
+      this.#db,
       'in',
       files.map((file) => ({ call_id, ...file })),
     );
@@ -106,16 +108,16 @@ export class JobReads {
   }
 }
 
-/** A row as it was read: a change applies only if nobody has claimed, released or ended the job since. */
-export type Held = Pick<JobRow, 'id' | 'replica' | 'runs'>;
+/** Optimistic locking: an update applies only if the job was not claimed, requeued or finished since this read. */
+type RowVersion = Pick<JobRow, 'id' | 'replica' | 'runs'>;
 
-export interface Ending extends Held {
+export interface Completion extends RowVersion {
   status: Exclude<JobStatus, 'queued' | 'running'>;
   outcome: string | null;
   size: number;
 }
 
-/** Every change to a job. The row is the only truth, so each is conditional, and safe to repeat after a fault. */
+/** All writes to jobs. The row is the source of truth, so each write is conditional and safe to retry. */
 export class JobWrites {
   readonly #db: Kysely<JobTables>;
   readonly #replica: string;
@@ -125,12 +127,12 @@ export class JobWrites {
     this.#replica = replica;
   }
 
-  /** False if its id or idempotency key is taken. */
+  /** Returns false if the id or the idempotency key already exists. */
   insert(row: JobRow, files: readonly CallFile[] = []): Promise<boolean> {
     if (files.length === 0) return this.#insertInGroup(row);
     return this.#db.transaction().execute(async (trx) => {
       const inserted = (await insertRows(trx, [row]))(row);
-      if (inserted) await writeBlobs(fileTables(trx), row.id, 'in', files);
+      if (inserted) await writeBlobs(trx, row.id, 'in', files);
       return inserted;
     });
   }
@@ -140,7 +142,7 @@ export class JobWrites {
     (row) => row.size,
   );
 
-  /** The row, if this replica now has the job. */
+  /** Marks a job as running on this replica. Returns the row, or undefined if the job is not available. */
   readonly claim = groupCommit(async (ids: string[]) => {
     const claimed = await this.#db
       .updateTable('jobs')
@@ -151,7 +153,7 @@ export class JobWrites {
         started_at: Date.now(),
       })
       .where('id', 'in', ids)
-      // Its own too: the answer to an earlier claim may have been lost with the connection.
+      // Also matches this replica's own jobs, since the response to an earlier claim may have been lost.
       .where(
         sql<boolean>`coalesce(replica, case when status = 'queued' then ${this.#replica} end) = ${this.#replica}`,
       )
@@ -161,10 +163,10 @@ export class JobWrites {
     return (id: string) => byId.get(id);
   });
 
-  /** False if the job had changed hands. */
+  /** Returns false if the job was taken over or had already finished. */
   readonly finish = groupCommit(
-    async (endings: Ending[]) => {
-      const values = endings.map(
+    async (completions: Completion[]) => {
+      const values = completions.map(
         ({ id, replica, runs, status, outcome, size }) =>
           sql`(${id}, ${replica ?? ''}, ${runs}, ${status}, ${outcome}, ${size})`,
       );
@@ -177,8 +179,8 @@ export class JobWrites {
         where id = job and coalesce(replica, '') = holder and runs = cast(run as integer)
           and status in ('queued', 'running')
         returning id`.execute(this.#db);
-      const ended = new Set(rows.map(({ id }) => id));
-      return ({ id }: Ending) => ended.has(id);
+      const finished = new Set(rows.map(({ id }) => id));
+      return ({ id }: Completion) => finished.has(id);
     },
     ({ size }) => size,
   );
@@ -194,8 +196,8 @@ export class JobWrites {
     ({ event }) => event.length,
   );
 
-  /** False if the job had changed hands, or is to be cancelled. */
-  async requeue({ id, replica, runs }: Held): Promise<boolean> {
+  /** Returns false if the job was taken over or is being cancelled. */
+  async requeue({ id, replica, runs }: RowVersion): Promise<boolean> {
     const { numUpdatedRows } = await this.#db
       .updateTable('jobs')
       .set({ status: 'queued', replica: null, started_at: null })
@@ -204,16 +206,16 @@ export class JobWrites {
     return numUpdatedRows > 0;
   }
 
-  /** Forgets an unfinished call, which frees its idempotency key. */
-  async discard({ id, replica, runs }: Held): Promise<void> {
+  /** Deletes an unfinished call, which frees its idempotency key. */
+  async discard({ id, replica, runs }: RowVersion): Promise<void> {
     await this.#db
       .deleteFrom('jobs')
       .where((where) => where.and({ id, replica, runs, finished_at: null }))
       .execute();
   }
 
-  /** The row, unless it has finished. */
-  askToCancel(id: string): Promise<JobRow | undefined> {
+  /** Flags a job for cancellation. Returns the row, or undefined if the job has finished. */
+  requestCancel(id: string): Promise<JobRow | undefined> {
     return this.#db
       .updateTable('jobs')
       .set({ cancelling: 1 })
@@ -223,7 +225,7 @@ export class JobWrites {
   }
 
   deleteInputFiles(id: string): Promise<void> {
-    return deleteBlobs(fileTables(this.#db), 'in', [id]);
+    return deleteBlobs(this.#db, 'in', [id]);
   }
 }
 
@@ -231,7 +233,7 @@ async function insertRows(db: Kysely<JobTables>, rows: JobRow[]): Promise<(row: 
   const keyOf = (row: JobRow): string => row.idempotency_key ?? '';
   const inserted = await db
     .insertInto('jobs')
-    // In one order everywhere, or two replicas with the same two keys could deadlock.
+    // Sorted by key, so that two replicas inserting the same two keys cannot deadlock.
     .values(rows.toSorted((a, b) => Number(keyOf(a) > keyOf(b)) - Number(keyOf(a) < keyOf(b))))
     .onConflict((conflict) => conflict.doNothing())
     .returning('id')
@@ -240,16 +242,16 @@ async function insertRows(db: Kysely<JobTables>, rows: JobRow[]): Promise<(row: 
   return ({ id }) => ids.has(id);
 }
 
-export interface ResultRetention {
+interface ResultRetention {
   resultsMs: number;
   resultsBytes: number;
-  /** An idempotency key is honoured for this long even if its result had to make room. */
+  /** An idempotency key is remembered this long, even if its result was evicted. */
   keysMs: number;
 }
 
-type Finished = Pick<JobRow, 'id' | 'size' | 'idempotency_key'> & { finished_at: number };
+type FinishedRow = Pick<JobRow, 'id' | 'size' | 'idempotency_key'> & { finished_at: number };
 
-/** Deletes finished jobs past their time, then the oldest while all together are too large. */
+/** Deletes expired finished jobs, then the oldest ones until the total size is within the limit. */
 export async function sweepJobs(store: Store, retention: ResultRetention): Promise<void> {
   const db = store.tables<JobTables>();
   const finished = db.selectFrom('jobs').where('finished_at', 'is not', null);
@@ -257,7 +259,7 @@ export async function sweepJobs(store: Store, retention: ResultRetention): Promi
   let excess = (await total.executeTakeFirstOrThrow()).bytes - retention.resultsBytes;
   const now = Date.now();
 
-  // Rows that were stripped to their key have size 0, and are passed over until the key's time is up.
+  // A row that is kept only for its idempotency key has size 0, and is skipped until the key expires.
   const next = finished
     .select(['id', 'size', 'idempotency_key', 'finished_at'])
     .$narrowType<{ finished_at: number }>()
@@ -265,17 +267,17 @@ export async function sweepJobs(store: Store, retention: ResultRetention): Promi
     .orderBy('finished_at')
     .limit(STORE_LIMITS.groupRows);
   for (let from = 0; ;) {
-    const doomed = (await next.where('finished_at', '>=', from).execute()).filter(({ size, finished_at }) => {
-      const goes = excess > 0 || size === 0 || finished_at <= now - retention.resultsMs;
-      if (goes) excess -= size;
-      return goes;
+    const batch = (await next.where('finished_at', '>=', from).execute()).filter(({ size, finished_at }) => {
+      const shouldEvict = excess > 0 || size === 0 || finished_at <= now - retention.resultsMs;
+      if (shouldEvict) excess -= size;
+      return shouldEvict;
     });
-    if (doomed.length === 0) break;
-    from = doomed.at(-1)!.finished_at;
-    await remove(db, doomed, now - retention.keysMs);
+    if (batch.length === 0) break;
+    from = batch.at(-1)!.finished_at;
+    await evict(db, batch, now - retention.keysMs);
   }
 
-  // The input files of jobs that were cancelled, lost or discarded.
+  // Delete the input files of jobs that were cancelled, lost or discarded.
   await db
     .deleteFrom('file_parts')
     .where('direction', '=', 'in')
@@ -283,7 +285,8 @@ export async function sweepJobs(store: Store, retention: ResultRetention): Promi
     .execute();
 }
 
-function remove(db: Kysely<JobTables>, jobs: Finished[], keysSince: number): Promise<void> {
+/** A job with an unexpired idempotency key keeps its row, but loses its result and events. */
+function evict(db: Kysely<JobTables>, jobs: FinishedRow[], keysSince: number): Promise<void> {
   const ids = jobs.map(({ id }) => id);
   return db.transaction().execute(async (trx) => {
     await trx.deleteFrom('job_events').where('job_id', 'in', ids).execute();
@@ -298,7 +301,7 @@ function remove(db: Kysely<JobTables>, jobs: Finished[], keysSince: number): Pro
   });
 }
 
-/** What names the versions that unfinished jobs were accepted for. Their bytes must be kept. */
+/** The version locks of unfinished jobs. The files of those versions must not be deleted. */
 export async function retainedByJobs(store: Store): Promise<string[]> {
   const rows = await store
     .tables<JobTables>()

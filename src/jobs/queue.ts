@@ -1,270 +1,278 @@
 import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { groupCommit } from '../db/group-commit.ts';
+import type { PreparedCall } from '../invoke/prepared-call.ts';
+import type { Broker } from './bullmq.ts';
 import { JOB_LIMITS } from './limits.ts';
-import type { Ticket } from './queries.ts';
-import { type JobParts, STOPPING, TOPICS, type Work } from './records.ts';
-import { JobRunner } from './runner.ts';
+import type { JobRef } from './queries.ts';
+import { type JobRecords, SHUTTING_DOWN, TOPICS } from './records.ts';
+import { JobRunner, type JobRunnerOptions, type ReleaseWorker } from './runner.ts';
 
-/** Brings tickets to the replicas that run jobs. It may lose or repeat one: the row decides. */
-export interface Carrier {
-  send(ticket: Ticket): void;
-  close(): Promise<void>;
+export interface JobQueueOptions extends JobRunnerOptions {
+  /** If set, BullMQ distributes jobs among the replicas. */
+  databaseUrl?: string;
+  /** An `api` process accepts jobs but leaves running them to other processes. */
+  role?: 'all' | 'api' | 'worker';
+  /** How many workers jobs may occupy. */
+  concurrency?: number;
 }
 
-/** The jobs on their way through this process. */
+/** Routes stored jobs to a scheduler, in this process or through BullMQ, and handles cancellation and draining. */
 export class JobQueue {
   isDraining = false;
-  readonly #parts: JobParts;
+  readonly #records: JobRecords;
+  readonly #options: JobQueueOptions;
   readonly #runner: JobRunner;
   readonly #scheduler: Scheduler;
-  readonly #synchronous = new Map<string, { call: Call; ended: Promise<unknown> }>();
+  readonly #synchronous = new Map<string, { call: Call; finished: Promise<unknown> }>();
   readonly #stopListening: () => void;
-  #carrier: Carrier | undefined;
+  #broker: Broker | undefined;
 
-  constructor(parts: JobParts) {
-    this.#parts = parts;
-    this.#runner = new JobRunner(parts);
-    this.#scheduler = new Scheduler(this.#runner.start, parts.concurrency);
-    this.#stopListening = parts.store.signals.on(TOPICS.cancel, (id) => this.#cancel(id));
+  constructor(records: JobRecords, options: JobQueueOptions) {
+    this.#records = records;
+    this.#options = options;
+    this.#runner = new JobRunner(records, options);
+    this.#scheduler = new Scheduler((job, release) => this.#runner.run(job, release), options.concurrency);
+    this.#stopListening = records.signals.on(TOPICS.cancel, (id) => this.#cancel(id));
   }
 
   async connect(): Promise<void> {
-    const { databaseUrl, telemetry } = this.#parts;
+    const { databaseUrl, telemetry } = this.#options;
     if (!databaseUrl) return;
-    const { openBullCarrier } = await import('./bullmq.ts');
-    const deliver = this.#runsJobs ? (ticket: Ticket) => this.#scheduler.offer(ticket) : undefined;
-    this.#carrier = await openBullCarrier(databaseUrl, deliver, telemetry.log);
+    const { openBullMq } = await import('./bullmq.ts');
+    const deliver = this.#runsJobs ? (job: JobRef) => this.#scheduler.add(job) : undefined;
+    this.#broker = await openBullMq(databaseUrl, deliver, telemetry.log);
   }
 
-  send({ id, skill, sharing }: Ticket): void {
-    if (this.#carrier) this.#carrier.send({ id, skill, sharing });
-    else if (this.#runsJobs) void this.#scheduler.offer({ id, skill, sharing });
+  send({ id, skill, sharing }: JobRef): void {
+    if (this.#broker) this.#broker.send({ id, skill, sharing });
+    else if (this.#runsJobs) void this.#scheduler.add({ id, skill, sharing });
   }
 
-  /** Runs a job here, whatever the role, because its input is nowhere else. */
-  keep(ticket: Ticket, work: Work): void {
-    const needed = new Promise<void>((done) => this.#runner.unrecorded.set(ticket.id, { work, done }));
-    this.#parts.replica.withHeartbeat(() => needed).catch(() => {});
-    void this.#scheduler.offer(ticket);
+  /** Runs a `record: false` job in this process, whatever its role, because no other process has the input. */
+  runLocally(job: JobRef, prepared: PreparedCall): void {
+    this.#runner.addUnrecorded(job.id, prepared);
+    void this.#scheduler.add(job);
   }
 
-  /** A synchronous call that has a row can be cancelled by its id, and a drain waits until its result is stored. */
-  track<Result>(call: Call, result: Promise<Result>): Promise<Result> {
-    const ended = Promise.allSettled([result]).then(() => this.#synchronous.delete(call.id));
-    this.#synchronous.set(call.id, { call, ended });
+  /** Makes a stored synchronous call cancellable by id, and makes `drain` wait until its result is stored. */
+  trackSynchronous<Result>(call: Call, result: Promise<Result>): Promise<Result> {
+    const finished = Promise.allSettled([result]).then(() => this.#synchronous.delete(call.id));
+    this.#synchronous.set(call.id, { call, finished });
     return result;
   }
 
-  /** Acts on the cancellations whose signal did not arrive. */
-  async catchUp(): Promise<void> {
-    for (const id of await this.#parts.reads.cancelling(this.#parts.replica.id)) this.#cancel(id);
+  /** Cancels the jobs whose cancel notification did not arrive. */
+  async applyMissedCancellations(): Promise<void> {
+    for (const id of await this.#records.reads.cancelling(this.#options.replica.id)) this.#cancel(id);
   }
 
-  /** Takes up the jobs that nobody starts: after a restart, an interruption or a lost ticket. */
-  async findWaiting(evenIfBusy: boolean): Promise<void> {
-    if (!this.#runsJobs || !(evenIfBusy || this.#scheduler.hasRoom)) return;
-    const tickets = await this.#parts.reads.waiting({
-      before: this.#carrier ? Date.now() - JOB_LIMITS.redeliverAfterMs : Number.MAX_SAFE_INTEGER,
-      exceptSkills: evenIfBusy ? [] : this.#scheduler.linedUp,
-      limit: JOB_LIMITS.offeredPerPoll,
+  /** Schedules queued jobs that nobody has started, after a restart, an interruption or a lost message. */
+  async pickUpUnclaimed(evenIfBusy: boolean): Promise<void> {
+    if (!this.#runsJobs || !(evenIfBusy || this.#scheduler.hasCapacity)) return;
+    const jobs = await this.#records.reads.unclaimed({
+      before: this.#broker ? Date.now() - JOB_LIMITS.redeliverAfterMs : Number.MAX_SAFE_INTEGER,
+      exceptSkills: evenIfBusy ? [] : this.#scheduler.waitingSkills,
+      limit: JOB_LIMITS.jobsPerPoll,
     });
-    for (const ticket of tickets) {
-      // A full replica may be holding the ticket, and then the carrier ignores it. The claim decides.
-      if (this.#scheduler.hasRoom) void this.#scheduler.offer(ticket);
-      else this.send(ticket);
+    for (const job of jobs) {
+      // BullMQ ignores a resend while a busy replica holds the message, so schedule it here. Only one claim wins.
+      if (this.#scheduler.hasCapacity) void this.#scheduler.add(job);
+      else this.send(job);
     }
   }
 
-  /** Starts no more jobs, and gives the running ones `graceMs` to end. */
+  /** Stops starting jobs, and gives the running ones `graceMs` to finish. */
   async drain(graceMs: number): Promise<void> {
     this.isDraining = true;
     const timer = setTimeout(() => {
-      this.#runner.interrupt();
-      for (const { call } of this.#synchronous.values()) call.cancel(STOPPING);
+      this.#runner.interruptAll();
+      for (const { call } of this.#synchronous.values()) call.cancel(SHUTTING_DOWN);
     }, graceMs);
-    const ended = this.#scheduler.stop();
-    this.#runner.stop();
-    await Promise.all([ended, this.#carrier?.close()]);
-    for (const { ended } of this.#synchronous.values()) await ended;
+    const stopped = this.#scheduler.stop();
+    this.#runner.stopClaiming();
+    await Promise.all([stopped, this.#broker?.close()]);
+    for (const { finished } of this.#synchronous.values()) await finished;
     clearTimeout(timer);
     this.#stopListening();
   }
 
   get #runsJobs(): boolean {
-    return this.#parts.role !== 'api';
+    return this.#options.role !== 'api';
   }
 
   #cancel(id: string): void {
-    this.#scheduler.withdraw(id);
+    this.#scheduler.remove(id);
     this.#runner.cancel(id);
-    this.#runner.forget(id);
     this.#synchronous.get(id)?.call.cancel();
   }
 }
 
-/** Runs a job and never rejects. It calls `vacate` when the worker is free, with the run time if it ran. */
-export type Start = (ticket: Ticket, vacate: (runMs?: number) => void) => Promise<void>;
+/** Runs a job. Must not reject. */
+type RunJob = (job: JobRef, release: ReleaseWorker) => Promise<void>;
 
-/** One skill's jobs, in order of arrival. */
-interface Lane {
-  waiting: Map<string, { ticket: Ticket; taken: () => void }>;
+/** One skill's jobs in this process. */
+interface SkillQueue {
+  /** By job id, in arrival order. `acknowledge` lets the broker deliver another job. */
+  waiting: Map<string, { job: JobRef; acknowledge: () => void }>;
   running: number;
-  quick: boolean;
+  /** Whether the skill's last job took less than `fastJobMs`. */
+  isFast: boolean;
 }
 
-/** A whole worker, in the units that jobs which share one are counted in. */
-const WORKER = JOB_LIMITS.sharing;
+/** The weight of a whole worker. Jobs that share a worker weigh a fraction of it. */
+const WORKER = JOB_LIMITS.jobsPerWorker;
 
 /**
- * Decides when this process starts a job. A job is claimed only once there is room for it, so that a crash
- * leaves the others queued. Skills take turns, and together stay within a number of workers.
+ * Decides when this process starts a job. Skills are served round-robin, within a budget of workers. A job is
+ * claimed only once there is capacity to run it, so a crash leaves the waiting jobs queued.
  */
 export class Scheduler {
-  readonly #start: Start;
-  readonly #lanes = new Map<string, Lane>();
+  readonly #runJob: RunJob;
+  readonly #queues = new Map<string, SkillQueue>();
   readonly #started = new Map<string, Promise<void>>();
-  readonly #reserve: number;
-  #room: number;
+  readonly #reserved: number;
+  #capacity: number;
   #stopped = false;
 
-  constructor(start: Start, workers: number = JOB_LIMITS.concurrency) {
-    this.#start = start;
-    this.#room = workers * WORKER;
-    this.#reserve = Math.floor(workers * JOB_LIMITS.reservedShare) * WORKER;
+  constructor(runJob: RunJob, workers: number = JOB_LIMITS.concurrency) {
+    this.#runJob = runJob;
+    this.#capacity = workers * WORKER;
+    this.#reserved = Math.floor(workers * JOB_LIMITS.reservedShare) * WORKER;
   }
 
-  get hasRoom(): boolean {
-    return this.#room >= WORKER;
+  get hasCapacity(): boolean {
+    return this.#capacity >= WORKER;
   }
 
-  /** The skills that have jobs waiting here already. */
-  get linedUp(): string[] {
-    return [...this.#lanes].filter(([, lane]) => lane.waiting.size > 0).map(([skill]) => skill);
+  /** The skills that already have jobs waiting in this process. */
+  get waitingSkills(): string[] {
+    return [...this.#queues].filter(([, queue]) => queue.waiting.size > 0).map(([skill]) => skill);
   }
 
-  /** Resolves once the job no longer stands in the way of fetching another. A repeated offer is ignored. */
-  offer(ticket: Ticket): Promise<void> {
-    const lane: Lane = this.#lanes.get(ticket.skill) ?? { waiting: new Map(), running: 0, quick: false };
-    if (this.#stopped || lane.waiting.has(ticket.id) || this.#started.has(ticket.id))
-      return Promise.resolve();
-    this.#lanes.set(ticket.skill, lane);
-    return new Promise((taken) => {
-      lane.waiting.set(ticket.id, { ticket, taken });
-      // A long line of one-at-a-time jobs must not keep other skills' jobs from arriving.
-      if (ticket.sharing === 0) taken();
-      this.#fill();
+  /** Resolves when the broker may deliver another job in this one's place. A duplicate is ignored. */
+  add(job: JobRef): Promise<void> {
+    const queue: SkillQueue = this.#queues.get(job.skill) ?? {
+      waiting: new Map(),
+      running: 0,
+      isFast: false,
+    };
+    if (this.#stopped || queue.waiting.has(job.id) || this.#started.has(job.id)) return Promise.resolve();
+    this.#queues.set(job.skill, queue);
+    return new Promise((acknowledge) => {
+      queue.waiting.set(job.id, { job, acknowledge });
+      // A long queue of `allow_parallel: false` jobs must not block the delivery of other skills' jobs.
+      if (job.sharing === 0) acknowledge();
+      this.#startJobs();
     });
   }
 
-  withdraw(id: string): void {
-    for (const { waiting } of this.#lanes.values()) {
-      waiting.get(id)?.taken();
+  remove(id: string): void {
+    for (const { waiting } of this.#queues.values()) {
+      waiting.get(id)?.acknowledge();
       waiting.delete(id);
     }
   }
 
-  /** Starts no more, and resolves when the running ones have ended. Those that wait stay queued in the store. */
+  /** Stops starting jobs, and resolves when the running ones have finished. The rest stay queued in the database. */
   async stop(): Promise<void> {
     this.#stopped = true;
-    for (const { waiting } of this.#lanes.values()) for (const id of waiting.keys()) this.withdraw(id);
+    for (const { waiting } of this.#queues.values()) for (const id of waiting.keys()) this.remove(id);
     await Promise.all(this.#started.values());
   }
 
-  #fill(): void {
-    let isDownToReserve = false;
-    // A lane that is served moves to the end, where this loop meets it again.
-    for (const [skill, lane] of this.#lanes) {
-      const next = first(lane);
+  #startJobs(): void {
+    let onlyReservedLeft = false;
+    // A skill that starts a job moves to the end of the map, where this loop visits it again.
+    for (const [skill, queue] of this.#queues) {
+      const next = queue.waiting.values().next().value;
       if (!next) {
-        if (lane.running === 0) this.#lanes.delete(skill);
+        if (queue.running === 0) this.#queues.delete(skill);
         continue;
       }
-      const weight = weightOf(next.ticket, lane);
-      if (weight === undefined) continue;
-      // Lighter jobs behind it wait too, or they could take all the room that comes free for ever.
-      if (weight > this.#room) return;
-      if (lane.running > 0) {
-        isDownToReserve ||= weight > this.#room - this.#reserve;
-        if (isDownToReserve) continue;
+      // It would only wait for the skill's lock, and must not use up capacity meanwhile.
+      if (next.job.sharing === 0 && queue.running > 0) continue;
+      const weight = weightOf(next.job, queue);
+      // Lighter jobs behind it wait too. Otherwise they could starve it by taking all freed capacity.
+      if (weight > this.#capacity) return;
+      if (queue.running > 0) {
+        onlyReservedLeft ||= weight > this.#capacity - this.#reserved;
+        if (onlyReservedLeft) continue;
       }
-      this.#lanes.delete(skill);
-      this.#lanes.set(skill, lane);
-      lane.waiting.delete(next.ticket.id);
-      next.taken();
-      this.#run(next.ticket, lane, weight);
+      this.#queues.delete(skill);
+      this.#queues.set(skill, queue);
+      queue.waiting.delete(next.job.id);
+      next.acknowledge();
+      this.#start(next.job, queue, weight);
     }
   }
 
-  #run(ticket: Ticket, lane: Lane, weight: number): void {
-    this.#room -= weight;
-    lane.running++;
-    const vacate = (runMs?: number): void => {
-      this.#room += weight;
-      lane.running--;
-      if (runMs !== undefined) lane.quick = runMs < JOB_LIMITS.quickMs;
-      this.#fill();
+  #start(job: JobRef, queue: SkillQueue, weight: number): void {
+    this.#capacity -= weight;
+    queue.running++;
+    const release: ReleaseWorker = (runMs) => {
+      this.#capacity += weight;
+      queue.running--;
+      if (runMs !== undefined) queue.isFast = runMs < JOB_LIMITS.fastJobMs;
+      this.#startJobs();
     };
     this.#started.set(
-      ticket.id,
-      this.#start(ticket, vacate).finally(() => this.#started.delete(ticket.id)),
+      job.id,
+      this.#runJob(job, release).finally(() => this.#started.delete(job.id)),
     );
   }
 }
 
-function first({ waiting }: Lane): ReturnType<Lane['waiting']['get']> {
-  return waiting.values().next().value;
-}
-
-/** Undefined while it must wait for another of its skill. */
-function weightOf({ sharing }: Ticket, { running, quick }: Lane): number | undefined {
+/** A skill's first job needs a whole worker. Later ones may share it. */
+function weightOf({ sharing }: JobRef, { running, isFast }: SkillQueue): number {
   if (running === 0) return WORKER;
-  return sharing === 0
-    ? undefined
-    : Math.ceil(WORKER / Math.max(sharing, quick ? JOB_LIMITS.quickSharing : 1));
+  return Math.ceil(WORKER / Math.max(sharing, isFast ? JOB_LIMITS.fastJobsPerWorker : 1));
 }
 
-interface Load {
+interface BacklogSize {
   jobs: number;
   bytes: number;
 }
 
-/** Bounds the jobs that wait. It adds its own to the store's last count, and counts again before it refuses. */
+/**
+ * Limits the queued jobs across all replicas. It estimates their number as the database's last count plus the jobs
+ * admitted here since then, and recounts before it rejects a job.
+ */
 export class Backlog {
-  readonly #parts: JobParts;
+  readonly #records: JobRecords;
   readonly #limit: number;
-  #estimate: Load = { jobs: 0, bytes: 0 };
-  /** Running totals, of what was admitted and of what has since reached the store or failed to. */
-  readonly #admitted: Load = { jobs: 0, bytes: 0 };
-  readonly #settled: Load = { jobs: 0, bytes: 0 };
+  #estimate: BacklogSize = { jobs: 0, bytes: 0 };
+  /** Running totals of the jobs admitted, and of those whose insert has since succeeded or failed. */
+  readonly #admitted: BacklogSize = { jobs: 0, bytes: 0 };
+  readonly #settled: BacklogSize = { jobs: 0, bytes: 0 };
 
-  constructor(parts: JobParts) {
-    this.#parts = parts;
-    this.#limit = parts.backlog ?? JOB_LIMITS.backlog;
+  constructor(records: JobRecords, limit: number = JOB_LIMITS.backlog) {
+    this.#records = records;
+    this.#limit = limit;
   }
 
-  /** Asks the store, and gives the number of jobs that wait there. */
+  /** Returns the number of queued jobs in the database, and refreshes the estimate. */
   readonly count = groupCommit<void, number>(async () => {
     const settled = { ...this.#settled };
-    const { jobs, bytes } = await this.#parts.reads.backlog();
+    const { jobs, bytes } = await this.#records.reads.backlog();
     this.#estimate = {
       jobs: jobs + this.#admitted.jobs - settled.jobs,
       bytes: bytes + this.#admitted.bytes - settled.bytes,
     };
-    this.#parts.metrics.queued.set(jobs);
+    this.#records.metrics.queued.set(jobs);
     return () => jobs;
   });
 
-  /** Runs `insert` if there is room for a job of this size. */
+  /** Runs `insert` if a job of this size fits. Otherwise throws `OVERLOADED`. */
   async admit<Result>(bytes: number, insert: () => Promise<Result>): Promise<Result> {
     if (!this.#fits(bytes)) await this.count();
     if (!this.#fits(bytes)) {
       const limit = `${this.#limit} jobs or ${JOB_LIMITS.backlogBytes} bytes`;
-      throw new Failure('OVERLOADED', `The backlog of jobs is full; it holds ${limit}.`);
+      throw new Failure('OVERLOADED', `The job backlog is full (the limit is ${limit}); retry later.`);
     }
-    add(this.#estimate, bytes);
-    add(this.#admitted, bytes);
-    return insert().finally(() => add(this.#settled, bytes));
+    addJob(this.#estimate, bytes);
+    addJob(this.#admitted, bytes);
+    return insert().finally(() => addJob(this.#settled, bytes));
   }
 
   #fits(bytes: number): boolean {
@@ -272,7 +280,7 @@ export class Backlog {
   }
 }
 
-function add(load: Load, bytes: number): void {
-  load.jobs++;
-  load.bytes += bytes;
+function addJob(total: BacklogSize, bytes: number): void {
+  total.jobs++;
+  total.bytes += bytes;
 }

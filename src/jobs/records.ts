@@ -1,173 +1,108 @@
 import { LRUCache } from 'lru-cache';
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
-import type { VersionRetainer } from '../catalog/view.ts';
-import { argumentsText } from '../core/arguments.ts';
-import type { Call, CallOptions } from '../core/call.ts';
+import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { parseJson, stringifyJson } from '../core/json.ts';
-import type { CallFile, Failed, Outcome } from '../core/outcome.ts';
+import type { Failed, Outcome } from '../core/outcome.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { STORE_LIMITS } from '../db/limits.ts';
-import type { Replica } from '../db/replica.ts';
 import type { Store } from '../db/store.ts';
-import type { OutputFiles } from '../invoke/output-file-store.ts';
-import type { Pipeline } from '../invoke/pipeline.ts';
-import type { InvokeRequest, PreparedCall } from '../invoke/prepared-call.ts';
-import type { SkillLocks } from '../invoke/skill-locks.ts';
 import type { Job } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
-import type { Ending, JobReads, JobState, JobWrites } from './queries.ts';
+import { type Completion, JobReads, type JobState, JobWrites } from './queries.ts';
 import type { JobRow } from './tables.ts';
 
-export interface DispatcherOptions {
-  store: Store;
-  replica: Replica;
-  locks: SkillLocks;
-  pipeline: Pipeline;
-  versions: VersionRetainer;
-  keptFiles: OutputFiles;
-  telemetry: Telemetry;
-  /** With it, BullMQ carries the jobs. */
-  databaseUrl?: string;
-  /** `api` accepts jobs and leaves them to other processes. */
-  role?: 'all' | 'api' | 'worker';
-  concurrency?: number;
-  backlog?: number;
-}
-
-/** What the pieces of this folder share. */
-export interface JobParts extends DispatcherOptions {
-  reads: JobReads;
-  writes: JobWrites;
-  results: Results;
-  metrics: JobMetrics;
-}
-
-/** Signals. The subject of each is a job's id. */
+/** Notification topics. The payload of each is a job id. */
 export const TOPICS = { status: 'job-status', event: 'job-event', cancel: 'job-cancel' } as const;
 
-type Named = Pick<JobState, 'id' | 'skill' | 'version'>;
+export const SHUTTING_DOWN = new Failure('UNAVAILABLE', 'The service is stopping.', {
+  action: 'retry_later',
+});
 
-/** Outcomes on their way into and out of rows. Those of a `record: false` skill never leave this process. */
-export class Results {
+/** The stored jobs: records how each one ends, and converts rows to the API's `Job` and `Outcome`. */
+export class JobRecords {
+  readonly reads: JobReads;
+  readonly writes: JobWrites;
+  readonly signals: Store['signals'];
+  readonly metrics: JobMetrics;
+  readonly #log: Telemetry['log'];
+  /** Results of `record: false` skills, by job id. They never leave this process. */
   readonly #unrecorded = new LRUCache<string, string>({
     ttl: JOB_LIMITS.unrecordedResultsMs,
     ttlAutopurge: true,
     maxSize: JOB_LIMITS.unrecordedResultsBytes,
-    sizeCalculation: sizeOf,
+    sizeCalculation: storedSize,
   });
 
-  /** The columns that say how a job ended. */
-  pack(outcome: Outcome, recorded: boolean): Pick<Ending, 'status' | 'outcome' | 'size'> {
-    const text = stringifyJson(outcome);
-    const status = outcome.success
-      ? 'succeeded'
-      : outcome.error.code === 'CANCELLED'
-        ? 'cancelled'
-        : 'failed';
-    if (recorded) return { status, outcome: text, size: sizeOf(text) };
-    this.#unrecorded.set(outcome.id, text);
-    return { status, outcome: null, size: sizeOf('') };
+  constructor(store: Store, replicaId: string, { log, metrics }: Pick<Telemetry, 'log' | 'metrics'>) {
+    this.reads = new JobReads(store);
+    this.writes = new JobWrites(store, replicaId);
+    this.signals = store.signals;
+    this.metrics = new JobMetrics(metrics);
+    this.#log = log;
   }
 
-  outcomeOf(row: JobState): Outcome {
+  /** Stores a job's outcome, unless another replica has taken over the job since `row` was read. */
+  async finish(row: JobState, outcome: Outcome, { recorded = true, eventBytes = 0 } = {}): Promise<void> {
+    const { id, replica, runs } = row;
+    const completion = { id, replica, runs, ...this.#outcomeColumns(outcome, recorded) };
+    completion.size += eventBytes;
+    if (!(await this.writes.finish(completion))) return;
+    if (!isSynchronous(row)) this.metrics.finished.inc({ status: completion.status });
+    this.signals.send(TOPICS.status, id);
+  }
+
+  /**
+   * Requeues or fails a job whose process stopped. It runs again only if that is safe: it had not started, or the
+   * skill is idempotent. Only a process that shuts down gracefully knows `started`; after a crash it is assumed.
+   */
+  async handleInterruption(row: JobState, started: boolean = row.status === 'running'): Promise<void> {
+    const { id, skill } = row;
+    const mayRerun = !started || (row.idempotent === 1 && row.runs < JOB_LIMITS.runs);
+    if (mayRerun && isSynchronous(row)) await this.writes.discard(row);
+    else if (mayRerun && row.retained !== null && !row.cancelling) await this.writes.requeue(row);
+    else await this.finish(row, failedOutcome(row, interruptionFailure(row, started)));
+    this.signals.send(TOPICS.status, id);
+    if (!started) return;
+    this.metrics.interrupted.inc();
+    this.#log.warn({ id, skill }, 'job interrupted');
+  }
+
+  /** Stores the outcome of a synchronous call that has already finished. */
+  async insertFinished(call: Call, outcome: Outcome): Promise<void> {
+    const { id, skill, version = '' } = outcome;
+    const columns = this.#outcomeColumns(outcome, true);
+    await this.writes.insert(newRow(call, { id, skill, version, finished_at: Date.now(), ...columns }));
+  }
+
+  toOutcome(row: JobState): Outcome {
     const text = row.outcome ?? this.#unrecorded.get(row.id);
     if (text !== undefined) return parseJson(text, Infinity) as unknown as Outcome;
     const message =
-      `The call has ${row.status === 'cancelled' ? 'been cancelled' : row.status}, but its result is not here: ` +
-      'it made room for newer ones, or the skill has record: false and only the process that ran it had it.';
-    return failedWith(row, new Failure('UNAVAILABLE', message));
+      `The call has ${row.status === 'cancelled' ? 'been cancelled' : row.status}, but its result is not available. ` +
+      'Either newer results evicted it, or the skill has record: false and only the process that ran it had it.';
+    return failedOutcome(row, new Failure('UNAVAILABLE', message));
   }
 
-  jobOf(row: JobState): Job {
+  toJob(row: JobState): Job {
     const { id, skill, version, status, started_at } = row;
     const times = {
-      created_at: iso(row.created_at),
-      ...(started_at !== null && { started_at: iso(started_at) }),
+      created_at: toIsoString(row.created_at),
+      ...(started_at !== null && { started_at: toIsoString(started_at) }),
     };
     if (status === 'queued' || status === 'running') return { id, skill, version, status, ...times };
-    return { ...this.outcomeOf(row), status, ...times, finished_at: iso(row.finished_at!) };
+    return { ...this.toOutcome(row), status, ...times, finished_at: toIsoString(row.finished_at!) };
+  }
+
+  /** An outcome that may not be recorded is cached in memory and left out of the columns. */
+  #outcomeColumns(outcome: Outcome, recorded: boolean): Pick<Completion, 'status' | 'outcome' | 'size'> {
+    const text = stringifyJson(outcome);
+    const status = finalStatus(outcome);
+    if (recorded) return { status, outcome: text, size: storedSize(text) };
+    this.#unrecorded.set(outcome.id, text);
+    return { status, outcome: null, size: storedSize('') };
   }
 }
-
-/** For a job that ends outside the pipeline. */
-export function failedWith({ id, skill, version }: Named, { body }: Failure): Failed {
-  return { id, skill, version, success: false, error: body, execution_ms: 0 };
-}
-
-function sizeOf(text: string): number {
-  return Buffer.byteLength(text) + STORE_LIMITS.rowOverheadBytes;
-}
-
-function iso(timeMs: number): string {
-  return new Date(timeMs).toISOString();
-}
-
-export const STOPPING = new Failure('UNAVAILABLE', 'The service is stopping.', { action: 'retry_later' });
-
-/** Only a stop of the service cancels a call with this code. */
-export function wasStopped({ cancelled }: Call): boolean {
-  return cancelled?.code === STOPPING.code;
-}
-
-interface EndOptions {
-  recorded?: boolean;
-  eventBytes?: number;
-}
-
-/** Stores how a job ended, unless it has changed hands since `row` was read. */
-export async function endJob(
-  { writes, results, metrics, store }: JobParts,
-  row: JobState,
-  outcome: Outcome,
-  { recorded = true, eventBytes = 0 }: EndOptions = {},
-): Promise<void> {
-  const { id, replica, runs } = row;
-  const ending = { id, replica, runs, ...results.pack(outcome, recorded) };
-  ending.size += eventBytes;
-  if (!(await writes.finish(ending))) return;
-  if (!isSynchronous(row)) metrics.finished.inc({ status: ending.status });
-  store.signals.send(TOPICS.status, id);
-}
-
-/**
- * Deals with a job whose process stopped under it. It runs again only where that is safe: it had not started,
- * or the skill is idempotent. `started` is known only to a process that stops in good order.
- */
-export async function endInterrupted(
-  parts: JobParts,
-  row: JobState,
-  started: boolean = row.status === 'running',
-): Promise<void> {
-  const { writes, metrics, store, telemetry } = parts;
-  const { id, skill } = row;
-  const repeatable = !started || (row.idempotent === 1 && row.runs < JOB_LIMITS.runs);
-  if (repeatable && isSynchronous(row)) await writes.discard(row);
-  else if (repeatable && row.retained !== null && !row.cancelling) await writes.requeue(row);
-  else await endJob(parts, row, failedWith(row, interruption(row, started)));
-  store.signals.send(TOPICS.status, id);
-  if (!started) return;
-  metrics.interrupted.inc();
-  telemetry.log.warn({ id, skill }, 'job interrupted');
-}
-
-/** A synchronous call with an idempotency key is never claimed. Its caller repeats it. */
-function isSynchronous({ status, runs }: JobState): boolean {
-  return status === 'running' && runs === 0;
-}
-
-function interruption({ cancelling }: JobState, started: boolean): Failure {
-  const code = cancelling ? 'CANCELLED' : 'UNEXPECTED_ERROR';
-  if (started)
-    return new Failure(code, 'The service stopped while this was running, so its outcome is unknown.', {
-      outcome_unknown: true,
-    });
-  if (cancelling) return new Failure(code, 'The job was cancelled before it ran.');
-  const message = 'The service stopped before this job ran, and with record: false its input was not stored.';
-  return new Failure('UNAVAILABLE', message, { action: 'retry_later' });
-}
-
-export type Keyed = Pick<JobRow, 'idempotency_key' | 'fingerprint'>;
 
 export function newRow(
   { id, caller }: Call,
@@ -196,57 +131,51 @@ export function newRow(
   };
 }
 
-export function preparedRow({ request, skill }: PreparedCall, columns: Partial<JobRow>): JobRow {
-  return newRow(request.call, {
-    skill: skill.id,
-    version: skill.version,
-    mode: skill.mode,
-    sharing: skill.allowParallel ? Math.min(skill.concurrency, JOB_LIMITS.sharing) : 0,
-    idempotent: skill.idempotent ? 1 : 0,
-    ...columns,
-  });
+/** The outcome of a job that fails outside the pipeline. */
+export function failedOutcome({ id, skill, version }: JobState, { body }: Failure): Failed {
+  return { id, skill, version, success: false, error: body, execution_ms: 0 };
 }
 
-/** What a job keeps of its request. The arguments stay as they came, and are prepared again to the same input. */
-interface StoredRequest {
-  call: Pick<CallOptions, 'caller' | 'context' | 'sessionId' | 'traceparent'>;
-  arguments: string;
-  files: { path: string; size: number }[];
+/** Only a shutdown cancels a call with this error code. */
+export function cancelledByShutdown({ cancelled }: Call): boolean {
+  return cancelled?.code === SHUTTING_DOWN.code;
 }
 
-/** All that a job needs to run. */
-export interface Work {
-  call: StoredRequest['call'];
-  request: Omit<InvokeRequest, 'call'>;
+/** A run's event sequence numbers start after this value, and so after those of all earlier runs. */
+export function eventSeqBase({ runs }: JobState): number {
+  return (runs - 1) * 1e9;
 }
 
-export function workOf(
-  { request, skill, catalog }: PreparedCall,
-  files: readonly CallFile[],
-): Work & { text: string } {
-  const { caller, context, sessionId, traceparent } = request.call;
-  const stored: StoredRequest = {
-    call: { caller, context, sessionId, traceparent },
-    arguments: argumentsText(request.arguments),
-    files: files.map(({ path, content }) => ({ path, size: content.length })),
-  };
-  const received = { source: 'text', text: stored.arguments } as const;
-  return {
-    call: stored.call,
-    request: { target: skill, catalog, arguments: received, files },
-    text: stringifyJson(stored),
-  };
+/** A synchronous call with an idempotency key has a row, but is never claimed or requeued: its client retries. */
+function isSynchronous({ status, runs }: JobState): boolean {
+  return status === 'running' && runs === 0;
 }
 
-export async function restoreWork({ versions, reads }: JobParts, row: JobRow): Promise<Work> {
-  const stored = parseJson(row.request!, Infinity) as unknown as StoredRequest;
-  const { skill, catalog } = await versions.restore(row.retained!);
-  const files = await reads.inputFiles(row.id, stored.files);
-  const received = { source: 'text', text: stored.arguments } as const;
-  return { call: stored.call, request: { target: skill, catalog, arguments: received, files } };
+function interruptionFailure({ cancelling }: JobState, started: boolean): Failure {
+  const code = cancelling ? 'CANCELLED' : 'UNEXPECTED_ERROR';
+  if (started)
+    return new Failure(code, 'The service stopped while this call was running, so its outcome is unknown.', {
+      outcome_unknown: true,
+    });
+  if (cancelling) return new Failure(code, 'The job was cancelled before it ran.');
+  const message = 'The service stopped before this job ran, and with record: false its input was not stored.';
+  return new Failure('UNAVAILABLE', message, { action: 'retry_later' });
 }
 
-export class JobMetrics {
+function finalStatus(outcome: Outcome): Completion['status'] {
+  if (outcome.success) return 'succeeded';
+  return outcome.error.code === 'CANCELLED' ? 'cancelled' : 'failed';
+}
+
+function storedSize(text: string): number {
+  return Buffer.byteLength(text) + STORE_LIMITS.rowOverheadBytes;
+}
+
+function toIsoString(timeMs: number): string {
+  return new Date(timeMs).toISOString();
+}
+
+class JobMetrics {
   readonly finished: Counter<'status'>;
   readonly interrupted: Counter;
   readonly queued: Gauge;
@@ -255,10 +184,12 @@ export class JobMetrics {
 
   constructor(metrics: Registry) {
     const named = (name: string, help: string) => ({ name: `skillhost_${name}`, help, registers: [metrics] });
-    this.finished = new Counter({ ...named('jobs_total', 'Jobs that ended.'), labelNames: ['status'] });
+    this.finished = new Counter({ ...named('jobs_total', 'Finished jobs.'), labelNames: ['status'] });
     for (const status of ['succeeded', 'failed', 'cancelled']) this.finished.inc({ status }, 0);
-    this.interrupted = new Counter(named('jobs_interrupted_total', 'Jobs whose process stopped under them.'));
-    this.queued = new Gauge(named('jobs_queued', 'Jobs that wait, on all replicas together.'));
+    this.interrupted = new Counter(
+      named('jobs_interrupted_total', 'Jobs interrupted by a shutdown or crash.'),
+    );
+    this.queued = new Gauge(named('jobs_queued', 'Queued jobs across all replicas.'));
     this.running = new Gauge(named('jobs_running', 'Jobs that this process is running.'));
     this.wait = new Histogram({
       ...named('job_wait_seconds', 'Time from accepting a job to running it.'),

@@ -1,191 +1,217 @@
+import type { VersionRetainer } from '../catalog/view.ts';
 import { Call, type CallEvent, LOCAL_CALLER } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
 import type { Outcome } from '../core/outcome.ts';
+import type { Telemetry } from '../core/telemetry.ts';
 import { retryWhileUnavailable } from '../db/outages.ts';
+import type { Replica } from '../db/replica.ts';
+import type { Pipeline } from '../invoke/pipeline.ts';
+import { callFor, deserializeCall, type PreparedCall } from '../invoke/prepared-call.ts';
+import type { SkillLocks } from '../invoke/skill-locks.ts';
 import { JOB_LIMITS } from './limits.ts';
-import type { Ticket } from './queries.ts';
-import type { Start } from './queue.ts';
+import type { JobRef } from './queries.ts';
 import {
-  endInterrupted,
-  endJob,
-  failedWith,
-  type JobParts,
-  restoreWork,
-  STOPPING,
+  cancelledByShutdown,
+  eventSeqBase,
+  failedOutcome,
+  type JobRecords,
+  SHUTTING_DOWN,
   TOPICS,
-  wasStopped,
-  type Work,
 } from './records.ts';
 import type { JobRow } from './tables.ts';
 
-/** The result of running a claimed job. With no outcome, the service's stop cut it short. */
-interface Ran {
-  outcome?: Outcome;
-  started: boolean;
-  work?: Work;
+export interface JobRunnerOptions {
+  replica: Replica;
+  locks: SkillLocks;
+  pipeline: Pipeline;
+  versions: VersionRetainer;
+  telemetry: Telemetry;
 }
 
-/** Takes a job from its claim to its stored result, through any outage of the store. */
+/** Tells the scheduler that a job no longer occupies a worker. `runMs` is given if the job ran. */
+export type ReleaseWorker = (runMs?: number) => void;
+
+interface Attempt {
+  /** Undefined if a shutdown interrupted the job. */
+  outcome?: Outcome;
+  started: boolean;
+  hasInputFiles?: boolean;
+}
+
+/** Claims a job, runs it and stores its result, retrying each database step through an outage. */
 export class JobRunner {
-  /** The work of `record: false` jobs, which only this process has. `done` is called when it is not needed. */
-  readonly unrecorded = new Map<string, { work: Work; done: () => void }>();
-  /** By job: a call that stands for the whole run, and is cancelled to end it. */
+  readonly #records: JobRecords;
+  readonly #options: JobRunnerOptions;
+  /** `record: false` jobs, which exist only in this process's memory. */
+  readonly #unrecorded = new Map<string, { prepared: PreparedCall; stopHeartbeat: () => void }>();
+  /** By job id: a `Call` that spans the whole run, from before the claim. Cancelling it stops the job. */
   readonly #controls = new Map<string, Call>();
   readonly #unclaimed = new Set<Call>();
-  readonly #parts: JobParts;
+  #gracePeriodOver = false;
 
-  #outOfTime = false;
-
-  constructor(parts: JobParts) {
-    this.#parts = parts;
+  constructor(records: JobRecords, options: JobRunnerOptions) {
+    this.#records = records;
+    this.#options = options;
   }
 
-  readonly start: Start = async (ticket, vacate) => {
-    const { replica, locks, telemetry } = this.#parts;
-    const { id } = ticket;
+  /** Never rejects. */
+  async run({ id, skill, sharing }: JobRef, releaseWorker: ReleaseWorker): Promise<void> {
+    const { replica, locks, telemetry } = this.#options;
     const control = new Call({ id, caller: LOCAL_CALLER, purpose: 'job' });
     this.#controls.set(id, control);
     this.#unclaimed.add(control);
     let unlock: (() => void) | undefined;
-    let free: typeof vacate | undefined = (runMs) => {
-      free = undefined;
+    let released = false;
+    const release: ReleaseWorker = (runMs) => {
+      if (released) return;
+      released = true;
       unlock?.();
-      vacate(runMs);
+      releaseWorker(runMs);
     };
     try {
-      // Before the claim, so that a job which waits for another replica's turn still counts as queued.
-      if (ticket.sharing === 0) unlock = await locks.take(ticket.skill, control);
+      // Lock before claiming, so that a job stays `queued`, and survives a crash, while it waits for the lock.
+      if (sharing === 0) unlock = await locks.acquire(skill, control);
       await retryWhileUnavailable(
-        () => replica.withHeartbeat(() => this.#claimAndRun(ticket, control, (ms) => free?.(ms))),
+        () => replica.withHeartbeat(() => this.#claimAndRun(control, release)),
         () => !control.waitsForDatabase,
       );
     } catch (thrown) {
       if (!control.cancelled) telemetry.log.error({ id, detail: Failure.from(thrown).detail }, 'job failed');
     } finally {
-      free?.();
+      release();
       this.#controls.delete(id);
       this.#unclaimed.delete(control);
-      this.forget(id);
+      this.#dropUnrecorded(id);
     }
-  };
+  }
+
+  /** Holds a `record: false` job in memory until it runs. Heartbeats keep its row from becoming an orphan. */
+  addUnrecorded(id: string, prepared: PreparedCall): void {
+    const dropped = new Promise<void>((stopHeartbeat) =>
+      this.#unrecorded.set(id, { prepared, stopHeartbeat }),
+    );
+    this.#options.replica.withHeartbeat(() => dropped).catch(() => {});
+  }
 
   cancel(id: string): void {
     this.#controls.get(id)?.cancel();
+    this.#dropUnrecorded(id);
   }
 
-  forget(id: string): void {
-    this.unrecorded.get(id)?.done();
-    this.unrecorded.delete(id);
+  /** Abandons the jobs that have not been claimed yet. They stay queued. */
+  stopClaiming(): void {
+    for (const control of this.#unclaimed) control.cancel(SHUTTING_DOWN);
   }
 
-  /** Lets go of the jobs that have not been claimed. */
-  stop(): void {
-    for (const control of this.#unclaimed) control.cancel(STOPPING);
+  /** Cancels the running jobs too, and stops waiting for an unavailable database. */
+  interruptAll(): void {
+    this.#gracePeriodOver = true;
+    for (const control of this.#controls.values()) control.cancel(SHUTTING_DOWN);
   }
 
-  /** Stops the running jobs too, and waits no longer for a store that is down. */
-  interrupt(): void {
-    this.#outOfTime = true;
-    for (const control of this.#controls.values()) control.cancel(STOPPING);
-  }
-
-  async #claimAndRun({ id }: Ticket, control: Call, vacate: (runMs?: number) => void): Promise<void> {
-    const { writes, metrics, store } = this.#parts;
+  async #claimAndRun(control: Call, release: ReleaseWorker): Promise<void> {
+    const records = this.#records;
+    const { writes, metrics, signals } = records;
+    const { id } = control;
     if (control.cancelled) return;
     this.#unclaimed.delete(control);
-    const held = this.unrecorded.get(id)?.work;
-    const row = await this.#persist(() => writes.claim(id));
+    const unrecorded = this.#unrecorded.get(id)?.prepared;
+    const row = await this.#retry(() => writes.claim(id));
     if (!row) return;
     if (row.cancelling) control.cancel();
-    store.signals.send(TOPICS.status, id);
+    signals.send(TOPICS.status, id);
     metrics.wait.observe(Math.max(0, row.started_at! - row.created_at) / 1000);
 
-    const events = new EventLog(this.#parts, row);
+    const events = new EventLog(records, row);
     metrics.running.inc();
-    const { outcome, started, work } = await this.#run(row, control, events, held);
+    const { outcome, started, hasInputFiles } = await this.#execute(row, control, events, unrecorded);
     metrics.running.dec();
-    // The next may start while this result is written, unless only one is ever to be `running`.
-    if (row.sharing > 0) vacate(started ? outcome?.execution_ms : undefined);
+    // The next job may start while this result is written, unless only one may have the status `running`.
+    if (row.sharing > 0) release(started ? outcome?.execution_ms : undefined);
 
     await events.written;
-    if (!outcome) return this.#persist(() => endInterrupted(this.#parts, row, started));
+    if (!outcome) return this.#retry(() => records.handleInterruption(row, started));
     const options = { recorded: row.request !== null, eventBytes: events.bytes };
-    await this.#persist(() => endJob(this.#parts, row, outcome, options));
-    // What this misses, the sweep deletes.
-    if (work?.request.files?.length) await writes.deleteInputFiles(id).catch(() => {});
+    await this.#retry(() => records.finish(row, outcome, options));
+    // If this fails, the periodic sweep deletes the files.
+    if (hasInputFiles) await writes.deleteInputFiles(id).catch(() => {});
   }
 
-  async #run(row: JobRow, control: Call, events: EventLog, work?: Work): Promise<Ran> {
+  async #execute(row: JobRow, control: Call, events: EventLog, prepared?: PreparedCall): Promise<Attempt> {
     try {
-      work ??= await this.#persist(() => restoreWork(this.#parts, row));
+      prepared ??= await this.#retry(() => this.#load(row));
     } catch (thrown) {
-      return { outcome: this.#outOfTime ? undefined : failedWith(row, Failure.from(thrown)), started: false };
+      const outcome = this.#gracePeriodOver ? undefined : failedOutcome(row, Failure.from(thrown));
+      return { outcome, started: false };
     }
-    const call = new Call({
-      ...work.call,
-      id: row.id,
-      purpose: 'job',
-      onEvent: (event) => events.add(event),
-    });
+    const call = callFor(prepared, { id: row.id, purpose: 'job', onEvent: (event) => events.add(event) });
     control.onCancel((reason) => call.cancel(reason));
-    const outcome = await this.#parts.pipeline.invoke({ ...work.request, call });
+    const outcome = await this.#options.pipeline.execute(prepared, call);
     const started = call.startedAt !== undefined;
-    return !outcome.success && wasStopped(call) ? { started } : { outcome, started, work };
+    if (!outcome.success && cancelledByShutdown(call)) return { started };
+    return { outcome, started, hasInputFiles: prepared.files.length > 0 };
   }
 
-  #persist<Result>(work: () => Promise<Result>): Promise<Result> {
-    return retryWhileUnavailable(work, () => this.#outOfTime);
+  async #load({ id, request, retained }: JobRow): Promise<PreparedCall> {
+    const versions = await this.#options.versions.restore(retained!);
+    return deserializeCall(request!, versions, (files) => this.#records.reads.inputFiles(id, files));
+  }
+
+  #dropUnrecorded(id: string): void {
+    this.#unrecorded.get(id)?.stopHeartbeat();
+    this.#unrecorded.delete(id);
+  }
+
+  #retry<Result>(work: () => Promise<Result>): Promise<Result> {
+    return retryWhileUnavailable(work, () => this.#gracePeriodOver);
   }
 }
 
-/** The sequence numbers of a run begin after this one, and so after all of an earlier run's. */
-export function seqBefore({ runs }: Pick<JobRow, 'runs'>): number {
-  return (runs - 1) * 1e9;
-}
-
-/** Stores one run's progress and log lines, for followers on any replica. An outage loses them. */
-export class EventLog {
+/** Stores one run's progress and log events, so any replica can stream them. Events during an outage are lost. */
+class EventLog {
   bytes = 0;
-  /** Resolves when all so far are stored. */
+  /** Resolves when all events added so far have been written. */
   written: Promise<void> | undefined;
-  readonly #parts: JobParts;
+  readonly #records: JobRecords;
   readonly #row: JobRow;
   readonly #counts = { log: 0, progress: 0 };
   #seq: number;
   #lastProgressAt = 0;
 
-  constructor(parts: JobParts, row: JobRow) {
-    this.#parts = parts;
+  constructor(records: JobRecords, row: JobRow) {
+    this.#records = records;
     this.#row = row;
-    this.#seq = seqBefore(row);
+    this.#seq = eventSeqBase(row);
   }
 
-  add(given: CallEvent): void {
-    const event = this.#allowed(given);
+  add(emitted: CallEvent): void {
+    const event = this.#filter(emitted);
     if (!event) return;
     const { id } = this.#row;
     const text = stringifyJson({ ...event, message: event.message?.slice(0, JOB_LIMITS.eventMessageLength) });
     this.bytes += text.length;
-    this.written = this.#parts.writes
+    this.written = this.#records.writes
       .addEvent({ job_id: id, seq: ++this.#seq, type: event.type, event: text })
       .then(
-        () => this.#parts.store.signals.send(TOPICS.event, id),
+        () => this.#records.signals.send(TOPICS.event, id),
         () => {},
       );
   }
 
-  #allowed(event: CallEvent): CallEvent | undefined {
-    // The words of a `record: false` skill may repeat its input.
+  /** Returns the event as it should be stored, or undefined to drop it. */
+  #filter(event: CallEvent): CallEvent | undefined {
+    // Messages from a `record: false` skill are not stored, because they may quote its input.
     const recorded = this.#row.request !== null;
-    const beyond = ++this.#counts[event.type] - JOB_LIMITS.eventsOfAType;
+    const overLimit = ++this.#counts[event.type] - JOB_LIMITS.eventsPerType;
     if (event.type === 'log') {
-      if (!recorded || beyond > 1) return undefined;
-      return beyond === 1
-        ? { type: 'log', level: 'warn', message: 'Further log lines are not kept.' }
+      if (!recorded || overLimit > 1) return undefined;
+      return overLimit === 1
+        ? { type: 'log', level: 'warn', message: 'Further log lines are dropped.' }
         : event;
     }
-    if (beyond > 0 && performance.now() - this.#lastProgressAt < JOB_LIMITS.lateProgressMs) return undefined;
+    if (overLimit > 0 && performance.now() - this.#lastProgressAt < JOB_LIMITS.throttledProgressMs)
+      return undefined;
     this.#lastProgressAt = performance.now();
     return recorded ? event : { type: 'progress', fraction: event.fraction };
   }

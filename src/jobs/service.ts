@@ -3,276 +3,291 @@ import { argumentsText } from '../core/arguments.ts';
 import type { Call, Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { isJsonObject, type Json, parseJson, stringifyJson } from '../core/json.ts';
-import type { Outcome } from '../core/outcome.ts';
+import type { CallFile, Outcome } from '../core/outcome.ts';
 import { isUnavailable, mayHaveCommitted, retryWhileUnavailable, runPeriodically } from '../db/outages.ts';
-import { overlayFiles } from '../invoke/files.ts';
-import type { InvokeRequest, PreparedCall } from '../invoke/prepared-call.ts';
+import type { Store } from '../db/store.ts';
+import { loadInputFiles } from '../invoke/files.ts';
+import type { OutputFiles } from '../invoke/output-file-store.ts';
+import type { DurableCalls, SubmitOptions } from '../invoke/pipeline.ts';
+import { type InvokeRequest, type PreparedCall, serializeCall } from '../invoke/prepared-call.ts';
 import type { Job, JobEvent } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
-import { JobReads, type JobState, JobWrites, sweepJobs } from './queries.ts';
-import { Backlog, JobQueue } from './queue.ts';
-import {
-  type DispatcherOptions,
-  endInterrupted,
-  endJob,
-  JobMetrics,
-  type JobParts,
-  type Keyed,
-  newRow,
-  preparedRow,
-  Results,
-  STOPPING,
-  TOPICS,
-  wasStopped,
-  workOf,
-} from './records.ts';
-import { type FollowOptions, owned, Reports, type WaitOptions } from './status.ts';
+import { type JobState, sweepJobs } from './queries.ts';
+import { Backlog, JobQueue, type JobQueueOptions } from './queue.ts';
+import { cancelledByShutdown, JobRecords, newRow, SHUTTING_DOWN, TOPICS } from './records.ts';
+import { type FollowOptions, JobStatusReader, requireOwner, type WaitOptions } from './status.ts';
 import type { JobRow } from './tables.ts';
 
-export interface SubmitOptions {
-  respondAsync?: boolean;
-  idempotencyKey?: string;
+export interface JobServiceOptions extends JobQueueOptions {
+  store: Store;
+  keptFiles: OutputFiles;
+  /** The maximum number of queued jobs. */
+  backlog?: number;
 }
 
-/** Recovers what an earlier process left, and begins to run jobs. */
-export async function openJobService(options: DispatcherOptions): Promise<JobService> {
-  const parts: JobParts = {
-    ...options,
-    reads: new JobReads(options.store),
-    writes: new JobWrites(options.store, options.replica.id),
-    results: new Results(),
-    metrics: new JobMetrics(options.telemetry.metrics),
-  };
-  const [backlog, queue] = [new Backlog(parts), new JobQueue(parts)];
-  await queue.connect();
-  const stopUpkeep = await startUpkeep(parts, backlog, queue);
-  return new JobService(parts, new Intake(parts, backlog, queue), async (graceMs) => {
-    await queue.drain(graceMs);
-    stopUpkeep();
-  });
+type IdempotencyColumns = Pick<JobRow, 'idempotency_key' | 'fingerprint'>;
+
+/** Recovers the jobs that an earlier process left unfinished, and starts running jobs. */
+export async function openJobService(options: JobServiceOptions): Promise<JobService> {
+  const service = new JobService(options);
+  await service.start();
+  return service;
 }
 
-/** Where every edge hands in a call. A plain one goes straight to the pipeline; the others are stored first. */
-export class JobService {
-  readonly #parts: JobParts;
-  readonly #intake: Intake;
-  readonly #reports: Reports;
-  readonly #drain: (graceMs: number) => Promise<void>;
+/** Calls that are stored before they run: jobs, and synchronous calls with an idempotency key. */
+export class JobService implements DurableCalls<Job> {
+  readonly #options: JobServiceOptions;
+  readonly #records: JobRecords;
+  readonly #backlog: Backlog;
+  readonly #queue: JobQueue;
+  readonly #status: JobStatusReader;
+  #stopTimers: (() => Promise<void>)[] = [];
+  #polls = 0;
 
-  constructor(parts: JobParts, intake: Intake, drain: (graceMs: number) => Promise<void>) {
-    this.#parts = parts;
-    this.#intake = intake;
-    this.#reports = new Reports(parts);
-    this.#drain = drain;
+  constructor(options: JobServiceOptions) {
+    this.#options = options;
+    this.#records = new JobRecords(options.store, options.replica.id, options.telemetry);
+    this.#backlog = new Backlog(this.#records, options.backlog);
+    this.#queue = new JobQueue(this.#records, options);
+    this.#status = new JobStatusReader(this.#records);
   }
 
-  /** Never rejects: a refusal is a failed outcome. */
-  submit(
-    request: InvokeRequest,
-    { respondAsync, idempotencyKey }: SubmitOptions = {},
-  ): Promise<Outcome | Job> {
-    const { pipeline } = this.#parts;
-    if (idempotencyKey !== undefined) return this.#submitOnce(request, idempotencyKey, respondAsync);
-    const prepared = pipeline.prepare(request);
-    if ('success' in prepared) return Promise.resolve(prepared);
-    if (!respondAsync && prepared.skill.mode === 'sync') return pipeline.execute(prepared);
-    return this.#intake.enqueue(prepared).then(
-      (job) => job!,
-      (thrown) => pipeline.refuse(request, prepared.skill, Failure.from(thrown)),
-    );
+  /** Runs recovery once, then schedules periodic recovery and the deletion of expired data. */
+  async start(): Promise<void> {
+    const { store, keptFiles, replica, telemetry } = this.#options;
+    const logError = (error: unknown): void =>
+      telemetry.log.error({ detail: Failure.from(error).detail }, 'job maintenance failed');
+    const sweep = async (): Promise<void> => {
+      await sweepJobs(store, JOB_LIMITS);
+      await keptFiles.sweep();
+    };
+    await this.#queue.connect();
+    await replica
+      .removeDeadReplicas()
+      .then(() => this.#recover())
+      .catch((error: unknown) => isUnavailable(error) || logError(error));
+    this.#stopTimers = [
+      runPeriodically(JOB_LIMITS.pollMs, () => this.#recover(), logError),
+      runPeriodically(JOB_LIMITS.pollMs * JOB_LIMITS.pollsPerSweep, sweep, logError),
+    ];
   }
 
-  /** Throws `NOT_FOUND` for another caller's, as `cancel` and `follow` do. */
+  /** Stops starting jobs, gives the running ones `graceMs` to finish, then ends all long polls and streams. */
+  async close(graceMs: number): Promise<void> {
+    await this.#queue.drain(graceMs);
+    // Not awaited: a query to an unresponsive database must not delay shutdown.
+    for (const stop of this.#stopTimers) void stop();
+    this.#status.close();
+  }
+
+  submit(request: InvokeRequest, options?: SubmitOptions): Promise<Outcome | Job> {
+    return this.#options.pipeline.submit(request, this, options);
+  }
+
+  async enqueue(prepared: PreparedCall, call: Call): Promise<Job> {
+    // Without an idempotency key, the insert cannot conflict.
+    return (await this.#tryEnqueue(prepared, call))!;
+  }
+
+  /** Never rejects: an error is returned as a failed outcome. */
+  async submitOnce(request: InvokeRequest, key: string, respondAsync = false): Promise<Outcome | Job> {
+    const { pipeline } = this.#options;
+    const { call } = request;
+    let prepared: PreparedCall | undefined;
+    try {
+      const keyed = idempotencyColumns(key, request);
+      // Loops if a concurrent call took the key first, or if the earlier call freed the key without running.
+      for (;;) {
+        const earlier = await this.#records.reads.byKey(call.caller.owner, key);
+        if (earlier && earlier.fingerprint !== keyed.fingerprint)
+          throw new Failure('CONFLICT', 'This Idempotency-Key was already used for a different request.');
+        const earlierResult = earlier && (await this.#resultOfEarlierCall(earlier, call, respondAsync));
+        if (earlierResult) return earlierResult;
+        const ready = prepared ?? pipeline.prepare(request);
+        if ('success' in ready) return ready;
+        prepared = ready;
+        const result = await (respondAsync || prepared.skill.mode === 'async'
+          ? this.#tryEnqueue(prepared, call, keyed)
+          : this.#tryRunNow(prepared, call, keyed));
+        if (result) return result;
+      }
+    } catch (thrown) {
+      // Keep the arguments out of the journal unless the skill is known to allow recording.
+      if (!prepared) call.recorded = false;
+      return pipeline.reject(request, prepared?.skill, Failure.from(thrown));
+    }
+  }
+
+  /** Throws `NOT_FOUND` for another caller's job, as do `follow` and `cancel`. */
   get(id: string, caller: Caller, options?: WaitOptions): Promise<Job> {
-    return this.#reports.get(id, caller, options);
+    return this.#status.get(id, caller, options);
   }
 
   follow(id: string, caller: Caller, options?: FollowOptions): Promise<AsyncIterable<JobEvent>> {
-    return this.#reports.follow(id, caller, options);
+    return this.#status.follow(id, caller, options);
   }
 
-  /** Gives the job once it has stopped. One that had finished stays as it was. */
+  /** Cancels a job and returns it once it has stopped. A finished job is returned unchanged. */
   async cancel(id: string, caller: Caller): Promise<Job> {
-    const { reads, writes, store } = this.#parts;
-    owned(await reads.byId(id), caller);
-    const row = await writes.askToCancel(id);
-    if (row?.status === 'queued') await endInterrupted(this.#parts, row);
-    if (row) store.signals.send(TOPICS.cancel, id);
+    const records = this.#records;
+    requireOwner(await records.reads.byId(id), caller);
+    const row = await records.writes.requestCancel(id);
+    if (row?.status === 'queued') await records.handleInterruption(row);
+    if (row) records.signals.send(TOPICS.cancel, id);
     return this.get(id, caller, { waitMs: JOB_LIMITS.cancelWaitMs });
   }
 
-  /** Stores a synchronous call's outcome, so that `get` finds it. False if it may not or cannot be stored. */
+  /** Stores a synchronous call's outcome so that `get` finds it. Returns false if that is forbidden or fails. */
   async storeResult(call: Call, outcome: Outcome): Promise<boolean> {
     if (!call.recorded) return false;
-    const { skill, version = '' } = outcome;
-    const row = newRow(call, { id: outcome.id, skill, version, finished_at: Date.now() });
-    return this.#parts.writes.insert({ ...row, ...this.#parts.results.pack(outcome, true) }).then(
+    return this.#records.insertFinished(call, outcome).then(
       () => true,
       () => false,
     );
   }
 
-  /** Starts no more jobs and gives the running ones `graceMs`. Then it ends the waits and streams. */
-  async close(graceMs: number): Promise<void> {
-    await this.#drain(graceMs);
-    this.#reports.end();
-  }
-
-  async #submitOnce(request: InvokeRequest, key: string, respondAsync = false): Promise<Outcome | Job> {
-    const { pipeline, reads } = this.#parts;
-    let prepared: PreparedCall | undefined;
-    try {
-      const keyed = keyedBy(key, request);
-      // Another round follows if a simultaneous call got the key, or the first gave it up without running.
-      for (;;) {
-        const first = await reads.byKey(request.call.caller.owner, key);
-        const repeated = first && (await this.#repeat(first, keyed, request.call, respondAsync));
-        if (repeated) return repeated;
-        const ready = prepared ?? pipeline.prepare(request);
-        if ('success' in ready) return ready;
-        prepared = ready;
-        const answer = await (respondAsync || ready.skill.mode === 'async'
-          ? this.#intake.enqueue(ready, keyed)
-          : this.#intake.runOnce(ready, keyed));
-        if (answer) return answer;
-      }
-    } catch (thrown) {
-      // Unless the skill is known to allow it, the arguments stay out of the journal.
-      if (!prepared) request.call.recorded = false;
-      return pipeline.refuse(request, prepared?.skill, Failure.from(thrown));
-    }
-  }
-
-  async #repeat(
-    first: JobState,
-    keyed: Keyed,
+  /** Returns undefined if the earlier call freed its key without running. */
+  async #resultOfEarlierCall(
+    earlier: JobState,
     call: Call,
     respondAsync: boolean,
   ): Promise<Outcome | Job | undefined> {
-    if (first.fingerprint !== keyed.fingerprint)
-      throw new Failure('CONFLICT', 'This Idempotency-Key was already used for a different request.');
-    if (respondAsync || first.mode === 'async') return this.#reports.describe(first);
+    if (respondAsync || earlier.mode === 'async') return this.#status.withProgress(earlier);
     call.continuesAfterDisconnect = false;
-    const row = first.finished_at
-      ? first
-      : await this.#reports.settled(first.id, call.caller, { signal: call.signal });
-    if (row?.finished_at === null) throw call.cancelled ?? STOPPING;
-    return row && this.#parts.results.outcomeOf(row);
-  }
-}
-
-/** Stores a call before anything runs. Each method gives `undefined` if another call was first with the key. */
-export class Intake {
-  readonly #parts: JobParts;
-  readonly #backlog: Backlog;
-  readonly #queue: JobQueue;
-
-  constructor(parts: JobParts, backlog: Backlog, queue: JobQueue) {
-    this.#parts = parts;
-    this.#backlog = backlog;
-    this.#queue = queue;
+    const row = earlier.finished_at
+      ? earlier
+      : await this.#status.waitUntilFinished(earlier.id, call.caller, { signal: call.signal });
+    if (row?.finished_at === null) throw call.cancelled ?? SHUTTING_DOWN;
+    return row && this.#records.toOutcome(row);
   }
 
-  async enqueue(prepared: PreparedCall, keyed?: Keyed): Promise<Job | undefined> {
-    const { keptFiles, versions, replica, results } = this.#parts;
-    const { request, catalog, skill } = prepared;
-    const { call, filesFrom, files: sent = [] } = request;
-    // Copied now: they may have expired by the time that the job runs.
-    const files =
-      filesFrom === undefined ? sent : overlayFiles(await keptFiles.load(filesFrom, call.caller), sent);
-    const { text, ...work } = workOf(prepared, files);
+  /** Stores and queues a job. Returns undefined if another call took the idempotency key first. */
+  async #tryEnqueue(
+    prepared: PreparedCall,
+    call: Call,
+    keyed?: IdempotencyColumns,
+  ): Promise<Job | undefined> {
+    const { keptFiles, versions, replica } = this.#options;
+    // Copy the `filesFrom` files now, because they may expire before the job runs.
+    const files = await loadInputFiles(keptFiles, prepared);
+    const job: PreparedCall = {
+      ...prepared,
+      files,
+      filesFrom: undefined,
+      arguments: { source: 'text', text: argumentsText(prepared.arguments) },
+    };
+    const text = serializeCall(job);
     const size = files.reduce((sum, { content }) => sum + content.length, Buffer.byteLength(text));
-    const row = preparedRow(prepared, { ...keyed, size });
+    const row = rowFor(job, call, { ...keyed, size });
 
-    if (call.recorded) {
+    if (job.recorded) {
       row.request = text;
-      row.retained = await versions.retain(catalog, skill, call.sessionId);
+      row.retained = await versions.retain(job.catalog, job.skill, job.sessionId);
       if (!(await this.#backlog.admit(size, () => this.#insert(row, files)))) return undefined;
       this.#queue.send(row);
     } else {
-      if (this.#queue.isDraining) throw STOPPING;
+      if (this.#queue.isDraining) throw SHUTTING_DOWN;
       row.replica = replica.id;
       if (!(await this.#backlog.admit(size, () => replica.withHeartbeat(() => this.#insert(row)))))
         return undefined;
-      this.#queue.keep(row, work);
+      this.#queue.runLocally(row, job);
     }
-    return results.jobOf(row);
+    return this.#records.toJob(row);
   }
 
-  /** A synchronous call with an idempotency key. */
-  runOnce(prepared: PreparedCall, keyed: Keyed): Promise<Outcome | undefined> {
-    const { replica, pipeline } = this.#parts;
-    const { call } = prepared.request;
-    const row = preparedRow(prepared, {
+  /** Runs a synchronous call under its idempotency key. Returns undefined if another call took the key first. */
+  #tryRunNow(prepared: PreparedCall, call: Call, keyed: IdempotencyColumns): Promise<Outcome | undefined> {
+    const { replica, pipeline } = this.#options;
+    const row = rowFor(prepared, call, {
       ...keyed,
       status: 'running',
       replica: replica.id,
       started_at: Date.now(),
     });
     const run = async (): Promise<Outcome | undefined> => {
-      // A client that left will ask again with the same key.
+      // A client that disconnects will retry with the same key, and then needs the result.
       call.continuesAfterDisconnect = true;
       if (!(await this.#insert(row))) return undefined;
-      const outcome = await pipeline.execute(prepared);
+      const outcome = await pipeline.execute(prepared, call);
       const started = call.startedAt !== undefined;
-      // What never began leaves the key free for another try.
-      const record =
-        outcome.success || (started && !wasStopped(call))
-          ? () => endJob(this.#parts, row, outcome, { recorded: call.recorded })
-          : () => endInterrupted(this.#parts, row, started);
-      await record().catch(() => this.#inBackground(record));
+      // A call that never started frees its key for a retry.
+      const save =
+        outcome.success || (started && !cancelledByShutdown(call))
+          ? () => this.#records.finish(row, outcome, { recorded: call.recorded })
+          : () => this.#records.handleInterruption(row, started);
+      await save().catch(() => this.#writeInBackground(save));
       return outcome;
     };
-    return this.#queue.track(call, replica.withHeartbeat(run));
+    return this.#queue.trackSynchronous(call, replica.withHeartbeat(run));
   }
 
-  async #insert(row: JobRow, files?: PreparedCall['request']['files']): Promise<boolean> {
+  async #insert(row: JobRow, files?: readonly CallFile[]): Promise<boolean> {
     try {
-      return await this.#parts.writes.insert(row, files);
+      return await this.#records.writes.insert(row, files);
     } catch (error) {
-      if (mayHaveCommitted(error)) this.#disown(row);
+      if (mayHaveCommitted(error)) this.#undoInsert(row);
       throw error;
     }
   }
 
-  /** The connection dropped, perhaps after the commit, and the caller is about to be told that it failed. */
-  #disown(row: JobRow): void {
-    if (row.replica !== null) this.#inBackground(() => endInterrupted(this.#parts, row, false));
-    // A job with a key stays: a repeat may already have been given its id.
-    else if (row.idempotency_key === null) this.#inBackground(() => this.#parts.writes.discard(row));
+  /** The connection dropped, possibly after the commit, and the client is about to receive an error. */
+  #undoInsert(row: JobRow): void {
+    if (row.replica !== null) this.#writeInBackground(() => this.#records.handleInterruption(row, false));
+    // A job with an idempotency key is kept, because a repeated request may already have received its id.
+    else if (row.idempotency_key === null) this.#writeInBackground(() => this.#records.writes.discard(row));
   }
 
-  #inBackground(write: () => Promise<void>): void {
-    const { replica } = this.#parts;
+  #writeInBackground(write: () => Promise<void>): void {
+    const { replica } = this.#options;
     retryWhileUnavailable(
       () => replica.withHeartbeat(write),
       () => replica.isClosed,
     ).catch(() => {});
   }
+
+  /** Handles missed cancellations, the jobs of dead replicas, and queued jobs that nobody has started. */
+  async #recover(): Promise<void> {
+    await this.#queue.applyMissedCancellations();
+    const orphans = await this.#records.reads.orphans();
+    await Promise.all(orphans.map((row) => this.#records.handleInterruption(row)));
+    if ((await this.#backlog.count()) > 0)
+      await this.#queue.pickUpUnclaimed(this.#polls++ % JOB_LIMITS.pollsPerSweep === 0);
+  }
+}
+
+function rowFor({ skill }: PreparedCall, call: Call, columns: Partial<JobRow>): JobRow {
+  return newRow(call, {
+    skill: skill.id,
+    version: skill.version,
+    mode: skill.mode,
+    sharing: skill.allowParallel ? Math.min(skill.concurrency, JOB_LIMITS.jobsPerWorker) : 0,
+    idempotent: skill.idempotent ? 1 : 0,
+    ...columns,
+  });
 }
 
 /**
- * The key, with a digest of what was asked. It is taken from the request as it came, so that a repeat still
- * matches after the skill has changed. Spacing and the order of keys do not count.
+ * The key and a fingerprint of the request. The fingerprint covers the original request, not the prepared call, so
+ * that a repeat still matches after the skill has changed. It ignores whitespace and the order of object keys.
  */
-export function keyedBy(key: string, request: InvokeRequest): Keyed {
+function idempotencyColumns(key: string, request: InvokeRequest): IdempotencyColumns {
   if (key.length === 0 || key.length > JOB_LIMITS.idempotencyKeyLength)
     throw new Failure(
       'INVALID_PARAMS',
-      `Idempotency-Key takes 1 to ${JOB_LIMITS.idempotencyKeyLength} characters.`,
+      `Idempotency-Key must have 1 to ${JOB_LIMITS.idempotencyKeyLength} characters.`,
     );
   const { target, call, files = [], filesFrom = null } = request;
-  const asked = {
+  const fields = {
     target: typeof target === 'string' ? target : target.digest,
-    input: parsedOrText(argumentsText(request.arguments)),
+    input: parseOrKeepText(argumentsText(request.arguments)),
     context: call.context,
     files: Object.fromEntries(files.map(({ path, content }) => [path, hash('sha256', content)])),
     filesFrom,
   };
-  return { idempotency_key: key, fingerprint: hash('sha256', key + stringifyJson(sorted(asked))) };
+  return { idempotency_key: key, fingerprint: hash('sha256', key + stringifyJson(sortKeys(fields))) };
 }
 
-function parsedOrText(text: string): Json {
+function parseOrKeepText(text: string): Json {
   try {
     return parseJson(text);
   } catch {
@@ -280,42 +295,13 @@ function parsedOrText(text: string): Json {
   }
 }
 
-function sorted(value: Json): Json {
-  if (Array.isArray(value)) return value.map(sorted);
+/** Fingerprints are stored, so the serialized result of this must never change. */
+function sortKeys(value: Json): Json {
+  if (Array.isArray(value)) return value.map(sortKeys);
   if (!isJsonObject(value)) return value;
   return Object.fromEntries(
     Object.keys(value)
       .sort()
-      .map((key) => [key, sorted(value[key]!)]),
+      .map((key) => [key, sortKeys(value[key]!)]),
   );
-}
-
-/** What no request asks for: recovery and retention. Resolves after a first recovery, to the way to stop it. */
-export async function startUpkeep(parts: JobParts, backlog: Backlog, queue: JobQueue): Promise<() => void> {
-  const { reads, store, keptFiles, replica, telemetry } = parts;
-
-  let polls = 0;
-  async function recover(): Promise<void> {
-    await queue.catchUp();
-    await Promise.all((await reads.orphans()).map((row) => endInterrupted(parts, row)));
-    if ((await backlog.count()) > 0) await queue.findWaiting(polls++ % JOB_LIMITS.pollsPerSweep === 0);
-  }
-
-  const report = (error: unknown): void =>
-    telemetry.log.error({ detail: Failure.from(error).detail }, 'job upkeep failed');
-  const sweep = async (): Promise<void> => {
-    await sweepJobs(store, JOB_LIMITS);
-    await keptFiles.sweep();
-  };
-
-  await replica
-    .removeDeadReplicas()
-    .then(recover)
-    .catch((error: unknown) => isUnavailable(error) || report(error));
-  const stops = [
-    runPeriodically(JOB_LIMITS.pollMs, recover, report),
-    runPeriodically(JOB_LIMITS.pollMs * JOB_LIMITS.pollsPerSweep, sweep, report),
-  ];
-  // A round that waits for a silent database must not hold up the stop.
-  return () => stops.forEach((stop) => void stop());
 }

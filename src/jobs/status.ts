@@ -1,11 +1,11 @@
 import { type Caller, type CallEvent, mayRead } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { isUnavailable } from '../db/outages.ts';
+import type { Store } from '../db/store.ts';
 import { isFinished, type Job, type JobEvent } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
-import type { JobReads, JobState } from './queries.ts';
-import { type JobParts, TOPICS } from './records.ts';
-import { seqBefore } from './runner.ts';
+import type { JobState } from './queries.ts';
+import { eventSeqBase, type JobRecords, TOPICS } from './records.ts';
 
 export interface WaitOptions {
   /** How long to wait for the job to finish. */
@@ -14,76 +14,81 @@ export interface WaitOptions {
 }
 
 export interface FollowOptions {
-  /** The last `seq` that the follower has had. */
+  /** The last `seq` that the client has received. */
   after?: number;
   signal?: AbortSignal;
 }
 
-/** What a job's owner may learn of it. All is read from the store, so any replica gives the same answer. */
-export class Reports {
-  readonly #parts: JobParts;
-  readonly #watch: Watch;
-  #followers = 0;
+interface WatchOptions {
+  /** A `performance.now()` time. */
+  deadline?: number;
+  signal?: AbortSignal;
+}
 
-  constructor(parts: JobParts) {
-    this.#parts = parts;
-    this.#watch = new Watch(parts);
+/** Serves a job's status, long polls and event stream. It reads the database, so all replicas respond alike. */
+export class JobStatusReader {
+  readonly #records: JobRecords;
+  readonly #watcher: JobWatcher;
+  #openStreams = 0;
+
+  constructor(records: JobRecords) {
+    this.#records = records;
+    this.#watcher = new JobWatcher(records.signals);
   }
 
   async get(id: string, caller: Caller, { waitMs = 0, signal }: WaitOptions = {}): Promise<Job> {
-    const until = performance.now() + Math.min(waitMs, JOB_LIMITS.longestWaitMs);
-    return this.describe(owned(await this.settled(id, caller, { until, signal }), caller));
+    const deadline = performance.now() + Math.min(waitMs, JOB_LIMITS.longestWaitMs);
+    const row = await this.waitUntilFinished(id, caller, { deadline, signal });
+    return this.withProgress(requireOwner(row, caller));
   }
 
-  /** The row once it has finished, or as it stands when the wait ends. */
-  async settled(
-    id: string,
-    caller: Caller,
-    wait: { until?: number; signal?: AbortSignal },
-  ): Promise<JobState | undefined> {
+  /** Returns the row once the job has finished, or its current state if the wait ends first. */
+  async waitUntilFinished(id: string, caller: Caller, options: WatchOptions): Promise<JobState | undefined> {
     let row: JobState | undefined;
-    for await (const look of this.#watch.looks(id, { topics: [TOPICS.status], ...wait })) {
-      row = await look();
+    for await (const changedId of this.#watcher.changes(id, [TOPICS.status], options)) {
+      row = await this.#records.reads.byId(changedId);
       if (row?.finished_at !== null || !mayRead(caller, row.owner)) break;
     }
     return row;
   }
 
-  async describe(row: JobState): Promise<Job> {
-    const job = this.#parts.results.jobOf(row);
-    const last = job.status === 'running' && (await this.#parts.reads.lastProgress(row.id, seqBefore(row)));
+  /** Converts a row to a `Job`, adding the latest progress if it is running. */
+  async withProgress(row: JobState): Promise<Job> {
+    const job = this.#records.toJob(row);
+    const last =
+      job.status === 'running' && (await this.#records.reads.lastProgress(row.id, eventSeqBase(row)));
     if (!last) return job;
     const { fraction, message } = JSON.parse(last.event) as CallEvent & { type: 'progress' };
     return { ...job, progress: { fraction, message } };
   }
 
-  /** Refuses at once, or gives the events so far and then those to come. */
+  /** Returns the job's past events followed by new ones. It rejects before streaming if the request is refused. */
   async follow(id: string, caller: Caller, options: FollowOptions = {}): Promise<AsyncIterable<JobEvent>> {
-    owned(await this.#parts.reads.byId(id), caller);
-    if (this.#followers >= JOB_LIMITS.followers)
+    requireOwner(await this.#records.reads.byId(id), caller);
+    if (this.#openStreams >= JOB_LIMITS.eventStreams)
       throw new Failure(
         'OVERLOADED',
-        `${JOB_LIMITS.followers} clients already follow jobs here; poll instead.`,
+        `This server already has ${JOB_LIMITS.eventStreams} open job event streams; poll instead.`,
       );
     return this.#events(id, options);
   }
 
-  /** Ends every wait, so that none holds up a stop. */
-  end(): void {
-    this.#watch.end();
+  /** Ends every long poll and stream, so that none delays shutdown. */
+  close(): void {
+    this.#watcher.close();
   }
 
   async *#events(id: string, { after = 0, signal }: FollowOptions): AsyncGenerator<JobEvent> {
-    const { reads, results } = this.#parts;
+    const { reads } = this.#records;
     let status: Job['status'] | undefined;
-    this.#followers++;
+    this.#openStreams++;
     try {
-      for await (const look of this.#watch.looks(id, { topics: [TOPICS.status, TOPICS.event], signal })) {
+      for await (const changedId of this.#watcher.changes(id, [TOPICS.status, TOPICS.event], { signal })) {
         try {
-          // The row first: once it has finished, all its events are there.
-          const row = await look();
+          // Read the row first: if it shows that the job has finished, all its events are already stored.
+          const row = await reads.byId(changedId);
           if (!row) return;
-          const job = results.jobOf(row);
+          const job = this.#records.toJob(row);
           if (!isFinished(job) && job.status !== status) yield { type: 'status', job };
           status = job.status;
           for (let more = true; more;) {
@@ -96,45 +101,41 @@ export class Reports {
           yield { type: 'result', job };
           return;
         } catch (error) {
-          // The job outlasts an outage, and so does its stream.
+          // The job survives a database outage, so its stream stays open too.
           if (!isUnavailable(error)) throw error;
         }
       }
     } finally {
-      this.#followers--;
+      this.#openStreams--;
     }
   }
 }
 
-export function owned(row: JobState | undefined, caller: Caller): JobState {
+/** Throws `NOT_FOUND` unless the row exists and the caller may read it. */
+export function requireOwner(row: JobState | undefined, caller: Caller): JobState {
   if (row && mayRead(caller, row.owner)) return row;
   throw new Failure('NOT_FOUND', 'No such invocation is stored for this caller.');
 }
 
-/** Reads the job's row. */
-type Look = () => Promise<JobState | undefined>;
+/** Wakes the requests that are waiting on a job whenever it may have changed. */
+export class JobWatcher {
+  readonly #listeners = new Map<string, Set<(topic?: string) => void>>();
+  #closed = false;
 
-export interface WatchOptions {
-  topics: string[];
-  /** On the clock of `performance.now()`. */
-  until?: number;
-  signal?: AbortSignal;
-}
-
-/** Tells those who wait on a job when to look at it again. */
-export class Watch {
-  readonly #wakers = new Map<string, Set<(topic?: string) => void>>();
-  readonly #reads: JobReads;
-  #ended = false;
-
-  constructor({ store, reads }: JobParts) {
-    this.#reads = reads;
+  constructor(signals: Store['signals']) {
     for (const topic of [TOPICS.status, TOPICS.event])
-      store.signals.on(topic, (id) => this.#wakers.get(id)?.forEach((wake) => wake(topic)));
+      signals.on(topic, (id) => this.#listeners.get(id)?.forEach((wake) => wake(topic)));
   }
 
-  /** Yields at once, after each signal, and now and then without one. No change is missed between two looks. */
-  async *looks(id: string, { topics, until = Infinity, signal }: WatchOptions): AsyncGenerator<Look> {
+  /**
+   * Yields the job's id whenever its row should be read: immediately, after each notification, and periodically in
+   * case one was lost. A notification that arrives during a read causes another read.
+   */
+  async *changes(
+    id: string,
+    topics: string[],
+    { deadline = Infinity, signal }: WatchOptions = {},
+  ): AsyncGenerator<string> {
     let changed: boolean;
     let resume: (() => void) | undefined;
     const wake = (topic?: string): void => {
@@ -143,32 +144,32 @@ export class Watch {
       resume?.();
     };
     const onAbort = (): void => wake();
-    const wakers = this.#wakers.get(id) ?? new Set();
-    this.#wakers.set(id, wakers.add(wake));
+    const listeners = this.#listeners.get(id) ?? new Set();
+    this.#listeners.set(id, listeners.add(wake));
     signal?.addEventListener('abort', onAbort);
     try {
       for (;;) {
         changed = false;
-        // A look that began before the end may have missed the job's last change.
-        const isLast = this.#ended;
-        yield () => this.#reads.byId(id);
-        const leftMs = until - performance.now();
-        if (leftMs <= 0 || isLast || signal?.aborted) return;
+        // A read that started before `close` may have missed the job's final change, so it is not the last.
+        const isLast = this.#closed;
+        yield id;
+        const remainingMs = deadline - performance.now();
+        if (remainingMs <= 0 || isLast || signal?.aborted) return;
         if (changed) continue;
-        const timer = setTimeout(wake, Math.min(leftMs, JOB_LIMITS.pollMs));
+        const timer = setTimeout(wake, Math.min(remainingMs, JOB_LIMITS.pollMs));
         await new Promise<void>((resolve) => (resume = resolve));
         clearTimeout(timer);
       }
     } finally {
       signal?.removeEventListener('abort', onAbort);
-      wakers.delete(wake);
-      if (wakers.size === 0) this.#wakers.delete(id);
+      listeners.delete(wake);
+      if (listeners.size === 0) this.#listeners.delete(id);
     }
   }
 
-  /** Everyone gets a last look. */
-  end(): void {
-    this.#ended = true;
-    for (const wakers of this.#wakers.values()) for (const wake of wakers) wake();
+  /** Every open iterator yields one final time, then ends. */
+  close(): void {
+    this.#closed = true;
+    for (const listeners of this.#listeners.values()) for (const wake of listeners) wake();
   }
 }

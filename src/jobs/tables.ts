@@ -5,31 +5,32 @@ import type { ReplicaTables } from '../db/replica.ts';
 
 export type JobStatus = 'queued' | 'running' | 'succeeded' | 'failed' | 'cancelled';
 
-/** A job, or a synchronous call that has an idempotency key or a result worth keeping. */
+/** A job, or a synchronous call that has an idempotency key or a stored result. */
 export interface JobRow {
   id: string;
   owner: string;
   skill: string;
   version: string;
   status: JobStatus;
-  /** The skill's own mode, whatever the caller preferred. */
+  /** The skill's declared mode, regardless of the request's `Prefer` header. */
   mode: 'sync' | 'async';
-  /** How many of its kind may share a worker; 0 for one at a time. */
+  /** How many of this skill's jobs may share a worker. 0 means `allow_parallel: false`. */
   sharing: number;
   idempotent: 0 | 1;
-  /** The process that is running it, or that alone has its input. Null once it has finished. */
+  /** The process that is running the job, or the only one that has its input. Null once the job has finished. */
   replica: string | null;
   runs: number;
   cancelling: 0 | 1;
   idempotency_key: string | null;
   fingerprint: string | null;
-  /** Bytes: of the request until it finishes, then of the result and events. */
+  /** The size in bytes of the request until the job finishes, then of its result and events. */
   size: number;
   created_at: number;
   started_at: number | null;
   finished_at: number | null;
-  /** Names the version that it was accepted for. With `request`, null unless any replica can run it. */
+  /** The lock that fixes the job's versions. Null, like `request`, unless any replica can run the job. */
   retained: string | null;
+  /** The serialized `PreparedCall`. */
   request: string | null;
   outcome: string | null;
 }
@@ -44,10 +45,6 @@ export interface EventRow {
 export interface JobTables extends BlobTables, ReplicaTables {
   jobs: JobRow;
   job_events: EventRow;
-}
-
-export function fileTables(db: Kysely<JobTables>): Kysely<BlobTables> {
-  return db as unknown as Kysely<BlobTables>;
 }
 
 export async function createJobTables({ schema }: Kysely<unknown>): Promise<void> {
@@ -74,7 +71,7 @@ export async function createJobTables({ schema }: Kysely<unknown>): Promise<void
     .addColumn('request', 'text')
     .addColumn('outcome', 'text')
     .execute();
-  // Each index holds only the rows that its query looks for, so none slows down as results pile up.
+  // These are partial indexes, so their queries do not slow down as finished jobs accumulate.
   const index = (name: string, columns: string[], column: string, is: 'is' | 'is not') =>
     schema.createIndex(name).on('jobs').columns(columns).where(sql.ref(column), is, null);
   await index('jobs_by_key', ['owner', 'idempotency_key'], 'idempotency_key', 'is not').unique().execute();

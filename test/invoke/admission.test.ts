@@ -22,6 +22,6 @@ test('a flooded skill is refused, while others and child calls get in', () => {
 
 test('all skills together have a limit', () => {
   const admission = new Admission(new Registry());
-  for (let count = 0; count < INVOKE_LIMITS.callsInAll; count++) admission.enter(newCall(), `skill${count}`);
+  for (let count = 0; count < INVOKE_LIMITS.totalCalls; count++) admission.enter(newCall(), `skill${count}`);
   expect(() => admission.enter(newCall(), 'one_more')).toThrow('The service already has');
 });

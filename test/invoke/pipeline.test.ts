@@ -151,7 +151,7 @@ describe('allow_parallel: false', () => {
   });
 
   test('has a bounded queue, which leaves other skills alone and empties when its clients go', async () => {
-    const clients = Array.from({ length: INVOKE_LIMITS.waitingForTurn + 2 }, () =>
+    const clients = Array.from({ length: INVOKE_LIMITS.lockWaiters + 2 }, () =>
       leavingClient('serial', { ms: 1e6 }),
     );
     expect(await Promise.race(clients.map(({ status }) => status))).toBe(429);

@@ -1,13 +1,12 @@
-import { Registry } from 'prom-client';
 import { describe, expect, test } from 'vitest';
 import { Call, LOCAL_CALLER } from '../../src/core/call.ts';
-import { STORE_LIMITS } from '../../src/db/limits.ts';
-import { Replica } from '../../src/db/replica.ts';
+import { createTelemetry } from '../../src/core/telemetry.ts';
+import { HEARTBEAT, Replica } from '../../src/db/replica.ts';
 import { SkillLocks } from '../../src/invoke/skill-locks.ts';
 import { JOB_LIMITS } from '../../src/jobs/limits.ts';
 import { JobReads, JobWrites, retainedByJobs, sweepJobs } from '../../src/jobs/queries.ts';
 import { Backlog } from '../../src/jobs/queue.ts';
-import { JobMetrics, type JobParts, newRow } from '../../src/jobs/records.ts';
+import { JobRecords, newRow } from '../../src/jobs/records.ts';
 import type { JobRow } from '../../src/jobs/tables.ts';
 import { type Backend, newPlace, storeAt } from '../db/backend.ts';
 
@@ -86,8 +85,8 @@ export function jobRowsSuite(backend: Backend): void {
   });
 
   test('the backlog counts what others stored, in bytes too, and is exact for simultaneous jobs', async () => {
-    const { a, b, reads } = await open();
-    const backlog = new Backlog({ reads, metrics: new JobMetrics(new Registry()), backlog: 5 } as JobParts);
+    const { store, a, b } = await open();
+    const backlog = new Backlog(new JobRecords(store, 'a', createTelemetry('silent', process.stderr)), 5);
     const admit = (id: string, size: number) => backlog.admit(size, () => a.insert(row(id, { size })));
     await b.insert(row('large', { size: JOB_LIMITS.backlogBytes - 100 }));
     await backlog.count();
@@ -105,7 +104,7 @@ export function jobRowsSuite(backend: Backend): void {
     await a.claim('j');
     const replica = new Replica(store);
 
-    for (let beat = 2; beat < 2 * STORE_LIMITS.silentBeats; beat++) {
+    for (let beat = 2; beat < 2 * HEARTBEAT.maxMissed; beat++) {
       await db.updateTable('replicas').set({ beat }).execute();
       await replica.removeDeadReplicas();
     }
@@ -114,7 +113,7 @@ export function jobRowsSuite(backend: Backend): void {
     await expect
       .poll(() => replica.removeDeadReplicas().then(() => reads.orphans()))
       .toMatchObject([{ id: 'j' }]);
-    await new SkillLocks(store, replica).take('s', newCall());
+    await new SkillLocks(store, replica).acquire('s', newCall());
     expect(await db.selectFrom('skill_locks').select('holder').execute()).toEqual([{ holder: replica.id }]);
     await replica.close();
     expect(await db.selectFrom('skill_locks').selectAll().execute()).toEqual([]);

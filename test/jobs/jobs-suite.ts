@@ -139,7 +139,7 @@ export function jobsSuite(backend: Backend): void {
       const id = await submit(s, 'gated', gates.gate().input);
       const streams: AsyncIterator<unknown>[] = [];
       await Promise.all(
-        Array.from({ length: JOB_LIMITS.followers }, async () => {
+        Array.from({ length: JOB_LIMITS.eventStreams }, async () => {
           const stream = (await s.service.dispatcher.follow(id, LOCAL_CALLER))[Symbol.asyncIterator]();
           streams.push(stream);
           await stream.next();

@@ -4,30 +4,30 @@ import { Scheduler } from '../../src/jobs/queue.ts';
 function schedulerOf(workers: number) {
   const started: string[] = [];
   const running = new Map<string, (runMs?: number) => void>();
-  const scheduler = new Scheduler(async ({ id }, vacate) => {
+  const scheduler = new Scheduler(async ({ id }, release) => {
     started.push(id);
     await new Promise<void>((resolve) =>
-      running.set(id, (runMs) => (running.delete(id), vacate(runMs), resolve())),
+      running.set(id, (runMs) => (running.delete(id), release(runMs), resolve())),
     );
   }, workers);
-  const offer = (skill: string, count: number, sharing = 1) =>
-    Array.from({ length: count }, (_, at) => scheduler.offer({ id: `${skill}${at}`, skill, sharing }));
-  return { scheduler, started, running, offer, end: (id: string, runMs = 1000) => running.get(id)!(runMs) };
+  const add = (skill: string, count: number, sharing = 1) =>
+    Array.from({ length: count }, (_, at) => scheduler.add({ id: `${skill}${at}`, skill, sharing }));
+  return { scheduler, started, running, add, end: (id: string, runMs = 1000) => running.get(id)!(runMs) };
 }
 
 test('skills take turns, so a long line of one does not hold up another', () => {
-  const { started, offer, end } = schedulerOf(1);
-  offer('a', 100);
-  offer('b', 2);
+  const { started, add, end } = schedulerOf(1);
+  add('a', 100);
+  add('b', 2);
   for (let count = 0; count < 5; count++) end(started.at(-1)!);
   expect(started).toEqual(['a0', 'a1', 'b0', 'a2', 'b1', 'a3']);
 });
 
 test('long jobs leave room for the first job of other skills', () => {
-  const { scheduler, running, started, offer, end } = schedulerOf(16);
-  offer('a', 100);
-  expect([running.size, scheduler.hasRoom, scheduler.linedUp]).toEqual([12, true, ['a']]);
-  for (const skill of 'bcdef') offer(skill, 2);
+  const { scheduler, running, started, add, end } = schedulerOf(16);
+  add('a', 100);
+  expect([running.size, scheduler.hasCapacity, scheduler.waitingSkills]).toEqual([12, true, ['a']]);
+  for (const skill of 'bcdef') add(skill, 2);
   expect(started.slice(12)).toEqual(['b0', 'c0', 'd0', 'e0']);
   end('a0');
   expect(started.slice(16)).toEqual(['f0']);
@@ -35,32 +35,32 @@ test('long jobs leave room for the first job of other skills', () => {
 
 test('jobs that share a worker, or have proved quick, count as part of one', () => {
   const shared = schedulerOf(2);
-  shared.offer('a', 100, 8);
+  shared.add('a', 100, 8);
   expect(shared.running.size).toBe(9);
 
   const quick = schedulerOf(2);
-  quick.offer('a', 100);
+  quick.add('a', 100);
   expect(quick.running.size).toBe(2);
   quick.end('a0', 0.1);
   expect(quick.running.size).toBe(5);
 });
 
 test('a line of one-at-a-time jobs neither fills the room nor blocks the carrier', async () => {
-  const { scheduler, started, offer } = schedulerOf(2);
-  await Promise.all(offer('a', 100, 0));
-  offer('b', 1);
+  const { scheduler, started, add } = schedulerOf(2);
+  await Promise.all(add('a', 100, 0));
+  add('b', 1);
   expect(started).toEqual(['a0', 'b0']);
-  expect(scheduler.linedUp).toEqual(['a']);
+  expect(scheduler.waitingSkills).toEqual(['a']);
 });
 
 test('a repeated, withdrawn or late ticket starts nothing', async () => {
-  const { scheduler, started, offer, end } = schedulerOf(1);
-  const offers = [...offer('a', 4), ...offer('a', 4)];
-  scheduler.withdraw('a1');
+  const { scheduler, started, add, end } = schedulerOf(1);
+  const added = [...add('a', 4), ...add('a', 4)];
+  scheduler.remove('a1');
   end('a0');
   const stopped = scheduler.stop();
-  offers.push(...offer('b', 1));
+  added.push(...add('b', 1));
   end('a2');
-  await Promise.all([stopped, ...offers]);
+  await Promise.all([stopped, ...added]);
   expect(started).toEqual(['a0', 'a2']);
 });
