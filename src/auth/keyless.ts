@@ -14,12 +14,12 @@ export function isLoopback(host: string): boolean {
   return LOOPBACK.test(host);
 }
 
-/** A web page can reach loopback through a name that it controls, or by a request from its own origin. */
+/** Detects a request from a web page, which can reach loopback by DNS rebinding or by a cross-origin request. */
 export function isCrossOrigin({ host = '', origin }: IncomingHttpHeaders): boolean {
   return !isLoopback(host.replace(/:\d+$/, '')) || (origin !== undefined && origin !== `http://${host}`);
 }
 
-/** A proxy on this machine makes the whole world look local. */
+/** Behind a proxy on this machine, remote clients appear to be local. */
 export function isForwarded(headers: IncomingHttpHeaders): boolean {
   return FORWARDING_HEADERS.some((name) => headers[name] !== undefined);
 }

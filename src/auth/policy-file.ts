@@ -21,7 +21,7 @@ import { parseYamlDocument } from '../skill/yaml.ts';
 
 const timeout = duration(1, SKILL_LIMITS.timeoutMs);
 const memory = size(SKILL_LIMITS.minMemoryBytes);
-const pattern = matching(/^[\w*-]+$/, 'a name, in which * stands for anything');
+const pattern = matching(/^[\w*-]+$/, 'a name, in which * is a wildcard');
 
 const schema: Field<JsonObject> = {
   schema: { type: 'object' },
@@ -38,14 +38,14 @@ const address: Field<string> = {
     const [, host = '', bits] = /^([\w*.:-]+)(?:\/(\d+))?$/.exec(value.text ?? '') ?? [];
     const family = isIP(host);
     const isName = bits === undefined && /^[\w*.-]+$/.test(host);
-    const fits = family ? Number(bits ?? 0) <= (family === 4 ? 32 : 128) : isName;
-    return fits
+    const isValid = family ? Number(bits ?? 0) <= (family === 4 ? 32 : 128) : isName;
+    return isValid
       ? value.text?.toLowerCase()
       : value.mustBe('an address, a range such as 10.0.0.0/8, or a host name');
   },
 };
 
-/** Spelt as in a manifest, but a key that is left out sets no cap. */
+/** The same syntax as a manifest's `permissions`, except that an omitted key sets no cap. */
 const permissionCaps: Field<Partial<Permissions>> = {
   schema: permissionsField.schema,
   read: (value) => {
@@ -69,7 +69,7 @@ const ruleFields = mapping({
   permissions: permissionsField,
   timeout,
   memory,
-  dependencies: list(matching(/\S/, "a package's name")),
+  dependencies: list(matching(/\S/, 'a package name')),
   version: versionField,
   input_schema: schema,
   output_schema: schema,
@@ -85,22 +85,21 @@ const policyFile = mapping({ caps, private_addresses: list(address), skills: lis
 
 export type Caps = FieldValue<typeof caps>;
 export type SkillRule = FieldValue<typeof rule>;
-export type PolicyFile = FieldValue<typeof policyFile>;
+type PolicyFile = FieldValue<typeof policyFile>;
 
-/** Throws on any problem, warnings too: a misspelt cap that was ignored would be no cap. */
+/** Throws on any problem, including warnings: ignoring a misspelled cap would leave it unenforced. */
 export function readPolicyFile(file: string): PolicyFile {
   const report = new Report();
-  const top = Value.read(file, report, () => parseYamlDocument(decodeText(contentOf(file))));
-  const policy = top && !top.isAbsent ? policyFile.read(top) : {};
+  const root = Value.read(file, report, () => parseYamlDocument(decodeText(readBytes(file))));
+  const policy = root && !root.isAbsent ? policyFile.read(root) : {};
   const problems = report.problems.map((problem) =>
     formatProblem({ ...problem, severity: 'error', message: problem.message.replace(/ is ignored$/, '') }),
   );
-  if (!policy || problems.length > 0)
-    throw new Error(`The policy file cannot be used:\n${problems.join('\n')}`);
+  if (!policy || problems.length > 0) throw new Error(`The policy file is invalid:\n${problems.join('\n')}`);
   return policy;
 }
 
-function contentOf(file: string): Buffer {
+function readBytes(file: string): Buffer {
   try {
     return readFileSync(file);
   } catch (error) {

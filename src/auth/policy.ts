@@ -11,35 +11,35 @@ import type { HostGrant, Skill } from '../skill/skill.ts';
 import { type Caps, readPolicyFile, type SkillRule } from './policy-file.ts';
 
 export interface Policy {
-  /** Addresses, ranges and host names that `fetch` may reach although they are private. */
+  /** Private addresses, ranges and host names that `fetch` is allowed to reach. */
   readonly privateAddresses: readonly string[];
-  /** The skill as it will run, its paths made real; none if it asks for what it may not have. */
+  /** Returns the skill with rules and caps applied and paths resolved, or no skill if it requests a forbidden grant. */
   apply(this: void, skill: Skill): { skill?: Skill; problems: Problem[] };
 }
 
-export interface PolicyOptions {
+interface PolicyOptions {
   file?: string;
   dataDir: string;
-  /** The skills roots. A skill that could write there could grant itself anything. */
+  /** The skill root folders. They are never writable, since a skill could then grant itself any permission. */
   roots?: readonly string[];
   env: NodeJS.ProcessEnv;
 }
 
 const PATH_MAX = 4096;
 
-type Note = (severity: Problem['severity'], message: string, grantKey?: string) => void;
+type ReportProblem = (severity: Problem['severity'], message: string, grantKey?: string) => void;
 
-/** Throws if the file has any fault. With no file there are no caps, but some grants are still refused. */
+/** Throws if the policy file is invalid. Without a file there are no caps, but protected paths are still denied. */
 export function loadPolicy({ file, dataDir, roots = [], env }: PolicyOptions): Policy {
   const { caps = {}, skills: rules = [], private_addresses = [] } = file ? readPolicyFile(file) : {};
-  const reaches = createPathGuard({ dataDir, env, neverWritten: [...roots, ...(file ? [file] : [])] });
+  const pathGuard = createPathGuard({ dataDir, env, neverWritten: [...roots, ...(file ? [file] : [])] });
   const home = env.HOME || homedir();
 
   const apply: Policy['apply'] = (loaded) => {
     const problems: Problem[] = [];
-    const ruled = applyRules(loaded, rules);
-    const { id, version, source } = ruled;
-    const note: Note = (severity, message, grantKey) => {
+    const withRules = applyRules(loaded, rules);
+    const { id, version, source } = withRules;
+    const report: ReportProblem = (severity, message, grantKey) => {
       const line = grantKey === undefined ? undefined : source.grantLine?.(grantKey);
       problems.push({
         severity,
@@ -51,55 +51,59 @@ export function loadPolicy({ file, dataDir, roots = [], env }: PolicyOptions): P
       });
     };
 
-    const { skill, lowered } = lowerToCaps(withRealPaths(ruled, home, reaches, note), caps);
-    for (const key of lowered) note('warning', `${key} is above the policy's cap, and was lowered to it`);
-    checkNames(skill, note);
-    for (const grant of beyondCaps(skill, caps.permissions, env))
-      note('error', `the policy file does not allow permissions.${grant}`, grant.split(':')[0]);
+    const { skill, lowered } = lowerToCaps(withRealPaths(withRules, home, pathGuard, report), caps);
+    for (const key of lowered) report('warning', `${key} is above the policy's cap, and was lowered to it`);
+    checkEnvAndHosts(skill, report);
+    for (const grant of grantsExceedingCaps(skill, caps.permissions, env))
+      report('error', `the policy file does not allow permissions.${grant}`, grant.split(':')[0]);
     return problems.some(({ severity }) => severity === 'error') ? { problems } : { skill, problems };
   };
   return { privateAddresses: private_addresses, apply };
 }
 
-/** Links are resolved once, here, so that what was checked is what the kernel is given. */
-function withRealPaths(skill: Skill, home: string, reaches: PathGuard, note: Note): Skill {
+/** Resolves symlinks once, so that the kernel is given the same paths that were checked. */
+function withRealPaths(skill: Skill, home: string, pathGuard: PathGuard, report: ReportProblem): Skill {
   const { permissions } = skill;
   if (permissions.read.length + permissions.write.length === 0) return skill;
-  const real = (access: 'read' | 'write'): string[] =>
-    permissions[access].flatMap((typed) => {
-      const grant = `permissions.${access}: ${typed.slice(0, 200)}`;
-      const path = typed.replace(/^~(?=\/|$)/, () => home);
+  const resolvePaths = (access: 'read' | 'write'): string[] =>
+    permissions[access].flatMap((declared) => {
+      const grant = `permissions.${access}: ${declared.slice(0, 200)}`;
+      const path = declared.replace(/^~(?=\/|$)/, () => home);
       if (!isAbsolute(path) || path.length > PATH_MAX || path.includes('\0')) {
-        note('error', `${grant} must be an absolute path`, access);
+        report('error', `${grant} must be an absolute path`, access);
         return [];
       }
-      const reached = reaches(resolve(path), access);
-      if (reached) note('error', `${grant} reaches ${reached}, which no skill may ${access}`, access);
+      const protectedPath = pathGuard(resolve(path), access);
+      if (protectedPath)
+        report('error', `${grant} gives access to ${protectedPath}, which no skill may ${access}`, access);
       else if (!existsSync(path))
-        note('warning', `${grant} does not exist, and grants nothing until it does`, access);
+        report('warning', `${grant} does not exist, so the grant has no effect until it is created`, access);
       return realPath(resolve(path));
     });
-  return { ...skill, permissions: { ...permissions, read: real('read'), write: real('write') } };
+  return {
+    ...skill,
+    permissions: { ...permissions, read: resolvePaths('read'), write: resolvePaths('write') },
+  };
 }
 
-function checkNames({ permissions: { env, network } }: Skill, note: Note): void {
+function checkEnvAndHosts({ permissions: { env, network } }: Skill, report: ReportProblem): void {
   for (const name of env.filter((each) => /^SKILLHOST_/i.test(each)))
-    note(
+    report(
       'error',
-      `permissions.env: ${name} is one of the service's own variables, which no skill may see`,
+      `permissions.env: ${name} is one of the service's own variables, which no skill may read`,
       'env',
     );
   for (const grant of network === true ? [] : network)
     if (!grant.host.includes('${') && !parseHostRule(grant))
-      note(
+      report(
         'error',
-        `permissions.network: ${grant.host} is not a host, such as api.example.com:8443`,
+        `permissions.network: ${grant.host} is not a host; expected a value such as api.example.com:8443`,
         'network',
       );
 }
 
-/** Gives a skill that has no manifest what the rules for its id say. Of two rules, the later wins, key by key. */
-export function applyRules(skill: Skill, rules: readonly SkillRule[]): Skill {
+/** Applies the matching rules to a skill that has no `skill.yaml`. Later rules override earlier ones, key by key. */
+function applyRules(skill: Skill, rules: readonly SkillRule[]): Skill {
   if (/^skill\.ya?ml$/i.test(skill.source.manifest)) return skill;
   return rules.filter(({ match = [] }) => matchesAny(match, skill.id)).reduce(applyRule, skill);
 }
@@ -111,7 +115,7 @@ function applyRule(skill: Skill, rule: SkillRule): Skill {
     timeoutMs: rule.timeout ?? skill.timeoutMs,
     memoryBytes: rule.memory ?? skill.memoryBytes,
     dependencies: rule.dependencies ?? skill.dependencies,
-    // A workflow file can say these for itself.
+    // Only for SKILL.md skills: a workflow file can declare these itself.
     ...(skill.source.skillMdBody !== undefined && {
       version: rule.version ?? skill.version,
       inputSchema: rule.input_schema ?? skill.inputSchema,
@@ -120,61 +124,65 @@ function applyRule(skill: Skill, rule: SkillRule): Skill {
   };
 }
 
-/** The grants that go beyond the caps, as a manifest would spell them. A kind with no cap is free. */
-export function beyondCaps(skill: Skill, caps: Caps['permissions'] = {}, env: NodeJS.ProcessEnv): string[] {
+/** Lists the grants that exceed the caps, in manifest syntax. A permission with no cap is unrestricted. */
+function grantsExceedingCaps(skill: Skill, caps: Caps['permissions'] = {}, env: NodeJS.ProcessEnv): string[] {
   const { read, write, network, model, env: variables, skills } = skill.permissions;
   const within = (folders: readonly string[]) => (path: string) =>
-    folders.some((top) => isWithin(path, realPath(top)));
-  const beyond = <Cap>(
+    folders.some((folder) => isWithin(path, realPath(folder)));
+  const exceeding = <Cap>(
     key: string,
-    asked: readonly string[],
+    requested: readonly string[],
     cap: Cap | undefined,
-    allows: (cap: Cap) => Test,
-  ) => (cap === undefined ? [] : asked.filter((each) => !allows(cap)(each)).map((each) => `${key}: ${each}`));
+    allows: (cap: Cap) => (value: string) => boolean,
+  ) =>
+    cap === undefined ? [] : requested.filter((each) => !allows(cap)(each)).map((each) => `${key}: ${each}`);
   return [
-    ...beyond('read', read, caps.read, (folders) => within([...folders, ...(caps.write ?? [])])),
-    // What may be written may be read, so a cap on reading alone bounds both.
-    ...beyond('write', write, caps.write ?? caps.read, within),
-    ...beyond('env', variables, caps.env, (names) => (name) => names.includes(name)),
-    ...beyond('skills', skills, caps.skills, (ids) => (ref) => matchesAny(ids, idOf(ref))),
+    ...exceeding('read', read, caps.read, (folders) => within([...folders, ...(caps.write ?? [])])),
+    // Write access implies read access, so the read cap also limits writing if there is no write cap.
+    ...exceeding('write', write, caps.write ?? caps.read, within),
+    ...exceeding('env', variables, caps.env, (names) => (name) => names.includes(name)),
+    ...exceeding('skills', skills, caps.skills, (ids) => (ref) => matchesAny(ids, idOf(ref))),
     ...(model && caps.model === false ? ['model: true'] : []),
-    ...hostsBeyond(network, caps.network, (host) => expandVariables(host, skill, env)),
+    ...hostsExceedingCap(network, caps.network, (host) => expandVariables(host, skill, env)),
   ];
 }
 
-type Test = (asked: string) => boolean;
 type Network = Skill['permissions']['network'];
 
-function hostsBeyond(asked: Network, cap: Network | undefined, expand: (host: string) => string): string[] {
+function hostsExceedingCap(
+  requested: Network,
+  cap: Network | undefined,
+  expand: (host: string) => string,
+): string[] {
   if (cap === undefined || cap === true) return [];
-  if (asked === true) return ['network: true'];
+  if (requested === true) return ['network: true'];
   const allowed = cap.flatMap((grant) => parseHostRule(grant) ?? []);
   const isAllowed = ({ host, methods }: HostGrant): boolean => {
     const rule = parseHostRule({ host: expand(host), methods });
-    // What is not a host allows no request.
+    // An invalid host matches no request, so it cannot exceed the cap.
     if (!rule) return true;
-    const covering = allowed.filter((wide) => coversAddress(wide, rule));
-    return methods.every((method) => covering.some((wide) => wide.methods.includes(method)));
+    const covering = allowed.filter((allowedRule) => coversAddress(allowedRule, rule));
+    return methods.every((method) => covering.some((allowedRule) => allowedRule.methods.includes(method)));
   };
-  return asked
+  return requested
     .filter((grant) => !isAllowed(grant))
     .map(({ host, methods }) => `network: ${host} (${methods.join(', ')})`);
 }
 
-const AMOUNTS = [
+const NUMERIC_CAPS = [
   ['timeout', 'timeoutMs'],
   ['memory', 'memoryBytes'],
   ['concurrency', 'concurrency'],
 ] as const;
 
-/** Amounts above a cap are lowered to it, since the skill may well work with less. */
-export function lowerToCaps(skill: Skill, caps: Caps): { skill: Skill; lowered: string[] } {
-  const over = AMOUNTS.filter(([key, field]) => (skill[field] ?? 0) > (caps[key] ?? Infinity));
+/** Lowers values that exceed a cap instead of rejecting the skill, since it may work with less. */
+function lowerToCaps(skill: Skill, caps: Caps): { skill: Skill; lowered: string[] } {
+  const over = NUMERIC_CAPS.filter(([key, field]) => (skill[field] ?? 0) > (caps[key] ?? Infinity));
   const changes = Object.fromEntries(over.map(([key, field]) => [field, caps[key]]));
   return { skill: over.length > 0 ? { ...skill, ...changes } : skill, lowered: over.map(([key]) => key) };
 }
 
-/** Patterns hold only word characters, `-` and `*`, which stands for any text. */
-export function matchesAny(patterns: readonly string[], name: string): boolean {
+/** Patterns contain only word characters, `-` and the wildcard `*`, so they need no escaping. */
+function matchesAny(patterns: readonly string[], name: string): boolean {
   return patterns.some((pattern) => new RegExp(`^${pattern.replaceAll('*', '.*')}$`).test(name));
 }

@@ -1,6 +1,6 @@
 import { Failure } from '../core/errors.ts';
 
-/** A token bucket for each key, which holds one second's worth of requests. */
+/** One token bucket per key, with a capacity of one second of requests. */
 export class RateLimiter {
   readonly #perSecond: number;
   readonly #buckets = new Map<string, { tokens: number; atMs: number }>();
@@ -13,7 +13,7 @@ export class RateLimiter {
     const { tokens, atMs } = this.#buckets.get(owner) ?? { tokens: this.#perSecond, atMs: nowMs };
     const available = Math.min(this.#perSecond, tokens + ((nowMs - atMs) / 1000) * this.#perSecond);
     if (available < 1)
-      throw new Failure('OVERLOADED', `This key may make ${this.#perSecond} requests a second.`);
+      throw new Failure('OVERLOADED', `This key is limited to ${this.#perSecond} requests per second.`);
     this.#buckets.set(owner, { tokens: available - 1, atMs: nowMs });
   }
 }

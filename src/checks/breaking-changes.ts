@@ -7,23 +7,23 @@ import type { Skill } from '../skill/skill.ts';
 import { CHECK_LIMITS } from './limits.ts';
 import type { LintContext, Violation } from './rules.ts';
 
-/** Compares a version with the release before it. */
+/** Reports incompatible schema changes since the previous release of the same major version. */
 export function* breakingChanges({ skill, catalog }: LintContext): Generator<Violation> {
-  const previous = previousOf(skill, catalog);
+  const previous = previousRelease(skill, catalog);
   if (!previous) return;
   const sides = [
     ['input', inputBreaks(previous.inputSchema, skill.inputSchema)],
     ['output', previous.outputSchema ? outputBreaks(previous.outputSchema, skill.outputSchema ?? {}) : []],
   ] as const;
-  const fix = `Call this version ${major(skill.version) + 1}.0.0, or keep what callers of ${previous.version} rely on.`;
+  const fix = `Change the version to ${major(skill.version) + 1}.0.0, or stay compatible with ${previous.version}.`;
   for (const [side, breaks] of sides)
     for (const { path, change } of breaks.slice(0, CHECK_LIMITS.differences)) {
-      const message = `${skill.version} breaks the ${side} of ${previous.version} without a major bump: ${change}.`;
+      const message = `${skill.version} breaks the ${side} of ${previous.version} without a new major version: ${change}.`;
       yield { rule: 'breaking-change', at: [`${side}_schema`, ...path], message, fix };
     }
 }
 
-function previousOf({ id, version }: Skill, catalog: CatalogView): Skill | undefined {
+function previousRelease({ id, version }: Skill, catalog: CatalogView): Skill | undefined {
   try {
     return catalog.resolveDependency(`${id}@>=${major(version)}.0.0 <${version}`);
   } catch {
@@ -31,19 +31,19 @@ function previousOf({ id, version }: Skill, catalog: CatalogView): Skill | undef
   }
 }
 
-export interface Break {
-  /** In the schema. */
+interface BreakingChange {
+  /** The path within the schema. */
   path: string[];
   change: string;
 }
 
-/** How input that was valid before may be refused now. */
-export function inputBreaks(before: JsonObject, after: JsonObject): Break[] {
+/** Lists the changes that reject input which was valid before. */
+export function inputBreaks(before: JsonObject, after: JsonObject): BreakingChange[] {
   return compare(new Shape(before), new Shape(after), { side: 'input', path: [], name: '', seen: new Map() });
 }
 
-/** How output may now be what the earlier schema ruled out, or lack what it promised. */
-export function outputBreaks(before: JsonObject, after: JsonObject): Break[] {
+/** Lists the changes that allow output which the earlier schema did not, or that remove a field from it. */
+export function outputBreaks(before: JsonObject, after: JsonObject): BreakingChange[] {
   return compare(new Shape(after), new Shape(before), {
     side: 'output',
     path: [],
@@ -52,11 +52,11 @@ export function outputBreaks(before: JsonObject, after: JsonObject): Break[] {
   });
 }
 
-interface Place {
+interface Location {
   side: 'input' | 'output';
   path: string[];
   name: string;
-  /** The pairs of schemas that have been compared, which ends a recursive one. */
+  /** Schema pairs that were already compared, so that recursive schemas terminate. */
   seen: Map<unknown, Set<unknown>>;
 }
 
@@ -64,45 +64,46 @@ const LOWER_BOUNDS = ['minimum', 'exclusiveMinimum', 'minLength', 'minItems', 'm
 const UPPER_BOUNDS = ['maximum', 'exclusiveMaximum', 'maxLength', 'maxItems', 'maxProperties'];
 const OTHER_CONSTRAINTS = ['pattern', 'format', 'multipleOf', 'uniqueItems'];
 
-/** Both sides ask one thing: does the `reader` accept all that the `writer` may send? */
-function compare(writer: Shape, reader: Shape, place: Place): Break[] {
-  const seen = place.seen.get(reader.schemas[0]) ?? new Set();
+/** Inputs and outputs need the same check: does `reader` accept every value that `writer` allows? */
+function compare(writer: Shape, reader: Shape, location: Location): BreakingChange[] {
+  const seen = location.seen.get(reader.schemas[0]) ?? new Set();
   if (reader.schemas.length === 0 || seen.has(writer.schemas[0])) return [];
-  place.seen.set(reader.schemas[0], seen.add(writer.schemas[0]));
+  location.seen.set(reader.schemas[0], seen.add(writer.schemas[0]));
   const accepted = new Set(reader.branches.flatMap(({ types }) => types));
   if (accepted.size > 0 && writer.branches.some(({ types }) => types.some((type) => !accepted.has(type))))
-    return [changed(place, 'type', typesOf(writer), typesOf(reader))];
-  const [offered, taken] = [choicesOf(writer), choicesOf(reader)];
-  if (taken) {
-    const known = new Set(taken.map(canonicalJson));
-    const isWithin = offered?.every((choice) => known.has(canonicalJson(choice)));
-    return isWithin ? [] : [changed(place, 'enum', show(offered), show(taken))];
+    return [changed(location, 'type', typesOf(writer), typesOf(reader))];
+  const [writerValues, readerValues] = [enumValues(writer), enumValues(reader)];
+  if (readerValues) {
+    const known = new Set(readerValues.map(canonicalJson));
+    const isWithin = writerValues?.every((value) => known.has(canonicalJson(value)));
+    return isWithin ? [] : [changed(location, 'enum', formatValue(writerValues), formatValue(readerValues))];
   }
-  return writer.branches.flatMap((sent) => {
-    const options = reader.branches.filter(({ types }) => types.some((type) => sent.types.includes(type)));
+  return writer.branches.flatMap((written) => {
+    const options = reader.branches.filter(({ types }) => types.some((type) => written.types.includes(type)));
     return (
       options
-        .map((option) => [...branchBreaks(sent, option, place)])
+        .map((option) => [...branchBreaks(written, option, location)])
         .sort((a, b) => a.length - b.length)[0] ?? []
     );
   });
 }
 
-function* branchBreaks(writer: Branch, reader: Branch, place: Place): Generator<Break> {
+function* branchBreaks(writer: Branch, reader: Branch, location: Location): Generator<BreakingChange> {
   for (const keyword of writer.allowed ? [] : [...LOWER_BOUNDS, ...UPPER_BOUNDS, ...OTHER_CONSTRAINTS]) {
-    const [sent, needed] = [writer.keyword(keyword), reader.keyword(keyword)];
-    if (!implies(keyword, sent, needed)) yield changed(place, keyword, show(sent), show(needed));
+    const [written, read] = [writer.keyword(keyword), reader.keyword(keyword)];
+    if (!implies(keyword, written, read))
+      yield changed(location, keyword, formatValue(written), formatValue(read));
   }
-  if (writer.types.includes('object')) yield* propertyBreaks(writer, reader, place);
+  if (writer.types.includes('object')) yield* propertyBreaks(writer, reader, location);
   if (writer.types.includes('array'))
     yield* compare(writer.otherItems, reader.otherItems, {
-      ...place,
-      path: [...place.path, 'items'],
-      name: `${place.name}[]`,
+      ...location,
+      path: [...location.path, 'items'],
+      name: `${location.name}[]`,
     });
 }
 
-function* propertyBreaks(writer: Branch, reader: Branch, parent: Place): Generator<Break> {
+function* propertyBreaks(writer: Branch, reader: Branch, parent: Location): Generator<BreakingChange> {
   const isInput = parent.side === 'input';
   const [before, after] = isInput ? [writer, reader] : [reader, writer];
   if (
@@ -111,24 +112,24 @@ function* propertyBreaks(writer: Branch, reader: Branch, parent: Place): Generat
     after.properties.size > 0 &&
     !after.keyword('additionalProperties')
   )
-    yield { path: parent.path, change: `${parent.name || 'it'} no longer takes other fields` };
+    yield { path: parent.path, change: `${parent.name || 'it'} no longer accepts additional fields` };
   for (const key of new Set([...before.properties.keys(), ...reader.required])) {
     const name = parent.name ? `${parent.name}.${key}` : key;
-    const place = { ...parent, path: [...parent.path, 'properties', key], name };
-    const [sent, needed] = [writer.properties.get(key), reader.properties.get(key)];
+    const location = { ...parent, path: [...parent.path, 'properties', key], name };
+    const [written, read] = [writer.properties.get(key), reader.properties.get(key)];
     if (before.properties.has(key) && !after.properties.has(key))
-      yield { path: place.path, change: `${name} is gone` };
+      yield { path: location.path, change: `${name} was removed` };
     else if (
-      isNeeded(reader, key, isInput) &&
+      isRequired(reader, key, isInput) &&
       !writer.required.has(key) &&
       (isInput || !hasDefault(writer, key))
     )
-      yield { path: place.path, change: `${name} is ${isInput ? 'now' : 'no longer'} required` };
-    else if (sent && needed) yield* compare(sent, needed, place);
+      yield { path: location.path, change: `${name} is ${isInput ? 'now' : 'no longer'} required` };
+    else if (written && read) yield* compare(written, read, location);
   }
 }
 
-function isNeeded(branch: Branch, key: string, defaultsApply: boolean): boolean {
+function isRequired(branch: Branch, key: string, defaultsApply: boolean): boolean {
   return branch.required.has(key) && !(defaultsApply && hasDefault(branch, key));
 }
 
@@ -136,20 +137,25 @@ function hasDefault(branch: Branch, key: string): boolean {
   return branch.properties.get(key)?.keyword('default') !== undefined;
 }
 
-function implies(keyword: string, sent: Json | undefined, needed: Json | undefined): boolean {
-  if (needed === undefined || needed === false || (needed === 0 && /^min[LIP]/.test(keyword))) return true;
-  if (!isNumeric(sent) || !isNumeric(needed)) return sent === needed;
-  if (keyword === 'multipleOf') return Number(sent) % Number(needed) === 0;
-  return LOWER_BOUNDS.includes(keyword) ? sent >= needed : sent <= needed;
+function implies(keyword: string, written: Json | undefined, read: Json | undefined): boolean {
+  if (read === undefined || read === false || (read === 0 && /^min[LIP]/.test(keyword))) return true;
+  if (!isNumeric(written) || !isNumeric(read)) return written === read;
+  if (keyword === 'multipleOf') return Number(written) % Number(read) === 0;
+  return LOWER_BOUNDS.includes(keyword) ? written >= read : written <= read;
 }
 
-function changed({ side, path, name }: Place, what: string, writer: string, reader: string): Break {
+function changed(
+  { side, path, name }: Location,
+  what: string,
+  writer: string,
+  reader: string,
+): BreakingChange {
   const [before, after] = side === 'input' ? [writer, reader] : [reader, writer];
   return { path, change: `the ${what} of ${name || `the ${side}`} was ${before} and is now ${after}` };
 }
 
-/** Every value that it allows, if it lists them. */
-function choicesOf({ branches }: Shape): Json[] | undefined {
+/** Returns the allowed values, if the schema enumerates them all. */
+function enumValues({ branches }: Shape): Json[] | undefined {
   const lists = branches.map(
     ({ allowed, types }) => allowed ?? (types.join() === 'null' ? [null] : undefined),
   );
@@ -162,6 +168,6 @@ function typesOf({ branches }: Shape): string {
   return types.size > 5 ? 'any' : [...types].join(' or ');
 }
 
-function show(value: Json | undefined): string {
+function formatValue(value: Json | undefined): string {
   return value === undefined ? 'not set' : quote(value);
 }

@@ -10,104 +10,102 @@ import type { TestCase } from '../skill/cases.ts';
 import type { Skill } from '../skill/skill.ts';
 import { describeDifferences, type Difference, exactDifferences, subsetDifferences } from './json-diff.ts';
 import { CHECK_LIMITS } from './limits.ts';
-import { stubsFrom } from './stubs.ts';
+import { createStubs } from './stubs.ts';
 
-export interface CallSetting {
+export interface CaseOptions {
   catalog: CatalogView;
   invoke: (request: InvokeRequest) => Promise<Outcome>;
   modelConfigured: boolean;
-  /** Default: true. */
+  /** Whether the skill may have side effects. Default: true. */
   effects?: boolean;
 }
 
-/** Errors that the sandbox's refusal of an effect cannot have caused. */
+export interface CheckResult {
+  status: 'passed' | 'failed' | 'skipped';
+  /** Why the case failed or was skipped. May span several lines. */
+  message?: string;
+  differences?: Difference[];
+}
+
+/** Error codes that a denied effect cannot cause. */
 const NOT_FROM_EFFECTS = new Set(['INVALID_PARAMS', 'INVALID_OUTPUT']);
 
-/** Sends a case through the pipeline, and judges what comes of it. */
+/** Runs a test case through the pipeline, and compares the outcome with the case's expectation. */
 export async function checkCall(
   skill: Skill,
   testCase: TestCase,
-  setting: CallSetting,
+  options: CaseOptions,
 ): Promise<CheckResult> {
   const { output, error, stubs } = testCase;
-  const isPromptExample = skill.implementation.kind === 'model' && testCase.origin === 'examples';
+  const isPromptExample = skill.kind.needsModel && testCase.origin === 'examples';
   if (!isPromptExample || error !== undefined || stubs?.model !== undefined)
-    return attempt(skill, testCase, setting);
-  // A model never repeats an example word for word. Both its answer and the written one only have to be valid.
+    return invokeAndCheck(skill, testCase, options);
+  // A model does not reproduce an example exactly, so the example's output and the model's only need to be valid.
   const validOnly = { ...testCase, output: undefined, contains: undefined };
   if (output !== undefined) {
-    const written = await attempt(skill, { ...validOnly, stubs: { model: { output } } }, setting);
+    const written = await invokeAndCheck(skill, { ...validOnly, stubs: { model: { output } } }, options);
     if (written.status === 'failed') return written;
   }
-  return attempt(skill, validOnly, setting);
+  return invokeAndCheck(skill, validOnly, options);
 }
 
-/** A case's input as a request's body would carry it: mended where a caller's would be. */
-export function argumentsOf(input: Json | undefined): Arguments {
+/** Converts a case's input as if it came in a request body, so that it is repaired like a caller's input. */
+export function caseArguments(input: Json | undefined): Arguments {
   return argumentsAt(parseDocument(stringifyJson({ input })), ['input']);
 }
 
-async function attempt(skill: Skill, testCase: TestCase, setting: CallSetting): Promise<CheckResult> {
-  const { catalog, invoke, modelConfigured, effects = true } = setting;
+async function invokeAndCheck(skill: Skill, testCase: TestCase, options: CaseOptions): Promise<CheckResult> {
+  const { catalog, invoke, modelConfigured, effects = true } = options;
   const unstubbed: string[] = [];
   const printed: string[] = [];
   let neededModel = false;
-  const stubs = stubsFrom(testCase.stubs ?? {}, (request) => unstubbed.push(request));
-  // Noting the question itself also finds a model behind a sub-skill, a fallback or a caught error.
+  const stubs = createStubs(testCase.stubs ?? {}, (request) => unstubbed.push(request));
+  // Intercepting the request also detects model use in a sub-skill, before a fallback or inside a try block.
   if (!modelConfigured)
     stubs.model ??= () => {
       neededModel = true;
-      throw new Failure('UNAVAILABLE', 'No model is set.');
+      throw new Failure('UNAVAILABLE', 'No model is configured.');
     };
-  const sink = (event: CallEvent): void => {
+  const onEvent = (event: CallEvent): void => {
     if (event.type === 'log' && printed.push(event.message) > CHECK_LIMITS.logLines) printed.shift();
   };
-  const files = Object.entries(testCase.files ?? {}).map(fileOf);
+  const files = Object.entries(testCase.files ?? {}).map(toCallFile);
   const call = new Call({
     caller: LOCAL_CALLER,
     purpose: 'test',
     context: testCase.context,
     effectsAllowed: effects,
     stubs,
-    onEvent: sink,
+    onEvent,
   });
   const outcome = await invoke({
     call,
     target: skill,
     catalog,
-    arguments: argumentsOf(testCase.input),
+    arguments: caseArguments(testCase.input),
     files,
   });
 
-  const verdict = judge(testCase, outcome);
-  // A workflow may be built to do without its model, and then its fallback is what the case tries.
-  const fellBack = skill.implementation.kind === 'workflow' && outcome.success && verdict.status === 'passed';
-  if (neededModel && !fellBack)
+  const result = checkOutcome(testCase, outcome);
+  // A workflow that passes without a model has used its fallback, which is then what the case tests.
+  const usedFallback = skill.kind.delegates && outcome.success && result.status === 'passed';
+  if (neededModel && !usedFallback)
     return skipped('It needs a model: set SKILLHOST_MODEL_URL and SKILLHOST_MODEL, or stub it.');
-  if (unstubbed[0]) return failed(`No fetch stub answers ${unstubbed[0]}`);
-  if (verdict.status !== 'failed') return verdict;
-  // A handler may turn the refusal into an error of its own, so PERMISSION_DENIED is not the only sign.
+  if (unstubbed[0]) return failed(`No fetch stub matches ${unstubbed[0]}`);
+  if (result.status !== 'failed') return result;
+  // A handler may wrap the denial in its own error, so checking for PERMISSION_DENIED is not enough.
   if (!effects && !outcome.success && !NOT_FROM_EFFECTS.has(outcome.error.code) && catalog.hasEffects(skill))
     return skipped(`It needs effects, which are off (${outcome.error.code}).`);
-  if (printed.length === 0) return verdict;
-  return { ...verdict, message: [verdict.message, 'The skill printed:', ...printed].join('\n') };
+  if (printed.length === 0) return result;
+  return { ...result, message: [result.message, 'The skill printed:', ...printed].join('\n') };
 }
 
-function fileOf([path, content]: [string, Json]): CallFile {
+function toCallFile([path, content]: [string, Json]): CallFile {
   if (typeof content === 'string') return decodeFile([path, content]);
   if (isJsonObject(content) && typeof content.base64 === 'string')
     return decodeFile([path, { base64: content.base64 }]);
   throw new Failure('INVALID_PARAMS', `The case's file ${path} must be text or {"base64": …}.`);
 }
-
-export interface CheckResult {
-  status: 'passed' | 'failed' | 'skipped';
-  /** Why it failed or was skipped. It may have several lines. */
-  message?: string;
-  differences?: Difference[];
-}
-
-export type Expectation = Pick<TestCase, 'output' | 'contains' | 'error'>;
 
 export const PASSED: CheckResult = { status: 'passed' };
 
@@ -119,12 +117,12 @@ export function skipped(message: string): CheckResult {
   return { status: 'skipped', message };
 }
 
-export function judge({ output, contains, error }: Expectation, outcome: Outcome): CheckResult {
+function checkOutcome({ output, contains, error }: TestCase, outcome: Outcome): CheckResult {
   if (!outcome.success) {
     const got = describeError(outcome.error);
     if (outcome.error.code !== error) return failed(`Expected ${error ?? 'a result'}, but got ${got}`);
     const body = outcome.error as unknown as JsonObject;
-    return contains === undefined ? PASSED : unlessSame('The error', subsetDifferences(contains, body));
+    return contains === undefined ? PASSED : failIfDifferent('The error', subsetDifferences(contains, body));
   }
   const { data } = outcome;
   if (error !== undefined)
@@ -132,13 +130,13 @@ export function judge({ output, contains, error }: Expectation, outcome: Outcome
       `Expected ${error}, but the call succeeded.\n${describeDifferences([{ path: '', received: data }])}`,
     );
   const isSubstring = typeof contains === 'string' && typeof data === 'string' && data.includes(contains);
-  return unlessSame('The output', [
+  return failIfDifferent('The output', [
     ...(output === undefined ? [] : exactDifferences(output, data)),
     ...(contains === undefined || isSubstring ? [] : subsetDifferences(contains, data)),
   ]);
 }
 
-export function unlessSame(subject: string, differences: Difference[]): CheckResult {
+export function failIfDifferent(subject: string, differences: Difference[]): CheckResult {
   if (differences.length === 0) return PASSED;
   return {
     ...failed(`${subject} is not as expected.\n${describeDifferences(differences)}`),

@@ -1,22 +1,22 @@
 export const CHECK_LIMITS = {
-  /** Differences shown for one case, and breaking changes named for one version. */
+  /** Differences shown for one case, and breaking changes reported for one version. */
   differences: 20,
-  /** Of one value in a difference. */
+  /** Characters shown of each value in a difference. */
   shownChars: 400,
-  /** Lines that a failed case's skill printed, counted from the end. */
+  /** The last lines of a skill's output that are shown for a failed case. */
   logLines: 20,
-  /** Tools offered to the model by `--selection`; OpenAI refuses more. */
+  /** Tools offered to the model by `--selection`. OpenAI rejects more. */
   tools: 128,
   selectionTimeoutMs: 60_000,
-  /** For Python to parse one file. */
+  /** The time that Python may take to parse one file. */
   parseTimeoutMs: 30_000,
 } as const;
 
-/** Beyond these, lint warns. */
-export const CHECKLIST = {
-  mostParameters: 5,
-  fewestCases: 3,
-  mostExamples: 8,
-  /** The share of their words that two descriptions may have in common. */
+/** Lint warns when these are crossed. */
+export const LINT_THRESHOLDS = {
+  maxParameters: 5,
+  minCases: 3,
+  maxExamples: 8,
+  /** The fraction of significant words that two descriptions may have in common. */
   overlap: 0.7,
 } as const;

@@ -10,54 +10,35 @@ import { manifestLines } from '../skill/declaration.ts';
 import type { Skill, SourceFile } from '../skill/skill.ts';
 import { breakingChanges } from './breaking-changes.ts';
 import { CHECK_LIMITS } from './limits.ts';
-import {
-  brokenExamples,
-  caseCoverage,
-  type Check,
-  findability,
-  interfaceFlaws,
-  overlapIn,
-  type RuleName,
-  RULES,
-  unknownSkills,
-} from './rules.ts';
+import { type Check, type RuleName, RULES, definitionChecks } from './rules.ts';
 
 export interface Finding extends Problem {
   rule: RuleName;
   line: number;
-  /** What to do about it. */
+  /** How to fix it. */
   fix: string;
 }
 
-export interface LintRun {
+interface LintOptions {
   skills: readonly Skill[];
-  /** The skills around them: rivals, sub-skills and earlier versions. */
+  /** Used to find overlapping skills, sub-skills and earlier versions. */
   catalog: CatalogView;
-  /** What the loader had to say, also of skills that did not load. */
+  /** Load problems, including those of skills that failed to load. */
   problems?: readonly Problem[];
-  /** Where Python is looked for. Default: this process's. */
+  /** The environment in which to find Python. Default: this process's. */
   env?: NodeJS.ProcessEnv;
 }
 
-/** Holds skills to the checklist, without running any of their code. */
+/** Checks skills against the lint rules, without running their code. */
 export async function lint({
   skills,
   catalog,
   problems = [],
   env = process.env,
-}: LintRun): Promise<Finding[]> {
-  const checks: Check[] = [
-    brokenCode(env),
-    unknownSkills,
-    brokenExamples,
-    findability,
-    interfaceFlaws,
-    caseCoverage,
-    await overlapIn(catalog),
-    breakingChanges,
-  ];
+}: LintOptions): Promise<Finding[]> {
+  const checks = [syntaxCheck(env), ...(await definitionChecks(catalog)), breakingChanges];
   const findings = [...problems, ...skills.flatMap(({ warnings }) => warnings)].map((problem) =>
-    asFinding(problem, problem.severity === 'error' ? 'does-not-load' : 'load-warning'),
+    toFinding(problem, problem.severity === 'error' ? 'does-not-load' : 'load-warning'),
   );
   for (const skill of skills) findings.push(...(await lintSkill(skill, catalog, checks)));
   const distinct = new Map(findings.map((found) => [`${found.file}:${found.line}:${found.message}`, found]));
@@ -65,62 +46,64 @@ export async function lint({
 }
 
 async function lintSkill(skill: Skill, catalog: CatalogView, checks: Check[]): Promise<Finding[]> {
-  const owner = { skill: skill.id, version: skill.version };
+  const identity = { skill: skill.id, version: skill.version };
   const [{ cases, problems }, lineOf] = await Promise.all([readCases(skill), manifestLines(skill)]);
   const findings = problems.map((problem) =>
-    asFinding({ ...problem, ...owner }, problem.severity === 'error' ? 'unreadable-case' : 'load-warning'),
+    toFinding({ ...problem, ...identity }, problem.severity === 'error' ? 'unreadable-case' : 'load-warning'),
   );
   const manifest = join(skill.source.folder, skill.source.manifest);
   for (const check of checks)
     for await (const { rule, at, message, fix = RULES[rule].fix } of check({ skill, cases, catalog })) {
       const { file, line = 1 } = 'file' in at ? at : { file: manifest, line: lineOf(at) };
-      findings.push({ rule, severity: RULES[rule].severity, ...owner, file, line, message, fix });
+      findings.push({ rule, severity: RULES[rule].severity, ...identity, file, line, message, fix });
     }
   return findings;
 }
 
-function asFinding(problem: Problem, rule: RuleName): Finding {
+function toFinding(problem: Problem, rule: RuleName): Finding {
   return { rule, ...problem, line: problem.line ?? 1, fix: RULES[rule].fix };
 }
 
-interface Fault {
+interface CodeError {
   line?: number;
   message: string;
 }
 
-/** Finds a handler or validator that does not parse, or lacks its function. The code is never run. */
-export function brokenCode(env: NodeJS.ProcessEnv): Check {
+/** Reports a handler or validator that has a syntax error or lacks its function. The code is parsed, never run. */
+function syntaxCheck(env: NodeJS.ProcessEnv): Check {
   return async function* ({ skill: { implementation, validator, source } }) {
     const files: [SourceFile | undefined, string][] = [
-      [implementation.kind === 'code' ? implementation.entry : undefined, 'run'],
+      [implementation.entry, 'run'],
       [validator, 'validate'],
     ];
     for (const [code, name] of files) {
       if (!code) continue;
       const file = join(await source.snapshot(), code.path);
-      const fault = await (code.language === 'python' ? pythonFault(file, name, env) : nodeFault(file, name));
-      if (fault)
+      const error = await (code.language === 'python'
+        ? checkPythonFile(file, name, env)
+        : checkNodeFile(file, name));
+      if (error)
         yield {
           rule: 'broken-code',
-          at: { file: join(source.folder, code.path), line: fault.line },
-          message: fault.message,
+          at: { file: join(source.folder, code.path), line: error.line },
+          message: error.message,
         };
     }
   };
 }
 
-async function nodeFault(file: string, name: string): Promise<Fault | undefined> {
+async function checkNodeFile(file: string, name: string): Promise<CodeError | undefined> {
   const { transform } = await import('esbuild');
   try {
     const { code } = await transform(await readFile(file), {
       loader: file.endsWith('.ts') ? 'ts' : 'js',
       format: 'esm',
     });
-    // esbuild gathers a module's exports into one last list, and makes a CommonJS module's the default.
+    // esbuild moves a module's exports into one final list, and turns CommonJS exports into the default export.
     const exported = /^export \{[^}]*\}/m.exec(code)?.[0] ?? '';
-    const mayHaveIt =
+    const mayExportName =
       /^export (?:\*|default)|\bdefault\b,?\n/m.test(code) || new RegExp(`\\b${name}\\b`).test(exported);
-    return mayHaveIt ? undefined : { message: `The file does not export a function named ${name}.` };
+    return mayExportName ? undefined : { message: `The file does not export a function named ${name}.` };
   } catch (thrown) {
     const [error] = (thrown as Partial<TransformFailure>).errors ?? [];
     if (!error) throw thrown;
@@ -145,7 +128,11 @@ else:
         print(json.dumps({"message": f"The file does not define a function named {name}."}))
 `;
 
-async function pythonFault(file: string, name: string, env: NodeJS.ProcessEnv): Promise<Fault | undefined> {
+async function checkPythonFile(
+  file: string,
+  name: string,
+  env: NodeJS.ProcessEnv,
+): Promise<CodeError | undefined> {
   const options = { env, timeout: CHECK_LIMITS.parseTimeoutMs };
   try {
     const { stdout } = await promisify(execFile)(
@@ -153,9 +140,9 @@ async function pythonFault(file: string, name: string, env: NodeJS.ProcessEnv): 
       ['-I', '-c', PYTHON_CHECK, file, name],
       options,
     );
-    return stdout ? (JSON.parse(stdout) as Fault) : undefined;
+    return stdout ? (JSON.parse(stdout) as CodeError) : undefined;
   } catch {
-    // A machine without Python says nothing about the skill; `skillhost doctor` reports it.
+    // A missing Python is not a problem of the skill. `skillhost doctor` reports it.
     return undefined;
   }
 }

@@ -3,14 +3,14 @@ import { Failure } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, stringifyJson, textOf } from '../core/json.ts';
 import { idOf } from '../core/ref.ts';
 
-export interface StubSpecs {
+interface StubSpecs {
   skills?: Json;
   model?: Json;
   fetch?: Json;
 }
 
-/** The stand-ins that a case describes. `onUnstubbed` hears of each request that no `fetch` stub answers. */
-export function stubsFrom(
+/** Builds the stubs that a test case declares. Calls `onUnstubbed` for each request that no `fetch` stub matches. */
+export function createStubs(
   { skills, model, fetch }: StubSpecs,
   onUnstubbed: (request: string) => void,
 ): Stubs {
@@ -22,63 +22,63 @@ export function stubsFrom(
 }
 
 function skillStub(specs: JsonObject): Stubs['skill'] {
-  const answers = new Map(Object.entries(specs).map(([ref, spec]) => [idOf(ref), inTurn(spec)]));
+  const replies = new Map(Object.entries(specs).map(([ref, spec]) => [idOf(ref), sequenceOf(spec)]));
   return (id) => {
-    const answer = answers.get(id)?.();
-    return answer === undefined ? undefined : structuredClone(unwrap(orThrow(answer, 'EXEC_FAILED')));
+    const reply = replies.get(id)?.();
+    return reply === undefined ? undefined : structuredClone(unwrap(throwIfFailure(reply, 'EXEC_FAILED')));
   };
 }
 
 function modelStub(spec: Json): Stubs['model'] {
-  const next = inTurn(Array.isArray(spec) ? { sequence: spec } : spec);
-  return () => textOf(unwrap(orThrow(next(), 'UNAVAILABLE')));
+  const next = sequenceOf(Array.isArray(spec) ? { sequence: spec } : spec);
+  return () => textOf(unwrap(throwIfFailure(next(), 'UNAVAILABLE')));
 }
 
 function fetchStub(spec: Json, onUnstubbed: (request: string) => void): Stubs['fetch'] {
-  const routes = routesOf(spec).map(([pattern, answer]) => ({ pattern, next: inTurn(answer) }));
-  // The longest pattern says the most about the request.
+  const routes = parseRoutes(spec).map(([pattern, reply]) => ({ pattern, next: sequenceOf(reply) }));
+  // The longest pattern is the most specific.
   routes.sort((a, b) => b.pattern.length - a.pattern.length);
   return ({ method, url }) => {
-    const route = routes.find(({ pattern }) => isFor(pattern, method, url));
-    if (route) return responseOf(orThrow(route.next(), 'EXEC_FAILED', 'network'));
+    const route = routes.find(({ pattern }) => matchesRequest(pattern, method, url));
+    if (route) return toResponse(throwIfFailure(route.next(), 'EXEC_FAILED', 'network'));
     onUnstubbed(`${method} ${url}`);
-    throw new Failure('EXEC_FAILED', 'No stub answers this request.');
+    throw new Failure('EXEC_FAILED', 'No stub matches this request.');
   };
 }
 
-/** From a map of URL to answer, a list of answers that each name a `url`, or one answer for everything. */
-function routesOf(spec: Json): [string, Json][] {
+/** Accepts a map from URL pattern to reply, a list of replies that each have a `url`, or one reply for all requests. */
+function parseRoutes(spec: Json): [string, Json][] {
   if (isJsonObject(spec) && Object.keys(spec).every((key) => /[/*]/.test(key))) return Object.entries(spec);
   const byPattern = new Map<string, Json[]>();
-  for (const answer of Array.isArray(spec) ? spec : [spec]) {
-    const { method, url = '*' } = isJsonObject(answer) ? answer : ({} as JsonObject);
+  for (const reply of Array.isArray(spec) ? spec : [spec]) {
+    const { method, url = '*' } = isJsonObject(reply) ? reply : ({} as JsonObject);
     const pattern = `${typeof method === 'string' ? `${method} ` : ''}${textOf(url)}`;
-    byPattern.set(pattern, [...(byPattern.get(pattern) ?? []), answer]);
+    byPattern.set(pattern, [...(byPattern.get(pattern) ?? []), reply]);
   }
   return [...byPattern].map(([pattern, sequence]) => [pattern, { sequence }]);
 }
 
-function isFor(pattern: string, method: string, url: string): boolean {
-  const [, wantedMethod = method, place = ''] = /^(?:([a-z]+) +)?(.*)$/is.exec(pattern) ?? [];
-  if (wantedMethod.toUpperCase() !== method) return false;
+function matchesRequest(pattern: string, method: string, url: string): boolean {
+  const [, patternMethod = method, target = ''] = /^(?:([a-z]+) +)?(.*)$/is.exec(pattern) ?? [];
+  if (patternMethod.toUpperCase() !== method) return false;
   const { origin, pathname, search } = new URL(url);
-  const whole = (place.startsWith('/') ? '' : origin) + pathname;
-  const wanted = URL.canParse(place) && !place.endsWith('*') ? new URL(place).href : place;
-  if (wanted.endsWith('*')) return (whole + search).startsWith(wanted.slice(0, -1));
-  return wanted === whole || wanted === whole + search;
+  const withoutQuery = (target.startsWith('/') ? '' : origin) + pathname;
+  const expected = URL.canParse(target) && !target.endsWith('*') ? new URL(target).href : target;
+  if (expected.endsWith('*')) return (withoutQuery + search).startsWith(expected.slice(0, -1));
+  return expected === withoutQuery || expected === withoutQuery + search;
 }
 
-function responseOf(answer: Json): Response {
-  const described =
-    isJsonObject(answer) &&
-    (typeof answer.status === 'number' || ['json', 'body', 'text'].some((key) => Object.hasOwn(answer, key)));
+function toResponse(reply: Json): Response {
+  const isResponseSpec =
+    isJsonObject(reply) &&
+    (typeof reply.status === 'number' || ['json', 'body', 'text'].some((key) => Object.hasOwn(reply, key)));
   const {
     status = 200,
     headers = {},
     json,
     text,
     body = text,
-  } = described ? answer : ({ body: answer } as JsonObject);
+  } = isResponseSpec ? reply : ({ body: reply } as JsonObject);
   const content =
     json === undefined && typeof body === 'string' ? body : (stringifyJson(json ?? body) ?? null);
   const response = new Response(content || null, { status: Number(status) });
@@ -88,37 +88,37 @@ function responseOf(answer: Json): Response {
   return response;
 }
 
-/** `{sequence: […]}` gives its answers one by one, and then repeats the last. */
-function inTurn(spec: Json): () => Json {
-  const answers = isJsonObject(spec) && Array.isArray(spec.sequence) ? spec.sequence : [spec];
-  let asked = 0;
-  return () => answers[Math.min(asked++, answers.length - 1)] ?? null;
+/** `{sequence: […]}` returns its replies in order, and then repeats the last one. */
+function sequenceOf(spec: Json): () => Json {
+  const replies = isJsonObject(spec) && Array.isArray(spec.sequence) ? spec.sequence : [spec];
+  let calls = 0;
+  return () => replies[Math.min(calls++, replies.length - 1)] ?? null;
 }
 
-/** `{output: …}` is for an answer that would be taken for an instruction, such as one with an `error`. */
-function unwrap(answer: Json): Json {
-  const wrapped = isJsonObject(answer) && Object.keys(answer).join() === 'output';
-  return wrapped ? answer.output! : answer;
+/** `{output: …}` wraps a value that would otherwise be read as a stub directive, such as one with an `error` key. */
+function unwrap(reply: Json): Json {
+  const wrapped = isJsonObject(reply) && Object.keys(reply).join() === 'output';
+  return wrapped ? reply.output! : reply;
 }
 
-/** The failure that an answer describes, as a stub's `{error}` or as a handler's `{success: false}`. */
-function failureIn(answer: Json, usualCode: string, transient?: 'network'): Failure | undefined {
-  if (!isJsonObject(answer) || !(answer.error || answer.success === false)) return undefined;
-  const { error = null, error_code = null, error_message = null } = answer;
+/** Recognizes a stub's `{error}` form and a handler's `{success: false}` form. */
+function parseFailure(reply: Json, defaultCode: string, transient?: 'network'): Failure | undefined {
+  if (!isJsonObject(reply) || !(reply.error || reply.success === false)) return undefined;
+  const { error = null, error_code = null, error_message = null } = reply;
   const key = typeof error === 'string' && /^[A-Z][A-Z\d_]*$/.test(error) ? 'code' : 'message';
-  const details: JsonObject = isJsonObject(error) ? error : { ...answer, [key]: error };
+  const details: JsonObject = isJsonObject(error) ? error : { ...reply, [key]: error };
   const { code = error_code, message, retryable } = details;
   return new Failure(
-    textOf(code ?? usualCode),
-    textOf(message ?? error_message ?? 'The stub failed, as the case asked.'),
+    textOf(code ?? defaultCode),
+    textOf(message ?? error_message ?? 'The stub returned the failure that the case specifies.'),
     {
       transient: retryable === true ? 'retryable' : retryable === false ? undefined : transient,
     },
   );
 }
 
-function orThrow(answer: Json, usualCode: string, transient?: 'network'): Json {
-  const failure = failureIn(answer, usualCode, transient);
+function throwIfFailure(reply: Json, defaultCode: string, transient?: 'network'): Json {
+  const failure = parseFailure(reply, defaultCode, transient);
   if (failure) throw failure;
-  return answer;
+  return reply;
 }

@@ -6,14 +6,14 @@ import type { Router } from '../search/router.ts';
 import { readCases, type TestCase } from '../skill/cases.ts';
 import type { Skill } from '../skill/skill.ts';
 import {
-  argumentsOf,
-  type CallSetting,
+  caseArguments,
+  type CaseOptions,
   checkCall,
   type CheckResult,
   failed,
   PASSED,
   skipped,
-  unlessSame,
+  failIfDifferent,
 } from './case.ts';
 import { exactDifferences } from './json-diff.ts';
 import { CHECK_LIMITS } from './limits.ts';
@@ -27,50 +27,61 @@ export interface CaseResult extends SelectionResult {
   duration_ms: number;
 }
 
-export interface TestRun extends CallSetting {
+export interface TestRun extends CaseOptions {
   skills: readonly Skill[];
   router: Router;
-  /** What went wrong in loading. Each error fails the run, because that skill's cases cannot be run. */
+  /** Load problems. Each error counts as a failure, because that skill's cases cannot run. */
   problems?: readonly Problem[];
-  /** Also asks a model to choose, for each case with a `request`. */
+  /** If set, also tests a model's tool selection for each case that has a `request`. */
   selection?: SelectionOptions;
-  /** Told of each result as it comes, with the number of the skill that it belongs to. */
+  /** Called with each result, and with its skill's position in `skills` (from 1, or 0 for a load error). */
   onResult?: (result: CaseResult, skillNumber: number) => void;
 }
 
-/** Runs the skills' own cases, one at a time and in order, since a case may count on an earlier one's effects. */
+export interface SelectionOptions {
+  model: Pick<ModelClient, 'configured' | 'chooseTool'>;
+  /** Returns the tool definitions that an agent would receive for these skills. */
+  toolsOf: (skills: readonly Skill[]) => ChatCompletionTool[];
+}
+
+interface SelectionResult extends CheckResult {
+  /** The tool that the model called, or null if it called none. */
+  picked?: string | null;
+}
+
+/** Runs the skills' test cases sequentially, because a case may depend on the effects of an earlier one. */
 export async function runCases(run: TestRun): Promise<CaseResult[]> {
   const results: CaseResult[] = [];
   const record = (result: CaseResult, skillNumber: number): void => {
     results.push(result);
     run.onResult?.(result, skillNumber);
   };
-  for (const result of failuresOf(run.problems ?? [], 'loads')) record(result, 0);
+  for (const result of errorsAsFailures(run.problems ?? [], 'loads')) record(result, 0);
   for (const [index, skill] of run.skills.entries())
-    for await (const result of resultsOf(skill, run)) record(result, index + 1);
+    for await (const result of testSkill(skill, run)) record(result, index + 1);
   return results;
 }
 
-async function* resultsOf(skill: Skill, run: TestRun): AsyncGenerator<CaseResult> {
-  const owner = { skill: skill.id, version: skill.version };
+async function* testSkill(skill: Skill, run: TestRun): AsyncGenerator<CaseResult> {
+  const identity = { skill: skill.id, version: skill.version };
   const { cases, problems } = await readCases(skill);
-  const unreadable = failuresOf(
-    problems.map((problem) => ({ ...problem, ...owner })),
+  const unreadable = errorsAsFailures(
+    problems.map((problem) => ({ ...problem, ...identity })),
     'its cases can be read',
   );
   yield* unreadable;
   if (cases.length + unreadable.length === 0) {
-    const verdict = skipped('There are none in tests/cases.json or examples/.');
-    yield { ...owner, name: 'cases', file: skill.source.folder, ...verdict, duration_ms: 0 };
+    const result = skipped('There are no cases in tests/cases.json or examples/.');
+    yield { ...identity, name: 'cases', file: skill.source.folder, ...result, duration_ms: 0 };
   }
-  const offered = offeredWith(skill, run.catalog.skills);
+  const offered = skillsOfferedWith(skill, run.catalog.skills);
   const { selection, router } = run;
   for (const testCase of cases) {
     const { name, file, line } = testCase;
-    yield { ...owner, name, file, line, ...(await timed(checkCase(skill, testCase, offered, run))) };
+    yield { ...identity, name, file, line, ...(await timed(checkCase(skill, testCase, offered, run))) };
     if (!selection || testCase.request === undefined || skill.internal) continue;
     const choice = await timed(checkSelection(skill, testCase, { ...selection, offered, router }));
-    yield { ...owner, name: `${name} (selection)`, file, line, ...choice };
+    yield { ...identity, name: `${name} (selection)`, file, line, ...choice };
   }
 }
 
@@ -91,14 +102,14 @@ async function checkCase(
 
 async function timed(check: Promise<SelectionResult>): Promise<SelectionResult & { duration_ms: number }> {
   const startedAt = performance.now();
-  const verdict = await check.catch((thrown: unknown) => {
+  const result = await check.catch((thrown: unknown) => {
     if (thrown instanceof Failure) return failed(`${thrown.code}: ${thrown.message}`);
     throw thrown;
   });
-  return { ...verdict, duration_ms: Math.round(performance.now() - startedAt) };
+  return { ...result, duration_ms: Math.round(performance.now() - startedAt) };
 }
 
-function failuresOf(problems: readonly Problem[], name: string): CaseResult[] {
+function errorsAsFailures(problems: readonly Problem[], name: string): CaseResult[] {
   return problems
     .filter(({ severity }) => severity === 'error')
     .map(({ file, line, message, skill = file, version }) => ({
@@ -112,13 +123,13 @@ function failuresOf(problems: readonly Problem[], name: string): CaseResult[] {
     }));
 }
 
-/** The skills that callers would be offered if `skill` were the version of its id that they get. */
-export function offeredWith(skill: Skill, skills: readonly Skill[]): readonly Skill[] {
+/** Returns the skills that callers would see if `skill` were the stable version of its id. */
+function skillsOfferedWith(skill: Skill, skills: readonly Skill[]): readonly Skill[] {
   if (skill.internal || skills.includes(skill)) return skills;
   return [...skills.filter(({ id }) => id !== skill.id), skill].sort((a, b) => (a.id < b.id ? -1 : 1));
 }
 
-export async function checkRouting(
+async function checkRouting(
   skill: Skill,
   request: string,
   offered: readonly Skill[],
@@ -127,23 +138,12 @@ export async function checkRouting(
   if (skill.internal) return failed('The case has a request, but an internal skill is never routed to.');
   const { matches } = await router.route({ skills: offered }, request);
   if (matches[0]?.id === skill.id) return PASSED;
-  const ranking = matches.map(({ id, score, reason }, place) => `${place + 1}. ${id} (${score}): ${reason}`);
+  const ranking = matches.map(({ id, score, reason }, index) => `${index + 1}. ${id} (${score}): ${reason}`);
   return failed([`Routing picks ${matches[0]?.id ?? 'no skill'} for "${request}".`, ...ranking].join('\n'));
 }
 
-export interface SelectionOptions {
-  model: Pick<ModelClient, 'configured' | 'chooseTool'>;
-  /** The tools that an agent would be given for these skills. */
-  toolsOf: (skills: readonly Skill[]) => ChatCompletionTool[];
-}
-
-export interface SelectionResult extends CheckResult {
-  /** The tool that the model called; null if it called none. */
-  picked?: string | null;
-}
-
-/** Asks the model the case's request, and judges the tool that it calls and the arguments that it gives. */
-export async function checkSelection(
+/** Sends the case's request to the model, and checks which tool it calls and with which arguments. */
+async function checkSelection(
   skill: Skill,
   { request = '', input, error }: TestCase,
   { offered, router, model, toolsOf }: SelectionOptions & { offered: readonly Skill[]; router: Router },
@@ -157,16 +157,19 @@ export async function checkSelection(
     return { ...failed(`The model picks ${picked ?? 'no skill'} for "${request}".`), picked };
   if (error === 'INVALID_PARAMS') return { ...PASSED, picked };
   try {
-    const given = prepareInput(skill, { source: 'text', text: call.arguments }).input;
-    const wanted = input === undefined ? given : prepareInput(skill, argumentsOf(input)).input;
-    // An optional argument that the case leaves out is the model's to choose.
-    return { ...unlessSame("The model's input", exactDifferences({ ...given, ...wanted }, given)), picked };
+    const received = prepareInput(skill, { source: 'text', text: call.arguments }).input;
+    const expected = input === undefined ? received : prepareInput(skill, caseArguments(input)).input;
+    // The model may choose any value for an optional argument that the case omits.
+    return {
+      ...failIfDifferent("The model's input", exactDifferences({ ...received, ...expected }, received)),
+      picked,
+    };
   } catch (thrown) {
-    return { ...failed(`The arguments are refused: ${Failure.from(thrown).message}`), picked };
+    return { ...failed(`The arguments are invalid: ${Failure.from(thrown).message}`), picked };
   }
 }
 
-/** The whole catalog if a model takes that many tools; otherwise the skill and its nearest rivals. */
+/** Returns all skills if they fit within the tool limit, or else this skill and the best matches for the request. */
 async function shortlist(
   skill: Skill,
   request: string,

@@ -2,8 +2,8 @@ import { catalogueCode } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, parseDocument, stringifyJson } from '../core/json.ts';
 import { isUnresolved, type JournalEntry } from './journal.ts';
 
-/** As in `tests/cases.json`. */
-export interface ExportedCase {
+/** A case in the format of `tests/cases.json`. */
+interface ExportedCase {
   name: string;
   input: Json;
   context?: JsonObject;
@@ -12,8 +12,8 @@ export interface ExportedCase {
 }
 
 /**
- * One case for each distinct call. A deliberate refusal (wrong arguments, or the skill's own error code) is
- * expected again; any other failure was the skill's, and its case fails until the skill is mended.
+ * Creates one test case per distinct call. An intentional rejection (invalid arguments, or the skill's own error
+ * code) is expected again. Any other failure is a bug in the skill, so its case fails until the skill is fixed.
  */
 export function exportCases(entries: readonly JournalEntry[], { asRecorded = false } = {}): ExportedCase[] {
   const cases = new Map<string, ExportedCase>();
@@ -21,21 +21,21 @@ export function exportCases(entries: readonly JournalEntry[], { asRecorded = fal
     const { id, skill, version, error, arguments: text, context, files } = entry;
     if (text === undefined || isUnresolved(entry)) continue;
     const call = {
-      input: inputFrom(text),
+      input: parseInput(text),
       context,
       files: files && Object.fromEntries(files.map(({ path, base64 }) => [path, { base64 }])),
     };
-    const isDeliberate = error.code === 'INVALID_PARAMS' || catalogueCode(error.code) !== error.code;
+    const isIntentional = error.code === 'INVALID_PARAMS' || catalogueCode(error.code) !== error.code;
     const name = `${error.code} in ${skill}${version ? `@${version}` : ''} (${id})`;
     const key = stringifyJson([skill, call]);
     if (!cases.has(key))
-      cases.set(key, { name, ...call, error: asRecorded || isDeliberate ? error.code : undefined });
+      cases.set(key, { name, ...call, error: asRecorded || isIntentional ? error.code : undefined });
   }
   return [...cases.values()];
 }
 
-/** What is not one plain JSON object stays text, as a model wrote it. */
-function inputFrom(text: string): Json {
+/** Anything other than a single valid JSON object stays a string, exactly as the model wrote it. */
+function parseInput(text: string): Json {
   try {
     const { value, repeatsKey } = parseDocument(text);
     return isJsonObject(value) && !repeatsKey ? value : text;
@@ -44,7 +44,7 @@ function inputFrom(text: string): Json {
   }
 }
 
-/** What came of running a failed call again. `changed` still fails, but with another code. */
+/** The results of replaying a failed call. `changed` means that it fails with a different error code. */
 export const REPLAY_VERDICTS = ['fixed', 'still_failing', 'changed', 'skipped'] as const;
 
 export type ReplayVerdict = (typeof REPLAY_VERDICTS)[number];

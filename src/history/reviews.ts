@@ -6,32 +6,36 @@ import { notNull } from '../db/migrate.ts';
 import type { Store } from '../db/store.ts';
 
 export const REVIEW_LIMITS = {
-  /** For each skill and status, so that one failing skill pushes out no other's cases. The oldest go first. */
+  /** Per skill and status, so that one failing skill cannot evict another's reviews. The oldest are deleted first. */
   items: 500,
-  /** A case's input, answer and error, as JSON text; and again its right output. */
+  /** The JSON text of a review's input, answer and error. The corrected output has the same limit. */
   characters: 256 * 1024,
 } as const;
 
-interface CaseData {
+export const REVIEW_STATUSES = ['open', 'resolved', 'dismissed'] as const;
+
+export type ReviewStatus = (typeof REVIEW_STATUSES)[number];
+
+interface ReviewData {
   input: JsonObject;
-  /** The model's last answer, as it wrote it. */
+  /** The model's last answer, unmodified. */
   answer: string;
   error: ErrorBody;
 }
 
-export interface Review extends Partial<CaseData> {
+export interface Review extends Partial<ReviewData> {
   id: string;
   invocation_id: string;
   skill: string;
   version: string;
   status: ReviewStatus;
   created_at: string;
-  /** Why it has no input, answer or error. */
+  /** Why the input, answer and error are absent. */
   omitted?: 'not_recorded' | 'too_large';
   output?: Json;
 }
 
-export interface ReviewQuery {
+interface ReviewQuery {
   status: ReviewStatus;
   skill?: string;
   limit: number;
@@ -43,7 +47,7 @@ export interface ReviewPage {
   next_cursor: string | null;
 }
 
-/** The cases in which a model's answer was refused twice, for a person to look at. */
+/** The queue of calls in which a model's answer failed validation twice, for a person to review. */
 export class Reviews {
   readonly #db: Kysely<ReviewTables>;
 
@@ -54,8 +58,13 @@ export class Reviews {
     this.#db = store.tables();
   }
 
-  /** No `data`: the call may not be recorded. */
-  async add(item: { invocationId: string; skill: string; version: string; data?: CaseData }): Promise<void> {
+  /** Omit `data` if the call must not be recorded. */
+  async add(item: {
+    invocationId: string;
+    skill: string;
+    version: string;
+    data?: ReviewData;
+  }): Promise<void> {
     const { invocationId, skill, version } = item;
     let data = stringifyJson(item.data ?? { omitted: 'not_recorded' });
     if (data.length > REVIEW_LIMITS.characters) data = stringifyJson({ omitted: 'too_large' });
@@ -65,7 +74,7 @@ export class Reviews {
       .insertInto('reviews')
       .values({ id, invocation_id: invocationId, skill, version, status: 'open', created_at: now, data })
       .execute();
-    await this.#trim(skill, 'open', id);
+    await this.#prune(skill, 'open', id);
   }
 
   /** Newest first. */
@@ -77,14 +86,14 @@ export class Reviews {
       .orderBy('id', 'desc')
       .limit(limit + 1)
       .execute();
-    const reviews = rows.slice(0, limit).map(reviewOf);
+    const reviews = rows.slice(0, limit).map(toReview);
     return { reviews, next_cursor: (rows.length > limit && reviews.at(-1)?.id) || null };
   }
 
   async get(id: string): Promise<Review> {
     const row = await this.#db.selectFrom('reviews').selectAll().where('id', '=', id).executeTakeFirst();
     if (!row) throw new Failure('NOT_FOUND', `There is no review ${id.slice(0, 64)}.`);
-    return reviewOf(row);
+    return toReview(row);
   }
 
   resolve(id: string, output: Json): Promise<Review> {
@@ -95,12 +104,12 @@ export class Reviews {
     return this.#close(id, 'dismissed', null);
   }
 
-  /** Of two people who close one case, the second is told so. */
+  /** If two people close the same review, the second gets a conflict error. */
   async #close(id: string, status: ReviewStatus, output: string | null): Promise<Review> {
     if (output && output.length > REVIEW_LIMITS.characters)
       throw new Failure(
         'TOO_LARGE',
-        `A review's output holds at most ${REVIEW_LIMITS.characters} characters.`,
+        `A review's output is limited to ${REVIEW_LIMITS.characters} characters.`,
       );
     const row = await this.#db
       .updateTable('reviews')
@@ -109,17 +118,17 @@ export class Reviews {
       .returningAll()
       .executeTakeFirst();
     if (!row) throw new Failure('CONFLICT', `The review ${id} is already ${(await this.get(id)).status}.`);
-    await this.#trim(row.skill, status, id);
-    return reviewOf(row);
+    await this.#prune(row.skill, status, id);
+    return toReview(row);
   }
 
-  async #trim(skill: string, status: ReviewStatus, keptId: string): Promise<void> {
+  async #prune(skill: string, status: ReviewStatus, exceptId: string): Promise<void> {
     const others = this.#db
       .selectFrom('reviews')
       .select('id')
       .where((where) => where.and({ skill, status }))
-      .where('id', '!=', keptId);
-    // SQLite takes no offset without a limit.
+      .where('id', '!=', exceptId);
+    // SQLite requires LIMIT with OFFSET.
     const excess = others
       .orderBy('id', 'desc')
       .offset(this.maxItems - 1)
@@ -128,7 +137,7 @@ export class Reviews {
   }
 }
 
-function reviewOf({ data, output, created_at, ...rest }: ReviewTables['reviews']): Review {
+function toReview({ data, output, created_at, ...rest }: ReviewTables['reviews']): Review {
   return {
     ...rest,
     created_at: new Date(created_at).toISOString(),
@@ -137,26 +146,23 @@ function reviewOf({ data, output, created_at, ...rest }: ReviewTables['reviews']
   };
 }
 
-export const REVIEW_STATUSES = ['open', 'resolved', 'dismissed'] as const;
-
-export type ReviewStatus = (typeof REVIEW_STATUSES)[number];
-
-export interface ReviewTables {
+interface ReviewTables {
   reviews: {
-    /** Sorts by age. */
+    /** Ids sort by creation time. */
     id: string;
     invocation_id: string;
     skill: string;
     version: string;
     status: ReviewStatus;
     created_at: number;
-    /** JSON: the input, the answer and the error, or why they were not kept. */
+    /** JSON: the input, answer and error, or why they were omitted. */
     data: string;
-    /** JSON: the right output. */
+    /** JSON: the corrected output. */
     output: string | null;
   };
 }
 
+/** A released migration: do not change it. */
 export async function createReviewTable({ schema }: Kysely<unknown>): Promise<void> {
   await schema
     .createTable('reviews')

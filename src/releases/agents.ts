@@ -9,7 +9,7 @@ export interface AgentResponse {
   updated_at: string;
 }
 
-/** Makes the agent with this key, or resolves the pins of one that exists anew and leaves its key alone. */
+/** Creates an agent with this key. For an existing agent, resolves the pins again and keeps its key. */
 export function putAgent(
   draft: Draft,
   name: string,
@@ -24,16 +24,16 @@ export function putAgent(
   return describeAgent(name, agent);
 }
 
-export function rotateKey({ records: ledger, now }: Draft, name: string, keyHash: string): AgentResponse {
-  const agent = { ...findAgent(ledger, name), keyHash, updatedAt: now };
-  ledger.agents.set(name, agent);
+export function rotateKey({ records, now }: Draft, name: string, keyHash: string): AgentResponse {
+  const agent = { ...findAgent(records, name), keyHash, updatedAt: now };
+  records.agents.set(name, agent);
   return describeAgent(name, agent);
 }
 
-export function deleteAgent({ records: ledger }: Draft, name: string): { deleted: string } {
-  findAgent(ledger, name);
-  ledger.agents.delete(name);
-  ledger.deletedAgents.set(name, (ledger.deletedAgents.get(name) ?? 0) + 1);
+export function deleteAgent({ records }: Draft, name: string): { deleted: string } {
+  findAgent(records, name);
+  records.agents.delete(name);
+  records.deletedAgents.set(name, (records.deletedAgents.get(name) ?? 0) + 1);
   return { deleted: name };
 }
 
@@ -50,34 +50,38 @@ export function describeAgent(name: string, { pins, createdAt, updatedAt }: Agen
   return { name, pins: Object.fromEntries(described), created_at: createdAt, updated_at: updatedAt };
 }
 
-/** The agents that can reach a version, as a pin or as a sub-skill of one. */
+/** Lists the agents that can call a version, either as a pin or as a sub-skill of a pin. */
 export function agentsUsing({ agents }: AdminRecords, id: string, version: string | undefined): string[] {
-  const reaches = ({ lock }: Pin): boolean =>
+  const includesVersion = ({ lock }: Pin): boolean =>
     lock.some((locked) => locked.id === id && locked.version === version);
-  return [...agents].flatMap(([name, { pins }]) => (pins.some(reaches) ? [name] : [])).sort();
+  return [...agents].flatMap(([name, { pins }]) => (pins.some(includesVersion) ? [name] : [])).sort();
 }
 
 function resolvePins(draft: Draft, ranges: Record<string, string>): Pin[] {
   const { catalog } = draft;
-  // A pin never lands on a canary by chance, and a bare id in one pinned skill means the agent's pin of another.
+  // Ignore canaries, so that a pin never resolves to one at random.
   const releases = new Map([...catalog.state.releases].map(([id, { stable }]) => [id, { stable }]));
-  const steady = catalog.with({ state: { ...catalog.state, releases } }).view;
-  const heads = Object.entries(ranges).map(([id, range]) => ({
+  const stableView = catalog.with({ state: { ...catalog.state, releases } }).view;
+  const pins = Object.entries(ranges).map(([id, range]) => ({
     range,
-    skill: steady.resolve(`${id}@${range}`),
+    skill: stableView.resolve(`${id}@${range}`),
   }));
+  // Inside a pinned skill, a bare id resolves to the agent's own pin of that id.
   const pinned = new Map([
     ...releases,
-    ...heads.map(({ skill }) => [skill.id, { stable: skill.version }] as const),
+    ...pins.map(({ skill }) => [skill.id, { stable: skill.version }] as const),
   ]);
   const { view } = catalog.with({ state: { ...catalog.state, releases: pinned } });
 
-  return heads.map(({ range, skill }) => {
+  return pins.map(({ range, skill }) => {
     const { problems, skill: linked } = view.link(catalog.entry(skill.id, skill.version)?.skill ?? skill);
     if (!linked)
-      throw new Failure('CONFLICT', `${skill.id} does not fit the other pins: ${problems[0]?.message}`);
+      throw new Failure(
+        'CONFLICT',
+        `${skill.id} is incompatible with the other pins: ${problems[0]?.message}`,
+      );
     const { lock, skills } = view.lock(skill);
-    for (const reached of skills) draft.retain(reached);
+    for (const locked of skills) draft.retain(locked);
     return { range, lock };
   });
 }

@@ -11,17 +11,17 @@ export const ARCHIVE_LIMITS = {
 } as const;
 
 export const RELEASE_LIMITS = {
-  /** Each replica asks this often whether anything has changed. */
+  /** How often each replica polls the database for changes. */
   pollMs: 400,
-  /** Tries of an admin write that other replicas' writes keep overtaking. */
+  /** Attempts of an admin write that conflicts with other replicas' writes. */
   writeAttempts: 50,
-  /** One runs at a time; more than this many waiting are refused. */
+  /** Publishes run one at a time. A request is rejected if this many are already queued. */
   waitingPublishes: 16,
-  /** How far back rollbacks can go. */
+  /** How many earlier stable versions are kept for rollback. */
   previousStables: 20,
   /** Stored bytes that nothing names are kept this long, since a write that names them may be under way. */
   unnamedBytesMs: HOUR_MS,
-  /** How often they are looked for. */
+  /** How often unreferenced stored versions are garbage collected. */
   collectEveryMs: HOUR_MS / 4,
   /** Definitions and catalogs kept in memory for jobs. */
   restoredVersions: 500,

@@ -8,145 +8,9 @@ import { Failure } from '../core/errors.ts';
 import type { AuditLog } from '../history/audit.ts';
 import type { Skill } from '../skill/skill.ts';
 import { type Draft, referencedVersions, versionName } from './records.ts';
-import { currentEntry, keepForRelease } from './rollout.ts';
+import { currentEntry, retainForRelease } from './rollout.ts';
 import type { RecordStore } from './store.ts';
-import { inArchive, readUpload, refuseErrors, type Upload } from './upload.ts';
-
-export interface PublishParts extends PublishCheckOptions {
-  writer: RecordStore;
-  stored: StoredVersions;
-  audit: AuditLog;
-  admit: Admit;
-}
-
-export interface PublishRequest {
-  archive: Buffer;
-  /** Makes the archive a pack of this name. */
-  pack?: string;
-  from?: string;
-}
-
-export type PublishResponse = Entered & Trial;
-
-/** Checks an archive and stores all of it, or refuses it and leaves nothing but an audit entry. */
-export async function publish(
-  parts: PublishParts,
-  { archive, pack, from }: PublishRequest,
-): Promise<PublishResponse> {
-  const { writer, stored, audit, admit } = parts;
-  let subject = pack ?? 'archive';
-  try {
-    return await stored.withTempFolder(async (scratch) => {
-      const upload = await readUpload(archive, scratch, admit, pack);
-      subject = upload.pack?.name ?? upload.skills.map(versionName).join();
-      // The checks take long, so they run on a draft that is thrown away, and other admin writes go on meanwhile.
-      const draft = await writer.draft();
-      const isNew = enter(draft, upload).skills.some(({ status }) => status === 'published');
-      const trial = isNew ? await holdTrial(parts, draft, upload) : { warnings: [], cases: [] };
-      return {
-        ...(await writer.write({ action: 'publish', subject, from }, (latest) => enter(latest, upload))),
-        ...trial,
-      };
-    });
-  } catch (thrown) {
-    const { code } = Failure.from(thrown);
-    // If the store is down, the first failure is the one to tell.
-    await audit.record({ action: 'publish.refused', subject, from, detail: { code } }).catch(() => {});
-    throw thrown;
-  }
-}
-
-export interface Entered {
-  skills: (VersionId & {
-    /** `unchanged`: these very bytes were published already. */
-    status: 'published' | 'unchanged';
-    /** The version that the bare id means afterwards. */
-    stable: string | null;
-  })[];
-  pack?: string;
-}
-
-/** Enters an upload in the ledger, in such a way that no call that works now changes its version. */
-export function enter(draft: Draft, { skills, pack }: Upload): Entered {
-  const { catalog, records: ledger } = draft;
-  refuseOtherBytes(draft, skills);
-  const fresh = skills.filter((skill) => ledger.versions.get(versionName(skill))?.origin !== 'published');
-  for (const id of new Set(fresh.map((skill) => skill.id))) {
-    const arriving = fresh.filter((skill) => skill.id === id && !catalog.entry(id, skill.version));
-    const isTaken = arriving.length > 0 && holdCurrent(draft, id);
-    for (const skill of fresh.filter((other) => other.id === id)) {
-      draft.retain(skill);
-      const standing = isTaken ? 'unreleased' : 'released';
-      draft.upsertVersion(skill, { origin: 'published', ...(arriving.includes(skill) && { standing }) });
-    }
-  }
-  const after = draft.preview();
-  for (const { id } of fresh) {
-    const stable = currentEntry(after, id)?.version;
-    // A new id has no traffic to move, so its first version is its release.
-    if (stable && !ledger.releases.has(id) && !currentEntry(catalog, id))
-      ledger.releases.set(id, { stable, previous: [] });
-  }
-  const described = skills
-    .toSorted((a, b) => a.id.localeCompare(b.id) || compare(a.version, b.version))
-    .map((skill) => ({
-      ...versionIdOf(skill),
-      status: fresh.includes(skill) ? ('published' as const) : ('unchanged' as const),
-      stable: currentEntry(after, skill.id)?.version ?? null,
-    }));
-  return { skills: described, ...(pack && { pack: enterPack(draft, pack, skills, fresh) }) };
-}
-
-function refuseOtherBytes({ catalog, records: ledger }: Draft, skills: readonly Skill[]): void {
-  const named = referencedVersions(ledger);
-  for (const { id, version, digest } of skills) {
-    const entry = catalog.entry(id, version);
-    const digests = named
-      .filter((other) => other.id === id && other.version === version)
-      .map((other) => other.digest);
-    if (entry && entry.record?.origin !== 'published') digests.push(entry.skill?.digest ?? 'broken');
-    if (digests.some((other) => other !== digest))
-      throw new Failure(
-        'CONFLICT',
-        `${id}@${version} exists already, with other bytes. A version never changes: give this one a new number.`,
-      );
-  }
-}
-
-/** Records what the bare id means now as its release. False if it means nothing yet. */
-function holdCurrent(draft: Draft, id: string): boolean {
-  const current = currentEntry(draft.catalog, id);
-  if (current?.skill && !draft.records.releases.has(id)) {
-    keepForRelease(draft, current.skill);
-    draft.records.releases.set(id, { stable: current.skill.version, previous: [] });
-  }
-  return current !== undefined;
-}
-
-function enterPack(
-  { records: ledger, now }: Draft,
-  pack: NonNullable<Upload['pack']>,
-  skills: readonly Skill[],
-  fresh: readonly Skill[],
-): string {
-  const key = pack.version === undefined ? pack.name : `${pack.name}@${pack.version}`;
-  const known = ledger.packs.get(key);
-  if (known && pack.version !== undefined && fresh.length > 0)
-    throw new Failure(
-      'CONFLICT',
-      `The pack ${key} exists already, with other skills. Give this one a new version.`,
-    );
-  // A version that was published on its own does not become the pack's to remove.
-  const inPacks = new Set([...ledger.packs.values()].flatMap((other) => other.skills.map(versionName)));
-  const members = [
-    ...(known?.skills ?? []),
-    ...skills.filter((skill) => fresh.includes(skill) || inPacks.has(versionName(skill))),
-  ];
-  const distinct = [...new Map(members.map((member) => [versionName(member), versionIdOf(member)])).values()];
-  if (distinct.length > (known?.skills.length ?? 0))
-    ledger.packs.set(key, { ...pack, skills: distinct, publishedAt: now });
-  return key;
-}
+import { withArchivePaths, readUpload, rejectIfErrors, type Upload } from './upload.ts';
 
 export interface PublishCheckOptions extends Pick<TestRun, 'invoke' | 'router' | 'modelConfigured'> {
   confined: boolean;
@@ -155,17 +19,156 @@ export interface PublishCheckOptions extends Pick<TestRun, 'invoke' | 'router' |
   install: (skill: Skill) => Promise<unknown>;
 }
 
-export interface Trial {
+interface PublishOptions extends PublishCheckOptions {
+  writer: RecordStore;
+  stored: StoredVersions;
+  audit: AuditLog;
+  admit: Admit;
+}
+
+export interface PublishRequest {
+  archive: Buffer;
+  /** Publishes the archive as a pack with this name. */
+  pack?: string;
+  /** The client's address, for the audit log. */
+  from?: string;
+}
+
+export type PublishResponse = AddedVersions & CheckReport;
+
+interface AddedVersions {
+  skills: (VersionId & {
+    /** `unchanged` means that the same files were already published. */
+    status: 'published' | 'unchanged';
+    /** The id's stable version after the publish. */
+    stable: string | null;
+  })[];
+  pack?: string;
+}
+
+interface CheckReport {
   warnings: Finding[];
   cases: CaseResult[];
 }
 
-/** Lints, installs and tests an upload that has been entered in `draft`, as if all of it were released. */
-export async function holdTrial(
-  parts: PublishCheckOptions,
+/** Validates an archive and stores it atomically. A rejected archive leaves only an audit entry. */
+export async function publish(
+  options: PublishOptions,
+  { archive, pack, from }: PublishRequest,
+): Promise<PublishResponse> {
+  const { writer, stored, audit, admit } = options;
+  let subject = pack ?? 'archive';
+  try {
+    return await stored.withTempFolder(async (tempFolder) => {
+      const upload = await readUpload(archive, tempFolder, admit, pack);
+      subject = upload.pack?.name ?? upload.skills.map(versionName).join();
+      // The checks are slow, so they run on a temporary draft and do not block other admin writes.
+      const draft = await writer.draft();
+      const isNew = addUpload(draft, upload).skills.some(({ status }) => status === 'published');
+      const report = isNew ? await runChecks(options, draft, upload) : { warnings: [], cases: [] };
+      return {
+        ...(await writer.write({ action: 'publish', subject, from }, (latest) => addUpload(latest, upload))),
+        ...report,
+      };
+    });
+  } catch (thrown) {
+    const { code } = Failure.from(thrown);
+    // If the audit write also fails, report the original error.
+    await audit.record({ action: 'publish.refused', subject, from, detail: { code } }).catch(() => {});
+    throw thrown;
+  }
+}
+
+/** Adds an upload to the draft without changing the version that any existing reference resolves to. */
+function addUpload(draft: Draft, { skills, pack }: Upload): AddedVersions {
+  const { catalog, records } = draft;
+  assertVersionsUnchanged(draft, skills);
+  const unpublished = skills.filter(
+    (skill) => records.versions.get(versionName(skill))?.origin !== 'published',
+  );
+  for (const id of new Set(unpublished.map((skill) => skill.id))) {
+    const notInCatalog = unpublished.filter((skill) => skill.id === id && !catalog.entry(id, skill.version));
+    const hasStable = notInCatalog.length > 0 && fixStableVersion(draft, id);
+    for (const skill of unpublished.filter((other) => other.id === id)) {
+      draft.retain(skill);
+      const standing = hasStable ? 'unreleased' : 'released';
+      draft.upsertVersion(skill, { origin: 'published', ...(notInCatalog.includes(skill) && { standing }) });
+    }
+  }
+  const after = draft.preview();
+  for (const { id } of unpublished) {
+    const stable = currentEntry(after, id)?.version;
+    // A new id has no existing callers, so its first version is released immediately.
+    if (stable && !records.releases.has(id) && !currentEntry(catalog, id))
+      records.releases.set(id, { stable, previous: [] });
+  }
+  const described = skills
+    .toSorted((a, b) => a.id.localeCompare(b.id) || compare(a.version, b.version))
+    .map((skill) => ({
+      ...versionIdOf(skill),
+      status: unpublished.includes(skill) ? ('published' as const) : ('unchanged' as const),
+      stable: currentEntry(after, skill.id)?.version ?? null,
+    }));
+  return { skills: described, ...(pack && { pack: addPack(draft, pack, skills, unpublished) }) };
+}
+
+function assertVersionsUnchanged({ catalog, records }: Draft, skills: readonly Skill[]): void {
+  const referenced = referencedVersions(records);
+  for (const { id, version, digest } of skills) {
+    const entry = catalog.entry(id, version);
+    const digests = referenced
+      .filter((other) => other.id === id && other.version === version)
+      .map((other) => other.digest);
+    if (entry && entry.record?.origin !== 'published') digests.push(entry.skill?.digest ?? 'broken');
+    if (digests.some((other) => other !== digest))
+      throw new Failure(
+        'CONFLICT',
+        `${id}@${version} already exists with different files. Versions are immutable, so use a new version number.`,
+      );
+  }
+}
+
+/** Records the id's current version as its release, so that an upload cannot replace it. Returns false if it has none. */
+function fixStableVersion(draft: Draft, id: string): boolean {
+  const current = currentEntry(draft.catalog, id);
+  if (current?.skill && !draft.records.releases.has(id)) {
+    retainForRelease(draft, current.skill);
+    draft.records.releases.set(id, { stable: current.skill.version, previous: [] });
+  }
+  return current !== undefined;
+}
+
+function addPack(
+  { records, now }: Draft,
+  pack: NonNullable<Upload['pack']>,
+  skills: readonly Skill[],
+  unpublished: readonly Skill[],
+): string {
+  const key = pack.version === undefined ? pack.name : `${pack.name}@${pack.version}`;
+  const existing = records.packs.get(key);
+  if (existing && pack.version !== undefined && unpublished.length > 0)
+    throw new Failure(
+      'CONFLICT',
+      `The pack ${key} already exists with different skills. Use a new pack version.`,
+    );
+  // A version that was published separately does not join the pack, so removing the pack does not remove it.
+  const inPacks = new Set([...records.packs.values()].flatMap((other) => other.skills.map(versionName)));
+  const members = [
+    ...(existing?.skills ?? []),
+    ...skills.filter((skill) => unpublished.includes(skill) || inPacks.has(versionName(skill))),
+  ];
+  const distinct = [...new Map(members.map((member) => [versionName(member), versionIdOf(member)])).values()];
+  if (distinct.length > (existing?.skills.length ?? 0))
+    records.packs.set(key, { ...pack, skills: distinct, publishedAt: now });
+  return key;
+}
+
+/** Lints, installs and tests an upload that was added to `draft`, as if all its versions were released. */
+async function runChecks(
+  options: PublishCheckOptions,
   draft: Draft,
   { folder, skills: uploaded }: Upload,
-): Promise<Trial> {
+): Promise<CheckReport> {
   for (const { id, version } of uploaded.toSorted((a, b) => compare(a.version, b.version))) {
     draft.updateVersion(id, version, { standing: 'released' });
     draft.records.releases.set(id, { stable: version, previous: [] });
@@ -177,15 +180,15 @@ export async function holdTrial(
     skills,
     catalog,
     problems: linked.flatMap(({ problems }) => problems),
-    env: parts.env,
+    env: options.env,
   });
-  refuseErrors(findings, folder, 'lint found errors');
+  rejectIfErrors(findings, folder, 'lint found errors');
 
-  for (const skill of skills) await parts.install(skill);
-  const unsafe = skills.filter((skill) => !parts.confined && catalog.hasEffects(skill));
+  for (const skill of skills) await options.install(skill);
+  const unsafe = skills.filter((skill) => !options.confined && catalog.hasEffects(skill));
   const safe = skills.filter((skill) => !unsafe.includes(skill));
   const cases = [
-    ...(await runCases({ ...parts, skills: safe, catalog, effects: false })),
+    ...(await runCases({ ...options, skills: safe, catalog, effects: false })),
     ...unsafe.map(skippedUnconfined),
   ];
   const failures = cases
@@ -195,17 +198,17 @@ export async function holdTrial(
       file,
       line,
       message: `${name}: ${message}`,
-      fix: 'the case passes',
+      fix: 'a passing case',
     }));
-  refuseErrors(failures, folder, 'its own cases fail');
+  rejectIfErrors(failures, folder, 'test cases failed');
   return {
-    warnings: findings.map((finding) => inArchive(finding, folder)),
-    cases: cases.map((result) => inArchive(result, folder)),
+    warnings: findings.map((finding) => withArchivePaths(finding, folder)),
+    cases: cases.map((result) => withArchivePaths(result, folder)),
   };
 }
 
 function skippedUnconfined({ id, version, source }: Skill): CaseResult {
-  const message = 'It has effects, and with --sandbox off they cannot be turned off.';
+  const message = 'The skill has effects, which cannot be disabled with --sandbox off.';
   return {
     skill: id,
     version,

@@ -13,8 +13,8 @@ import { agentsUsing } from './agents.ts';
 import { RELEASE_LIMITS } from './limits.ts';
 import { type Draft, findEntry, knownEntries, versionName } from './records.ts';
 
-export interface ReleaseRequest {
-  /** Absent: the current one. */
+interface ReleaseRequest {
+  /** Default: the current stable version. */
   stable?: string;
   canary?: TrafficShare | null;
   shadow?: TrafficShare | null;
@@ -25,57 +25,60 @@ export interface ReleaseResponse extends Release {
   warnings?: string[];
 }
 
-/** Replaces a skill's whole release: a canary or shadow that is not named ends. */
+/** Replaces a skill's whole release. An existing canary or shadow ends unless the request includes it. */
 export function release(draft: Draft, id: string, request: ReleaseRequest): ReleaseResponse {
-  const { catalog, records: ledger } = draft;
+  const { catalog, records } = draft;
   const current = currentEntry(catalog, id, knownEntries(catalog, id));
-  const wanted = request.stable ?? current?.version;
-  if (wanted === undefined)
-    throw new Failure('INVALID_PARAMS', `${id} has no stable version yet: name one as "stable".`);
-  const stable = hold(draft, id, wanted);
+  const requested = request.stable ?? current?.version;
+  if (requested === undefined)
+    throw new Failure('INVALID_PARAMS', `${id} has no stable version yet. Specify one in "stable".`);
+  const stable = retainReleasable(draft, id, requested);
   const [canary, shadow] = (['canary', 'shadow'] as const).map((role) => {
     const share = request[role];
     if (!share) return undefined;
-    const { version } = hold(draft, id, share.version);
+    const { version } = retainReleasable(draft, id, share.version);
     if (version === stable.version)
-      throw new Failure('INVALID_PARAMS', `The ${role} must be another version than the stable one.`);
+      throw new Failure('INVALID_PARAMS', `The ${role} version must differ from the stable version.`);
     return { version, percent: share.percent };
   });
 
-  let previous = ledger.releases.get(id)?.previous ?? [];
+  let previous = records.releases.get(id)?.previous ?? [];
   if (current?.version !== undefined && current.version !== stable.version) {
-    if (current.skill) keepForRelease(draft, current.skill);
+    if (current.skill) retainForRelease(draft, current.skill);
     previous = [...previous, current.version].slice(-RELEASE_LIMITS.previousStables);
   }
   endCanary(draft, id);
   draft.updateVersion(id, stable.version, { standing: 'released' });
-  if (canary && ledger.versions.get(versionName({ id, ...canary }))?.standing === 'unreleased')
+  if (canary && records.versions.get(versionName({ id, ...canary }))?.standing === 'unreleased')
     draft.updateVersion(id, canary.version, { standing: 'canary' });
-  return settle(draft, id, { stable: stable.version, canary, shadow }, previous);
+  return setRelease(draft, id, { stable: stable.version, canary, shadow }, previous);
 }
 
-/** Ends any canary or shadow; with neither, returns to the latest earlier stable version that can still run. */
+/** Ends the canary and shadow. If there is neither, restores the most recent stable version that can still run. */
 export function rollBack(draft: Draft, id: string): ReleaseResponse {
   knownEntries(draft.catalog, id);
   const current = draft.records.releases.get(id);
   if (current?.canary ?? current?.shadow) {
     endCanary(draft, id);
-    return settle(draft, id, { stable: current.stable }, current.previous);
+    return setRelease(draft, id, { stable: current.stable }, current.previous);
   }
   const previous = [...(current?.previous ?? [])];
   for (let stable = previous.pop(); current && stable !== undefined; stable = previous.pop()) {
-    // A version whose folder is gone is in the catalog only while a release names it.
+    // Set the release first: a version whose folder was deleted is in the catalog only while a release references it.
     draft.records.releases.set(id, { stable, previous });
     const entry = draft.preview().entry(id, stable);
     if (stable === current.stable || !entry?.skill || isRevoked(entry)) continue;
     draft.updateVersion(id, current.stable, { standing: 'rolled_back' });
     draft.updateVersion(id, stable, { standing: 'released' });
-    return settle(draft, id, { stable }, previous);
+    return setRelease(draft, id, { stable }, previous);
   }
-  throw new Failure('CONFLICT', `${id} has no canary, no shadow and no earlier stable version to return to.`);
+  throw new Failure(
+    'CONFLICT',
+    `${id} has no canary, no shadow and no earlier stable version to roll back to.`,
+  );
 }
 
-/** What the bare id means, internal or not. */
+/** Returns the version that the id resolves to without a range, including for an internal skill. */
 export function currentEntry(
   catalog: Catalog,
   id: string,
@@ -84,13 +87,13 @@ export function currentEntry(
   return resolveReference({ id, kind: 'bare' }, entries, catalog.state.releases.get(id))?.entry;
 }
 
-/** Stores a version's bytes, so that its release outlives its folder and holds on every replica. */
-export function keepForRelease(draft: Draft, skill: Skill): void {
+/** Stores a version's files, so that the release works on every replica and after the folder is deleted. */
+export function retainForRelease(draft: Draft, skill: Skill): void {
   draft.retain(skill);
   draft.upsertVersion(skill, {});
 }
 
-/** The workflows that run before the write and would not after it. */
+/** Lists the workflows that link before the write but would not link after it. */
 export function workflowsBrokenBy(draft: Draft): string[] {
   const after = draft.preview();
   const { view, workflows } = draft.catalog;
@@ -102,13 +105,13 @@ export function workflowsBrokenBy(draft: Draft): string[] {
     .map(versionName);
 }
 
-function hold(draft: Draft, id: string, typed: string): Skill {
-  const entry = findEntry(draft.catalog, id, typed);
+function retainReleasable(draft: Draft, id: string, requested: string): Skill {
+  const entry = findEntry(draft.catalog, id, requested);
   const name = versionName(entry);
   if (isRevoked(entry)) throw new Failure('CONFLICT', `${name} was revoked, so it cannot be released.`);
   if (!entry.skill || !draft.catalog.view.link(entry.skill).skill)
-    throw new Failure('CONFLICT', `${name} does not load, so it cannot be released; /v1/problems says why.`);
-  keepForRelease(draft, entry.skill);
+    throw new Failure('CONFLICT', `${name} fails to load, so it cannot be released. See /v1/problems.`);
+  retainForRelease(draft, entry.skill);
   return entry.skill;
 }
 
@@ -121,17 +124,17 @@ function endCanary(draft: Draft, id: string): void {
     draft.updateVersion(id, version, { standing: 'unreleased' });
 }
 
-function settle(draft: Draft, id: string, next: Release, previous: readonly string[]): ReleaseResponse {
+function setRelease(draft: Draft, id: string, next: Release, previous: readonly string[]): ReleaseResponse {
   draft.records.releases.set(id, { ...next, previous });
   const warnings = workflowsBrokenBy(draft).map(
-    (name) => `The workflow ${name} does not fit this release; /v1/problems says why.`,
+    (name) => `The workflow ${name} is incompatible with this release. See /v1/problems.`,
   );
   return { skill: id, ...next, ...(warnings.length > 0 && { warnings }) };
 }
 
 export interface ReleaseOverview extends Partial<Release> {
   skill: string;
-  /** What rollbacks would return to, the next first. */
+  /** The rollback targets, most recent first. */
   previous: string[];
   versions: {
     version?: string;
@@ -144,7 +147,7 @@ export interface ReleaseOverview extends Partial<Release> {
   }[];
 }
 
-export interface VersionUsage {
+interface VersionUsage {
   id: string;
   version: string;
   digest: string;
@@ -152,8 +155,8 @@ export interface VersionUsage {
   agents: string[];
 }
 
-export function releaseOverview({ catalog, records: ledger }: Draft, id: string): ReleaseOverview {
-  const { canary, shadow, previous = [] } = ledger.releases.get(id) ?? {};
+export function releaseOverview({ catalog, records }: Draft, id: string): ReleaseOverview {
+  const { canary, shadow, previous = [] } = records.releases.get(id) ?? {};
   const versions = knownEntries(catalog, id).map(({ version, skill, record }) => ({
     version,
     digest: skill?.digest ?? record?.digest,
@@ -161,7 +164,7 @@ export function releaseOverview({ catalog, records: ledger }: Draft, id: string)
     standing: record?.standing ?? 'released',
     status: record?.status ?? 'active',
     reason: record?.reason ?? undefined,
-    agents: agentsUsing(ledger, id, version),
+    agents: agentsUsing(records, id, version),
   }));
   return {
     skill: id,
@@ -173,16 +176,16 @@ export function releaseOverview({ catalog, records: ledger }: Draft, id: string)
   };
 }
 
-/** Each pinned version with the agents that can reach it, also where its folder is gone. */
-export function versionUsage({ records: ledger }: Draft): VersionUsage[] {
+/** Lists each pinned version with the agents that can call it, including versions whose folder was deleted. */
+export function versionUsage({ records }: Draft): VersionUsage[] {
   const byKey = new Map<string, VersionUsage>();
-  for (const [agent, { pins }] of ledger.agents) {
+  for (const [agent, { pins }] of records.agents) {
     for (const { id, version, digest } of pins.flatMap(({ lock }) => lock)) {
       const key = versionKey({ id, version, digest });
-      const status = ledger.versions.get(versionName({ id, version }))?.status ?? 'active';
-      const used = byKey.get(key) ?? { id, version, digest, status, agents: [] };
-      byKey.set(key, used);
-      if (used.agents.at(-1) !== agent) used.agents.push(agent);
+      const status = records.versions.get(versionName({ id, version }))?.status ?? 'active';
+      const usage = byKey.get(key) ?? { id, version, digest, status, agents: [] };
+      byKey.set(key, usage);
+      if (usage.agents.at(-1) !== agent) usage.agents.push(agent);
     }
   }
   return [...byKey.values()].sort((a, b) => versionName(a).localeCompare(versionName(b)));

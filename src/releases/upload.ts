@@ -13,55 +13,55 @@ import type { Skill } from '../skill/skill.ts';
 import { parseYamlDocument } from '../skill/yaml.ts';
 import type { PackRecord } from './records.ts';
 
-/** An archive, unpacked and loaded. */
+/** An uploaded archive that has been unpacked and loaded. */
 export interface Upload {
   folder: string;
   skills: readonly Skill[];
   pack?: Pick<PackRecord, 'name' | 'version' | 'description'>;
 }
 
-/** A skill at the archive's top has no folder to take its id from, and would get this. */
-const NO_NAME = 'unnamed-upload';
+/** The folder that an archive is unpacked into. A skill at the archive's root that declares no id gets this one. */
+const PLACEHOLDER_ID = 'unnamed-upload';
 
 export async function readUpload(
   archive: Buffer,
-  scratch: string,
+  tempFolder: string,
   admit: Admit,
   packName?: string,
 ): Promise<Upload> {
-  const folder = join(scratch, NO_NAME);
+  const folder = join(tempFolder, PLACEHOLDER_ID);
   await unpack(archive, folder);
   const { skills, problems } = await scanFolder(folder, admit);
-  refuseErrors(problems, folder, 'it does not load');
+  rejectIfErrors(problems, folder, 'the archive has load errors');
   if (skills.length === 0)
     throw new Failure(
       'INVALID_PARAMS',
-      'The archive holds no skill: no skill.yaml, SKILL.md or workflow file.',
+      'The archive contains no skill: no skill.yaml, SKILL.md or workflow file.',
     );
-  if (skills.some(({ id }) => id === NO_NAME))
+  if (skills.some(({ id }) => id === PLACEHOLDER_ID))
     throw new Failure(
       'INVALID_PARAMS',
-      'The skill has no id: give its manifest one, or put it in a folder of that name.',
+      'The skill has no id. Add one to its manifest, or put the skill in a folder named after it.',
     );
-  return { folder, skills, pack: await packOf(folder, skills, packName) };
+  return { folder, skills, pack: await describePack(folder, skills, packName) };
 }
 
-/** A pack's name is the request's, else that in its `pack.yaml`, else its top folder's, else made from its ids. */
-async function packOf(
+/** The pack's name comes from the request, `pack.yaml`, the top-level folder or a hash of the ids, in that order. */
+async function describePack(
   folder: string,
   skills: readonly Skill[],
-  asked: string | undefined,
+  requestedName: string | undefined,
 ): Promise<Upload['pack']> {
   const [first, ...others] = await readdir(folder, { withFileTypes: true });
   const top = first?.isDirectory() && others.length === 0 ? join(folder, first.name) : folder;
   const isSkill = skills.some(({ source }) => source.folder === top);
-  const stated =
+  const declared =
     !isSkill && existsSync(join(top, 'pack.yaml')) ? await readPackFile(join(top, 'pack.yaml')) : undefined;
-  if (skills.length === 1 && !stated && !asked) return undefined;
+  if (skills.length === 1 && !declared && !requestedName) return undefined;
   const ids = [...new Set(skills.map(({ id }) => id))].sort();
   const fallback =
-    basename(top) === NO_NAME ? `pack-${hash('sha256', ids.join()).slice(0, 8)}` : idFromFolder(top);
-  return { ...stated, name: asked ?? stated?.name ?? fallback };
+    basename(top) === PLACEHOLDER_ID ? `pack-${hash('sha256', ids.join()).slice(0, 8)}` : idFromFolder(top);
+  return { ...declared, name: requestedName ?? declared?.name ?? fallback };
 }
 
 async function readPackFile(file: string): Promise<Partial<NonNullable<Upload['pack']>>> {
@@ -75,7 +75,8 @@ async function readPackFile(file: string): Promise<Partial<NonNullable<Upload['p
       return document.spellingOf([key]) ?? (typeof item === 'object' ? undefined : item?.toString());
     };
     const name = text('name');
-    if (name !== undefined && !asId(name)) throw new Error('name takes up to 64 letters, digits, _ and -');
+    if (name !== undefined && !asId(name))
+      throw new Error('name must be at most 64 letters, digits, _ and -');
     return { name, version: text('version')?.slice(0, 64), description: text('description')?.slice(0, 1000) };
   } catch (thrown) {
     throw new Failure(
@@ -85,34 +86,35 @@ async function readPackFile(file: string): Promise<Partial<NonNullable<Upload['p
   }
 }
 
-const [NAMED_IN_MESSAGE, LISTED_AS_ISSUES] = [3, 50];
+const MAX_ERRORS_IN_MESSAGE = 3;
+const MAX_ISSUES = 50;
 
-/** Names a file as the archive does, not by where it was unpacked. */
-export function inArchive<Placed extends { file: string; message?: string }>(
-  placed: Placed,
+/** Makes paths relative to the archive's root, so that the server's temporary folder is not exposed. */
+export function withArchivePaths<Item extends { file: string; message?: string }>(
+  item: Item,
   folder: string,
-): Placed {
+): Item {
   const strip = (text: string): string => text.replaceAll(folder + sep, '').replaceAll(folder, '.');
-  return { ...placed, file: strip(placed.file), message: placed.message && strip(placed.message) };
+  return { ...item, file: strip(item.file), message: item.message && strip(item.message) };
 }
 
 /** Throws if any problem is an error. */
-export function refuseErrors(
+export function rejectIfErrors(
   problems: readonly (Problem & { fix?: string })[],
   folder: string,
-  because: string,
+  reason: string,
 ): void {
   const issues = problems
     .filter(({ severity }) => severity === 'error')
-    .map((problem) => inArchive(problem, folder))
+    .map((problem) => withArchivePaths(problem, folder))
     .map(({ file, line = 1, message, fix }) => ({
       path: `${file}:${line}`,
       expected: fix ?? 'no error',
       received: message,
     }));
   if (issues.length === 0) return;
-  const named = issues.slice(0, NAMED_IN_MESSAGE).map(({ path, received }) => `${path}: ${received}`);
-  const more = issues.length > named.length ? [`… and ${issues.length - named.length} more`] : [];
-  const message = [`Nothing was published, because ${because}.`, ...named, ...more].join('\n');
-  throw new Failure('INVALID_PARAMS', message, { issues: issues.slice(0, LISTED_AS_ISSUES) });
+  const shown = issues.slice(0, MAX_ERRORS_IN_MESSAGE).map(({ path, received }) => `${path}: ${received}`);
+  const more = issues.length > shown.length ? [`… and ${issues.length - shown.length} more`] : [];
+  const message = [`Nothing was published, because ${reason}.`, ...shown, ...more].join('\n');
+  throw new Failure('INVALID_PARAMS', message, { issues: issues.slice(0, MAX_ISSUES) });
 }

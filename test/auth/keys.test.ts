@@ -18,7 +18,7 @@ describe('with no API key', () => {
   beforeAll(async () => void (s = await startService({ skills })));
   afterAll(() => s.close());
 
-  test('local callers need none, except for admin routes', async () => {
+  test('local callers need no key, except for admin routes', async () => {
     await s.http.get('/v1/skills').set('Origin', s.url).expect(200);
     await s.http.get('/v1/skills').set('Host', 'localhost:8080').expect(200);
     await s.http.get('/metrics').expect(200);
@@ -33,13 +33,13 @@ describe('with no API key', () => {
     ['X-Forwarded-For', '127.0.0.1', 401],
     ['Forwarded', 'for=127.0.0.1', 401],
     ['Authorization', 'Bearer wrong', 401],
-  ])('%s: %s is refused', async (name, value, status) => {
+  ])('%s: %s is rejected', async (name, value, status) => {
     await s.http.get('/v1/skills').set(name, value).expect(status);
     expect((await s.http.get('/openapi.json').set(name, value)).text).not.toContain('invoke_echo');
   });
 });
 
-test('each key opens its own routes', async () => {
+test('each key grants access only to its own routes', async () => {
   const s = await start({ env: { SKILLHOST_API_KEY: 'api', SKILLHOST_METRICS_KEY: 'metrics' } });
   const statuses = (key?: string) =>
     Promise.all(
@@ -54,7 +54,7 @@ test('each key opens its own routes', async () => {
 });
 
 test.each([{ publicUrl: 'https://example.com/skills' }, { trustProxy: true }])(
-  '%o ends keyless use',
+  '%o disables keyless access',
   async (settings) => {
     await (await start({ settings })).http.get('/v1/skills').expect(401);
   },
@@ -65,7 +65,7 @@ test('a public address needs a key to start', async () => {
   await expect(startService(options)).rejects.toThrow(/SKILLHOST_API_KEY/);
 });
 
-test('an unset admin key is generated once, for the owner alone, and never logged', async () => {
+test('an unset admin key is generated once, is readable only by its owner, and is never logged', async () => {
   const env = { SKILLHOST_ADMIN_KEY: '' };
   const first = await startService({ env });
   await first.close();
@@ -76,15 +76,15 @@ test('an unset admin key is generated once, for the owner alone, and never logge
   await (await start({ env, folder: first.folder })).http.get('/v1/problems').set(bearer(key)).expect(200);
 });
 
-test('a rate limit holds for each key, and refills', async () => {
+test('the rate limit applies per key, and refills over time', async () => {
   const s = await start({ settings: { rateLimit: 1 }, env: { SKILLHOST_API_KEY: 'api' } });
-  const answers = await Promise.all(
+  const responses = await Promise.all(
     Array.from({ length: 20 }, () => s.http.get('/v1/skills').set(bearer('api'))),
   );
-  expect(answers.find(({ status }) => status === 429)?.headers['retry-after']).toBe('1');
+  expect(responses.find(({ status }) => status === 429)?.headers['retry-after']).toBe('1');
   await s.http.get('/v1/skills').set(bearer(ADMIN_KEY)).expect(200);
 
   const limit = new RateLimiter(2);
   for (const atMs of [0, 0, 500]) limit.take('api', atMs);
-  expect(() => limit.take('api', 900)).toThrow('2 requests a second');
+  expect(() => limit.take('api', 900)).toThrow('2 requests per second');
 });

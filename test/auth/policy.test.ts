@@ -23,7 +23,7 @@ describe('with no policy file', () => {
   symlinkSync(home, join(outside, 'to-home'));
   symlinkSync(join(outside, 'plain'), join(outside, 'to-plain'));
   symlinkSync(join(outside, 'keys'), join(home, '.gnupg'));
-  const refused = [
+  const rejected = [
     [`read: [${folder}/data]`, 'the data folder'],
     [`read: [${folder}/data/snapshots]`, 'the data folder'],
     [`read: [${folder}]`, 'the data folder'],
@@ -56,27 +56,27 @@ describe('with no policy file', () => {
     };
     const skills = {
       ...lines,
-      ...skillsWith(refused.map(([grant]) => `permissions: {${grant}}`)),
+      ...skillsWith(rejected.map(([grant]) => `permissions: {${grant}}`)),
       ...allowed,
     };
     s = await startService({ folder, skills, env: { HOME: home } });
   });
   afterAll(() => s.close());
 
-  test.each(refused.map((row, index) => [index, row[1]!] as const))(
-    'grant %i is refused: %s',
+  test.each(rejected.map((row, index) => [index, row[1]!] as const))(
+    'grant %i is rejected: %s',
     async (index, reason) => {
       expect(problemsOf(s, `s${index}`)).toContainEqual(expect.stringMatching(`^error: .*${reason}`));
       expect((await s.invoke(`s${index}`)).success).toBe(false);
     },
   );
 
-  test('a refused grant is reported with its line', () => {
+  test('a rejected grant is reported with its line', () => {
     const problems = s.service.registry.problems.filter(({ skill }) => skill === 'lines');
     expect(problems.map(({ line }) => line)).toEqual([2, 3]);
   });
 
-  test('a plain folder of a home is allowed, and a link stands for where it leads', async () => {
+  test('an ordinary folder in a home folder is allowed, and a symlink resolves to its target', async () => {
     expect((await s.invoke('allowed')).data).toBe('ran');
     expect(skillOf(s, 'allowed').permissions.read).toEqual([join(home, 'reports'), join(outside, 'plain')]);
   });
@@ -85,7 +85,7 @@ describe('with no policy file', () => {
 describe('with a policy file', () => {
   const shared = writeFiles(tempFolder(), { 'in/a': '', 'out/a': '', 'other/a': '' });
   symlinkSync(join(shared, 'other'), join(shared, 'in/link'));
-  // As an editor on Windows saves it.
+  // With a byte order mark and CRLF line endings, as saved by a Windows editor.
   const policy = `\uFEFFcaps:
   timeout: 30s
   memory: 600MB
@@ -140,7 +140,7 @@ skills:
   });
   afterAll(() => s.close());
 
-  test.each(beyond.map((_grant, index) => index))('grant %i is beyond the caps', (index) => {
+  test.each(beyond.map((_grant, index) => index))('grant %i exceeds the caps', (index) => {
     expect(problemsOf(s, `s${index}`)).toContainEqual(
       expect.stringContaining('error: the policy file does not allow'),
     );
@@ -151,7 +151,7 @@ skills:
     expect(problemsOf(s, 'within')).toContainEqual(expect.stringMatching(/^warning: timeout is above/));
   });
 
-  test('rules go by id pattern, the later winning, and only to skills with no manifest', async () => {
+  test('rules match by id pattern, later ones override earlier ones, and skills with a manifest are unaffected', async () => {
     expect(await described('pdf-forms')).toMatchObject({
       version: '1.10.0',
       timeout_ms: 20_000,
@@ -162,7 +162,7 @@ skills:
     expect(await described('pdf_code')).toMatchObject({ version: '0.0.0', timeout_ms: 10_000 });
   });
 
-  test('a rule is held to the caps too', () => {
+  test('the caps also apply to rules', () => {
     expect(problemsOf(s, 'greedy')).toContainEqual(expect.stringContaining('network: true'));
   });
 });
@@ -174,7 +174,7 @@ test.each([
   ['skills:\n  - timeout: 5s', /:2: .*match must be an id pattern/],
   ['caps: [', /policy.yaml:\d/],
   [null, /cannot be read/],
-])('a faulty policy file stops the start: %j', (content, message) => {
+])('an invalid policy file prevents startup: %j', (content, message) => {
   const folder = writeFiles(tempFolder(), { 'policy.yaml': content });
   expect(() => loadPolicy({ file: join(folder, 'policy.yaml'), dataDir: folder, env: {} })).toThrow(message);
 });

@@ -6,7 +6,7 @@ import { stringifyJson } from '../../src/core/json.ts';
 import { codeSkill, type Files, tempFolder } from '../support/files.ts';
 import { startService } from '../support/service.ts';
 
-/** Each case's name begins with the status that it should come to. */
+/** Each case's name starts with its expected status. */
 const withCases = (id: string, cases: object[]): Files => ({
   [`${id}/tests/cases.json`]: stringifyJson(cases),
 });
@@ -27,7 +27,7 @@ const s = await startService({
       { name: 'failed: null is expected', input: {}, output: null },
       { name: 'passed: subset', input: { a: 1, b: 2 }, contains: { a: 1 } },
       { name: 'failed: subset', input: { a: 1 }, contains: { a: 2 } },
-      { name: 'passed: mended', input: "{'n': '4'}", output: { n: 4 } },
+      { name: 'passed: repaired', input: "{'n': '4'}", output: { n: 4 } },
       { name: 'passed: context', input: {}, context: { user: 'ann' }, output: { user: 'ann' } },
       { name: 'passed: error', input: { n: 'x' }, error: 'INVALID_PARAMS' },
       { name: 'failed: another error', input: { fail: true }, error: 'TIMEOUT' },
@@ -116,7 +116,7 @@ const s = await startService({
     'poem/validator.js': 'export const validate = ({ text }) => (text ? [] : ["empty"]);',
     'poem/examples/good.json': '{"name": "skipped: valid example", "input": {}, "output": {"text": "a"}}',
     'poem/examples/bad.json':
-      '{"name": "failed: the validator refuses it", "input": {}, "output": {"text": ""}}',
+      '{"name": "failed: the validator rejects it", "input": {}, "output": {"text": ""}}',
     ...withCases('poem', [
       { name: 'skipped: no model', input: {} },
       { name: 'skipped: even if it expects that', input: {}, error: 'UNAVAILABLE' },
@@ -152,7 +152,7 @@ const s = await startService({
     ...withCases('writer', [
       { name: 'skipped: it writes', input: {}, output: 1 },
       { name: 'passed: it does not', input: { dry: true }, output: 1 },
-      { name: 'failed: wrong all the same', input: { dry: true }, output: 2 },
+      { name: 'failed: wrong output regardless of effects', input: { dry: true }, output: 2 },
     ]),
   },
 });
@@ -176,11 +176,11 @@ async function run(id: string, more: Partial<TestRun> = {}) {
 }
 
 test.each(['caller', 'flow', 'rates', 'reader', 'poem', 'careful', 'asker'])(
-  'the cases of %s come to what their names say',
+  'the cases of %s have the status that their names start with',
   (id) => run(id),
 );
 
-test('a failure says what differs, what was printed and where routing went', async () => {
+test('a failure shows the differences, the printed output and the routing result', async () => {
   const messages = Object.fromEntries((await run('echo')).map(({ name, message }) => [name, message]));
   expect(messages['failed: last digit']).toContain(
     'at /n\n  - expected 2026010100000000002\n  + received 2026010100000000001',

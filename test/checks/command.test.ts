@@ -37,7 +37,7 @@ test('reports each case, with a diff, and fails for a failing case or a skill th
   expect(xml).toContain('"]]]]><![CDATA[><b>"');
 });
 
-test('with no model, what needs one is skipped and the run succeeds', async () => {
+test('without a model, cases that need one are skipped and the run succeeds', async () => {
   const { code, stdout } = await runCli(['test', 'double', 'poem', '--selection', '--json'], { cwd });
   expect([code, JSON.parse(stdout)]).toMatchObject([0, { passed: 3, failed: 0, skipped: 4 }]);
 });
@@ -78,7 +78,7 @@ test('the bundled skills pass their cases', async () => {
   expect(passed).toBeGreaterThan(0);
 });
 
-test.each(['test', 'lint'])('%s does not pass on a folder with no skills', async (command) => {
+test.each(['test', 'lint'])('%s fails on a folder with no skills', async (command) => {
   const { code, stderr } = await runCli([command, '--skills', 'skils'], { cwd });
   expect([code, stderr]).toEqual([1, expect.stringContaining('no skills to check')]);
 });

@@ -1,6 +1,11 @@
 import { describe, expect, test } from 'vitest';
 import { inputBreaks, outputBreaks } from '../../src/checks/breaking-changes.ts';
-import { describeDifferences, exactDifferences, subsetDifferences } from '../../src/checks/json-diff.ts';
+import {
+  describeDifferences,
+  diffJson,
+  exactDifferences,
+  subsetDifferences,
+} from '../../src/checks/json-diff.ts';
 import type { Json, JsonObject } from '../../src/core/json.ts';
 
 describe('expected and received values', () => {
@@ -21,7 +26,24 @@ describe('expected and received values', () => {
     expect(subsetDifferences(expected, received).length === 0).toBe(subset);
   });
 
-  test('long texts are shown from where they part', () => {
+  test('an integer is equal to the same bigint', () => {
+    expect(exactDifferences({ n: 2 ** 53 }, { n: 2n ** 53n })).toEqual([]);
+  });
+
+  test('the differ reports array indexes as numbers, and stops when asked', () => {
+    const found: unknown[] = [];
+    diffJson(
+      { 0: [1], b: 1 },
+      { 0: [2, 3], b: 2 },
+      (path, ...values) => found.push([[...path], ...values]) < 2,
+    );
+    expect(found).toEqual([
+      [['0', 0], 1, 2],
+      [['0', 1], undefined, 3],
+    ]);
+  });
+
+  test('long strings are shown from near their first difference', () => {
     const same = 'x'.repeat(5000);
     expect(describeDifferences(exactDifferences([`${same}a`], [`${same}b`]))).toMatch(
       /^at \/0\n.*…x{40}a"\n.*…x{40}b"$/,
@@ -29,7 +51,7 @@ describe('expected and received values', () => {
   });
 });
 
-describe('changes of a schema', () => {
+describe('schema changes', () => {
   const field = (schema: JsonObject, required = false): JsonObject => ({
     type: 'object',
     properties: { a: schema },
@@ -39,11 +61,11 @@ describe('changes of a schema', () => {
   const tree = { type: 'object', properties: { left: { $ref: '#' }, right: { $ref: '#' } } };
 
   test.each<[string, JsonObject, JsonObject, breaksInput: boolean, breaksOutput: boolean]>([
-    ['none, in a recursive one', tree, tree, false, false],
+    ['no change in a recursive schema', tree, tree, false, false],
     ['a new optional field', { type: 'object' }, field(string), false, false],
     ['a new required field', { type: 'object' }, field(string, true), true, false],
     ['a new required field with a default', { type: 'object' }, field({ default: 1 }, true), false, false],
-    ['a field is gone', field(string), { type: 'object' }, true, true],
+    ['a field is removed', field(string), { type: 'object' }, true, true],
     ['a field is no longer required', field(string, true), field(string), false, true],
     ['another type', field(string), field(number), true, true],
     ['a wider type', field(integer), field(number), false, true],
@@ -58,7 +80,7 @@ describe('changes of a schema', () => {
       false,
     ],
     [
-      'the same choices, spelt out',
+      'the same choices, written as oneOf',
       field({ enum: [2, 1] }),
       field({ oneOf: [{ const: 1 }, { const: 2 }] }),
       false,
@@ -75,7 +97,7 @@ describe('changes of a schema', () => {
       true,
     ],
     [
-      'other fields are shut out',
+      'additional fields are no longer allowed',
       { ...field(string), additionalProperties: true },
       field(string),
       true,

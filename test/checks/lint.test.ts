@@ -18,7 +18,7 @@ const usualCases = [
   { input: { text: 'c' }, error: 'EXEC_FAILED' },
 ];
 
-/** A skill with nothing wrong but what is passed in. */
+/** A skill that passes lint, apart from the overrides. */
 function skill(id: string, manifest: object = {}, files: Record<string, unknown> = {}, folder = id): Files {
   const all = {
     'skill.yaml': stringify(
@@ -48,7 +48,7 @@ const python = (code: string) => ({ 'exec.mjs': null, 'exec.py': code });
 const input = (properties: object, more = {}) => ({ input_schema: objectOf(properties, more) });
 const cases = (...list: object[]) => ({ 'tests/cases.json': list });
 
-/** The id, the rule, how the line that it names begins, the manifest's flaw, and other files. */
+/** The id, the expected rule, the start of the reported line, manifest overrides, and other files. */
 const flawed: [string, string, string, object, Record<string, unknown>?][] = [
   ['bad_timeout', 'does-not-load', 'timeout', { timeout: 'soon' }],
   ['bad_js', 'broken-code', 'let', {}, { 'exec.mjs': '\nlet = = 1;\n' }],
@@ -137,7 +137,7 @@ afterAll(() => s.close());
 const { catalog } = s.service.registry;
 const findingsOf = (ref: string) => lint({ ...findTargets(catalog, [ref]), catalog: catalog.view });
 
-describe('each rule names its file and line, with a fix', () => {
+describe('each rule reports a file, a line and a fix', () => {
   test.each(flawed)('%s: %s', async (id, rule, lineStart) => {
     const findings = await findingsOf(id);
     expect([...new Set(findings.map((finding) => finding.rule))]).toEqual([rule]);
@@ -168,7 +168,7 @@ describe('each rule names its file and line, with a fix', () => {
     expect(await findingsOf('evolving@1.2.0')).toMatchObject([
       {
         rule: 'breaking-change',
-        message: expect.stringMatching(/input of 1.1.0.*more is gone/),
+        message: expect.stringMatching(/input of 1.1.0.*more was removed/),
         fix: expect.stringContaining('2.0.0'),
       },
     ]);

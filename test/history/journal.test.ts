@@ -16,7 +16,7 @@ let service: TestService;
 let ops: ReturnType<typeof operate>;
 
 beforeAll(async () => {
-  const mended = `
+  const fixed = `
     if (input.n === 2) ${THROWS}
     if (input.n === 3) return { success: false, error_code: 'NO_STOCK', error_message: 'none' };
     if (input.n === 4) (await import('node:fs')).writeFileSync('${out}/paid', 'x');
@@ -26,7 +26,7 @@ beforeAll(async () => {
       ...versioned('exact', '1.0.0', THROWS, STRICT),
       ...versioned('sound', '1.0.0', 'return 1;'),
       ...versioned('order', '1.0.0', THROWS),
-      ...versioned('order', '2.0.0', mended, `permissions: {write: ["${out}"]}`),
+      ...versioned('order', '2.0.0', fixed, `permissions: {write: ["${out}"]}`),
       ...versioned('secret', '1.0.0', THROWS, `record: false\n${STRICT}`),
       ...versioned(
         'front',
@@ -42,7 +42,7 @@ afterAll(() => service.close());
 
 const journal = async (query: string) => (await ops.get(`/v1/invocations?${query}`)).invocations;
 
-test('arguments are kept exactly as they came, and become cases', async () => {
+test('arguments are recorded exactly as received, and can be exported as cases', async () => {
   const parsed = ['{ "n" : 2026010100000000001 }', '{"n": 1.10}', '{"n": 1, "n": 2}'];
   const written = ["```json\n{'n': '7',}\n```", '{"n": 10', '\u0000\ud800'];
   for (const text of [...parsed, parsed[0], ...written.map((one) => JSON.stringify(one))])
@@ -67,7 +67,7 @@ test('arguments are kept exactly as they came, and become cases', async () => {
   expect((await service.admin('GET', '/v1/invocations?since=soon')).status).toBe(400);
 });
 
-test('nothing of a record: false call is stored, however it fails and whoever passes it on', async () => {
+test('no data of a record: false call is stored, for any kind of failure or calling skill', async () => {
   const card = 4111111111111111;
   const calls = [
     ['secret', card],
@@ -88,7 +88,7 @@ test('nothing of a record: false call is stored, however it fails and whoever pa
 });
 
 test.skipIf(!inject('canConfine'))(
-  'replay tells fixed from still failing and changed, with effects off',
+  'replay runs with effects off, and distinguishes fixed, still failing and changed calls',
   async () => {
     const inputs = [{ n: 1 }, { n: 2 }, { n: 3 }, { n: 4 }, { n: 'x'.repeat(JOURNAL_LIMITS.inputBytes) }];
     for (const input of inputs)
@@ -119,7 +119,7 @@ test.skipIf(!inject('canConfine'))(
   },
 );
 
-test('a call for a version that is not there is neither fixed nor a case', async () => {
+test('a call to a missing version is skipped by replay and by export', async () => {
   await service.invoke('sound@9');
   expect(await ops.post('/v1/replay', { against: 'sound' })).toMatchObject({ fixed: 0, skipped: 1 });
   expect(exportCases(await journal('skill=sound'))).toEqual([]);

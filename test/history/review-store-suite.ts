@@ -6,12 +6,12 @@ import { type Backend, newPlace, storeAt } from '../db/backend.ts';
 
 const error = new Failure('INVALID_OUTPUT', 'refused').body;
 
-/** What the review queue does on any database. */
+/** Review queue tests that run on both SQLite and PostgreSQL. */
 export function reviewStoreSuite(backend: Backend): void {
   async function open(maxItems?: number) {
     const reviews = new Reviews(await storeAt(await newPlace(backend)), maxItems);
     async function add(skill: string, input: JsonObject) {
-      // Cases of one millisecond have no order.
+      // Reviews created in the same millisecond have no defined order.
       const before = Date.now();
       await vi.waitUntil(() => Date.now() > before, { interval: 1 });
       await reviews.add({
@@ -26,7 +26,7 @@ export function reviewStoreSuite(backend: Backend): void {
   }
 
   describe('the stored queue', () => {
-    test("drops a skill's oldest cases and no other's, and lists the rest page by page", async () => {
+    test('deletes the oldest reviews of only the skill that is over its limit, and paginates the rest', async () => {
       const { reviews, add } = await open(3);
       await add('quiet', { n: 0 });
       for (const n of [1, 2, 3, 4, 5]) await add('noisy', { n });
@@ -36,7 +36,7 @@ export function reviewStoreSuite(backend: Backend): void {
       expect(second.next_cursor).toBeNull();
     });
 
-    test('keeps values exact, and leaves out what is too large', async () => {
+    test('stores values exactly, and omits data that is too large', async () => {
       const { reviews, add } = await open();
       const input = { id: 2026010100000000001n, text: 'a\0中' };
       const { id } = await add('a', input);
@@ -46,7 +46,7 @@ export function reviewStoreSuite(backend: Backend): void {
       expect(await add('a', { large })).toMatchObject({ omitted: 'too_large' });
     });
 
-    test('lets only one of two people close a case', async () => {
+    test('allows only one of two concurrent requests to close a review', async () => {
       const { reviews, add } = await open();
       const { id } = await add('a', {});
       const results = await Promise.allSettled([reviews.resolve(id, 1), reviews.dismiss(id)]);

@@ -38,7 +38,7 @@ const review = (...args: string[]) => runCli(['review', ...args, '--url', s.url]
 
 reviewStoreSuite(sqlite);
 
-test('a refused answer is listed, resolved and exported as a case that passes', async () => {
+test('an invalid answer is listed, resolved and exported as a case that passes', async () => {
   const item = await failing('label');
   expect(item).toMatchObject({ skill: 'label', status: 'open', input, answer: '{"label": "banana"}' });
   expect((await review()).stdout).toMatch(new RegExp(`${item.id}.*label@0.0.0.*banana is not in the text`));
@@ -51,14 +51,14 @@ test('a refused answer is listed, resolved and exported as a case that passes', 
   const exported = (await review('export', item.id)).stdout;
   expect(JSON.parse(exported)).toEqual({ name: expect.any(String), input, output: { label: 'parcel' } });
   await s.write({ 'label/tests/cases.json': `[${exported}]` });
-  const mended = await startModelServer('{"label": "parcel"}');
-  onTestFinished(() => mended.close());
-  const tested = await runCli(['test', 'label', '--skills', s.skillsDir], { env: mended.env });
+  const corrected = await startModelServer('{"label": "parcel"}');
+  onTestFinished(() => corrected.close());
+  const tested = await runCli(['test', 'label', '--skills', s.skillsDir], { env: corrected.env });
   expect(tested).toMatchObject({ code: 0, stdout: expect.stringContaining('1 passed') });
   expect((await s.admin('GET', '/v1/reviews?status=resolved')).body.reviews).toMatchObject([{ id: item.id }]);
 });
 
-test('a case is closed once, by the admin, and the audit log shows it', async () => {
+test('a review can be closed only once and only by the admin, and this is audited', async () => {
   const [first, second] = [await failing('outer'), await failing('outer')];
   expect((await s.request('GET', '/v1/reviews')).status).toBe(401);
   expect((await s.request('POST', `/v1/reviews/${first.id}/dismiss`)).status).toBe(401);
@@ -73,16 +73,19 @@ test('a case is closed once, by the admin, and the audit log shows it', async ()
   expect(audit).toContain(`"action":"review.resolve","subject":"${second.id}"`);
 });
 
-test.each(['private', 'private_outer'])('a case of %s holds no data, and takes none', async (ref) => {
-  const item = await failing(ref);
-  expect(item.omitted).toBe('not_recorded');
-  expect(JSON.stringify(item)).not.toMatch(/parcel|banana/);
-  expect(
-    (await s.admin('POST', `/v1/reviews/${item.id}/resolve`, { output: { label: 'late' } })).status,
-  ).toBe(409);
-});
+test.each(['private', 'private_outer'])(
+  'a review of %s stores no data and cannot be resolved',
+  async (ref) => {
+    const item = await failing(ref);
+    expect(item.omitted).toBe('not_recorded');
+    expect(JSON.stringify(item)).not.toMatch(/parcel|banana/);
+    expect(
+      (await s.admin('POST', `/v1/reviews/${item.id}/resolve`, { output: { label: 'late' } })).status,
+    ).toBe(409);
+  },
+);
 
-test.each(['test', 'shadow', 'replay'] as const)('a %s call queues nothing', async (purpose) => {
+test.each(['test', 'shadow', 'replay'] as const)('a %s call creates no review', async (purpose) => {
   const call = new Call({ caller: LOCAL_CALLER, purpose });
   const outcome = await s.service.pipeline.invoke({
     call,

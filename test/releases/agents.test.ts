@@ -24,7 +24,7 @@ beforeAll(async () => {
 });
 afterAll(() => service.close());
 
-test('an agent sees and calls only its pins, on every edge', async () => {
+test('an agent sees and calls only its pins, through every API', async () => {
   const agent = await ops.agent('narrow', { other: '^1', flow: 'latest' });
   const ask = async (method: string, path: string, body?: object, headers = {}) =>
     JSON.stringify((await service.request(method, path, body, { ...agent, ...headers })).body);
@@ -59,7 +59,7 @@ test('an agent sees and calls only its pins, on every edge', async () => {
   expect(await ask('GET', '/v1/invocations')).toContain('PERMISSION_DENIED');
 });
 
-test("in a skill's own calls, a bare id means the agent's pin, and the grant's other versions stay in reach", async () => {
+test("in a skill's own calls, a bare id means the agent's pin, and other granted versions can still be called", async () => {
   const agent = await ops.agent('mixed', { coded: '1', other: '1' });
   const call = async (ref: string, headers: Record<string, string>) =>
     (await service.invoke('coded', { ref }, headers)).data.v;
@@ -71,7 +71,7 @@ test("in a skill's own calls, a bare id means the agent's pin, and the grant's o
 });
 
 test.each([{ nothing: '1' }, { other: '^3' }, { other: 'one' }, { hidden: '1' }])(
-  'the pins %j make no agent',
+  'the pins %j are rejected and create no agent',
   async (pins) => {
     expect((await service.admin('PUT', '/v1/agents/never', { skills: pins })).body.error.code).toBe(
       'SKILL_NOT_FOUND',
@@ -116,7 +116,7 @@ test('a key is shown once, is stored only as a hash, and can be rotated and dele
   ]);
 });
 
-test('operators see who uses which version', async () => {
+test('operators can see which agents use each version', async () => {
   await ops.agent('__proto__', { flow: '1' });
   const { versions } = await ops.get('/v1/usage');
   expect(versions.find(({ id }: any) => id === 'leaf').agents).toContain('__proto__');
@@ -162,7 +162,7 @@ test('a local command that shares the data folder sees what was published and re
   expect(JSON.parse(stdout)).toMatchObject({ version: '1.0.0' });
 });
 
-test('a damaged cache is unpacked again, and a stricter policy holds for stored versions too', async () => {
+test('a damaged cache is unpacked again, and a stricter policy also applies to stored versions', async () => {
   const first = await startService();
   const [{ digest }] = (await operate(first).publish(versioned('mild', '1.0.0'))).skills;
   await operate(first).publish(versioned('wild', '1.0.0', undefined, 'permissions: {network: true}'));
@@ -193,7 +193,7 @@ test("an agent reads its own failed call by id, and no other agent's", async () 
   expect((await read(theirs)).status).toBe(404);
 });
 
-test("an agent made under a deleted one's name inherits nothing, and a rotated key keeps everything", async () => {
+test("an agent that reuses a deleted agent's name inherits no data, and key rotation keeps all data", async () => {
   const keeps = `(await import('node:fs')).writeFileSync('note.txt', 'mine'); await ctx.keep('note.txt'); return {};`;
   await ops.publish(versioned('keeper', '1.0.0', keeps));
   const keyed = { 'idempotency-key': 'once' };

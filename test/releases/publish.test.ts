@@ -24,8 +24,8 @@ const casesOf = (folder: string, ...cases: object[]) => ({
   [`${folder}/tests/cases.json`]: JSON.stringify(cases),
 });
 
-/** Expects a refusal that leaves no skill and no file, and gives its error. */
-async function refused(archive: Buffer) {
+/** Expects a rejection that leaves no skill and no file behind, and returns the error. */
+async function rejected(archive: Buffer) {
   const root = join(service.dataDir, 'versions');
   const state = async () => [
     existsSync(root) ? readdirSync(root) : [],
@@ -40,7 +40,7 @@ async function refused(archive: Buffer) {
 }
 
 describe('a version', () => {
-  test('of a new id serves at once, and never changes', async () => {
+  test('of a new id is served immediately, and is immutable', async () => {
     const first = await ops.upload(tarGz(versioned('fresh', '1.0.0')));
     expect(first).toMatchObject({
       status: 201,
@@ -52,15 +52,15 @@ describe('a version', () => {
       status: 200,
       body: { skills: [{ status: 'unchanged', digest: first.body.skills[0].digest }] },
     });
-    expect(await refused(tarGz(versioned('fresh', '1.0.0', 'return 1;')))).toMatchObject({
+    expect(await rejected(tarGz(versioned('fresh', '1.0.0', 'return 1;')))).toMatchObject({
       code: 'CONFLICT',
     });
-    expect(await refused(tarGz(versioned('local', '1.0.0', 'return 1;')))).toMatchObject({
+    expect(await rejected(tarGz(versioned('local', '1.0.0', 'return 1;')))).toMatchObject({
       code: 'CONFLICT',
     });
   });
 
-  test('of an existing id takes only the calls that name it exactly', async () => {
+  test('of an existing id receives only the calls that request it exactly', async () => {
     await ops.publish(versioned('local', '1.1.0'));
     const refs = ['local', 'local@^1', 'local@*', 'local@1.1', 'local@1.1.0'];
     expect(await Promise.all(refs.map((ref) => ops.served(ref)))).toEqual([
@@ -74,7 +74,7 @@ describe('a version', () => {
     expect(await Promise.all(refs.map((ref) => ops.served(ref)))).toEqual(refs.map(() => '1.1.0'));
   });
 
-  test('outranks a folder that later claims its number', async () => {
+  test('takes precedence over a later folder with the same version number', async () => {
     await ops.publish(versioned('claimed', '1.0.0'));
     await service.write(versioned('claimed', '1.0.0', "return { v: 'folder' };"));
     expect((await service.invoke('claimed', {}, API)).data).toEqual({ v: '1.0.0' });
@@ -83,7 +83,7 @@ describe('a version', () => {
     );
   });
 
-  test('can come as a form, with macOS litter and names in other scripts', async () => {
+  test('can be uploaded as a form, with macOS metadata and non-ASCII file names', async () => {
     const read =
       "return (await import('node:fs')).readFileSync(new URL('价 格.txt', import.meta.url), 'utf8');";
     const files = {
@@ -102,7 +102,7 @@ describe('a version', () => {
     expect((await service.invoke('formed', {}, API)).data).toBe('九');
   });
 
-  test('is packed from a folder without what tools left there', async () => {
+  test('is packed from a folder without ignored files', async () => {
     const root = writeFiles(tempFolder(), {
       ...versioned('packed', '1.0.0'),
       'packed-1.0.0/@a': 'x',
@@ -130,7 +130,7 @@ describe('the checks', () => {
     [
       'a failing case',
       { ...versioned('x', '1.0.0'), ...casesOf('x-1.0.0', { name: 'two', input: {}, output: 2 }) },
-      /cases fail[^]*two/,
+      /cases failed[^]*two/,
     ],
     ['a step that does not exist', workflow('x', '1.0.0', 'nowhere'), /unknown skill "nowhere"/],
     [
@@ -143,9 +143,9 @@ describe('the checks', () => {
       { 'skill.yaml': 'description: X.', 'exec.js': 'export const run = () => 1' },
       /no id/,
     ],
-    ['no skill', { 'README.md': 'x' }, /holds no skill/],
-  ])('refuse %s', async (_, files, message) => {
-    expect(await refused(tarGz(files))).toMatchObject({
+    ['no skill', { 'README.md': 'x' }, /contains no skill/],
+  ])('reject %s', async (_, files, message) => {
+    expect(await rejected(tarGz(files))).toMatchObject({
       code: 'INVALID_PARAMS',
       message: expect.stringMatching(message),
     });
@@ -164,21 +164,25 @@ describe('the checks', () => {
     expect(readdirSync(out)).toEqual(['paid']);
   });
 
-  test.skipIf(!inject('canConfine'))("leave no worker behind that reads the trial's folder", async () => {
-    const read = "return (await import('node:fs')).readFileSync(new URL('a.txt', import.meta.url), 'utf8');";
-    const files = {
-      ...versioned('reader', '1.0.0', read),
-      'reader-1.0.0/a.txt': 'a',
-      ...casesOf('reader-1.0.0', { input: {}, output: 'a' }),
-    };
-    expect((await ops.publish(files)).cases).toMatchObject([
-      { status: 'passed', file: 'reader-1.0.0/tests/cases.json' },
-    ]);
-    expect((await service.invoke('reader', {}, API)).data).toBe('a');
-  });
+  test.skipIf(!inject('canConfine'))(
+    'leave no worker behind that reads the temporary upload folder',
+    async () => {
+      const read =
+        "return (await import('node:fs')).readFileSync(new URL('a.txt', import.meta.url), 'utf8');";
+      const files = {
+        ...versioned('reader', '1.0.0', read),
+        'reader-1.0.0/a.txt': 'a',
+        ...casesOf('reader-1.0.0', { input: {}, output: 'a' }),
+      };
+      expect((await ops.publish(files)).cases).toMatchObject([
+        { status: 'passed', file: 'reader-1.0.0/tests/cases.json' },
+      ]);
+      expect((await service.invoke('reader', {}, API)).data).toBe('a');
+    },
+  );
 });
 
-test('a slow check holds up no other admin write, and only so many archives wait behind it', async () => {
+test('a slow check does not block other admin writes, and the publish queue is bounded', async () => {
   const outside = createServer();
   onTestFinished(() => outside.close().closeAllConnections());
   const host = `127.0.0.1:${await listenOnLoopback(outside)}`;
@@ -203,7 +207,7 @@ test('a slow check holds up no other admin write, and only so many archives wait
   ]);
 });
 
-describe('an archive is refused, and leaves nothing,', () => {
+describe('an archive is rejected and leaves nothing behind', () => {
   const good = versioned('x', '1.0.0');
   const renamed = async (from: string, to: string) =>
     Buffer.from((await zip({ ...good, [from]: 'x' })).toString('latin1').replaceAll(from, to), 'latin1');
@@ -231,7 +235,7 @@ describe('an archive is refused, and leaves nothing,', () => {
     ['two layers of gzip', () => gzipSync(tarGz(good)), /no tar/],
     ['no archive at all', () => Buffer.from('{"id": "x"}'), /not a whole/],
   ])('with %s', async (_, make, message) => {
-    expect(await refused(await make())).toMatchObject({
+    expect(await rejected(await make())).toMatchObject({
       code: 'INVALID_PARAMS',
       message: expect.stringMatching(message),
     });
@@ -243,7 +247,7 @@ describe('an archive is refused, and leaves nothing,', () => {
     ['too many bytes in a tar', () => Buffer.concat(Array(200).fill(gzipSync(Buffer.alloc(2 ** 20))))],
     ['too many bytes in a zip', () => zip({ ...good, big: Buffer.alloc(ARCHIVE_LIMITS.unpackedBytes) })],
   ])('with %s', async (_, make) => {
-    expect(await refused(await make())).toMatchObject({ code: 'TOO_LARGE' });
+    expect(await rejected(await make())).toMatchObject({ code: 'TOO_LARGE' });
   });
 });
 
@@ -254,16 +258,16 @@ describe('a pack', () => {
   };
   const pack = { 'pack.yaml': '\uFEFFname: shipping\r\nversion: 1.10\r\n', ...members };
 
-  test('is refused whole for one bad member', async () => {
-    expect(await refused(tarGz({ ...pack, ...versioned('bad', '1.0.0', '{') }))).toMatchObject({
+  test('is rejected entirely if one member is invalid', async () => {
+    expect(await rejected(tarGz({ ...pack, ...versioned('bad', '1.0.0', '{') }))).toMatchObject({
       code: 'INVALID_PARAMS',
     });
-    expect(await refused(tarGz({ ...pack, ...versioned('local', '1.0.0', '') }))).toMatchObject({
+    expect(await rejected(tarGz({ ...pack, ...versioned('local', '1.0.0', '') }))).toMatchObject({
       code: 'CONFLICT',
     });
   });
 
-  test('is installed and removed as one', async () => {
+  test('is installed and removed as a unit', async () => {
     expect(await ops.publish(pack)).toMatchObject({ pack: 'shipping@1.10' });
     expect(await ops.get('/v1/packs')).toMatchObject({
       packs: [{ name: 'shipping', skills: [{ id: 'pick' }, { id: 'ship' }] }],

@@ -21,7 +21,7 @@ const described = async (ref: string, session: string) =>
   (await service.request('GET', `/v1/skills/${ref}`, undefined, { ...API, 'x-session-id': session })).body
     .version;
 
-test('rollback ends a canary first, then walks back through the stable versions, with a history', async () => {
+test('rollback ends a canary first, then restores earlier stable versions in order, and records history', async () => {
   await publishAll('walk', '1.0.0', '1.1.0', '1.2.0', '1.3.0');
   await ops.release('walk', { stable: '1.1' });
   await ops.release('walk', { stable: '1.2.0', canary: { version: '1.3.0', percent: 100 } });
@@ -46,7 +46,7 @@ test('rollback ends a canary first, then walks back through the stable versions,
   ]);
 });
 
-test('a session that has the canary keeps it as the share grows, and a range that excludes it never gets it', async () => {
+test('a session stays on the canary as the percentage grows, and a range that excludes it never gets it', async () => {
   await publishAll('grow', '1.0.0', '2.0.0');
   const sessions = Array.from({ length: 60 }, (_, n) => `session-${n}`);
   const onCanary = async (percent: number, ref = 'grow') => {
@@ -68,7 +68,7 @@ test("a workflow's step follows its release", async () => {
   expect((await service.invoke('flow', {}, API)).data).toEqual({ v: '2.0.0' });
 });
 
-test('a release outlives its folder', async () => {
+test('a release still works after its folder is deleted', async () => {
   await service.write(versioned('kept', '1.0.0'));
   await publishAll('kept', '2.0.0');
   await ops.release('kept', { stable: '2.0.0' });
@@ -84,13 +84,13 @@ test.each([
   [{ stable: '2.0.0', canary: { version: '1.0.0', percent: 101 } }, 'INVALID_PARAMS'],
   [{ stable: '2.0.0', canery: { version: '1.0.0', percent: 5 } }, 'INVALID_PARAMS'],
   [{ stable: '2.0.0', canary: { version: '9.0.0', percent: 5 } }, 'SKILL_NOT_FOUND'],
-])('the release %j is refused and changes nothing', async (body, code) => {
+])('the release %j is rejected and changes nothing', async (body, code) => {
   await publishAll('firm', '1.0.0', '2.0.0');
   expect(await errorOf('PUT', 'firm/release', body)).toMatchObject({ code });
   expect(await described('firm', 's')).toBe('1.0.0');
 });
 
-test('a deprecated version runs and says so; a revoked one stops for everyone', async () => {
+test('a deprecated version runs and reports its status; a revoked one stops for every caller', async () => {
   await publishAll('old', '1.0.0', '1.1.0');
   await ops.release('old', { stable: '1.1.0' });
   const agent = await ops.agent('loyal', { old: '1.1.0' });
@@ -111,25 +111,25 @@ test('a deprecated version runs and says so; a revoked one stops for everyone', 
   expect(await ops.served('old', agent)).toBe('1.1.0');
 });
 
-test('removal is refused while an agent, the release or a workflow needs the version', async () => {
+test('removal is rejected while an agent, the release or a workflow needs the version', async () => {
   await publishAll('part', '1.0.0', '2.0.0');
   await ops.publish(workflow('whole', '1.0.0', 'part@1.0.0'));
   await ops.agent('fitter', { whole: '1' });
-  const refusal = async () => (await errorOf('DELETE', 'part/versions/1.0.0'))?.message;
-  expect(await refusal()).toContain('pinned by fitter');
+  const rejection = async () => (await errorOf('DELETE', 'part/versions/1.0.0'))?.message;
+  expect(await rejection()).toContain('pinned by fitter');
   await service.admin('DELETE', '/v1/agents/fitter');
-  expect(await refusal()).toContain('part of the release');
+  expect(await rejection()).toContain('part of the release');
   await ops.release('part', { stable: '2.0.0' });
-  expect(await refusal()).toContain('whole@1.0.0');
+  expect(await rejection()).toContain('whole@1.0.0');
   await service.admin('DELETE', '/v1/skills/whole/versions/1.0.0');
-  expect(await refusal()).toBeUndefined();
+  expect(await rejection()).toBeUndefined();
   expect([await ops.served('part@1.0.0'), await ops.served('whole')]).toEqual([
     'SKILL_NOT_FOUND',
     'SKILL_NOT_FOUND',
   ]);
 });
 
-test('with the sandbox off, nothing runs that would need its effects turned off', async () => {
+test('with the sandbox off, cases, shadows and replays that need effects disabled do not run', async () => {
   const writer = versioned('x', '2.0.0', undefined, 'permissions: {network: true}');
   const open = await startService({ skills: versioned('x', '1.0.0'), settings: { sandbox: 'off' } });
   onTestFinished(() => open.close());

@@ -29,7 +29,7 @@ describe.skipIf(!inject('canConfine'))('a shadow', () => {
     outside.close().closeAllConnections();
   });
 
-  /** Each version is a body and more manifest. */
+  /** Each version is a handler body and extra manifest lines. */
   async function shadow(id: string, stable: [string, string?], candidate: [string, string?]) {
     await service.write({ ...versioned(id, '1.0.0', ...stable), ...versioned(id, '2.0.0', ...candidate) });
     await ops.release(id, { stable: '1.0.0', shadow: { version: '2.0.0', percent: 100 } });
@@ -53,7 +53,7 @@ describe.skipIf(!inject('canConfine'))('a shadow', () => {
       `timeout: 60s\nconcurrency: 100\npermissions: {network: ["${host}"]}`,
     ] as [string, string];
 
-  test('reports agreement, differences by field, errors and latency, and is not traffic', async () => {
+  test('reports agreement, differences by field, errors and latency, and is not counted as traffic', async () => {
     const schema = (fallback: number) =>
       `input_schema: {type: object, properties: {n: {}, d: {default: ${fallback}}}}`;
     await shadow(
@@ -116,7 +116,7 @@ describe.skipIf(!inject('canConfine'))('a shadow', () => {
     expect([readdirSync(out), methods]).toEqual([[], ['GET']]);
   });
 
-  test('keeps no values, nor keys, of a skill with record: false', async () => {
+  test('stores neither values nor keys of a skill with record: false', async () => {
     await shadow('private', ['return { [input.who]: 1 };', 'record: false'], ['return { [input.who]: 2 };']);
     await service.invoke('private', { who: 'ada@example.com' });
     const report = await reportAfter('private', 1);
@@ -131,7 +131,7 @@ describe.skipIf(!inject('canConfine'))('a shadow', () => {
     expect(await reportAfter('inner', 1)).toMatchObject({ agreed: 1 });
   });
 
-  test('never holds up a caller, even where calls take turns', async () => {
+  test('never blocks a caller, even with allow_parallel: false', async () => {
     const [body, manifest] = holding();
     await shadow(
       'single',
@@ -146,7 +146,7 @@ describe.skipIf(!inject('canConfine'))('a shadow', () => {
     await reportAfter('single', 1);
   });
 
-  test('is dropped while the service is loaded', async () => {
+  test('is dropped while the service is under load', async () => {
     await service.write(versioned('busy', '1.0.0', ...holding()));
     await shadow('spared', ['return 1;'], ['return 1;']);
     const load = Array.from({ length: SHADOW_LIMITS.callsInFlight + 1 }, () => service.invoke('busy'));

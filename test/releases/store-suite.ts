@@ -24,9 +24,9 @@ export async function startReplicas(backend: Backend, skills: Files = {}) {
   return [await start(skills), await start({})] as const;
 }
 
-/** What must hold on SQLite and on PostgreSQL alike. */
-export function rolloutStoreSuite(backend: Backend) {
-  test('what is done on one replica reaches the other', async () => {
+/** Tests that run on both SQLite and PostgreSQL. */
+export function releaseStoreSuite(backend: Backend) {
+  test('changes on one replica reach the other', async () => {
     const [one, two] = await startReplicas(backend, versioned('x', '1.0.0'));
     const agent = await one.agent('a', { x: '1' });
     await one.publish(versioned('x', '2.0.0'));
@@ -44,29 +44,29 @@ export function rolloutStoreSuite(backend: Backend) {
       .toMatchObject({ invocations: [{ arguments: '[\u0000' }] });
   });
 
-  test('writes that race on two replicas neither contradict nor lose each other', async () => {
+  test('concurrent writes on two replicas stay consistent, and none is lost', async () => {
     const [one, two] = await startReplicas(backend);
-    const rivals = await Promise.all(
+    const uploads = await Promise.all(
       [one, two].map((replica, n) => replica.upload(tarGz(versioned('x', '1.0.0', `return ${n};`)))),
     );
-    expect(rivals.map(({ status }) => status).sort()).toEqual([201, 409]);
+    expect(uploads.map(({ status }) => status).sort()).toEqual([201, 409]);
 
     await Promise.all(Array.from({ length: 12 }, (_, n) => (n % 2 ? one : two).agent(`a${n}`, { x: '1' })));
     expect((await one.get('/v1/agents')).agents).toHaveLength(12);
     expect((await two.get('/v1/audit?action=agent.put')).entries).toHaveLength(12);
 
     await one.publish(versioned('y', '1.0.0'));
-    const clash = await Promise.all([
+    const conflict = await Promise.all([
       one.admin('DELETE', '/v1/skills/y/versions/1.0.0'),
       two.admin('PUT', '/v1/agents/b', { skills: { y: '1' } }),
     ]);
     expect([
       [200, 404],
       [409, 200],
-    ]).toContainEqual(clash.map(({ status }) => status));
+    ]).toContainEqual(conflict.map(({ status }) => status));
   });
 
-  test('a retained version comes back with its steps after an edit, on another replica, until it is revoked', async () => {
+  test('a retained version is restored with its steps after an edit, on another replica, until it is revoked', async () => {
     const [one, two] = await startReplicas(backend, {
       ...versioned('step', '1.0.0'),
       ...workflow('flow', '1.0.0', 'step'),
@@ -83,7 +83,7 @@ export function rolloutStoreSuite(backend: Backend) {
     await expect(one.service.releases.keeper.restore(retained)).rejects.toThrow('revoked');
   });
 
-  test('only the bytes that nothing names are collected', async () => {
+  test('only unreferenced versions are garbage collected', async () => {
     const [one] = await startReplicas(backend, versioned('pinned', '1.0.0'));
     await one.agent('a', { pinned: '1' });
     for (const id of ['stays', 'goes']) await one.publish(versioned(id, '1.0.0'));
@@ -106,7 +106,7 @@ export function rolloutStoreSuite(backend: Backend) {
     expect(await stored()).toEqual([['pinned', 'stays'], 2]);
   });
 
-  test('a flood fills only its own share of a log, and the log only its own size', async () => {
+  test('a burst fills only the quota of its subject, and a log stays within its total size', async () => {
     const log = new LogTable<string>(await storeAt(await newPlace(backend)), 'journal');
     const retention = { ageMs: 3_600_000, rowsPerSkill: 10, bytesPerSkill: 50_000, bytes: 100_000 };
     let lost = 0;

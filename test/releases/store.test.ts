@@ -1,4 +1,4 @@
 import { sqlite } from '../db/backend.ts';
-import { rolloutStoreSuite } from './store-suite.ts';
+import { releaseStoreSuite } from './store-suite.ts';
 
-rolloutStoreSuite(sqlite);
+releaseStoreSuite(sqlite);

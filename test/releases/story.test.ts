@@ -11,7 +11,7 @@ const TOO_HEAVY = "if (input.kg > 100) throw new Error('no tariff');";
 const quote = (version: string, body: string) => versioned('quote', version, body, SCHEMA);
 
 test.skipIf(!inject('canConfine'))(
-  'a skill is changed in production, and its agent never notices',
+  'a skill is rolled out and rolled back without affecting a pinned agent',
   async () => {
     const cwd = writeFiles(tempFolder(), {
       ...quote('2.0.0', `${TOO_HEAVY} return { price: input.kg * (input.kg > 10 ? 3 : 2) };`),
@@ -39,7 +39,7 @@ test.skipIf(!inject('canConfine'))(
       );
 
     const agent = bearer(JSON.parse(await skillhost('agent set a quote@^1 --json')).key);
-    const agentIsUndisturbed = async () =>
+    const expectAgentUnaffected = async () =>
       expect(await server.invoke('quote', { kg: 20 }, agent)).toMatchObject({
         version: '1.0.0',
         data: { price: 40 },
@@ -50,26 +50,26 @@ test.skipIf(!inject('canConfine'))(
 
     await skillhost('release quote --shadow 2.0.0:100');
     for (const kg of [1, 2, 500]) await server.invoke('quote', { kg }, API);
-    await agentIsUndisturbed();
+    await expectAgentUnaffected();
     await expect.poll(async () => (await ops.get('/v1/skills/quote/shadow')).compared).toBe(4);
     expect(await skillhost('shadow quote')).toMatch(/3 of 4 calls agree[^]*\/price +1 +40 +60/);
 
     await skillhost('release quote --canary 2.0.0:10');
     const sides = await versionsFor(200);
-    // The draw is a hash of the session id, so the count is the same on every run.
+    // Canary assignment is a hash of the session id, so the count is the same on every run.
     expect(sides.filter((version) => version === '2.0.0').length).toBeGreaterThan(10);
     expect(sides.filter((version) => version === '2.0.0').length).toBeLessThan(30);
     expect(await versionsFor(200)).toEqual(sides);
-    await agentIsUndisturbed();
+    await expectAgentUnaffected();
 
     await skillhost('release quote 2.0.0');
     expect(new Set(await versionsFor(20))).toEqual(new Set(['2.0.0']));
     await server.invoke('quote', { kg: 'heavy' }, API);
-    await agentIsUndisturbed();
+    await expectAgentUnaffected();
 
     expect(await skillhost('rollback quote')).toBe('quote: stable 1.0.0\n');
     expect(new Set(await versionsFor(20))).toEqual(new Set(['1.0.0']));
-    await agentIsUndisturbed();
+    await expectAgentUnaffected();
 
     await skillhost('publish quote-2.1.0');
     expect(await skillhost('replay --against quote@2.1.0 --since 24h')).toContain(
@@ -89,7 +89,7 @@ test.skipIf(!inject('canConfine'))(
       'quote@1.0.0 is deprecated. It is pinned by a.\n',
     );
     expect(await skillhost('remove quote@2.0.0')).toBe('removed quote@2.0.0\n');
-    await agentIsUndisturbed();
+    await expectAgentUnaffected();
   },
   180_000,
 );

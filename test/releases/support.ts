@@ -7,7 +7,7 @@ import { bearer, type clientOf } from '../support/service.ts';
 
 type Client = ReturnType<typeof clientOf>;
 
-/** A skill that answers with its version, or with what `body` returns. */
+/** A skill that returns its version, or the result of `body`. */
 export function versioned(
   id: string,
   version: string,
@@ -23,7 +23,7 @@ export function workflow(id: string, version: string, ...steps: string[]): Files
   return { [`${id}-${version}/skill.yaml`]: text };
 }
 
-/** `raw` entries are written as they are given, so they can be what no archiver would write. */
+/** `raw` entries are written unchanged, so they can be invalid. */
 export function tarGz(files: Files, ...raw: HeaderData[]): Buffer {
   const entry = (data: HeaderData, content = Buffer.alloc(0)) => {
     const header = new Header({
@@ -52,12 +52,12 @@ export function zip(files: Files, modes: Record<string, number> = {}): Promise<B
   return buffer(archive.outputStream);
 }
 
-/** The admin API. What `must` wraps throws unless it succeeds. */
+/** A client for the admin API. Every method except `upload` and `served` throws on an error response. */
 export function operate(service: Client) {
   const upload = (archive: Buffer, query = '') =>
     service.admin('POST', `/v1/skills${query}`, archive, { 'content-type': 'application/gzip' });
-  const must = async (answer: ReturnType<Client['admin']>) => {
-    const { status, body } = await answer;
+  const must = async (response: ReturnType<Client['admin']>) => {
+    const { status, body } = await response;
     if (status >= 300) throw new Error(`${status}: ${body.error.message}`);
     return body;
   };
@@ -71,7 +71,7 @@ export function operate(service: Client) {
     /** Resolves to the agent's headers. */
     agent: async (name: string, skills: Record<string, string>) =>
       bearer((await must(service.admin('PUT', `/v1/agents/${name}`, { skills }))).key),
-    /** The version that answers, or the error's code. */
+    /** Returns the version that served the call, or the error code. */
     async served(ref: string, headers: Record<string, string> = {}): Promise<string> {
       const result = await service.invoke(ref, {}, { ...API, ...headers });
       return result.success ? result.version : result.error.code;

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { rolloutStoreSuite, startReplicas } from '../releases/store-suite.ts';
+import { releaseStoreSuite, startReplicas } from '../releases/store-suite.ts';
 import { API, tarGz, versioned } from '../releases/support.ts';
 import { type Postgres, startPostgres } from '../support/postgres.ts';
 
@@ -9,9 +9,9 @@ const backend = () => postgres.createDatabase();
 beforeAll(async () => void (postgres = await startPostgres()));
 afterAll(() => postgres.close());
 
-rolloutStoreSuite(backend);
+releaseStoreSuite(backend);
 
-test('while the database is down calls go on and admin routes say so, and then it all recovers', async () => {
+test('during a database outage calls continue and admin routes report it, and both recover afterwards', async () => {
   const [one, two] = await startReplicas(backend);
   await one.publish(versioned('x', '1.0.0'));
   const agent = await one.agent('a', { x: '1' });
@@ -20,7 +20,7 @@ test('while the database is down calls go on and admin routes say so, and then i
   await postgres.stop('immediate');
   expect([await two.served('x'), await two.served('x', agent)]).toEqual(['1.0.0', '1.0.0']);
   expect((await two.invoke('x', '[', API)).error.code).toBe('INVALID_PARAMS');
-  const answers = await Promise.all([
+  const responses = await Promise.all([
     one.upload(tarGz(versioned('x', '2.0.0'))),
     one.admin('DELETE', '/v1/agents/a'),
     one.admin('PUT', '/v1/skills/x/release', { stable: '1.0.0' }),
@@ -28,7 +28,7 @@ test('while the database is down calls go on and admin routes say so, and then i
       two.admin('GET', `/v1/${path}`),
     ),
   ]);
-  expect(answers.map(({ body }) => body.error.code)).toEqual(answers.map(() => 'UNAVAILABLE'));
+  expect(responses.map(({ body }) => body.error.code)).toEqual(responses.map(() => 'UNAVAILABLE'));
 
   await postgres.start();
   await expect.poll(async () => (await one.admin('DELETE', '/v1/agents/a')).status).toBe(200);
