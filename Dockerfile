@@ -1,4 +1,4 @@
-# Any Debian-based image with Node 20.19 or later and npm will do.
+# Any Debian-based image with Node 20.19 or later and npm works.
 ARG BASE_IMAGE=node:24-bookworm-slim
 
 FROM ${BASE_IMAGE} AS build
@@ -16,7 +16,7 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/* \
  && groupadd --gid 10001 skillhost \
  && useradd --uid 10001 --gid 10001 --create-home skillhost \
- # A new volume takes the owner of the folder that it is mounted on.
+ # A new volume inherits the owner of the folder that it is mounted on.
  && install -d -o skillhost -g skillhost /data /data/keys /handover/prometheus /handover/grafana /handover/postgres
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
@@ -32,6 +32,6 @@ WORKDIR /data
 VOLUME /data
 EXPOSE 8080
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
-  CMD ["node", "-e", "fetch(`http://127.0.0.1:${process.env.SKILLHOST_PORT}/readyz`).then((answer) => process.exit(answer.ok ? 0 : 1))"]
+  CMD ["node", "-e", "fetch(`http://127.0.0.1:${process.env.SKILLHOST_PORT}/readyz`).then((response) => process.exit(response.ok ? 0 : 1))"]
 ENTRYPOINT ["tini", "--", "skillhost"]
 CMD ["serve"]

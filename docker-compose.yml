@@ -12,7 +12,7 @@ x-unprivileged: &unprivileged
   depends_on: &after-keys
     keys: { condition: service_completed_successfully }
 
-x-passed-on: &passed-on
+x-forwarded-env: &forwarded-env
   SKILLHOST_API_KEY:
   SKILLHOST_ADMIN_KEY:
   SKILLHOST_SANDBOX:
@@ -21,7 +21,7 @@ x-passed-on: &passed-on
   SKILLHOST_MODEL_KEY:
 
 services:
-  # Makes the keys at the first start, and hands each of the other programs only the one that it needs.
+  # Generates the keys on first start, and gives each other service only the key that it needs.
   keys:
     <<: *unprivileged
     build: .
@@ -46,9 +46,9 @@ services:
   skillhost:
     <<: *unprivileged
     build: .
-    environment: *passed-on
+    environment: *forwarded-env
     ports: ['127.0.0.1:8080:8080']
-    # Longer than the service's drain.
+    # Longer than the service's drain timeout.
     stop_grace_period: 40s
     volumes:
       - ./skills:/skills:ro
@@ -89,7 +89,7 @@ services:
       POSTGRES_PASSWORD_FILE: /run/skillhost/key
     tmpfs: [/tmp, '/var/run/postgresql:mode=1777']
     healthcheck:
-      # Over TCP, because the server that sets up a new database answers only on its socket.
+      # Use TCP: the temporary server that initialises a new database listens only on a Unix socket.
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, skillhost]
       interval: 2s
       retries: 30
@@ -106,10 +106,10 @@ services:
       <<: *after-keys
       postgres: { condition: service_healthy }
     environment:
-      <<: *passed-on
+      <<: *forwarded-env
       SKILLHOST_PUBLIC_URL: http://127.0.0.1:8081
       SKILLHOST_TRUST_PROXY: 'true'
-    # --database-url as its variable, which keeps the password off the command line.
+    # Use the variable instead of --database-url to keep the password off the command line.
     entrypoint: [tini, --, sh, -ec]
     command:
       - SKILLHOST_DATABASE_URL="postgres://skillhost:$$(skillhost-key postgres)@postgres/skillhost" exec skillhost serve

@@ -6,7 +6,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: '{{ $labels.instance }} does not answer, or refuses the metrics key.'
+          summary: '{{ $labels.instance }} is unreachable or rejects the metrics key.'
 
       - alert: SkillhostStoreFailing
         expr: sum by (instance) (rate(skillhost_store_faults_total[5m])) > 0
@@ -15,7 +15,7 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} cannot use its database. Check the disk or PostgreSQL.'
 
-      # Codes that a caller brings on itself are left out.
+      # Excludes errors caused by the caller, and overload, which has its own alert.
       - alert: SkillFailing
         expr: |
           sum by (skill, version) (rate(skillhost_invocations_total{code!~"OK|INVALID_PARAMS|SKILL_NOT_FOUND|CANCELLED|OVERLOADED"}[5m]))
@@ -30,7 +30,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: 'Calls to {{ $labels.skill }} are turned away. Raise its concurrency or --max-workers.'
+          summary: 'Calls to {{ $labels.skill }} are being rejected. Raise its concurrency or --max-workers.'
 
       - alert: SkillhostSlowQueue
         expr: histogram_quantile(0.99, sum by (le, instance) (rate(skillhost_queue_wait_seconds_bucket[5m]))) > 1
@@ -43,11 +43,11 @@ groups:
         expr: sum by (reason) (increase(skillhost_worker_kills_total{reason=~"crashed|memory|processes|disk|output|protocol"}[15m])) > 5
         labels: { severity: warning }
         annotations:
-          summary: 'Workers keep ending for the reason "{{ $labels.reason }}". The log names the skill.'
+          summary: 'Workers keep exiting with reason "{{ $labels.reason }}". The log names the skill.'
 
       - alert: SkillDoesNotLoad
         expr: skillhost_load_problems{severity="error"} > 0
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: 'A skill on {{ $labels.instance }} does not load. GET /v1/problems says why.'
+          summary: 'A skill on {{ $labels.instance }} fails to load. See GET /v1/problems.'

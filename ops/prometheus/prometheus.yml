@@ -10,6 +10,6 @@ scrape_configs:
       credentials_file: /run/skillhost/key
     static_configs:
       - targets: ['skillhost:8080']
-    # The replicas of the cluster profile. Without it, the name resolves to nothing.
+    # The replicas of the cluster profile. Without that profile, the name does not resolve.
     dns_sd_configs:
       - { names: [replica], type: A, port: 8080 }

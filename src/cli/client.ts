@@ -11,18 +11,21 @@ export interface ClientFlags {
   json?: boolean;
 }
 
-/** A command that talks to a running service. */
+/** Creates a command that sends requests to a running service. */
 export function clientCommand(name: string): Command {
   return withSettings(new Command(name), ['data'])
-    .option('--url <url>', 'the service (SKILLHOST_URL; default http://127.0.0.1:8080)')
-    .option('--json', 'print the answer as JSON');
+    .option('--url <url>', 'URL of the service (SKILLHOST_URL; default http://127.0.0.1:8080)')
+    .option('--json', 'print the response as JSON');
 }
 
 export class Client {
   readonly url: string;
   readonly #key: string | undefined;
 
-  /** The key is `SKILLHOST_ADMIN_KEY`, else `SKILLHOST_API_KEY` if that will do, else the data folder's admin key. */
+  /**
+   * Uses the first available key: `SKILLHOST_ADMIN_KEY`, `SKILLHOST_API_KEY` (for caller access only), then
+   * the admin key in the data folder.
+   */
   constructor(
     flags: ClientFlags,
     access: 'admin' | 'caller' = 'admin',
@@ -35,21 +38,21 @@ export class Client {
       storedAdminKey(readSettings({ data: flags.data }, env).data);
   }
 
-  /** Sends a value as JSON, or a Buffer as it is. An error answer is thrown as its `Failure`. */
-  async request<Answer>(
+  /** Sends a Buffer unchanged, and any other body as JSON. Throws a `Failure` for an error response. */
+  async request<Result>(
     method: string,
     path: string,
     body?: unknown,
     headers?: Record<string, string>,
-  ): Promise<Answer> {
+  ): Promise<Result> {
     const response = await this.send(method, path, body, headers);
     const text = await response.text();
     const isJson = response.headers.get('content-type')?.includes('json');
-    const answer = (isJson && text ? parseJson(text, Infinity) : {}) as { error?: ErrorBody };
-    if (response.ok) return answer as Answer;
-    throw answer.error
-      ? Failure.fromBody(answer.error)
-      : new Failure('UNAVAILABLE', `${this.url} answered ${response.status}.`);
+    const parsed = (isJson && text ? parseJson(text, Infinity) : {}) as { error?: ErrorBody };
+    if (response.ok) return parsed as Result;
+    throw parsed.error
+      ? Failure.fromBody(parsed.error)
+      : new Failure('UNAVAILABLE', `${this.url} responded with status ${response.status}.`);
   }
 
   async send(
@@ -71,13 +74,13 @@ export class Client {
     return fetch(request).catch(() => {
       throw new Failure(
         'UNAVAILABLE',
-        `Nothing answers at ${this.url}. Start "skillhost serve", or pass --url.`,
+        `Cannot connect to ${this.url}. Start "skillhost serve", or pass --url.`,
       );
     });
   }
 }
 
-/** The items of every page of a list. */
+/** Fetches every page of a list and returns all items. */
 export async function allPages<Item>(
   fetchPage: (cursor?: string) => Promise<{ items: Item[]; next_cursor: string | null }>,
 ): Promise<Item[]> {

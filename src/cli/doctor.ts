@@ -13,28 +13,35 @@ import { findNpm } from '../sandbox/dependencies/package-managers.ts';
 import { Runtimes } from '../sandbox/dependencies/runtimes.ts';
 import type { Skill } from '../skill/skill.ts';
 
-export interface Examination {
+interface Check {
+  name: string;
+  /** `missing`: some skills or protections are unavailable. `failed`: the service would not start. */
+  status: 'ok' | 'missing' | 'failed';
+  detail: string;
+}
+
+interface DoctorReport {
   confined: boolean;
   landlock_abi: number | null;
   checks: Check[];
 }
 
-type WithCatalog = (look: (catalog: Catalog) => Promise<Check[]>) => Promise<Check[]>;
+type WithCatalog = (run: (catalog: Catalog) => Promise<Check[]>) => Promise<Check[]>;
 
-export async function examine(
+export async function diagnose(
   settings: Settings,
   env: NodeJS.ProcessEnv,
   withCatalog: WithCatalog,
-): Promise<Examination> {
+): Promise<DoctorReport> {
   const runtimes = new Runtimes({ dataDir: settings.data, env });
-  const { abi, checks: confinement } = await examineConfinement(settings.sandbox);
-  const setup = await Promise.all(examineSetup(settings, env));
+  const { abi, checks: confinement } = await checkConfinement(settings.sandbox);
+  const setup = await Promise.all(checkSetup(settings, env));
   const skills = setup.some(({ status }) => status === 'failed')
     ? []
-    : await withCatalog((catalog) => examineSkills(catalog, runtimes, env)).catch((error): Check[] => [
+    : await withCatalog((catalog) => checkSkills(catalog, runtimes, env)).catch((error): Check[] => [
         { name: 'service', status: 'failed', detail: messageOf(error) },
       ]);
-  const tools = await Promise.all(examineTools(runtimes, env));
+  const tools = await Promise.all(checkTools(runtimes, env));
   return {
     confined: abi !== undefined,
     landlock_abi: abi ?? null,
@@ -42,7 +49,7 @@ export async function examine(
   };
 }
 
-function examineSetup({ data, policy }: Settings, env: NodeJS.ProcessEnv): Promise<Check>[] {
+function checkSetup({ data, policy }: Settings, env: NodeJS.ProcessEnv): Promise<Check>[] {
   return [
     check('data folder', 'failed', () => {
       mkdirSync(data, { recursive: true, mode: 0o700 });
@@ -51,12 +58,12 @@ function examineSetup({ data, policy }: Settings, env: NodeJS.ProcessEnv): Promi
     }),
     check('policy', 'failed', () => {
       loadPolicy({ file: policy, dataDir: data, env });
-      return policy ?? 'none: manifests may ask for anything but what no skill may have';
+      return policy ?? 'none: manifests may request any permission that is not always forbidden';
     }),
   ];
 }
 
-function examineTools(runtimes: Runtimes, env: NodeJS.ProcessEnv): Promise<Check>[] {
+function checkTools(runtimes: Runtimes, env: NodeJS.ProcessEnv): Promise<Check>[] {
   return [
     check('node', 'missing', () => `${process.versions.node} at ${process.execPath}`),
     check('python', 'missing', () =>
@@ -82,7 +89,7 @@ function examineTools(runtimes: Runtimes, env: NodeJS.ProcessEnv): Promise<Check
   ];
 }
 
-async function examineSkills(
+async function checkSkills(
   { all, problems }: Catalog,
   runtimes: Runtimes,
   env: NodeJS.ProcessEnv,
@@ -100,13 +107,13 @@ async function examineSkills(
     const name = `${skill.id}@${skill.version}`;
     const unset = skill.permissions.env.filter((variable) => env[variable] === undefined);
     if (unset.length > 0) checks.push({ name, status: 'missing', detail: `not set: ${unset.join(', ')}` });
-    const packages = await check(name, 'missing', () => examinePackages(skill, runtimes));
+    const packages = await check(name, 'missing', () => checkPackages(skill, runtimes));
     if (packages.status !== 'ok') checks.push(packages);
   }
   return checks;
 }
 
-async function examinePackages(skill: Skill, runtimes: Runtimes): Promise<string> {
+async function checkPackages(skill: Skill, runtimes: Runtimes): Promise<string> {
   for (const language of LANGUAGES) {
     const environment = await runtimes.environmentOf(skill, language);
     if (environment && !existsSync(environment.folder))
@@ -119,32 +126,32 @@ function fail(detail: string): never {
   throw new Error(detail);
 }
 
-/** What a real confined launch shows that this kernel enforces. */
-export async function examineConfinement(sandbox: 'on' | 'off'): Promise<{ abi?: number; checks: Check[] }> {
-  const unconfined = 'skills run with all the rights of your user';
-  const lacking = (status: Check['status'], detail: string) => ({
+/** Starts a real confined process, and reports what this kernel enforces. */
+async function checkConfinement(sandbox: 'on' | 'off'): Promise<{ abi?: number; checks: Check[] }> {
+  const unconfined = 'skills run with the full permissions of your user';
+  const notConfined = (status: Check['status'], detail: string) => ({
     checks: [{ name: 'sandbox', status, detail }],
   });
-  if (sandbox === 'off') return lacking('missing', `off: ${unconfined}`);
+  if (sandbox === 'off') return notConfined('missing', `off: ${unconfined}`);
   try {
     const launcher = await createLauncher({ confine: true, runDir: tmpdir() });
     await launcher.close();
-    return { abi: launcher.landlockAbi, checks: enforcedBy(launcher.landlockAbi ?? 0) };
+    return { abi: launcher.landlockAbi, checks: describeEnforcement(launcher.landlockAbi ?? 0) };
   } catch (error) {
     if (!(error instanceof ConfinementUnavailableError)) throw error;
-    return lacking('failed', `${error.reason}. With "skillhost serve --sandbox off", ${unconfined}`);
+    return notConfined('failed', `${error.reason}. With "skillhost serve --sandbox off", ${unconfined}`);
   }
 }
 
-function enforcedBy(abi: number): Check[] {
-  const by = (needed: number): string => (abi >= needed ? 'Landlock' : 'seccomp');
+function describeEnforcement(abi: number): Check[] {
+  const mechanism = (needed: number): string => (abi >= needed ? 'Landlock' : 'seccomp');
   const enforced = {
-    sandbox: `on: Landlock ABI ${abi} and seccomp, proved by a trial launch`,
-    files: `only its own and its grants (Landlock; truncation by ${by(LANDLOCK_ABI.truncate)})`,
-    sockets: 'none without network: true, and never Unix sockets (seccomp)',
-    signals: `only to its own processes (${by(LANDLOCK_ABI.scopes)})`,
-    processes: 'one group for each worker, killed with it; no capabilities (seccomp)',
-    limits: 'memory, processes and disk are polled, with kernel limits behind them',
+    sandbox: `on: Landlock ABI ${abi} and seccomp, verified by a test launch`,
+    files: `only the skill's own files and granted paths (Landlock; truncation by ${mechanism(LANDLOCK_ABI.truncate)})`,
+    sockets: 'only with network: true; Unix sockets are always blocked (seccomp)',
+    signals: `only to the skill's own processes (${mechanism(LANDLOCK_ABI.scopes)})`,
+    processes: 'one process group per worker, killed with the worker; no capabilities (seccomp)',
+    limits: 'memory, processes and disk are polled, with kernel limits as a fallback',
   };
   const checks = Object.entries(enforced).map(([name, detail]): Check => ({ name, status: 'ok', detail }));
   if (abi >= LANDLOCK_ABI.refer) return checks;
@@ -152,22 +159,15 @@ function enforcedBy(abi: number): Check[] {
   return [...checks, { name: 'renaming', status: 'missing', detail }];
 }
 
-export interface Check {
-  name: string;
-  /** `missing`: some skills or guarantees are lost. `failed`: the service would not start. */
-  status: 'ok' | 'missing' | 'failed';
-  detail: string;
-}
-
-/** What `look` says; or, if it throws, the reason, with the status `otherwise`. */
-export async function check(
+/** Runs one check. The detail is the result of `run`, or its error message with `statusOnError`. */
+async function check(
   name: string,
-  otherwise: Check['status'],
-  look: () => string | Promise<string>,
+  statusOnError: Check['status'],
+  run: () => string | Promise<string>,
 ): Promise<Check> {
   try {
-    return { name, status: 'ok', detail: await look() };
+    return { name, status: 'ok', detail: await run() };
   } catch (error) {
-    return { name, status: otherwise, detail: messageOf(error) };
+    return { name, status: statusOnError, detail: messageOf(error) };
   }
 }

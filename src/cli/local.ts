@@ -3,44 +3,47 @@ import type { Host, Service, ServiceOptions } from '../app/service.ts';
 import { type Flags, readSettings } from '../app/settings.ts';
 import { withSettings } from './options.ts';
 
-type Work<Parts, Result> = (parts: Parts) => Result | Promise<Result>;
+type Action<Target, Result> = (target: Target) => Result | Promise<Result>;
 
-/** A command that works on the skill folders itself, with no server. */
+/** Creates a command that reads the skill folders directly, without a server. */
 export function localCommand(name: string): Command {
   return withSettings(new Command(name), ['skills', 'data', 'policy', 'sandbox', 'databaseUrl', 'logLevel']);
 }
 
-/** Builds the service for one piece of work. */
+/** Builds the service, runs `action`, then closes the service. */
 export async function withService<Result>(
   flags: Flags,
-  work: Work<Service, Result>,
+  action: Action<Service, Result>,
   runsSkills = true,
 ): Promise<Result> {
   const { buildService } = await import('../app/service.ts');
-  return use(await buildService({ ...optionsOf(flags), watch: false, runsSkills }), work);
+  return runAndClose(await buildService({ ...serviceOptions(flags), watch: false, runsSkills }), action);
 }
 
-/** The same for work that runs no skill. */
-export function withCatalog<Result>(flags: Flags, work: Work<Service, Result>): Promise<Result> {
-  return withService(flags, work, false);
+/** Like `withService`, for commands that do not run skills. */
+export function withCatalog<Result>(flags: Flags, action: Action<Service, Result>): Promise<Result> {
+  return withService(flags, action, false);
 }
 
-/** The same for work that lasts. */
-export async function withHost(flags: Flags, work: Work<Host, void>): Promise<void> {
+/** Like `withService`, for long-running commands: adds jobs and file watching. */
+export async function withHost(flags: Flags, action: Action<Host, void>): Promise<void> {
   const { buildHost } = await import('../app/service.ts');
-  return use(await buildHost(optionsOf(flags)), work);
+  return runAndClose(await buildHost(serviceOptions(flags)), action);
 }
 
-/** The log goes to standard error, and only if a level was asked for. */
-function optionsOf(flags: Flags): Omit<ServiceOptions, 'watch'> {
+/** Logs go to standard error, and only if a log level is set. */
+function serviceOptions(flags: Flags): Omit<ServiceOptions, 'watch'> {
   const env = { SKILLHOST_LOG_LEVEL: 'silent', ...process.env };
   return { settings: readSettings(flags, env), env, logStream: process.stderr };
 }
 
-async function use<Parts extends Service, Result>(parts: Parts, work: Work<Parts, Result>): Promise<Result> {
+async function runAndClose<Target extends Service, Result>(
+  target: Target,
+  action: Action<Target, Result>,
+): Promise<Result> {
   try {
-    return await work(parts);
+    return await action(target);
   } finally {
-    await parts.close();
+    await target.close();
   }
 }

@@ -27,7 +27,7 @@ import { printable } from './output.ts';
 const program = new Command('skillhost')
   .description('Runs versioned, validated, sandboxed skills for AI agents.')
   .version(packageVersion)
-  // So that `run ID --version 2` passes an argument to the skill.
+  // Lets `run ID --version 2` pass `--version` to the skill.
   .enablePositionalOptions();
 
 const groups = {
@@ -58,7 +58,7 @@ const groups = {
 for (const [heading, commands] of Object.entries(groups))
   for (const command of commands) program.addCommand(command.helpGroup(heading));
 
-// A reader that stops early, such as `head`, is no fault.
+// Ignore EPIPE when the reader, such as `head`, exits early.
 process.stdout.on('error', () => undefined);
 
 try {

@@ -8,14 +8,14 @@ import { Failure } from '../core/errors.ts';
 import { isJsonObject, tryParseJson } from '../core/json.ts';
 import type { CallFile } from '../core/outcome.ts';
 
-/** Adds the flag of each named setting. `readSettings` parses them, with their variables and defaults. */
+/** Adds a flag for each setting. `readSettings` parses them and applies variables and defaults. */
 export function withSettings(command: Command, names: readonly (keyof Settings)[]): Command {
   for (const name of names) {
     const { value, help, default: fallback } = SETTINGS[name];
     const notes = [variableOf(name), ...(fallback ? [`default ${fallback}`] : [])].join('; ');
     const option = new Option(`${flagOf(name)} ${value}`, `${help} (${notes})`);
     command.addOption(
-      name === 'skills' ? option.argParser((dir, earlier: string[] = []) => [...earlier, dir]) : option,
+      name === 'skills' ? option.argParser((dir, previous: string[] = []) => [...previous, dir]) : option,
     );
   }
   return command;
@@ -27,20 +27,20 @@ export interface RunOptions {
   saveTo?: string;
 }
 
-/** How a command that calls a skill is told which, and with what. */
+/** Adds the arguments and options shared by commands that call a skill. */
 export function withRunOptions(command: Command): Command {
-  const another = (file: string, earlier: string[] = []): string[] => [...earlier, file];
+  const append = (file: string, previous: string[] = []): string[] => [...previous, file];
   return withSaveTo(command)
     .usage('<ref> [options] [--PARAM VALUE]... [-- --PARAM VALUE...]')
     .argument('<ref>', 'id, id@1.2.0 or id@RANGE')
-    .argument('[parameters...]', 'arguments as --PARAM VALUE; after --, also those named like an option')
+    .argument('[parameters...]', 'arguments as --PARAM VALUE; put them after -- if they clash with an option')
     .option('--input <json>', 'the arguments: JSON, @FILE, or - for standard input')
-    .option('--attach <file>', 'put a file in the request folder', another)
+    .option('--attach <file>', 'copy a file into the request folder', append)
     .allowUnknownOption();
 }
 
 export function withSaveTo(command: Command): Command {
-  return command.option('--save-to <dir>', 'write the files that the skill kept to this folder');
+  return command.option('--save-to <dir>', 'save the output files to this folder');
 }
 
 export function readAttachments(files: string[] = []): Promise<CallFile[]> {
@@ -48,28 +48,31 @@ export function readAttachments(files: string[] = []): Promise<CallFile[]> {
 }
 
 /**
- * `--input` with each `--PARAM VALUE` laid over it. Values stay text: the pipeline gives each the type that
- * its schema asks for, as it does for a model's arguments. A repeated flag makes a list.
+ * Merges each `--PARAM VALUE` into `--input`. Values stay strings: the pipeline converts them to the schema's
+ * types, as it does for a model's arguments. A repeated flag becomes a list.
  */
 export async function runArguments(input: string | undefined, words: string[]): Promise<Arguments> {
   const text = await readInput(input ?? '{}');
   if (words.length === 0) return { source: 'text', text };
   if (!isJsonObject(tryParseJson(text)))
-    throw new Failure('INVALID_PARAMS', 'Beside --PARAM VALUE, --input must be a valid JSON object.');
+    throw new Failure(
+      'INVALID_PARAMS',
+      'When combined with --PARAM VALUE, --input must be a valid JSON object.',
+    );
   const members = memberTexts(text);
-  for (const [name, values] of parameters(words.filter((word) => word !== '--')))
+  for (const [name, values] of parseParameters(words.filter((word) => word !== '--')))
     members.set(name, JSON.stringify(values.length > 1 ? values : values[0]));
   const pairs = [...members].map(([name, value]) => `${JSON.stringify(String(name))}:${value}`);
   return { source: 'text', text: `{${pairs.join(',')}}` };
 }
 
-/** The text itself, a file's for `@FILE`, or standard input's for `-`. */
+/** Reads a file for `@FILE` and standard input for `-`. Returns any other value unchanged. */
 export async function readInput(input: string): Promise<string> {
   if (input === '-') return readText(process.stdin);
   return input.startsWith('@') ? new TextDecoder().decode(await readFile(input.slice(1))) : input;
 }
 
-function parameters(words: string[]): Map<string, string[]> {
+function parseParameters(words: string[]): Map<string, string[]> {
   const found = new Map<string, string[]>();
   for (let word = words.shift(); word !== undefined; word = words.shift()) {
     const [, name, inline] = /^--([^=]+)(?:=(.*))?$/s.exec(word) ?? [];

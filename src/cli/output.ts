@@ -11,10 +11,10 @@ export function printJson(value: unknown): void {
   print(stringifyJson(value, 2));
 }
 
-/** Rows in aligned columns. */
+/** Prints rows in aligned columns. */
 export function printTable(rows: readonly (readonly string[])[]): void {
   const widths = rows[0]?.map((_, column) =>
-    rows.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0),
+    rows.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0),
   );
   for (const row of rows) {
     const line = row.map((cell, column) => cell.padEnd(widths?.[column] ?? 0)).join('  ');
@@ -22,23 +22,26 @@ export function printTable(rows: readonly (readonly string[])[]): void {
   }
 }
 
-/** Blanks the control characters but those in `kept`, so that a skill's text cannot drive the terminal. */
-export function printable(text: string, kept = ''): string {
-  return text.replace(/\p{Cc}/gu, (control) => (kept.includes(control) ? control : ' '));
+/**
+ * Replaces control characters, except those in `allowed`, with spaces so that a skill's text cannot inject
+ * terminal escape sequences.
+ */
+export function printable(text: string, allowed = ''): string {
+  return text.replace(/\p{Cc}/gu, (control) => (allowed.includes(control) ? control : ' '));
 }
 
-/** Prints text that came from a skill. */
+/** Prints untrusted text from a skill, keeping its line breaks. */
 export function printLines(text: string): void {
   print(printable(text, '\n'));
 }
 
-/** `file:line` as editors follow it, from the working folder where the file lies below it. */
-export function placeOf(file: string, line?: number): string {
-  const near = relative(process.cwd(), file) || '.';
-  return `${near.startsWith('..') ? file : near}${line === undefined ? '' : `:${line}`}`;
+/** Formats `file:line` for editors. Files inside the working directory get a relative path. */
+export function formatLocation(file: string, line?: number): string {
+  const relativePath = relative(process.cwd(), file) || '.';
+  return `${relativePath.startsWith('..') ? file : relativePath}${line === undefined ? '' : `:${line}`}`;
 }
 
-/** Prints, on standard error, what keeps skills from loading, and gives those problems. */
+/** Prints the errors that prevent skills from loading to standard error, and returns them. */
 export function showLoadErrors(problems: readonly Problem[]): Problem[] {
   const errors = problems.filter(({ severity }) => severity === 'error');
   for (const error of errors) console.error(printable(formatProblem(error), '\n'));
@@ -49,7 +52,10 @@ const BAR_CELLS = 24;
 
 type Terminal = Pick<NodeJS.WriteStream, 'write'> & { isTTY?: boolean };
 
-/** Shows a call's progress and log on standard error: one bar redrawn on a terminal, a line a step elsewhere. */
+/**
+ * Shows a call's progress and log on standard error. Redraws one bar on a terminal, and otherwise prints a
+ * line per update.
+ */
 export class ProgressBar {
   readonly #out: Terminal;
   #bar = '';
@@ -58,7 +64,7 @@ export class ProgressBar {
     this.#out = out;
   }
 
-  /** Fit to be a call's sink. */
+  /** A bound function, so it can be passed as a call's `onEvent`. */
   readonly show = (event: CallEvent): void => {
     const text = printable(event.message ?? '', event.type === 'log' ? '\n\t' : '');
     if (event.type === 'log') return this.#draw(`${text}\n`);
@@ -70,14 +76,14 @@ export class ProgressBar {
     this.#draw(this.#out.isTTY ? '' : `${bar}\n`);
   };
 
-  /** Leaves the last bar standing, and the cursor on a new line. */
+  /** Keeps the last bar visible and moves the cursor to a new line. */
   end(): void {
     if (this.#out.isTTY && this.#bar) this.#out.write('\n');
     this.#bar = '';
   }
 
   #draw(lines: string): void {
-    // Wrapping is off while the bar is drawn, so that a long one still takes a single line to erase.
+    // Disable line wrapping while drawing, so that a long bar stays on one line and can be erased.
     this.#out.write(this.#out.isTTY ? `\r\x1b[K${lines}\x1b[?7l${this.#bar}\x1b[?7h` : lines);
   }
 }

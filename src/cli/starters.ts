@@ -2,7 +2,7 @@ import { join, relative } from 'node:path';
 import { stringify } from 'yaml';
 import { packageRoot } from '../core/files.ts';
 
-export const TYPESCRIPT = `import type { Context } from 'skillhost';
+const TYPESCRIPT = `import type { Context } from 'skillhost';
 
 interface Input {
   text: string;
@@ -14,7 +14,7 @@ export function run({ text }: Input, ctx: Context): { words: number } {
 }
 `;
 
-export const JAVASCRIPT = `/**
+const JAVASCRIPT = `/**
  * @param {{ text: string }} input
  * @param {import('skillhost').Context} ctx
  */
@@ -24,7 +24,7 @@ export function run({ text }, ctx) {
 }
 `;
 
-export const PYTHON = `from skillhost import Context
+const PYTHON = `from skillhost import Context
 
 
 def run(text: str, ctx: Context) -> dict[str, int]:
@@ -32,10 +32,10 @@ def run(text: str, ctx: Context) -> dict[str, int]:
     return {"words": len(text.split())}
 `;
 
-export const PROMPT = `Count the words in \`text\`. A word is any run of characters between white space.
+const PROMPT = `Count the words in \`text\`. A word is any run of characters between white space.
 `;
 
-const KINDS = {
+const TEMPLATES = {
   ts: { label: 'TypeScript', files: { 'exec.ts': TYPESCRIPT } },
   js: { label: 'JavaScript', files: { 'exec.js': JAVASCRIPT } },
   python: { label: 'Python', files: { 'exec.py': PYTHON } },
@@ -43,7 +43,7 @@ const KINDS = {
   workflow: { label: 'workflow', files: {} },
 };
 
-export type Language = keyof typeof KINDS;
+export type StarterLanguage = keyof typeof TEMPLATES;
 
 const SCHEMAS = {
   input_schema: {
@@ -60,17 +60,17 @@ const SCHEMAS = {
 
 const EXAMPLE = { input: { text: 'one two three' }, output: { words: 3 } };
 
-/** The files of a new skill, by path. Whatever does the work, it counts the words in a text. */
+/** Returns the files of a new skill, by path. Every starter counts the words in a text. */
 export function starterFiles(
   id: string,
-  language: Language,
+  language: StarterLanguage,
   folder: string,
   isStep = false,
 ): Record<string, string> {
-  const { label, files } = KINDS[language];
+  const { label, files } = TEMPLATES[language];
   const phrase = id.replace(/[-_]+/g, ' ').trim() || id;
   const name = phrase.charAt(0).toUpperCase() + phrase.slice(1);
-  // A workflow needs something to call, so it comes with one step of its own.
+  // A workflow needs a skill to call, so it includes one internal sub-skill.
   const stepId = `${id.slice(0, 58)}_count`;
   const manifest = {
     id,
@@ -86,30 +86,30 @@ export function starterFiles(
     }),
   };
   const step = language === 'workflow' ? starterFiles(stepId, 'js', join(folder, 'count'), true) : {};
-  // The manifests come last, so that a running service never sees a skill without its code.
+  // Write manifests last, so that a running service never sees a skill without its code.
   return {
     ...files,
     'tests/cases.json': `${JSON.stringify(casesFor(language), null, 2)}\n`,
     ...Object.fromEntries(Object.entries(step).map(([path, text]) => [`count/${path}`, text])),
-    'skill.yaml': `${heading(folder)}${stringify(manifest, { lineWidth: 110 })}`,
+    'skill.yaml': `${manifestHeader(folder)}${stringify(manifest, { lineWidth: 110 })}`,
   };
 }
 
-function heading(folder: string): string {
+function manifestHeader(folder: string): string {
   return `# yaml-language-server: $schema=${relative(folder, join(packageRoot, 'schemas/skill.schema.json'))}
 # A model picks the skill by its description: say what it does, when to use it and when not to.
 `;
 }
 
-function casesFor(language: Language): object[] {
-  const answered = [
+function casesFor(language: StarterLanguage): object[] {
+  const successCases = [
     { name: 'three words', ...EXAMPLE },
     { name: 'an empty text', input: { text: '' }, output: { words: 0 } },
   ];
-  // With the model's answer stubbed, the cases run where no model is set.
-  const stubbed = answered.map((each) => ({ ...each, stubs: { model: JSON.stringify(each.output) } }));
+  // Stub the model's response so that the cases run without a configured model.
+  const stubbed = successCases.map((each) => ({ ...each, stubs: { model: JSON.stringify(each.output) } }));
   return [
-    ...(language === 'prompt' ? stubbed : answered),
+    ...(language === 'prompt' ? stubbed : successCases),
     { name: 'no text', input: {}, error: 'INVALID_PARAMS' },
   ];
 }

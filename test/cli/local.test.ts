@@ -21,7 +21,7 @@ const cwd = writeFiles(tempFolder(), {
   'in.json': '\ufeff{"n": 7}',
 });
 
-test('list shows the skills, and what does not load', async () => {
+test('list shows the skills and load errors', async () => {
   const { stdout, stderr } = await runCli(['list'], { cwd });
   expect(stdout).toBe('copy  0.0.0  The copy skill.\necho  0.0.0  The echo skill.\n');
   expect(stderr).toMatch(/broken\/skill.yaml:3: error: .*timeout/);
@@ -36,7 +36,7 @@ test('describe prints YAML or JSON', async () => {
   expect(parse(yaml.stdout)).toEqual(JSON.parse(json.stdout));
 });
 
-test('describe says why a skill does not load', async () => {
+test('describe reports why a skill fails to load', async () => {
   const { code, stderr } = await runCli(['describe', 'broken'], { cwd });
   expect([code, stderr]).toEqual([1, expect.stringMatching(/skill.yaml:3: error: .*timeout/)]);
 });
@@ -57,7 +57,7 @@ describe('run', () => {
     expect([code, JSON.parse(stdout).data, stderr]).toEqual([0, data, 'printed\n']);
   });
 
-  test('lays parameters only over an object', async () => {
+  test('rejects parameters when --input is not an object', async () => {
     const { code, stderr } = await runCli(['run', 'echo', '--input', '[1]', '--n', '2'], { cwd });
     expect([code, stderr]).toEqual([1, expect.stringContaining('--input must be a valid JSON object')]);
   });
@@ -67,13 +67,13 @@ describe('run', () => {
     expect([code, JSON.parse(stdout).error.code]).toEqual([1, 'INVALID_PARAMS']);
   });
 
-  test('takes files in and writes kept files out', async () => {
+  test('attaches input files and saves output files', async () => {
     await runCli(['run', 'copy', '--attach', 'in.json', '--save-to', 'saved'], { cwd });
     expect(readFileSync(join(cwd, 'saved/out.json'))).toEqual(readFileSync(join(cwd, 'in.json')));
   });
 });
 
-test('a flag wins over its variable, and a bad value names its source', () => {
+test('a flag overrides its variable, and an invalid value is reported with its source', () => {
   const env = {
     SKILLHOST_PORT: '1',
     SKILLHOST_SKILLS: '/a:/b',

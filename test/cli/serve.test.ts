@@ -31,7 +31,7 @@ test('SIGTERM lets accepted calls finish, logs them, and leaves nothing behind',
   expect(readdirSync(join(s.cwd, '.skillhost/run'))).toEqual([]);
 });
 
-test('a call that outlasts the drain is still answered', async () => {
+test('a call still running at the drain timeout gets an error response', async () => {
   const s = await serve(['--drain-seconds', '0']);
   const call = s.invoke('slow', s.gate.input);
   await s.gate.reached();
@@ -43,7 +43,7 @@ test('a call that outlasts the drain is still answered', async () => {
   });
 });
 
-test('a log that nobody reads holds up neither calls nor a stop', async () => {
+test('an unread log blocks neither calls nor shutdown', async () => {
   const loud =
     'export function run() { for (let line = 0; line < 500; line++) console.log("x".repeat(1000)); return {}; }';
   const s = await serveCli(['--skills', writeFiles(tempFolder(), codeSkill('loud', loud))]);
@@ -65,7 +65,7 @@ test('a signal to `npm start` reaches the service', async () => {
   expect(messages.at(-1)).toBe('draining');
 });
 
-test('a port in use is one clear line', async () => {
+test('a port that is in use gives a one-line error', async () => {
   const { port } = new URL((await serve()).url);
   const { code, stderr } = await runCli(['serve', '--port', port]);
   expect([code, stderr]).toEqual([

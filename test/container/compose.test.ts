@@ -10,7 +10,7 @@ const services = Object.entries<any>(
 );
 
 test.each(services)(
-  '%s has no privilege, no open port, no written secret and no missing file',
+  '%s has no privileges, public ports, hard-coded secrets or missing mounts',
   (_name, service) => {
     expect(service).toMatchObject({ cap_drop: ['ALL'], read_only: true });
     for (const port of service.ports ?? []) expect(port).toMatch(/^127\.0\.0\.1:/);
@@ -24,7 +24,7 @@ test.each(services)(
 );
 
 test.skipIf(process.platform !== 'linux')(
-  'a key is made once, for its owner alone, and differs from every other',
+  'each key is generated once, is unique, and is readable only by its owner',
   () => {
     const [first, second] = [tempFolder(), tempFolder()];
     const key = (data: string, name: string) =>

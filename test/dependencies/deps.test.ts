@@ -12,7 +12,7 @@ const importing = (name: string) => `import ${name}\ndef run():\n    return ${na
 const under = (folder: string, files: Files) =>
   Object.fromEntries(Object.entries(files).map(([path, content]) => [`${folder}/${path}`, content]));
 
-/** A running service, and `skillhost deps` on the same folders with no index to turn to. */
+/** Starts a service, with a function that runs `skillhost deps` offline on the same folders. */
 async function project(skills: Files, env: Record<string, string> = {}) {
   const s = await startService({ skills });
   onTestFinished(() => s.close());
@@ -34,7 +34,7 @@ describe.skipIf(!hasPip)('Python', () => {
     PIP_FIND_LINKS: writeFiles(tempFolder(), { ...wheel('gadget', '1.0'), ...wheel('gadget', '2.0') }),
   };
 
-  test('a call installs nothing and names the command; after it, skills that declare the same share one environment', async () => {
+  test('a call never installs; after `deps`, skills with identical requirements share one environment', async () => {
     const p = await project(
       {
         ...codeSkill('plain', importing('gadget')),
@@ -54,7 +54,7 @@ describe.skipIf(!hasPip)('Python', () => {
     expect(error).toMatchObject({ code: 'UNAVAILABLE', message: expect.stringContaining('skillhost deps') });
     expect(p.environments()).toEqual([]);
 
-    // Two at once: each environment is made by one of them.
+    // With two concurrent runs, each environment is built only once.
     const runs = await Promise.all([p.deps(), p.deps()]);
     expect(runs.map(({ code }) => code)).toEqual([0, 0]);
     expect(runs.flatMap(({ statuses }) => statuses).filter((status) => status === 'installed')).toHaveLength(
@@ -71,12 +71,12 @@ describe.skipIf(!hasPip)('Python', () => {
     expect((await p.invoke('silent')).error.code).toBe('UNAVAILABLE');
   });
 
-  test('a listed package that is already importable is not fetched', async () => {
+  test('a listed package that is already importable is not installed', async () => {
     const p = await project(codeSkill('has', importing('json'), 'dependencies: [json, "pip>=1"]'));
     expect(await p.deps()).toMatchObject({ code: 0, statuses: ['present'] });
   });
 
-  test("wheels in the skill's folder or elsewhere install; one that is missing fails alone and leaves nothing", async () => {
+  test('local wheels are installed; a missing package fails only its own skill and leaves no files', async () => {
     const elsewhere = writeFiles(tempFolder(), wheel('remote', '4.0'));
     const p = await project({
       ...codeSkill('vendored', `import remote\n${importing('local')}`),
@@ -99,7 +99,7 @@ describe.skipIf(!hasPip)('Python', () => {
     'source/built-1.0.tar.gz': sourcePackage('built', marker),
   });
 
-  test.skipIf(!inject('canConfine'))('a source package is built confined', async () => {
+  test.skipIf(!inject('canConfine'))('a source package is built inside the sandbox', async () => {
     const marker = join(tempFolder(), 'marker');
     const p = await project(withSource(marker));
     expect((await p.deps()).rows).toMatchObject([{ status: 'installed' }]);
@@ -127,7 +127,7 @@ describe('Node', () => {
     [`${id}/vendor/gadget.tgz`]: archive,
   });
 
-  test('tarballs install by their content, and their scripts never run', async () => {
+  test('tarballs are identified by their content, and their scripts never run', async () => {
     const marker = join(tempFolder(), 'marker');
     const first = gadget('first', { postinstall: `touch ${marker}; exit 1` });
     const p = await project({ ...using('a', first), ...using('b', first), ...using('c', gadget('second')) });
@@ -139,7 +139,7 @@ describe('Node', () => {
     expect(existsSync(marker)).toBe(false);
   });
 
-  test('a package.json that cannot be read is named', async () => {
+  test('an invalid package.json is named in the error', async () => {
     const p = await project({ ...codeSkill('broken', code), 'broken/package.json': '{"dependencies": ' });
     expect((await p.deps()).rows).toMatchObject([
       { message: expect.stringContaining('package.json cannot be read') },

@@ -8,7 +8,7 @@ const line = (name: string, status: string, words = '') => ({
   detail: expect.stringContaining(words),
 });
 
-test('doctor says what is enforced and what is missing', async () => {
+test('doctor reports what is enforced and what is missing', async () => {
   const manifest = 'dependencies: [gadget]\npermissions: {env: [GADGET_KEY]}';
   const cwd = writeFiles(tempFolder(), codeSkill('needy', 'def run(): pass', manifest, 'skills/needy'));
   const { code, stdout } = await runCli(['doctor', '--json'], { cwd });

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { create } from 'tar';
 import { tempFolder, writeFiles, type Files } from '../support/files.ts';
 
-/** A wheel of one module, which gets its version from a program beside it, by its file name. */
+/** Builds a wheel, keyed by its file name. Its module gets its version by running a bundled program. */
 export function wheel(name: string, version: string, requires?: string): Files {
   const info = `${name}-${version}.dist-info`;
   const cwd = writeFiles(tempFolder(), {
@@ -26,7 +26,10 @@ export function tarball(files: Files): Buffer {
   return readFileSync(join(cwd, 'out.tgz'));
 }
 
-/** A source package whose build also tries to write `marker`. It brings its own backend, so nothing is fetched. */
+/**
+ * A source package whose build also tries to write `marker`. It bundles its build backend, so nothing is
+ * downloaded.
+ */
 export function sourcePackage(name: string, marker: string): Buffer {
   const built = wheel(name, '1.0');
   return tarball({

@@ -4,62 +4,68 @@ import type { AgentResponse } from '../../releases/agents.ts';
 import { Client, clientCommand, type ClientFlags } from '../client.ts';
 import { print, printJson, printTable } from '../output.ts';
 
-type Keyed = AgentResponse & { key?: string };
+type AgentWithKey = AgentResponse & { key?: string };
 
 export function agentCommand(): Command {
-  const set = oneAgent('set', 'make an agent and print its key, or change the pins of one that exists')
+  const set = agentSubcommand(
+    'set',
+    'create an agent and print its key, or update the pins of an existing agent',
+  )
     .aliases(['create', 'add'])
     .argument('<pins...>', 'each as id, id@1.2.0 or id@RANGE')
     .action(async (name: string, pins: string[], flags: ClientFlags) => {
       const skills = Object.fromEntries(pins.map((pin) => [idOf(pin), rangeOf(pin) || 'latest']));
-      printAgent(await new Client(flags).request('PUT', pathOf(name), { skills }), flags);
+      printAgent(await new Client(flags).request('PUT', agentPath(name), { skills }), flags);
     });
-  const show = oneAgent('show', "print an agent's pins").action(async (name: string, flags: ClientFlags) =>
-    printAgent(await new Client(flags).request('GET', pathOf(name)), flags),
-  );
-  const rotate = oneAgent('rotate', 'print a new key; the old one stops working').action(
+  const show = agentSubcommand('show', "print an agent's pins").action(
     async (name: string, flags: ClientFlags) =>
-      printAgent(await new Client(flags).request('POST', `${pathOf(name)}/rotate`), flags),
+      printAgent(await new Client(flags).request('GET', agentPath(name)), flags),
   );
-  const remove = oneAgent('delete', 'delete an agent and its key').action(
+  const rotate = agentSubcommand(
+    'rotate',
+    'replace the key and print the new one; the old key stops working',
+  ).action(async (name: string, flags: ClientFlags) =>
+    printAgent(await new Client(flags).request('POST', `${agentPath(name)}/rotate`), flags),
+  );
+  const remove = agentSubcommand('delete', 'delete an agent and its key').action(
     async (name: string, flags: ClientFlags) => {
-      const answer = await new Client(flags).request('DELETE', pathOf(name));
-      if (flags.json) printJson(answer);
-      else print(`${name} is deleted.`);
+      const response = await new Client(flags).request('DELETE', agentPath(name));
+      if (flags.json) printJson(response);
+      else print(`Deleted ${name}.`);
     },
   );
   const list = clientCommand('list')
-    .description('show who uses which version')
+    .description('list agents and their pinned versions')
     .action(async (flags: ClientFlags) => {
-      const answer = await new Client(flags).request<{ agents: AgentResponse[] }>('GET', '/v1/agents');
-      if (flags.json) printJson(answer);
-      else printPins(answer.agents);
+      const response = await new Client(flags).request<{ agents: AgentResponse[] }>('GET', '/v1/agents');
+      if (flags.json) printJson(response);
+      else printPins(response.agents);
     });
-  const agent = new Command('agent').description('give agents keys, and pin them to versions');
+  const agent = new Command('agent').description('manage agents, their keys and their version pins');
   for (const command of [list, set, show, rotate, remove])
     agent.addCommand(command, { isDefault: command === list });
   return agent;
 }
 
-function oneAgent(name: string, description: string): Command {
+function agentSubcommand(name: string, description: string): Command {
   return clientCommand(name).description(description).argument('<name>', "the agent's name");
 }
 
-function pathOf(name: string): string {
+function agentPath(name: string): string {
   return `/v1/agents/${encodeURIComponent(name)}`;
 }
 
-function printAgent(agent: Keyed, { json }: ClientFlags): void {
+function printAgent(agent: AgentWithKey, { json }: ClientFlags): void {
   if (json) return printJson(agent);
   printPins([agent]);
-  if (agent.key) print(`\nIts key, which is shown only now:\n${agent.key}`);
+  if (agent.key) print(`\nAPI key (shown only once):\n${agent.key}`);
 }
 
 function printPins(agents: readonly AgentResponse[]): void {
   const rows = agents.flatMap(({ name, pins }) => {
     const pinned = Object.entries(pins).map(([id, { range, version, digest, sub_skills }]) => {
-      const others = sub_skills.map((other) => `${other.id}@${other.version}`);
-      return [name, id, range, version, digest.slice(0, 12), others.join(', ')];
+      const subSkills = sub_skills.map((subSkill) => `${subSkill.id}@${subSkill.version}`);
+      return [name, id, range, version, digest.slice(0, 12), subSkills.join(', ')];
     });
     return pinned.length > 0 ? pinned : [[name]];
   });

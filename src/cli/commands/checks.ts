@@ -7,13 +7,13 @@ import type { Finding } from '../../checks/lint.ts';
 import { requireTargets } from '../../checks/targets.ts';
 import type { CaseResult, SelectionOptions } from '../../checks/test.ts';
 import { localCommand, withCatalog, withService } from '../local.ts';
-import { placeOf, print, printJson, printLines } from '../output.ts';
+import { formatLocation, print, printJson, printLines } from '../output.ts';
 
 export function lintCommand(): Command {
   return localCommand('lint')
-    .description('hold skills to the acceptance checklist; exit 1 on an error')
+    .description('check skills against the acceptance checklist; exit 1 on an error')
     .argument('[refs...]', 'default: every version of every skill')
-    .option('--strict', 'exit 1 on a warning too')
+    .option('--strict', 'also exit 1 on a warning')
     .option('--json', 'print JSON')
     .action((refs: string[], flags: Flags & { strict?: boolean; json?: boolean }) =>
       withCatalog(flags, async ({ registry: { catalog } }) => {
@@ -35,29 +35,29 @@ export function lintCommand(): Command {
 }
 
 function printFinding({ file, line, severity, rule, message, fix }: Finding): void {
-  printLines(`${placeOf(file, line)}: ${severity} [${rule}] ${message}\n  fix: ${fix}`);
+  printLines(`${formatLocation(file, line)}: ${severity} [${rule}] ${message}\n  fix: ${fix}`);
 }
 
 type TestFlags = Flags & { json?: boolean; junit?: string | true; selection?: boolean };
 
-const MARKS = { passed: 'pass', failed: 'FAIL', skipped: 'skip' } as const;
+const STATUS_LABELS = { passed: 'pass', failed: 'FAIL', skipped: 'skip' } as const;
 
 export function testCommand(): Command {
   return localCommand('test')
-    .description("run the skills' own cases; exit 1 if one fails")
+    .description("run the skills' test cases; exit 1 if one fails")
     .argument('[refs...]', 'default: every version of every skill')
     .option(
       '--selection',
       "also ask the model to pick the skill and fill its arguments from each case's request",
     )
-    .option('--junit [file]', 'write a JUnit report to the file, or print it')
+    .option('--junit [file]', 'write a JUnit report to the file, or to standard output')
     .option('--json', 'print JSON')
     .action((refs: string[], flags: TestFlags) =>
-      withService(flags, (service) => test(service, refs, flags)),
+      withService(flags, (service) => runTests(service, refs, flags)),
     );
 }
 
-async function test(
+async function runTests(
   { registry, pipeline, router, model }: Service,
   refs: string[],
   flags: TestFlags,
@@ -65,15 +65,15 @@ async function test(
   const { runCases } = await import('../../checks/test.ts');
   const { catalog } = registry;
   const targets = requireTargets(catalog, refs);
-  const forPeople = !flags.json && flags.junit !== true;
+  const humanReadable = !flags.json && flags.junit !== true;
   const results = await runCases({
     ...targets,
     catalog: catalog.view,
     invoke: (request) => pipeline.invoke(request),
     router,
     modelConfigured: model.configured,
-    selection: flags.selection ? await selectorFor(model) : undefined,
-    onResult: forPeople ? progressPrinter(targets.skills.length) : undefined,
+    selection: flags.selection ? await selectionOptions(model) : undefined,
+    onResult: humanReadable ? progressPrinter(targets.skills.length) : undefined,
   });
   const count = (status: CaseResult['status']): number =>
     results.filter((each) => each.status === status).length;
@@ -82,7 +82,7 @@ async function test(
   if (totals.failed > 0) process.exitCode = 1;
   if (flags.junit) await writeJunit(results, flags.junit);
   if (flags.json) printJson({ ...totals, selection, results });
-  if (!forPeople) return;
+  if (!humanReadable) return;
   if (selection?.asked)
     print(
       `\nOf ${selection.asked} requests, the model picked the skill for ${selection.picked} and also filled its arguments for ${selection.filled}.`,
@@ -91,18 +91,19 @@ async function test(
 }
 
 function progressPrinter(skillCount: number): (result: CaseResult, skillNumber: number) => void {
-  let shown: string | undefined;
+  let lastHeading: string | undefined;
   return ({ skill, version, name, file, line, status, message = '', duration_ms }, skillNumber) => {
     const heading = `${skillNumber ? `[${skillNumber}/${skillCount}] ` : ''}${skill}${version ? `@${version}` : ''}`;
-    if (heading !== shown) printLines((shown = heading));
+    if (heading !== lastHeading) printLines((lastHeading = heading));
     printLines(
-      `  ${MARKS[status]}  ${name}${status === 'skipped' ? `: ${message}` : ` (${duration_ms} ms)`}`,
+      `  ${STATUS_LABELS[status]}  ${name}${status === 'skipped' ? `: ${message}` : ` (${duration_ms} ms)`}`,
     );
-    if (status === 'failed') printLines(`${placeOf(file, line)}\n${message}`.replace(/^/gm, '        '));
+    if (status === 'failed')
+      printLines(`${formatLocation(file, line)}\n${message}`.replace(/^/gm, '        '));
   };
 }
 
-async function selectorFor(model: Service['model']): Promise<SelectionOptions> {
+async function selectionOptions(model: Service['model']): Promise<SelectionOptions> {
   const [{ toolsFor }, { toolOf }] = await Promise.all([
     import('../../tools/providers.ts'),
     import('../../tools/definitions.ts'),

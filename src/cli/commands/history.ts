@@ -3,7 +3,6 @@ import { Command, Option } from 'commander';
 import { Failure, messageOf } from '../../core/errors.ts';
 import { type Json, parseJson, stringifyJson } from '../../core/json.ts';
 import { idOf, rangeOf } from '../../core/ref.ts';
-import { countVerdicts, exportCases } from '../../history/entries.ts';
 import type { JournalEntry } from '../../history/journal.ts';
 import type { ReplayReport, ReplayResult } from '../../history/replay.ts';
 import type { Review, ReviewPage } from '../../history/reviews.ts';
@@ -18,14 +17,14 @@ interface FilterFlags extends ClientFlags {
   id?: string;
 }
 
-/** Few enough that a page of calls that all time out still answers before the client gives up. */
-const REPLAY_PAGE = 16;
+/** Small enough to finish before the client's timeout, even if every call in the page times out. */
+const REPLAY_PAGE_SIZE = 16;
 
 export function exportCommand(): Command {
   return withFilters(clientCommand('export'))
-    .description('print the failed calls of the journal as test cases')
-    .option('--as-recorded', 'have every case expect the error that was recorded')
-    .option('--out <file>', 'write them to a file that does not exist yet')
+    .description('export failed calls from the journal as test cases')
+    .option('--as-recorded', 'make each case expect the recorded error')
+    .option('--out <file>', 'write the cases to a new file')
     .action(async (ref: string | undefined, flags: FilterFlags & { asRecorded?: boolean; out?: string }) => {
       const client = new Client(flags);
       const entries = await allPages(async (cursor) => {
@@ -41,39 +40,41 @@ export function exportCommand(): Command {
       });
       const omitted = entries.filter((entry) => entry.omitted).length;
       if (omitted > 0)
-        console.error(`${omitted} failed calls are left out: their arguments were not recorded.`);
+        console.error(`Skipped ${omitted} failed calls because their arguments were not recorded.`);
+      const { exportCases } = await import('../../history/entries.ts');
       const cases = exportCases(entries, flags);
       if (flags.out === undefined) return printJson(cases);
       await writeFile(flags.out, `${stringifyJson(cases, 2)}\n`, { flag: 'wx' }).catch(
         ({ code }: NodeJS.ErrnoException) => {
           throw new Failure(
             'CONFLICT',
-            `${flags.out} ${code === 'EEXIST' ? 'exists already' : `cannot be written (${code})`}.`,
+            `${flags.out} ${code === 'EEXIST' ? 'already exists' : `cannot be written (${code})`}.`,
           );
         },
       );
-      print(`${cases.length} cases are in ${flags.out}.`);
+      print(`Wrote ${cases.length} cases to ${flags.out}.`);
     });
 }
 
 export function replayCommand(): Command {
   return withFilters(clientCommand('replay'))
-    .description('run the failed calls of the journal again, with effects off')
+    .description('rerun failed calls from the journal with side effects disabled')
     .requiredOption(
       '--against <ref>',
-      'the version to run them on; by default they are the failures of its id',
+      'the version to run them on; by default, the failed calls of that skill are replayed',
     )
     .action(async (ref: string | undefined, flags: FilterFlags & { against: string }) => {
       const client = new Client(flags);
       let { against } = flags;
       const results = await allPages(async (cursor) => {
-        const body = { ...filtersOf(ref, flags), against, cursor, limit: REPLAY_PAGE };
+        const body = { ...filtersOf(ref, flags), against, cursor, limit: REPLAY_PAGE_SIZE };
         const page = await client.request<ReplayReport>('POST', '/v1/replay', body);
-        // Every page runs on the version that the first one found.
+        // Use the version that the first page resolved for all later pages.
         against = page.against;
         if (process.stderr.isTTY) process.stderr.write(page.next_cursor ? '.' : '\r\x1b[K');
         return { ...page, items: page.results };
       });
+      const { countVerdicts } = await import('../../history/entries.ts');
       const counts = countVerdicts(results);
       if (flags.json) return printJson({ against, ...counts, results });
       printTable(
@@ -81,7 +82,7 @@ export function replayCommand(): Command {
           result.verdict.replace('_', ' '),
           result.id,
           result.before.error.code,
-          afterwards(result),
+          describeReplay(result),
         ]),
       );
       const totals = Object.entries(counts).map(
@@ -93,10 +94,10 @@ export function replayCommand(): Command {
 
 function withFilters(command: Command): Command {
   return command
-    .argument('[ref]', 'only the failures of this id or id@version')
-    .option('--skill <ref>', 'the same as [ref]')
-    .option('--since <time>', 'only those since an ISO 8601 time, or of the last 30m, 24h or 7d')
-    .option('--code <code>', 'only those with this error code')
+    .argument('[ref]', 'only failed calls of this id or id@version')
+    .option('--skill <ref>', 'same as [ref]')
+    .option('--since <time>', 'only calls since an ISO 8601 time, or in the last 30m, 24h or 7d')
+    .option('--code <code>', 'only calls with this error code')
     .option('--id <id>', 'only this call');
 }
 
@@ -108,7 +109,7 @@ function filtersOf(
   return { skill: named && idOf(named), version: named && rangeOf(named), since, code, id };
 }
 
-function afterwards({ after, reason }: ReplayResult): string {
+function describeReplay({ after, reason }: ReplayResult): string {
   if (reason !== undefined || !after) return reason ?? '';
   const text = 'error' in after ? `${after.error.code}: ${after.error.message}` : stringifyJson(after.data);
   return `→ ${text.slice(0, 120)}`;
@@ -121,38 +122,39 @@ interface ListFlags extends ClientFlags {
 
 export function reviewCommand(): Command {
   const list = clientCommand('list')
-    .description('list the cases, newest first')
+    .description('list reviews, newest first')
     .addOption(new Option('--status <status>').choices(['open', 'resolved', 'dismissed']).default('open'))
-    .option('--skill <id>', 'only those of this skill')
+    .option('--skill <id>', 'only reviews of this skill')
     .action(listReviews);
-  const show = oneReview('show', "print a case: the input, the model's answer and what was wrong").action(
-    async (id: string, flags: ClientFlags) => printJson(await new Client(flags).request('GET', pathOf(id))),
+  const show = reviewSubcommand(
+    'show',
+    "print a review: the input, the model's output and why it was rejected",
+  ).action(async (id: string, flags: ClientFlags) =>
+    printJson(await new Client(flags).request('GET', reviewPath(id))),
   );
-  const resolve = oneReview('resolve', 'close a case with the right output')
-    .requiredOption('--output <json>', 'the right output: JSON, @FILE, or - for standard input')
+  const resolve = reviewSubcommand('resolve', 'close a review with the correct output')
+    .requiredOption('--output <json>', 'the correct output: JSON, @FILE, or - for standard input')
     .action(async (id: string, flags: ClientFlags & { output: string }) =>
-      close(flags, `${pathOf(id)}/resolve`, { output: await readOutput(flags.output) }),
+      closeReview(flags, `${reviewPath(id)}/resolve`, { output: await readOutput(flags.output) }),
     );
-  const dismiss = oneReview('dismiss', 'close a case with no output').action(
-    (id: string, flags: ClientFlags) => close(flags, `${pathOf(id)}/dismiss`),
+  const dismiss = reviewSubcommand('dismiss', 'close a review without an output').action(
+    (id: string, flags: ClientFlags) => closeReview(flags, `${reviewPath(id)}/dismiss`),
   );
-  const exportCase = oneReview('export', 'print a resolved case as a test case').action(
+  const exportCase = reviewSubcommand('export', 'print a resolved review as a test case').action(
     async (id: string, flags: ClientFlags) =>
-      printJson(await new Client(flags).request('GET', `${pathOf(id)}/case`)),
+      printJson(await new Client(flags).request('GET', `${reviewPath(id)}/case`)),
   );
-  const review = new Command('review').description(
-    "work through the cases in which a model's answer was refused",
-  );
+  const review = new Command('review').description('review model outputs that were rejected');
   for (const command of [list, show, resolve, dismiss, exportCase])
     review.addCommand(command, { isDefault: command === list });
   return review;
 }
 
-function oneReview(name: string, description: string): Command {
+function reviewSubcommand(name: string, description: string): Command {
   return clientCommand(name).description(description).argument('<id>', "the review's id");
 }
 
-function pathOf(id: string): string {
+function reviewPath(id: string): string {
   return `/v1/reviews/${encodeURIComponent(id)}`;
 }
 
@@ -177,14 +179,14 @@ async function listReviews(flags: ListFlags): Promise<void> {
   ]);
 }
 
-async function close(flags: ClientFlags, path: string, body?: object): Promise<void> {
+async function closeReview(flags: ClientFlags, path: string, body?: object): Promise<void> {
   const review = await new Client(flags).request<Review>('POST', path, body);
   if (flags.json) printJson(review);
   else print(`${review.id} is ${review.status}.`);
 }
 
-async function readOutput(given: string): Promise<Json> {
-  const text = await readInput(given);
+async function readOutput(option: string): Promise<Json> {
+  const text = await readInput(option);
   try {
     return parseJson(text);
   } catch (error) {

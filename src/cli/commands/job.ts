@@ -19,19 +19,23 @@ interface SubmitFlags extends ClientFlags, RunOptions {
   idempotencyKey?: string;
 }
 
+/** A broken event stream is reconnected for long enough to cover a restart of the service. */
+const RECONNECT = { delayMs: 500, attempts: 120 };
+
 export function jobCommand(): Command {
   const submit = withRunOptions(clientCommand('submit'))
     .description('run a skill as a job, show its progress, and print the result')
-    .option('--detach', 'print the accepted job, and do not wait')
-    .option('--idempotency-key <key>', 'a repeat with this key runs nothing')
+    .option('--detach', 'print the accepted job without waiting for it')
+    .option('--idempotency-key <key>', 'repeating a request with the same key does not run the skill again')
     .action(submitJob);
-  const follow = withSaveTo(oneJob('follow', "show a job's progress, and print the result")).action(
+  const follow = withSaveTo(jobSubcommand('follow', "show a job's progress, and print the result")).action(
     (id: string, flags: SubmitFlags) => followToEnd(new Client(flags, 'caller'), id, flags),
   );
-  const show = oneJob('show', 'print a job as it stands').action(async (id: string, flags: ClientFlags) =>
-    printJson(await new Client(flags, 'caller').request('GET', jobPath(id))),
+  const show = jobSubcommand('show', "print a job's current state").action(
+    async (id: string, flags: ClientFlags) =>
+      printJson(await new Client(flags, 'caller').request('GET', jobPath(id))),
   );
-  const cancel = oneJob('cancel', 'stop a job').action(async (id: string, flags: ClientFlags) =>
+  const cancel = jobSubcommand('cancel', 'cancel a job').action(async (id: string, flags: ClientFlags) =>
     printJson(await new Client(flags, 'caller').request('DELETE', jobPath(id))),
   );
   const job = new Command('job').description('submit, follow and cancel jobs on a running service');
@@ -39,7 +43,7 @@ export function jobCommand(): Command {
   return job;
 }
 
-function oneJob(name: string, description: string): Command {
+function jobSubcommand(name: string, description: string): Command {
   return clientCommand(name).description(description).argument('<id>', "the job's id");
 }
 
@@ -56,7 +60,7 @@ async function submitJob(ref: string, words: string[], flags: SubmitFlags): Prom
     { prefer: 'respond-async', ...(flags.idempotencyKey && { 'idempotency-key': flags.idempotencyKey }) },
   );
   if (flags.detach) return printJson(job);
-  console.error(`Accepted as ${job.id}. It goes on if you leave.`);
+  console.error(`Accepted as ${job.id}. The job keeps running if you exit.`);
   await followToEnd(client, job.id, flags);
 }
 
@@ -67,17 +71,14 @@ async function followToEnd(client: Client, id: string, { saveTo }: RunOptions): 
   else if (saveTo) await saveJobFiles(client, job, saveTo);
 }
 
-/** A stream that breaks is taken up again, for as long as a restart of the service may take. */
-const RECONNECT = { pauseMs: 500, tries: 120 };
-
-export function jobPath(id: string): string {
+function jobPath(id: string): string {
   return `/v1/invocations/${encodeURIComponent(id)}`;
 }
 
-/** Shows a job's progress and log until it has finished. */
-export async function followJob(client: Client, id: string): Promise<FinishedJob> {
+/** Shows a job's progress and log until it finishes. */
+async function followJob(client: Client, id: string): Promise<FinishedJob> {
   const { EventSourceParserStream } = await import('eventsource-parser/stream');
-  // This reports a wrong id, key or address at once.
+  // Fail immediately on a wrong id, key or URL instead of retrying.
   await client.request('GET', jobPath(id));
   const bar = new ProgressBar();
   let lastId = '0';
@@ -89,37 +90,33 @@ export async function followJob(client: Client, id: string): Promise<FinishedJob
     if (!ok || !body) return void (await body?.cancel());
     const messages = body.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream());
     for await (const { id: seq, event: type, data } of messages) {
-      triesLeft = RECONNECT.tries;
+      attemptsLeft = RECONNECT.attempts;
       lastId = seq ?? lastId;
       if (type === 'result') return parseJson(data, Infinity) as unknown as FinishedJob;
       if (type !== 'status') bar.show({ ...JSON.parse(data), type } as CallEvent);
     }
   }
 
-  let triesLeft = RECONNECT.tries;
+  let attemptsLeft = RECONNECT.attempts;
   try {
-    for (; triesLeft > 0; triesLeft--, await sleep(RECONNECT.pauseMs)) {
+    for (; attemptsLeft > 0; attemptsLeft--, await sleep(RECONNECT.delayMs)) {
       const job = await read().catch(() => undefined);
       if (job) return job;
     }
     throw new Failure(
       'UNAVAILABLE',
-      `Lost touch with ${client.url}. Go on with "skillhost job follow ${id}".`,
+      `Lost the connection to ${client.url}. Resume with "skillhost job follow ${id}".`,
     );
   } finally {
     bar.end();
   }
 }
 
-export async function saveJobFiles(
-  client: Client,
-  { id, files = [] }: Succeeded,
-  folder: string,
-): Promise<void> {
+async function saveJobFiles(client: Client, { id, files = [] }: Succeeded, folder: string): Promise<void> {
   for (const path of new Set(files.map((file) => file.path))) {
     const response = await client.send('GET', `${jobPath(id)}/files/${encodeURIComponent(path)}`);
     if (!response.ok || !response.body) throw new Failure('NOT_FOUND', `${path} could not be downloaded.`);
-    // Rooted first, so that no path that the server names can lead out of the folder.
+    // Resolve against `/` first, so that a path from the server cannot escape the folder.
     const file = join(folder, join('/', path));
     await mkdir(dirname(file), { recursive: true });
     await pipeline(response.body, createWriteStream(file));

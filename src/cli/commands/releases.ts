@@ -14,41 +14,41 @@ import { print, printJson, printTable } from '../output.ts';
 
 export function publishCommand(): Command {
   return clientCommand('publish')
-    .description('check a skill or a pack and store it; a new version takes no traffic until it is released')
+    .description('validate and store a skill or a pack; a new version gets no traffic until it is released')
     .argument('<path>', 'a folder, a .tar.gz or a .zip')
-    .option('--pack <name>', 'publish it as a pack of this name')
+    .option('--pack <name>', 'publish it as a pack with this name')
     .action(async (path: string, flags: ClientFlags & { pack?: string }) => {
       const query = flags.pack ? `?pack=${encodeURIComponent(flags.pack)}` : '';
       const published = await new Client(flags).request<PublishResponse>(
         'POST',
         `/v1/skills${query}`,
-        await archiveOf(path),
+        await readArchive(path),
       );
       if (flags.json) printJson(published);
-      else report(published);
+      else printPublished(published);
     });
 }
 
-async function archiveOf(path: string): Promise<Buffer> {
+async function readArchive(path: string): Promise<Buffer> {
   const stats = await stat(path).catch(() => undefined);
-  if (!stats) throw new Failure('INVALID_PARAMS', `There is no file or folder ${path}.`);
+  if (!stats) throw new Failure('INVALID_PARAMS', `No such file or folder: ${path}`);
   const { ARCHIVE_LIMITS } = await import('../../releases/limits.ts');
-  const refuseLarger = (bytes: number): void => {
+  const checkSize = (bytes: number): void => {
     if (bytes > ARCHIVE_LIMITS.packedBytes)
       throw new Failure(
         'TOO_LARGE',
-        `An archive holds at most ${ARCHIVE_LIMITS.packedBytes} bytes; this is ${bytes}.`,
+        `The archive is ${bytes} bytes; the limit is ${ARCHIVE_LIMITS.packedBytes}.`,
       );
   };
-  refuseLarger(stats.size);
+  checkSize(stats.size);
   if (!stats.isDirectory()) return readFile(path);
   const { packFolder } = await import('../../catalog/archive.ts');
   const archive = await packFolder(await realpath(path));
-  refuseLarger(archive.length);
+  checkSize(archive.length);
   return archive;
 }
 
-function report({ skills, pack, warnings, cases }: PublishResponse): void {
+function printPublished({ skills, pack, warnings, cases }: PublishResponse): void {
   const skipped = cases.filter(({ status }) => status === 'skipped');
   printTable([
     ...warnings.map((warning) => [formatProblem(warning)]),
@@ -77,53 +77,49 @@ interface ReleaseFlags extends ClientFlags {
 
 export function releaseCommand(): Command {
   return clientCommand('release')
-    .description("set a skill's stable version, canary and shadow; with none of them, show its release")
-    .argument('<id>', 'the skill; id@version also names the stable version')
+    .description("set a skill's stable version, canary and shadow; with no options, show the current release")
+    .argument('<id>', 'the skill; id@version also sets the stable version')
     .argument('[version]', 'the stable version (default: the current one)')
-    .option('--stable <version>', 'the same as [version]')
-    .option('--canary <version[:percent]>', 'answer a share of the calls with this version (default 10%)')
-    .option('--shadow <version[:percent]>', 'run a share of the calls again on this version (default 100%)')
-    .option('--percent <percent>', 'the share for a canary or shadow that states none')
+    .option('--stable <version>', 'same as [version]')
+    .option('--canary <version[:percent]>', 'route a percentage of calls to this version (default 10%)')
+    .option('--shadow <version[:percent]>', 'mirror a percentage of calls to this version (default 100%)')
+    .option('--percent <percent>', 'the percentage for a canary or shadow that does not specify one')
     .action(async (ref: string, version: string | undefined, flags: ReleaseFlags) => {
       const id = idOf(ref);
       const stable = version ?? flags.stable ?? rangeOf(ref);
       const body = {
         stable,
-        canary: shareOf(flags.canary, flags.percent ?? '10'),
-        shadow: shareOf(flags.shadow, flags.percent ?? '100'),
+        canary: parseTrafficShare(flags.canary, flags.percent ?? '10'),
+        shadow: parseTrafficShare(flags.shadow, flags.percent ?? '100'),
       };
       const client = new Client(flags);
       if (stable ?? body.canary ?? body.shadow)
-        printAnswer(await client.request('PUT', skillPath(id, 'release'), body), flags);
+        printRelease(await client.request('PUT', skillPath(id, 'release'), body), flags);
       else printOverview(await client.request('GET', skillPath(id, 'release')), flags);
     });
 }
 
 export function rollbackCommand(): Command {
   return clientCommand('rollback')
-    .description("end a skill's canary and shadow, or else return to its previous stable version")
+    .description("stop a skill's canary and shadow; if it has neither, restore the previous stable version")
     .argument('<id>', 'the skill')
     .action(async (id: string, flags: ClientFlags) =>
-      printAnswer(await new Client(flags).request('POST', skillPath(id, 'rollback')), flags),
+      printRelease(await new Client(flags).request('POST', skillPath(id, 'rollback')), flags),
     );
 }
 
-export function skillPath(id: string, rest: string): string {
-  return `/v1/skills/${encodeURIComponent(id)}/${rest}`;
-}
-
-function shareOf(typed: string | undefined, otherwise: string): TrafficShare | undefined {
-  if (typed === undefined) return undefined;
-  const [version = '', percent = otherwise] = typed.split(/[:=@]/);
+function parseTrafficShare(option: string | undefined, defaultPercent: string): TrafficShare | undefined {
+  if (option === undefined) return undefined;
+  const [version = '', percent = defaultPercent] = option.split(/[:=@]/);
   if (!/^\d+(\.\d+)?%?$/.test(percent))
-    throw new Failure('INVALID_PARAMS', `"${percent}" is not a percentage; write 2.0.0:10.`);
+    throw new Failure('INVALID_PARAMS', `"${percent}" is not a percentage. Example: 2.0.0:10.`);
   return { version, percent: parseFloat(percent) };
 }
 
-function printAnswer(answer: ReleaseResponse, { json }: ClientFlags): void {
-  if (json) return printJson(answer);
-  print(`${answer.skill}: ${inWords(answer)}`);
-  for (const warning of answer.warnings ?? []) console.error(warning);
+function printRelease(response: ReleaseResponse, { json }: ClientFlags): void {
+  if (json) return printJson(response);
+  print(`${response.skill}: ${formatRelease(response)}`);
+  for (const warning of response.warnings ?? []) console.error(warning);
 }
 
 function printOverview(
@@ -131,7 +127,7 @@ function printOverview(
   { json }: ClientFlags,
 ): void {
   if (json) return printJson(overview);
-  print(`${overview.skill}: ${inWords(overview)}\n`);
+  print(`${overview.skill}: ${formatRelease(overview)}\n`);
   printTable([
     ['VERSION', 'ORIGIN', 'STANDING', 'STATUS', 'AGENTS'],
     ...overview.versions.map(({ version = '?', origin, standing, status, agents }) => [
@@ -143,10 +139,10 @@ function printOverview(
     ]),
   ]);
   if (overview.history.length > 0) print('');
-  printTable(overview.history.map((entry) => [entry.at, entry.action, inWords(entry)]));
+  printTable(overview.history.map((entry) => [entry.at, entry.action, formatRelease(entry)]));
 }
 
-function inWords({ stable, canary, shadow }: Partial<Release>): string {
+function formatRelease({ stable, canary, shadow }: Partial<Release>): string {
   const shares = Object.entries({ canary, shadow }).flatMap(([role, share]) =>
     share ? [`${role} ${share.version} at ${share.percent}%`] : [],
   );
@@ -160,11 +156,11 @@ export function shadowCommand(): Command {
     .action(async (id: string, flags: ClientFlags) => {
       const report = await new Client(flags).request<ShadowReport>('GET', skillPath(id, 'shadow'));
       if (flags.json) printJson(report);
-      else printReport(report);
+      else printShadowReport(report);
     });
 }
 
-function printReport({
+function printShadowReport({
   compared,
   agreed,
   not_run,
@@ -181,12 +177,12 @@ function printReport({
       [side, version, errors, latency_ms.p50 ?? '-', latency_ms.p95 ?? '-'].map(String),
     ),
   ]);
-  const shown = (value: unknown): string => (value === undefined ? '-' : stringifyJson(value).slice(0, 40));
+  const preview = (value: unknown): string => (value === undefined ? '-' : stringifyJson(value).slice(0, 40));
   const rows = differences.map(({ field, count, samples: [sample] }) => [
     field,
     `${count}`,
-    shown(sample?.stable),
-    shown(sample?.candidate),
+    preview(sample?.stable),
+    preview(sample?.candidate),
   ]);
   if (rows.length > 0) {
     print('');
@@ -197,8 +193,8 @@ function printReport({
 
 const STATUS_COMMANDS = {
   deprecate: 'mark a version as deprecated; it still runs',
-  revoke: 'stop a version for everyone, pinned agents too',
-  reinstate: 'take back a deprecation or revocation',
+  revoke: 'disable a version for all callers, including pinned agents',
+  reinstate: 'undo a deprecation or revocation',
 };
 
 export function retireCommands(): Command[] {
@@ -209,15 +205,15 @@ function statusCommand([name, description]: [string, string]): Command {
   const command = clientCommand(name).description(description).argument('<ref>', 'id@version');
   if (name !== 'reinstate') command.option('--reason <text>', 'shown to callers');
   return command.action(async (ref: string, { reason, ...flags }: ClientFlags & { reason?: string }) => {
-    const answer = await new Client(flags).request<VersionStatusResult>(
+    const response = await new Client(flags).request<VersionStatusResult>(
       'POST',
       `${versionPath(ref)}/${name}`,
       {
         reason,
       },
     );
-    const { id, version, status, agents } = answer;
-    if (flags.json) printJson(answer);
+    const { id, version, status, agents } = response;
+    if (flags.json) printJson(response);
     else
       print(
         `${id}@${version} is ${status}.${agents.length > 0 ? ` It is pinned by ${agents.join(', ')}.` : ''}`,
@@ -227,19 +223,23 @@ function statusCommand([name, description]: [string, string]): Command {
 
 function removeCommand(): Command {
   return clientCommand('remove')
-    .description('remove a published version or pack that nothing uses')
+    .description('remove a published version or pack that is not in use')
     .argument('<ref>', "id@version, or with --pack a pack's name")
-    .option('--pack', 'remove a pack, all or nothing')
+    .option('--pack', 'remove a whole pack atomically')
     .action(async (ref: string, flags: ClientFlags & { pack?: boolean }) => {
       const path = flags.pack ? `/v1/packs/${encodeURIComponent(ref)}` : versionPath(ref);
-      const answer = await new Client(flags).request<{ removed: VersionId[] }>('DELETE', path);
-      if (flags.json) printJson(answer);
-      else for (const { id, version } of answer.removed) print(`removed ${id}@${version}`);
+      const response = await new Client(flags).request<{ removed: VersionId[] }>('DELETE', path);
+      if (flags.json) printJson(response);
+      else for (const { id, version } of response.removed) print(`removed ${id}@${version}`);
     });
 }
 
 function versionPath(ref: string): string {
   const [id, version] = [idOf(ref), rangeOf(ref)];
-  if (!version) throw new Failure('INVALID_PARAMS', `Name one version, as in ${id}@1.0.0.`);
+  if (!version) throw new Failure('INVALID_PARAMS', `Specify a version, for example ${id}@1.0.0.`);
   return skillPath(id, `versions/${encodeURIComponent(version)}`);
+}
+
+function skillPath(id: string, rest: string): string {
+  return `/v1/skills/${encodeURIComponent(id)}/${rest}`;
 }

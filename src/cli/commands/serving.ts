@@ -6,8 +6,8 @@ import { localCommand, withCatalog, withHost } from '../local.ts';
 import { withSettings } from '../options.ts';
 import { print, printJson, printTable, showLoadErrors } from '../output.ts';
 
-/** For the log's reader to take what is left. One that has stalled must not keep the process. */
-const LAST_LINES_MS = 2000;
+/** How long to wait for the remaining log lines to be read. A stalled reader must not prevent exit. */
+const LOG_FLUSH_TIMEOUT_MS = 2000;
 
 export function serveCommand(): Command {
   return withSettings(new Command('serve'), Object.keys(SETTINGS) as (keyof Settings)[])
@@ -19,10 +19,11 @@ export function serveCommand(): Command {
       const { batchedStdout } = await import('../../core/telemetry.ts');
       const logStream = batchedStdout();
       const server = await startServer({ settings, env: process.env, logStream });
-      if (process.stderr.isTTY) console.error(`skillhost is at ${server.url}; browse ${server.url}/docs`);
+      if (process.stderr.isTTY)
+        console.error(`skillhost is listening on ${server.url}; API docs: ${server.url}/docs`);
       await stopped;
       await server.close();
-      setTimeout(() => process.exit(), LAST_LINES_MS).unref();
+      setTimeout(() => process.exit(), LOG_FLUSH_TIMEOUT_MS).unref();
     });
 }
 
@@ -38,14 +39,14 @@ export function mcpCommand(): Command {
     .description('serve the skills to one MCP client, over standard input and output')
     .option(
       '--meta',
-      'offer four tools that list, search, describe and invoke skills, in place of one for each',
+      'expose four tools that list, search, describe and invoke skills, instead of one tool per skill',
     )
-    .option('--results', 'offer get_result, even with no skill that runs as a job')
+    .option('--results', 'expose get_result even if no skill runs as a job')
     .option('--tag <tag>', 'list only the skills with this tag')
-    .option('--context <json>', 'what every call sees as ctx.context', contextOf)
+    .option('--context <json>', 'the value of ctx.context for every call', parseContext)
     .action(async ({ meta, results, tag, context, ...flags }: McpFlags) => {
       const { serveOverStdio } = await import('../../mcp/stdio.ts');
-      const peer = {
+      const client = {
         options: { caller: LOCAL_CALLER, context },
         choice: { meta, results, tag },
         origin: 'skillhost://local',
@@ -53,12 +54,12 @@ export function mcpCommand(): Command {
       const stopped = new Promise((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
       await withHost(flags, async (service) => {
         showLoadErrors(service.registry.problems);
-        await serveOverStdio(service, peer, { input: process.stdin, output: process.stdout, stopped });
+        await serveOverStdio(service, client, { input: process.stdin, output: process.stdout, stopped });
       });
     });
 }
 
-function contextOf(text: string): JsonObject {
+function parseContext(text: string): JsonObject {
   const context = tryParseJson(text);
   if (isJsonObject(context)) return context;
   throw new InvalidArgumentError('It must be a JSON object.');
@@ -69,10 +70,10 @@ export function doctorCommand(): Command {
     .description('check the sandbox, the runtimes and the skills; exit 1 if the service could not start')
     .option('--json', 'print JSON')
     .action(async (flags: Flags & { json?: boolean }) => {
-      const { examine } = await import('../doctor.ts');
+      const { diagnose } = await import('../doctor.ts');
       const settings = readSettings(flags, process.env);
-      const report = await examine(settings, process.env, (look) =>
-        withCatalog(flags, ({ registry }) => look(registry.catalog)),
+      const report = await diagnose(settings, process.env, (run) =>
+        withCatalog(flags, ({ registry }) => run(registry.catalog)),
       );
       if (flags.json) printJson(report);
       else printTable(report.checks.map(({ status, name, detail }) => [status, name, detail]));
@@ -83,10 +84,11 @@ export function doctorCommand(): Command {
 export function moveCommand(): Command {
   return withSettings(new Command('move'), ['data', 'databaseUrl'])
     .description("copy a stopped service's data folder into an empty PostgreSQL database")
-    .option('--json', 'print the rows copied as JSON')
+    .option('--json', 'print the number of copied rows as JSON')
     .action(async (flags: Flags & { json?: boolean }) => {
       const { data, databaseUrl } = readSettings(flags, process.env);
-      if (!databaseUrl) throw new Error('Name the database with --database-url or SKILLHOST_DATABASE_URL.');
+      if (!databaseUrl)
+        throw new Error('Specify the database with --database-url or SKILLHOST_DATABASE_URL.');
       const { moveToPostgres } = await import('../../db/move-to-postgres.ts');
       const { MIGRATIONS } = await import('../../app/migrations.ts');
       const rows = await moveToPostgres({ dataDir: data, databaseUrl, migrations: MIGRATIONS });
@@ -95,6 +97,8 @@ export function moveCommand(): Command {
         ['TABLE', 'ROWS'],
         ...Object.entries(rows).map(([table, count]) => [table, String(count)]),
       ]);
-      print('\nMoved. From now on serve with --database-url, and give every replica the same keys.');
+      print(
+        '\nMoved. From now on, start the service with --database-url and give every replica the same keys.',
+      );
     });
 }

@@ -13,18 +13,28 @@ import type { Installation } from '../../sandbox/dependencies/install.ts';
 import type { Skill } from '../../skill/skill.ts';
 import { localCommand, withCatalog, withService } from '../local.ts';
 import { readAttachments, runArguments, type RunOptions, withRunOptions } from '../options.ts';
-import { placeOf, print, printJson, printLines, printTable, ProgressBar, showLoadErrors } from '../output.ts';
-import type { Language } from '../starters.ts';
+import {
+  formatLocation,
+  print,
+  printJson,
+  printLines,
+  printTable,
+  ProgressBar,
+  showLoadErrors,
+} from '../output.ts';
+import type { StarterLanguage } from '../starters.ts';
 
-const LANGUAGES: Language[] = ['ts', 'js', 'python', 'prompt', 'workflow'];
+const LANGUAGES: StarterLanguage[] = ['ts', 'js', 'python', 'prompt', 'workflow'];
 
 export function newCommand(): Command {
   return localCommand('new')
-    .description('write a working starter skill, with its test cases')
-    .argument('<id>', "the skill's id, which also names its folder")
-    .addOption(new Option('--lang <language>', 'what does the work').choices(LANGUAGES).default('ts'))
+    .description('create a working starter skill with test cases')
+    .argument('<id>', "the skill's id, also used as its folder name")
+    .addOption(
+      new Option('--lang <language>', 'how the skill is implemented').choices(LANGUAGES).default('ts'),
+    )
     .option('--json', 'print JSON')
-    .action(async (id: string, flags: Flags & { lang: Language; json?: boolean }) => {
+    .action(async (id: string, flags: Flags & { lang: StarterLanguage; json?: boolean }) => {
       const [{ ID_PATTERN }, { starterFiles }] = await Promise.all([
         import('../../skill/identity.ts'),
         import('../starters.ts'),
@@ -33,7 +43,7 @@ export function newCommand(): Command {
         throw new Failure('INVALID_PARAMS', 'An id is 1 to 64 letters, digits, _ or -.');
       const [root = '.'] = readSettings(flags, process.env).skills;
       const folder = join(root, id);
-      if (existsSync(folder)) throw new Failure('CONFLICT', `${placeOf(folder)} already exists.`);
+      if (existsSync(folder)) throw new Failure('CONFLICT', `${formatLocation(folder)} already exists.`);
 
       const files = starterFiles(id, flags.lang, folder);
       for (const [path, text] of Object.entries(files)) {
@@ -42,19 +52,19 @@ export function newCommand(): Command {
       }
       if (existsSync(join(root, 'registry.json')))
         console.error(
-          `${placeOf(join(root, 'registry.json'))} decides what loads: add {"path": "${id}"} to it.`,
+          `${formatLocation(join(root, 'registry.json'))} lists the skills to load: add {"path": "${id}"} to it.`,
         );
       if (flags.json) return printJson({ id, folder, files: Object.keys(files) });
-      for (const path of Object.keys(files)) print(`created ${placeOf(join(folder, path))}`);
+      for (const path of Object.keys(files)) print(`created ${formatLocation(join(folder, path))}`);
       print(
-        `Try it: skillhost test ${id}${flags.skills ? ` --skills ${JSON.stringify(placeOf(root))}` : ''}`,
+        `Try it: skillhost test ${id}${flags.skills ? ` --skills ${JSON.stringify(formatLocation(root))}` : ''}`,
       );
     });
 }
 
 export function listCommand(): Command {
   return localCommand('list')
-    .description('list the skills, and report those that do not load')
+    .description('list the skills, and report those that fail to load')
     .option('--tag <tag>', 'only skills with this tag')
     .option('--json', 'print JSON')
     .action((flags: Flags & { tag?: string; json?: boolean }) =>
@@ -62,7 +72,7 @@ export function listCommand(): Command {
         const { skills } = listSkills(registry.viewFor(LOCAL_CALLER), { tag: flags.tag, limit: Infinity });
         const problems = showLoadErrors(registry.problems);
         if (flags.json) printJson({ skills, problems });
-        else if (skills.length === 0) console.error('No skills. "skillhost new ID" makes one.');
+        else if (skills.length === 0) console.error('No skills found. Create one with "skillhost new ID".');
         else printTable(skills.map(({ id, version, summary }) => [id, version, summary]));
       }),
     );
@@ -70,7 +80,7 @@ export function listCommand(): Command {
 
 export function describeCommand(): Command {
   return localCommand('describe')
-    .description("show a skill's whole definition")
+    .description("show a skill's full definition")
     .argument('<ref>', 'id, id@1.2.0 or id@RANGE')
     .option('--json', 'print JSON')
     .action((ref: string, flags: Flags & { json?: boolean }) =>
@@ -88,9 +98,9 @@ export function describeCommand(): Command {
 
 export function routeCommand(): Command {
   return localCommand('route')
-    .description('find the skills that fit a request')
-    .argument('<text...>', 'the request, in plain words')
-    .option('--limit <count>', 'how many to show', parseCount)
+    .description('find the skills that match a request')
+    .argument('<text...>', 'the request, in natural language')
+    .option('--limit <count>', 'maximum number of results', parseCount)
     .option('--json', 'print JSON')
     .action((words: string[], flags: Flags & { limit?: number; json?: boolean }) =>
       withCatalog(flags, async ({ registry, router }) => {
@@ -99,7 +109,7 @@ export function routeCommand(): Command {
         printTable(
           route.matches.map(({ id, version, score, reason }) => [id, version, score.toFixed(2), reason]),
         );
-        if (!route.confident) console.error('Not confident: probably no skill fits this request.');
+        if (!route.confident) console.error('Not confident: probably no skill matches this request.');
         if (route.notice) console.error(route.notice);
       }),
     );
@@ -112,8 +122,8 @@ function parseCount(text: string): number {
 
 export function runCommand(): Command {
   return withRunOptions(localCommand('run'))
-    .description('call a skill once, with no server, and print the result')
-    .option('--json', 'print JSON, as it always does')
+    .description('call a skill once without a server, and print the result')
+    .option('--json', 'has no effect: the result is always JSON')
     .action(async (ref: string, words: string[], flags: Flags & RunOptions) => {
       const received = await runArguments(flags.input, words);
       const files = await readAttachments(flags.attach);
@@ -139,18 +149,18 @@ async function saveFiles({ keptFiles }: Service, call: Call, folder: string): Pr
   }
 }
 
-type Row = { id: string; version: string } & (Installation | { status: 'failed'; message: string });
+type InstallResult = { id: string; version: string } & (Installation | { status: 'failed'; message: string });
 
 export function depsCommand(): Command {
   return localCommand('deps')
-    .description('install the packages that skills declare; exit 1 if any cannot be')
+    .description('install the packages that skills declare; exit 1 if any install fails')
     .argument('[refs...]', 'default: every version of every skill')
     .option('--json', 'print JSON')
     .action((refs: string[], flags: Flags & { json?: boolean }) =>
       withCatalog(flags, async ({ registry }) => {
         const { skills, problems } = findTargets(registry.catalog, refs);
         const errors = showLoadErrors(problems);
-        const rows: Row[] = [];
+        const rows: InstallResult[] = [];
         for await (const row of installEach(skills, flags)) {
           rows.push(row);
           const outcome = row.status === 'failed' ? row.message : `${row.language} packages ${row.status}`;
@@ -158,13 +168,13 @@ export function depsCommand(): Command {
         }
         if (flags.json) printJson({ dependencies: rows });
         else if (rows.length === 0) printLines('No dependencies are declared.');
-        const namedIsBroken = refs.length > 0 && errors.length > 0;
-        if (namedIsBroken || rows.some(({ status }) => status === 'failed')) process.exitCode = 1;
+        const requestedSkillIsBroken = refs.length > 0 && errors.length > 0;
+        if (requestedSkillIsBroken || rows.some(({ status }) => status === 'failed')) process.exitCode = 1;
       }),
     );
 }
 
-async function* installEach(skills: readonly Skill[], flags: Flags): AsyncGenerator<Row> {
+async function* installEach(skills: readonly Skill[], flags: Flags): AsyncGenerator<InstallResult> {
   const { installDependencies } = await import('../../sandbox/dependencies/install.ts');
   const { Runtimes } = await import('../../sandbox/dependencies/runtimes.ts');
   const { data, sandbox } = readSettings(flags, process.env);
@@ -173,7 +183,8 @@ async function* installEach(skills: readonly Skill[], flags: Flags): AsyncGenera
   for (const skill of skills) {
     const { id, version } = skill;
     try {
-      for (const done of await installDependencies(skill, options, runtimes)) yield { id, version, ...done };
+      for (const installation of await installDependencies(skill, options, runtimes))
+        yield { id, version, ...installation };
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       yield { id, version, status: 'failed', message: error.message };

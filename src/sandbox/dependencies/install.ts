@@ -5,15 +5,7 @@ import { lock } from 'proper-lockfile';
 import type { Language, Skill } from '../../skill/skill.ts';
 import { createLauncher } from '../confine/launcher.ts';
 import { createPathGuard } from '../confine/path-guard.ts';
-import {
-  INSTALL_LIMITS,
-  type InstallDir,
-  installWithNpm,
-  installWithPip,
-  missingFromNode,
-  missingFromPython,
-  SCRATCH,
-} from './package-managers.ts';
+import { INSTALL_LIMITS, type InstallDir, PACKAGE_MANAGERS, TEMP_FOLDER } from './package-managers.ts';
 import { type Environment, Runtimes, type RuntimesOptions } from './runtimes.ts';
 
 export interface InstallOptions extends RuntimesOptions {
@@ -22,18 +14,14 @@ export interface InstallOptions extends RuntimesOptions {
 
 export interface Installation {
   language: Language;
-  /** `present`: it was there already, or the runtime has all that the skill lists. */
+  /** `present`: the environment already existed, or the runtime has every package that the skill lists. */
   status: 'installed' | 'present';
 }
 
-const INSTALLERS = {
-  node: { missing: missingFromNode, install: installWithNpm },
-  python: { missing: missingFromPython, install: installWithPip },
-};
 export const LANGUAGES = ['node', 'python'] as const;
 const LOCK_POLL_MS = 200;
 
-/** Makes the environments that the skill declares. Throws `UNAVAILABLE` with the installer's reason. */
+/** Installs the packages that a skill declares. Throws `UNAVAILABLE` with the package manager's error. */
 export async function installDependencies(
   skill: Skill,
   options: InstallOptions,
@@ -43,68 +31,73 @@ export async function installDependencies(
   for (const language of LANGUAGES) {
     const environment = await runtimes.environmentOf(skill, language);
     if (!environment) continue;
-    const fetched = await once(environment.folder, (staging) =>
-      assemble(environment, staging, runtimes, options),
+    const installed = await createOnce(environment.folder, (staging) =>
+      buildEnvironment(environment, staging, runtimes, options),
     );
-    installations.push({ language, status: fetched ? 'installed' : 'present' });
+    installations.push({ language, status: installed ? 'installed' : 'present' });
   }
   return installations;
 }
 
-/** Of all the processes that want `folder`, one makes it and the others wait. It appears whole or not at all. */
-async function once(folder: string, make: (staging: string) => Promise<boolean>): Promise<boolean> {
+/**
+ * Creates `folder` atomically under a file lock, so one process builds it while the others wait. Returns the
+ * result of `build`, or false if the folder already exists.
+ */
+async function createOnce(folder: string, build: (staging: string) => Promise<boolean>): Promise<boolean> {
   if (existsSync(folder)) return false;
   await mkdir(dirname(folder), { recursive: true });
-  let lost: Error | undefined;
+  let lockError: Error | undefined;
   const release = await lock(folder, {
     realpath: false,
     stale: INSTALL_LIMITS.staleLockMs,
     retries: { retries: INSTALL_LIMITS.timeoutMs / LOCK_POLL_MS, factor: 1, minTimeout: LOCK_POLL_MS },
-    onCompromised: (error) => (lost = error),
+    onCompromised: (error) => (lockError = error),
   });
   const staging = `${folder}.partial`;
-  const clear = (): Promise<void> => rm(staging, { recursive: true, force: true });
+  const removeStaging = (): Promise<void> => rm(staging, { recursive: true, force: true });
   try {
     if (existsSync(folder)) return false;
-    await clear();
-    const fetched = await make(staging);
-    if (lost) throw lost;
+    await removeStaging();
+    const installed = await build(staging);
+    if (lockError) throw lockError;
     await rename(staging, folder);
-    return fetched;
+    return installed;
   } finally {
-    if (!lost) await clear().finally(release);
+    if (!lockError) await removeStaging().finally(release);
   }
 }
 
-async function assemble(
-  { needs }: Environment,
+/** Returns whether any package had to be installed. */
+async function buildEnvironment(
+  { requirements }: Environment,
   folder: string,
   runtimes: Runtimes,
   { confine, dataDir, env }: InstallOptions,
 ): Promise<boolean> {
-  await mkdir(join(folder, SCRATCH), { recursive: true });
-  // Only the files that the environment's name depends on: no other may shape what other skills share.
-  for (const [path, content] of needs.files) {
+  await mkdir(join(folder, TEMP_FOLDER), { recursive: true });
+  // Copy only the files covered by the digest. Other skills share this environment, so no other file may
+  // affect it.
+  for (const [path, content] of requirements.files) {
     await mkdir(dirname(join(folder, path)), { recursive: true });
     await writeFile(join(folder, path), content);
   }
-  const runtime = await runtimes.base(needs.language);
+  const runtime = await runtimes.base(requirements.language);
   const launcher = await createLauncher({ confine, runDir: folder, hidden: [dataDir] });
   try {
-    const workshop: InstallDir = {
+    const dir: InstallDir = {
       folder,
-      needs,
+      requirements,
       runtime,
       launcher,
       env,
-      offLimits: createPathGuard({ dataDir, env }),
+      pathGuard: createPathGuard({ dataDir, env }),
     };
-    const installer = INSTALLERS[needs.language];
-    const missing = await installer.missing(workshop);
-    const fetches = needs.declared.length + missing.length > 0;
-    if (fetches) await installer.install(workshop, missing);
-    await rm(join(folder, SCRATCH), { recursive: true, force: true });
-    return fetches;
+    const manager = PACKAGE_MANAGERS[requirements.language];
+    const missing = await manager.findMissing(dir);
+    const mustInstall = requirements.declared.length + missing.length > 0;
+    if (mustInstall) await manager.install(dir, missing);
+    await rm(join(folder, TEMP_FOLDER), { recursive: true, force: true });
+    return mustInstall;
   } finally {
     await launcher.close();
   }

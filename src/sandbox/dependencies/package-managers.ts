@@ -8,58 +8,71 @@ import { promisify } from 'node:util';
 import { Failure, messageOf } from '../../core/errors.ts';
 import { realPath } from '../../core/files.ts';
 import { GB } from '../../core/units.ts';
+import type { Language } from '../../skill/skill.ts';
 import type { PathGuard } from '../confine/path-guard.ts';
 import type { Launcher } from '../launch.ts';
-import { pathsIn, type Requirements } from './requirements.ts';
+import { possiblePaths, type Requirements } from './requirements.ts';
 import { PYTHON_PACKAGES, type Runtime } from './runtimes.ts';
 
 export const INSTALL_LIMITS = {
-  /** One run of pip or npm. */
+  /** For one run of pip or npm. */
   timeoutMs: 15 * 60_000,
   memoryBytes: 4 * GB,
   fileBytes: 4 * GB,
-  /** The end of an installer's output, which is where it says what went wrong. */
+  /** How much of the end of the output is kept. Errors are reported at the end. */
   outputChars: 16_384,
-  /** A lock that its holder has not refreshed for this long was left by a process that died. */
+  /** A lock that has not been refreshed for this long belongs to a dead process. */
   staleLockMs: 20_000,
 } as const;
 
-/** Where one environment is put together. Installers run there like skills, confined to it, but with sockets. */
+/** Where an environment is built. pip and npm are confined to it like skills, but may use the network. */
 export interface InstallDir {
   folder: string;
-  needs: Requirements;
+  requirements: Requirements;
   runtime: Runtime;
   launcher: Launcher;
-  offLimits: PathGuard;
-  /** The operator's. */
+  pathGuard: PathGuard;
+  /** The operator's environment variables. */
   env: NodeJS.ProcessEnv;
 }
 
-export interface Tool {
+interface PackageManager {
+  /** Returns the manifest's `dependencies:` that the runtime does not already have. */
+  findMissing(dir: InstallDir): Promise<string[]>;
+  /** Installs the declared packages plus `missing`. */
+  install(dir: InstallDir, missing: readonly string[]): Promise<void>;
+}
+
+export const PACKAGE_MANAGERS: Record<Language, PackageManager> = {
+  node: { findMissing: missingFromNode, install: installWithNpm },
+  python: { findMissing: missingFromPython, install: installWithPip },
+};
+
+interface Command {
   name: string;
   args: string[];
-  /** The operator's settings for it. The paths that they name become readable. */
+  /** The operator's settings, as environment variables. Paths in their values become readable. */
   settings?: Record<string, string>;
   read?: string[];
 }
 
-export const SCRATCH = '.scratch';
+export const TEMP_FOLDER = '.scratch';
 const NETWORK_SETTINGS =
   /^((https?|all|no)_proxy|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|NODE_EXTRA_CA_CERTS)$/i;
 const ARCHIVE = /\.(whl|tgz|tar\.gz|tar|zip)$/;
 
-/** Resolves to what the tool printed. Throws `UNAVAILABLE` with the end of that if it fails. */
-export async function runTool(workshop: InstallDir, tool: Tool): Promise<string> {
-  const { folder, runtime, launcher, env } = workshop;
-  const settings = { ...variablesLike(NETWORK_SETTINGS, env), ...tool.settings };
-  const scratch = join(folder, SCRATCH);
-  const { archives, folders } = archivesNamedBy(workshop);
+/** Runs the interpreter and returns its output. On failure, throws `UNAVAILABLE` with the last lines. */
+async function runConfined(dir: InstallDir, command: Command): Promise<string> {
+  const { folder, runtime, launcher, env } = dir;
+  const settings = { ...matchingVariables(NETWORK_SETTINGS, env), ...command.settings };
+  const temp = join(folder, TEMP_FOLDER);
+  const { archives, folders } = referencedArchives(dir);
   const child = await launcher.launch({
     command: runtime.command,
-    args: tool.args,
-    env: { ...settings, ...runtime.env, HOME: scratch, TMPDIR: scratch, LANG: 'C.UTF-8' },
+    args: command.args,
+    env: { ...settings, ...runtime.env, HOME: temp, TMPDIR: temp, LANG: 'C.UTF-8' },
     cwd: folder,
-    read: [...runtime.read, ...(tool.read ?? []), ...pathsNamedBy(settings, workshop), ...archives],
+    read: [...runtime.read, ...(command.read ?? []), ...pathsInSettings(settings, dir), ...archives],
     list: folders,
     write: [folder],
     sockets: true,
@@ -68,38 +81,44 @@ export async function runTool(workshop: InstallDir, tool: Tool): Promise<string>
   });
   child.channel.destroy();
   const timer = setTimeout(() => child.kill(), INSTALL_LIMITS.timeoutMs);
-  let printed = '';
+  let output = '';
   const collect = async (stream: AsyncIterable<string>): Promise<void> => {
-    for await (const chunk of stream) printed = (printed + chunk).slice(-INSTALL_LIMITS.outputChars);
+    for await (const chunk of stream) output = (output + chunk).slice(-INSTALL_LIMITS.outputChars);
   };
   await Promise.all(child.output.map((stream) => collect(stream.setEncoding('utf8'))));
   const { code, signal } = await child.exited;
   clearTimeout(timer);
-  if (code === 0) return printed;
-  const lastLines = printed.replaceAll(folder, '.').trim().split('\n').slice(-12).join('\n');
-  throw new Failure('UNAVAILABLE', `${tool.name} ${signal ? 'was stopped' : 'failed'}:\n${lastLines}`, {
-    detail: printed,
+  if (code === 0) return output;
+  const lastLines = output.replaceAll(folder, '.').trim().split('\n').slice(-12).join('\n');
+  throw new Failure('UNAVAILABLE', `${command.name} ${signal ? 'was killed' : 'failed'}:\n${lastLines}`, {
+    detail: output,
   });
 }
 
-export function variablesLike(pattern: RegExp, env: NodeJS.ProcessEnv): Record<string, string> {
+function matchingVariables(pattern: RegExp, env: NodeJS.ProcessEnv): Record<string, string> {
   return Object.fromEntries(
     Object.entries(env).flatMap(([name, value]) => (pattern.test(name) && value ? [[name, value]] : [])),
   );
 }
 
-/** Certificates, constraints and folders of packages. A local index's pages point to files beside it. */
-function pathsNamedBy(settings: Record<string, string>, { offLimits }: InstallDir): string[] {
-  const paths = pathsIn(Object.values(settings)).filter((path) => isAbsolute(path));
+/**
+ * Paths of certificates, constraints files and package folders. A local `/simple` index links to files in its
+ * parent folder.
+ */
+function pathsInSettings(settings: Record<string, string>, { pathGuard }: InstallDir): string[] {
+  const paths = possiblePaths(Object.values(settings)).filter((path) => isAbsolute(path));
   return paths
     .flatMap((path) => [path, path.replace(/\/simple\/?$/, '')])
-    .filter((path) => !isFolder(path) || !offLimits(path, 'read'));
+    .filter((path) => !isFolder(path) || !pathGuard(path, 'read'));
 }
 
-/** A skill may name packages elsewhere on the machine. That opens the archives to its build, and nothing else. */
-function archivesNamedBy({ needs, offLimits }: InstallDir): { archives: string[]; folders: string[] } {
-  const paths = pathsIn([...needs.declared, ...needs.listed])
-    .filter((path) => isAbsolute(path) && !offLimits(path, 'read'))
+/** A skill may refer to packages elsewhere on the host. Its build can read only those archives. */
+function referencedArchives({ requirements, pathGuard }: InstallDir): {
+  archives: string[];
+  folders: string[];
+} {
+  const paths = possiblePaths([...requirements.declared, ...requirements.listed])
+    .filter((path) => isAbsolute(path) && !pathGuard(path, 'read'))
     .map(realPath);
   const folders = paths.filter(isFolder);
   const inFolders = folders.flatMap((folder) =>
@@ -113,9 +132,9 @@ function isFolder(path: string): boolean {
   return existsSync(path) && statSync(path).isDirectory();
 }
 
-const REQUIREMENTS = 'skillhost-requirements.txt';
+const REQUIREMENTS_FILE = 'skillhost-requirements.txt';
 
-/** Prints the arguments that this Python cannot import, or has in another version. */
+/** Prints the requirements that this Python cannot import, or has in a non-matching version. */
 const FIND_MISSING = `
 import importlib.metadata, importlib.util, json, re, sys
 
@@ -132,7 +151,7 @@ def present(entry):
 
 print(json.dumps([entry for entry in sys.argv[1:] if not present(entry)]))`;
 
-/** pip builds a package in a child process, so one that can start none runs no package's code. */
+/** pip builds packages in a child process, so blocking child processes means no package code runs. */
 const PIP_WITHOUT_BUILDS = `
 import runpy, sys
 
@@ -143,48 +162,55 @@ def refuse(event, _):
 sys.addaudithook(refuse)
 runpy.run_module("pip", run_name="__main__", alter_sys=True)`;
 
-/** Settings that would send packages somewhere else, or that name files of the operator's to write. */
-const LOCAL_SETTINGS = /^PIP_(USER|TARGET|PREFIX|ROOT|PYTHON|REQUIRE_V\w+|CACHE_DIR|LOG\w*|CONFIG_FILE)$/;
+/** Settings that would install packages elsewhere, or write to the operator's files. */
+const IGNORED_PIP_SETTINGS =
+  /^PIP_(USER|TARGET|PREFIX|ROOT|PYTHON|REQUIRE_V\w+|CACHE_DIR|LOG\w*|CONFIG_FILE)$/;
 
-export async function missingFromPython(workshop: InstallDir): Promise<string[]> {
-  const { listed } = workshop.needs;
+async function missingFromPython(dir: InstallDir): Promise<string[]> {
+  const { listed } = dir.requirements;
   if (listed.length === 0) return [];
-  const printed = await runTool(workshop, { name: 'Python', args: ['-I', '-c', FIND_MISSING, ...listed] });
-  return JSON.parse(/^\[.*\]$/m.exec(printed)?.[0] ?? '') as string[];
+  const output = await runConfined(dir, { name: 'Python', args: ['-I', '-c', FIND_MISSING, ...listed] });
+  return JSON.parse(/^\[.*\]$/m.exec(output)?.[0] ?? '') as string[];
 }
 
-export async function installWithPip(workshop: InstallDir, missing: readonly string[]): Promise<void> {
-  const { folder, needs, launcher } = workshop;
-  await writeFile(join(folder, REQUIREMENTS), [...needs.declared, ...missing].join('\n'));
+async function installWithPip(dir: InstallDir, missing: readonly string[]): Promise<void> {
+  const { folder, requirements, launcher } = dir;
+  await writeFile(join(folder, REQUIREMENTS_FILE), [...requirements.declared, ...missing].join('\n'));
   const pip = launcher.confined ? ['-m', 'pip'] : ['-c', PIP_WITHOUT_BUILDS];
   const quiet = ['--no-input', '--no-cache-dir', '--disable-pip-version-check', '--progress-bar=off'];
   const wheels = launcher.confined ? '--prefer-binary' : '--only-binary=:all:';
-  await runTool(workshop, {
+  await runConfined(dir, {
     name: 'pip',
-    args: ['-I', ...pip, 'install', ...quiet, wheels, '--target', PYTHON_PACKAGES, '-r', REQUIREMENTS],
+    args: ['-I', ...pip, 'install', ...quiet, wheels, '--target', PYTHON_PACKAGES, '-r', REQUIREMENTS_FILE],
     settings: {
-      ...(await pipSettings(workshop)),
+      ...(await pipSettings(dir)),
       PIP_CONFIG_FILE: '/dev/null',
       PIP_ROOT_USER_ACTION: 'ignore',
     },
   });
-  await makeRunnable(folder);
+  await makeExecutable(folder);
 }
 
-/** pip's own `chmod` does nothing when confined, and some wheels hold programs. No link is followed. */
-async function makeRunnable(folder: string): Promise<void> {
+/**
+ * Restores execute permission: some wheels contain programs, and pip's `chmod` has no effect when confined.
+ * Does not follow symbolic links.
+ */
+async function makeExecutable(folder: string): Promise<void> {
   for (const entry of await readdir(folder, { withFileTypes: true })) {
-    if (entry.isDirectory()) await makeRunnable(join(folder, entry.name));
+    if (entry.isDirectory()) await makeExecutable(join(folder, entry.name));
     else if (entry.isFile() && !/\.py[ci]?$/.test(entry.name)) await chmod(join(folder, entry.name), 0o755);
   }
 }
 
-/** The operator's index, certificates and so on, as variables: pip cannot read its own files once confined. */
+/**
+ * Converts the operator's pip configuration (index, certificates and so on) to environment variables, because
+ * a confined pip cannot read its configuration files.
+ */
 async function pipSettings({ runtime, env }: InstallDir): Promise<Record<string, string>> {
   const { stdout } = await promisify(execFile)(runtime.command, ['-I', '-m', 'pip', 'config', 'list'], {
     env,
   }).catch((error) => {
-    const message = "Python's pip does not run. Install it (python3-pip on Debian and Ubuntu).";
+    const message = 'pip could not be run. Install it (python3-pip on Debian and Ubuntu).';
     throw new Failure('UNAVAILABLE', message, { detail: messageOf(error) });
   });
   const entries = ['global', 'install', ':env:'].flatMap((section) =>
@@ -193,42 +219,42 @@ async function pipSettings({ runtime, env }: InstallDir): Promise<Record<string,
         [`PIP_${key.toUpperCase().replaceAll('-', '_')}`, value.replaceAll('\\n', ' ').trim()] as const,
     ),
   );
-  return Object.fromEntries(entries.filter(([name]) => !LOCAL_SETTINGS.test(name)));
+  return Object.fromEntries(entries.filter(([name]) => !IGNORED_PIP_SETTINGS.test(name)));
 }
 
-/** `--ignore-scripts` alone still lets npm run `prepare` for git and folder dependencies. */
+/** Even with `--ignore-scripts`, npm runs `prepare` for git and folder dependencies. */
 const NPM_WITHOUT_CHILDREN = `
 require('node:child_process').spawn = () => {
   throw new Error('a package that needs git or a build step cannot be installed');
 };
 require(process.argv[1]);`;
 
-/** Not all of npm's variables: under `npm run` they describe another project. */
+/** Only these npm variables are passed on. Under `npm run`, the others describe a different project. */
 const REGISTRY_SETTINGS = /^npm_config_(registry|@.*|\/\/.*|.*proxy|ca|cafile|strict.ssl|offline|fetch.*)$/i;
 
-export function missingFromNode({ needs }: InstallDir): Promise<string[]> {
-  return Promise.resolve(needs.listed.filter((entry) => !isBuiltin(entry) && entry !== 'skillhost'));
+function missingFromNode({ requirements }: InstallDir): Promise<string[]> {
+  return Promise.resolve(requirements.listed.filter((entry) => !isBuiltin(entry) && entry !== 'skillhost'));
 }
 
-export async function installWithNpm(workshop: InstallDir, missing: readonly string[]): Promise<void> {
-  const { folder, needs, env } = workshop;
+async function installWithNpm(dir: InstallDir, missing: readonly string[]): Promise<void> {
+  const { folder, requirements, env } = dir;
   const cli = findNpm(env);
-  if (!cli) throw new Failure('UNAVAILABLE', 'npm was not found beside Node or on the PATH.');
-  await writeFile(join(folder, 'package.json'), needs.declared[0] ?? '{}');
+  if (!cli) throw new Failure('UNAVAILABLE', 'npm was not found next to Node or on the PATH.');
+  await writeFile(join(folder, 'package.json'), requirements.declared[0] ?? '{}');
   const safe = ['--ignore-scripts', '--install-links', '--no-bin-links', '--omit=dev'];
   const quiet = ['--no-audit', '--no-fund', '--no-update-notifier', '--no-progress', '--logs-max=0'];
   const userconfig =
     env.npm_config_userconfig ?? env.NPM_CONFIG_USERCONFIG ?? join(env.HOME ?? homedir(), '.npmrc');
-  const place = [`--prefix=${folder}`, `--cache=${join(folder, SCRATCH)}`];
-  await runTool(workshop, {
+  const locations = [`--prefix=${folder}`, `--cache=${join(folder, TEMP_FOLDER)}`];
+  await runConfined(dir, {
     name: 'npm',
-    args: ['-e', NPM_WITHOUT_CHILDREN, cli, 'install', ...safe, ...quiet, ...place, '--', ...missing],
-    settings: { ...variablesLike(REGISTRY_SETTINGS, env), npm_config_userconfig: userconfig },
+    args: ['-e', NPM_WITHOUT_CHILDREN, cli, 'install', ...safe, ...quiet, ...locations, '--', ...missing],
+    settings: { ...matchingVariables(REGISTRY_SETTINGS, env), npm_config_userconfig: userconfig },
     read: [join(cli, '../..')],
   });
 }
 
-/** npm's own script, which may lie behind a link but not behind a version manager's shim. */
+/** Finds npm-cli.js. Follows symbolic links, but skips version manager shims. */
 export function findNpm(env: NodeJS.ProcessEnv): string | undefined {
   return [dirname(process.execPath), ...(env.PATH ?? '').split(delimiter)]
     .map((folder) => realPath(join(folder, 'npm')))

@@ -6,56 +6,57 @@ import { isJsonObject, parseJson, stringifyJson } from '../../core/json.ts';
 import { decodeText } from '../../skill/document.ts';
 import type { Language, Skill } from '../../skill/skill.ts';
 
-/** What one skill declares for one language. */
+/** The packages that one skill declares for one language. */
 export interface Requirements {
   language: Language;
-  /** The manifest's `dependencies:`, which are fetched only if the runtime lacks them. */
+  /** The manifest's `dependencies:`. These are installed only if the runtime does not already have them. */
   listed: string[];
-  /** Lines of a requirements file, or the one text of a package.json. */
+  /** For Python, the lines of a requirements file. For Node, one item: the text of a package.json. */
   declared: string[];
-  /** The skill's own files that those name, such as a wheel beside them, and a lock file. */
+  /** The skill's files that the declarations refer to, such as a bundled wheel, and the lock file. */
   files: Map<string, Buffer>;
 }
 
-export class UnreadableDeclaration extends Failure {
+export class InvalidRequirementsError extends Failure {
   constructor(file: string, cause: unknown) {
     super('UNAVAILABLE', `The dependencies in ${file} cannot be read: ${messageOf(cause)}`);
   }
 }
 
-/** Nothing if the skill declares nothing. */
+/** Returns undefined if the skill declares no packages for this language. */
 export async function readRequirements(skill: Skill, language: Language): Promise<Requirements | undefined> {
-  const own = skill.source.files;
+  const skillFiles = skill.source.files;
   const read = async (file: string): Promise<Buffer> => readFile(join(await skill.source.snapshot(), file));
   const declared: string[] = [];
-  for (const file of own) {
+  for (const file of skillFiles) {
     const parse = parserFor(file, language);
     if (!parse) continue;
     const content = await read(file);
     try {
       declared.push(...(await parse(content)));
     } catch (error) {
-      throw new UnreadableDeclaration(file, error);
+      throw new InvalidRequirementsError(file, error);
     }
   }
   const listed = languageOfListed(skill) === language ? skill.dependencies : [];
   if (declared.length + listed.length === 0) return undefined;
 
   const files = new Map<string, Buffer>();
-  const named = new Set(filesNamedIn([...declared, ...listed], '.', own));
-  if (language === 'node' && own.includes('package-lock.json')) named.add('package-lock.json');
-  for (const file of named) {
+  const referenced = new Set(referencedFiles([...declared, ...listed], '.', skillFiles));
+  if (language === 'node' && skillFiles.includes('package-lock.json')) referenced.add('package-lock.json');
+  for (const file of referenced) {
     const content = await read(file);
     files.set(file, content);
     // A requirements file may include another.
     if (/\.(txt|in)$/.test(file))
-      for (const next of filesNamedIn([content.toString()], posix.dirname(file), own)) named.add(next);
+      for (const next of referencedFiles([content.toString()], posix.dirname(file), skillFiles))
+        referenced.add(next);
   }
-  return { language, listed: tidy(listed), declared: tidy(declared), files };
+  return { language, listed: sortedUnique(listed), declared: sortedUnique(declared), files };
 }
 
-/** Equal for skills that declare the same, so that they share one environment. */
-export function digestOf({ listed, declared, files }: Requirements, runtime: string): string {
+/** Skills with the same requirements get the same digest, so they share one environment. */
+export function requirementsDigest({ listed, declared, files }: Requirements, runtime: string): string {
   const contents = [...files].map(([path, content]) => `${path} ${hash('sha256', content)}`).sort();
   return hash('sha256', JSON.stringify([runtime, listed, declared, contents])).slice(0, 32);
 }
@@ -64,12 +65,12 @@ type Parser = (content: Buffer) => string[] | Promise<string[]>;
 
 function parserFor(file: string, language: Language): Parser | undefined {
   if (language === 'node')
-    return file === 'package.json' ? (content) => packageManifest(decodeText(content)) : undefined;
+    return file === 'package.json' ? (content) => parsePackageJson(decodeText(content)) : undefined;
   if (file === 'requirements.txt' || file === 'scripts/requirements.txt')
-    return (content) => requirementLines(decodeText(content));
-  // Python's source may be in any encoding that it declares, and the header is ASCII.
+    return (content) => parseRequirementsFile(decodeText(content));
+  // Python source may use any encoding, so do not validate it. The metadata block is ASCII.
   return /\.py$|^scripts\/[^.]+$/.test(file)
-    ? (content) => scriptRequirements(content.toString())
+    ? (content) => parseInlineMetadata(content.toString())
     : undefined;
 }
 
@@ -80,25 +81,21 @@ function languageOfListed({ implementation, validator, source }: Skill): Languag
   return has(/\.[cm]?[jt]s$/) && !has(/\.py$/) ? 'node' : 'python';
 }
 
-/** Every word that could be a path, whatever the syntax around it. */
-export function pathsIn(texts: readonly string[]): string[] {
+/** Returns every word that could be a path, regardless of the surrounding syntax. */
+export function possiblePaths(texts: readonly string[]): string[] {
   const words = texts.flatMap((text) => [text, ...text.split(/[\s"'=;[#]+|(?=file:)/)]);
   return words.map((word) => word.replace(/^file:(\/\/)?/, '')).filter(Boolean);
 }
 
-function filesNamedIn(texts: readonly string[], folder: string, own: readonly string[]): string[] {
-  const paths = pathsIn(texts).map((word) => posix.join(folder, word).replace(/\/$/, ''));
-  return own.filter((file) =>
+function referencedFiles(texts: readonly string[], folder: string, skillFiles: readonly string[]): string[] {
+  const paths = possiblePaths(texts).map((word) => posix.join(folder, word).replace(/\/$/, ''));
+  return skillFiles.filter((file) =>
     paths.some((path) => path === '.' || path === file || file.startsWith(`${path}/`)),
   );
 }
 
-function tidy(lines: readonly string[]): string[] {
-  return [...new Set(lines)].sort();
-}
-
-/** The lines that pip acts on. Comments and layout are left out, so that they make no new environment. */
-export function requirementLines(text: string): string[] {
+/** Drops comments and whitespace, so that editing them does not create a new environment. */
+function parseRequirementsFile(text: string): string[] {
   return text
     .replaceAll('\\\n', '')
     .split('\n')
@@ -107,15 +104,15 @@ export function requirementLines(text: string): string[] {
     .filter(Boolean);
 }
 
-/** The `dependencies` of a script's inline metadata (PEP 723). */
-export async function scriptRequirements(source: string): Promise<string[]> {
+/** Returns the `dependencies` from a script's inline metadata (PEP 723). */
+async function parseInlineMetadata(source: string): Promise<string[]> {
   const lines = source.replace(/^\uFEFF/, '').split(/\r?\n/);
   const start = lines.indexOf('# /// script') + 1;
   if (start === 0) return [];
   const commentLines = lines.slice(start).findIndex((line) => !/^#( |$)/.test(line));
   const block = lines.slice(start, commentLines === -1 ? undefined : start + commentLines);
   const end = block.lastIndexOf('# ///');
-  // The standard has an unclosed block ignored.
+  // PEP 723 says to ignore an unclosed block.
   if (end === -1) return [];
   const { parse } = await import('smol-toml');
   const toml = block.slice(0, end).map((line) => line.slice(2));
@@ -125,10 +122,10 @@ export async function scriptRequirements(source: string): Promise<string[]> {
   throw new Error('dependencies must be a list of strings');
 }
 
-/** Only the parts of a package.json that choose packages: its name and scripts make no new environment. */
-export function packageManifest(text: string): string[] {
+/** Keeps only the fields that select packages, so that editing others does not create a new environment. */
+function parsePackageJson(text: string): string[] {
   const manifest = parseJson(text);
-  if (!isJsonObject(manifest)) throw new Error('it must hold an object');
+  if (!isJsonObject(manifest)) throw new Error('the top-level value must be an object');
   const [dependencies, optionalDependencies] = [manifest.dependencies, manifest.optionalDependencies].map(
     (listed) =>
       // The worker provides `skillhost` itself.
@@ -144,4 +141,8 @@ export function packageManifest(text: string): string[] {
       overrides: manifest.overrides,
     }),
   ];
+}
+
+function sortedUnique(lines: readonly string[]): string[] {
+  return [...new Set(lines)].sort();
 }

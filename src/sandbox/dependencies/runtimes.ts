@@ -7,11 +7,16 @@ import { Failure, messageOf } from '../../core/errors.ts';
 import { isWithin, realPath } from '../../core/files.ts';
 import type { Language, Skill } from '../../skill/skill.ts';
 import { isSystemPath } from '../confine/system-paths.ts';
-import { digestOf, readRequirements, type Requirements, UnreadableDeclaration } from './requirements.ts';
+import {
+  requirementsDigest,
+  readRequirements,
+  type Requirements,
+  InvalidRequirementsError,
+} from './requirements.ts';
 
-/** An interpreter, with the packages that one skill declared. */
+/** An interpreter plus the packages that one skill declares. */
 export interface Runtime {
-  /** Changes when the packages do, as when `skillhost deps` has run. */
+  /** Changes when the installed packages change, for example after `skillhost deps`. */
   key: string;
   command: string;
   read: string[];
@@ -24,16 +29,25 @@ export interface RuntimesOptions {
   env: NodeJS.ProcessEnv;
 }
 
-/** Where a skill's packages are, or will be. The folder appears whole, by a rename, and never changes. */
+/** The folder for a skill's packages, which may not exist yet. Once created, it is never modified. */
 export interface Environment {
   folder: string;
-  needs: Requirements;
+  requirements: Requirements;
+}
+
+export interface Python {
+  executable: string;
+  /** For example `3.11.7`. */
+  version: string;
+  /** The paths that it must read to run. Never a whole prefix, which could be `~/.local`. */
+  read: string[];
 }
 
 export const PYTHON_PACKAGES = 'site-packages';
 
 const SYSTEM_PATH = ['/usr/local/bin', '/usr/bin', '/bin'];
 
+/** Finds the interpreter and the installed packages for a skill. */
 export class Runtimes {
   readonly #options: RuntimesOptions;
   readonly #folders = new WeakMap<Skill, Partial<Record<Language, { folder?: string }>>>();
@@ -43,7 +57,7 @@ export class Runtimes {
     this.#options = options;
   }
 
-  /** Looks for Python ahead of the first call that needs it. */
+  /** Starts locating Python so that the first call does not have to wait. */
   warmUp(): void {
     this.python().catch(() => {});
   }
@@ -58,19 +72,20 @@ export class Runtimes {
     ));
   }
 
-  /** Never installs. Until `skillhost deps` has run, a skill gets the bare runtime, which may be enough. */
+  /** Never installs. Before `skillhost deps` has run, a skill gets the base runtime, which may be enough. */
   async for(skill: Skill, language: Language): Promise<Runtime> {
-    const bare = await this.base(language);
-    const known = this.#folders.get(skill) ?? {};
-    this.#folders.set(skill, known);
-    const { folder } = (known[language] ??= { folder: await this.#folderOf(skill, language) });
-    if (!folder || !existsSync(folder)) return bare;
-    const runtime = { ...bare, key: basename(folder), read: [...bare.read, folder] };
+    const base = await this.base(language);
+    const cached = this.#folders.get(skill) ?? {};
+    this.#folders.set(skill, cached);
+    const { folder } = (cached[language] ??= { folder: await this.#folderOf(skill, language) });
+    if (!folder || !existsSync(folder)) return base;
+    const runtime = { ...base, key: basename(folder), read: [...base.read, folder] };
     return language === 'node'
       ? { ...runtime, nodeModules: join(folder, 'node_modules') }
-      : { ...runtime, env: { ...bare.env, PYTHONPATH: join(folder, PYTHON_PACKAGES) } };
+      : { ...runtime, env: { ...base.env, PYTHONPATH: join(folder, PYTHON_PACKAGES) } };
   }
 
+  /** The interpreter without any skill's packages. */
   async base(language: Language): Promise<Runtime> {
     const node = process.execPath;
     const python = language === 'python' ? await this.python() : undefined;
@@ -80,32 +95,34 @@ export class Runtimes {
     return { key: language, command, read, env: { PATH } };
   }
 
-  /** Nothing if the skill declares no packages for this language. */
+  /** Returns undefined if the skill declares no packages for this language. */
   async environmentOf(skill: Skill, language: Language): Promise<Environment | undefined> {
-    const needs = await readRequirements(skill, language);
-    if (!needs) return undefined;
-    // Compiled packages fit one interpreter, and what Python already had was left out.
+    const requirements = await readRequirements(skill, language);
+    if (!requirements) return undefined;
+    // The digest includes the interpreter: compiled packages depend on its version, and packages that this
+    // Python already has are not installed.
     const python = language === 'python' ? await this.python() : undefined;
     const abi = python
       ? `${python.executable} ${python.version.replace(/\.\d+$/, '')}`
       : process.versions.modules;
-    const digest = digestOf(needs, `${process.platform} ${process.arch} ${abi}`);
-    return { folder: join(this.#options.dataDir, 'envs', `${language}-${digest}`), needs };
+    const digest = requirementsDigest(requirements, `${process.platform} ${process.arch} ${abi}`);
+    return { folder: join(this.#options.dataDir, 'envs', `${language}-${digest}`), requirements };
   }
 
-  /** One script's faulty header must not stop a skill's other scripts; `skillhost deps` reports it. */
+  /** One script's invalid header must not break the other scripts. `skillhost deps` reports it. */
   async #folderOf(skill: Skill, language: Language): Promise<string | undefined> {
     try {
       return (await this.environmentOf(skill, language))?.folder;
     } catch (error) {
-      if (error instanceof UnreadableDeclaration) return undefined;
+      if (error instanceof InvalidRequirementsError) return undefined;
       throw error;
     }
   }
 
   /**
-   * A package installed in editable mode puts its project on Python's path, and that may hold our data.
-   * The system's folders are readable already, less the holes that the launcher makes in them.
+   * Whether workers may be given read access to a path. An editable install adds its project folder to
+   * `sys.path`, and that folder may contain the data folder. System folders are skipped because the launcher
+   * already grants them, minus the hidden folders.
    */
   #isShareable(path: string): boolean {
     const real = realPath(path);
@@ -116,48 +133,46 @@ export class Runtimes {
   }
 }
 
-/** The official builds are one file; conda's and Homebrew's keep libraries beside it. */
+/** Official Node builds are statically linked. conda and Homebrew builds load shared libraries. */
 function sharedLibrariesOfNode(): string[] {
-  // A shared OpenSSL ends the process if it cannot read its configuration.
+  // A shared OpenSSL terminates the process if it cannot read its configuration.
   const folders = ['lib', 'ssl'].map((name) => join(process.execPath, '../..', name));
   return process.config.variables.node_shared_openssl
     ? folders.filter((folder) => !isSystemPath(folder))
     : [];
 }
 
-export interface Python {
-  executable: string;
-  /** Such as `3.11.7`. */
-  version: string;
-  /** What it needs to read in order to run: never a whole prefix, which may be `~/.local`. */
-  read: string[];
-}
-
-const OLDEST_MINOR = 9;
-const ANSWER_TIMEOUT_MS = 30_000;
+const MIN_PYTHON_MINOR = 9;
+const PROBE_TIMEOUT_MS = 30_000;
 const PREFIX_PARTS = ['bin', 'lib', 'lib64', 'pyvenv.cfg', 'ssl', 'share/zoneinfo'];
-const QUESTION = `
+const PYTHON_PROBE = `
 import json, os, sys
 print(json.dumps([sys.executable, os.path.realpath(sys.executable), sys.version_info[:3], [sys.prefix, sys.base_prefix], sys.path]))`;
 
-type Answer = [string, string, [number, number, number], string[], string[]];
+type ProbeOutput = [
+  executable: string,
+  binary: string,
+  version: [number, number, number],
+  prefixes: string[],
+  sysPath: string[],
+];
 
-/** Asks the interpreter where it really is, because `python3` is often a version manager's slow shim. */
-export async function findPython(env: NodeJS.ProcessEnv): Promise<Python> {
+/** Asks the interpreter for its real location, because `python3` is often a slow version manager shim. */
+async function findPython(env: NodeJS.ProcessEnv): Promise<Python> {
   const command = env.SKILLHOST_PYTHON ?? 'python3';
-  const [executable, binary, version, prefixes, searched] = await promisify(execFile)(
+  const [executable, binary, version, prefixes, sysPath] = await promisify(execFile)(
     command,
-    ['-I', '-c', QUESTION],
-    { env, timeout: ANSWER_TIMEOUT_MS },
+    ['-I', '-c', PYTHON_PROBE],
+    { env, timeout: PROBE_TIMEOUT_MS },
   )
-    .then(({ stdout }) => JSON.parse(stdout) as Answer)
-    .catch((error) => Promise.reject(unavailable('none was found', messageOf(error))));
-  if (version[1] < OLDEST_MINOR) throw unavailable(`the server has ${version.join('.')}`);
+    .then(({ stdout }) => JSON.parse(stdout) as ProbeOutput)
+    .catch((error) => Promise.reject(pythonUnavailable('none was found', messageOf(error))));
+  if (version[1] < MIN_PYTHON_MINOR) throw pythonUnavailable(`the server has ${version.join('.')}`);
   const parts = prefixes.flatMap((prefix) => PREFIX_PARTS.map((part) => join(prefix, part)));
-  return { executable, version: version.join('.'), read: [...new Set([binary, ...parts, ...searched])] };
+  return { executable, version: version.join('.'), read: [...new Set([binary, ...parts, ...sysPath])] };
 }
 
-function unavailable(cause: string, detail?: string): Failure {
-  const message = `This needs Python 3.${OLDEST_MINOR} or later, and ${cause}. Install it as python3, or set SKILLHOST_PYTHON.`;
+function pythonUnavailable(cause: string, detail?: string): Failure {
+  const message = `Python 3.${MIN_PYTHON_MINOR} or later is required, but ${cause}. Install it as python3, or set SKILLHOST_PYTHON.`;
   return new Failure('UNAVAILABLE', message, { detail });
 }

@@ -13,42 +13,47 @@ const TYPESCRIPT = /(?<!\.d)\.([cm]?)ts$/;
 const JAVASCRIPT = /\.[cm]?js$/;
 const VENDORED = /(^|\/)node_modules\//;
 
-/** A copy of a snapshot that Node can run with no loader, wherever the data folder lies. */
+/** A compiled copy of a skill's snapshot, which Node can run without a loader wherever the data folder is. */
 export interface Modules {
-  /** All that a worker needs to read. */
+  /** Contains everything that a worker needs to read. */
   folder: string;
   codeDir: string;
-  /** Where each of the skill's files is, relative to `codeDir`. */
+  /** Maps each of the skill's files to its compiled path, relative to `codeDir`. */
   outputs: ReadonlyMap<string, string>;
 }
 
-export interface ModulesSource {
+interface ModulesSource {
   skill: Skill;
   snapshot: string;
   nodeModules: string | undefined;
 }
 
-/** Builds it on first use, and keeps it under `cacheDir` for as long as the snapshot lasts. */
-export async function modulesFor(source: ModulesSource, cacheDir: string, run: RunFolder): Promise<Modules> {
+/** Builds the copy on first use. It stays cached in `cacheDir` for as long as the snapshot exists. */
+export async function buildModules(
+  source: ModulesSource,
+  cacheDir: string,
+  run: RunFolder,
+): Promise<Modules> {
   const variant = hash('sha256', `${packageVersion} ${source.snapshot} ${source.nodeModules}`);
   const folder = join(cacheDir, `${source.skill.digest}-${variant.slice(0, 8)}`);
   const outputs = outputNames(source.skill.source.files);
   if (!existsSync(folder)) {
-    const draft = run.newPath('modules');
+    const staging = run.newPath('modules');
     try {
       await mkdir(cacheDir, { recursive: true });
-      await writeSkill(source, outputs, join(draft, 'skill'));
-      await writeSurroundings(source, draft);
-      await rename(draft, folder);
+      await writeSkill(source, outputs, join(staging, 'skill'));
+      await writePackageRoot(source, staging);
+      await rename(staging, folder);
     } catch (error) {
-      void run.remove(draft);
-      // Another pool or process may have built the same.
+      void run.remove(staging);
+      // Another pool or process may have built the same folder first.
       if (!existsSync(folder)) throw error;
     }
   }
   return { folder, codeDir: join(folder, 'skill'), outputs };
 }
 
+/** Removes cached builds whose snapshot no longer exists. */
 export async function removeStaleModules(cacheDir: string, run: RunFolder): Promise<void> {
   for (const name of await readdir(cacheDir).catch(() => []))
     await access(join(cacheDir, name, 'snapshot')).catch(() => run.remove(join(cacheDir, name)));
@@ -78,30 +83,30 @@ async function writeSkill(
     await mkdir(dirname(to), { recursive: true });
     await copyFile(from, join(codeDir, file));
     if (VENDORED.test(file)) continue;
-    if (/(^|\/)package\.json$/.test(file)) await rewrite(to, withoutType(await readFile(from, 'utf8')));
+    if (/(^|\/)package\.json$/.test(file)) await replaceFile(to, withoutType(await readFile(from, 'utf8')));
     if (!JAVASCRIPT.test(output)) continue;
     const source = await readFile(from, 'utf8');
     const code = output === file ? source : await transformTypeScript(file, source);
     if (code instanceof Failure) {
       broken.set(file, code);
-      await rewrite(to, `throw new SyntaxError(${JSON.stringify(code.message)});`);
+      await replaceFile(to, `throw new SyntaxError(${JSON.stringify(code.message)});`);
       continue;
     }
     const resolved = await resolveImports(file, code, outputs);
     if (implementation.kind === 'code') resolved.imported.forEach((path) => needed.add(path));
-    if (output !== file || resolved.code !== source) await rewrite(to, resolved.code);
+    if (output !== file || resolved.code !== source) await replaceFile(to, resolved.code);
   }
-  // Node would say only that the broken file lacks an export.
+  // Report the syntax error here. Node would only say that the file is missing an export.
   for (const [file, failure] of broken) if (needed.has(file)) throw failure;
 }
 
-/** A copy from a snapshot is read-only, so it is replaced and not written to. */
-async function rewrite(file: string, text: string): Promise<void> {
+/** Files copied from a snapshot are read-only, so replace the file instead of writing to it. */
+async function replaceFile(file: string, text: string): Promise<void> {
   await writeFile(`${file}.new`, text);
   await rename(`${file}.new`, file);
 }
 
-/** Without `type`, Node tells ESM from CommonJS by each file's own syntax. */
+/** Without `type`, Node detects ESM or CommonJS from each file's syntax. */
 function withoutType(packageJson: string): string {
   try {
     return JSON.stringify({ ...JSON.parse(packageJson.trim()), type: undefined });
@@ -110,8 +115,11 @@ function withoutType(packageJson: string): string {
   }
 }
 
-/** What Node finds when it looks upwards from the skill: before any `package.json` above the data folder. */
-async function writeSurroundings({ snapshot, nodeModules }: ModulesSource, folder: string): Promise<void> {
+/**
+ * Writes the `skillhost` package and an empty package.json above the skill's code, so that Node's lookup does
+ * not reach a package.json above the data folder.
+ */
+async function writePackageRoot({ snapshot, nodeModules }: ModulesSource, folder: string): Promise<void> {
   const api = join(folder, 'node_modules/skillhost');
   await mkdir(api, { recursive: true });
   await copyFile(builtFile('guest/node/api.js'), join(api, 'index.js'));
@@ -122,33 +130,33 @@ async function writeSurroundings({ snapshot, nodeModules }: ModulesSource, folde
   if (nodeModules && !existsSync(installed)) await symlink(nodeModules, installed);
 }
 
-const TRIED_ENDINGS = ['', '.ts', '.js', '.mts', '.mjs', '.json', '/index.ts', '/index.js', '/index.mjs'];
+const IMPORT_SUFFIXES = ['', '.ts', '.js', '.mts', '.mjs', '.json', '/index.ts', '/index.js', '/index.mjs'];
 
-/** Node 20 has no `import.meta.main`, so a script that it guards would do nothing and succeed. */
+/** Replaces `import.meta.main`. Node 20 lacks it, so a script guarded by it would silently do nothing. */
 const IS_MAIN = 'Object.is(import.meta.filename, process.argv[1])';
 
-export interface ModuleText {
+interface ModuleInfo {
   isEsm: boolean;
   imports: readonly Import[];
 }
 
-export async function scanModule(code: string): Promise<ModuleText> {
+async function scanModule(code: string): Promise<ModuleInfo> {
   const { init, parse } = await import('es-module-lexer');
   await init();
   try {
     const [imports, , , isEsm] = parse(code);
     return { imports, isEsm };
   } catch {
-    // Node will report the syntax error, if the file is ever loaded.
+    // Node reports the syntax error if the file is ever loaded.
     return { imports: [], isEsm: false };
   }
 }
 
 /**
- * Points each relative import at the file that it means, as a bundler would: `./util`, `./util.js` and
- * `./util.ts` all find `util.ts`. `outputs` gives the name that each of the skill's files will have.
+ * Resolves relative imports as a bundler would: `./util`, `./util.js` and `./util.ts` all find `util.ts`.
+ * `outputs` maps each of the skill's files to its compiled path.
  */
-export async function resolveImports(
+async function resolveImports(
   file: string,
   code: string,
   outputs: ReadonlyMap<string, string>,
@@ -166,7 +174,7 @@ export async function resolveImports(
     const isDynamic = found.type === 'dynamic';
     if (target.endsWith('.json') && found.attributesStart === -1)
       replacement += isDynamic ? ', { with: { type: "json" } }' : ' with { type: "json" }';
-    // The span of a static import's specifier leaves out its quotes.
+    // For a static import, the specifier's range excludes the quotes.
     const quote = isDynamic ? 0 : 1;
     code = code.slice(0, found.start - quote) + replacement + code.slice(found.end + quote);
   }
@@ -174,31 +182,37 @@ export async function resolveImports(
 }
 
 function findFile(path: string, files: ReadonlyMap<string, string>): string | undefined {
-  const candidates = [...TRIED_ENDINGS.map((ending) => path + ending), path.replace(/\.([cm]?)js$/, '.$1ts')];
+  const candidates = [
+    ...IMPORT_SUFFIXES.map((suffix) => path + suffix),
+    path.replace(/\.([cm]?)js$/, '.$1ts'),
+  ];
   return candidates.map((candidate) => posix.normalize(candidate)).find((candidate) => files.has(candidate));
 }
 
-/** TypeScript is often written for CommonJS, with `import` lines beside these names. */
-const COMMONJS_NAMES: TransformOptions = {
+/** TypeScript written for CommonJS often mixes `import` statements with these globals. */
+const COMMONJS_GLOBALS: TransformOptions = {
   define: { __dirname: 'import.meta.dirname', __filename: 'import.meta.filename', require: '__skillRequire' },
   banner: 'const __skillRequire = process.getBuiltinModule("module").createRequire(import.meta.url);',
 };
 
-const IDLE_MS = 30_000;
+const ESBUILD_IDLE_MS = 30_000;
 let idleTimer: NodeJS.Timeout | undefined;
 
-/** One file's JavaScript, or why it has none. esbuild sees only this text, so it reads nothing for a skill. */
-export async function transformTypeScript(file: string, source: string): Promise<string | Failure> {
+/**
+ * Returns the compiled JavaScript, or the syntax error. esbuild receives only this text, so a skill cannot
+ * make it read files.
+ */
+async function transformTypeScript(file: string, source: string): Promise<string | Failure> {
   const { transform, stop } = await import('esbuild');
-  // Its helper process would otherwise stay for as long as the service.
+  // Stop esbuild's child process when idle. Otherwise it runs until the service exits.
   clearTimeout(idleTimer);
-  idleTimer = setTimeout(() => void stop(), IDLE_MS).unref();
+  idleTimer = setTimeout(() => void stop(), ESBUILD_IDLE_MS).unref();
   const options: TransformOptions = { loader: 'ts', target: 'node20', sourcefile: file };
   try {
     if (file.endsWith('.cts')) return (await transform(source, { ...options, format: 'cjs' })).code;
     const { code } = await transform(source, options);
     if (!/\b(__dirname|__filename|require)\b/.test(code) || !(await scanModule(code)).isEsm) return code;
-    return (await transform(source, { ...options, ...COMMONJS_NAMES })).code;
+    return (await transform(source, { ...options, ...COMMONJS_GLOBALS })).code;
   } catch (error) {
     const first = (error as Partial<TransformFailure>).errors?.[0];
     if (!first) throw error;

@@ -12,20 +12,20 @@ import type { RunFolder } from '../folders.ts';
 import type { LaunchOptions } from '../launch.ts';
 import { CALL_LIMITS, WORKER_LIMITS } from '../limits.ts';
 import { expandConfig, grantedVariables, secretMask } from '../secrets.ts';
-import { type Modules, modulesFor } from './modules.ts';
+import { type Modules, buildModules } from './modules.ts';
 
 /** An Agent Skills script needs both runtimes. */
 export type ProgramKind = Language | 'script';
 
-/** All that is fixed when a worker starts. Calls whose programs have one `key` can share workers. */
+/** Everything that is fixed when a worker starts. Programs with the same `key` can share workers. */
 export interface Program {
   readonly key: string;
   readonly skill: Skill;
-  /** Calls that one worker runs at once. */
+  /** How many calls one worker runs concurrently. */
   readonly slots: number;
   readonly launch: Omit<LaunchOptions, 'cwd' | 'write'>;
   readonly setup: Omit<WorkerSetup, 'root'>;
-  /** The kernel refuses it sockets. */
+  /** Whether the sandbox blocks sockets. */
   readonly offline: boolean;
   readonly mask: (text: string) => string;
 }
@@ -38,9 +38,9 @@ export interface ProgramSources {
   run: RunFolder;
 }
 
-const NODE_OWN_MB = 16;
+const NODE_OVERHEAD_MB = 16;
 const GUEST = builtFile('guest');
-// A skill's files have no `type`, on purpose.
+// `type` is deliberately removed from a skill's package.json (see modules.ts).
 const NODE_FLAGS = ['--disable-warning=MODULE_TYPELESS_PACKAGE_JSON'];
 
 export async function buildProgram(
@@ -55,7 +55,7 @@ export async function buildProgram(
     kind === 'node' ? undefined : pythonFor(skill, kind, runtimes),
   ]);
   const modules =
-    node && (await modulesFor({ skill, snapshot, nodeModules: node.nodeModules }, modulesDir, run));
+    node && (await buildModules({ skill, snapshot, nodeModules: node.nodeModules }, modulesDir, run));
   const codeDir = modules?.codeDir ?? snapshot;
   const { permissions, memoryBytes, isolation } = skill;
   const { read, write } = permissions;
@@ -82,7 +82,7 @@ export async function buildProgram(
     memoryBytes,
     fileBytes: CALL_LIMITS.folderBytes,
   };
-  // A script has the working directory to itself.
+  // A script needs exclusive use of the working directory.
   const slots = isolation === 'fresh' || kind === 'script' ? 1 : skill.concurrency;
   const pathOf = (file: SourceFile | undefined): string | undefined =>
     file?.language === kind ? join(codeDir, modules?.outputs.get(file.path) ?? file.path) : undefined;
@@ -98,10 +98,11 @@ export async function buildProgram(
     config: stringifyJson(config),
     concurrency: slots,
     resultBytes: CALL_LIMITS.resultBytes,
-    // Calls that share a worker leave `TMPDIR` alone, and one of them may outlast any round of names.
+    // Concurrent calls do not change `TMPDIR`, and a long call may still be using an old folder name, so
+    // their names are never reused.
     folderNames: slots === 1 ? WORKER_LIMITS.folderNames : Number.MAX_SAFE_INTEGER,
   };
-  // Rights cling to a folder and not to its name, so a snapshot that was made anew needs new workers.
+  // Landlock rules apply to inodes, not paths, so a recreated snapshot needs new workers.
   const { ino } = await stat(snapshot);
   const key = JSON.stringify([
     skill.id,
@@ -125,12 +126,12 @@ export async function buildProgram(
 }
 
 /**
- * Told the limit, V8 collects garbage before that passes it. The flag slows Node's start by a third, so a
- * process that serves one call, or only starts scripts, does without.
+ * With a heap limit, V8 collects garbage before it exceeds the memory limit. The flag makes Node start a
+ * third slower, so it is omitted for a process that serves one call or only starts scripts.
  */
 function heapFlags({ memoryBytes, isolation, implementation }: Skill): string[] {
   if (isolation === 'fresh' || implementation.kind === 'script') return [];
-  return [`--max-heap-size=${Math.max(NODE_OWN_MB, Math.floor(memoryBytes / MB) - NODE_OWN_MB)}`];
+  return [`--max-heap-size=${Math.max(NODE_OVERHEAD_MB, Math.floor(memoryBytes / MB) - NODE_OVERHEAD_MB)}`];
 }
 
 /** Shell and Node scripts still run on a machine without Python. */
@@ -151,7 +152,7 @@ function pythonEnv(python: Runtime, roots: string[], confined: boolean): Record<
     PYTHONPATH: path.join(delimiter),
     PYTHONUTF8: '1',
     PYTHONDONTWRITEBYTECODE: '1',
-    // HOME is the worker's own folder, where a call could leave code for the next program to run.
+    // HOME is the worker's writable folder, where one call could leave code that a later process imports.
     PYTHONNOUSERSITE: '1',
   };
 }
