@@ -74,9 +74,9 @@ function parserFor(file: string, language: Language): Parser | undefined {
     : undefined;
 }
 
-function languageOfListed({ implementation, validator, source }: Skill): Language {
-  if (implementation.kind === 'code') return implementation.entry.language;
-  if (implementation.kind !== 'script') return validator?.language ?? 'python';
+function languageOfListed({ kind, implementation, validator, source }: Skill): Language {
+  if (implementation.entry) return implementation.entry.language;
+  if (!kind.runsScripts) return validator?.language ?? 'python';
   const has = (pattern: RegExp): boolean => source.files.some((file) => pattern.test(file));
   return has(/\.[cm]?[jt]s$/) && !has(/\.py$/) ? 'node' : 'python';
 }

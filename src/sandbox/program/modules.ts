@@ -75,8 +75,8 @@ async function writeSkill(
   outputs: ReadonlyMap<string, string>,
   codeDir: string,
 ): Promise<void> {
-  const { implementation, validator } = skill;
-  const needed = new Set(implementation.kind === 'code' ? [implementation.entry.path, validator?.path] : []);
+  const { entry } = skill.implementation;
+  const needed = new Set(entry ? [entry.path, skill.validator?.path] : []);
   const broken = new Map<string, Failure>();
   for (const [file, output] of outputs) {
     const [from, to] = [join(snapshot, file), join(codeDir, output)];
@@ -93,7 +93,7 @@ async function writeSkill(
       continue;
     }
     const resolved = await resolveImports(file, code, outputs);
-    if (implementation.kind === 'code') resolved.imported.forEach((path) => needed.add(path));
+    if (entry) resolved.imported.forEach((path) => needed.add(path));
     if (output !== file || resolved.code !== source) await replaceFile(to, resolved.code);
   }
   // Report the syntax error here. Node would only say that the file is missing an export.

@@ -86,13 +86,12 @@ export async function buildProgram(
   const slots = isolation === 'fresh' || kind === 'script' ? 1 : skill.concurrency;
   const pathOf = (file: SourceFile | undefined): string | undefined =>
     file?.language === kind ? join(codeDir, modules?.outputs.get(file.path) ?? file.path) : undefined;
-  const entry = skill.implementation.kind === 'code' ? skill.implementation.entry : undefined;
   const config =
     kind === 'script' ? scriptConfig(snapshot, modules!, python) : expandConfig(skill.config, skill, env);
   const setup: Program['setup'] = {
     codeDir,
     entries: {
-      handler: kind === 'script' ? join(GUEST, 'node/script.js') : pathOf(entry),
+      handler: kind === 'script' ? join(GUEST, 'node/script.js') : pathOf(skill.implementation.entry),
       validator: pathOf(skill.validator),
     },
     config: stringifyJson(config),
@@ -129,8 +128,8 @@ export async function buildProgram(
  * With a heap limit, V8 collects garbage before it exceeds the memory limit. The flag makes Node start a
  * third slower, so it is omitted for a process that serves one call or only starts scripts.
  */
-function heapFlags({ memoryBytes, isolation, implementation }: Skill): string[] {
-  if (isolation === 'fresh' || implementation.kind === 'script') return [];
+function heapFlags({ memoryBytes, isolation, kind }: Skill): string[] {
+  if (isolation === 'fresh' || kind.runsScripts) return [];
   return [`--max-heap-size=${Math.max(NODE_OVERHEAD_MB, Math.floor(memoryBytes / MB) - NODE_OVERHEAD_MB)}`];
 }
 
