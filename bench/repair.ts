@@ -1,3 +1,4 @@
+// Usage: npx tsx bench/repair.ts FOLDER, where FOLDER/calls.jsonl has a valid {input_schema, input} on each line.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
@@ -6,15 +7,13 @@ import { isJsonObject, type Json, parseJson, stringifyJson } from '../src/core/j
 import { objectOf } from '../src/schema/keywords.ts';
 import { normalizeSchema } from '../src/schema/normalize.ts';
 import { prepareInput } from '../src/schema/validate.ts';
-import { type Damage, MENDABLE, UNMENDABLE, type ValidCall } from './repair/damage.ts';
+import { type Damage, REPAIRABLE, UNREPAIRABLE, type ValidCall } from './repair/damage.ts';
 
-// Usage: npx tsx bench/mending.ts FOLDER, where FOLDER/calls.jsonl has a valid {input_schema, input} on each line.
+type Tally = Record<'texts' | 'same as original' | 'rejected' | 'other meaning', number>;
 
-type Tally = Record<'texts' | 'as the original' | 'refused' | 'other meaning', number>;
-
-const LEAST_MENDED = 0.98;
+const MIN_REPAIR_RATE = 0.98;
 const [folder] = process.argv.slice(2);
-if (!folder) throw new Error('Name the folder that holds calls.jsonl.');
+if (!folder) throw new Error('Specify the folder that contains calls.jsonl.');
 const calls = readFileSync(join(folder, 'calls.jsonl'), 'utf8')
   .split('\n')
   .filter((line) => line.trim())
@@ -22,25 +21,28 @@ const calls = readFileSync(join(folder, 'calls.jsonl'), 'utf8')
   .map(({ input, input_schema }) => ({ input, input_schema: normalizeSchema(input_schema).schema }));
 
 const valid = measure({ valid: ({ input }) => [stringifyJson(input)] });
-const mendable = measure(MENDABLE);
-const unmendable = measure(UNMENDABLE);
-const mended = mendable['as the original'] / mendable.texts;
-const wronglyRun = mendable['other meaning'] + unmendable.texts - unmendable.refused;
-console.log(`valid calls unchanged: ${valid['as the original']} of ${valid.texts}`);
-console.log(`mendable texts that arrive as the original: ${(mended * 100).toFixed(2)}% of ${mendable.texts}`);
+const repairable = measure(REPAIRABLE);
+const unrepairable = measure(UNREPAIRABLE);
+const repairRate = repairable['same as original'] / repairable.texts;
+const wronglyAccepted = repairable['other meaning'] + unrepairable.texts - unrepairable.rejected;
+console.log(`valid calls unchanged: ${valid['same as original']} of ${valid.texts}`);
 console.log(
-  `texts that run with another meaning, or should not run: ${wronglyRun} of ${mendable.texts + unmendable.texts}`,
+  `repairable texts restored to the original: ${(repairRate * 100).toFixed(2)}% of ${repairable.texts}`,
 );
-if (valid['as the original'] < valid.texts || mended < LEAST_MENDED || wronglyRun > 0) process.exitCode = 1;
+console.log(
+  `texts accepted with a different meaning, or wrongly accepted: ${wronglyAccepted} of ${repairable.texts + unrepairable.texts}`,
+);
+if (valid['same as original'] < valid.texts || repairRate < MIN_REPAIR_RATE || wronglyAccepted > 0)
+  process.exitCode = 1;
 
 function measure(damages: Record<string, Damage>): Tally {
-  const empty = (): Tally => ({ texts: 0, 'as the original': 0, refused: 0, 'other meaning': 0 });
+  const empty = (): Tally => ({ texts: 0, 'same as original': 0, rejected: 0, 'other meaning': 0 });
   const total = empty();
   const rows = Object.entries(damages).map(([name, damage]) => {
     const row = empty();
     for (const call of calls)
       for (const text of damage(call))
-        for (const column of ['texts', fateOf(call, text)] as const)
+        for (const column of ['texts', classify(call, text)] as const)
           for (const tally of [row, total]) tally[column]++;
     return [name, row];
   });
@@ -48,26 +50,26 @@ function measure(damages: Record<string, Damage>): Tally {
   return total;
 }
 
-function fateOf({ input, input_schema: inputSchema }: ValidCall, text: string): keyof Tally {
+function classify({ input, input_schema: inputSchema }: ValidCall, text: string): keyof Tally {
   try {
-    const arrived = prepareInput({ inputSchema }, { source: 'text', text }).input;
-    return isSameCall(arrived, input, inputSchema) ? 'as the original' : 'other meaning';
+    const received = prepareInput({ inputSchema }, { source: 'text', text }).input;
+    return isSameCall(received, input, inputSchema) ? 'same as original' : 'other meaning';
   } catch (error) {
-    if (error instanceof Failure && error.code === 'INVALID_PARAMS') return 'refused';
+    if (error instanceof Failure && error.code === 'INVALID_PARAMS') return 'rejected';
     throw error;
   }
 }
 
-/** Equal, but for members that were not sent and hold the schema's default. */
-function isSameCall(arrived: Json | undefined, sent: Json | undefined, schema: Json | undefined): boolean {
+/** Compares deeply, allowing members that were not sent to have the schema's default. */
+function isSameCall(received: Json | undefined, sent: Json | undefined, schema: Json | undefined): boolean {
   const { properties, items, default: fallback } = objectOf(schema);
-  if (sent === undefined) return isDeepStrictEqual(arrived, fallback);
-  if (Array.isArray(arrived) && Array.isArray(sent))
+  if (sent === undefined) return isDeepStrictEqual(received, fallback);
+  if (Array.isArray(received) && Array.isArray(sent))
     return (
-      arrived.length === sent.length && sent.every((item, index) => isSameCall(arrived[index], item, items))
+      received.length === sent.length && sent.every((item, index) => isSameCall(received[index], item, items))
     );
-  if (!isJsonObject(arrived) || !isJsonObject(sent)) return arrived === sent;
-  return Object.keys({ ...arrived, ...sent }).every((key) =>
-    isSameCall(arrived[key], sent[key], objectOf(properties)[key]),
+  if (!isJsonObject(received) || !isJsonObject(sent)) return received === sent;
+  return Object.keys({ ...received, ...sent }).every((key) =>
+    isSameCall(received[key], sent[key], objectOf(properties)[key]),
   );
 }

@@ -6,11 +6,11 @@ export interface ValidCall {
   input: JsonObject;
 }
 
-/** The texts in which a model might have sent a call. */
+/** Returns malformed versions of a call's argument text, such as a model might send. */
 export type Damage = (call: ValidCall) => string[];
 
-/** Slips that leave one possible meaning. */
-export const MENDABLE: Record<string, Damage> = {
+/** Mistakes that leave exactly one possible meaning. */
+export const REPAIRABLE: Record<string, Damage> = {
   'code fence': ({ input }) => [
     `\`\`\`json\n${stringifyJson(input, 2)}\n\`\`\``,
     `\`\`\`${stringifyJson(input)}\`\`\``,
@@ -53,11 +53,11 @@ export const MENDABLE: Record<string, Damage> = {
   },
 };
 
-/** Faults after which the meaning is unknown. None may run. */
-export const UNMENDABLE: Record<string, Damage> = {
+/** Mistakes that make the meaning ambiguous. All must be rejected. */
+export const UNREPAIRABLE: Record<string, Damage> = {
   'cut off': (call) => {
-    const texts = [stringifyJson(call.input), ...Object.values(MENDABLE).flatMap((damage) => damage(call))];
-    // For a tool with no parameters, an empty text is what models really send.
+    const texts = [stringifyJson(call.input), ...Object.values(REPAIRABLE).flatMap((damage) => damage(call))];
+    // For a tool with no parameters, models do send empty text, so it is valid.
     const from = Object.keys(objectOf(call.input_schema.properties)).length > 0 ? 0 : 1;
     return [
       ...new Set(

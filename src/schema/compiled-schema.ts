@@ -1,136 +1,89 @@
-import { type Context, createContext, Script } from 'node:vm';
+import { createContext, Script, type Context } from 'node:vm';
 import type { Issue } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { compilePattern, Compiler, type Pattern } from './compiler.ts';
 import { unknownKeyIssue } from './issues.ts';
 import { isRecursive, listOf, objectOf, resolveRef, subschemasOf } from './keywords.ts';
 import { SCHEMA_LIMITS } from './limits.ts';
-import { type Branch, Shape } from './shape.ts';
+import { Shape, type Branch } from './shape.ts';
 
-// Keyed by the schema object, which belongs to one version of one skill and goes when that does.
-const checkers = new WeakMap<JsonObject, CompiledSchema>();
+export const TIMED_OUT = Symbol('timed out');
 
+// A schema object belongs to one version of one skill, so its entry is freed together with that version.
+const cache = new WeakMap<JsonObject, CompiledSchema>();
+
+/** Compiles a schema on first use and caches the result. */
 export function compileSchema(schema: JsonObject): CompiledSchema {
-  let checker = checkers.get(schema);
-  if (!checker) checkers.set(schema, (checker = new CompiledSchema(schema)));
-  return checker;
+  let compiled = cache.get(schema);
+  if (!compiled) cache.set(schema, (compiled = new CompiledSchema(schema)));
+  return compiled;
 }
 
-/** A schema, compiled. */
 export class CompiledSchema {
   readonly shape: Shape;
   readonly hasDefaults: boolean;
   readonly arguments: ArgumentNames;
+  /** Stops at the first error. */
   readonly failFast: Compiler;
-  readonly #mayStall: boolean;
-  #thorough: Compiler | undefined;
+  readonly #needsTimeLimit: boolean;
+  #allErrors: Compiler | undefined;
 
   constructor(readonly root: JsonObject) {
-    const parts = [...subschemasOf(root).keys()];
+    const subschemas = [...subschemasOf(root).keys()];
     this.shape = new Shape(root);
     this.failFast = new Compiler(root, 'first error');
     this.arguments = new ArgumentNames(root);
-    this.hasDefaults = parts.some((part) => part.default !== undefined);
-    this.#mayStall = this.failFast.backtracks || parts.some((part) => part.$dynamicRef) || isRecursive(root);
+    this.hasDefaults = subschemas.some((schema) => schema.default !== undefined);
+    this.#needsTimeLimit =
+      this.failFast.backtracks || subschemas.some((schema) => schema.$dynamicRef) || isRecursive(root);
   }
 
-  /** Finds every error, where `quick` stops at the first. Compiled at the first invalid value. */
+  /** Reports every error. Compiled when the first invalid value is seen. */
   allErrors(): Compiler {
-    return (this.#thorough ??= new Compiler(this.root, 'all errors'));
+    return (this.#allErrors ??= new Compiler(this.root, 'all errors'));
   }
 
+  /** Whether `value` is valid against all of the given subschemas. */
   matches(schemas: readonly Json[], value: Json): boolean {
-    return schemas.every((schema) => (isJsonObject(schema) ? !this.failFast.errors(schema, value) : schema));
+    return this.failFast.matches(schemas, value);
   }
 
-  /** Runs a check of `value`, under a time limit only if this schema's checks may not be linear. */
+  /** Runs a check of `value`. A time limit applies only if this schema can take more than linear time. */
   runCheck<T>(value: Json, work: () => T): T | typeof TIMED_OUT {
-    if (!this.#mayStall) return work();
+    if (!this.#needsTimeLimit) return work();
     return this.withTimeLimit(SCHEMA_LIMITS.checkMs + countMembers(value) / SCHEMA_LIMITS.membersPerMs, work);
   }
 
   withTimeLimit<T>(limitMs: number, work: () => T): T | typeof TIMED_OUT {
-    const result = withinTime(limitMs, work);
-    // Work that was stopped may have left something half compiled.
-    if (result === TIMED_OUT) checkers.delete(this.root);
+    const result = runWithCpuLimit(limitMs, work);
+    // Interrupted work may have left a validator partly compiled.
+    if (result === TIMED_OUT) cache.delete(this.root);
     return result;
   }
 }
 
-function countMembers(value: Json): number {
-  if (typeof value !== 'object' || value === null) return 1;
-  return Object.values(value).reduce<number>((count, member) => count + countMembers(member), 1);
-}
-
-/** `value` with the schema's defaults. What gains a member is copied, and the rest is shared. */
-export function withDefaults(checker: CompiledSchema, value: Json, shape: Shape = checker.shape): Json {
-  if (!checker.hasDefaults || typeof value !== 'object' || value === null || shape.schemas.length === 0)
-    return value;
-  const branch = branchOf(checker, shape, value);
-  if (!branch) return value;
-  if (isJsonObject(value)) return fillObject(checker, value, branch);
-  const items = value.map((item, index) => withDefaults(checker, item, branch.item(index)));
-  return items.some((item, index) => item !== value[index]) ? items : value;
-}
-
-function branchOf(checker: CompiledSchema, { branches }: Shape, value: Json): Branch | undefined {
-  if (branches.length === 1) return branches[0];
-  const possible = branches.filter((branch) => branch.acceptsTypeOf(value));
-  return possible.length === 1
-    ? possible[0]
-    : possible.find((branch) => checker.matches(branch.parts, value));
-}
-
-function fillObject(checker: CompiledSchema, value: JsonObject, branch: Branch): JsonObject {
-  const changes: [string, Json][] = [];
-  for (const [name, fallback] of defaultsOf(checker, branch))
-    if (!Object.hasOwn(value, name))
-      changes.push([name, typeof fallback === 'object' ? structuredClone(fallback) : fallback]);
-  for (const name in value) {
-    const member = value[name] as Json;
-    const filled = withDefaults(checker, member, branch.properties.get(name) ?? branch.otherProperties);
-    if (filled !== member) changes.push([name, filled]);
-  }
-  return changes.length === 0 ? value : { ...value, ...Object.fromEntries(changes) };
-}
-
-const known = new WeakMap<Branch, [string, Json][]>();
-
-/** A default that breaks its own schema, such as null for a string, is left out. */
-function defaultsOf(checker: CompiledSchema, branch: Branch): [string, Json][] {
-  let defaults = known.get(branch);
-  if (defaults) return defaults;
-  known.set(branch, []); // A recursive schema's default may hold its own kind.
-  defaults = [...branch.properties].flatMap(([name, shape]): [string, Json][] => {
-    const declared = shape.keyword('default');
-    if (declared === undefined) return [];
-    const filled = withDefaults(checker, declared, shape);
-    return checker.matches(shape.schemas, filled) ? [[name, filled]] : [];
-  });
-  known.set(branch, defaults);
-  return defaults;
-}
-
-/** The arguments that an input schema names, in any of its branches and conditions. */
+/** The argument names that an input schema declares, in any of its branches and conditions. */
 export class ArgumentNames {
   readonly names: ReadonlySet<string>;
-  /** It sets `additionalProperties`, or lists no properties: the schema alone decides. */
+  /** True if the schema allows additional properties or lists none. Unknown names are then not reported. */
   readonly #open: boolean;
   readonly #patterns: Pattern[];
 
   constructor(root: JsonObject) {
-    const parts = partsInPlace(root);
+    const schemas = rootLevelSchemas(root);
     const keysOf = (keyword: string): string[] =>
-      parts.flatMap((part) => Object.keys(objectOf(part[keyword])));
+      schemas.flatMap((schema) => Object.keys(objectOf(schema[keyword])));
     const declared = keysOf('properties');
-    this.names = new Set([...declared, ...parts.flatMap((part) => listOf(part.required) as string[])]);
+    this.names = new Set([...declared, ...schemas.flatMap((schema) => listOf(schema.required) as string[])]);
     this.#patterns = keysOf('patternProperties').map(compilePattern);
     this.#open =
       declared.length === 0 ||
-      parts.some((part) => (part.additionalProperties ?? part.unevaluatedProperties ?? false) !== false);
+      schemas.some(
+        (schema) => (schema.additionalProperties ?? schema.unevaluatedProperties ?? false) !== false,
+      );
   }
 
-  /** An unknown argument is most often a misspelt one, whose value would be lost without a word. */
+  /** Reports unknown arguments. They are usually misspellings, and their values would be silently ignored. */
   unknownIn(input: JsonObject): Issue[] {
     const issues: Issue[] = [];
     if (this.#open) return issues;
@@ -142,40 +95,92 @@ export class ArgumentNames {
   }
 }
 
-function partsInPlace(root: JsonObject): JsonObject[] {
-  const parts = new Set([root]);
-  for (const part of parts) {
-    const inner: (Json | undefined)[] = [
-      typeof part.$ref === 'string' ? resolveRef(root, part.$ref) : undefined,
-      ...['allOf', 'anyOf', 'oneOf', 'if', 'then', 'else'].flatMap((keyword) => listOf(part[keyword])),
-      ...Object.values({ ...objectOf(part.dependentSchemas), ...objectOf(part.dependencies) }),
-    ];
-    for (const schema of inner) if (isJsonObject(schema)) parts.add(schema);
-  }
-  return [...parts];
+/** Returns `value` with the schema's defaults applied. Only containers that change are copied. */
+export function withDefaults(compiled: CompiledSchema, value: Json, shape: Shape = compiled.shape): Json {
+  if (!compiled.hasDefaults || typeof value !== 'object' || value === null || shape.schemas.length === 0)
+    return value;
+  const branch = selectBranch(compiled, shape, value);
+  if (!branch) return value;
+  if (isJsonObject(value)) return objectWithDefaults(compiled, value, branch);
+  const items = value.map((item, index) => withDefaults(compiled, item, branch.item(index)));
+  return items.some((item, index) => item !== value[index]) ? items : value;
 }
 
-export const TIMED_OUT = Symbol('out of time');
+function selectBranch(compiled: CompiledSchema, { branches }: Shape, value: Json): Branch | undefined {
+  if (branches.length === 1) return branches[0];
+  const candidates = branches.filter((branch) => branch.acceptsTypeOf(value));
+  if (candidates.length === 1) return candidates[0];
+  return candidates.find((branch) => compiled.matches(branch.parts, value));
+}
 
-const RUN = new Script('work()');
-let context: Context | undefined;
+function objectWithDefaults(compiled: CompiledSchema, value: JsonObject, branch: Branch): JsonObject {
+  const changes: [string, Json][] = [];
+  for (const [name, fallback] of defaultsOf(compiled, branch))
+    if (!Object.hasOwn(value, name))
+      changes.push([name, typeof fallback === 'object' ? structuredClone(fallback) : fallback]);
+  for (const name in value) {
+    const member = value[name] as Json;
+    const filled = withDefaults(compiled, member, branch.properties.get(name) ?? branch.otherProperties);
+    if (filled !== member) changes.push([name, filled]);
+  }
+  return changes.length === 0 ? value : { ...value, ...Object.fromEntries(changes) };
+}
 
-/** Runs synchronous `work`, and stops it, even inside a regular expression, once it has computed for `limitMs`. */
-export function withinTime<T>(limitMs: number, work: () => T): T | typeof TIMED_OUT {
-  const sandbox = (context ??= createContext({}));
+const defaultsByBranch = new WeakMap<Branch, [string, Json][]>();
+
+/** Skips a default that is invalid against its own schema, such as null for a string. */
+function defaultsOf(compiled: CompiledSchema, branch: Branch): [string, Json][] {
+  let defaults = defaultsByBranch.get(branch);
+  if (defaults) return defaults;
+  defaultsByBranch.set(branch, []); // Prevents infinite recursion on a recursive schema's default.
+  defaults = [...branch.properties].flatMap(([name, shape]): [string, Json][] => {
+    const declared = shape.keyword('default');
+    if (declared === undefined) return [];
+    const filled = withDefaults(compiled, declared, shape);
+    return compiled.matches(shape.schemas, filled) ? [[name, filled]] : [];
+  });
+  defaultsByBranch.set(branch, defaults);
+  return defaults;
+}
+
+/** The root schema and every subschema that applies to the same value (in-place applicators). */
+function rootLevelSchemas(root: JsonObject): JsonObject[] {
+  const found = new Set([root]);
+  for (const schema of found) {
+    const children: (Json | undefined)[] = [
+      typeof schema.$ref === 'string' ? resolveRef(root, schema.$ref) : undefined,
+      ...['allOf', 'anyOf', 'oneOf', 'if', 'then', 'else'].flatMap((keyword) => listOf(schema[keyword])),
+      ...Object.values({ ...objectOf(schema.dependentSchemas), ...objectOf(schema.dependencies) }),
+    ];
+    for (const child of children) if (isJsonObject(child)) found.add(child);
+  }
+  return [...found];
+}
+
+function countMembers(value: Json): number {
+  if (typeof value !== 'object' || value === null) return 1;
+  return Object.values(value).reduce<number>((count, member) => count + countMembers(member), 1);
+}
+
+const RUN_WORK = new Script('work()');
+let sharedContext: Context | undefined;
+
+/** Runs synchronous `work` and interrupts it, even inside a regular expression, after `limitMs` of CPU time. */
+function runWithCpuLimit<T>(limitMs: number, work: () => T): T | typeof TIMED_OUT {
+  const context = (sharedContext ??= createContext({}));
   const before = process.cpuUsage();
-  sandbox.work = work;
+  context.work = work;
   try {
-    // The timeout is by the wall clock. Work that a busy machine kept waiting gets another turn.
+    // The vm timeout measures wall-clock time, so retry if a busy machine gave the work too little CPU.
     for (let timeout = Math.ceil(limitMs); ; timeout *= 2) {
       try {
-        return RUN.runInContext(sandbox, { timeout }) as T;
+        return RUN_WORK.runInContext(context, { timeout }) as T;
       } catch (error) {
         if ((error as NodeJS.ErrnoException).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
         if (process.cpuUsage(before).user / 1000 >= limitMs * 0.8) return TIMED_OUT;
       }
     }
   } finally {
-    sandbox.work = undefined;
+    context.work = undefined;
   }
 }

@@ -2,26 +2,28 @@ import { createRequire } from 'node:module';
 import {
   _,
   Ajv,
+  Name,
   type CodeKeywordDefinition,
   type ErrorObject,
   type Format,
-  Name,
   type ValidateFunction,
 } from 'ajv';
-import { type FormatName, fullFormats } from 'ajv-formats/dist/formats.js';
+import { fullFormats, type FormatName } from 'ajv-formats/dist/formats.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { Failure, messageOf } from '../core/errors.ts';
-import type { Json, JsonObject } from '../core/json.ts';
+import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { isDraft7, subschemasOf } from './keywords.ts';
 import { canonicalJson, isNumeric } from './values.ts';
 
-/** Compiles one schema and its parts on demand, in an ajv of its own, so that no two `$id`s can clash. */
+const ROOT_KEY = 'skillhost-root';
+
+/** Compiles one schema, and its subschemas on demand. Each has its own ajv instance, so `$id`s cannot clash. */
 export class Compiler {
-  /** Some pattern compiled so far needs a time limit. */
+  /** True if any pattern compiled so far needs backtracking, and therefore a time limit. */
   backtracks = false;
+  readonly root: JsonObject;
   readonly #ajv: Ajv;
-  readonly #root: JsonObject;
-  readonly #compiled = new Map<JsonObject, ValidateFunction>();
+  readonly #validators = new Map<JsonObject, ValidateFunction>();
   #pointers: Map<JsonObject, string> | undefined;
 
   constructor(root: JsonObject, reports: 'first error' | 'all errors') {
@@ -30,13 +32,13 @@ export class Compiler {
       this.backtracks ||= pattern.backtracks;
       return pattern;
     };
-    this.#root = root;
+    this.root = root;
     this.#ajv = new (isDraft7(root) ? Ajv : Ajv2020)({
       allErrors: reports === 'all errors',
       verbose: true,
       messages: false,
       ownProperties: true,
-      // `normalizeSchema` has checked the schema, and compiling the meta-schema takes longer than all the rest.
+      // `normalizeSchema` already checked the schema, and compiling the meta-schema would dominate the time.
       meta: false,
       validateSchema: false,
       strict: false,
@@ -52,46 +54,45 @@ export class Compiler {
     this.#validator(root);
   }
 
-  /** ajv's errors for `value` against the root or a part of it; `undefined` when it is valid. */
+  /** Returns ajv's errors for `value` against the root or a subschema, or `undefined` if it is valid. */
   errors(schema: JsonObject, value: Json): ErrorObject[] | undefined {
     const validate = this.#validator(schema);
-    if (holdsBigInt(value) ? validateCopy(validate, value) : validate(value)) return undefined;
+    if (containsBigInt(value) ? validateNumericCopy(validate, value) : validate(value)) return undefined;
     const errors = validate.errors ?? [];
-    validate.errors = null; // They hold the caller's data.
+    validate.errors = null; // The errors reference the caller's data, which must not be retained.
     return errors;
   }
 
+  /** Whether `value` is valid against all of the given subschemas. */
+  matches(schemas: readonly Json[], value: Json): boolean {
+    return schemas.every((schema) => (isJsonObject(schema) ? !this.errors(schema, value) : schema));
+  }
+
   #validator(schema: JsonObject): ValidateFunction {
-    let validate = this.#compiled.get(schema);
-    if (!validate) this.#compiled.set(schema, (validate = this.#compile(schema)));
+    let validate = this.#validators.get(schema);
+    if (!validate) this.#validators.set(schema, (validate = this.#compile(schema)));
     return validate;
   }
 
   #compile(schema: JsonObject): ValidateFunction {
     try {
-      // `$async` would make ajv answer with a promise, which is truthy.
-      if (schema === this.#root)
-        return this.#ajv.addSchema({ ...schema, $async: false }, ROOT).getSchema(ROOT) as ValidateFunction;
-      const pointer = (this.#pointers ??= subschemasOf(this.#root)).get(schema);
+      // With `$async`, the validator would return a promise, which is always truthy.
+      if (schema === this.root)
+        return this.#ajv
+          .addSchema({ ...schema, $async: false }, ROOT_KEY)
+          .getSchema(ROOT_KEY) as ValidateFunction;
+      const pointer = (this.#pointers ??= subschemasOf(this.root)).get(schema);
       if (pointer === undefined) return this.#ajv.compile(schema);
-      return this.#ajv.compile({ $ref: `${ROOT}#${pointer.split('/').map(encodeURIComponent).join('/')}` });
+      return this.#ajv.compile({
+        $ref: `${ROOT_KEY}#${pointer.split('/').map(encodeURIComponent).join('/')}`,
+      });
     } catch (error) {
       throw new Failure('UNAVAILABLE', `The skill's schema cannot be compiled: ${messageOf(error)}`);
     }
   }
 }
 
-const ROOT = 'skillhost-root';
-
-function validateCopy(validate: ValidateFunction, value: Json): boolean {
-  // In a list, so that a lone big integer too has a parent through which to find its original.
-  const parentData = numericCopy([value]) as JsonObject[];
-  const [rootData = {}] = parentData;
-  const place = { instancePath: '', parentData, parentDataProperty: 0, rootData, dynamicAnchors: {} };
-  return validate(rootData, place);
-}
-
-/** Makes a keyword's error say how many of the errors before it come from its own subschemas. */
+/** Adds `params.inner` to a keyword's error: how many of the preceding errors come from its subschemas. */
 function countInnerErrors(ajv: Ajv, keyword: string): void {
   const definition = ajv.getKeyword(keyword) as CodeKeywordDefinition;
   definition.error = {
@@ -100,130 +101,17 @@ function countInnerErrors(ajv: Ajv, keyword: string): void {
   };
 }
 
-type Container = JsonObject | Json[];
-type Numeric = number | bigint;
-
-/** Where the numeric copy of a container came from. */
-const originals = new WeakMap<object, Container>();
-
-export function holdsBigInt(value: Json | undefined): boolean {
-  if (typeof value !== 'object' || value === null) return typeof value === 'bigint';
-  if (Array.isArray(value)) return value.some(holdsBigInt);
-  for (const key in value) if (holdsBigInt(value[key])) return true;
-  return false;
-}
-
-/** ajv knows no BigInt, so it checks a copy with doubles; the keywords below look through to the original. */
-export function numericCopy(value: Json): Json {
-  if (typeof value === 'bigint')
-    return Math.max(-Number.MAX_VALUE, Math.min(Number(value), Number.MAX_VALUE));
-  if (typeof value !== 'object' || value === null) return value;
-  const copy = Array.isArray(value)
-    ? value.map(numericCopy)
-    : Object.fromEntries(Object.entries(value).map(([key, member]) => [key, numericCopy(member)]));
-  originals.set(copy, value);
-  return copy;
-}
-
-/** In place of ajv's own: exact for big integers and decimal steps, and linear for `uniqueItems`. */
-export const EXACT_KEYWORDS: readonly (CodeKeywordDefinition & { keyword: string })[] = [
-  exact('minimum', 'number', (bound: Numeric) => (value: Numeric) => value >= bound),
-  exact('maximum', 'number', (bound: Numeric) => (value: Numeric) => value <= bound),
-  exact('exclusiveMinimum', 'number', (bound: Numeric) => (value: Numeric) => value > bound),
-  exact('exclusiveMaximum', 'number', (bound: Numeric) => (value: Numeric) => value < bound),
-  exact('multipleOf', 'number', (step: Numeric) => (value: Numeric) => isMultiple(value, step)),
-  exact('enum', undefined, oneOf),
-  exact('const', undefined, (only: Json) => oneOf([only])),
-  exact('uniqueItems', 'array', (wanted: boolean) => (items: Json[]) => !wanted || isUnique(items)),
-];
-
-function exact<Setting, Value>(
-  keyword: string,
-  type: 'number' | 'array' | undefined,
-  prepare: (setting: Setting) => (value: Value) => boolean,
-): CodeKeywordDefinition & { keyword: string } {
-  return {
-    keyword,
-    type,
-    code(cxt) {
-      const holds = prepare(cxt.schema as Setting);
-      const test = (value: Json, parent: object | undefined, key: string): boolean =>
-        holds(originalOf(value, parent, key) as Value);
-      const name = cxt.gen.scopeValue('keyword', { ref: test });
-      cxt.pass(_`${name}(${cxt.data}, ${cxt.it.parentData}, ${cxt.it.parentDataProperty})`);
-    },
-  };
-}
-
-function originalOf(value: Json, parent: object | undefined, key: string): Json {
-  if (typeof value === 'object' && value !== null) return originals.get(value) ?? value;
-  if (typeof value !== 'number' || Math.abs(value) <= Number.MAX_SAFE_INTEGER || !parent) return value;
-  return (originals.get(parent) as JsonObject | undefined)?.[key] ?? value;
-}
-
-function oneOf(allowed: Json[]): (value: Json) => boolean {
-  const texts = new Set(allowed.filter((item) => typeof item === 'string'));
-  const others = new Set(allowed.map(canonicalJson));
-  return (value) => (typeof value === 'string' ? texts.has(value) : others.has(canonicalJson(value)));
-}
-
-function isUnique(items: Json[]): boolean {
-  return new Set(items.map(canonicalJson)).size === items.length;
-}
-
-/** In decimal, as the numbers were written: 19.99 is a multiple of 0.01. */
-function isMultiple(value: Numeric, step: Numeric): boolean {
-  if (!isNumeric(value)) return false;
-  const [dividend, divisor] = [decimal(value), decimal(step)];
-  const least = Math.min(dividend.exponent, divisor.exponent);
-  const scaled = ({ digits, exponent }: Decimal): bigint => digits * 10n ** BigInt(exponent - least);
-  return scaled(dividend) % scaled(divisor) === 0n;
-}
-
-interface Decimal {
-  digits: bigint;
-  exponent: number;
-}
-
-function decimal(value: Numeric): Decimal {
-  const [mantissa = '', exponent = '0'] = String(value).split('e');
-  const [whole = '', fraction = ''] = mantissa.split('.');
-  return { digits: BigInt(whole + fraction), exponent: Number(exponent) - fraction.length };
-}
-
-/** The formats of ajv-formats, with those that are slow on long text bounded or replaced. */
-export const FORMATS: Readonly<Record<string, Format>> = {
-  ...fullFormats,
-  ...upTo(100, ['date-time', 'iso-date-time']),
-  ...upTo(254, ['email']),
-  ...upTo(2000, ['regex']),
-  ...upTo(1_000_000, ['uri', 'uri-reference', 'uri-template', 'json-pointer']),
-  url: (text: string) => /^(?:https?|ftp):\/\/\S+$/i.test(text) && URL.canParse(text),
-  byte: (text: string) => text.length % 4 === 0 && /^[A-Za-z0-9+/]*={0,2}$/.test(text),
-};
-
-function upTo(maxChars: number, names: FormatName[]): Record<string, Format> {
-  const bounded = names.map((name) => {
-    const format = fullFormats[name];
-    const check = (typeof format === 'object' && 'validate' in format ? format.validate : format) as
-      RegExp | Test;
-    const test: Test = (text) =>
-      text.length <= maxChars && (check instanceof RegExp ? check.test(text) : check(text));
-    return [name, test] as const;
-  });
-  return Object.fromEntries(bounded);
-}
-
-type Test = (text: string) => boolean;
+// Patterns
 
 export interface Pattern {
   test(text: string): boolean;
-  /** It has a lookahead or a backreference, which no linear engine can match. */
+  /** True if it has a lookaround or a backreference, which a linear-time engine cannot match. */
   backtracks: boolean;
-  /** ajv tells patterns apart by this. */
+  /** ajv uses this as its cache key. */
   toString(): string;
 }
 
+/** Compiles a pattern with RE2 (linear time) if possible, otherwise as a native `RegExp`. */
 export function compilePattern(source: string): Pattern {
   const linear = linearPattern(source);
   const engine = linear ?? nativePattern(source);
@@ -238,7 +126,7 @@ export function isPattern(source: string): boolean {
 const require = createRequire(import.meta.url);
 
 function linearPattern(source: string): Pick<RegExp, 'test'> | undefined {
-  // Loaded here, since most schemas have no pattern.
+  // Loaded lazily, because most schemas have no pattern.
   const { RE2JS } = require('re2js') as typeof import('re2js');
   try {
     return RE2JS.compile(RE2JS.translateRegExp(nativePattern(source) ?? source));
@@ -252,8 +140,136 @@ function nativePattern(source: string): RegExp | undefined {
     try {
       return new RegExp(source, flags);
     } catch {
-      // People write `\-` and `\_`, which the Unicode syntax forbids.
+      // Authors often write `\-` and `\_`, which Unicode mode rejects.
     }
   }
   return undefined;
+}
+
+// Formats
+
+type FormatTest = (text: string) => boolean;
+
+/** The formats of ajv-formats. Those that are slow on long strings are length-limited or replaced. */
+export const FORMATS: Readonly<Record<string, Format>> = {
+  ...fullFormats,
+  ...withMaxLength(100, ['date-time', 'iso-date-time']),
+  ...withMaxLength(254, ['email']),
+  ...withMaxLength(2000, ['regex']),
+  ...withMaxLength(1_000_000, ['uri', 'uri-reference', 'uri-template', 'json-pointer']),
+  url: (text: string) => /^(?:https?|ftp):\/\/\S+$/i.test(text) && URL.canParse(text),
+  byte: (text: string) => text.length % 4 === 0 && /^[A-Za-z0-9+/]*={0,2}$/.test(text),
+};
+
+function withMaxLength(maxChars: number, names: FormatName[]): Record<string, Format> {
+  const bounded = names.map((name) => {
+    const format = fullFormats[name];
+    const check = (typeof format === 'object' && 'validate' in format ? format.validate : format) as
+      RegExp | FormatTest;
+    const test: FormatTest = (text) =>
+      text.length <= maxChars && (check instanceof RegExp ? check.test(text) : check(text));
+    return [name, test] as const;
+  });
+  return Object.fromEntries(bounded);
+}
+
+// Exact numbers. ajv does not support BigInt, so it validates a copy in which BigInts are doubles.
+// The keywords that compare values look up the original.
+
+type Numeric = number | bigint;
+type NamedKeyword = CodeKeywordDefinition & { keyword: string };
+
+/** Replacements for ajv's keywords: exact for big integers and decimals, and linear-time for `uniqueItems`. */
+const EXACT_KEYWORDS: readonly NamedKeyword[] = [
+  exactKeyword('minimum', 'number', (bound: Numeric) => (value: Numeric) => value >= bound),
+  exactKeyword('maximum', 'number', (bound: Numeric) => (value: Numeric) => value <= bound),
+  exactKeyword('exclusiveMinimum', 'number', (bound: Numeric) => (value: Numeric) => value > bound),
+  exactKeyword('exclusiveMaximum', 'number', (bound: Numeric) => (value: Numeric) => value < bound),
+  exactKeyword('multipleOf', 'number', (step: Numeric) => (value: Numeric) => isMultiple(value, step)),
+  exactKeyword('enum', undefined, isOneOf),
+  exactKeyword('const', undefined, (only: Json) => isOneOf([only])),
+  exactKeyword('uniqueItems', 'array', (enabled: boolean) => (items: Json[]) => !enabled || isUnique(items)),
+];
+
+function exactKeyword<Setting, Value>(
+  keyword: string,
+  type: 'number' | 'array' | undefined,
+  createTest: (setting: Setting) => (value: Value) => boolean,
+): NamedKeyword {
+  return {
+    keyword,
+    type,
+    code(cxt) {
+      const isValid = createTest(cxt.schema as Setting);
+      const test = (value: Json, parent: object | undefined, key: string): boolean =>
+        isValid(originalOf(value, parent, key) as Value);
+      const name = cxt.gen.scopeValue('keyword', { ref: test });
+      cxt.pass(_`${name}(${cxt.data}, ${cxt.it.parentData}, ${cxt.it.parentDataProperty})`);
+    },
+  };
+}
+
+/** Maps each copied array or object to its original. */
+const originals = new WeakMap<object, JsonObject | Json[]>();
+
+function containsBigInt(value: Json | undefined): boolean {
+  if (typeof value !== 'object' || value === null) return typeof value === 'bigint';
+  if (Array.isArray(value)) return value.some(containsBigInt);
+  for (const key in value) if (containsBigInt(value[key])) return true;
+  return false;
+}
+
+function validateNumericCopy(validate: ValidateFunction, value: Json): boolean {
+  // Wrapped in an array, so that a top-level big integer also has a parent for `originalOf`.
+  const parentData = numericCopy([value]) as JsonObject[];
+  const [rootData = {}] = parentData;
+  const context = { instancePath: '', parentData, parentDataProperty: 0, rootData, dynamicAnchors: {} };
+  return validate(rootData, context);
+}
+
+function numericCopy(value: Json): Json {
+  if (typeof value === 'bigint')
+    return Math.max(-Number.MAX_VALUE, Math.min(Number(value), Number.MAX_VALUE));
+  if (typeof value !== 'object' || value === null) return value;
+  const copy = Array.isArray(value)
+    ? value.map(numericCopy)
+    : Object.fromEntries(Object.entries(value).map(([key, member]) => [key, numericCopy(member)]));
+  originals.set(copy, value);
+  return copy;
+}
+
+function originalOf(value: Json, parent: object | undefined, key: string): Json {
+  if (typeof value === 'object' && value !== null) return originals.get(value) ?? value;
+  if (typeof value !== 'number' || Math.abs(value) <= Number.MAX_SAFE_INTEGER || !parent) return value;
+  return (originals.get(parent) as JsonObject | undefined)?.[key] ?? value;
+}
+
+function isOneOf(allowed: Json[]): (value: Json) => boolean {
+  const strings = new Set(allowed.filter((item) => typeof item === 'string'));
+  const others = new Set(allowed.map(canonicalJson));
+  return (value) => (typeof value === 'string' ? strings.has(value) : others.has(canonicalJson(value)));
+}
+
+function isUnique(items: Json[]): boolean {
+  return new Set(items.map(canonicalJson)).size === items.length;
+}
+
+/** Uses decimal arithmetic, so 19.99 is a multiple of 0.01. */
+function isMultiple(value: Numeric, step: Numeric): boolean {
+  if (!isNumeric(value)) return false;
+  const [dividend, divisor] = [toDecimal(value), toDecimal(step)];
+  const minExponent = Math.min(dividend.exponent, divisor.exponent);
+  const scaled = ({ digits, exponent }: Decimal): bigint => digits * 10n ** BigInt(exponent - minExponent);
+  return scaled(dividend) % scaled(divisor) === 0n;
+}
+
+interface Decimal {
+  digits: bigint;
+  exponent: number;
+}
+
+function toDecimal(value: Numeric): Decimal {
+  const [mantissa = '', exponent = '0'] = String(value).split('e');
+  const [whole = '', fraction = ''] = mantissa.split('.');
+  return { digits: BigInt(whole + fraction), exponent: Number(exponent) - fraction.length };
 }

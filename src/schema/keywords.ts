@@ -1,7 +1,7 @@
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { childPointer, valueAt } from './values.ts';
 
-const BY_KIND = {
+const KEYWORDS_BY_KIND = {
   schema:
     'items additionalItems unevaluatedItems contains additionalProperties unevaluatedProperties ' +
     'propertyNames not if then else contentSchema',
@@ -17,11 +17,11 @@ const BY_KIND = {
     'contentEncoding discriminator',
 } as const;
 
-export type KeywordKind = keyof typeof BY_KIND;
+export type KeywordKind = keyof typeof KEYWORDS_BY_KIND;
 
-/** Every keyword of JSON Schema 2020-12 and draft-07, with the kind of value it takes. */
+/** Maps every keyword of JSON Schema 2020-12 and draft-07 to the kind of value it accepts. */
 export const KEYWORDS: ReadonlyMap<string, KeywordKind> = new Map(
-  Object.entries(BY_KIND).flatMap(([kind, names]) =>
+  Object.entries(KEYWORDS_BY_KIND).flatMap(([kind, names]) =>
     names.split(' ').map((name) => [name, kind as KeywordKind] as const),
   ),
 );
@@ -30,7 +30,7 @@ export function isDraft7(root: JsonObject): boolean {
   return typeof root.$schema === 'string' && /draft-0[467]/.test(root.$schema);
 }
 
-/** A copy of `schema` with each direct subschema replaced. `keys` lead from `schema` to the subschema. */
+/** Copies `schema`, replacing each direct subschema. `keys` is the path from `schema` to the subschema. */
 export function mapSubschemas(
   schema: JsonObject,
   replace: (subschema: Json, keys: (string | number)[]) => Json,
@@ -50,7 +50,7 @@ export function mapSubschemas(
   return Object.fromEntries(mapped);
 }
 
-/** The schema and every schema object inside it, each with its JSON Pointer. */
+/** Maps the schema and every nested schema object to its JSON Pointer. */
 export function subschemasOf(root: JsonObject): Map<JsonObject, string> {
   const found = new Map([[root, '']]);
   for (const [schema, pointer] of found)
@@ -61,7 +61,7 @@ export function subschemasOf(root: JsonObject): Map<JsonObject, string> {
   return found;
 }
 
-/** What a `$ref` means inside `root`: a pointer, an anchor or an `$id`. Nothing is ever fetched. */
+/** Resolves a `$ref` (a pointer, an anchor or an `$id`) within `root`. Never fetches anything. */
 export function resolveRef(root: JsonObject, ref: string): Json | undefined {
   const [id = '', fragment = ''] = ref.split('#');
   const find = (test: (schema: JsonObject) => boolean): JsonObject | undefined =>
@@ -73,36 +73,40 @@ export function resolveRef(root: JsonObject, ref: string): Json | undefined {
   try {
     return valueAt(id ? find(hasId) : root, decodeURIComponent(fragment));
   } catch {
-    return undefined; // A stray percent sign.
+    return undefined; // Malformed percent-encoding.
   }
 }
 
-/** Whether following `$ref`s can lead back to where it began. `follows` picks the keywords to go through. */
+/** Whether the schema's `$ref`s form a cycle. `follows` selects the keywords to traverse. */
 export function isRecursive(root: JsonObject, follows: (keyword: string) => boolean = () => true): boolean {
-  const state = new Map<JsonObject, 'open' | 'done'>();
-  const loops = (schema: Json | undefined): boolean => {
+  const state = new Map<JsonObject, 'visiting' | 'done'>();
+  const hasCycle = (schema: Json | undefined): boolean => {
     if (!isJsonObject(schema)) return false;
-    if (state.has(schema)) return state.get(schema) === 'open';
-    state.set(schema, 'open');
-    let found = typeof schema.$ref === 'string' && loops(resolveRef(root, schema.$ref));
-    mapSubschemas(schema, (subschema, [keyword]) => (found ||= follows(String(keyword)) && loops(subschema)));
+    if (state.has(schema)) return state.get(schema) === 'visiting';
+    state.set(schema, 'visiting');
+    let found = typeof schema.$ref === 'string' && hasCycle(resolveRef(root, schema.$ref));
+    mapSubschemas(
+      schema,
+      (subschema, [keyword]) => (found ||= follows(String(keyword)) && hasCycle(subschema)),
+    );
     state.set(schema, 'done');
     return found;
   };
-  return [...subschemasOf(root).keys()].some(loops);
+  return [...subschemasOf(root).keys()].some(hasCycle);
 }
 
-/** A keyword's value as a list: `type: string` is `[string]`, and an absent keyword is empty. */
+/** Returns a keyword's value as a list: `type: string` becomes `[string]`, and a missing keyword `[]`. */
 export function listOf(value: Json | undefined): Json[] {
   if (value === undefined) return [];
   return Array.isArray(value) ? value : [value];
 }
 
+/** Returns the value if it is an object, and `{}` otherwise. */
 export function objectOf(value: Json | undefined): JsonObject {
   return isJsonObject(value) ? value : {};
 }
 
-/** Keeps what `derive` makes of a schema for as long as that schema lives. */
+/** Caches the result of `derive` for each schema object, until that object is garbage collected. */
 export function memoizeBySchema<T extends object>(
   derive: (schema: JsonObject) => T,
 ): (schema: JsonObject) => T {

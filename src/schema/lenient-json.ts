@@ -1,169 +1,175 @@
 import { messageOf } from '../core/errors.ts';
 import { type Json, JSON_LIMITS, parseDocument, parseJson } from '../core/json.ts';
 
-export type Reading = (StrictText & { value: Json }) | { problem: string };
+/** `problem` completes the sentence "The text …". */
+type LenientResult = (StrictText & { value: Json }) | { problem: string };
 
-/** The one value that a model's text can mean, or why there is none. */
-export function parseLenientJson(text: string): Reading {
+/** Parses JSON that a model wrote, if it has exactly one possible meaning. Otherwise returns the reason. */
+export function parseLenientJson(text: string): LenientResult {
   try {
     const { value, repeatsKey } = parseDocument(text);
-    if (!repeatsKey) return { value, json: text, slips: [] };
+    if (!repeatsKey) return { value, json: text, fixes: [] };
   } catch {
-    // The lenient reader either mends it or says more exactly what is wrong.
+    // The lenient parser below either repairs the text or gives a more precise error.
   }
   try {
     const strict = toStrictJson(text);
     return { ...strict, value: parseJson(strict.json) };
   } catch (error) {
     return {
-      problem: error instanceof UnreadableText ? error.message : `cannot be read: ${messageOf(error)}`,
+      problem: error instanceof LenientParseError ? error.message : `cannot be parsed: ${messageOf(error)}`,
     };
   }
 }
 
-/** Why a text has no single reading. Its message completes "the text …". */
-export class UnreadableText extends Error {}
+/** Thrown for text that is incomplete or ambiguous. */
+class LenientParseError extends Error {}
 
-export interface StrictText {
+interface StrictText {
   json: string;
-  /** What had to be put right. */
-  slips: string[];
+  /** A description of each correction that was made. */
+  fixes: string[];
 }
 
 /**
- * JSON as models write it, as strict JSON with every number spelt as it came. Unlike a general repair
- * library, it never supplies a missing end, comma or value, since any of those could change the meaning.
+ * Converts malformed JSON to strict JSON, preserving the source text of numbers. Unlike general JSON repair
+ * libraries, it never adds a missing closing bracket, comma or value, because that could change the meaning.
  */
-export function toStrictJson(written: string): StrictText {
-  const slips = new Set<string>();
-  const text = withoutFence(written.trim(), slips);
+function toStrictJson(source: string): StrictText {
+  const fixes = new Set<string>();
+  const text = withoutFence(source.trim(), fixes);
   const closers: string[] = [];
   const keys: Set<string>[] = [];
   let json = '';
-  let at = 0;
+  let index = 0;
 
-  const next = (): string => {
-    while (SPACE.test(text.charAt(at))) at++;
-    if (at >= text.length) throw new UnreadableText(CUT_OFF);
-    return text.charAt(at);
+  const peek = (): string => {
+    while (SPACE.test(text.charAt(index))) index++;
+    if (index >= text.length) throw new LenientParseError(CUT_OFF);
+    return text.charAt(index);
   };
-  const unexpected = (): UnreadableText =>
-    new UnreadableText(`is not JSON at character ${at + 1}: ${text.slice(at, at + 20)}`);
+  const unexpected = (): LenientParseError =>
+    new LenientParseError(`is not valid JSON at character ${index + 1}: ${text.slice(index, index + 20)}`);
 
-  function quoted(): string {
-    const mark = text.charAt(at++);
-    const start = at;
-    for (; text[at] !== mark || (mark === "'" && isApostrophe(text, at)); at += text[at] === '\\' ? 2 : 1)
-      if (at >= text.length) throw new UnreadableText(CUT_OFF);
-    if (mark === "'") slips.add('replaced single quotes');
-    return unescape(text.slice(start, at++), slips);
+  function readQuoted(): string {
+    const quoteChar = text.charAt(index++);
+    const start = index;
+    for (
+      ;
+      text[index] !== quoteChar || (quoteChar === "'" && isApostrophe(text, index));
+      index += text[index] === '\\' ? 2 : 1
+    )
+      if (index >= text.length) throw new LenientParseError(CUT_OFF);
+    if (quoteChar === "'") fixes.add('replaced single quotes');
+    return unescape(text.slice(start, index++), fixes);
   }
 
-  function bare(syntax: RegExp): string {
-    syntax.lastIndex = at;
+  function readUnquoted(syntax: RegExp): string {
+    syntax.lastIndex = index;
     const word = syntax.exec(text)?.[0].trimEnd();
     if (!word) throw unexpected();
-    at += word.length;
-    next();
+    index += word.length;
+    peek();
     return word;
   }
 
-  function key(): void {
-    const isQuoted = QUOTES.includes(next());
-    const name = isQuoted ? quoted() : bare(BARE_KEY);
-    if (!isQuoted) slips.add('added missing quotes');
-    if (next() !== ':') throw unexpected();
+  function readKey(): void {
+    const isQuoted = QUOTES.includes(peek());
+    const name = isQuoted ? readQuoted() : readUnquoted(UNQUOTED_KEY);
+    if (!isQuoted) fixes.add('added missing quotes');
+    if (peek() !== ':') throw unexpected();
     if (keys.at(-1)?.has(name))
-      throw new UnreadableText(`has two values for the key ${JSON.stringify(name.slice(0, 80))}`);
+      throw new LenientParseError(`has two values for the key ${JSON.stringify(name.slice(0, 80))}`);
     keys.at(-1)?.add(name);
     json += `${JSON.stringify(name)}:`;
-    at++;
+    index++;
   }
 
-  /** Reads a scalar and returns true, or opens a container. */
-  function value(): boolean {
-    const char = next();
+  /** Consumes a scalar and returns true, or opens an array or object and returns false. */
+  function readValue(): boolean {
+    const char = peek();
     if (char === '{' || char === '[') {
-      if (closers.push(char === '{' ? '}' : ']') > JSON_LIMITS.depth) throw new UnreadableText(TOO_DEEP);
+      if (closers.push(char === '{' ? '}' : ']') > JSON_LIMITS.depth) throw new LenientParseError(TOO_DEEP);
       keys.push(new Set());
-      json += text.charAt(at++);
+      json += text.charAt(index++);
       return false;
     }
-    if (QUOTES.includes(char)) json += JSON.stringify(quoted());
+    if (QUOTES.includes(char)) json += JSON.stringify(readQuoted());
     else if (closers.length === 0) throw unexpected();
-    else json += bareValue(bare(BARE_VALUE), closers.at(-1) === ']', slips);
+    else json += unquotedValue(readUnquoted(UNQUOTED_VALUE), closers.at(-1) === ']', fixes);
     return true;
   }
 
-  for (let afterValue = value(); closers.length > 0;) {
-    if (afterValue && next() === ',') {
-      at++;
-      if (next() === closers.at(-1)) slips.add('removed a trailing comma');
+  for (let afterValue = readValue(); closers.length > 0;) {
+    if (afterValue && peek() === ',') {
+      index++;
+      if (peek() === closers.at(-1)) fixes.add('removed a trailing comma');
       else json += ',';
-    } else if (afterValue && next() !== closers.at(-1)) throw unexpected();
-    if (next() === closers.at(-1)) {
+    } else if (afterValue && peek() !== closers.at(-1)) throw unexpected();
+    if (peek() === closers.at(-1)) {
       json += closers.pop();
       keys.pop();
-      at++;
+      index++;
       afterValue = true;
     } else {
-      if (closers.at(-1) === '}') key();
-      afterValue = value();
+      if (closers.at(-1) === '}') readKey();
+      afterValue = readValue();
     }
   }
-  if (at < text.length) throw unexpected();
-  return { json, slips: [...slips] };
+  if (index < text.length) throw unexpected();
+  return { json, fixes: [...fixes] };
 }
 
-const CUT_OFF = 'was cut off before its end';
+const CUT_OFF = 'was cut off before the end';
 const TOO_DEEP = `is nested more than ${JSON_LIMITS.depth} levels deep`;
 const SPACE = /\s/;
 const QUOTES = ['"', "'"];
-const BARE_KEY = /[\p{L}\p{N}_$][\p{L}\p{M}\p{N}_$.-]*/uy;
-const BARE_VALUE = /[^,{}[\]"“”‘`\\\r\n]+/y;
+const UNQUOTED_KEY = /[\p{L}\p{N}_$][\p{L}\p{M}\p{N}_$.-]*/uy;
+const UNQUOTED_VALUE = /[^,{}[\]"“”‘`\\\r\n]+/y;
 const NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
-/** No JSON value, a placeholder, a comment, a stray quote, or two members with no comma between them. */
-const DOUBTFUL =
+/** Matches a non-JSON constant, a placeholder, a comment, a stray quote, or two members with no comma. */
+const AMBIGUOUS_VALUE =
   /^(?:[-+]?(?:nan|inf|infinity)|undefined|nil|\.\.\.|…)$|^[(<:]|['’]$|:\s|\s[\p{L}_]\w{0,64}:|(?:^|\s)(?:\/\/|#\s)|\/\*/iu;
 const CONSTANTS = new Map(Object.entries({ true: 'true', false: 'false', null: 'null', none: 'null' }));
 
-function withoutFence(text: string, slips: Set<string>): string {
+function withoutFence(text: string, fixes: Set<string>): string {
   const [opening, fence] = /^(`{3,}|~{3,}|`)\w*/.exec(text) ?? [];
   if (!opening || !fence) return text;
-  if (!text.endsWith(fence) || text.length < opening.length + fence.length) throw new UnreadableText(CUT_OFF);
-  slips.add('removed a code fence');
+  if (!text.endsWith(fence) || text.length < opening.length + fence.length)
+    throw new LenientParseError(CUT_OFF);
+  fixes.add('removed a code fence');
   return text.slice(opening.length, -fence.length).trim();
 }
 
-function isApostrophe(text: string, at: number): boolean {
-  return /^\p{L}'\p{L}$/u.test(text.slice(at - 1, at + 2)) && text[at - 2] !== '\\';
+function isApostrophe(text: string, index: number): boolean {
+  return /^\p{L}'\p{L}$/u.test(text.slice(index - 1, index + 2)) && text[index - 2] !== '\\';
 }
 
-function bareValue(word: string, inArray: boolean, slips: Set<string>): string {
+function unquotedValue(word: string, inArray: boolean, fixes: Set<string>): string {
   if (NUMBER.test(word)) return word;
-  // `none` may well be a word of an enum, where `None` is Python's.
+  // Lower-case `none` could be an enum value, while `None` is Python's null.
   const constant = word === 'none' ? undefined : CONSTANTS.get(word.toLowerCase());
-  if (constant && constant !== word) slips.add(`read ${word} as ${constant}`);
+  if (constant && constant !== word) fixes.add(`converted ${word} to ${constant}`);
   if (constant) return constant;
-  // [1,000] and [1 2] are not lists of words.
-  if (DOUBTFUL.test(word) || (inArray && /^[\d\s.+-]+$/.test(word)))
-    throw new UnreadableText(`has ${word.slice(0, 40)} where a JSON value belongs`);
-  slips.add('added missing quotes');
+  // [1,000] and [1 2] are malformed numbers, not unquoted strings.
+  if (AMBIGUOUS_VALUE.test(word) || (inArray && /^[\d\s.+-]+$/.test(word)))
+    throw new LenientParseError(`has ${word.slice(0, 40)} where a JSON value is expected`);
+  fixes.add('added missing quotes');
   return JSON.stringify(word);
 }
 
 const ESCAPES = new Map(Object.entries({ n: '\n', t: '\t', r: '\r', b: '\b', f: '\f' }));
 
-function unescape(content: string, slips: Set<string>): string {
-  if (/[\n\r\t]/.test(content)) slips.add('escaped a line break or tab');
+function unescape(content: string, fixes: Set<string>): string {
+  if (/[\n\r\t]/.test(content)) fixes.add('escaped a line break or tab');
   return content.replace(
     /\\(u[\da-fA-F]{4}|x[\da-fA-F]{2}|U000[\da-fA-F]{5}|[^])/g,
     (escape, code: string) => {
-      if (/^['xU]/.test(code)) slips.add("read Python's escapes");
+      if (/^['xU]/.test(code)) fixes.add('converted Python escape sequences');
       if (code.length > 1) return String.fromCodePoint(parseInt(code.slice(1), 16));
       const char = `"'\\/`.includes(code) ? code : ESCAPES.get(code);
-      // Beside `\d` in C:\new\dir, the `\n` is no line break either.
-      if (char === undefined) throw new UnreadableText(`has the unknown escape ${escape}`);
+      // Reject rather than keep it: if `\d` in C:\new\dir is literal, then `\n` is probably literal too.
+      if (char === undefined) throw new LenientParseError(`has the unknown escape ${escape}`);
       return char;
     },
   );

@@ -1,21 +1,21 @@
 export const SCHEMA_LIMITS = {
-  /** Wrong fields listed for one value. */
+  /** Issues reported for one value. */
   issues: 50,
-  /** Repairs listed for one call. */
+  /** Repairs reported for one call. */
   repairs: 50,
-  /** How much of a received value or a key an issue quotes. */
+  /** Characters of a received value or key that an issue quotes. */
   quotedChars: 80,
   expectedChars: 400,
   messageChars: 4000,
-  /** Ways to satisfy one schema's `anyOf` and `oneOf` that mending and defaults look into. */
+  /** Combinations of a schema's `anyOf` and `oneOf` options that repair and defaults consider. */
   branches: 64,
-  /** For a check that may not be linear: a recursive schema, or a pattern that needs backtracking. */
+  /** Time limit for validation that may be non-linear: a recursive schema, or a backtracking pattern. */
   checkMs: 100,
-  /** It grows with the value, by a millisecond for this many members. */
+  /** That limit grows by one millisecond for this many members of the value. */
   membersPerMs: 2000,
-  /** For mending an invalid value. */
-  mendMs: 250,
-  /** For listing all its faults; then only the first is named. */
+  /** Time limit for repairing an invalid value. */
+  repairMs: 250,
+  /** Time limit for listing all errors. After it, only the first error is reported. */
   explainMs: 100,
 } as const;
 

@@ -4,29 +4,28 @@ import { FORMATS, isPattern } from './compiler.ts';
 import {
   isDraft7,
   isRecursive,
-  type KeywordKind,
   KEYWORDS,
   listOf,
   mapSubschemas,
   objectOf,
   resolveRef,
+  type KeywordKind,
 } from './keywords.ts';
 import { closestMatch, hasType, isNumeric, memberOf, quote, TYPES } from './values.ts';
 
 export interface SchemaFinding {
-  /** Keys from the schema's root, as they were written. */
+  /** The keys from the schema's root, in the author's spelling. */
   path: JsonPath;
   severity: 'error' | 'warning';
   message: string;
 }
 
-/** A schema as a person typed it, as standard JSON Schema, with what is wrong in it. Compiles nothing. */
+/** Converts a hand-written schema to standard JSON Schema and reports its problems. Does not compile it. */
 export function normalizeSchema(raw: unknown): { schema: JsonObject; findings: SchemaFinding[] } {
   const findings: SchemaFinding[] = [];
   const refs: { ref: string; path: JsonPath }[] = [];
   const headers = new Set<string>();
-  const fail = (path: JsonPath, message: string): void =>
-    void findings.push({ path, severity: 'error', message });
+  const fail = (path: JsonPath, message: string): void => void findings.push({ path, ...error(message) });
   const draft7 = isJsonObject(raw) && isDraft7(raw);
 
   function visit(node: Json, path: JsonPath): Json {
@@ -37,15 +36,15 @@ export function normalizeSchema(raw: unknown): { schema: JsonObject; findings: S
       fail(path, 'a schema must be a mapping, such as {type: string}');
       return {};
     }
-    const { schema, written } = standardSpelling(node, draft7);
-    const pathTo = (key: string): JsonPath => [...path, written.get(key) ?? key];
+    const { schema, originalKeys } = normalizeKeywords(node, draft7);
+    const pathTo = (key: string): JsonPath => [...path, originalKeys.get(key) ?? key];
     for (const [key, value] of Object.entries(schema)) {
-      const finding = KEYWORDS.has(key) ? faultOf(key, value, schema) : unknownKeyword(key);
+      const finding = KEYWORDS.has(key) ? checkKeyword(key, value, schema) : checkUnknownKeyword(key);
       if (finding) findings.push({ path: pathTo(key), ...finding });
     }
-    if (schema[HEADER] !== undefined) {
-      const fault = headerFault(schema, path, headers);
-      if (fault) fail(pathTo(HEADER), `${HEADER} ${fault}; MCP clients would hide this skill`);
+    if (schema[MCP_HEADER] !== undefined) {
+      const problem = checkMcpHeader(schema, path, headers);
+      if (problem) fail(pathTo(MCP_HEADER), `${MCP_HEADER} ${problem}; MCP clients would hide this skill`);
     }
     if (typeof schema.$ref === 'string') refs.push({ ref: schema.$ref, path: pathTo('$ref') });
     return mapSubschemas(schema, (subschema, [key, ...rest]) =>
@@ -59,35 +58,19 @@ export function normalizeSchema(raw: unknown): { schema: JsonObject; findings: S
   for (const { ref, path } of refs) {
     const target = resolveRef(schema, ref);
     if (!isJsonObject(target) && typeof target !== 'boolean')
-      fail(path, `$ref "${ref}" names no part of this schema; other files and URLs are not read`);
+      fail(path, `$ref "${ref}" cannot be resolved in this schema; other files and URLs are not read`);
   }
-  if (refs[0] && isRecursive(schema, (keyword) => IN_PLACE.has(keyword)))
-    fail(refs[0].path, 'a $ref leads back to itself without entering a property or an item');
+  if (refs[0] && isRecursive(schema, (keyword) => IN_PLACE_APPLICATORS.has(keyword)))
+    fail(refs[0].path, 'a $ref is circular: it refers to itself without entering a property or an item');
   if (isBare) for (const finding of findings) finding.path = finding.path.slice(1);
-  return { schema, findings: [...findings, ...undeclaredRequired(schema)] };
+  return { schema, findings: [...findings, ...checkRequiredNames(schema)] };
 }
 
-const IN_PLACE = new Set(['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else']);
+const IN_PLACE_APPLICATORS = new Set(['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else']);
 
-const HEADER = 'x-mcp-header';
+// Alternative spellings
 
-/** MCP's rules for an argument that is mirrored in a header. Adds its name to `taken`. */
-function headerFault(
-  { [HEADER]: name, type }: JsonObject,
-  path: JsonPath,
-  taken: Set<string>,
-): string | undefined {
-  if (typeof name !== 'string' || !/^[\w!#$%&'*+.^`|~-]+$/.test(name))
-    return 'must be a header name, such as Region';
-  if (taken.has(name.toLowerCase())) return `names ${name} twice`;
-  taken.add(name.toLowerCase());
-  if (type !== 'string' && type !== 'integer' && type !== 'boolean')
-    return 'needs the type string, integer or boolean';
-  const isPlain = path.length > 0 && path.every((key, index) => index % 2 === 1 || key === 'properties');
-  return isPlain ? undefined : 'must be reached through properties alone';
-}
-
-/** `{city: {type: string}}`, with no `properties` around it. Taken as a schema, it would check nothing. */
+/** Detects `{city: {type: string}}` without the `properties` wrapper. As a schema, it would validate nothing. */
 function isBareProperties(raw: unknown): boolean {
   if (!isJsonObject(raw) || 'properties' in raw) return false;
   return (
@@ -96,56 +79,36 @@ function isBareProperties(raw: unknown): boolean {
   );
 }
 
-function unknownKeyword(key: string): Omit<SchemaFinding, 'path'> | undefined {
-  if (key.startsWith('x-')) return undefined;
-  const meant = closestMatch(key, KEYWORDS.keys());
-  if (!meant) return { severity: 'warning', message: `"${key}" is not a schema keyword, and is ignored` };
-  // Serving without a constraint that the author believes in would let wrong input through.
-  const severity = KEYWORDS.get(meant) === 'annotation' ? 'warning' : 'error';
-  return { severity, message: `"${key}" is not a schema keyword; did you mean "${meant}"?` };
-}
-
-function undeclaredRequired(schema: JsonObject): SchemaFinding[] {
-  const declared = Object.keys(objectOf(schema.properties));
-  if (declared.length === 0 || schema.allOf || schema.$ref) return [];
-  return listOf(schema.required).flatMap((name) => {
-    if (typeof name !== 'string' || declared.includes(name)) return [];
-    const meant = closestMatch(name, declared);
-    const message = `"${name}" is required but not among the properties${meant ? `; did you mean "${meant}"?` : ''}`;
-    return [{ path: ['required'], severity: 'warning', message }];
-  });
-}
-
-/** One schema object in standard spelling. `written` has the author's word for each renamed keyword. */
-export function standardSpelling(
-  typed: JsonObject,
+/** Normalizes one schema object. `originalKeys` maps each renamed keyword to the author's spelling. */
+function normalizeKeywords(
+  raw: JsonObject,
   draft7: boolean,
-): { schema: JsonObject; written: Map<string, string> } {
-  const written = new Map<string, string>();
-  const tuple = !draft7 && Array.isArray(typed.items);
-  const entries = Object.entries(typed).flatMap(([key, value]): [string, Json][] => {
+): { schema: JsonObject; originalKeys: Map<string, string> } {
+  const originalKeys = new Map<string, string>();
+  const isTuple = !draft7 && Array.isArray(raw.items);
+  const entries = Object.entries(raw).flatMap(([key, value]): [string, Json][] => {
     const camel = camelCase(key);
-    let keyword = KEYWORDS.has(camel) && !Object.hasOwn(typed, camel) ? camel : key;
-    if (tuple) keyword = TUPLE_KEYWORDS.get(keyword) ?? keyword;
-    if (keyword !== key) written.set(keyword, key);
-    // In YAML, a key with nothing after it is null.
-    const isBlank = value === null && KEYWORDS.has(keyword) && !TAKES_NULL.has(keyword);
+    let keyword = KEYWORDS.has(camel) && !Object.hasOwn(raw, camel) ? camel : key;
+    if (isTuple) keyword = TUPLE_KEYWORDS.get(keyword) ?? keyword;
+    if (keyword !== key) originalKeys.set(keyword, key);
+    // In YAML, a key without a value is null.
+    const isBlank = value === null && KEYWORDS.has(keyword) && !NULLABLE_KEYWORDS.has(keyword);
     return isBlank ? [] : [[keyword, value]];
   });
   const schema = Object.fromEntries(entries);
-  spellTypes(schema);
-  spellRequired(schema);
-  spellProtoProperty(schema);
-  spellExclusiveBound(schema, 'exclusiveMinimum', 'minimum');
-  spellExclusiveBound(schema, 'exclusiveMaximum', 'maximum');
-  return { schema, written };
+  normalizeTypes(schema);
+  normalizeRequired(schema);
+  normalizeProtoProperty(schema);
+  normalizeExclusiveBound(schema, 'exclusiveMinimum', 'minimum');
+  normalizeExclusiveBound(schema, 'exclusiveMaximum', 'maximum');
+  return { schema, originalKeys };
 }
 
-export function camelCase(key: string): string {
+function camelCase(key: string): string {
   return key.replace(/[_-]([a-z])/g, (_match, letter: string) => letter.toUpperCase());
 }
 
-const TAKES_NULL = new Set(['type', 'const', 'default']);
+const NULLABLE_KEYWORDS = new Set(['type', 'const', 'default']);
 
 const TUPLE_KEYWORDS = new Map([
   ['items', 'prefixItems'],
@@ -162,7 +125,7 @@ const PYTHON_TYPES = new Map([
   ['none', 'null'],
 ]);
 
-function spellTypes(schema: JsonObject): void {
+function normalizeTypes(schema: JsonObject): void {
   const types = listOf(schema.type).map((type) => {
     if (typeof type !== 'string') return type ?? 'null';
     return PYTHON_TYPES.get(type.toLowerCase()) ?? type.toLowerCase();
@@ -176,8 +139,8 @@ function spellTypes(schema: JsonObject): void {
   else if (types[0] !== undefined) schema.type = types[0];
 }
 
-/** `required: true` on a property belongs in its parent's list. */
-function spellRequired(schema: JsonObject): void {
+/** Moves `required: true` from a property to its parent's `required` list. */
+function normalizeRequired(schema: JsonObject): void {
   if (typeof schema.required === 'boolean') delete schema.required;
   const flagged = Object.entries(objectOf(schema.properties))
     .filter(([, property]) => isJsonObject(property) && property.required === true)
@@ -186,15 +149,15 @@ function spellRequired(schema: JsonObject): void {
     schema.required = [...new Set([...listOf(schema.required), ...flagged])];
 }
 
-/** ajv passes over a property of this name, but not over a pattern for it. */
-function spellProtoProperty(schema: JsonObject): void {
+/** ajv ignores a property named `__proto__`, but applies a pattern that matches it. */
+function normalizeProtoProperty(schema: JsonObject): void {
   const property = memberOf(schema.properties, '__proto__');
   if (property !== undefined)
     schema.patternProperties = { ...objectOf(schema.patternProperties), '^__proto__$': property };
 }
 
-/** OpenAPI 3.0 writes `minimum: 0, exclusiveMinimum: true`. */
-function spellExclusiveBound(schema: JsonObject, exclusive: string, inclusive: string): void {
+/** Converts the OpenAPI 3.0 form `minimum: 0, exclusiveMinimum: true`. */
+function normalizeExclusiveBound(schema: JsonObject, exclusive: string, inclusive: string): void {
   const bound = schema[inclusive];
   if (schema[exclusive] === false) delete schema[exclusive];
   if (schema[exclusive] !== true || bound === undefined) return;
@@ -202,92 +165,135 @@ function spellExclusiveBound(schema: JsonObject, exclusive: string, inclusive: s
   delete schema[inclusive];
 }
 
-interface Fault {
-  severity: 'error' | 'warning';
-  message: string;
-}
+// Checks
 
-/** What is wrong with the value of one keyword of `schema`. */
-export function faultOf(keyword: string, value: Json, schema: JsonObject): Fault | undefined {
-  const rule = BY_KEYWORD[keyword] ?? BY_KIND[KEYWORDS.get(keyword) ?? 'annotation'];
-  if (rule && !rule.holds(value)) return error(`${keyword} must be ${rule.expected}, got ${quote(value)}`);
-  if (keyword === 'type') return typeFault(value);
-  if (keyword === 'format') return formatFault(value as string);
-  if (keyword === 'pattern') return patternFault([value as string]);
-  if (keyword === 'patternProperties') return patternFault(Object.keys(value as JsonObject));
-  if (keyword === 'default' && value !== null && !hasAnyType(value, schema))
+type KeywordFinding = Omit<SchemaFinding, 'path'>;
+
+const error = (message: string): KeywordFinding => ({ severity: 'error', message });
+const warning = (message: string): KeywordFinding => ({ severity: 'warning', message });
+
+/** Checks the value of one keyword of `schema`. */
+function checkKeyword(keyword: string, value: Json, schema: JsonObject): KeywordFinding | undefined {
+  const rule = RULES_BY_KEYWORD[keyword] ?? RULES_BY_KIND[KEYWORDS.get(keyword) ?? 'annotation'];
+  if (rule && !rule.test(value)) return error(`${keyword} must be ${rule.expected}, got ${quote(value)}`);
+  if (keyword === 'type') return checkType(value);
+  if (keyword === 'format') return checkFormat(value as string);
+  if (keyword === 'pattern') return checkPatterns([value as string]);
+  if (keyword === 'patternProperties') return checkPatterns(Object.keys(value as JsonObject));
+  if (keyword === 'default' && value !== null && !hasDeclaredType(value, schema))
     return warning(
       `the default ${quote(value)} is not of type ${quote(schema.type ?? '')}, so it is not used`,
     );
-  const stray = keyword === 'enum' ? listOf(value).find((item) => !hasAnyType(item, schema)) : undefined;
-  if (stray === undefined) return undefined;
+  const mistyped =
+    keyword === 'enum' ? listOf(value).find((item) => !hasDeclaredType(item, schema)) : undefined;
+  if (mistyped === undefined) return undefined;
   return warning(
-    `the enum value ${quote(stray)} is not of type ${quote(schema.type ?? '')}, so it never matches`,
+    `the enum value ${quote(mistyped)} is not of type ${quote(schema.type ?? '')}, so it never matches`,
   );
 }
 
-interface Rule {
+interface ValueRule {
   expected: string;
-  holds(value: Json): boolean;
+  test(value: Json): boolean;
 }
 
-const isNames = (value: Json): boolean =>
+const isStringList = (value: Json): boolean =>
   Array.isArray(value) && value.every((name) => typeof name === 'string');
-const FILLED_LIST: Rule = {
+const NON_EMPTY_LIST: ValueRule = {
   expected: 'a list that is not empty',
-  holds: (value) => Array.isArray(value) && value.length > 0,
+  test: (value) => Array.isArray(value) && value.length > 0,
 };
 
-const BY_KIND: Partial<Record<KeywordKind, Rule>> = {
-  schemaList: FILLED_LIST,
-  schemaMap: { expected: 'a mapping from names to schemas', holds: isJsonObject },
+const RULES_BY_KIND: Partial<Record<KeywordKind, ValueRule>> = {
+  schemaList: NON_EMPTY_LIST,
+  schemaMap: { expected: 'a mapping from names to schemas', test: isJsonObject },
   count: {
     expected: 'a whole number, 0 or more',
-    holds: (value) => Number.isInteger(value) && (value as number) >= 0,
+    test: (value) => Number.isInteger(value) && (value as number) >= 0,
   },
-  number: { expected: 'a number', holds: isNumeric },
-  boolean: { expected: 'true or false', holds: (value) => typeof value === 'boolean' },
-  text: { expected: 'text', holds: (value) => typeof value === 'string' },
+  number: { expected: 'a number', test: isNumeric },
+  boolean: { expected: 'true or false', test: (value) => typeof value === 'boolean' },
+  text: { expected: 'a string', test: (value) => typeof value === 'string' },
 };
 
-const BY_KEYWORD: Partial<Record<string, Rule>> = {
-  enum: FILLED_LIST,
-  required: { expected: 'a list of property names', holds: isNames },
-  multipleOf: { expected: 'a number above 0', holds: (value) => isNumeric(value) && value > 0 },
+const RULES_BY_KEYWORD: Partial<Record<string, ValueRule>> = {
+  enum: NON_EMPTY_LIST,
+  required: { expected: 'a list of property names', test: isStringList },
+  multipleOf: { expected: 'a number greater than 0', test: (value) => isNumeric(value) && value > 0 },
   dependentRequired: {
     expected: 'a mapping from a name to a list of names',
-    holds: (value) => isJsonObject(value) && Object.values(value).every(isNames),
+    test: (value) => isJsonObject(value) && Object.values(value).every(isStringList),
   },
   $schema: {
-    expected: 'the address of JSON Schema 2020-12 or draft-07',
-    holds: (value) => typeof value === 'string' && value.includes('json-schema.org/'),
+    expected: 'the URI of JSON Schema 2020-12 or draft-07',
+    test: (value) => typeof value === 'string' && value.includes('json-schema.org/'),
   },
 };
 
-function typeFault(value: Json): Fault | undefined {
+function checkType(value: Json): KeywordFinding | undefined {
   const unknown = listOf(value).find((type) => typeof type !== 'string' || !TYPES.includes(type));
   if (unknown === undefined) return undefined;
-  const meant = typeof unknown === 'string' ? closestMatch(unknown, TYPES) : undefined;
-  const advice = meant ? `did you mean "${meant}"?` : `use one of ${TYPES.join(', ')}`;
-  return error(`${quote(unknown)} is not a type; ${advice}`);
+  const suggestion = typeof unknown === 'string' ? closestMatch(unknown, TYPES) : undefined;
+  const advice = didYouMean(suggestion) || `; use one of ${TYPES.join(', ')}`;
+  return error(`${quote(unknown)} is not a type${advice}`);
 }
 
-function formatFault(format: string): Fault | undefined {
+function checkFormat(format: string): KeywordFinding | undefined {
   if (Object.hasOwn(FORMATS, format)) return undefined;
-  const meant = closestMatch(format, Object.keys(FORMATS));
-  return warning(
-    `the format "${format}" is unknown and not checked${meant ? `; did you mean "${meant}"?` : ''}`,
-  );
+  const advice = didYouMean(closestMatch(format, Object.keys(FORMATS)));
+  return warning(`the format "${format}" is unknown and not checked${advice}`);
 }
 
-function patternFault(patterns: string[]): Fault | undefined {
-  const broken = patterns.find((pattern) => !isPattern(pattern));
-  return broken === undefined ? undefined : error(`the pattern ${quote(broken)} is not a regular expression`);
+function checkPatterns(patterns: string[]): KeywordFinding | undefined {
+  const invalid = patterns.find((pattern) => !isPattern(pattern));
+  return invalid === undefined
+    ? undefined
+    : error(`the pattern ${quote(invalid)} is not a regular expression`);
 }
 
-function hasAnyType(value: Json, { type }: JsonObject): boolean {
+function checkUnknownKeyword(key: string): KeywordFinding | undefined {
+  if (key.startsWith('x-')) return undefined;
+  const suggestion = closestMatch(key, KEYWORDS.keys());
+  if (!suggestion) return warning(`"${key}" is not a schema keyword, and is ignored`);
+  // A misspelled constraint is an error, because ignoring it would let invalid input through.
+  const report = KEYWORDS.get(suggestion) === 'annotation' ? warning : error;
+  return report(`"${key}" is not a schema keyword${didYouMean(suggestion)}`);
+}
+
+function checkRequiredNames(schema: JsonObject): SchemaFinding[] {
+  const declared = Object.keys(objectOf(schema.properties));
+  if (declared.length === 0 || schema.allOf || schema.$ref) return [];
+  return listOf(schema.required).flatMap((name) => {
+    if (typeof name !== 'string' || declared.includes(name)) return [];
+    const advice = didYouMean(closestMatch(name, declared));
+    return [
+      { path: ['required'], ...warning(`"${name}" is required but not among the properties${advice}`) },
+    ];
+  });
+}
+
+const MCP_HEADER = 'x-mcp-header';
+
+/** Applies MCP's rules for an argument that is mirrored in an HTTP header. Adds the header's name to `used`. */
+function checkMcpHeader(
+  { [MCP_HEADER]: name, type }: JsonObject,
+  path: JsonPath,
+  used: Set<string>,
+): string | undefined {
+  if (typeof name !== 'string' || !/^[\w!#$%&'*+.^`|~-]+$/.test(name))
+    return 'must be a header name, such as Region';
+  if (used.has(name.toLowerCase())) return `uses ${name} twice`;
+  used.add(name.toLowerCase());
+  if (type !== 'string' && type !== 'integer' && type !== 'boolean')
+    return 'needs the type string, integer or boolean';
+  const isProperty = path.length > 0 && path.every((key, index) => index % 2 === 1 || key === 'properties');
+  return isProperty ? undefined : 'must be nested under "properties" only';
+}
+
+function hasDeclaredType(value: Json, { type }: JsonObject): boolean {
   return type === undefined || listOf(type).some((name) => hasType(value, name));
 }
 
-const error = (message: string): Fault => ({ severity: 'error', message });
-const warning = (message: string): Fault => ({ severity: 'warning', message });
+function didYouMean(suggestion: string | undefined): string {
+  return suggestion ? `; did you mean "${suggestion}"?` : '';
+}

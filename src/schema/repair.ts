@@ -1,85 +1,90 @@
 import { memberTexts } from '../core/arguments.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import type { Repair } from '../core/outcome.ts';
-import { type CompiledSchema, withDefaults } from './compiled-schema.ts';
+import { withDefaults, type CompiledSchema } from './compiled-schema.ts';
 import { parseLenientJson } from './lenient-json.ts';
 import { SCHEMA_LIMITS } from './limits.ts';
 import type { Branch, Shape } from './shape.ts';
 import { canonicalJson, childPointer, isNumeric, TYPES } from './values.ts';
 
-/** A value, where it is, and how it was spelt. */
-export interface Written {
+/** A value with its JSON Pointer and its source text. */
+interface SourceValue {
   value: Json;
   path: string;
   text(): string;
 }
 
-export interface Repaired {
+interface Repaired {
   value: Json;
   repairs: Repair[];
 }
 
-/** Puts right each part of a value that is invalid and has one possible meaning, and leaves the others. */
+/** Repairs each invalid part of a value that has exactly one possible meaning. Other parts are unchanged. */
 export function repairValue(
-  checker: CompiledSchema,
-  written: Written,
-  shape: Shape = checker.shape,
+  compiled: CompiledSchema,
+  source: SourceValue,
+  shape: Shape = compiled.shape,
 ): Repaired {
-  const fits = (value: Json): boolean => checker.matches(shape.schemas, withDefaults(checker, value, shape));
-  const untouched = { value: written.value, repairs: [] };
-  if (fits(written.value)) return untouched;
-  const readings = shape.branches.flatMap((branch) => readingsFor(checker, written, branch));
-  // Even if it is still invalid, the only reading is the one whose remaining faults are worth reporting.
-  if (readings.length <= 1) return readings[0] ?? untouched;
-  const valid = readings.filter(({ value }) => fits(value));
-  const meanings = new Set(valid.map(({ value }) => canonicalJson(value)));
-  return meanings.size === 1 ? (valid[0] ?? untouched) : untouched;
+  const isValid = (value: Json): boolean =>
+    compiled.matches(shape.schemas, withDefaults(compiled, value, shape));
+  const unchanged = { value: source.value, repairs: [] };
+  if (isValid(source.value)) return unchanged;
+  const candidates = shape.branches.flatMap((branch) => candidatesFor(compiled, source, branch));
+  // A single candidate is used even if it is still invalid, so that only its remaining errors are reported.
+  if (candidates.length <= 1) return candidates[0] ?? unchanged;
+  const valid = candidates.filter(({ value }) => isValid(value));
+  const distinct = new Set(valid.map(({ value }) => canonicalJson(value)));
+  return distinct.size === 1 ? (valid[0] ?? unchanged) : unchanged;
 }
 
-function readingsFor(checker: CompiledSchema, written: Written, branch: Branch): Repaired[] {
-  const { value, path } = written;
+function candidatesFor(compiled: CompiledSchema, source: SourceValue, branch: Branch): Repaired[] {
+  const { value, path } = source;
   if (branch.acceptsTypeOf(value)) {
-    if (Array.isArray(value)) return [mendItems(checker, written, value, branch)];
-    if (isJsonObject(value)) return [mendProperties(checker, written, value, branch)];
+    if (Array.isArray(value)) return [repairItems(compiled, source, value, branch)];
+    if (isJsonObject(value)) return [repairProperties(compiled, source, value, branch)];
   }
-  const reading = (meant: Json, message: string): Repaired => ({
-    value: meant,
-    repairs: [{ path, message }],
-  });
-  const readings: Repaired[] = [];
+  const candidates: Repaired[] = [];
+  const add = (repaired: Json, message: string): void =>
+    void candidates.push({ value: repaired, repairs: [{ path, message }] });
   if (isNumeric(value) && branch.types.includes('string') && !branch.acceptsTypeOf(value))
-    readings.push(reading(written.text(), 'read a number as a string'));
+    add(source.text(), 'converted a number to a string');
   if (typeof value === 'string') {
-    const folded = value.toLowerCase();
+    const lowerCase = value.toLowerCase();
     for (const allowed of branch.allowed ?? [])
-      if (typeof allowed === 'string' && allowed !== value && allowed.toLowerCase() === folded)
-        readings.push(reading(allowed, `corrected the letter case to ${JSON.stringify(allowed)}`));
+      if (typeof allowed === 'string' && allowed !== value && allowed.toLowerCase() === lowerCase)
+        add(allowed, `corrected the letter case to ${JSON.stringify(allowed)}`);
     if (!branch.types.includes('string') || branch.allowed)
-      readings.push(...decoded(checker, value, path, branch));
+      candidates.push(...candidatesFromString(compiled, value, path, branch));
   }
-  if (branch.types.includes('array') && !branch.acceptsTypeOf(value) && isOneItem(value, branch)) {
-    const item = repairValue(checker, written, branch.item(0));
-    readings.push(after(['put one item in an array'], path, { ...item, value: [item.value] }));
+  if (branch.types.includes('array') && !branch.acceptsTypeOf(value) && isSingleItem(value, branch)) {
+    const item = repairValue(compiled, source, branch.item(0));
+    candidates.push(
+      prependRepairs(['wrapped a single item in an array'], path, { ...item, value: [item.value] }),
+    );
   }
-  return readings;
+  return candidates;
 }
 
-/** What a string holds, where something other than a string is wanted. */
-function decoded(checker: CompiledSchema, text: string, path: string, branch: Branch): Repaired[] {
+/** Parses a string that was sent where the schema expects another type. */
+function candidatesFromString(
+  compiled: CompiledSchema,
+  text: string,
+  path: string,
+  branch: Branch,
+): Repaired[] {
   const trimmed = text.trim();
-  const reading = parseLenientJson(/^(?:true|false)$/i.test(trimmed) ? trimmed.toLowerCase() : trimmed);
-  if ('problem' in reading || reading.value === null || typeof reading.value === 'string') return [];
-  const { value, json, slips } = reading;
+  const parsed = parseLenientJson(/^(?:true|false)$/i.test(trimmed) ? trimmed.toLowerCase() : trimmed);
+  if ('problem' in parsed || parsed.value === null || typeof parsed.value === 'string') return [];
+  const { value, json, fixes } = parsed;
   if (typeof value === 'object') {
-    const readings = readingsFor(checker, { value, path, text: () => json }, branch);
-    return readings.map((inner) => after(['read JSON text as its value', ...slips], path, inner));
+    const candidates = candidatesFor(compiled, { value, path, text: () => json }, branch);
+    return candidates.map((inner) => prependRepairs(['parsed a JSON string', ...fixes], path, inner));
   }
-  // Digits that a double would round to a whole number were not a whole number.
+  // A fraction that rounds to a whole number as a double is still not an integer.
   const rounded = Number.isInteger(value) && !branch.types.includes('number') && hasFraction(json);
   if (rounded || !branch.acceptsTypeOf(value)) return [];
-  return [
-    { value, repairs: [{ path, message: `read a string as a ${isNumeric(value) ? 'number' : 'boolean'}` }] },
-  ];
+  const message = `converted a string to a ${isNumeric(value) ? 'number' : 'boolean'}`;
+  return [{ value, repairs: [{ path, message }] }];
 }
 
 function hasFraction(number: string): boolean {
@@ -87,54 +92,55 @@ function hasFraction(number: string): boolean {
   return /[1-9]/.test((whole + fraction).slice(Math.max(0, whole.length + Number(exponent))));
 }
 
-function isOneItem(value: Json, branch: Branch): boolean {
-  // "a, b" may be one item or two, and text that opens a bracket may be an array that was cut off.
+function isSingleItem(value: Json, branch: Branch): boolean {
+  // "a, b" could be one item or two, and a string that starts with a bracket could be a truncated array.
   if (typeof value === 'string' && /^\s*(?:$|[[{`]|(?:null|None)\s*$)|[,，、;；\n]/.test(value)) return false;
-  const takes = (item: Branch): boolean =>
+  const accepts = (item: Branch): boolean =>
     item.types.length === TYPES.length
       ? typeof value === 'string' || isJsonObject(value)
       : item.acceptsTypeOf(value);
-  return value !== null && branch.item(0).branches.some(takes);
+  return value !== null && branch.item(0).branches.some(accepts);
 }
 
-function mendItems(checker: CompiledSchema, written: Written, items: Json[], branch: Branch): Repaired {
+function repairItems(compiled: CompiledSchema, source: SourceValue, items: Json[], branch: Branch): Repaired {
   const repairs: Repair[] = [];
-  const member = membersOf(written);
+  const member = memberSources(source);
   const value = items.map((item, index) =>
-    collect(repairValue(checker, member(index, item), branch.item(index)), repairs),
+    collectRepairs(repairValue(compiled, member(index, item), branch.item(index)), repairs),
   );
   return { value, repairs };
 }
 
-function mendProperties(
-  checker: CompiledSchema,
-  written: Written,
+function repairProperties(
+  compiled: CompiledSchema,
+  source: SourceValue,
   object: JsonObject,
   branch: Branch,
 ): Repaired {
   const repairs: Repair[] = [];
-  const member = membersOf(written);
+  const member = memberSources(source);
   const entries = Object.entries(object).flatMap(([name, value]): [string, Json][] => {
     const shape = branch.properties.get(name);
-    // Where the root is a choice, a strict model writes null for the arguments of the options that it did not take.
-    const refusesNull = (): boolean =>
+    // If the root is a union, a model in strict mode sends null for the arguments of the other options.
+    const rejectsNull = (): boolean =>
       shape
-        ? !checker.matches(shape.schemas, null)
-        : written.path === '' && checker.arguments.names.has(name);
-    if (value !== null || branch.required.has(name) || !refusesNull())
-      return [
-        [name, collect(repairValue(checker, member(name, value), shape ?? branch.otherProperties), repairs)],
-      ];
-    repairs.push({
-      path: childPointer(written.path, name),
-      message: 'left out an optional argument that was null',
-    });
-    return [];
+        ? !compiled.matches(shape.schemas, null)
+        : source.path === '' && compiled.arguments.names.has(name);
+    if (value === null && !branch.required.has(name) && rejectsNull()) {
+      repairs.push({
+        path: childPointer(source.path, name),
+        message: 'removed an optional argument that was null',
+      });
+      return [];
+    }
+    const repaired = repairValue(compiled, member(name, value), shape ?? branch.otherProperties);
+    return [[name, collectRepairs(repaired, repairs)]];
   });
   return { value: Object.fromEntries(entries), repairs };
 }
 
-function membersOf(container: Written): (key: string | number, value: Json) => Written {
+/** Returns a function that gives each member its path and source text. The text is split only on demand. */
+function memberSources(container: SourceValue): (key: string | number, value: Json) => SourceValue {
   let texts: Map<string | number, string> | undefined;
   return (key, value) => ({
     value,
@@ -143,11 +149,11 @@ function membersOf(container: Written): (key: string | number, value: Json) => W
   });
 }
 
-function collect(mended: Repaired, repairs: Repair[]): Json {
-  if (repairs.length < SCHEMA_LIMITS.repairs) repairs.push(...mended.repairs);
-  return mended.value;
+function collectRepairs(repaired: Repaired, into: Repair[]): Json {
+  if (into.length < SCHEMA_LIMITS.repairs) into.push(...repaired.repairs);
+  return repaired.value;
 }
 
-function after(messages: string[], path: string, { value, repairs }: Repaired): Repaired {
+function prependRepairs(messages: string[], path: string, { value, repairs }: Repaired): Repaired {
   return { value, repairs: [...messages.map((message) => ({ path, message })), ...repairs] };
 }

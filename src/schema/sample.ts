@@ -1,30 +1,57 @@
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
-import type { Skill } from '../skill/skill.ts';
-import { FORMAT_EXAMPLES } from './issues.ts';
 import { listOf } from './keywords.ts';
 import { type Branch, Shape } from './shape.ts';
 import { isNumeric, memberOf } from './values.ts';
 
-/** An input to try a skill with: the author's first example, else one made from the schema. Compiles nothing. */
-export function sampleInput(
-  skill: Pick<Skill, 'inputSchema' | 'examples' | 'parameterExamples'>,
-): JsonObject {
+interface SampleSource {
+  readonly inputSchema: JsonObject;
+  readonly examples: readonly (string | { readonly input?: Json | undefined })[];
+  readonly parameterExamples: JsonObject;
+}
+
+/** Returns the author's first example input, or else generates one from the schema without compiling it. */
+export function sampleInput(skill: SampleSource): JsonObject {
   for (const example of skill.examples)
     if (typeof example !== 'string' && isJsonObject(example.input)) return example.input;
   const sample = sampleOf(new Shape(skill.inputSchema), 0, skill.parameterExamples);
   return isJsonObject(sample) ? sample : {};
 }
 
-/** Keep a recursive or demanding schema's sample small. */
+/** A valid value for each common format. */
+export const FORMAT_EXAMPLES: ReadonlyMap<string, string> = new Map([
+  ['date', '2030-01-31'],
+  ['time', '09:30:00Z'],
+  ['date-time', '2030-01-31T09:30:00Z'],
+  ['iso-time', '09:30:00'],
+  ['iso-date-time', '2030-01-31T09:30:00'],
+  ['duration', 'PT1H30M'],
+  ['email', 'name@example.com'],
+  ['hostname', 'example.com'],
+  ['uri', 'https://example.com/'],
+  ['url', 'https://example.com/'],
+  ['ipv4', '192.0.2.1'],
+  ['ipv6', '2001:db8::1'],
+  ['uuid', '00000000-0000-4000-8000-000000000000'],
+  ['json-pointer', '/items/0'],
+  ['byte', 'dGV4dA=='],
+]);
+
+// These keep the sample small when a schema is recursive or has large minimums.
 const MAX_DEPTH = 6;
 const MAX_ITEMS = 5;
 const MAX_CHARS = 1000;
 
-function sampleOf(shape: Shape, depth: number, examples: Skill['parameterExamples'] = {}): Json {
+function sampleOf(shape: Shape, depth: number, examples: JsonObject = {}): Json {
   const branch = shape.branches.find(({ types }) => types[0] !== 'null') ?? shape.branches[0];
   if (!branch || depth > MAX_DEPTH) return null;
-  const given = [listOf(branch.keyword('examples'))[0], branch.keyword('example'), branch.keyword('default')];
-  const known = [...given, branch.allowed?.[0]].find((value) => value != null && branch.acceptsTypeOf(value));
+  const declared = [
+    listOf(branch.keyword('examples'))[0],
+    branch.keyword('example'),
+    branch.keyword('default'),
+  ];
+  const known = [...declared, branch.allowed?.[0]].find(
+    (value) => value != null && branch.acceptsTypeOf(value),
+  );
   if (known !== undefined) return known;
   const { types, properties, required } = branch;
   const type = types.includes('object') && (depth === 0 || properties.size > 0) ? 'object' : types[0];
@@ -32,11 +59,11 @@ function sampleOf(shape: Shape, depth: number, examples: Skill['parameterExample
   if (type === 'integer' || type === 'number') return sampleNumber(branch);
   if (type === 'boolean') return true;
   if (type === 'array') {
-    const wanted = Math.max(
+    const minLength = Math.max(
       Number(branch.keyword('minItems') ?? (depth < 3 ? 1 : 0)),
       branch.firstItems.length,
     );
-    const length = Math.min(wanted, Number(branch.keyword('maxItems') ?? MAX_ITEMS), MAX_ITEMS);
+    const length = Math.min(minLength, Number(branch.keyword('maxItems') ?? MAX_ITEMS), MAX_ITEMS);
     return Array.from({ length }, (_, index) => sampleOf(branch.item(index), depth + 1));
   }
   if (type !== 'object') return null;
@@ -61,9 +88,9 @@ function sampleNumber(branch: Branch): Json {
     return isNumeric(value) ? value : undefined;
   };
   const [above, below, step] = ['exclusiveMinimum', 'exclusiveMaximum', 'multipleOf'].map(bound);
-  const least = bound('minimum') ?? (above === undefined ? -Infinity : Math.floor(Number(above)) + 1);
-  const most = bound('maximum') ?? (below === undefined ? Infinity : Math.ceil(Number(below)) - 1);
-  if (least > most) return (Number(above ?? least) + Number(below ?? most)) / 2;
-  const nearest = least > 1 ? least : most < 1 ? most : 1;
+  const min = bound('minimum') ?? (above === undefined ? -Infinity : Math.floor(Number(above)) + 1);
+  const max = bound('maximum') ?? (below === undefined ? Infinity : Math.ceil(Number(below)) - 1);
+  if (min > max) return (Number(above ?? min) + Number(below ?? max)) / 2;
+  const nearest = min > 1 ? min : max < 1 ? max : 1;
   return step === undefined ? nearest : Math.ceil(Number(nearest) / Number(step)) * Number(step);
 }

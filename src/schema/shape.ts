@@ -3,10 +3,10 @@ import { listOf, memoizeBySchema, objectOf, resolveRef } from './keywords.ts';
 import { SCHEMA_LIMITS } from './limits.ts';
 import { hasType, memberOf, TYPES } from './values.ts';
 
-/** All that a schema says about one place in a value, with `$ref`, `allOf`, `anyOf` and `oneOf` unfolded. */
+/** The constraints on one location in a value, with `$ref`, `allOf`, `anyOf` and `oneOf` expanded. */
 export class Shape {
   readonly root: JsonObject;
-  /** A value here must satisfy every one. */
+  /** A value at this location must match all of these. */
   readonly schemas: readonly Json[];
   #branches: Branch[] | undefined;
 
@@ -15,20 +15,20 @@ export class Shape {
     this.schemas = schemas;
   }
 
-  /** The ways to satisfy it. None when there are too many to look into. */
+  /** The alternatives that a value can match. Empty if there are more than `SCHEMA_LIMITS.branches`. */
   get branches(): readonly Branch[] {
-    return (this.#branches ??= unfoldAll(this.root, this.schemas, [])
+    return (this.#branches ??= expandAll(this.root, this.schemas, [])
       .map((parts) => new Branch(this.root, parts))
       .filter((branch) => branch.types.length > 0));
   }
 
-  /** The first value that any branch gives a keyword. */
+  /** Returns a keyword's value from the first branch that has it. */
   keyword(name: string): Json | undefined {
     return this.branches.map((branch) => branch.keyword(name)).find((value) => value !== undefined);
   }
 }
 
-/** One way to satisfy a shape: schema objects that all apply. */
+/** One alternative of a shape: a list of schema objects that must all match. */
 export class Branch {
   readonly parts: readonly JsonObject[];
   readonly types: readonly string[];
@@ -36,7 +36,7 @@ export class Branch {
   readonly allowed: readonly Json[] | undefined;
   readonly properties: ReadonlyMap<string, Shape>;
   readonly required: ReadonlySet<string>;
-  /** For the members of an object that `properties` does not name. */
+  /** Applies to the members that are not listed in `properties`. */
   readonly otherProperties: Shape;
   readonly firstItems: readonly Shape[];
   readonly otherItems: Shape;
@@ -49,11 +49,11 @@ export class Branch {
       );
     const names = new Set(parts.flatMap((part) => Object.keys(objectOf(part.properties))));
     this.parts = parts;
-    const only = this.keyword('const');
-    this.allowed = only === undefined ? (this.keyword('enum') as Json[] | undefined) : [only];
+    const constant = this.keyword('const');
+    this.allowed = constant === undefined ? (this.keyword('enum') as Json[] | undefined) : [constant];
     this.types = TYPES.filter(
       (type) =>
-        parts.every((part) => admits(part, type)) &&
+        parts.every((part) => allowsType(part, type)) &&
         (this.allowed?.some((item) => hasType(item, type)) ?? true),
     );
     this.properties = new Map(
@@ -81,7 +81,15 @@ export class Branch {
   }
 }
 
-function admits({ type: declared }: JsonObject, type: string): boolean {
+/** The arguments that are required in every branch of the schema. */
+export const requiredNames = memoizeBySchema((schema): readonly string[] => {
+  const { branches } = new Shape(schema);
+  return [...(branches[0]?.required ?? [])].filter((name) =>
+    branches.every(({ required }) => required.has(name)),
+  );
+});
+
+function allowsType({ type: declared }: JsonObject, type: string): boolean {
   const types = listOf(declared);
   return declared === undefined || types.includes(type) || (type === 'integer' && types.includes('number'));
 }
@@ -90,37 +98,29 @@ function tupleOf(part: JsonObject): Json[] {
   return Array.isArray(part.items) ? part.items : listOf(part.prefixItems);
 }
 
-function unfoldAll(root: JsonObject, schemas: readonly Json[], within: JsonObject[]): JsonObject[][] {
-  return combinations(schemas.map((schema) => unfold(root, schema, within)));
+function expandAll(root: JsonObject, schemas: readonly Json[], ancestors: JsonObject[]): JsonObject[][] {
+  return combinations(schemas.map((schema) => expand(root, schema, ancestors)));
 }
 
-function unfold(root: JsonObject, schema: Json, within: JsonObject[]): JsonObject[][] {
+function expand(root: JsonObject, schema: Json, ancestors: JsonObject[]): JsonObject[][] {
   if (!isJsonObject(schema)) return schema === false ? [] : [[]];
-  if (within.includes(schema)) return [];
-  const path = [...within, schema];
+  if (ancestors.includes(schema)) return [];
+  const path = [...ancestors, schema];
   const target = typeof schema.$ref === 'string' ? resolveRef(root, schema.$ref) : undefined;
   const choices = [schema.anyOf, schema.oneOf].filter((options) => Array.isArray(options));
   return combinations([
     [[schema]],
-    unfoldAll(root, [target ?? true, ...listOf(schema.allOf)], path),
-    ...choices.map((options) => options.flatMap((option) => unfold(root, option, path))),
+    expandAll(root, [target ?? true, ...listOf(schema.allOf)], path),
+    ...choices.map((options) => options.flatMap((option) => expand(root, option, path))),
   ]);
 }
 
-/** Each way to take one option of every choice. */
+/** The Cartesian product: every way to pick one option from each choice. */
 function combinations(choices: JsonObject[][][]): JsonObject[][] {
   const count = choices.reduce((product, options) => product * options.length, 1);
   if (count === 0 || count > SCHEMA_LIMITS.branches) return [];
   return choices.reduce(
-    (taken, options) => taken.flatMap((parts) => options.map((option) => [...parts, ...option])),
+    (picked, options) => picked.flatMap((parts) => options.map((option) => [...parts, ...option])),
     [[]],
   );
 }
-
-/** The arguments that every valid call gives. */
-export const requiredNames = memoizeBySchema((schema): readonly string[] => {
-  const { branches } = new Shape(schema);
-  return [...(branches[0]?.required ?? [])].filter((name) =>
-    branches.every(({ required }) => required.has(name)),
-  );
-});

@@ -2,82 +2,47 @@ import { type Arguments, clearSourceBytes } from '../core/arguments.ts';
 import { Failure, type Issue } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import type { Repair } from '../core/outcome.ts';
-import type { Skill } from '../skill/skill.ts';
-import { type CompiledSchema, compileSchema, TIMED_OUT, withDefaults } from './compiled-schema.ts';
-import { describeIssues, explain, tidyIssues } from './issues.ts';
+import { compileSchema, TIMED_OUT, withDefaults, type CompiledSchema } from './compiled-schema.ts';
+import { dedupeIssues, findIssues, MISSING } from './issues.ts';
 import { parseLenientJson } from './lenient-json.ts';
 import { SCHEMA_LIMITS } from './limits.ts';
 import { repairValue } from './repair.ts';
-import { quote } from './values.ts';
+import { pointerKeys, quote, shorten } from './values.ts';
 
-/** A call's arguments, read, mended and validated, with defaults. Throws `INVALID_PARAMS`. */
+/** Parses, repairs and validates a call's arguments, and applies defaults. Throws `INVALID_PARAMS`. */
 export function prepareInput(
-  skill: Pick<Skill, 'inputSchema'>,
+  skill: { readonly inputSchema: JsonObject },
   received: Arguments,
 ): { input: JsonObject; repairs: Repair[] } {
-  const checker = compileSchema(skill.inputSchema);
-  const { value, text, repairs } = read(checker, received);
-  if (!isJsonObject(value)) throw invalid([{ path: '', expected: 'object', received: quote(value) }]);
+  const compiled = compileSchema(skill.inputSchema);
+  const { value, text, repairs } = parseArguments(compiled, received);
+  if (!isJsonObject(value)) throw invalidParams([{ path: '', expected: 'object', received: quote(value) }]);
 
   let input: Json = value;
-  let valid = accept(checker, input);
+  let valid = tryValidate(compiled, input);
   if (valid === undefined && text) {
-    const mended = checker.withTimeLimit(SCHEMA_LIMITS.mendMs, () =>
-      repairValue(checker, { value, path: '', text }),
+    const repaired = compiled.withTimeLimit(SCHEMA_LIMITS.repairMs, () =>
+      repairValue(compiled, { value, path: '', text }),
     );
-    if (mended !== TIMED_OUT && mended.repairs.length > 0 && isJsonObject(mended.value)) {
-      input = mended.value;
-      repairs.push(...mended.repairs.slice(0, SCHEMA_LIMITS.repairs - repairs.length));
-      valid = accept(checker, input);
+    if (repaired !== TIMED_OUT && repaired.repairs.length > 0 && isJsonObject(repaired.value)) {
+      input = repaired.value;
+      repairs.push(...repaired.repairs.slice(0, SCHEMA_LIMITS.repairs - repairs.length));
+      valid = tryValidate(compiled, input);
     }
   }
   const unknown =
-    valid === TIMED_OUT ? valid : checker.runCheck(value, () => checker.arguments.unknownIn(value));
-  if (unknown === TIMED_OUT) throw invalid(tooSlow(value).issues);
-  if (valid === undefined) throw invalid([...refuse(checker, input).issues, ...unknown]);
-  if (unknown.length > 0) throw invalid(unknown);
+    valid === TIMED_OUT ? valid : compiled.runCheck(value, () => compiled.arguments.unknownIn(value));
+  if (unknown === TIMED_OUT) throw invalidParams([timeoutIssue(value)]);
+  if (valid === undefined) throw invalidParams([...explainInvalid(compiled, input), ...unknown]);
+  if (unknown.length > 0) throw invalidParams(unknown);
   return { input: valid as JsonObject, repairs };
 }
 
-interface Read {
-  value: Json;
-  /** The value's spelling. Absent when it may not be mended. */
-  text?: () => string;
-  repairs: Repair[];
-}
-
-function read(checker: CompiledSchema, received: Arguments): Read {
-  if (received.source === 'program') return { value: received.value, repairs: [] };
-  if (received.source === 'parsed') return { value: received.value, text: received.text, repairs: [] };
-  // Models write nothing for a tool with no parameters. For any other, nothing is a text that was cut off.
-  if (checker.arguments.names.size === 0 && received.text.trim() === '') return { value: {}, repairs: [] };
-  const outer = readWhole(received.text);
-  if (typeof outer.value !== 'string') return outer;
-  const inner = readWhole(outer.value);
-  return {
-    ...inner,
-    repairs: [...outer.repairs, { path: '', message: 'read JSON text as its value' }, ...inner.repairs],
-  };
-}
-
-function readWhole(text: string): Read {
-  const reading = parseLenientJson(text);
-  if ('problem' in reading) {
-    const issue = { path: '', expected: 'one complete JSON object', received: quote(text) };
-    const message = `The text of the arguments ${reading.problem}. Send ${issue.expected}; got ${issue.received}`;
-    throw new Failure('INVALID_PARAMS', message, { issues: [issue] });
-  }
-  const repairs = reading.slips.map((message) => ({ path: '', message }));
-  return { value: reading.value, text: () => reading.json, repairs };
-}
-
-function invalid(found: Issue[]): Failure {
-  const issues = tidyIssues(found);
-  return new Failure('INVALID_PARAMS', describeIssues(issues), { issues });
-}
-
-/** How `data` breaks the skill's output schema. A valid object or array gains the schema's defaults in place. */
-export function validateOutput({ outputSchema }: Pick<Skill, 'outputSchema'>, data: Json): Issue[] {
+/** Validates an output against the skill's schema. Defaults are added to a valid object or array in place. */
+export function validateOutput(
+  { outputSchema }: { readonly outputSchema?: JsonObject | undefined },
+  data: Json,
+): Issue[] {
   if (!outputSchema) return [];
   const { value, issues } = validate(outputSchema, data);
   if (value !== data && (isJsonObject(data) || Array.isArray(data))) {
@@ -87,49 +52,100 @@ export function validateOutput({ outputSchema }: Pick<Skill, 'outputSchema'>, da
   return issues;
 }
 
-export { describeIssues } from './issues.ts';
-
-export interface Verdict {
-  /** With the schema's defaults. The value that was checked is never changed. */
-  value: Json;
-  issues: Issue[];
-}
-
-/** Every way in which `value` breaks a schema from `normalizeSchema`. A default makes up for a missing field. */
+/** Validates `value` against a schema from `normalizeSchema`. A missing field that has a default is valid. */
 export function issuesOf(schema: JsonObject, value: Json): Issue[] {
   return validate(schema, value).issues;
 }
 
-export function validate(schema: JsonObject, value: Json): Verdict {
-  const checker = compileSchema(schema);
-  const valid = accept(checker, value);
-  if (valid === TIMED_OUT) return tooSlow(value);
-  return valid === undefined ? refuse(checker, value) : { value: valid, issues: [] };
+/** Formats issues as one message that lists each invalid field with its expected and received value. */
+export function describeIssues(issues: readonly Issue[]): string {
+  const more = issues.length >= SCHEMA_LIMITS.issues ? '; there may be more' : '';
+  return shorten(issues.map(describeIssue).join('; '), SCHEMA_LIMITS.messageChars - more.length) + more;
 }
 
-/** `value` with its defaults, if it is valid. */
-export function accept(checker: CompiledSchema, value: Json): Json | undefined | typeof TIMED_OUT {
-  return checker.runCheck(value, () => {
-    const filled = withDefaults(checker, value);
-    if (!checker.failFast.errors(checker.root, filled)) return filled;
-    // A default may clash with what was sent, as under `oneOf`. What was valid without it stays valid.
-    return filled === value || checker.failFast.errors(checker.root, value) ? undefined : value;
+interface ParsedArguments {
+  value: Json;
+  /** Returns the value's source text. Absent if the value must not be repaired. */
+  text?: () => string;
+  repairs: Repair[];
+}
+
+function parseArguments(compiled: CompiledSchema, received: Arguments): ParsedArguments {
+  if (received.source === 'program') return { value: received.value, repairs: [] };
+  if (received.source === 'parsed') return { value: received.value, text: received.text, repairs: [] };
+  // Models send an empty string for a tool with no parameters. For other tools it means truncated output.
+  if (compiled.arguments.names.size === 0 && received.text.trim() === '') return { value: {}, repairs: [] };
+  const outer = parseArgumentText(received.text);
+  if (typeof outer.value !== 'string') return outer;
+  const inner = parseArgumentText(outer.value);
+  return {
+    ...inner,
+    repairs: [...outer.repairs, { path: '', message: 'parsed a JSON string' }, ...inner.repairs],
+  };
+}
+
+function parseArgumentText(text: string): ParsedArguments {
+  const parsed = parseLenientJson(text);
+  if ('problem' in parsed) {
+    const issue = { path: '', expected: 'one complete JSON object', received: quote(text) };
+    const message = `The argument text ${parsed.problem}. Send ${issue.expected}; got ${issue.received}`;
+    throw new Failure('INVALID_PARAMS', message, { issues: [issue] });
+  }
+  const repairs = parsed.fixes.map((message) => ({ path: '', message }));
+  return { value: parsed.value, text: () => parsed.json, repairs };
+}
+
+/** The returned value includes defaults. The argument is never modified. */
+function validate(schema: JsonObject, value: Json): { value: Json; issues: Issue[] } {
+  const compiled = compileSchema(schema);
+  const valid = tryValidate(compiled, value);
+  if (valid === TIMED_OUT) return { value, issues: [timeoutIssue(value)] };
+  if (valid === undefined) return { value, issues: explainInvalid(compiled, value) };
+  return { value: valid, issues: [] };
+}
+
+/** Returns `value` with defaults applied, or `undefined` if it is invalid. */
+function tryValidate(compiled: CompiledSchema, value: Json): Json | undefined | typeof TIMED_OUT {
+  return compiled.runCheck(value, () => {
+    const filled = withDefaults(compiled, value);
+    if (!compiled.failFast.errors(compiled.root, filled)) return filled;
+    // A default can conflict with the input, for example under `oneOf`. Input that is valid without it is accepted.
+    return filled === value || compiled.failFast.errors(compiled.root, value) ? undefined : value;
   });
 }
 
-export function refuse(checker: CompiledSchema, value: Json): Verdict {
-  // A value with too many faults to list in time still gets its first.
-  for (const compiler of [checker.allErrors(), checker.failFast]) {
-    const issues = checker.withTimeLimit(SCHEMA_LIMITS.explainMs, () =>
-      explain(checker, compiler, withDefaults(checker, value)),
+function explainInvalid(compiled: CompiledSchema, value: Json): Issue[] {
+  // If listing all errors times out, report only the first.
+  for (const compiler of [compiled.allErrors(), compiled.failFast]) {
+    const issues = compiled.withTimeLimit(SCHEMA_LIMITS.explainMs, () =>
+      findIssues(compiler, withDefaults(compiled, value)),
     );
-    if (issues !== TIMED_OUT && issues.length > 0) return { value, issues: tidyIssues(issues) };
+    if (issues !== TIMED_OUT && issues.length > 0) return dedupeIssues(issues);
   }
-  return tooSlow(value);
+  return [timeoutIssue(value)];
 }
 
-export function tooSlow(value: Json): Verdict {
-  const expected =
-    "shorter or simpler, as checking it against the schema's patterns and choices took too long";
-  return { value, issues: [{ path: '', expected, received: quote(value) }] };
+function timeoutIssue(value: Json): Issue {
+  const expected = 'shorter or simpler, because validating it against the schema timed out';
+  return { path: '', expected, received: quote(value) };
+}
+
+function invalidParams(found: Issue[]): Failure {
+  const issues = dedupeIssues(found);
+  return new Failure('INVALID_PARAMS', describeIssues(issues), { issues });
+}
+
+function describeIssue({ path, expected, received }: Issue): string {
+  const field = fieldName(path);
+  if (received === MISSING) return `${field} is missing (expected ${expected})`;
+  const withArticle = expected
+    .replace(/^(?:array|object|integer)\b/, 'an $&')
+    .replace(/^(?:string|number|boolean)\b/, 'a $&');
+  const kind = received.startsWith('"') ? 'the string ' : /^-?\d/.test(received) ? 'the number ' : '';
+  return `${field} must be ${withArticle}, got ${kind}${received}`;
+}
+
+function fieldName(path: string): string {
+  const segments = pointerKeys(path).map((key) => (/^\d+$/.test(key) ? `[${key}]` : `.${key}`));
+  return segments.join('').replace(/^\./, '') || 'the value';
 }

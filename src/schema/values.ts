@@ -18,7 +18,7 @@ export function isNumeric(value: Json | undefined): value is number | bigint {
   return typeof value === 'bigint' || Number.isFinite(value);
 }
 
-/** Text that is the same for equal JSON values, whatever the order of their keys. */
+/** Serializes a value so that equal values give the same string, regardless of key order. */
 export function canonicalJson(value: Json): string {
   if (Array.isArray(value)) return `[${value.map(canonicalJson).join()}]`;
   if (!isJsonObject(value)) return typeof value === 'string' ? JSON.stringify(value) : String(value);
@@ -28,7 +28,7 @@ export function canonicalJson(value: Json): string {
   return `{${members.sort().join()}}`;
 }
 
-/** A value as JSON, short enough for a message. */
+/** Formats a value as JSON, truncated for use in a message. */
 export function quote(value: Json): string {
   const { quotedChars } = SCHEMA_LIMITS;
   return shorten(stringifyJson(typeof value === 'string' ? value.slice(0, quotedChars) : value), quotedChars);
@@ -38,13 +38,13 @@ export function shorten(text: string, maxChars: number): string {
   return text.length <= maxChars ? text : `${headOf(text, maxChars - 1)}…`;
 }
 
-/** The first `chars` of a text, less one where that would split a character. */
+/** Returns the first `chars` UTF-16 code units, or one fewer to avoid splitting a surrogate pair. */
 export function headOf(text: string, chars: number): string {
   const splitsPair = (text.codePointAt(chars - 1) ?? 0) > 0xffff;
   return text.slice(0, splitsPair ? chars - 1 : chars);
 }
 
-/** The JSON Pointer of a member of the value at `pointer`. */
+/** Appends one key to a JSON Pointer. */
 export function childPointer(pointer: string, key: string | number): string {
   return `${pointer}/${String(key).replaceAll('~', '~0').replaceAll('/', '~1')}`;
 }
@@ -58,27 +58,27 @@ export function valueAt(root: Json | undefined, pointer: string): Json | undefin
   return pointerKeys(pointer).reduce(memberOf, root);
 }
 
-/** An own member only, so that `constructor` and `__proto__` are keys like any other. */
+/** Reads own properties only, so that `constructor` and `__proto__` are ordinary keys. */
 export function memberOf(container: Json | undefined, key: string): Json | undefined {
   if (Array.isArray(container)) return container[Number(key)];
   return isJsonObject(container) && Object.hasOwn(container, key) ? container[key] : undefined;
 }
 
-/** The known word that `word` is probably a misspelling of. */
+/** Returns the known word that `word` is probably a misspelling of, for "did you mean" hints. */
 export function closestMatch(word: string, known: Iterable<string>): string | undefined {
   const typed = simplify(word);
   let best: string | undefined;
   let fewestEdits = typed.length > 6 ? 3 : typed.length > 3 ? 2 : 1;
   for (const candidate of known) {
-    const meant = simplify(candidate);
-    if (Math.abs(meant.length - typed.length) >= fewestEdits) continue;
-    const edits = distance(typed, meant);
-    // Two swapped letters are one slip of the hand.
-    const slips = edits === 2 && sorted(typed) === sorted(meant) ? 1 : edits;
-    if (slips < fewestEdits) [best, fewestEdits] = [candidate, slips];
+    const simplified = simplify(candidate);
+    if (Math.abs(simplified.length - typed.length) >= fewestEdits) continue;
+    const edits = distance(typed, simplified);
+    // Two swapped letters count as one typo.
+    const typos = edits === 2 && sortedLetters(typed) === sortedLetters(simplified) ? 1 : edits;
+    if (typos < fewestEdits) [best, fewestEdits] = [candidate, typos];
   }
   return best;
 }
 
 const simplify = (word: string): string => word.toLowerCase().replace(/[-_ ]/g, '');
-const sorted = (word: string): string => [...word].sort().join('');
+const sortedLetters = (word: string): string => [...word].sort().join('');

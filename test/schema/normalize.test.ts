@@ -16,8 +16,8 @@ test.each([
     { properties: { a: {}, b: { type: 'string' }, c: {} }, required: ['a'] },
   ],
   [{ properties: { max_length: { default: { min_items: 1 } } }, 'x-extract': 'hint' }, undefined],
-])('%j is read as people mean it', (typed, standard) => {
-  expect(normalizeSchema(typed)).toEqual({ schema: standard ?? typed, findings: [] });
+])('%j is normalized', (raw, standard) => {
+  expect(normalizeSchema(raw)).toEqual({ schema: standard ?? raw, findings: [] });
 });
 
 test.each([
@@ -41,7 +41,7 @@ test.each([
     { items: { type: 'string', 'x-mcp-header': 'A' } },
     ['items', 'x-mcp-header'],
     'error',
-    'properties alone',
+    'under "properties" only',
   ],
   [
     {
@@ -54,20 +54,18 @@ test.each([
   [{ enum: [] }, ['enum'], 'error', 'not empty'],
   [{ pattern: '(' }, ['pattern'], 'error', 'not a regular expression'],
   [{ properties: ['a'] }, ['properties'], 'error', 'mapping'],
-  [{ items: { $ref: '#/$defs/gone' } }, ['items', '$ref'], 'error', 'names no part'],
+  [{ items: { $ref: '#/$defs/gone' } }, ['items', '$ref'], 'error', 'cannot be resolved'],
   [{ $ref: 'https://example.com/other.json' }, ['$ref'], 'error', 'not read'],
-  [{ allOf: [{ $ref: '#' }] }, ['allOf', 0, '$ref'], 'error', 'leads back to itself'],
+  [{ allOf: [{ $ref: '#' }] }, ['allOf', 0, '$ref'], 'error', 'is circular'],
   [{ descripton: 'a' }, ['descripton'], 'warning', 'did you mean "description"'],
   [{ format: 'datetime' }, ['format'], 'warning', 'did you mean "date-time"'],
   [{ type: 'boolean', default: 'no' }, ['default'], 'warning', 'not used'],
   [{ properties: { name: {} }, required: ['nmae'] }, ['required'], 'warning', 'did you mean "name"'],
-])('%j is reported', (typed, path, severity, words) => {
-  expect(normalizeSchema(typed).findings).toEqual([
-    { path, severity, message: expect.stringContaining(words) },
-  ]);
+])('%j is reported', (raw, path, severity, text) => {
+  expect(normalizeSchema(raw).findings).toEqual([{ path, severity, message: expect.stringContaining(text) }]);
 });
 
-test('names with no `properties` around them are the properties', () => {
+test('a mapping of names without `properties` is treated as the properties', () => {
   const { schema, findings } = normalizeSchema({
     city: { type: 'string', required: true },
     title: { type: 'string', maxLenght: 3 },

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { MENDABLE, UNMENDABLE } from '../../bench/repair/damage.ts';
+import { REPAIRABLE, UNREPAIRABLE } from '../../bench/repair/damage.ts';
 import { argumentsAt } from '../../src/core/arguments.ts';
 import { parseDocument, parseJson, stringifyJson } from '../../src/core/json.ts';
 import { prepareInput } from '../../src/schema/validate.ts';
@@ -37,9 +37,9 @@ test.each([
   [{ enum: [1, 2] }, '"2"', 2],
   [{ anyOf: [integer, { type: null }] }, '"7"', 7],
   [{ prefix_items: [integer, string], type: 'array' }, '["1", 2.0]', [1, '2.0']],
-])('for %j, %s is mended', (schema, text, meant) => {
+])('for %j, %s is repaired', (schema, text, repaired) => {
   const { input, repairs } = sendOne(schema, text);
-  expect(input).toEqual({ x: meant });
+  expect(input).toEqual({ x: repaired });
   expect(repairs).not.toEqual([]);
 });
 
@@ -76,14 +76,14 @@ test.each([
   [point, '"{\\"n\\": 1, \\"n\\": 2}"'],
   [{ enum: ['mb', 'MB'] }, '"Mb"'],
   [{ anyOf: [string, { type: 'array', items: integer }] }, '7'],
-])('for %j, %s is refused', (schema, text) => {
+])('for %j, %s is rejected', (schema, text) => {
   expect(sendOne(schema, text).error).toMatchObject({
     code: 'INVALID_PARAMS',
     issues: [expect.objectContaining({ expected: expect.any(String), received: expect.any(String) })],
   });
 });
 
-test('mending follows a pointer, an anchor and an $id', () => {
+test('repair follows a pointer, an anchor and an $id', () => {
   const $defs = { a: integer, b: { $anchor: 'b', ...integer }, c: { $id: 'c.json', ...integer } };
   const properties = {
     a: { $ref: '#/$defs/a' },
@@ -99,7 +99,7 @@ test('mending follows a pointer, an anchor and an $id', () => {
   });
 });
 
-test('a number in a request body keeps its spelling', () => {
+test('a number in a request body keeps its source text', () => {
   const received = argumentsAt(parseDocument('{"input": {"x": [1.10, 1e3]}}'), ['input']);
   expect(prepareInput({ inputSchema: { properties: { x: strings } } }, received).input).toEqual({
     x: ['1.10', '1e3'],
@@ -114,7 +114,7 @@ test('null for an optional argument means absent, so its default applies', () =>
   });
 });
 
-test('what a program passes is neither mended nor changed', () => {
+test('input from a program is neither repaired nor modified', () => {
   const inputSchema = schemaOf({ properties: { n: integer, unit: { default: 'kg' } } });
   expect(() => prepareInput({ inputSchema }, { source: 'program', value: { n: '1' } })).toThrow(
     'n must be an integer',
@@ -123,7 +123,7 @@ test('what a program passes is neither mended nor changed', () => {
   expect(prepareInput({ inputSchema }, { source: 'program', value }).input).toEqual({ n: 1, unit: 'kg' });
 });
 
-test('an unknown argument is refused unless the schema leaves room for it', () => {
+test('an unknown argument is rejected unless the schema allows it', () => {
   expect(send({ properties: { user_id: string } }, '{"userId": "1"}').error.message).toContain(
     'did you mean user_id?',
   );
@@ -141,7 +141,7 @@ test('an unknown argument is refused unless the schema leaves room for it', () =
     expect(send(open, '{"b": 1}').input).toEqual({ b: 1 });
 });
 
-test('an empty text is a call only to a skill with no parameters', () => {
+test('empty text is valid only for a skill with no parameters', () => {
   expect(send({ type: 'object' }, '').input).toEqual({});
   expect(send({ properties: { a: string } }, '').error.message).toContain('cut off');
 });
@@ -183,21 +183,21 @@ describe('for any schema and valid input', () => {
   const forAll = (numRuns: number, check: (call: any) => void) =>
     fc.assert(fc.property(calls, check), { seed: 4, numRuns });
 
-  test('it arrives unchanged', () =>
+  test('the input is unchanged', () =>
     forAll(200, (call) => {
       const { input, repairs } = run(call, stringifyJson(call.input));
       expect([stringifyJson(input), repairs]).toEqual([stringifyJson(call.input), []]);
     }));
 
-  test('each slip is mended to the original', () =>
+  test('each repairable mistake gives the original input', () =>
     forAll(60, (call) => {
-      for (const text of Object.values(MENDABLE).flatMap((damage) => damage(call)))
+      for (const text of Object.values(REPAIRABLE).flatMap((damage) => damage(call)))
         expect(stringifyJson(run(call, text).input), text).toBe(stringifyJson(call.input));
     }));
 
-  test('nothing cut off or doubtful runs', () =>
+  test('truncated or ambiguous text is always rejected', () =>
     forAll(20, (call) => {
-      const texts = Object.values(UNMENDABLE).flatMap((damage) => damage(call));
+      const texts = Object.values(UNREPAIRABLE).flatMap((damage) => damage(call));
       const runs = (text: string) => {
         try {
           return run(call, text);

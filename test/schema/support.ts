@@ -9,7 +9,7 @@ export function schemaOf(raw: unknown) {
   return schema;
 }
 
-/** What becomes of a model's text: `{input, repairs}`, or `{error}`. */
+/** Prepares a model's argument text. Returns `{input, repairs}` or `{error}`. */
 export function send(schema: unknown, text: string): any {
   try {
     return prepareInput({ inputSchema: schemaOf(schema) }, { source: 'text', text });
@@ -19,7 +19,7 @@ export function send(schema: unknown, text: string): any {
   }
 }
 
-/** The same for one required argument, `x`. */
+/** Like `send`, for a schema with one required argument, `x`. */
 export function sendOne(schema: unknown, text: string): any {
   return send({ type: 'object', properties: { x: schema }, required: ['x'] }, `{"x": ${text}}`);
 }

@@ -14,7 +14,7 @@ import { schemaOf, send, sendOne } from './support.ts';
 const BIG = 2026010100000000001n;
 const isValid = (schema: unknown, value: Json) => issuesOf(schemaOf(schema), value).length === 0;
 
-test('one error names every wrong field, with what was expected and what came', () => {
+test('one error lists every invalid field with its expected and received value', () => {
   const properties = {
     user_id: { type: 'string' },
     tags: { type: 'array', items: { type: 'string' } },
@@ -38,7 +38,7 @@ test('one error names every wrong field, with what was expected and what came', 
   );
 });
 
-test('a choice reports the option that was meant, or else the options', () => {
+test('a union reports the errors of the intended option, or else lists the options', () => {
   const option = (kind: string, field: string) => ({
     type: 'object',
     properties: { kind: { const: kind }, [field]: { type: 'integer' } },
@@ -90,9 +90,12 @@ test.each([
   [{ propertyNames: { maxLength: 2 } }, { ab: 1 }, { abc: 1 }],
   [{ required: ['constructor'] }, { constructor: 1 }, {}],
   [{ $async: true, type: 'string' }, 'a', 1],
-] as [unknown, Json, Json][])('case %#: takes one value and refuses its neighbour', (schema, good, bad) => {
-  expect([isValid(schema, good), isValid(schema, bad)]).toEqual([true, false]);
-});
+] as [unknown, Json, Json][])(
+  'case %#: accepts a valid value and rejects a similar invalid one',
+  (schema, good, bad) => {
+    expect([isValid(schema, good), isValid(schema, bad)]).toEqual([true, false]);
+  },
+);
 
 test('two versions with one $id do not share a validator', () => {
   const versions = ['string', 'integer'].map((type) => schemaOf({ $id: 'https://example.com/order', type }));
@@ -110,7 +113,7 @@ test('a validator is freed with its schema', async () => {
   await expect.poll(async () => (await setImmediate(), collect(), used.deref() === undefined)).toBe(true);
 });
 
-test('defaults apply at any depth, exactly, and each call gets its own', () => {
+test('defaults apply at any depth, exactly, and each call gets its own copy', () => {
   const inputs = {
     properties: {
       id: { default: BIG },
@@ -134,7 +137,7 @@ test('defaults apply at any depth, exactly, and each call gets its own', () => {
   expect(second).toEqual({ id: BIG, options: { tags: [] } });
 });
 
-test('__proto__ is only data', () => {
+test('__proto__ is an ordinary key', () => {
   const { input } = send(
     { properties: { n: { type: 'integer' }, d: { default: 1 } }, additionalProperties: true },
     `{'__proto__': {admin: true}, n: "1"}`,
@@ -152,18 +155,18 @@ test.each([
   ['a pattern with a lookahead', { pattern: '^(?=a)(a+)+$' }, `${'a'.repeat(100)}!`],
   ['a URL', { format: 'url' }, `http://${'a:'.repeat(200_000)} `],
   ['a URI', { format: 'uri' }, `a://${'a:'.repeat(200_000)} `],
-  ['an address', { format: 'email' }, `a@${'a-'.repeat(200_000)}`],
+  ['an email address', { format: 'email' }, `a@${'a-'.repeat(200_000)}`],
   ['unique items', { uniqueItems: true }, Array.from({ length: 50_001 }, (_, n) => ({ n: n % 50_000 }))],
   [
-    'a recursive choice',
+    'a recursive union',
     { anyOf: [1, 2].map((maxItems) => ({ type: 'array', items: { $ref: '#' }, maxItems })) },
     JSON.parse(`${'['.repeat(100)}1${']'.repeat(100)}`),
   ],
-])('a hostile value for %s is refused', (_name, schema, value) => {
+])('a hostile value for %s is rejected', (_name, schema, value) => {
   expect(isValid(schema, value)).toBe(false);
 });
 
-test('a huge list of faults is bounded, and hides no other field', () => {
+test('a very long list of errors is truncated without hiding other fields', () => {
   const schema = { properties: { rows: { items: { type: 'integer' } }, name: { type: 'integer' } } };
   const { error } = send(schema, stringifyJson({ rows: Array(2000).fill('x'), name: 'y'.repeat(10_000) }));
   expect(error.issues).toHaveLength(SCHEMA_LIMITS.issues);
@@ -171,7 +174,7 @@ test('a huge list of faults is bounded, and hides no other field', () => {
   expect(stringifyJson(error).length).toBeLessThan(10_000);
 });
 
-test('a sample input fits its schema', () => {
+test('a sample input is valid against its schema', () => {
   const properties = {
     id: { type: 'string', pattern: '^\\d+$' },
     day: { type: 'string', format: 'date' },
@@ -196,7 +199,7 @@ test('a long result is trimmed by structure, and a short one is not', () => {
   expect(trimmed.result).toEqual({ rows: [...rows.slice(0, 100), '… 4900 more items'], total: BIG });
 });
 
-test('whatever is trimmed is short, and splits no character', () => {
+test('a trimmed result is within the limit and has no split characters', () => {
   const large = fc
     .tuple(fc.jsonValue({ maxDepth: 3 }), fc.integer({ min: 0, max: 3 }))
     .map(([value, kind]) => {
