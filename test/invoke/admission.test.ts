@@ -6,7 +6,7 @@ import { INVOKE_LIMITS } from '../../src/invoke/limits.ts';
 
 const newCall = () => new Call({ caller: LOCAL_CALLER });
 
-test('a flooded skill is refused, while others and child calls get in', () => {
+test('calls to an overloaded skill are rejected, while other skills and child calls are admitted', () => {
   const admission = new Admission(new Registry());
   const calls = Array.from({ length: INVOKE_LIMITS.callsPerSkill }, newCall);
   for (const call of calls) admission.enter(call, 'flooded');
@@ -20,7 +20,7 @@ test('a flooded skill is refused, while others and child calls get in', () => {
   admission.enter(newCall().child(), 'flooded');
 });
 
-test('all skills together have a limit', () => {
+test('the total number of calls is limited', () => {
   const admission = new Admission(new Registry());
   for (let count = 0; count < INVOKE_LIMITS.totalCalls; count++) admission.enter(newCall(), `skill${count}`);
   expect(() => admission.enter(newCall(), 'one_more')).toThrow('The service already has');

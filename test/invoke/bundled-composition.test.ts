@@ -31,7 +31,7 @@ test('feedback_digest writes its report with no model, by its fallback', async (
   ]);
 });
 
-test('feedback_digest takes its largest batch', async () => {
+test('feedback_digest accepts its largest batch', async () => {
   const feedback = Array.from({ length: 500 }, (_, n) => `Terrible ${'and slow '.repeat(100)}${n}`);
   expect((await s.invoke('feedback_digest', { feedback })).data.totals).toMatchObject({
     total: 500,
@@ -56,7 +56,7 @@ test.each([
   ['A.n', false],
   ['张伟', false],
   [' ', false],
-])('meeting_minutes takes the owner %j: %s', async (owner, valid) => {
+])('meeting_minutes accepts the owner %j: %s', async (owner, valid) => {
   const input = {
     topic: 'Planning',
     start_time: '2026-06-01T15:00:00',
@@ -74,7 +74,7 @@ test.each([
   );
 });
 
-test("a workflow's steps get its files, and what they keep can be downloaded", async () => {
+test("a workflow's steps get its files, and their output files can be downloaded", async () => {
   const body = { input: { filename: 'in.csv' }, files: { 'in.csv': 'name,city\nAda,London\n' } };
   const result = (await s.request('POST', '/v1/skills/copy_csv/invoke', body)).body;
   expect(result).toMatchObject({ success: true });

@@ -73,7 +73,7 @@ describe.each(Object.keys(CODE))('ctx.invoke in %s', (language) => {
   const relay = (input: object, headers?: Record<string, string>) =>
     s.invoke(`relay_${language}`, input, headers);
 
-  test('gives the data, with integers exact and the context inherited', async () => {
+  test('returns the data, with integers exact and the context inherited', async () => {
     const result = await relay(
       { ref: 'double', input: { n: 2026010100000000001n } },
       { 'x-skill-context': '{"user":7}' },
@@ -89,7 +89,7 @@ describe.each(Object.keys(CODE))('ctx.invoke in %s', (language) => {
     });
   });
 
-  test("throws the sub-skill's error, and mends nothing", async () => {
+  test("throws the sub-skill's error, and does not repair the input", async () => {
     expect((await relay({ ref: 'double', input: { n: '2' }, catches: true })).data).toEqual({
       caught: 'INVALID_PARAMS',
     });

@@ -3,7 +3,7 @@ import { parseJson } from '../../src/core/json.ts';
 import { codeSkill } from '../support/files.ts';
 import { startService, type TestService } from '../support/service.ts';
 
-// Large values are passed on as the bytes that came, which must never show.
+// Large values are forwarded as their original bytes. That optimization must not change any result.
 const pad = JSON.stringify('订单 "quoted" \\ é😀,}]'.repeat(20_000));
 const defaults = `input_schema: {properties: {pad: {}, n: {type: integer}, in: {default: 1}}}
 output_schema: {properties: {out: {default: 2}}}`;
@@ -35,7 +35,7 @@ test.each([
   expect(await dataOf('python', input)).toEqual({ ...value, whole: true });
 });
 
-test('defaults and mends apply to large values', async () => {
+test('defaults and repairs apply to large values', async () => {
   const expected = { pad: JSON.parse(pad), n: 7, in: 1, out: 2 };
   expect(await dataOf('filled', `{"pad":${pad},"n":7}`)).toEqual(expected);
   expect(await dataOf('filled', `{"pad":${pad},"n":"7","in":1}`)).toEqual(expected);

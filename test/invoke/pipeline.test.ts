@@ -56,7 +56,7 @@ test('one error names every wrong field', async () => {
 test.each([
   ['high', /level/],
   [13, /13 is unlucky/],
-])('the output %s is refused, by a call and by /check', async (level, message) => {
+])('the output %s is rejected, by a call and by /check', async (level, message) => {
   const { status, body } = await s.request('POST', '/v1/skills/tag_user/invoke', {
     input: { user_id: 1, level },
   });
@@ -69,7 +69,7 @@ test.each([
   expect(checked.body).toEqual({ valid: false, issues: body.error.issues });
 });
 
-test('/check passes a good output', async () => {
+test('/check accepts a valid output', async () => {
   const { body } = await s.request('POST', '/v1/skills/tag_user/check', {
     input: { user_id: 1 },
     output: { level: 1 },
@@ -107,7 +107,7 @@ test('record: false keeps values out of the log', async () => {
   expect(JSON.stringify(s.logs)).not.toContain('4111-1111');
 });
 
-function leavingClient(id: string, input: object) {
+function abortableClient(id: string, input: object) {
   const controller = new AbortController();
   const request = {
     method: 'POST',
@@ -127,9 +127,9 @@ function leavingClient(id: string, input: object) {
   };
 }
 
-test('a client that leaves cancels its call, unless the skill has effects', async () => {
+test('a client that disconnects cancels its call, unless the skill has effects', async () => {
   const gate = gates.gate();
-  const clients = [leavingClient('payer', gate.input), leavingClient('sleeper', { ms: 1e6 })];
+  const clients = [abortableClient('payer', gate.input), abortableClient('sleeper', { ms: 1e6 })];
   await Promise.all([gate.reached(), s.logged((line) => line.skill === 'sleeper' && line.msg === 'began')]);
   for (const client of clients) client.leave();
   const ended = (skill: string) => s.logged((line) => line.skill === skill && line.msg === 'call');
@@ -150,9 +150,9 @@ describe('allow_parallel: false', () => {
     expect(times).toEqual(times.toSorted((a, b) => a - b));
   });
 
-  test('has a bounded queue, which leaves other skills alone and empties when its clients go', async () => {
+  test('has a bounded queue, which does not affect other skills and empties when its clients disconnect', async () => {
     const clients = Array.from({ length: INVOKE_LIMITS.lockWaiters + 2 }, () =>
-      leavingClient('serial', { ms: 1e6 }),
+      abortableClient('serial', { ms: 1e6 }),
     );
     expect(await Promise.race(clients.map(({ status }) => status))).toBe(429);
     expect((await s.invoke('whoami')).success).toBe(true);

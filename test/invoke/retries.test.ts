@@ -56,15 +56,15 @@ async function call(id: string, route: 'count' | 'reset', input: object = {}) {
 }
 
 describe.concurrent.each(Object.keys(CODE))('in %s', (language) => {
-  test('an error marked retryable is tried again, up to `attempts`', async () => {
-    const mended = await call(`insistent_${language}`, 'count', { fail: 'retryable', until: 3 });
-    expect(mended).toMatchObject({ success: true, attempts: 3, runs: 3 });
-    const hopeless = await call(`insistent_${language}`, 'count', { fail: 'retryable' });
-    expect(hopeless).toMatchObject({ error: { code: 'BUSY' }, attempts: 3, runs: 3 });
+  test('an error marked retryable is retried, up to `attempts`', async () => {
+    const recovered = await call(`insistent_${language}`, 'count', { fail: 'retryable', until: 3 });
+    expect(recovered).toMatchObject({ success: true, attempts: 3, runs: 3 });
+    const exhausted = await call(`insistent_${language}`, 'count', { fail: 'retryable' });
+    expect(exhausted).toMatchObject({ error: { code: 'BUSY' }, attempts: 3, runs: 3 });
   });
 
   test.each(['reader', 'idempotent', 'insistent'])(
-    'a network error is tried again by the %s skill',
+    'a network error is retried by the %s skill',
     async (kind) => {
       expect(await call(`${kind}_${language}`, 'reset')).toMatchObject({
         success: true,
@@ -87,7 +87,7 @@ describe.concurrent.each(Object.keys(CODE))('in %s', (language) => {
     expect(result).toMatchObject({ error: { outcome_unknown: true, action: 'tell_user' }, runs: 1 });
   });
 
-  test('a wait that would pass the deadline is not begun', async () => {
+  test('there is no retry if the backoff would pass the deadline', async () => {
     const result = await call(`hurried_${language}`, 'count', { fail: 'retryable' });
     expect(result).toMatchObject({ error: { code: 'BUSY' }, runs: 1 });
   });

@@ -22,7 +22,7 @@ afterAll(() => s.close());
 const job = (args: string[], cwd?: string) =>
   runCli(['job', ...args], { cwd, env: { SKILLHOST_URL: s.url } });
 
-test('job submit sends files, shows a bar, prints the result and saves what was kept', async () => {
+test('job submit sends files, shows a bar, prints the result and saves the output files', async () => {
   const cwd = writeFiles(tempFolder(), { 'a.txt': 'ab' });
   const args = ['submit', 'repeat', '--attach', 'a.txt', '--save-to', 'saved', '--times', '3'];
   const { code, stdout, stderr } = await job(args, cwd);

@@ -4,7 +4,7 @@ import { sendJobEvents } from '../../src/http/routes/invocations.ts';
 import type { JobEvent } from '../../src/jobs/job.ts';
 import { JOB_LIMITS } from '../../src/jobs/limits.ts';
 
-test("a quiet stream has heartbeats until it ends, and a skill's text cannot forge an event", async () => {
+test("an idle stream has heartbeats until it ends, and a skill's text cannot forge an event", async () => {
   let speak!: () => void;
   const silence = new Promise<void>((resolve) => (speak = resolve));
   async function* events(): AsyncGenerator<JobEvent> {

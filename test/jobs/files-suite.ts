@@ -14,7 +14,7 @@ const skills = codeSkill(
      }`,
 );
 
-/** Files into and out of the store, on both databases. */
+/** Input and output files, on both databases. */
 export function filesSuite(backend: Backend): void {
   let s: TestService;
   beforeAll(async () => {
@@ -24,7 +24,7 @@ export function filesSuite(backend: Backend): void {
   const post = (body: object, headers?: Record<string, string>) =>
     s.request('POST', '/v1/skills/shout/invoke', body, headers);
 
-  test("a job takes files, sent or an earlier call's, and keeps its own", async () => {
+  test("a job accepts uploaded files or an earlier call's files, and stores its output files", async () => {
     const files = { 'in/a.txt': 'héllo' };
     const first = (await post({ input: { from: 'in/a.txt', to: 'b.txt' }, files }, ASYNC)).body.id;
     await resultOf(s, first);
@@ -35,7 +35,7 @@ export function filesSuite(backend: Backend): void {
     expect((await post({ files_from: 'req_none' }, ASYNC)).status).toBe(404);
   });
 
-  test('a download is never a page, and its name stays a name', async () => {
+  test('a download is never served as a web page, and its file name is escaped', async () => {
     const to = '报告 "1"; 50%#?.html';
     const { body } = await post({ input: { from: 'a', to }, files: { a: '<script>x</script>' } });
     const download = await s.request('GET', body.files[0].url);

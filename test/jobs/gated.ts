@@ -10,7 +10,7 @@ import type { clientOf } from '../support/service.ts';
 export type Api = ReturnType<typeof clientOf> & { url: string };
 type Headers = Record<string, string>;
 
-/** Skills that note each start in a file, and then wait until the test opens their gate. */
+/** Skills that record each start in a file, and then wait until the test opens their gate. */
 export class Gates {
   readonly #folder = tempFolder();
 
@@ -40,7 +40,7 @@ export class Gates {
     );
   }
 
-  /** A closed gate. Its `input` goes to one of the skills. */
+  /** A closed gate. Pass its `input` to one of the skills. */
   gate(note?: string) {
     const name = randomUUID();
     const file = join(this.#folder, name);
@@ -70,16 +70,16 @@ export async function jobOf(api: Api, id: string, waitSeconds = 0) {
 
 export const resultOf = (api: Api, id: string) => jobOf(api, id, 50);
 
-/** Resolves once the stream is open, to the promise of all its events. */
+/** Resolves once the stream is open. `ended` then resolves to all its events. */
 export async function follow(api: Api, id: string, headers?: Headers) {
   const response = await fetch(`${api.url}/v1/invocations/${id}/events`, { headers });
-  const heard: { id?: string; event?: string; data: any }[] = [];
+  const events: { id?: string; event?: string; data: any }[] = [];
   const ended = (async () => {
     const messages = response
       .body!.pipeThrough(new TextDecoderStream())
       .pipeThrough(new EventSourceParserStream());
-    for await (const { id, event, data } of messages) heard.push({ id, event, data: parseJson(data) });
-    return heard;
+    for await (const { id, event, data } of messages) events.push({ id, event, data: parseJson(data) });
+    return events;
   })();
-  return { headers: response.headers, heard, ended };
+  return { headers: response.headers, events, ended };
 }

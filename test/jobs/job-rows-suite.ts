@@ -15,7 +15,7 @@ const newCall = (id?: string) => new Call({ id, caller: LOCAL_CALLER });
 const row = (id: string, columns?: Partial<JobRow>) =>
   newRow(newCall(id), { skill: 's', version: '1.0.0', ...columns });
 
-/** The conditional changes that jobs rest on, on both databases. */
+/** The conditional updates that jobs depend on, on both databases. */
 export function jobRowsSuite(backend: Backend): void {
   async function open() {
     const store = await storeAt(await newPlace(backend));
@@ -23,7 +23,7 @@ export function jobRowsSuite(backend: Backend): void {
   }
 
   describe("a job's row", () => {
-    test('goes to one claimant, who may ask again if the answer was lost', async () => {
+    test('is claimed by only one replica, which may retry if the response was lost', async () => {
       const { a, b } = await open();
       await a.insert(row('j'));
       const claims = await Promise.all([a.claim('j'), b.claim('j')]);
@@ -46,7 +46,7 @@ export function jobRowsSuite(backend: Backend): void {
       expect(await retainedByJobs(store)).toEqual([]);
     });
 
-    test('is deleted when old or when room is needed, except for a recent idempotency key', async () => {
+    test('is deleted when it expires or space is needed, except for a recent idempotency key', async () => {
       const { store, a } = await open();
       const done = (id: string, hoursAgo: number, idempotency_key: string | null = null) =>
         row(id, {
@@ -95,7 +95,7 @@ export function jobRowsSuite(backend: Backend): void {
     expect(results.filter(({ status }) => status === 'fulfilled')).toHaveLength(4);
   });
 
-  test('a silent replica is buried with its locks, and its jobs become orphans', async () => {
+  test('a replica that misses its heartbeats is removed with its locks, and its jobs become orphans', async () => {
     const { store, a, reads } = await open();
     const db = store.tables<any>();
     await db.insertInto('replicas').values({ id: 'a', host: 'elsewhere', pid: 1, beat: 1 }).execute();

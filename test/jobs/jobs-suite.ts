@@ -27,7 +27,7 @@ const skills = {
   ),
 };
 
-/** What must hold on both databases, in one process. */
+/** Job behaviour in one process, on both databases. */
 export function jobsSuite(backend: Backend): void {
   let s: TestService;
   beforeAll(async () => {
@@ -42,7 +42,7 @@ export function jobsSuite(backend: Backend): void {
   const cancel = async (id: string) => (await s.request('DELETE', `/v1/invocations/${id}`)).body;
 
   describe('a job', () => {
-    test('is accepted with a Location, and gets its mended input, exact integers and context', async () => {
+    test('is accepted with a Location, and gets its repaired input, exact integers and context', async () => {
       const accepted = await post('echo', { input: "{'n': 2026010100000000001}", context: { user: 'ann' } });
       const { id } = accepted.body;
       expect(accepted).toMatchObject({ status: 202, body: { skill: 'echo', status: 'queued' } });
@@ -56,10 +56,10 @@ export function jobsSuite(backend: Backend): void {
       });
     });
 
-    test('with wrong input is refused, and no job is stored', async () => {
+    test('with invalid input is rejected, and no job is stored', async () => {
       const { status, body } = await post('echo', { input: { n: 'many' } });
       expect([status, body.error.code]).toEqual([400, 'INVALID_PARAMS']);
-      // A GET would find the refusal in the journal.
+      // A GET would find the rejected call in the journal.
       expect((await s.request('DELETE', `/v1/invocations/${body.id}`)).status).toBe(404);
     });
 
@@ -70,7 +70,7 @@ export function jobsSuite(backend: Backend): void {
       });
     });
 
-    test('shows its progress, and a wait ends with its time or with the job', async () => {
+    test('shows its progress, and a long poll ends on timeout or when the job finishes', async () => {
       const gate = gates.gate('x');
       const id = await submit(s, 'gated', gate.input);
       await expect
@@ -90,23 +90,23 @@ export function jobsSuite(backend: Backend): void {
       const live = await follow(s, id);
       expect(live.headers.get('content-type')).toContain('text/event-stream');
       expect(live.headers.get('x-accel-buffering')).toBe('no');
-      await expect.poll(() => live.heard.filter((event) => event.id).length).toBe(2);
+      await expect.poll(() => live.events.filter((event) => event.id).length).toBe(2);
       gate.open();
-      const heard = (await live.ended).filter(({ event }) => event !== 'status');
-      expect(heard.map(({ event, data }) => `${event} ${data.message ?? data.status}`).sort()).toEqual([
+      const events = (await live.ended).filter(({ event }) => event !== 'status');
+      expect(events.map(({ event, data }) => `${event} ${data.message ?? data.status}`).sort()).toEqual([
         'log began x',
         'progress through',
         'progress waiting x',
         'result succeeded',
       ]);
-      expect(await (await follow(s, id)).ended).toEqual(heard);
-      expect(await (await follow(s, id, { 'last-event-id': heard[1]!.id! })).ended).toEqual(heard.slice(2));
+      expect(await (await follow(s, id)).ended).toEqual(events);
+      expect(await (await follow(s, id, { 'last-event-id': events[1]!.id! })).ended).toEqual(events.slice(2));
     });
 
-    test('keeps a bounded number of events', async () => {
-      const heard = await (await follow(s, await submit(s, 'chatty', {}))).ended;
-      expect(heard.filter(({ event }) => event === 'progress').length).toBeLessThan(1050);
-      expect(heard.at(-1)?.data.status).toBe('succeeded');
+    test('stores a bounded number of events', async () => {
+      const events = await (await follow(s, await submit(s, 'chatty', {}))).ended;
+      expect(events.filter(({ event }) => event === 'progress').length).toBeLessThan(1050);
+      expect(events.at(-1)?.data.status).toBe('succeeded');
     });
 
     test('can be cancelled while it waits or runs, but not once it has finished', async () => {
@@ -127,7 +127,7 @@ export function jobsSuite(backend: Backend): void {
     test("that is a workflow streams its steps' logs, and a cancellation stops the step", async () => {
       const id = await submit(s, 'flow', gates.gate().input);
       const stream = await follow(s, id);
-      await expect.poll(() => stream.heard.map(({ event }) => event)).toContain('log');
+      await expect.poll(() => stream.events.map(({ event }) => event)).toContain('log');
       await cancel(id);
       expect((await stream.ended).at(-1)?.data).toMatchObject({
         status: 'cancelled',
@@ -135,7 +135,7 @@ export function jobsSuite(backend: Backend): void {
       });
     });
 
-    test('has a bounded number of followers', async () => {
+    test('has a bounded number of event streams', async () => {
       const id = await submit(s, 'gated', gates.gate().input);
       const streams: AsyncIterator<unknown>[] = [];
       await Promise.all(
@@ -162,7 +162,7 @@ export function jobsSuite(backend: Backend): void {
       expect((await s.invoke('edited', gate.input)).data.says).toBe('second');
     });
 
-    test('has its whole timeout, however long it waited', async () => {
+    test('gets its full timeout, however long it waited', async () => {
       const never = gates.gate();
       const blockers = [await submit(s, 'brief', never.input), await submit(s, 'brief', never.input)];
       const late = await submit(s, 'brief', gates.gate().open().input);
@@ -170,7 +170,7 @@ export function jobsSuite(backend: Backend): void {
       expect((await resultOf(s, late)).status).toBe('succeeded');
     });
 
-    test('past the backlog gets 429, while synchronous calls go on', async () => {
+    test('gets 429 when the backlog is full, while synchronous calls still work', async () => {
       const gate = gates.gate();
       const ids = [await submit(s, 'gated', gate.input), await submit(s, 'gated', gate.input)];
       await gate.reached(2);
@@ -184,7 +184,7 @@ export function jobsSuite(backend: Backend): void {
       expect((await resultOf(s, await submit(s, 'plain', {}))).data).toBe('plain');
     });
 
-    test('is seen only by its owner and the admin', async () => {
+    test('is visible only to its owner and the admin', async () => {
       const admin = { authorization: `Bearer ${s.adminKey}` };
       const theirs = await submit(s, 'plain', {}, admin);
       for (const [method, suffix] of [
@@ -197,7 +197,7 @@ export function jobsSuite(backend: Backend): void {
       expect((await s.admin('GET', `/v1/invocations/${await submit(s, 'plain', {})}`)).status).toBe(200);
     });
 
-    test('is counted', async () => {
+    test('is counted in the metrics', async () => {
       const succeeded = async () =>
         Number(
           /^skillhost_jobs_total{status="succeeded"} (\d+)/m.exec(

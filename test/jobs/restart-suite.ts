@@ -13,7 +13,7 @@ const skills = {
 };
 const UNKNOWN = { success: false, error: { outcome_unknown: true, action: 'tell_user' } };
 
-/** What must hold on both databases when a real process ends. */
+/** Recovery after a real process exits, on both databases. */
 export function restartSuite(backend: Backend): void {
   async function newSite() {
     const cwd = tempFolder();
@@ -28,7 +28,7 @@ export function restartSuite(backend: Backend): void {
   }
 
   describe('a restart', { timeout: 120_000 }, () => {
-    test('after kill -9 runs what waited and what is idempotent, and admits to the rest', async () => {
+    test('after kill -9 runs queued and idempotent jobs, and reports an unknown outcome for the others', async () => {
       const site = await newSite();
       const before = await site.serve();
       const [paying, waiting, repeating, hidden, keyed] = [1, 2, 3, 4, 5].map(() => gates.gate());
@@ -75,7 +75,7 @@ export function restartSuite(backend: Backend): void {
       expect((await resultOf(await site.serve(), second)).status).toBe('succeeded');
     });
 
-    test('after a drain that ran out of time treats the running jobs as interrupted', async () => {
+    test('after a drain that timed out treats the running jobs as interrupted', async () => {
       const site = await newSite();
       const before = await site.serve('--drain-seconds', '0');
       const [paying, repeating] = [gates.gate(), gates.gate()];

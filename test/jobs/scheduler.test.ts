@@ -15,7 +15,7 @@ function schedulerOf(workers: number) {
   return { scheduler, started, running, add, end: (id: string, runMs = 1000) => running.get(id)!(runMs) };
 }
 
-test('skills take turns, so a long line of one does not hold up another', () => {
+test('skills are served round-robin, so one skill's long queue does not delay another', () => {
   const { started, add, end } = schedulerOf(1);
   add('a', 100);
   add('b', 2);
@@ -23,7 +23,7 @@ test('skills take turns, so a long line of one does not hold up another', () => 
   expect(started).toEqual(['a0', 'a1', 'b0', 'a2', 'b1', 'a3']);
 });
 
-test('long jobs leave room for the first job of other skills', () => {
+test('long jobs leave capacity for the first job of other skills', () => {
   const { scheduler, running, started, add, end } = schedulerOf(16);
   add('a', 100);
   expect([running.size, scheduler.hasCapacity, scheduler.waitingSkills]).toEqual([12, true, ['a']]);
@@ -33,7 +33,7 @@ test('long jobs leave room for the first job of other skills', () => {
   expect(started.slice(16)).toEqual(['f0']);
 });
 
-test('jobs that share a worker, or have proved quick, count as part of one', () => {
+test('jobs that share a worker, or are known to be fast, count as a fraction of one', () => {
   const shared = schedulerOf(2);
   shared.add('a', 100, 8);
   expect(shared.running.size).toBe(9);
@@ -45,7 +45,7 @@ test('jobs that share a worker, or have proved quick, count as part of one', () 
   expect(quick.running.size).toBe(5);
 });
 
-test('a line of one-at-a-time jobs neither fills the room nor blocks the carrier', async () => {
+test('a queue of allow_parallel: false jobs neither uses up capacity nor blocks the broker', async () => {
   const { scheduler, started, add } = schedulerOf(2);
   await Promise.all(add('a', 100, 0));
   add('b', 1);
@@ -53,7 +53,7 @@ test('a line of one-at-a-time jobs neither fills the room nor blocks the carrier
   expect(scheduler.waitingSkills).toEqual(['a']);
 });
 
-test('a repeated, withdrawn or late ticket starts nothing', async () => {
+test('a duplicate, removed or late job is not started', async () => {
   const { scheduler, started, add, end } = schedulerOf(1);
   const added = [...add('a', 4), ...add('a', 4)];
   scheduler.remove('a1');

@@ -18,7 +18,7 @@ const skills = {
   ...codeSkill('throws', 'export function run() { throw new Error("roll " + Math.random()); }'),
 };
 
-/** What must hold between two services on one store: replicas on PostgreSQL, or processes on one data folder. */
+/** Two services that share a database: replicas on PostgreSQL, or processes on one data folder. */
 export function sharedStoreSuite(backend: Backend): void {
   let api: TestService;
   let other: TestService;
@@ -80,7 +80,7 @@ export function sharedStoreSuite(backend: Backend): void {
       expect((await api.invoke('dice', {}, { ...key, ...bearer(api.adminKey) })).data).not.toBe(mine.data);
     });
 
-    test('repeats a failure, but is not used up by a refusal', async () => {
+    test('returns the same failure again, but is not consumed by a rejected request', async () => {
       const [failing, refused] = [newKey(), newKey()];
       expect(await api.invoke('throws', {}, failing)).toEqual(await other.invoke('throws', {}, failing));
       expect((await api.invoke('dice', { a: 'many' }, refused)).error.code).toBe('INVALID_PARAMS');
@@ -89,7 +89,7 @@ export function sharedStoreSuite(backend: Backend): void {
       expect((await api.invoke('dice', { a: 1 }, refused)).success).toBe(true);
     });
 
-    test('gives the result to a client that gave up before it learned the id', async () => {
+    test('returns the result to a client that disconnected before it learned the id', async () => {
       const [gate, key, leave] = [gates.gate(), newKey(), new AbortController()];
       const headers = { ...key, 'content-type': 'application/json' };
       const body = JSON.stringify({ input: gate.input });
@@ -107,7 +107,7 @@ export function sharedStoreSuite(backend: Backend): void {
       expect(gate.starts()).toBe(1);
     });
 
-    test('that is too long is refused', async () => {
+    test('that is too long is rejected', async () => {
       expect((await api.invoke('dice', {}, { 'idempotency-key': 'k'.repeat(256) })).error.code).toBe(
         'INVALID_PARAMS',
       );
@@ -118,14 +118,14 @@ export function sharedStoreSuite(backend: Backend): void {
     test('a job that the api role accepts runs elsewhere, and is followed and cancelled from there', async () => {
       const id = await submit(api, 'gated', gates.gate().input);
       const stream = await follow(api, id);
-      await expect.poll(() => stream.heard.map(({ event }) => event)).toContain('progress');
+      await expect.poll(() => stream.events.map(({ event }) => event)).toContain('progress');
       await api.request('DELETE', `/v1/invocations/${id}`);
       expect((await stream.ended).at(-1)?.data.status).toBe('cancelled');
       expect(await other.logged((line) => line.id === id && line.code === 'CANCELLED')).toBeDefined();
       expect(api.logs.filter((line) => line.id === id)).toEqual([]);
     });
 
-    test('allow_parallel: false holds, and a job that waits for the turn stays queued', async () => {
+    test('allow_parallel: false is enforced, and a job that waits for the lock stays queued', async () => {
       const [first, second] = [gates.gate(), gates.gate().open()];
       const holder = api.invoke('serial', first.input);
       await first.reached();
@@ -139,7 +139,7 @@ export function sharedStoreSuite(backend: Backend): void {
         expect(result.success).toBe(true);
     });
 
-    test('record: false runs where it was accepted, and none of its words are stored', async () => {
+    test('record: false runs where it was accepted, and none of its input or messages are stored', async () => {
       const [gate, key] = [gates.gate('my-diagnosis').open(), newKey()];
       const id = await submit(api, 'private', gate.input);
       expect((await resultOf(api, id)).data.note).toBe('my-diagnosis');

@@ -11,7 +11,7 @@ import { startService } from '../support/service.ts';
 const postgres = await startPostgres();
 afterAll(() => postgres.close());
 
-test('while the database is down, plain calls go on and the rest is UNAVAILABLE; then all recovers', async () => {
+test('while the database is down, plain calls work and the rest are UNAVAILABLE; afterwards everything recovers', async () => {
   const gates = new Gates();
   const skills = { ...gates.skill('gated'), ...gates.skill('serial', 'allow_parallel: false') };
   const s = await startService({ skills, settings: { databaseUrl: await postgres.createDatabase() } });
@@ -41,7 +41,7 @@ test('while the database is down, plain calls go on and the rest is UNAVAILABLE;
   expect([running.starts(), open.starts()]).toEqual([1, 4]);
 });
 
-test("a job's step waits through an outage for its turn", async () => {
+test("a job's step waits through an outage for its lock", async () => {
   const gates = new Gates();
   const both = `export async function run(input, ctx) { await ctx.invoke('gated', input); return ctx.invoke('serial', input); }`;
   const skills = {
@@ -64,7 +64,7 @@ test("a job's step waits through an outage for its turn", async () => {
   expect(gate.starts()).toBe(2);
 });
 
-test('a replica with room takes a job whose ticket waits at a full one', async () => {
+test('a replica with capacity takes a job whose message is waiting at a busy one', async () => {
   const gates = new Gates();
   const settings = { databaseUrl: await postgres.createDatabase(), jobConcurrency: 1 };
   const full = await startService({ skills: gates.skill('gated'), settings });
@@ -82,7 +82,7 @@ test('a replica with room takes a job whose ticket waits at a full one', async (
 
 const JOBS = 2000;
 
-test('a job keeps its files through an outage, and a call that cannot says that it may have acted', async () => {
+test('a job stores its output files after an outage, while a synchronous call reports an unknown outcome', async () => {
   const gates = new Gates();
   const settings = { databaseUrl: await postgres.createDatabase() };
   const s = await startService({ skills: gates.skill('gated'), settings });
@@ -103,20 +103,20 @@ test('a job keeps its files through an outage, and a call that cannot says that 
 });
 
 test(
-  '2,000 jobs on three replicas all end, through kills and a crash of the database',
+  '2,000 jobs on three replicas all finish, despite killed replicas and a database crash',
   { timeout: 400_000 },
   async () => {
-    const ledgerFolder = tempFolder();
-    chmodSync(ledgerFolder, 0o777);
-    const ledger = join(ledgerFolder, 'starts');
+    const logFolder = tempFolder();
+    chmodSync(logFolder, 0o777);
+    const startsLog = join(logFolder, 'starts');
     const code = `
     import { appendFileSync } from 'node:fs';
     import { setTimeout } from 'node:timers/promises';
     export async function run({ n }) {
-      appendFileSync(${JSON.stringify(ledger)}, n + '\\n');
+      appendFileSync(${JSON.stringify(startsLog)}, n + '\\n');
       return setTimeout(20, n);
     }`;
-    const grant = `timeout: 120s\npermissions: {write: [${JSON.stringify(ledgerFolder)}]}`;
+    const grant = `timeout: 120s\npermissions: {write: [${JSON.stringify(logFolder)}]}`;
     const skills = writeFiles(tempFolder(), {
       ...codeSkill('once', code, grant),
       ...codeSkill('again', code, `${grant}\nidempotent: true`),
@@ -146,7 +146,7 @@ test(
       replace(2),
     ];
 
-    // Like a real client, it repeats with the same key until some replica has accepted the job.
+    // Like a real client, it retries with the same key until some replica has accepted the job.
     const ids: string[] = [];
     let turn = 0;
     async function client() {
@@ -166,14 +166,14 @@ test(
           .toBeDefined();
       }
     }
-    const starts = () => readFileSync(ledger, 'utf8').split('\n').filter(Boolean).map(Number);
-    async function saboteur() {
+    const starts = () => readFileSync(startsLog, 'utf8').split('\n').filter(Boolean).map(Number);
+    async function injectFaults() {
       for (const [at, fault] of faults.entries()) {
         await expect.poll(() => starts().length, { timeout: 200_000 }).toBeGreaterThan(300 * (at + 1));
         await fault();
       }
     }
-    await Promise.all([saboteur(), ...Array.from({ length: 16 }, client)]);
+    await Promise.all([injectFaults(), ...Array.from({ length: 16 }, client)]);
 
     const rows = (await storeAt({ dataDir: '', databaseUrl })).tables<any>().selectFrom('jobs');
     const unfinished = () =>
@@ -191,7 +191,7 @@ test(
       else expect(outcome.error.outcome_unknown).toBe(true);
       if (n % 2 === 0) expect(outcome.success ? [1] : [0, 1]).toContain(runs[n]);
     }
-    // A kill costs only what that replica was running or had just finished.
+    // A kill loses only the jobs that that replica was running or had just finished.
     expect([...outcomes.values()].filter(({ success }) => !success).length).toBeLessThan(JOBS / 10);
   },
 );
