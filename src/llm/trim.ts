@@ -1,8 +1,21 @@
 import { isJsonObject, type Json, type JsonObject, stringifyJson } from '../core/json.ts';
-import { TRIM_LIMITS } from '../schema/limits.ts';
 import { headOf, shorten } from '../schema/values.ts';
 
-/** The short form of a result that is too long for a model's context; `undefined` for one that is not. */
+export const TRIM_LIMITS = {
+  /** A result whose JSON is longer than this is trimmed for a model. */
+  resultChars: 16_000,
+  /** The size after trimming. It is smaller, so that one long result leaves room in the context for others. */
+  valueChars: 8000,
+} as const;
+
+const MAX_DEPTH = 12;
+const CHARS_PER_ITEM = 50;
+const MIN_KEYS = 30;
+
+/** Do not reword: stored results contain this text, and `isTrimmed` identifies them by it. */
+const NOTE = 'This result was trimmed. The whole of it is in `data`, beside `model_output`.';
+
+/** Returns the short form of a result that is too long for a model's context, or `undefined` if it fits. */
 export function trimResult(data: Json): JsonObject | undefined {
   const result = trimValue(data);
   if (result === undefined) return undefined;
@@ -13,61 +26,57 @@ export function isTrimmed(shortForm: Json): shortForm is JsonObject {
   return isJsonObject(shortForm) && shortForm.note === NOTE;
 }
 
-const NOTE = 'This result was trimmed. The whole of it is in `data`, beside `model_output`.';
-
-/** The first items, keys and characters of a long value, each cut marked with how much more there is. */
+/** Keeps the first items, keys and characters of a long value, and marks each cut. Returns `undefined` if it fits. */
 export function trimValue(value: Json): Json | undefined {
   if (fitsIn(value, TRIM_LIMITS.resultChars)) return undefined;
   const room = TRIM_LIMITS.valueChars;
-  // One allowance for every level, lowered until the whole fits, so that no field is lost to a long neighbour.
-  for (let allowance = 100; allowance >= 1; allowance = Math.floor(allowance * 0.7)) {
-    const cut = cutDown(value, allowance, { members: room }, 0);
-    if (fitsIn(cut, room)) return cut;
+  // All levels share one item limit, reduced until the value fits, so one long field cannot push out the others.
+  for (let maxItems = 100; maxItems >= 1; maxItems = Math.floor(maxItems * 0.7)) {
+    const trimmed = truncate(value, maxItems, { nodes: room }, 0);
+    if (fitsIn(trimmed, room)) return trimmed;
   }
-  return cutDown(value, 1, { members: room }, MAX_DEPTH - 1);
+  return truncate(value, 1, { nodes: room }, MAX_DEPTH - 1);
 }
 
-const MAX_DEPTH = 12;
-const CHARS_PER_ITEM = 50;
-const MIN_KEYS = 30;
-
 function fitsIn(value: Json, chars: number): boolean {
-  // The estimate is never high and stops early; a number or an escape is at most 25 times its estimate.
-  const left = roomLeft(value, chars);
+  // The estimate is a cheap lower bound. A number or an escape sequence is at most 25 times its estimated size.
+  const left = remainingChars(value, chars);
   return left >= 0 && ((chars - left) * 25 <= chars || stringifyJson(value).length <= chars);
 }
 
-function roomLeft(value: Json, room: number): number {
+/** Subtracts the value's estimated JSON length from `room`. Stops early when the result is negative. */
+function remainingChars(value: Json, room: number): number {
   if (typeof value === 'string') return room - value.length - 2;
   if (typeof value === 'bigint') return room - String(value).length;
   if (typeof value !== 'object' || value === null) return room - 1;
   if (Array.isArray(value)) {
-    for (const item of value) if ((room = roomLeft(item, room - 1)) < 0) break;
+    for (const item of value) if ((room = remainingChars(item, room - 1)) < 0) break;
   } else {
-    for (const key in value) if ((room = roomLeft(value[key] as Json, room - key.length - 4)) < 0) break;
+    for (const key in value)
+      if ((room = remainingChars(value[key] as Json, room - key.length - 4)) < 0) break;
   }
   return room - 1;
 }
 
-/** `budget` ends the walk of a value that is plainly still too long. */
-function cutDown(value: Json, allowance: number, budget: { members: number }, depth: number): Json {
+/** `budget` stops the traversal when the result is clearly still too long. */
+function truncate(value: Json, maxItems: number, budget: { nodes: number }, depth: number): Json {
   if (typeof value === 'string') {
-    const head = headOf(value, (allowance + 1) * CHARS_PER_ITEM);
+    const head = headOf(value, (maxItems + 1) * CHARS_PER_ITEM);
     return head.length === value.length ? value : `${head}… ${value.length - head.length} more characters`;
   }
   if (typeof value !== 'object' || value === null) return value;
-  const open = depth < MAX_DEPTH && budget.members > 0;
-  const inner = (member: Json): Json => {
-    budget.members--;
-    return cutDown(member, allowance, budget, depth + 1);
+  const expand = depth < MAX_DEPTH && budget.nodes > 0;
+  const truncateChild = (child: Json): Json => {
+    budget.nodes--;
+    return truncate(child, maxItems, budget, depth + 1);
   };
   if (!isJsonObject(value)) {
-    const items = value.slice(0, open ? allowance : 0).map(inner);
+    const items = value.slice(0, expand ? maxItems : 0).map(truncateChild);
     return items.length === value.length ? items : [...items, `… ${value.length - items.length} more items`];
   }
   const keys = Object.keys(value);
-  const shown = keys.slice(0, open ? Math.max(allowance, MIN_KEYS) : 0);
-  const entries = shown.map((key) => [shorten(key, 2 * CHARS_PER_ITEM), inner(value[key] as Json)]);
+  const shown = keys.slice(0, expand ? Math.max(maxItems, MIN_KEYS) : 0);
+  const entries = shown.map((key) => [shorten(key, 2 * CHARS_PER_ITEM), truncateChild(value[key] as Json)]);
   if (shown.length < keys.length) entries.push(['…', `${keys.length - shown.length} more keys`]);
   return Object.fromEntries(entries) as JsonObject;
 }

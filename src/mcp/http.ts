@@ -6,169 +6,177 @@ import {
   type JSONRPCMessage,
   type JSONRPCRequest,
   type McpHttpHandler,
+  type McpServer,
   ProtocolErrorCode,
 } from '@modelcontextprotocol/server';
-import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import { type JsonDocument, stringifyJson } from '../core/json.ts';
 import { listOf, objectOf } from '../schema/keywords.ts';
 import type { McpClient } from '../tools/selection.ts';
 import { type Era, eraOf, HEADER_MISMATCH } from './headers.ts';
 import { MCP_LIMITS } from './limits.ts';
-import { type McpRequest, takeArguments } from './request.ts';
-import { createServer, type McpParts } from './server.ts';
-import { Channel } from './shared-server.ts';
+import { type McpRequest, type McpServices, type RequestLookup, takeArguments } from './request.ts';
+import { createServer } from './server.ts';
+import { type SharedServer, startSharedServer } from './shared-server.ts';
 
 /**
- * Streamable HTTP. Well-formed requests go to one long-lived server for each era. The SDK's own entry takes
- * the handshake, subscriptions, and whatever must be refused.
+ * The Streamable HTTP transport. Ordinary requests go to one shared server per protocol era. The SDK's HTTP handler
+ * serves handshakes and subscriptions, and rejects malformed requests.
  */
 export class McpOverHttp {
-  readonly #channels: Record<Era, Channel> = { modern: new Channel(), legacy: new Channel() };
-  readonly #entry: McpHttpHandler;
-  readonly #serveByEntry: ReturnType<typeof toNodeHandler>;
+  readonly #servers: Record<Era, SharedServer>;
+  readonly #sdkHandler: McpHttpHandler;
+  readonly #serveWithSdk: ReturnType<typeof toNodeHandler>;
   readonly #stopWatching: () => void;
-  /** How to cancel each running request of a 2025 client, which says so in a request of its own. */
-  readonly #running = new Map<string | undefined, () => void>();
+  /** Cancel functions by caller, session and request id. A 2025 client cancels with a separate HTTP request. */
+  readonly #cancellers = new Map<string | undefined, () => void>();
 
-  constructor(parts: McpParts) {
-    for (const [era, channel] of Object.entries(this.#channels))
-      serveStdio(() => createServer(parts, { exchangeOf: channel.exchangeOf, notifies: era === 'modern' }), {
-        transport: channel,
-        // Or a cancellation, which names no revision, could settle the modern channel on the older one.
-        legacy: era === 'modern' ? 'reject' : 'serve',
-      });
-    const exchangeOf = (): never => {
-      throw new Error('A request for work reached the entry for handshakes.');
-    };
-    this.#entry = createMcpHandler(({ era }) =>
-      createServer(parts, { exchangeOf, notifies: era === 'modern' }),
+  constructor(services: McpServices) {
+    const create = (era: Era, requestOf: RequestLookup): McpServer =>
+      createServer(services, { requestOf, listChanged: era === 'modern' });
+    const start = (era: Era): SharedServer => startSharedServer(era, (requestOf) => create(era, requestOf));
+    this.#servers = { modern: start('modern'), legacy: start('legacy') };
+    this.#sdkHandler = createMcpHandler(({ era }) =>
+      create(era, () => {
+        throw new Error('An ordinary request reached the handshake handler.');
+      }),
     );
-    this.#serveByEntry = toNodeHandler(this.#entry);
-    this.#stopWatching = parts.registry.onChange(() => {
-      this.#entry.notify.toolsChanged();
-      this.#entry.notify.resourcesChanged();
+    this.#serveWithSdk = toNodeHandler(this.#sdkHandler);
+    this.#stopWatching = services.registry.onChange(() => {
+      this.#sdkHandler.notify.toolsChanged();
+      this.#sdkHandler.notify.resourcesChanged();
     });
   }
 
-  handle(request: IncomingMessage, response: ServerResponse, document: JsonDocument, peer: McpClient): void {
+  handle(
+    request: IncomingMessage,
+    response: ServerResponse,
+    document: JsonDocument,
+    client: McpClient,
+  ): void {
     const { headers } = request;
-    const era = request.method === 'POST' ? eraOf(headers, document.value) : undefined;
+    const isPost = request.method === 'POST';
+    const era = isPost ? eraOf(headers, document.value) : undefined;
     const session = headers['mcp-session-id'] as string | undefined;
-    const keyOf = (id: unknown): string | undefined =>
-      session && `${peer.options.caller.owner} ${session} ${stringifyJson(id)}`;
+    const cancelKeyOf = (id: unknown): string | undefined =>
+      session && `${client.options.caller.owner} ${session} ${stringifyJson(id)}`;
     const messages = listOf(document.value).map(objectOf);
     for (const { method, params } of messages)
-      if (method === 'notifications/cancelled') this.#running.get(keyOf(objectOf(params).requestId))?.();
+      if (method === 'notifications/cancelled')
+        this.#cancellers.get(cancelKeyOf(objectOf(params).requestId))?.();
     if (!era) {
-      // The session holds no state. It tells apart the request ids of clients that share a key.
+      // A session has no state. It only separates the request ids of clients that share an API key.
       if (messages[0]?.method === 'initialize') response.setHeader('mcp-session-id', randomUUID());
-      // Parsed anew, as the entry cannot write a BigInt.
-      return void this.#serveByEntry(
-        request,
-        response,
-        request.method === 'POST' ? JSON.parse(document.text) : undefined,
-      );
+      // The body is parsed again because the SDK cannot serialize a BigInt.
+      return void this.#serveWithSdk(request, response, isPost ? JSON.parse(document.text) : undefined);
     }
 
     const batch = Array.isArray(document.value);
     const requests = [...messages.entries()].filter(([, message]) => 'method' in message && 'id' in message);
     const acceptsStream = headers.accept?.includes('text/event-stream') ?? false;
-    const responder = new Responder(response, { requests: requests.length, batch, era, acceptsStream });
-    const stops = requests.map(([index, message]) => {
-      const received = takeArguments(document, batch ? [index] : [], message);
-      const exchange = { ...peer, arguments: received, headers: era === 'modern' ? headers : undefined };
-      return this.#start(
-        this.#channels[era],
-        message as JSONRPCRequest,
-        exchange,
-        responder,
-        keyOf(message.id),
-      );
+    const writer = new ResponseWriter(response, { requests: requests.length, batch, era, acceptsStream });
+    const cancels = requests.map(([index, message]) => {
+      const args = takeArguments(document, batch ? [index] : [], message);
+      const mcpRequest = { ...client, arguments: args, headers: era === 'modern' ? headers : undefined };
+      return this.#dispatch(era, message as JSONRPCRequest, mcpRequest, writer, cancelKeyOf(message.id));
     });
-    const leave = (): void => {
-      responder.stop();
-      if (!response.writableEnded) for (const stop of stops) stop();
+    const onClose = (): void => {
+      writer.stopKeepAlive();
+      if (!response.writableEnded) for (const cancel of cancels) cancel();
     };
-    if (response.destroyed) leave();
-    else response.on('close', leave);
+    if (response.destroyed) onClose();
+    else response.on('close', onClose);
   }
 
-  /** Ends the subscription streams, which would hold up a drain. Calls go on. */
+  /** Closes subscription streams, which would delay a graceful shutdown. Running calls continue. */
   async close(): Promise<void> {
     this.#stopWatching();
-    await this.#entry.close();
+    await this.#sdkHandler.close();
   }
 
-  /** Returns the way to stop the request. With a `key`, the client may also cancel it by its id. */
-  #start(
-    channel: Channel,
+  /** Starts a request and returns a cancel function. With `cancelKey`, the client can also cancel it by id. */
+  #dispatch(
+    era: Era,
     message: JSONRPCRequest,
-    exchange: McpRequest,
-    responder: Responder,
-    key?: string,
+    request: McpRequest,
+    writer: ResponseWriter,
+    cancelKey?: string,
   ): () => void {
-    const cancel = channel.request(message, exchange, (answer) => {
-      if (!('method' in answer)) this.#running.delete(key);
-      responder.deliver(answer);
+    const cancelOnServer = this.#servers[era].send(message, request, (reply) => {
+      if (!('method' in reply)) this.#cancellers.delete(cancelKey);
+      writer.write(reply);
     });
-    const stop = (): void => {
-      this.#running.delete(key);
-      cancel();
+    const cancel = (): void => {
+      this.#cancellers.delete(cancelKey);
+      cancelOnServer();
     };
-    if (key)
-      this.#running.set(key, () => {
-        stop();
-        responder.settle();
+    if (cancelKey)
+      this.#cancellers.set(cancelKey, () => {
+        cancel();
+        writer.requestFinished();
       });
-    return stop;
+    return cancel;
   }
 }
 
-export interface Expectation {
-  /** How many responses are due, and whether they go back as a list. */
+interface ResponseOptions {
+  /** The number of JSON-RPC requests in the POST. */
   requests: number;
+  /** Whether the responses are sent as an array. */
   batch: boolean;
-  era: 'modern' | 'legacy';
+  era: Era;
   acceptsStream: boolean;
 }
 
-/** Answers one POST: with plain JSON, unless a notification or a long silence calls for a stream. */
-export class Responder {
+const SSE_HEADERS = {
+  'content-type': 'text/event-stream',
+  'cache-control': 'no-cache, no-transform',
+  'x-accel-buffering': 'no',
+};
+
+/** The errors for which revision 2026-07-28 specifies an HTTP status. */
+const ERROR_STATUS: Partial<Record<number, number>> = {
+  [HEADER_MISMATCH]: 400,
+  [ProtocolErrorCode.MethodNotFound]: 404,
+  [ProtocolErrorCode.MissingRequiredClientCapability]: 400,
+};
+
+/** Writes the response to one POST. It uses plain JSON, and switches to SSE for a notification or a keep-alive. */
+class ResponseWriter {
   readonly #responses: JSONRPCMessage[] = [];
   readonly #keepAlive: NodeJS.Timeout | undefined;
-  #due: number;
+  #unfinished: number;
 
   constructor(
     private readonly response: ServerResponse,
-    private readonly expected: Expectation,
+    private readonly options: ResponseOptions,
   ) {
-    this.#due = expected.requests;
-    if (expected.acceptsStream)
-      this.#keepAlive = setInterval(() => this.#stream(': keep-alive'), MCP_LIMITS.keepAliveMs);
+    this.#unfinished = options.requests;
+    if (options.acceptsStream)
+      this.#keepAlive = setInterval(() => this.#writeFrame(': keep-alive'), MCP_LIMITS.keepAliveMs);
   }
 
-  deliver(message: JSONRPCMessage): void {
+  write(message: JSONRPCMessage): void {
     if ('method' in message) {
-      // Progress is not queued for a client that does not read it.
-      if (this.expected.acceptsStream && !this.response.writableNeedDrain) this.#stream(eventOf(message));
+      // Progress notifications are dropped, not buffered, if the client is not reading.
+      if (this.options.acceptsStream && !this.response.writableNeedDrain) this.#writeFrame(sseEvent(message));
     } else {
       this.#responses.push(message);
-      this.settle();
+      this.requestFinished();
     }
   }
 
-  /** One request needs no more from us: it is answered, or was cancelled. */
-  settle(): void {
-    if (--this.#due > 0) return;
-    this.stop();
+  /** Records that one request was answered or cancelled. The last one ends the response. */
+  requestFinished(): void {
+    if (--this.#unfinished > 0) return;
+    this.stopKeepAlive();
     const [first] = this.#responses;
     if (this.response.headersSent || !first) {
-      this.#stream(this.#responses.map(eventOf).join('\n\n'));
+      this.#writeFrame(this.#responses.map(sseEvent).join('\n\n'));
       this.response.end();
     } else {
-      const body = stringifyJson(this.expected.batch ? this.#responses : first);
+      const body = stringifyJson(this.options.batch ? this.#responses : first);
       const status =
-        'error' in first && this.expected.era === 'modern' ? STATUS[first.error.code] : undefined;
+        'error' in first && this.options.era === 'modern' ? ERROR_STATUS[first.error.code] : undefined;
       this.response.writeHead(status ?? 200, {
         'content-type': 'application/json',
         'content-length': Buffer.byteLength(body),
@@ -177,29 +185,16 @@ export class Responder {
     }
   }
 
-  stop(): void {
+  stopKeepAlive(): void {
     clearInterval(this.#keepAlive);
   }
 
-  #stream(frame: string): void {
-    if (!this.response.headersSent) this.response.writeHead(200, STREAM_HEADERS);
+  #writeFrame(frame: string): void {
+    if (!this.response.headersSent) this.response.writeHead(200, SSE_HEADERS);
     this.response.write(`${frame}\n\n`);
   }
 }
 
-const STREAM_HEADERS = {
-  'content-type': 'text/event-stream',
-  'cache-control': 'no-cache, no-transform',
-  'x-accel-buffering': 'no',
-};
-
-/** Revision 2026-07-28 gives these errors an HTTP status. */
-const STATUS: Partial<Record<number, number>> = {
-  [HEADER_MISMATCH]: 400,
-  [ProtocolErrorCode.MethodNotFound]: 404,
-  [ProtocolErrorCode.MissingRequiredClientCapability]: 400,
-};
-
-function eventOf(message: JSONRPCMessage): string {
+function sseEvent(message: JSONRPCMessage): string {
   return `event: message\ndata: ${stringifyJson(message)}`;
 }

@@ -2,18 +2,19 @@ import { MB } from '../core/units.ts';
 
 export const MCP_LIMITS = {
   toolsPerPage: 1000,
-  /** Each entry has a digest of every file, so a page is read from disk the first time. */
+  /** Each entry includes a digest of every file, so the first request for a page reads those files from disk. */
   skillsPerPage: 100,
-  /** `resources/list` has no pages; `skills/list` has every skill. */
+  /** `resources/list` is not paginated. Clients use `skills/list` to see every skill. */
   listedResources: 1000,
-  /** Messages in one JSON-RPC batch, which revision 2025-03-26 allows. */
+  /** Messages in one JSON-RPC batch. Revision 2025-03-26 allows batches. */
   batch: 100,
   /** One line on standard input. */
   lineBytes: 10 * MB,
-  /** The largest kept file that `resources/read` returns, and what one result carries inline. */
+  /** The largest output file that `resources/read` returns. */
   resourceBytes: 16 * MB,
+  /** The total size of the files embedded in one tool result. */
   inlineBytes: 4 * MB,
-  /** A silent answer becomes a stream with a comment this often, so that no proxy or client gives up on it. */
+  /** A slow response switches to SSE and sends a comment at this interval, so proxies and clients do not time out. */
   keepAliveMs: 15_000,
   taskPollMs: 1000,
 } as const;

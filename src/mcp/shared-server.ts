@@ -1,62 +1,83 @@
 import type {
   JSONRPCMessage,
   JSONRPCRequest,
+  McpServer,
   RequestId,
   Transport,
-  TransportSendOptions,
 } from '@modelcontextprotocol/server';
-import type { ExchangeOf, McpRequest } from './request.ts';
+import { serveStdio } from '@modelcontextprotocol/server/stdio';
+import type { Era } from './headers.ts';
+import type { McpRequest, RequestLookup } from './request.ts';
 
-interface Pending {
-  exchange: McpRequest;
-  /** The id that the client chose. */
-  id: RequestId;
-  deliver(message: JSONRPCMessage): void;
+/** One long-lived SDK server that handles the requests of all HTTP clients of one protocol era. */
+export interface SharedServer {
+  /** `onMessage` receives the request's notifications, then its response. Returns a cancel function. */
+  send(message: JSONRPCRequest, request: McpRequest, onMessage: MessageListener): () => void;
+}
+
+type MessageListener = (message: JSONRPCMessage) => void;
+
+interface PendingRequest {
+  request: McpRequest;
+  /** The id that the client chose. Clients can choose the same id, so the server sees a unique one instead. */
+  originalId: RequestId;
+  onMessage: MessageListener;
 }
 
 /**
- * Carries the requests of all HTTP clients to one long-lived SDK server, under ids of its own.
- * The SDK's own HTTP entry builds a server, a transport and web streams for each request.
+ * The SDK's HTTP handler builds a server, a transport and web streams for every request, which is slow. Its
+ * `serveStdio` keeps one server and accepts any transport, so this function gives it an in-memory one.
+ *
+ * The SDK does not document this use. It relies on the following, and shared-server.test.ts checks each point:
+ * - One server handles all requests, concurrently, without an `initialize` handshake.
+ * - A handler sees the request id that the transport delivered.
+ * - Client capabilities are read from each request and are not remembered.
+ * - A handler's notifications reach the transport with `relatedRequestId`.
+ * - A cancellation aborts only the request that it names, and does not change the server's era.
  */
-export class Channel implements Transport {
-  onmessage?: Transport['onmessage'];
-  onclose?: () => void;
-  readonly #pending = new Map<RequestId | undefined, Pending>();
-  #lastId = 0;
+export function startSharedServer(
+  era: Era,
+  createServer: (requestOf: RequestLookup) => McpServer,
+): SharedServer {
+  const pending = new Map<RequestId | undefined, PendingRequest>();
+  let lastId = 0;
 
-  readonly exchangeOf: ExchangeOf = ({ mcpReq }) => {
-    const pending = this.#pending.get(mcpReq.id);
-    if (!pending) throw new Error('The request was cancelled.');
-    return pending.exchange;
+  const requestOf: RequestLookup = ({ mcpReq }) => {
+    const entry = pending.get(mcpReq.id);
+    if (!entry) throw new Error('The request was cancelled.');
+    return entry.request;
   };
 
-  /** `deliver` gets the request's notifications and then its response. Returns the way to cancel it. */
-  request(message: JSONRPCRequest, exchange: McpRequest, deliver: Pending['deliver']): () => void {
-    const id = ++this.#lastId;
-    this.#pending.set(id, { exchange, id: message.id, deliver });
-    this.onmessage?.({ ...message, id });
-    return () => {
-      if (this.#pending.delete(id))
-        this.onmessage?.({ jsonrpc: '2.0', method: 'notifications/cancelled', params: { requestId: id } });
-    };
-  }
+  const transport: Transport = {
+    start: () => Promise.resolve(),
+    close: () => Promise.resolve(transport.onclose?.()),
+    send(message, options) {
+      if ('method' in message) pending.get(options?.relatedRequestId)?.onMessage(message);
+      else {
+        const entry = pending.get(message.id);
+        pending.delete(message.id);
+        entry?.onMessage({ ...message, id: entry.originalId });
+      }
+      return Promise.resolve();
+    },
+  };
 
-  send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
-    if ('method' in message) this.#pending.get(options?.relatedRequestId)?.deliver(message);
-    else {
-      const pending = this.#pending.get(message.id);
-      this.#pending.delete(message.id);
-      pending?.deliver({ ...message, id: pending.id });
-    }
-    return Promise.resolve();
-  }
+  // A cancellation has no protocol version, so without `reject` it could switch the modern server to the legacy era.
+  serveStdio(() => createServer(requestOf), { transport, legacy: era === 'modern' ? 'reject' : 'serve' });
 
-  start(): Promise<void> {
-    return Promise.resolve();
-  }
-
-  close(): Promise<void> {
-    this.onclose?.();
-    return Promise.resolve();
-  }
+  return {
+    send(message, request, onMessage) {
+      const id = ++lastId;
+      pending.set(id, { request, originalId: message.id, onMessage });
+      transport.onmessage?.({ ...message, id });
+      return () => {
+        if (!pending.delete(id)) return;
+        transport.onmessage?.({
+          jsonrpc: '2.0',
+          method: 'notifications/cancelled',
+          params: { requestId: id },
+        });
+      };
+    },
+  };
 }

@@ -2,9 +2,9 @@ import { subtle } from 'node:crypto';
 import type { ServerContext } from '@modelcontextprotocol/server';
 import {
   DIRECTORY_MIME_TYPE,
-  type Skill as Entry,
   SKILL_LIMITS,
   SkillCatalogError,
+  type Skill as SkillEntry,
   skillEntry,
   type SkillSource,
 } from '@modelcontextprotocol/server/ext/skills';
@@ -18,42 +18,47 @@ import { publicFiles, type Skill } from '../skill/skill.ts';
 import { parseYamlDocument } from '../skill/yaml.ts';
 import { readPublicFile } from '../tools/results.ts';
 import { MCP_LIMITS } from './limits.ts';
-import { pageAfter } from './request.ts';
+import { paginate } from './request.ts';
 import { asResource, mimeTypeOf } from './results.ts';
 
-/** The `SKILL.md` skills that a caller may see, for the Skills extension. */
+const SKILL_MD = 'SKILL.md';
+const MAX_DESCRIPTION_CHARS = 1024;
+/** When frontmatter is corrected, each extra key is checked with a separate parse. */
+const MAX_EXTRA_KEYS = 50;
+
+/** Provides the MCP Skills extension with the `SKILL.md` skills that the caller may see. */
 export function skillSource(viewOf: (context: ServerContext) => CatalogView): SkillSource {
-  const guided = (context: ServerContext): Skill[] =>
+  const visibleSkills = (context: ServerContext): Skill[] =>
     viewOf(context).skills.filter(({ source }) => source.skillMdBody !== undefined);
 
   return {
     async list({ cursor }, context) {
-      const { page, nextCursor } = pageAfter(guided(context), cursor, MCP_LIMITS.skillsPerPage);
+      const { page, nextCursor } = paginate(visibleSkills(context), cursor, MCP_LIMITS.skillsPerPage);
       const skills = [];
       for (const skill of page) skills.push(await entryOf(skill));
       return { skills, nextCursor };
     },
 
     async get(uri, context) {
-      const found = locate(guided(context), uri);
-      return found?.path === GUIDE ? entryOf(found.skill) : undefined;
+      const found = resolveUri(visibleSkills(context), uri);
+      return found?.path === SKILL_MD ? entryOf(found.skill) : undefined;
     },
 
     async read(uri, context) {
-      const found = locate(guided(context), uri);
-      const bytes = found && (await readFileOf(found.skill, found.path));
+      const found = resolveUri(visibleSkills(context), uri);
+      const bytes = found && (await readServedFile(found.skill, found.path));
       return bytes && asResource(found.path, bytes);
     },
 
     readDirectory(uri, _page, context) {
-      const found = locate(guided(context), uri);
+      const found = resolveUri(visibleSkills(context), uri);
       if (!found) return Promise.resolve(undefined);
       const prefix = found.path && `${found.path}/`;
-      const below = servedPaths(found.skill).filter((path) => path.startsWith(prefix));
+      const descendants = servedPaths(found.skill).filter((path) => path.startsWith(prefix));
       const children = new Map(
-        below.map((path) => {
-          const [name = '', deeper] = path.slice(prefix.length).split('/');
-          const mimeType = deeper === undefined ? mimeTypeOf(name) : DIRECTORY_MIME_TYPE;
+        descendants.map((path) => {
+          const [name = '', nested] = path.slice(prefix.length).split('/');
+          const mimeType = nested === undefined ? mimeTypeOf(name) : DIRECTORY_MIME_TYPE;
           return [name, { uri: uriOf(found.skill, prefix + name), name, mimeType }];
         }),
       );
@@ -62,10 +67,10 @@ export function skillSource(viewOf: (context: ServerContext) => CatalogView): Sk
 
     listResources: (context) =>
       Promise.resolve(
-        guided(context)
+        visibleSkills(context)
           .slice(0, MCP_LIMITS.listedResources)
           .map((skill) => ({
-            uri: uriOf(skill, GUIDE),
+            uri: uriOf(skill, SKILL_MD),
             name: specName(skill),
             description: skill.description,
             mimeType: 'text/markdown',
@@ -74,137 +79,132 @@ export function skillSource(viewOf: (context: ServerContext) => CatalogView): Sk
   };
 }
 
-/** The nearest name that the Agent Skills specification allows. */
-export function specName({ id }: Skill): string {
-  return id.toLowerCase().split(/[_-]+/).filter(Boolean).join('-') || 'skill';
-}
+const entryCache = new WeakMap<Skill, SkillEntry>();
 
-/** A skill's folder must have its name. An id that is no such name goes before it, to keep the two apart. */
-export function uriOf(skill: Skill, path: string): string {
-  const folder = specName(skill) === skill.id ? skill.id : `_/${skill.id}/${specName(skill)}`;
-  return `skill://${folder}/${path.split('/').map(encodeURIComponent).join('/')}`;
-}
-
-export function locate(skills: readonly Skill[], uri: string): { skill: Skill; path: string } | undefined {
-  const [, renamed, plain] = /^skill:\/\/(?:_\/([^/]+)|([^/]+))/.exec(uri) ?? [];
-  const skill = skills.find(({ id }) => id === (renamed ?? plain));
-  const root = skill && uriOf(skill, '');
-  if (!root || !`${uri}/`.startsWith(root)) return undefined;
-  try {
-    return { skill, path: decodeURIComponent(uri.slice(root.length)) };
-  } catch {
-    return undefined; // A stray percent sign.
-  }
-}
-
-/** Every skill is served with a `SKILL.md`, however its own is spelled. */
-export function servedPaths(skill: Skill): string[] {
-  return [...new Set([GUIDE, ...publicFiles(skill)])];
-}
-
-export async function readFileOf(skill: Skill, path: string): Promise<Buffer | undefined> {
-  if (path === GUIDE) return (await servedGuide(skill, specName(skill))).bytes;
-  return publicFiles(skill).includes(path) ? readPublicFile(skill, path) : undefined;
-}
-
-const entries = new WeakMap<Skill, Entry>();
-
-/** A skill's frontmatter, and the digest of each file, by which a client checks what it reads. */
-export async function entryOf(skill: Skill): Promise<Entry> {
-  let entry = entries.get(skill);
+/** Returns a skill's frontmatter and file digests. Clients use the digests to verify the files that they read. */
+export async function entryOf(skill: Skill): Promise<SkillEntry> {
+  let entry = entryCache.get(skill);
   if (!entry) {
-    const { frontmatter } = await servedGuide(skill, specName(skill));
-    entries.set(
-      skill,
-      (entry = { uri: uriOf(skill, GUIDE), frontmatter, resources: await digestsOf(skill) }),
-    );
+    const { frontmatter } = await servedSkillMd(skill);
+    entry = { uri: uriOf(skill, SKILL_MD), frontmatter, resources: await fileDigests(skill) };
+    entryCache.set(skill, entry);
   }
   return entry;
 }
 
-async function digestsOf(skill: Skill): Promise<Entry['resources']> {
+async function fileDigests(skill: Skill): Promise<SkillEntry['resources']> {
   const paths = servedPaths(skill);
   if (paths.length > SKILL_LIMITS.files) return 'dynamic';
   const resources = [];
-  let total = 0;
+  let totalBytes = 0;
   for (const path of paths) {
-    const bytes = (await readFileOf(skill, path)) as Buffer;
-    if ((total += bytes.length) > SKILL_LIMITS.bytes) return 'dynamic';
+    const bytes = (await readServedFile(skill, path)) as Buffer;
+    if ((totalBytes += bytes.length) > SKILL_LIMITS.bytes) return 'dynamic';
     const digest = `sha256:${Buffer.from(await subtle.digest('SHA-256', bytes)).toString('hex')}`;
     resources.push({ uri: uriOf(skill, path), digest, size: bytes.length });
   }
   return resources;
 }
 
-export const GUIDE = 'SKILL.md';
-const DESCRIPTION_CHARS = 1024;
-/** Each costs a parse. */
-const MOST_KEYS = 50;
+/** Converts a skill id to the closest name that the Agent Skills specification allows. */
+function specName({ id }: Skill): string {
+  return id.toLowerCase().split(/[_-]+/).filter(Boolean).join('-') || 'skill';
+}
 
-interface Guide {
+/** The folder must be named after the skill. If the id is not a valid name, it is added as a prefix to avoid collisions. */
+function uriOf(skill: Skill, path: string): string {
+  const folder = specName(skill) === skill.id ? skill.id : `_/${skill.id}/${specName(skill)}`;
+  return `skill://${folder}/${path.split('/').map(encodeURIComponent).join('/')}`;
+}
+
+function resolveUri(skills: readonly Skill[], uri: string): { skill: Skill; path: string } | undefined {
+  const [, prefixedId, plainId] = /^skill:\/\/(?:_\/([^/]+)|([^/]+))/.exec(uri) ?? [];
+  const skill = skills.find(({ id }) => id === (prefixedId ?? plainId));
+  const root = skill && uriOf(skill, '');
+  if (!root || !`${uri}/`.startsWith(root)) return undefined;
+  try {
+    return { skill, path: decodeURIComponent(uri.slice(root.length)) };
+  } catch {
+    return undefined; // Invalid percent-encoding.
+  }
+}
+
+/** Always includes `SKILL.md`, even if the file on disk has a different case. */
+function servedPaths(skill: Skill): string[] {
+  return [...new Set([SKILL_MD, ...publicFiles(skill)])];
+}
+
+async function readServedFile(skill: Skill, path: string): Promise<Buffer | undefined> {
+  if (path === SKILL_MD) return (await servedSkillMd(skill)).bytes;
+  return publicFiles(skill).includes(path) ? readPublicFile(skill, path) : undefined;
+}
+
+interface SkillMd {
   bytes: Buffer;
-  frontmatter: Entry['frontmatter'];
+  frontmatter: SkillEntry['frontmatter'];
 }
 
 /**
- * Clients refuse a skill that breaks the specification, as most public ones do. Those get a frontmatter that keeps
- * it, with each other key that can stay: a licence, or `disable-model-invocation`, must not vanish over a name.
+ * Clients reject a skill that violates the specification, and most public skills do. For those, this builds valid
+ * frontmatter that preserves as many keys as possible, so an invalid name does not cost a skill its `license` or
+ * `disable-model-invocation`.
  */
-export async function servedGuide(skill: Skill, name: string): Promise<Guide> {
-  const file = publicFiles(skill).find((path) => path.toLowerCase() === GUIDE.toLowerCase());
+async function servedSkillMd(skill: Skill): Promise<SkillMd> {
+  const name = specName(skill);
+  const file = publicFiles(skill).find((path) => path.toLowerCase() === SKILL_MD.toLowerCase());
   const bytes = file ? await readPublicFile(skill, file) : Buffer.alloc(0);
-  const asWritten = await ifAccepted(name, bytes);
-  if (asWritten) return asWritten;
+  const original = await parseIfValid(name, bytes);
+  if (original) return original;
 
-  const description = shorten(skill.description.trim() || name, DESCRIPTION_CHARS);
-  const head = lineOf('name', name) + lineOf('description', description);
-  let others = '';
-  for (const spellings of otherLines(bytes))
-    for (const line of spellings)
-      if (await ifAccepted(name, fileOf(head + line, ''))) {
-        others += line;
+  const description = shorten(skill.description.trim() || name, MAX_DESCRIPTION_CHARS);
+  const required = yamlLine('name', name) + yamlLine('description', description);
+  let extra = '';
+  for (const candidates of extraKeyCandidates(bytes))
+    for (const line of candidates)
+      if (await parseIfValid(name, buildSkillMd(required + line, ''))) {
+        extra += line;
         break;
       }
   const body = skill.source.skillMdBody ?? '';
-  const whole = await ifAccepted(name, fileOf(head + others, body));
-  return whole ?? { bytes: fileOf(head, body), frontmatter: { name, description } };
+  const corrected = await parseIfValid(name, buildSkillMd(required + extra, body));
+  return corrected ?? { bytes: buildSkillMd(required, body), frontmatter: { name, description } };
 }
 
-async function ifAccepted(name: string, bytes: Buffer): Promise<Guide | undefined> {
+async function parseIfValid(name: string, bytes: Buffer): Promise<SkillMd | undefined> {
   try {
-    return { bytes, frontmatter: (await skillEntry(name, { [GUIDE]: bytes })).frontmatter };
+    return { bytes, frontmatter: (await skillEntry(name, { [SKILL_MD]: bytes })).frontmatter };
   } catch (error) {
     if (error instanceof SkillCatalogError) return undefined;
     throw error;
   }
 }
 
-/** Each other key as it was written, and then as text. */
-function otherLines(bytes: Buffer): string[][] {
+/** Returns two candidate lines for each extra key: one with the original value, and one with it converted to strings. */
+function extraKeyCandidates(bytes: Buffer): string[][] {
   try {
     const document = parseYamlDocument(splitFrontMatter(decodeText(bytes)).yaml ?? '');
     return Object.entries(objectOf(document.value))
       .filter(([key]) => key !== 'name' && key !== 'description')
-      .slice(0, MOST_KEYS)
-      .map(([key, value]) => [lineOf(key, value), lineOf(key, asText(document, key, value))]);
+      .slice(0, MAX_EXTRA_KEYS)
+      .map(([key, value]) => [yamlLine(key, value), yamlLine(key, toStrings(document, key, value))]);
   } catch (error) {
     if (error instanceof TextError) return [];
     throw error;
   }
 }
 
-/** The specification wants text where people write a number, a list or a mapping, as under `metadata`. */
-function asText(document: Document, key: string, value: Json): Json {
-  const text = (item: Json, ...below: string[]): string =>
-    typeof item === 'string' ? item : (document.spellingOf([key, ...below]) ?? stringifyJson(item));
+/** The specification requires strings in places where authors often write numbers, lists or maps, such as `metadata`. */
+function toStrings(document: Document, key: string, value: Json): Json {
+  const text = (item: Json, ...subpath: string[]): string =>
+    typeof item === 'string' ? item : (document.spellingOf([key, ...subpath]) ?? stringifyJson(item));
   if (!isJsonObject(value)) return text(value);
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, text(item, name)]));
 }
 
-function lineOf(key: string, value: Json): string {
+function yamlLine(key: string, value: Json): string {
   return `${/^[a-z][\w-]*$/i.test(key) ? key : stringifyJson(key)}: ${stringifyJson(value)}\n`;
 }
 
-function fileOf(frontmatter: string, body: string): Buffer {
+function buildSkillMd(frontmatter: string, body: string): Buffer {
   return Buffer.from(`---\n${frontmatter}---\n\n${body}\n`);
 }

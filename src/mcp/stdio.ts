@@ -12,95 +12,95 @@ import { messageOf } from '../core/errors.ts';
 import { parseDocument, stringifyJson } from '../core/json.ts';
 import type { McpClient } from '../tools/selection.ts';
 import { MCP_LIMITS } from './limits.ts';
-import { type ExchangeOf, type McpRequest, takeArguments } from './request.ts';
-import { createServer, type McpParts } from './server.ts';
+import { type McpRequest, type McpServices, type RequestLookup, takeArguments } from './request.ts';
+import { createServer } from './server.ts';
 
-export interface Streams {
+interface StdioOptions {
   input: Readable;
   output: Writable;
-  /** Settles when the process is told to stop. */
+  /** Resolves when the process receives a stop signal. */
   stopped: Promise<unknown>;
 }
 
-/** Serves one client, until its input ends and what it had asked for is answered. */
+/** Serves one client until its input ends and all its requests have been answered. */
 export async function serveOverStdio(
-  parts: McpParts,
-  peer: McpClient,
-  { input, output, stopped }: Streams,
+  services: McpServices,
+  client: McpClient,
+  { input, output, stopped }: StdioOptions,
 ): Promise<void> {
-  const transport = new LineTransport(peer, output);
-  let current: McpServer | undefined;
-  const served = serveStdio(
-    () => (current = createServer(parts, { exchangeOf: transport.exchangeOf, notifies: true })),
+  const transport = new LineTransport(client, output);
+  let server: McpServer | undefined;
+  const handle = serveStdio(
+    () => (server = createServer(services, { requestOf: transport.requestOf, listChanged: true })),
     { transport },
   );
-  const stopWatching = parts.registry.onChange(() => {
-    current?.sendToolListChanged();
-    current?.sendResourceListChanged();
+  const stopWatching = services.registry.onChange(() => {
+    server?.sendToolListChanged();
+    server?.sendResourceListChanged();
   });
-  const clientLeft = new Promise((resolve) => output.on('error', resolve));
-  const converse = async (): Promise<void> => {
-    for await (const line of linesOf(input)) transport.receive(line);
-    await transport.answered();
+  const disconnected = new Promise((resolve) => output.on('error', resolve));
+  const serveInput = async (): Promise<void> => {
+    for await (const line of readLines(input)) transport.receive(line);
+    await transport.idle();
   };
   try {
-    await Promise.race([converse(), stopped, clientLeft]);
+    await Promise.race([serveInput(), stopped, disconnected]);
   } finally {
     input.destroy();
     stopWatching();
-    await served.close();
+    await handle.close();
   }
 }
 
-/** In place of the SDK's, which rounds big integers, and says nothing about a line that it cannot read. */
+/** Replaces the SDK's stdio transport, which rounds large integers and silently ignores lines that it cannot parse. */
 class LineTransport implements Transport {
   onmessage?: Transport['onmessage'];
   onclose?: () => void;
   readonly #pending = new Map<RequestId | undefined, McpRequest>();
-  #onAnswered: (() => void) | undefined;
+  #onIdle: (() => void) | undefined;
 
   constructor(
-    private readonly peer: McpClient,
+    private readonly client: McpClient,
     private readonly output: Writable,
   ) {}
 
-  readonly exchangeOf: ExchangeOf = ({ mcpReq }) => {
-    const exchange = this.#pending.get(mcpReq.id);
-    if (!exchange) throw new Error('The request was cancelled.');
-    return exchange;
+  readonly requestOf: RequestLookup = ({ mcpReq }) => {
+    const request = this.#pending.get(mcpReq.id);
+    if (!request) throw new Error('The request was cancelled.');
+    return request;
   };
 
   receive(line: string | undefined): void {
     if (line === undefined)
-      return this.#refuse(
+      return this.#sendError(
         ProtocolErrorCode.InvalidRequest,
-        `A line holds at most ${MCP_LIMITS.lineBytes} bytes.`,
+        `The line exceeds the limit of ${MCP_LIMITS.lineBytes} bytes.`,
       );
     if (!line.trim()) return;
     try {
       const document = parseDocument(line);
-      const exchange = { ...this.peer, arguments: takeArguments(document, [], document.value) };
+      const request = { ...this.client, arguments: takeArguments(document, [], document.value) };
       const message = parseJSONRPCMessage(document.value);
       if ('method' in message && message.method === 'notifications/cancelled')
-        this.#settle(message.params?.requestId as RequestId);
+        this.#requestFinished(message.params?.requestId as RequestId);
       else if ('method' in message && 'id' in message && message.method !== 'subscriptions/listen')
-        this.#pending.set(message.id, exchange);
+        this.#pending.set(message.id, request);
       this.onmessage?.(message);
     } catch (error) {
       if (error instanceof SyntaxError)
-        this.#refuse(ProtocolErrorCode.ParseError, `Parse error: ${messageOf(error)}`);
-      else this.#refuse(ProtocolErrorCode.InvalidRequest, 'The line is not a JSON-RPC message.');
+        this.#sendError(ProtocolErrorCode.ParseError, `Parse error: ${messageOf(error)}`);
+      else this.#sendError(ProtocolErrorCode.InvalidRequest, 'The line is not a JSON-RPC message.');
     }
   }
 
-  answered(): Promise<void> {
-    return new Promise((resolve) => (this.#pending.size === 0 ? resolve() : (this.#onAnswered = resolve)));
+  idle(): Promise<void> {
+    return new Promise((resolve) => (this.#pending.size === 0 ? resolve() : (this.#onIdle = resolve)));
   }
 
   send(message: JSONRPCMessage): Promise<void> {
     return new Promise((resolve) => {
       this.output.write(`${stringifyJson(message)}\n`, () => {
-        if (!('method' in message)) this.#settle(message.id);
+        if (!('method' in message)) this.#requestFinished(message.id);
         resolve();
       });
     });
@@ -115,25 +115,25 @@ class LineTransport implements Transport {
     return Promise.resolve();
   }
 
-  #refuse(code: ProtocolErrorCode, message: string): void {
+  #sendError(code: ProtocolErrorCode, message: string): void {
     void this.send({ jsonrpc: '2.0', error: { code, message } });
   }
 
-  #settle(id: RequestId | undefined): void {
+  #requestFinished(id: RequestId | undefined): void {
     this.#pending.delete(id);
-    if (this.#pending.size === 0) this.#onAnswered?.();
+    if (this.#pending.size === 0) this.#onIdle?.();
   }
 }
 
-/** `undefined` stands for a line that is over the limit, and is not held in memory. */
-async function* linesOf(input: AsyncIterable<Buffer>): AsyncGenerator<string | undefined> {
-  let pieces: Buffer[] = [];
+/** Yields each line. A line over the size limit is not buffered, and yields `undefined`. */
+async function* readLines(input: AsyncIterable<Buffer>): AsyncGenerator<string | undefined> {
+  let chunks: Buffer[] = [];
   let bytes = 0;
   const add = (piece: Buffer): void =>
-    void ((bytes += piece.length) <= MCP_LIMITS.lineBytes && pieces.push(piece));
+    void ((bytes += piece.length) <= MCP_LIMITS.lineBytes && chunks.push(piece));
   const take = (): string | undefined => {
-    const line = bytes > MCP_LIMITS.lineBytes ? undefined : Buffer.concat(pieces).toString();
-    [pieces, bytes] = [[], 0];
+    const line = bytes > MCP_LIMITS.lineBytes ? undefined : Buffer.concat(chunks).toString();
+    [chunks, bytes] = [[], 0];
     return line;
   };
   for await (let chunk of input) {

@@ -9,47 +9,47 @@ import { isFinished, type Job } from '../jobs/job.ts';
 import { JOB_LIMITS } from '../jobs/limits.ts';
 import type { McpClient } from '../tools/selection.ts';
 import { MCP_LIMITS } from './limits.ts';
-import { type ExchangeOf, isNotFound, protocolError } from './request.ts';
-import { toolResult } from './results.ts';
-import type { McpParts } from './server.ts';
+import { isNotFound, type McpServices, protocolError, type RequestLookup } from './request.ts';
+import { toCallToolResult } from './results.ts';
 
-/** The Tasks extension as a view of jobs: a task's id is its job's, and it has no state of its own. */
-export function tasksExtension(parts: McpParts, exchangeOf: ExchangeOf): TasksExtension {
-  const { dispatcher, registry, toolbox } = parts;
+/** Implements the MCP Tasks extension on top of jobs. A task has the id of its job and no state of its own. */
+export function tasksExtension(services: McpServices, requestOf: RequestLookup): TasksExtension {
+  const { dispatcher, registry, toolbox } = services;
 
   async function get(id: string, access?: TaskAccess): Promise<DetailedTask | undefined> {
-    const peer = peerOf(access);
-    const { caller } = peer.options;
-    const job = await ifFound(dispatcher.get(id, caller));
+    const client = clientOf(access);
+    const { caller } = client.options;
+    const job = await ignoreNotFound(dispatcher.get(id, caller));
     if (!job || !isFinished(job) || job.status === 'cancelled') return job && (taskOf(job) as DetailedTask);
     if (!job.success && job.error.code === 'UNEXPECTED_ERROR') {
       const { code, message, data } = protocolError(job.error);
       return { ...taskOf(job), status: 'failed', statusMessage: message, error: { code, message, data } };
     }
-    const result = await toolResult(parts, peer, await toolbox.results.answer(registry.viewFor(caller), job));
-    return { ...taskOf(job), status: 'completed', result };
+    const result = await toolbox.results.format(registry.viewFor(caller), job);
+    return { ...taskOf(job), status: 'completed', result: await toCallToolResult(services, client, result) };
   }
 
   return new TasksExtension(
     {
-      create: () => Promise.reject(new Error('A task begins as a job.')),
+      create: () => Promise.reject(new Error('Tasks are created only by submitting a job.')),
       get,
-      // A skill never asks for input, so there is nothing to update.
+      // Skills never ask for input, so an update only checks that the task exists.
       update: async (id, _responses, access) =>
-        !!(await ifFound(dispatcher.get(id, peerOf(access).options.caller))),
-      cancel: async (id, access) => !!(await ifFound(dispatcher.cancel(id, peerOf(access).options.caller))),
+        !!(await ignoreNotFound(dispatcher.get(id, clientOf(access).options.caller))),
+      cancel: async (id, access) =>
+        !!(await ignoreNotFound(dispatcher.cancel(id, clientOf(access).options.caller))),
     },
     {
-      // The extension hands its store nothing of a request but this text.
+      // This string is the only request data that the extension passes to its store.
       principal: (context) => {
-        const { options, origin, choice } = exchangeOf(context);
+        const { options, origin, choice } = requestOf(context);
         return stringifyJson({ options: { caller: options.caller }, origin, choice } satisfies McpClient);
       },
     },
   );
 }
 
-/** A job that failed is a completed task whose result is an error; `failed` is for faults of the service. */
+/** A failed job is a `completed` task with an error result. The status `failed` is only for internal errors. */
 export function taskOf(job: Job): Task {
   const finished = isFinished(job);
   const progress = finished ? undefined : job.progress;
@@ -61,21 +61,21 @@ export function taskOf(job: Job): Task {
       : job.status,
     createdAt: job.created_at,
     lastUpdatedAt: finished ? job.finished_at : (job.started_at ?? job.created_at),
-    // Counted from its creation, while a job is kept for a time after its end. Null promises to keep it.
+    // MCP counts the TTL from creation, but job retention starts when the job ends. Null means no expiry.
     ttlMs: finished ? Date.parse(job.finished_at) - Date.parse(job.created_at) + JOB_LIMITS.resultsMs : null,
     pollIntervalMs: MCP_LIMITS.taskPollMs,
   };
 }
 
-function peerOf(access?: TaskAccess): McpClient {
+function clientOf(access?: TaskAccess): McpClient {
   return parseJson(access?.principal ?? '') as unknown as McpClient;
 }
 
-async function ifFound(job: Promise<Job>): Promise<Job | undefined> {
+async function ignoreNotFound(job: Promise<Job>): Promise<Job | undefined> {
   try {
     return await job;
-  } catch (thrown) {
-    if (isNotFound(thrown)) return undefined;
-    throw thrown;
+  } catch (error) {
+    if (isNotFound(error)) return undefined;
+    throw error;
   }
 }

@@ -1,10 +1,10 @@
 import {
   type CallToolResult,
   type ListToolsResult,
+  type Tool as McpTool,
   MissingRequiredClientCapabilityError,
   type Server,
   type ServerContext,
-  type Tool as McpTool,
 } from '@modelcontextprotocol/server';
 import { declaresTasksExtension, TASKS_EXTENSION_ID } from '@modelcontextprotocol/server/ext/tasks';
 import type { CatalogView } from '../catalog/view.ts';
@@ -18,93 +18,43 @@ import { mapSubschemas, memoizeBySchema, objectOf } from '../schema/keywords.ts'
 import { type Branch, Shape } from '../schema/shape.ts';
 import { TYPES } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
-import { readArguments } from '../tools/arguments.ts';
-import { builtInNamed, type Tool, toolOf } from '../tools/definitions.ts';
+import { parseArguments } from '../tools/arguments.ts';
+import { findBuiltIn, type Tool, toolOf } from '../tools/definitions.ts';
 import { findSkill } from '../tools/toolbox.ts';
 import { checkParameterHeaders } from './headers.ts';
 import { MCP_LIMITS } from './limits.ts';
-import { type McpRequest, pageAfter, protocolError } from './request.ts';
-import { toolResult } from './results.ts';
-import type { McpParts } from './server.ts';
+import { type McpRequest, type McpServices, paginate, protocolError } from './request.ts';
+import { toCallToolResult } from './results.ts';
 import { taskOf } from './tasks.ts';
 
-export async function listTools(
-  { registry, toolbox }: McpParts,
-  { options, choice }: McpRequest,
-  cursor?: string,
-): Promise<ListToolsResult> {
-  const view = registry.viewFor(options.caller);
-  const skills = choice.meta ? [] : toolbox.offer.skills(view, choice.tag);
-  const { page, nextCursor } = pageAfter(skills, cursor, MCP_LIMITS.toolsPerPage);
-  const builtIns = cursor ? [] : toolbox.offer.builtIns(view, skills, choice);
-  const tools: McpTool[] = [];
-  await forEachInSlices(page, (skill) => tools.push(skillTool(view, skill)));
-  tools.push(...builtIns.map((tool) => builtInTool(view, tool)));
-  return { tools, ...(nextCursor && { nextCursor }) };
-}
-
-/** A client refuses a result that has no structured content if the tool has an output schema, and a job has none. */
-export function outputSchemaOf(skill: Skill): JsonObject | undefined {
-  const mayAnswerOtherwise = skill.mode === 'async' || skill.implementation.kind === 'script';
-  return skill.outputSchema && !mayAnswerOtherwise ? advertisedOutput(skill.outputSchema) : undefined;
-}
-
-function skillTool(view: CatalogView, skill: Skill): McpTool {
-  const { network, model, skills } = skill.permissions;
-  const hasEffects = view.hasEffects(skill);
-  const composes = skills.length > 0 || skill.implementation.kind === 'workflow';
-  const usesModel = model || skill.implementation.kind === 'model';
-  const outputSchema = outputSchemaOf(skill);
-  return {
-    ...declared(toolOf(skill)),
-    title: skill.name,
-    ...(outputSchema && { outputSchema }),
-    annotations: {
-      readOnlyHint: !hasEffects,
-      destructiveHint: hasEffects,
-      idempotentHint: skill.idempotent || !hasEffects,
-      openWorldHint: network === true || network.length > 0 || usesModel || composes,
-    },
-  };
-}
-
-function builtInTool(view: CatalogView, tool: Tool): McpTool {
-  const invokes = builtInNamed(view, tool.name) === 'invoke_skill';
-  return { ...declared(tool), annotations: { readOnlyHint: !invokes, openWorldHint: invokes } };
-}
-
-function declared({ name, description, inputSchema }: Tool): McpTool {
-  return { name, description, inputSchema: advertisedInput(inputSchema) as McpTool['inputSchema'] };
-}
-
-export interface ToolCall {
+interface CallToolOptions {
   server: Server;
   context: ServerContext;
   name: string;
-  exchange: McpRequest;
+  request: McpRequest;
 }
 
+/** Handles `tools/call`. */
 export async function callTool(
-  parts: McpParts,
-  { server, context, name, exchange }: ToolCall,
+  services: McpServices,
+  { server, context, name, request }: CallToolOptions,
 ): Promise<CallToolResult> {
   const { signal, _meta: meta } = context.mcpReq;
-  const traceparent = validTraceparent(meta?.traceparent) ?? exchange.options.traceparent;
   const call = new Call({
-    ...exchange.options,
-    context: contextOf(exchange, meta?.context),
-    traceparent,
-    onEvent: progressSink(context),
+    ...request.options,
+    context: mergeContext(request, meta?.context),
+    traceparent: validTraceparent(meta?.traceparent) ?? request.options.traceparent,
+    onEvent: progressListener(context),
   });
   signal.throwIfAborted();
-  // The client will not read the result, so a skill with effects is left to finish, as when a client leaves.
+  // A cancellation is treated like a disconnect, so a skill with effects still runs to completion.
   signal.addEventListener('abort', () => call.clientDisconnected());
-  const view = parts.registry.viewFor(call.caller);
-  const target = exchange.headers && findSkill(view, name, call);
-  if (exchange.headers && target) {
-    checkParameterHeaders(target.inputSchema, readArguments(exchange.arguments)?.value, exchange.headers);
-    // Without a task or `get_result`, the job would run and its result never reach the client.
-    const { choice } = exchange;
+  const view = services.registry.viewFor(call.caller);
+  const target = request.headers && findSkill(view, name, call);
+  if (request.headers && target) {
+    checkParameterHeaders(target.inputSchema, parseArguments(request.arguments)?.value, request.headers);
+    // Without the Tasks extension or `get_result`, the client could never fetch the job's result.
+    const { choice } = request;
     if (
       target.mode === 'async' &&
       choice.results === false &&
@@ -115,40 +65,56 @@ export async function callTool(
         requiredCapabilities: { extensions: { [TASKS_EXTENSION_ID]: {} } },
       });
   }
-  const answer = await parts.toolbox.run({ call, name, arguments: exchange.arguments });
+  const result = await services.toolbox.run({ call, name, arguments: request.arguments });
 
-  const isBuiltIn = builtInNamed(view, name) !== undefined;
+  const isBuiltIn = findBuiltIn(view, name) !== undefined;
   if (
-    answer.kind === 'error' &&
-    answer.error.code === 'SKILL_NOT_FOUND' &&
+    result.kind === 'error' &&
+    result.error.code === 'SKILL_NOT_FOUND' &&
     !isBuiltIn &&
     call.startedAt === undefined
   )
-    throw protocolError(answer.error);
-  if (answer.kind === 'job' && answer.job.id === call.id && declaresTasksExtension(context))
-    return { resultType: 'task', ...taskOf(answer.job) } as unknown as CallToolResult;
-  const skill = answer.kind === 'result' && !isBuiltIn ? answer.skill : undefined;
+    throw protocolError(result.error);
+  if (result.kind === 'job' && result.job.id === call.id && declaresTasksExtension(context))
+    return { resultType: 'task', ...taskOf(result.job) } as unknown as CallToolResult;
+  const skill = result.kind === 'result' && !isBuiltIn ? result.skill : undefined;
   return server.projectCallToolResult(
-    await toolResult(parts, exchange, answer),
+    await toCallToolResult(services, request, result),
     skill && outputSchemaOf(skill),
   );
 }
 
-/** A gateway sets the header, and an operator the flag, so nothing in the message may overrule them. */
-function contextOf({ options }: McpRequest, sent: unknown): JsonObject | undefined {
-  if (sent === undefined) return options.context;
-  if (isJsonObject(sent) && Buffer.byteLength(stringifyJson(sent)) <= CONTEXT_BYTES)
-    return { ...sent, ...options.context };
+/** Handles `tools/list`. Built-in tools are on the first page. */
+export async function listTools(
+  { registry, toolbox }: McpServices,
+  { options, choice }: McpRequest,
+  cursor?: string,
+): Promise<ListToolsResult> {
+  const view = registry.viewFor(options.caller);
+  const skills = choice.meta ? [] : toolbox.selector.availableSkills(view, choice.tag);
+  const { page, nextCursor } = paginate(skills, cursor, MCP_LIMITS.toolsPerPage);
+  const builtIns = cursor ? [] : toolbox.selector.builtIns(view, skills, choice);
+  const tools: McpTool[] = [];
+  await forEachInSlices(page, (skill) => tools.push(skillTool(view, skill)));
+  tools.push(...builtIns.map((tool) => builtInTool(view, tool)));
+  return { tools, ...(nextCursor && { nextCursor }) };
+}
+
+/** The context from the header or the command line is trusted, so `_meta.context` cannot override its keys. */
+function mergeContext({ options }: McpRequest, metaContext: unknown): JsonObject | undefined {
+  if (metaContext === undefined) return options.context;
+  if (isJsonObject(metaContext) && Buffer.byteLength(stringifyJson(metaContext)) <= CONTEXT_BYTES)
+    return { ...metaContext, ...options.context };
   const message = `_meta.context must be an object of at most ${CONTEXT_BYTES} bytes.`;
   throw protocolError(new Failure('INVALID_PARAMS', message).body);
 }
 
-function progressSink({ mcpReq }: ServerContext): CallOptions['onEvent'] {
+function progressListener({ mcpReq }: ServerContext): CallOptions['onEvent'] {
   const progressToken = mcpReq._meta?.progressToken;
   if (progressToken === undefined) return undefined;
   let last = -1;
   return (event) => {
-    // The protocol wants progress to rise with each notification.
+    // The protocol requires progress to increase with each notification.
     if (event.type !== 'progress' || event.fraction <= last) return;
     last = event.fraction;
     const params = { progressToken, progress: event.fraction, total: 1, message: event.message };
@@ -156,40 +122,81 @@ function progressSink({ mcpReq }: ServerContext): CallOptions['onEvent'] {
   };
 }
 
-/** As written, less the `x-` keys that are not the protocol's own. */
-export const advertisedInput = memoizeBySchema((schema) =>
-  objectOf(keep(schema, (keyword) => !keyword.startsWith('x-') || keyword === 'x-mcp-header')),
+function skillTool(view: CatalogView, skill: Skill): McpTool {
+  const { network, model, skills } = skill.permissions;
+  const hasEffects = view.hasEffects(skill);
+  const callsSkills = skills.length > 0 || skill.kind.delegates === true;
+  const usesModel = model || skill.kind.needsModel === true;
+  const outputSchema = outputSchemaOf(skill);
+  return {
+    ...toMcpTool(toolOf(skill)),
+    title: skill.name,
+    ...(outputSchema && { outputSchema }),
+    annotations: {
+      readOnlyHint: !hasEffects,
+      destructiveHint: hasEffects,
+      idempotentHint: skill.idempotent || !hasEffects,
+      openWorldHint: network === true || network.length > 0 || usesModel || callsSkills,
+    },
+  };
+}
+
+function builtInTool(view: CatalogView, tool: Tool): McpTool {
+  const invokes = findBuiltIn(view, tool.name) === 'invoke_skill';
+  return { ...toMcpTool(tool), annotations: { readOnlyHint: !invokes, openWorldHint: invokes } };
+}
+
+function toMcpTool({ name, description, inputSchema }: Tool): McpTool {
+  return { name, description, inputSchema: clientInputSchema(inputSchema) as McpTool['inputSchema'] };
+}
+
+/** Clients reject a result that does not match the output schema, such as a job id or a skill's instructions. */
+function outputSchemaOf(skill: Skill): JsonObject | undefined {
+  const hasOtherResults = skill.mode === 'async' || skill.kind.runsScripts;
+  return skill.outputSchema && !hasOtherResults ? clientOutputSchema(skill.outputSchema) : undefined;
+}
+
+/** The original schema without `x-` keywords, except the one that MCP defines. */
+const clientInputSchema = memoizeBySchema((schema) =>
+  objectOf(filterKeywords(schema, (keyword) => !keyword.startsWith('x-') || keyword === 'x-mcp-header')),
 );
 
 /**
- * Clients check results against this themselves, with one validator for each `$id`, and often by draft-07 and in
- * doubles. What they could refuse although it is valid is left out.
+ * Clients validate results against this schema. They cache one validator per `$id`, and many use draft-07 rules and
+ * floating-point numbers. Keywords that could make them reject a valid result are removed.
  */
-export const advertisedOutput = memoizeBySchema((schema) => {
+const clientOutputSchema = memoizeBySchema((schema) => {
   const { branches } = new Shape(schema);
-  // Unless the root says so, a 2025 client gets even an object wrapped in `{result}`.
+  // Without `type: object` at the root, the SDK wraps even an object in `{result}` for 2025 clients.
   const isObject = branches.length > 0 && branches.every(describesObject);
-  return { ...objectOf(keep(inlineSchema(schema), isCheckedAlike)), ...(isObject && { type: 'object' }) };
+  return {
+    ...objectOf(filterKeywords(inlineSchema(schema), isPortable)),
+    ...(isObject && { type: 'object' }),
+  };
 });
 
 function describesObject({ types, properties }: Branch): boolean {
   return types.length === TYPES.length ? properties.size > 0 : types.every((type) => type === 'object');
 }
 
-function isCheckedAlike(keyword: string, value: Json, parent: JsonObject): boolean {
+/** Whether clients validate this keyword in the same way as the server. */
+function isPortable(keyword: string, value: Json, parent: JsonObject): boolean {
   if (keyword === 'items') return parent.prefixItems === undefined;
   if (keyword === 'multipleOf') return Number.isInteger(value);
   if (keyword === 'format') return value !== 'url';
   return keyword !== 'pattern' || isUnicodePattern(value as string);
 }
 
-function keep(schema: Json, test: (keyword: string, value: Json, parent: JsonObject) => boolean): Json {
+function filterKeywords(
+  schema: Json,
+  test: (keyword: string, value: Json, parent: JsonObject) => boolean,
+): Json {
   if (!isJsonObject(schema)) return schema;
-  const [kept] = partition(schema, (keyword, value) => test(keyword, value, schema));
-  return mapSubschemas(kept, (inner, [keyword]) => {
-    // Older clients take only objects as the schemas of properties.
-    if (keyword === 'properties' && typeof inner === 'boolean') return inner ? {} : { not: {} };
-    return keep(inner, test);
+  const [filtered] = partition(schema, (keyword, value) => test(keyword, value, schema));
+  return mapSubschemas(filtered, (subschema, [keyword]) => {
+    // Older clients do not accept boolean schemas for properties.
+    if (keyword === 'properties' && typeof subschema === 'boolean') return subschema ? {} : { not: {} };
+    return filterKeywords(subschema, test);
   });
 }
 

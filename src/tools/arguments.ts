@@ -7,43 +7,17 @@ import { parseLenientJson } from '../schema/lenient-json.ts';
 import { prepareInput } from '../schema/validate.ts';
 import type { Skill } from '../skill/skill.ts';
 
-export interface Split {
-  taken: Arguments;
-  rest: Arguments;
-  /** One member, as arguments in their own right. */
-  member(name: string): Arguments;
-}
+export type InputFiles = Pick<InvokeRequest, 'files' | 'filesFrom'>;
 
-/** Parts the named members from the others. Each number keeps its spelling. Unreadable text has no parts. */
-export function splitArguments(received: Arguments, names: readonly string[]): Split | undefined {
-  const read = readArguments(received);
-  if (!read || !isJsonObject(read.value)) return undefined;
-  const { value, text } = read;
-  const [taken, rest] = partition(value, (name) => names.includes(name));
-  return {
-    taken: { source: 'parsed', value: taken, text },
-    rest: { source: 'parsed', value: rest, text },
-    member: (name) => argumentsAt({ value, text: text(), repeatsKey: false }, [name]),
-  };
-}
-
-export function readArguments(received: Arguments): { value: Json; text: () => string } | undefined {
-  if (received.source !== 'text') return received.source === 'parsed' ? received : undefined;
-  const reading = parseLenientJson(received.text);
-  if ('problem' in reading) return undefined;
-  if (typeof reading.value === 'string') return readArguments({ source: 'text', text: reading.value });
-  return { value: reading.value, text: () => reading.json };
-}
-
-/** REST has these beside `input`. A model has only the arguments, so they travel there. */
+/** In the REST API these fields are next to `input`. A model can send only arguments, so tools take them there. */
 export const FILE_PARAMETERS: JsonObject = {
   files_from: {
     type: 'string',
-    description: 'The call_id of an earlier call, whose files are put in the working folder first.',
+    description: 'The call_id of an earlier call. Its output files are copied to the working folder first.',
   },
   files: {
     type: 'array',
-    description: 'Text files to write into the working folder first.',
+    description: 'Text files to write to the working folder first.',
     items: {
       type: 'object',
       properties: { path: { type: 'string' }, text: { type: 'string' } },
@@ -54,32 +28,64 @@ export const FILE_PARAMETERS: JsonObject = {
 
 const SCRIPT_PARAMETERS: JsonObject = {
   ...FILE_PARAMETERS,
-  read: { type: 'string', description: "Run nothing, and return this one of the skill's own files." },
+  read: {
+    type: 'string',
+    description: "The path of one of the skill's own files to return. No script is run.",
+  },
 };
 
-/** What the tool of an Agent Skills folder takes beyond the skill's own arguments. */
-export function fileParametersOf({ implementation, inputSchema }: Skill): JsonObject {
-  if (implementation.kind !== 'script') return {};
+const FILE_ARGUMENTS_SCHEMA: JsonObject = { type: 'object', properties: SCRIPT_PARAMETERS };
+
+/** Returns the parameters that the tool for a `SKILL.md` skill accepts in addition to the skill's own. */
+export function fileParametersOf({ kind, inputSchema }: Skill): JsonObject {
+  if (!kind.runsScripts) return {};
   return partition(SCRIPT_PARAMETERS, (name) => !(name in objectOf(inputSchema.properties)))[0];
 }
 
-const FILE_ARGUMENTS: JsonObject = { type: 'object', properties: SCRIPT_PARAMETERS };
-
-/** The file parameters among a model's arguments, checked like any others. */
-export function readFileArguments(
-  received: Arguments,
-): Pick<InvokeRequest, 'files' | 'filesFrom'> & { read?: string } {
-  const { input } = prepareInput({ inputSchema: FILE_ARGUMENTS }, withFileList(received));
-  const given = input as { files_from?: string; files?: { path: string; text: string }[]; read?: string };
-  const files = given.files?.map(({ path, text }) => ({ path, content: Buffer.from(text) }));
-  return { files, filesFrom: given.files_from || undefined, read: given.read || undefined };
+/** Validates and repairs a model's file arguments like any other input. */
+export function parseFileArguments(args: Arguments): InputFiles & { read?: string } {
+  const { input } = prepareInput({ inputSchema: FILE_ARGUMENTS_SCHEMA }, withFileList(args));
+  const fields = input as { files_from?: string; files?: { path: string; text: string }[]; read?: string };
+  const files = fields.files?.map(({ path, text }) => ({ path, content: Buffer.from(text) }));
+  return { files, filesFrom: fields.files_from || undefined, read: fields.read || undefined };
 }
 
-/** Strict modes need `files` to be a list; a model that knows the REST form writes a map from path to text. */
-function withFileList(received: Arguments): Arguments {
-  if (received.source !== 'parsed') return received;
-  const { files, ...others } = objectOf(received.value);
-  if (!isJsonObject(files) || ('path' in files && 'text' in files)) return received;
+interface SplitArguments {
+  selected: Arguments;
+  rest: Arguments;
+  /** Returns the value of one property as the arguments for another call. */
+  nested(name: string): Arguments;
+}
+
+/**
+ * Separates the named properties from the rest, preserving the original text of numbers. Returns `undefined` if the
+ * arguments cannot be parsed as an object.
+ */
+export function splitArguments(args: Arguments, names: readonly string[]): SplitArguments | undefined {
+  const parsed = parseArguments(args);
+  if (!parsed || !isJsonObject(parsed.value)) return undefined;
+  const { value, text } = parsed;
+  const [selected, rest] = partition(value, (name) => names.includes(name));
+  return {
+    selected: { source: 'parsed', value: selected, text },
+    rest: { source: 'parsed', value: rest, text },
+    nested: (name) => argumentsAt({ value, text: text(), repeatsKey: false }, [name]),
+  };
+}
+
+export function parseArguments(args: Arguments): { value: Json; text: () => string } | undefined {
+  if (args.source !== 'text') return args.source === 'parsed' ? args : undefined;
+  const parsed = parseLenientJson(args.text);
+  if ('problem' in parsed) return undefined;
+  if (typeof parsed.value === 'string') return parseArguments({ source: 'text', text: parsed.value });
+  return { value: parsed.value, text: () => parsed.json };
+}
+
+/** Strict modes require `files` to be a list, but a model that knows the REST API may send a map from path to text. */
+function withFileList(args: Arguments): Arguments {
+  if (args.source !== 'parsed') return args;
+  const { files, ...others } = objectOf(args.value);
+  if (!isJsonObject(files) || ('path' in files && 'text' in files)) return args;
   const list = Object.entries(files).map(([path, text]) => ({ path, text }));
-  return { ...received, value: { ...others, files: list } };
+  return { ...args, value: { ...others, files: list } };
 }

@@ -6,116 +6,88 @@ import type { Example, Skill } from '../skill/skill.ts';
 import { FILE_PARAMETERS, fileParametersOf } from './arguments.ts';
 import { TOOL_LIMITS } from './limits.ts';
 
-/** What a model is told about something that it may call, in no provider's format. */
+/** A tool definition that is independent of any provider's format. */
 export interface Tool {
   name: string;
   description: string;
   inputSchema: JsonObject;
-  /** Stands in for `inputSchema` where a strict mode cannot say what that does. */
+  /** Replaces `inputSchema` in strict modes that cannot express it. */
   strictSchema?: JsonObject;
 }
 
-const tools = new WeakMap<Skill, Tool>();
+const toolCache = new WeakMap<Skill, Tool>();
 
 export function toolOf(skill: Skill): Tool {
-  let tool = tools.get(skill);
+  let tool = toolCache.get(skill);
   if (!tool) {
     tool = { name: skill.id, description: descriptionOf(skill), inputSchema: parametersOf(skill) };
-    tools.set(skill, tool);
+    toolCache.set(skill, tool);
   }
   return tool;
 }
 
-function descriptionOf(skill: Skill): string {
-  let description = skill.description.trim() || skill.name;
-  for (const example of skill.examples) {
-    const longer = `${description}\nExample: ${exampleText(example)}`;
-    if (longer.length <= TOOL_LIMITS.descriptionChars) description = longer;
-  }
-  return description;
-}
-
-function exampleText(example: Example): string {
-  if (typeof example === 'string') return example.trim();
-  const { input, thought, output } = example;
-  const result = output === undefined ? '' : ` gives ${stringifyJson(output)}`;
-  return `${stringifyJson(input)}${result}${thought ? ` (${thought.trim()})` : ''}`;
-}
-
-function parametersOf(skill: Skill): JsonObject {
-  const { inputSchema, parameterExamples } = skill;
-  const declared = Object.entries(objectOf(inputSchema.properties)).map(([name, schema]) => {
-    const examples = memberOf(parameterExamples, name);
-    if (!Array.isArray(examples) || examples.length === 0) return [name, schema];
-    const { description } = objectOf(schema);
-    const before = typeof description === 'string' ? `${description.trim()} ` : '';
-    const written = examples.map((example) => stringifyJson(example)).join(', ');
-    return [name, { ...objectOf(schema), description: `${before}Examples: ${written}` }];
-  });
-  const properties = { ...(Object.fromEntries(declared) as JsonObject), ...fileParametersOf(skill) };
-  if (Object.keys(properties).length > 0) return { ...inputSchema, type: 'object', properties };
-  // With no list of properties at all, a skill takes any; strict modes must not close it.
-  const takesAny = !['properties', 'additionalProperties', '$ref', 'allOf', 'anyOf', 'oneOf'].some(
-    (key) => key in inputSchema,
-  );
-  return { ...inputSchema, type: 'object', ...(takesAny && { additionalProperties: true }) };
-}
-
-const text = (description: string): JsonObject => ({ type: 'string', description });
-const object = (properties: JsonObject, required: string[] = []): JsonObject => ({
+const stringSchema = (description: string): JsonObject => ({ type: 'string', description });
+const objectSchema = (properties: JsonObject, required: string[] = []): JsonObject => ({
   type: 'object',
   properties,
   required,
 });
-
-const skill = text('The id of a skill, as list_skills or search_skills gave it.');
+const SKILL_ID = stringSchema('A skill id returned by list_skills or search_skills.');
 const invokeSchema = (input: JsonObject): JsonObject =>
-  object({ skill, input, ...FILE_PARAMETERS }, ['skill']);
+  objectSchema({ skill: SKILL_ID, input, ...FILE_PARAMETERS }, ['skill']);
 
-/** The tools that are no skills. */
+/** The tools that the service itself implements. */
 export const BUILT_INS = {
   list_skills: {
-    description: 'List the available skills, a page at a time. To find one for a task, use search_skills.',
-    inputSchema: object({
-      tag: text('Only skills with this tag.'),
-      cursor: text('The next_cursor of the last page.'),
+    description:
+      'List the available skills, one page at a time. To find a skill for a task, use search_skills.',
+    inputSchema: objectSchema({
+      tag: stringSchema('List only skills with this tag.'),
+      cursor: stringSchema('The next_cursor from the previous page.'),
     }),
   },
   search_skills: {
-    description: 'Find the skills that fit a task. If confident is false, probably none does.',
-    inputSchema: object(
+    description: 'Search for skills that match a task. If confident is false, probably no skill matches.',
+    inputSchema: objectSchema(
       {
-        query: text("The task, in the user's words."),
-        limit: { type: 'integer', minimum: 1, maximum: 50, description: 'How many skills to return.' },
+        query: stringSchema("The task, in the user's words."),
+        limit: {
+          type: 'integer',
+          minimum: 1,
+          maximum: 50,
+          description: 'The maximum number of skills to return.',
+        },
       },
       ['query'],
     ),
   },
   describe_skill: {
-    description: "Read a skill's description, input schema and examples. Do this before you first invoke it.",
-    inputSchema: object({ skill }, ['skill']),
+    description:
+      "Get a skill's description, input schema and examples. Call this before you first invoke the skill.",
+    inputSchema: objectSchema({ skill: SKILL_ID }, ['skill']),
   },
   invoke_skill: {
-    description: 'Run a skill, with an input that fits the input_schema from describe_skill.',
+    description: 'Run a skill. The input must match the input_schema returned by describe_skill.',
     inputSchema: invokeSchema({
       type: 'object',
       additionalProperties: true,
       description: "The skill's arguments.",
     }),
-    strictSchema: invokeSchema(text("The skill's arguments, as the text of a JSON object.")),
+    strictSchema: invokeSchema(stringSchema("The skill's arguments, as a JSON object encoded in a string.")),
   },
   get_result: {
     description:
-      'Fetch the result of a job, more of a result that was trimmed, or a text file that a call kept.',
-    inputSchema: object(
+      "Get the result of a job, the rest of a trimmed result, or the text of a call's output file.",
+    inputSchema: objectSchema(
       {
-        id: text('The id of the job or call.'),
-        path: text('A JSON Pointer to one part of the result, such as /rows.'),
-        file: text('The path of a kept file to read, in place of the result.'),
+        id: stringSchema('The id of the job or call.'),
+        path: stringSchema('A JSON Pointer to one part of the result, such as /rows.'),
+        file: stringSchema('The path of an output file to read instead of the result.'),
         offset: {
           type: 'integer',
           minimum: 0,
-          description: 'Items, keys or characters to skip: next_offset.',
+          description:
+            'The number of items, keys or characters to skip. Use next_offset from the previous page.',
         },
       },
       ['id'],
@@ -133,15 +105,51 @@ export const META_TOOLS: readonly BuiltIn[] = [
 ];
 
 export function builtInTool(view: CatalogView, builtIn: BuiltIn): Tool {
-  return { name: nameOf(view, builtIn), ...BUILT_INS[builtIn] };
+  return { name: builtInName(view, builtIn), ...BUILT_INS[builtIn] };
 }
 
-/** A skill keeps its id, so a built-in tool of the same name gains an underscore. */
-export function nameOf(view: CatalogView, name: string): string {
-  return view.skills.some(({ id }) => id === name) ? nameOf(view, `${name}_`) : name;
+/** Returns a built-in tool's name, with underscores appended until no skill has the same id. */
+export function builtInName(view: CatalogView, name: string): string {
+  return view.skills.some(({ id }) => id === name) ? builtInName(view, `${name}_`) : name;
 }
 
-export function builtInNamed(view: CatalogView, name: string): BuiltIn | undefined {
+/** The inverse of `builtInName`. */
+export function findBuiltIn(view: CatalogView, name: string): BuiltIn | undefined {
   const base = name.endsWith('_') && name.length <= 64 ? name.replace(/_+$/, '') : name;
-  return Object.hasOwn(BUILT_INS, base) && nameOf(view, base) === name ? (base as BuiltIn) : undefined;
+  return Object.hasOwn(BUILT_INS, base) && builtInName(view, base) === name ? (base as BuiltIn) : undefined;
+}
+
+function descriptionOf(skill: Skill): string {
+  let description = skill.description.trim() || skill.name;
+  for (const example of skill.examples) {
+    const extended = `${description}\nExample: ${formatExample(example)}`;
+    if (extended.length <= TOOL_LIMITS.descriptionChars) description = extended;
+  }
+  return description;
+}
+
+function formatExample(example: Example): string {
+  if (typeof example === 'string') return example.trim();
+  const { input, thought, output } = example;
+  const result = output === undefined ? '' : ` returns ${stringifyJson(output)}`;
+  return `${stringifyJson(input)}${result}${thought ? ` (${thought.trim()})` : ''}`;
+}
+
+function parametersOf(skill: Skill): JsonObject {
+  const { inputSchema, parameterExamples } = skill;
+  const declared = Object.entries(objectOf(inputSchema.properties)).map(([name, schema]) => {
+    const examples = memberOf(parameterExamples, name);
+    if (!Array.isArray(examples) || examples.length === 0) return [name, schema];
+    const { description } = objectOf(schema);
+    const prefix = typeof description === 'string' ? `${description.trim()} ` : '';
+    const list = examples.map((example) => stringifyJson(example)).join(', ');
+    return [name, { ...objectOf(schema), description: `${prefix}Examples: ${list}` }];
+  });
+  const properties = { ...(Object.fromEntries(declared) as JsonObject), ...fileParametersOf(skill) };
+  if (Object.keys(properties).length > 0) return { ...inputSchema, type: 'object', properties };
+  // A schema that declares no properties accepts any. Say so explicitly, or strict modes would forbid them all.
+  const acceptsAny = !['properties', 'additionalProperties', '$ref', 'allOf', 'anyOf', 'oneOf'].some(
+    (key) => key in inputSchema,
+  );
+  return { ...inputSchema, type: 'object', ...(acceptsAny && { additionalProperties: true }) };
 }

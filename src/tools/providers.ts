@@ -4,31 +4,34 @@ import { isJsonObject, type Json, type JsonDocument, type JsonObject } from '../
 import {
   ANTHROPIC_PARAMETER,
   portableSchema,
-  type Strict,
   type StrictProvider,
+  type StrictSchema,
   strictSchema,
   withoutParameters,
 } from '../llm/tool-schemas.ts';
 import { memoizeBySchema, objectOf } from '../schema/keywords.ts';
 import { quote } from '../schema/values.ts';
 import type { Tool } from './definitions.ts';
-import { ANTHROPIC_STRICT, TOOL_LIMITS } from './limits.ts';
-import { textOf, type ToolResult } from './results.ts';
+import { TOOL_LIMITS } from './limits.ts';
+import { resultText, type ToolResult } from './results.ts';
 
 export const FORMATS = ['openai', 'openai-responses', 'anthropic', 'gemini'] as const;
 export type Format = (typeof FORMATS)[number];
 
-/** Past this many, the meta-tools are offered instead. Anthropic sets no number; this one spares the context. */
-export const MOST_TOOLS: Record<Format, number> = {
+/** Above this count, the meta-tools are listed instead. Anthropic has no documented limit; 512 saves context. */
+export const MAX_TOOLS: Record<Format, number> = {
   openai: 128,
   'openai-responses': 128,
   anthropic: 512,
   gemini: 128,
 };
 
+/** Anthropic's strict-mode limits for one request. Tools over a limit are listed without `strict`. */
+const ANTHROPIC_STRICT_LIMITS = { tools: 20, optional: 24, unions: 16 };
+
 type Parameters = JsonObject & { type: 'object' };
 
-interface Declaration {
+interface OpenAiFunction {
   name: string;
   description: string;
   parameters: Parameters;
@@ -36,122 +39,10 @@ interface Declaration {
 }
 
 export interface ProviderTool {
-  openai: { type: 'function'; function: Omit<Declaration, 'strict'> & { strict?: boolean } };
-  'openai-responses': Declaration & { type: 'function' };
+  openai: { type: 'function'; function: Omit<OpenAiFunction, 'strict'> & { strict?: boolean } };
+  'openai-responses': OpenAiFunction & { type: 'function' };
   anthropic: { name: string; description: string; input_schema: Parameters; strict?: boolean };
   gemini: { functionDeclarations: { name: string; description: string; parametersJsonSchema: Parameters }[] };
-}
-
-/** The `tools` of a request to a provider. A tool whose schema cannot be strict is offered as it is. */
-export function toolsFor<F extends Format>(
-  format: F,
-  tools: readonly Tool[],
-  { strict }: { strict: boolean },
-): ProviderTool[F][] {
-  return WRITERS[format](tools, strict);
-}
-
-/** Gemini wants a name to begin with a letter or an underscore. */
-function geminiName(id: string): string {
-  return /^_*[\d-]/.test(id) ? `_${id}` : id;
-}
-
-export function idOfGeminiName(name: string): string {
-  return /^_+[\d-]/.test(name) ? name.slice(1) : name;
-}
-
-const WRITERS: { [F in Format]: (tools: readonly Tool[], strict: boolean) => ProviderTool[F][] } = {
-  openai: (tools, wanted) =>
-    tools.map((tool) => {
-      const { strict, ...declaration } = forOpenAi(tool, wanted);
-      return { type: 'function', function: { ...declaration, ...(wanted && { strict }) } };
-    }),
-  'openai-responses': (tools, wanted) =>
-    tools.map((tool) => ({ type: 'function', ...forOpenAi(tool, wanted) })),
-  anthropic: forAnthropic,
-  gemini: (tools) => {
-    const functionDeclarations = tools.map(({ name, description, inputSchema }) => ({
-      name: geminiName(name),
-      description,
-      parametersJsonSchema: portable(inputSchema),
-    }));
-    return tools.length > 0 ? [{ functionDeclarations }] : [];
-  },
-};
-
-function forOpenAi(tool: Tool, wanted: boolean): Declaration {
-  const { name, description, inputSchema } = tool;
-  const strict = wanted ? strictOf(tool, 'openai') : undefined;
-  return {
-    name,
-    description,
-    parameters: (strict?.schema as Parameters) ?? portable(inputSchema),
-    strict: !!strict,
-  };
-}
-
-function forAnthropic(tools: readonly Tool[], wanted: boolean): ProviderTool['anthropic'][] {
-  const left: Record<keyof typeof ANTHROPIC_STRICT, number> = { ...ANTHROPIC_STRICT };
-  return tools.map((tool) => {
-    const { name, description } = tool;
-    const whole = portable(tool.inputSchema);
-    const plain = withoutParameters(whole, ANTHROPIC_PARAMETER) as Parameters;
-    const strict = wanted && left.tools > 0 && plain === whole ? strictOf(tool, 'anthropic') : undefined;
-    if (!strict || strict.optional > left.optional || strict.unions > left.unions)
-      return { name, description, input_schema: plain };
-    left.tools--;
-    left.optional -= strict.optional;
-    left.unions -= strict.unions;
-    return { name, description, input_schema: strict.schema as Parameters, strict: true };
-  });
-}
-
-function strictOf(tool: Tool, provider: StrictProvider): Exclude<Strict, { reason: string }> | undefined {
-  const strict = STRICT[provider](portable(tool.strictSchema ?? tool.inputSchema));
-  return 'schema' in strict ? strict : undefined;
-}
-
-const portable = memoizeBySchema((schema) => portableSchema(schema) as Parameters);
-
-const STRICT = {
-  openai: memoizeBySchema((schema) => strictSchema(schema, 'openai')),
-  anthropic: memoizeBySchema((schema) => strictSchema(schema, 'anthropic')),
-};
-
-/** One call of a model's turn. */
-export interface TurnCall {
-  /** The provider's, to be echoed. Gemini may give none. */
-  id: string | undefined;
-  /** As the model wrote it. */
-  writtenName: string;
-  name: string;
-  arguments: Arguments;
-}
-
-/** The tool calls in the `calls` of a request body. Text, reasoning and a provider's own tools are passed over. */
-export function callsOf(format: Format, document: JsonDocument): TurnCall[] {
-  const items = objectOf(document.value).calls as Json[];
-  const calls = items.flatMap((item, index): TurnCall[] => {
-    const found = isJsonObject(item) ? READERS[format](item) : {};
-    if (!found) return [];
-    const { id, name, argumentsPath = [] } = found;
-    if (typeof name !== 'string' || (typeof id !== 'string' && format !== 'gemini')) {
-      const issue = { path: `/calls/${index}`, expected: SHAPES[format], received: quote(item) };
-      const message = `calls[${index}] must be ${issue.expected} for the format ${format}, got ${issue.received}`;
-      throw new Failure('INVALID_PARAMS', message, { issues: [issue] });
-    }
-    return [
-      {
-        id: typeof id === 'string' ? id : undefined,
-        writtenName: name,
-        name: format === 'gemini' ? idOfGeminiName(name) : name,
-        arguments: argumentsAt(document, ['calls', index, ...argumentsPath]),
-      },
-    ];
-  });
-  if (calls.length > TOOL_LIMITS.callsPerTurn)
-    throw new Failure('TOO_LARGE', `A turn holds at most ${TOOL_LIMITS.callsPerTurn} calls.`);
-  return calls;
 }
 
 export interface ProviderMessage {
@@ -167,26 +58,141 @@ export interface ProviderMessage {
   };
 }
 
-type Answered = TurnCall & { answer: ToolResult };
-
-/** What to append to the conversation, in the order of the calls. */
-export function messagesFor<F extends Format>(format: F, answered: Answered[]): ProviderMessage[F][] {
-  return answered.length === 0 ? [] : MESSAGE_WRITERS[format](answered);
+/** One tool call from a model's response. */
+interface ProviderCall {
+  /** The provider's call id, which the result must echo. Gemini may omit it. */
+  id: string | undefined;
+  /** The name that the model used. For Gemini it can differ from `name`. */
+  originalName: string;
+  name: string;
+  arguments: Arguments;
 }
 
-const SHAPES: Record<Format, string> = {
+type CompletedCall = ProviderCall & { result: ToolResult };
+
+/** Builds the `tools` value for a provider request. A tool whose schema cannot be strict is listed as non-strict. */
+export function toolsFor<F extends Format>(
+  format: F,
+  tools: readonly Tool[],
+  { strict }: { strict: boolean },
+): ProviderTool[F][] {
+  return TOOL_FORMATTERS[format](tools, strict);
+}
+
+/** Parses the `calls` array of a request body. Text, reasoning and the provider's own tools are skipped. */
+export function parseToolCalls(format: Format, document: JsonDocument): ProviderCall[] {
+  const items = objectOf(document.value).calls as Json[];
+  const calls = items.flatMap((item, index): ProviderCall[] => {
+    const fields = isJsonObject(item) ? CALL_PARSERS[format](item) : {};
+    if (!fields) return [];
+    const { id, name, argumentsPath = [] } = fields;
+    if (typeof name !== 'string' || (typeof id !== 'string' && format !== 'gemini')) {
+      const issue = { path: `/calls/${index}`, expected: EXPECTED_CALLS[format], received: quote(item) };
+      const message = `calls[${index}] must be ${issue.expected} for the format ${format}, got ${issue.received}`;
+      throw new Failure('INVALID_PARAMS', message, { issues: [issue] });
+    }
+    return [
+      {
+        id: typeof id === 'string' ? id : undefined,
+        originalName: name,
+        name: format === 'gemini' ? fromGeminiName(name) : name,
+        arguments: argumentsAt(document, ['calls', index, ...argumentsPath]),
+      },
+    ];
+  });
+  if (calls.length > TOOL_LIMITS.callsPerRequest)
+    throw new Failure(
+      'TOO_LARGE',
+      `A request can contain at most ${TOOL_LIMITS.callsPerRequest} tool calls.`,
+    );
+  return calls;
+}
+
+/** Builds the messages to append to the conversation, in the order of the calls. */
+export function messagesFor<F extends Format>(format: F, calls: CompletedCall[]): ProviderMessage[F][] {
+  return calls.length === 0 ? [] : MESSAGE_FORMATTERS[format](calls);
+}
+
+const TOOL_FORMATTERS: { [F in Format]: (tools: readonly Tool[], useStrict: boolean) => ProviderTool[F][] } =
+  {
+    openai: (tools, useStrict) =>
+      tools.map((tool) => {
+        const { strict, ...definition } = toOpenAiFunction(tool, useStrict);
+        return { type: 'function', function: { ...definition, ...(useStrict && { strict }) } };
+      }),
+    'openai-responses': (tools, useStrict) =>
+      tools.map((tool) => ({ type: 'function', ...toOpenAiFunction(tool, useStrict) })),
+    anthropic: toAnthropicTools,
+    gemini: (tools) => {
+      const functionDeclarations = tools.map(({ name, description, inputSchema }) => ({
+        name: toGeminiName(name),
+        description,
+        parametersJsonSchema: cachedPortable(inputSchema),
+      }));
+      return tools.length > 0 ? [{ functionDeclarations }] : [];
+    },
+  };
+
+function toOpenAiFunction(tool: Tool, useStrict: boolean): OpenAiFunction {
+  const { name, description, inputSchema } = tool;
+  const strict = useStrict ? strictSchemaOf(tool, 'openai') : undefined;
+  const parameters = (strict?.schema as Parameters) ?? cachedPortable(inputSchema);
+  return { name, description, parameters, strict: !!strict };
+}
+
+function toAnthropicTools(tools: readonly Tool[], useStrict: boolean): ProviderTool['anthropic'][] {
+  const remaining = { ...ANTHROPIC_STRICT_LIMITS };
+  return tools.map((tool) => {
+    const { name, description } = tool;
+    const portable = cachedPortable(tool.inputSchema);
+    const nonStrict = withoutParameters(portable, ANTHROPIC_PARAMETER) as Parameters;
+    const canBeStrict = useStrict && remaining.tools > 0 && nonStrict === portable;
+    const strict = canBeStrict ? strictSchemaOf(tool, 'anthropic') : undefined;
+    if (!strict || strict.optional > remaining.optional || strict.unions > remaining.unions)
+      return { name, description, input_schema: nonStrict };
+    remaining.tools--;
+    remaining.optional -= strict.optional;
+    remaining.unions -= strict.unions;
+    return { name, description, input_schema: strict.schema as Parameters, strict: true };
+  });
+}
+
+/** Gemini requires a name to start with a letter or an underscore. */
+function toGeminiName(id: string): string {
+  return /^_*[\d-]/.test(id) ? `_${id}` : id;
+}
+
+function fromGeminiName(name: string): string {
+  return /^_+[\d-]/.test(name) ? name.slice(1) : name;
+}
+
+function strictSchemaOf(tool: Tool, provider: StrictProvider): StrictSchema | undefined {
+  const strict = cachedStrict[provider](cachedPortable(tool.strictSchema ?? tool.inputSchema));
+  return 'schema' in strict ? strict : undefined;
+}
+
+const cachedPortable = memoizeBySchema((schema) => portableSchema(schema) as Parameters);
+
+const cachedStrict = {
+  openai: memoizeBySchema((schema) => strictSchema(schema, 'openai')),
+  anthropic: memoizeBySchema((schema) => strictSchema(schema, 'anthropic')),
+};
+
+/** For error messages. */
+const EXPECTED_CALLS: Record<Format, string> = {
   openai: '{id, function: {name, arguments}}',
   'openai-responses': '{type: "function_call", call_id, name, arguments}',
   anthropic: '{type: "tool_use", id, name, input}',
   gemini: '{functionCall: {name, args}} or {name, args}',
 };
 
-type Found = { id?: Json; name?: Json; argumentsPath?: JsonPath };
-
-/** The types of other formats' calls, which are a mistake and not something to pass over. */
+/** The `type` values of calls in any format. A call in the wrong format must be reported, not skipped. */
 const CALL_TYPES: (Json | undefined)[] = [undefined, 'function', 'function_call', 'tool_use'];
 
-const READERS: Record<Format, (item: JsonObject) => Found | undefined> = {
+type CallFields = { id?: Json; name?: Json; argumentsPath?: JsonPath };
+
+/** Each parser returns `undefined` for an item to skip, and incomplete fields for an invalid call. */
+const CALL_PARSERS: Record<Format, (item: JsonObject) => CallFields | undefined> = {
   openai: (item) => ({
     id: item.id,
     name: objectOf(item.function).name,
@@ -199,7 +205,7 @@ const READERS: Record<Format, (item: JsonObject) => Found | undefined> = {
     return input === undefined && type !== 'tool_use' ? {} : { id, name, argumentsPath: ['input'] };
   },
   gemini: (item) => {
-    // Google's Python SDK writes its fields in snake case.
+    // Google's Python SDK uses snake_case field names.
     const key = ['functionCall', 'function_call'].find((name) => isJsonObject(item[name]));
     if (item.type !== undefined) return {};
     if (!key) return 'name' in item ? { id: item.id, name: item.name, argumentsPath: ['args'] } : undefined;
@@ -208,35 +214,31 @@ const READERS: Record<Format, (item: JsonObject) => Found | undefined> = {
   },
 };
 
-const MESSAGE_WRITERS: { [F in Format]: (answered: Answered[]) => ProviderMessage[F][] } = {
-  openai: (answered) =>
-    answered.map(({ id = '', answer }) => ({ role: 'tool', tool_call_id: id, content: textOf(answer) })),
-  'openai-responses': (answered) =>
-    answered.map(({ id = '', answer }) => ({
+const MESSAGE_FORMATTERS: { [F in Format]: (calls: CompletedCall[]) => ProviderMessage[F][] } = {
+  openai: (calls) =>
+    calls.map(({ id = '', result }) => ({ role: 'tool', tool_call_id: id, content: resultText(result) })),
+  'openai-responses': (calls) =>
+    calls.map(({ id = '', result }) => ({
       type: 'function_call_output',
       call_id: id,
-      output: textOf(answer),
+      output: resultText(result),
     })),
-  anthropic: (answered) => [
+  anthropic: (calls) => [
     {
       role: 'user',
-      content: answered.map(({ id = '', answer }) => ({
+      content: calls.map(({ id = '', result }) => ({
         type: 'tool_result',
         tool_use_id: id,
-        content: textOf(answer),
-        ...(answer.kind === 'error' && { is_error: true }),
+        content: resultText(result),
+        ...(result.kind === 'error' && { is_error: true }),
       })),
     },
   ],
-  gemini: (answered) => [
+  gemini: (calls) => [
     {
       role: 'user',
-      parts: answered.map(({ id, writtenName: name, answer }) => ({
-        functionResponse: {
-          id,
-          name,
-          response: answer.kind === 'error' ? answer.shown : { output: answer.shown },
-        },
+      parts: calls.map(({ id, originalName: name, result: { kind, modelOutput } }) => ({
+        functionResponse: { id, name, response: kind === 'error' ? modelOutput : { output: modelOutput } },
       })),
     },
   ],

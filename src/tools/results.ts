@@ -10,169 +10,180 @@ import type { Outcome, Succeeded } from '../core/outcome.ts';
 import type { OutputFiles } from '../invoke/output-file-store.ts';
 import { isFinished, isJob, type Job, type PendingJob } from '../jobs/job.ts';
 import type { JobService } from '../jobs/service.ts';
-import { isTrimmed, trimValue } from '../llm/trim.ts';
-import { TRIM_LIMITS } from '../schema/limits.ts';
+import { isTrimmed, TRIM_LIMITS, trimValue } from '../llm/trim.ts';
 import { headOf, quote, valueAt } from '../schema/values.ts';
 import { publicFiles, type Skill } from '../skill/skill.ts';
-import { nameOf } from './definitions.ts';
+import { builtInName } from './definitions.ts';
 import { TOOL_LIMITS } from './limits.ts';
 
-/** What a tool call came to. `shown` is all that the model reads. */
+/** The result of a tool call. The model sees only `modelOutput`. */
 export type ToolResult =
-  | { kind: 'result'; shown: Json; outcome?: Succeeded; skill?: Skill }
-  | { kind: 'job'; shown: Json; job: PendingJob }
-  | { kind: 'error'; shown: JsonObject; error: ErrorBody };
+  | { kind: 'result'; modelOutput: Json; outcome?: Succeeded; skill?: Skill }
+  | { kind: 'job'; modelOutput: Json; job: PendingJob }
+  | { kind: 'error'; modelOutput: JsonObject; error: ErrorBody };
 
-export function errorAnswer(error: ErrorBody): ToolResult {
-  return { kind: 'error', error, shown: { success: false, error: error as unknown as JsonObject } };
-}
-
-export function jobAnswer(job: PendingJob, resultTool: string): ToolResult {
-  const { id, status, progress } = job;
-  const note = `This runs as a job. Do not call it again: fetch its result with ${howToCall(resultTool, { id })}.`;
-  return { kind: 'job', job, shown: { id, status, ...(progress && { progress }), note } };
-}
-
-export function howToCall(tool: string, input: JsonObject): string {
-  return `the tool ${tool} (or invoke_skill with the skill ${tool}) and ${stringifyJson(input)}`;
-}
-
-/** A result with the files that its call kept, and the id by which a later call can have them. */
-export function withFiles(shown: Json, { id, files }: Succeeded): Json {
-  if (!files) return shown;
-  const listed: Json[] = files
-    .slice(0, TOOL_LIMITS.listedFiles)
-    .map(({ path, size, url }) => ({ path, size, url }));
-  if (files.length > listed.length) listed.push(`… ${files.length - listed.length} more files`);
-  const isMergeable = isJsonObject(shown) && !('call_id' in shown) && !('files' in shown);
-  return { ...(isMergeable ? shown : { result: shown }), call_id: id, files: listed };
-}
-
-export function textOf({ shown }: ToolResult): string {
-  return typeof shown === 'string' && shown !== '' ? shown : stringifyJson(shown);
-}
-
-export interface ResultParts {
-  dispatcher: Pick<JobService, 'submit' | 'get' | 'cancel' | 'storeResult'>;
-  keptFiles: Pick<OutputFiles, 'open'>;
-  /** What links begin with: the public URL, or ''. */
-  baseUrl: string;
-}
-
-export interface ResultQuery {
+/** The arguments of `get_result`. */
+interface ResultQuery {
   id: string;
   path?: string;
   file?: string;
   offset?: number;
 }
 
-/** Puts outcomes into the short form that a model reads, and serves what that form leaves out. */
-export class Results {
-  constructor(private readonly parts: ResultParts) {}
+const ASK_FOR_LESS = 'call again and ask for less';
+const DO_NOT_REPEAT =
+  'do not repeat the call, because it may have side effects; tell the user that you saw only part of the result';
 
-  /** `call` is needed for an outcome that is not stored yet. */
-  async answer(view: CatalogView, done: Outcome | Job, skill?: Skill, call?: Call): Promise<ToolResult> {
-    if (isJob(done) && !isFinished(done)) return jobAnswer(done, nameOf(view, 'get_result'));
-    if (!done.success) return errorAnswer(done.error);
-    const { id, data, model_output: short = data } = done;
-    let shown = short;
-    // Instructions that stop half way are worse than long ones.
-    if (
-      isTrimmed(short) &&
-      skill?.implementation.kind === 'script' &&
-      isJsonObject(data) &&
-      'instructions' in data
-    )
-      shown = data;
-    else if (isTrimmed(short)) {
-      const isStored =
-        isJob(done) || (call !== undefined && (await this.parts.dispatcher.storeResult(call, done)));
-      const otherwise = skill && !view.hasEffects(skill) ? ASK_FOR_LESS : DO_NOT_REPEAT;
-      shown = isStored
-        ? { ...short, note: this.#wayToRest(view, id, otherwise), id }
-        : { ...short, note: `This result was trimmed, and is not stored. For the rest, ${otherwise}.` };
+/** Formats outcomes in the short form that a model sees, and serves the data that this form omits. */
+export class ToolResults {
+  constructor(
+    private readonly jobs: Pick<JobService, 'get' | 'storeResult'>,
+    private readonly outputFiles: Pick<OutputFiles, 'open'>,
+    private readonly baseUrl: string,
+  ) {}
+
+  /** Pass `call` if the outcome is not stored yet, so that the full result can be stored when it is trimmed. */
+  async format(view: CatalogView, outcome: Outcome | Job, skill?: Skill, call?: Call): Promise<ToolResult> {
+    if (isJob(outcome) && !isFinished(outcome))
+      return pendingJobResult(outcome, builtInName(view, 'get_result'));
+    if (!outcome.success) return errorResult(outcome.error);
+    const { id, data, model_output: shortForm = data } = outcome;
+    let modelOutput = shortForm;
+    // A skill's instructions are never trimmed: incomplete instructions are worse than long ones.
+    if (isTrimmed(shortForm) && skill?.kind.runsScripts && isJsonObject(data) && 'instructions' in data)
+      modelOutput = data;
+    else if (isTrimmed(shortForm)) {
+      const isStored = isJob(outcome) || (call !== undefined && (await this.jobs.storeResult(call, outcome)));
+      const fallback = skill && !view.hasEffects(skill) ? ASK_FOR_LESS : DO_NOT_REPEAT;
+      modelOutput = isStored
+        ? { ...shortForm, note: this.#trimmedNote(view, id, fallback), id }
+        : {
+            ...shortForm,
+            note: `This result was trimmed and is not stored. If you need the rest, ${fallback}.`,
+          };
     }
-    return { kind: 'result', shown: withFiles(shown, done), outcome: done, skill };
+    return { kind: 'result', modelOutput: withOutputFiles(modelOutput, outcome), outcome, skill };
   }
 
-  /** The work of `get_result`. */
-  async fetch(view: CatalogView, call: Call, { id, path, file, offset }: ResultQuery): Promise<ToolResult> {
+  /** Implements `get_result`. */
+  async get(view: CatalogView, call: Call, { id, path, file, offset }: ResultQuery): Promise<ToolResult> {
     if (file) {
-      const { size, parts } = await this.parts.keptFiles.open(id, file, call.caller);
-      if (size > TOOL_LIMITS.readFileBytes) throw tooLargeToRead(file);
-      return { kind: 'result', shown: pageOf(textOfFile(file, await buffer(parts)), offset ?? 0) };
+      const { size, parts } = await this.outputFiles.open(id, file, call.caller);
+      checkReadableSize(file, size);
+      return { kind: 'result', modelOutput: pageOf(decodeTextFile(file, await buffer(parts)), offset ?? 0) };
     }
-    const waiting = { waitMs: TOOL_LIMITS.resultWaitMs, signal: call.signal };
-    const job = await this.parts.dispatcher.get(id, call.caller, waiting);
+    const job = await this.jobs.get(id, call.caller, {
+      waitMs: TOOL_LIMITS.resultWaitMs,
+      signal: call.signal,
+    });
     if (!isFinished(job) || !job.success || (path === undefined && offset === undefined))
-      return this.answer(view, job);
-    return { kind: 'result', shown: pageOf(partAt(job.data, path ?? ''), offset ?? 0) };
+      return this.format(view, job);
+    return { kind: 'result', modelOutput: pageOf(selectPath(job.data, path ?? ''), offset ?? 0) };
   }
 
-  /** Which tools the model was offered is not known here, so the note holds with `get_result` and without. */
-  #wayToRest(view: CatalogView, id: string, otherwise: string): string {
-    const tool = howToCall(nameOf(view, 'get_result'), { id, path: '', offset: 0 });
+  /** The model's tool list is unknown here, so the note must work both with and without `get_result`. */
+  #trimmedNote(view: CatalogView, id: string, fallback: string): string {
+    const tool = describeCall(builtInName(view, 'get_result'), { id, path: '', offset: 0 });
     return (
       `This result was trimmed. Read the rest with ${tool}, where path is a JSON Pointer into result. ` +
-      `If you have neither tool, ${otherwise}. ` +
-      `A program gets the whole from GET ${this.parts.baseUrl}/v1/invocations/${id}`
+      `If you have neither tool, ${fallback}. ` +
+      `Programs can fetch the full result with GET ${this.baseUrl}/v1/invocations/${id}`
     );
   }
 }
 
-const ASK_FOR_LESS = 'call again and ask for less';
-const DO_NOT_REPEAT =
-  'do not repeat the call, which may have effects: tell the user that you saw only a part';
-
-export function textOfFile(path: string, content: Buffer): string {
-  if (content.length > TOOL_LIMITS.readFileBytes) throw tooLargeToRead(path);
-  if (!isUtf8(content))
-    throw new Failure('INVALID_PARAMS', `${quote(path)} is not a text file.`, { action: 'try_another_way' });
-  return content.toString();
+export function errorResult(error: ErrorBody): ToolResult {
+  return { kind: 'error', error, modelOutput: { success: false, error: error as unknown as JsonObject } };
 }
 
-function tooLargeToRead(path: string): Failure {
-  return new Failure(
-    'TOO_LARGE',
-    `${quote(path)} is over the ${TOOL_LIMITS.readFileBytes} bytes that a tool reads.`,
-  );
+export function resultText({ modelOutput }: ToolResult): string {
+  return typeof modelOutput === 'string' && modelOutput !== '' ? modelOutput : stringifyJson(modelOutput);
 }
 
-function partAt(data: Json, path: string): Json {
-  const part = valueAt(data, path === '/' ? '' : path.replace(/^(?=[^/])/, '/'));
-  if (part === undefined)
-    throw new Failure('INVALID_PARAMS', `The result has nothing at the path ${quote(path)}.`);
-  return part;
+/** Implements the `read` argument. Reference documents are returned in full; large data files are trimmed. */
+export async function skillFileResult(skill: Skill, path: string): Promise<ToolResult> {
+  const text = decodeTextFile(path, await readPublicFile(skill, path));
+  if (text.length <= TOOL_LIMITS.resourceChars) return { kind: 'result', modelOutput: text };
+  const note = `This file was trimmed. Programs can fetch the full file with GET /v1/skills/${skill.id}/files/${encodeURI(path)}`;
+  return { kind: 'result', modelOutput: { trimmed: true, note, result: trimValue(text) ?? text } };
 }
 
-/** As much of a value as a model may be shown, from `offset` on: whole items, keys or characters. */
-export function pageOf(value: Json, offset: number): JsonObject {
-  if (typeof value === 'string') {
-    const result = headOf(value.slice(offset), TRIM_LIMITS.resultChars / 2);
-    return { result, ...position(offset + result.length, value.length) };
-  }
-  if (typeof value !== 'object' || value === null) return { result: value };
-  const members: Json[] = isJsonObject(value) ? Object.entries(value) : value;
-  let end = offset;
-  for (let room = TRIM_LIMITS.valueChars; end < members.length; end++) {
-    room -= stringifyJson(members[end]).length + 1;
-    if (room < 0 && end > offset) break;
-  }
-  const page = members.slice(offset, end);
-  const whole = isJsonObject(value) ? Object.fromEntries(page as [string, Json][]) : page;
-  const cut = trimValue(whole);
-  const note = 'This member is too long, and was trimmed. Ask for its parts with path.';
-  return { result: cut ?? whole, ...(cut !== undefined && { note }), ...position(end, members.length) };
-}
-
-function position(end: number, total: number): JsonObject {
-  return { total, next_offset: end < total ? end : null };
-}
-
-/** One of the files of a `SKILL.md` skill that callers may read. */
+/** Reads a file of a `SKILL.md` skill. Throws `NOT_FOUND` unless callers are allowed to read it. */
 export async function readPublicFile(skill: Skill, path: string): Promise<Buffer> {
   const file = posix.normalize(path);
   if (!publicFiles(skill).includes(file))
     throw new Failure('NOT_FOUND', `The skill has no file ${quote(path)}.`, { action: 'fix_and_retry' });
   return readFile(join(await skill.source.snapshot(), file));
+}
+
+function pendingJobResult(job: PendingJob, resultTool: string): ToolResult {
+  const { id, status, progress } = job;
+  const note = `This call is running as a job. Do not repeat it. Fetch its result with ${describeCall(resultTool, { id })}.`;
+  return { kind: 'job', job, modelOutput: { id, status, ...(progress && { progress }), note } };
+}
+
+function describeCall(tool: string, input: JsonObject): string {
+  return `the tool ${tool} (or invoke_skill with the skill ${tool}) and the arguments ${stringifyJson(input)}`;
+}
+
+/** Adds the call's output files, and the `call_id` that a later call passes as `files_from`. */
+function withOutputFiles(output: Json, { id, files }: Succeeded): Json {
+  if (!files) return output;
+  const listed: Json[] = files
+    .slice(0, TOOL_LIMITS.listedFiles)
+    .map(({ path, size, url }) => ({ path, size, url }));
+  if (files.length > listed.length) listed.push(`… ${files.length - listed.length} more files`);
+  const canMerge = isJsonObject(output) && !('call_id' in output) && !('files' in output);
+  return { ...(canMerge ? output : { result: output }), call_id: id, files: listed };
+}
+
+function decodeTextFile(path: string, content: Buffer): string {
+  checkReadableSize(path, content.length);
+  if (!isUtf8(content))
+    throw new Failure('INVALID_PARAMS', `${quote(path)} is not a text file.`, { action: 'try_another_way' });
+  return content.toString();
+}
+
+function checkReadableSize(path: string, bytes: number): void {
+  const limit = TOOL_LIMITS.readFileBytes;
+  if (bytes > limit)
+    throw new Failure(
+      'TOO_LARGE',
+      `${quote(path)} exceeds the limit of ${limit} bytes for files read by a tool.`,
+    );
+}
+
+function selectPath(data: Json, path: string): Json {
+  const value = valueAt(data, path === '/' ? '' : path.replace(/^(?=[^/])/, '/'));
+  if (value === undefined)
+    throw new Failure('INVALID_PARAMS', `The result has no value at the path ${quote(path)}.`);
+  return value;
+}
+
+/** Returns as many complete items, keys or characters as fit in a model's result, starting at `offset`. */
+function pageOf(value: Json, offset: number): JsonObject {
+  if (typeof value === 'string') {
+    const result = headOf(value.slice(offset), TRIM_LIMITS.resultChars / 2);
+    return { result, ...pagePosition(offset + result.length, value.length) };
+  }
+  if (typeof value !== 'object' || value === null) return { result: value };
+  const entries: Json[] = isJsonObject(value) ? Object.entries(value) : value;
+  let end = offset;
+  for (let charsLeft = TRIM_LIMITS.valueChars; end < entries.length; end++) {
+    charsLeft -= stringifyJson(entries[end]).length + 1;
+    if (charsLeft < 0 && end > offset) break;
+  }
+  const slice = entries.slice(offset, end);
+  const page = isJsonObject(value) ? Object.fromEntries(slice as [string, Json][]) : slice;
+  const trimmed = trimValue(page);
+  const note = 'This entry was too long and was trimmed. Use path to read its parts.';
+  return {
+    result: trimmed ?? page,
+    ...(trimmed !== undefined && { note }),
+    ...pagePosition(end, entries.length),
+  };
+}
+
+function pagePosition(end: number, total: number): JsonObject {
+  return { total, next_offset: end < total ? end : null };
 }

@@ -5,120 +5,121 @@ import type { Call, Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
 import type { Telemetry } from '../core/telemetry.ts';
-import type { InvokeRequest } from '../invoke/prepared-call.ts';
-import { trimValue } from '../llm/trim.ts';
+import type { OutputFiles } from '../invoke/output-file-store.ts';
+import type { JobService } from '../jobs/service.ts';
 import { prepareInput } from '../schema/validate.ts';
+import type { Router } from '../search/router.ts';
 import type { Skill } from '../skill/skill.ts';
-import { FILE_PARAMETERS, fileParametersOf, readFileArguments, splitArguments } from './arguments.ts';
-import { BUILT_INS, type BuiltIn, builtInNamed, toolOf } from './definitions.ts';
-import { TOOL_LIMITS } from './limits.ts';
 import {
-  errorAnswer,
-  readPublicFile,
-  type ResultParts,
-  type ResultQuery,
-  Results,
-  textOfFile,
-  type ToolResult,
-} from './results.ts';
-import { type OfferParts, ToolSelector } from './selection.ts';
+  FILE_PARAMETERS,
+  fileParametersOf,
+  type InputFiles,
+  parseFileArguments,
+  splitArguments,
+} from './arguments.ts';
+import { BUILT_INS, type BuiltIn, findBuiltIn, toolOf } from './definitions.ts';
+import { TOOL_LIMITS } from './limits.ts';
+import { errorResult, skillFileResult, type ToolResult, ToolResults } from './results.ts';
+import { ToolSelector } from './selection.ts';
 
-export interface ToolboxParts extends OfferParts, ResultParts {
+interface ToolboxOptions {
   registry: { viewFor(caller: Caller): CatalogView };
+  dispatcher: JobService;
+  keptFiles: Pick<OutputFiles, 'open'>;
+  router: Pick<Router, 'route'>;
+  model: { readonly configured: boolean };
   telemetry: Telemetry;
+  /** The prefix for links: the public URL, or '' for relative links. */
+  baseUrl: string;
 }
 
-/** A model's call, by the name of a tool. */
-export interface ToolRequest {
+/** A model's call to a skill or a built-in tool. */
+interface ToolRequest {
   call: Call;
   name: string;
   arguments: Arguments;
   idempotencyKey?: string;
 }
 
-type Attachments = Pick<InvokeRequest, 'files' | 'filesFrom'>;
-
-/** Skills as tools, for every edge that a model calls through. */
+/** Exposes skills as tools. Both `/v1/tool-calls` and MCP run their calls through it. */
 export class Toolbox {
-  readonly offer: ToolSelector;
-  readonly results: Results;
+  readonly selector: ToolSelector;
+  readonly results: ToolResults;
 
-  constructor(private readonly parts: ToolboxParts) {
-    this.offer = new ToolSelector(parts);
-    this.results = new Results(parts);
+  constructor(private readonly options: ToolboxOptions) {
+    this.selector = new ToolSelector(options.router, options.model);
+    this.results = new ToolResults(options.dispatcher, options.keptFiles, options.baseUrl);
   }
 
-  /** Never throws: a failure is an answer that tells the model what to do. */
+  /** Never throws. A failure is returned as a result that tells the model what to do next. */
   async run(request: ToolRequest): Promise<ToolResult> {
     try {
-      return await this.#run(this.parts.registry.viewFor(request.call.caller), request, {});
-    } catch (thrown) {
-      const { body, detail } = Failure.from(thrown);
-      if (detail) this.parts.telemetry.log.error({ id: request.call.id, detail }, 'tool call failed');
-      return errorAnswer(body);
+      return await this.#run(this.options.registry.viewFor(request.call.caller), request, {});
+    } catch (error) {
+      const { body, detail } = Failure.from(error);
+      if (detail) this.options.telemetry.log.error({ id: request.call.id, detail }, 'tool call failed');
+      return errorResult(body);
     }
   }
 
-  #run(view: CatalogView, request: ToolRequest, attached: Attachments): Promise<ToolResult> {
-    const builtIn = builtInNamed(view, request.name);
-    return builtIn ? this.#runBuiltIn(view, builtIn, request) : this.#runSkill(view, request, attached);
+  #run(view: CatalogView, request: ToolRequest, inputFiles: InputFiles): Promise<ToolResult> {
+    const builtIn = findBuiltIn(view, request.name);
+    return builtIn ? this.#runBuiltIn(view, builtIn, request) : this.#runSkill(view, request, inputFiles);
   }
 
   async #runSkill(
     view: CatalogView,
-    { call, name, arguments: received, idempotencyKey }: ToolRequest,
-    attached: Attachments,
+    { call, name, arguments: args, idempotencyKey }: ToolRequest,
+    inputFiles: InputFiles,
   ): Promise<ToolResult> {
     const skill = findSkill(view, name, call);
-    const split =
-      skill?.implementation.kind === 'script' &&
-      splitArguments(received, Object.keys(fileParametersOf(skill)));
+    const split = skill?.kind.runsScripts && splitArguments(args, Object.keys(fileParametersOf(skill)));
     if (split) {
-      const { read, files = attached.files, filesFrom = attached.filesFrom } = readFileArguments(split.taken);
-      if (read) return { kind: 'result', shown: await resourceOf(skill, read) };
-      [received, attached] = [split.rest, { files, filesFrom }];
+      const {
+        read,
+        files = inputFiles.files,
+        filesFrom = inputFiles.filesFrom,
+      } = parseFileArguments(split.selected);
+      if (read) return skillFileResult(skill, read);
+      args = split.rest;
+      inputFiles = { files, filesFrom };
     }
-    // An unknown name goes through the pipeline too, to be counted and logged like any refusal.
-    const request = { call, target: skill ?? name, catalog: view, arguments: received, ...attached };
-    return this.results.answer(
-      view,
-      await this.parts.dispatcher.submit(request, { idempotencyKey }),
-      skill,
-      call,
-    );
+    // An unknown name also goes through the pipeline, so it is counted and logged like any other rejected call.
+    const request = { call, target: skill ?? name, catalog: view, arguments: args, ...inputFiles };
+    const outcome = await this.options.dispatcher.submit(request, { idempotencyKey });
+    return this.results.format(view, outcome, skill, call);
   }
 
   async #runBuiltIn(
     view: CatalogView,
     builtIn: BuiltIn,
-    { call, arguments: received, idempotencyKey }: ToolRequest,
+    { call, arguments: args, idempotencyKey }: ToolRequest,
   ): Promise<ToolResult> {
-    const checked = <Input>(given: Arguments = received): Input =>
-      prepareInput(BUILT_INS[builtIn], given).input as Input;
-    const result = (shown: unknown): ToolResult => ({ kind: 'result', shown: shown as Json });
+    const validated = <Input>(input: Arguments = args): Input =>
+      prepareInput(BUILT_INS[builtIn], input).input as Input;
+    const result = (output: unknown): ToolResult => ({ kind: 'result', modelOutput: output as Json });
     switch (builtIn) {
       case 'list_skills': {
-        const page = { ...checked<{ tag?: string; cursor?: string }>(), limit: TOOL_LIMITS.indexedSkills };
-        return result(listSkills({ skills: this.offer.skills(view) }, page));
+        const page = { ...validated<{ tag?: string; cursor?: string }>(), limit: TOOL_LIMITS.indexedSkills };
+        return result(listSkills({ skills: this.selector.availableSkills(view) }, page));
       }
       case 'search_skills':
-        return result(await this.offer.search(view, checked()));
+        return result(await this.selector.search(view, validated()));
       case 'describe_skill':
-        return result(descriptionOf(view, view.resolve(checked<{ skill: string }>().skill, call.sessionId)));
-      case 'get_result':
-        return this.results.fetch(view, call, checked<ResultQuery>());
-      case 'invoke_skill': {
-        // `input` is checked, and mended, against the schema of the skill that it is for.
-        const outer = splitArguments(received, ['input']);
-        const { skill: name } = checked<{ skill: string }>(outer?.rest);
-        const files = splitArguments(received, Object.keys(FILE_PARAMETERS));
-        if (!outer || !files || builtInNamed(view, name) === builtIn)
-          throw new Failure('INVALID_PARAMS', 'skill must be the id of a skill.');
-        return this.#run(
-          view,
-          { call, name, arguments: outer.member('input'), idempotencyKey },
-          readFileArguments(files.taken),
+        return result(
+          describeForModel(view, view.resolve(validated<{ skill: string }>().skill, call.sessionId)),
         );
+      case 'get_result':
+        return this.results.get(view, call, validated());
+      case 'invoke_skill': {
+        // `input` is excluded here. It is validated and repaired against the target skill's schema.
+        const outer = splitArguments(args, ['input']);
+        const { skill: name } = validated<{ skill: string }>(outer?.rest);
+        const files = splitArguments(args, Object.keys(FILE_PARAMETERS));
+        if (!outer || !files || findBuiltIn(view, name) === builtIn)
+          throw new Failure('INVALID_PARAMS', 'skill must be the id of a skill.');
+        const request = { call, name, arguments: outer.nested('input'), idempotencyKey };
+        return this.#run(view, request, parseFileArguments(files.selected));
       }
     }
   }
@@ -132,16 +133,8 @@ export function findSkill(view: CatalogView, ref: string, { sessionId }: Call): 
   }
 }
 
-/** A reference is read whole; a data file of megabytes would overflow the model's context. */
-async function resourceOf(skill: Skill, path: string): Promise<Json> {
-  const text = textOfFile(path, await readPublicFile(skill, path));
-  if (text.length <= TOOL_LIMITS.resourceChars) return text;
-  const note = `This file was trimmed. A program gets the whole from GET /v1/skills/${skill.id}/files/${encodeURI(path)}`;
-  return { trimmed: true, note, result: trimValue(text) ?? text };
-}
-
-/** What a model needs in order to call a skill, without the settings that concern only its operator. */
-function descriptionOf(view: CatalogView, skill: Skill): unknown {
+/** Returns what a model needs to call a skill, without the settings that matter only to operators. */
+function describeForModel(view: CatalogView, skill: Skill): unknown {
   const { id, version, output_schema, mode, has_effects, instructions } = describeSkill(view, skill);
   const { description, inputSchema } = toolOf(skill);
   return {

@@ -2,8 +2,15 @@ import { Type } from '@sinclair/typebox';
 import type { Registry } from '../../catalog/registry.ts';
 import { Call } from '../../core/call.ts';
 import { forEachInSlices } from '../../core/time-slice.ts';
-import { callsOf, type Format, FORMATS, messagesFor, MOST_TOOLS, toolsFor } from '../../tools/providers.ts';
-import { promptFor } from '../../tools/selection.ts';
+import {
+  parseToolCalls,
+  type Format,
+  FORMATS,
+  messagesFor,
+  MAX_TOOLS,
+  toolsFor,
+} from '../../tools/providers.ts';
+import { systemPrompt } from '../../tools/selection.ts';
 import type { Toolbox } from '../../tools/toolbox.ts';
 import { type App, callOptionsFor } from '../request.ts';
 import { AnyObject } from '../schemas.ts';
@@ -59,7 +66,7 @@ const prompt = {
 export function toolRoutes(app: App, { registry, toolbox }: { registry: Registry; toolbox: Toolbox }): void {
   app.get('/v1/tools', { config, schema: list }, async ({ caller, query }) => {
     const { format = 'openai', strict = false } = query;
-    const tools = await toolbox.offer.tools(registry.viewFor(caller), query, MOST_TOOLS[format]);
+    const tools = await toolbox.selector.tools(registry.viewFor(caller), query, MAX_TOOLS[format]);
     // A schema is rewritten once and then kept, so this spreads the work of a first list over many turns.
     await forEachInSlices(tools, (tool) => toolsFor(format, [tool], { strict }));
     return { tools: toolsFor(format, tools, { strict }) };
@@ -69,7 +76,7 @@ export function toolRoutes(app: App, { registry, toolbox }: { registry: Registry
     const { format = 'openai', context } = request.body;
     const options = callOptionsFor(request, context);
     const key = request.headers['idempotency-key'] as string | undefined;
-    const turn = callsOf(format, request.document).map((written, index) => ({
+    const turn = parseToolCalls(format, request.document).map((written, index) => ({
       ...written,
       idempotencyKey: key && `${key}#${index}`,
       call: new Call(options),
@@ -77,12 +84,12 @@ export function toolRoutes(app: App, { registry, toolbox }: { registry: Registry
     reply.raw.on('close', () => {
       if (!reply.raw.writableEnded) for (const { call } of turn) call.clientDisconnected();
     });
-    const answered = await Promise.all(turn.map(async (one) => ({ ...one, answer: await toolbox.run(one) })));
+    const answered = await Promise.all(turn.map(async (one) => ({ ...one, result: await toolbox.run(one) })));
     return { messages: messagesFor(format, answered) };
   });
 
   app.get('/v1/prompt', { config, schema: prompt }, async ({ caller, query }, reply) => {
-    const skills = await toolbox.offer.select(registry.viewFor(caller), query);
-    return reply.type('text/plain; charset=utf-8').send(promptFor(skills));
+    const skills = await toolbox.selector.select(registry.viewFor(caller), query);
+    return reply.type('text/plain; charset=utf-8').send(systemPrompt(skills));
   });
 }
