@@ -1,9 +1,15 @@
 import pLimit from 'p-limit';
 import type { CatalogView } from '../catalog/view.ts';
-import { ADMIN_CALLER, Call } from '../core/call.ts';
+import { ADMIN_CALLER } from '../core/call.ts';
 import { type ErrorBody, Failure } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
+import {
+  callFor,
+  type FinishedCall,
+  type InvokeRequest,
+  type PreparedCall,
+} from '../invoke/prepared-call.ts';
 import { trimResult } from '../llm/trim.ts';
 import type { Skill } from '../skill/skill.ts';
 import { countVerdicts, type ReplayVerdict } from './entries.ts';
@@ -15,6 +21,7 @@ import {
   type JournalEntry,
   type JournalQuery,
   rootCause,
+  serializeArguments,
   wasShedOrCancelled,
 } from './journal.ts';
 
@@ -32,6 +39,9 @@ export interface ReplayReport extends Record<ReplayVerdict, number> {
   results: ReplayResult[];
   next_cursor: string | null;
 }
+
+/** The part of a `PreparedCall` that does not depend on the version, and so can be run on another one. */
+export type RepeatableCall = Omit<PreparedCall, 'skill' | 'catalog' | 'input' | 'repairs'>;
 
 interface ReplayOptions {
   journal: Journal;
@@ -74,7 +84,41 @@ export async function replayJournal(
   return { against: `${target.id}@${target.version}`, ...countVerdicts(results), results, next_cursor };
 }
 
-/** Starts from the original arguments, because the target may have a different schema than the version that failed. */
+/** A call that failed validation was never prepared, but another version may accept it, so it is repeatable too. */
+export function toRepeatableCall({ prepared, request }: FinishedCall): RepeatableCall {
+  if (prepared) return prepared;
+  const { caller, context, sessionId, traceparent, recorded } = request.call;
+  const { files = [], filesFrom } = request;
+  return {
+    caller,
+    context,
+    sessionId,
+    traceparent,
+    recorded,
+    files,
+    filesFrom,
+    arguments: request.arguments,
+  };
+}
+
+/**
+ * Builds the request that repeats a call on `target`, with effects off. It uses a fresh copy of the original
+ * arguments, not the validated input, because the target's schema and defaults may be different.
+ */
+export function repeatRequest(
+  original: RepeatableCall,
+  { target, catalog, purpose }: { target: Skill; catalog: CatalogView; purpose: 'replay' | 'shadow' },
+): InvokeRequest {
+  return {
+    call: callFor(original, { purpose, effectsAllowed: false }),
+    target,
+    catalog,
+    arguments: deserializeArguments(serializeArguments(original.arguments)),
+    files: original.files,
+    filesFrom: original.filesFrom,
+  };
+}
+
 async function replayEntry(
   { catalog, pipeline }: ReplayOptions,
   target: Skill,
@@ -83,19 +127,15 @@ async function replayEntry(
   if (isUnresolved(entry)) return { verdict: 'skipped', reason: 'it requested a skill that was not found' };
   if (entry.arguments === undefined)
     return { verdict: 'skipped', reason: entry.omitted && OMISSION_REASONS[entry.omitted] };
-  const outcome = await pipeline.invoke({
-    call: new Call({
-      caller: ADMIN_CALLER,
-      purpose: 'replay',
-      context: entry.context,
-      effectsAllowed: false,
-    }),
-    target,
-    catalog,
+  const original: RepeatableCall = {
+    caller: ADMIN_CALLER,
+    context: entry.context ?? {},
+    recorded: true,
     arguments: deserializeArguments({ ...entry, arguments: entry.arguments }),
-    files: entry.files?.map(({ path, base64 }) => ({ path, content: Buffer.from(base64, 'base64') })),
+    files: (entry.files ?? []).map(({ path, base64 }) => ({ path, content: Buffer.from(base64, 'base64') })),
     filesFrom: entry.files_from,
-  });
+  };
+  const outcome = await pipeline.invoke(repeatRequest(original, { target, catalog, purpose: 'replay' }));
   if (outcome.success) return { verdict: 'fixed', after: { data: trimResult(outcome.data) ?? outcome.data } };
   const after = { error: outcome.error };
   const { code } = rootCause(outcome.error);

@@ -58,7 +58,13 @@ export interface FinishedCall {
 
 /** Creates a new `Call` with the caller, context, session and trace of a prepared call. */
 export function callFor(
-  { caller, context, sessionId, traceparent, recorded }: PreparedCall,
+  {
+    caller,
+    context,
+    sessionId,
+    traceparent,
+    recorded,
+  }: Omit<PreparedCall, 'skill' | 'catalog' | 'input' | 'repairs'>,
   options: Pick<CallOptions, 'id' | 'purpose' | 'effectsAllowed' | 'onEvent'>,
 ): Call {
   const call = new Call({ caller, context, sessionId, traceparent, ...options });

@@ -5,20 +5,16 @@ import type { Registry } from '../catalog/registry.ts';
 import type { CatalogView } from '../catalog/view.ts';
 import { diffJson } from '../checks/json-diff.ts';
 import { argumentsText } from '../core/arguments.ts';
-import { Call } from '../core/call.ts';
+import type { Call } from '../core/call.ts';
 import { isJsonObject, type Json, stringifyJson } from '../core/json.ts';
 import type { Outcome } from '../core/outcome.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import type { Store } from '../db/store.ts';
-import {
-  deserializeArguments,
-  rootCause,
-  serializeArguments,
-  wasShedOrCancelled,
-} from '../history/journal.ts';
+import { rootCause, wasShedOrCancelled } from '../history/journal.ts';
 import { LogBuffer, LogTable } from '../history/log.ts';
+import { type RepeatableCall, repeatRequest, toRepeatableCall } from '../history/replay.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
-import type { InvokeRequest, Observer } from '../invoke/prepared-call.ts';
+import type { Observer } from '../invoke/prepared-call.ts';
 import { childPointer } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
 import { SHADOW_LIMITS } from './limits.ts';
@@ -61,7 +57,7 @@ interface ShadowRunnerOptions {
 
 /** A live call that was selected for a shadow run. */
 interface Sample {
-  request: InvokeRequest;
+  original: RepeatableCall;
   stable: Skill;
   live: Outcome;
 }
@@ -93,7 +89,8 @@ export class ShadowRunner {
     });
   }
 
-  readonly observe: Observer = ({ request, skill, outcome }) => {
+  readonly observe: Observer = (finished) => {
+    const { request, skill, outcome } = finished;
     const { call } = request;
     const { releases } = this.#options.registry.catalog.state;
     if (releases.size === 0 || !call.isTraffic) return;
@@ -102,8 +99,9 @@ export class ShadowRunner {
       release?.shadow && release.stable === skill?.version && Math.random() * 100 < release.shadow.percent;
     if (isSampled && !wasShedOrCancelled(outcome)) {
       const samples = this.#samplesByRoot.get(call.root) ?? [];
+      const sample = { original: toRepeatableCall(finished), stable: skill, live: outcome };
       if (samples.length < SHADOW_LIMITS.queuedSamples)
-        this.#samplesByRoot.set(call.root, [...samples, { request, stable: skill, live: outcome }]);
+        this.#samplesByRoot.set(call.root, [...samples, sample]);
       else this.#drop(skill.id);
     }
     if (!call.parent) for (const sample of this.#samplesByRoot.get(call) ?? []) this.#enqueue(sample);
@@ -146,7 +144,7 @@ export class ShadowRunner {
       .finally(() => (this.#queuedBytes -= bytes));
   }
 
-  async #run({ request, stable, live }: Sample, deadline: number): Promise<void> {
+  async #run({ original, stable, live }: Sample, deadline: number): Promise<void> {
     const { pipeline, registry } = this.#options;
     while (pipeline.admission.size > SHADOW_LIMITS.callsInFlight) {
       if (this.#stopped || performance.now() > deadline) return this.#drop(stable.id);
@@ -156,31 +154,18 @@ export class ShadowRunner {
     const candidate = version === undefined ? undefined : registry.catalog.runnable(stable.id, version);
     if (!candidate || this.#stopped) return;
 
-    const { caller, context, sessionId, traceparent } = request.call;
-    const call = new Call({
-      caller,
-      context,
-      sessionId,
-      traceparent,
-      purpose: 'shadow',
-      effectsAllowed: false,
-    });
     const catalog = registry.catalog.view;
-    const original = serializeArguments(request.arguments);
-    const recorded = request.call.recorded && catalog.mayRecord(stable) && catalog.mayRecord(candidate);
-    call.recorded = recorded;
-    this.#running.add(call);
-    const shadow = await pipeline.invoke({
-      ...request,
-      call,
-      target: candidate,
-      catalog,
-      arguments: deserializeArguments(original),
-    });
-    this.#running.delete(call);
+    const recorded = original.recorded && catalog.mayRecord(stable) && catalog.mayRecord(candidate);
+    const request = repeatRequest(
+      { ...original, recorded },
+      { target: candidate, catalog, purpose: 'shadow' },
+    );
+    const input = recorded ? argumentsText(request.arguments) : undefined;
+    this.#running.add(request.call);
+    const shadow = await pipeline.invoke(request);
+    this.#running.delete(request.call);
     if (wasShedOrCancelled(shadow)) return this.#drop(stable.id);
 
-    const input = recorded ? original.arguments : undefined;
     const run = compareCalls({ stable, candidate, catalog, live, shadow, input });
     const result = run.not_run ? 'not_run' : run.differences.length > 0 ? 'differed' : 'agreed';
     const dropped = this.#dropped.get(stable.id) ?? 0;
@@ -196,9 +181,9 @@ export class ShadowRunner {
   }
 }
 
-function sizeOf({ request, live }: Sample): number {
-  const fileBytes = request.files?.reduce((sum, { content }) => sum + content.length, 0) ?? 0;
-  return fileBytes + argumentsText(request.arguments).length + stringifyJson(live).length;
+function sizeOf({ original, live }: Sample): number {
+  const fileBytes = original.files.reduce((sum, { content }) => sum + content.length, 0);
+  return fileBytes + argumentsText(original.arguments).length + stringifyJson(live).length;
 }
 
 interface Comparison {

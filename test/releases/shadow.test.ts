@@ -124,6 +124,18 @@ describe.skipIf(!inject('canConfine'))('a shadow', () => {
     expect(JSON.stringify([report, service.logs])).not.toContain('ada@');
   });
 
+  test('also compares a call whose input the stable version rejected', async () => {
+    await shadow(
+      'relaxed',
+      ['return 1;', 'input_schema: {type: object, properties: {n: {}}, required: [n]}'],
+      ['return 1;'],
+    );
+    await service.invoke('relaxed', {});
+    expect((await reportAfter('relaxed', 1)).differences).toMatchObject([
+      { field: '(outcome)', samples: [{ stable: 'INVALID_PARAMS', candidate: 'OK' }] },
+    ]);
+  });
+
   test("also samples a workflow's step", async () => {
     await shadow('inner', ['return 1;', 'internal: true'], ['return 1;', 'internal: true']);
     await service.write(workflow('outer', '1.0.0', 'inner'));
