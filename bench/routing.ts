@@ -1,22 +1,21 @@
+// Measures routing accuracy with no model: npx tsx bench/routing.ts FOLDER
+// FOLDER has a subfolder for each set, with catalog.jsonl ({id, description, input_schema?}) and
+// queries.jsonl ({query, expect}), where an empty `expect` means that no skill applies.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { JsonObject } from '../src/core/json.ts';
 import { SkillIndex } from '../src/search/skill-index.ts';
 import type { SearchableSkill } from '../src/search/skill-text.ts';
 
-// Measures routing accuracy with no model: npx tsx bench/routing.ts FOLDER
-// FOLDER has a subfolder for each set, with catalog.jsonl ({id, description, input_schema?}) and
-// queries.jsonl ({query, expect}), where an empty `expect` means that no skill fits.
-
 interface Query {
   query: string;
   expect: string[];
-  /** Its place in the file, from 0. */
+  /** The zero-based line number in the file. */
   row: number;
 }
 
-interface Answer extends Query {
-  /** Of the first right skill among five, from 0; -1 if there is none. */
+interface Result extends Query {
+  /** The zero-based rank of the first correct skill in the top five, or -1. */
   rank: number;
   confident: boolean;
 }
@@ -38,14 +37,14 @@ for (const set of readdirSync(folder).filter((name) => existsSync(join(folder, n
     ...query,
     row,
   }));
-  report(set, await answer(skills, queries));
-  report(`${set} in tens`, await answerInSmallCatalogs(skills, queries));
+  report(set, await evaluate(skills, queries));
+  report(`${set} in catalogs of ten`, await evaluateInSmallCatalogs(skills, queries));
   if (queries.length >= skills.length * EXAMPLE_REQUESTS)
-    report(`${set} with examples`, await answerWithExamples(skills, queries));
+    report(`${set} with examples`, await evaluateWithExamples(skills, queries));
 }
 console.table(table);
 
-async function answer(skills: SearchableSkill[], queries: Query[]): Promise<Answer[]> {
+async function evaluate(skills: SearchableSkill[], queries: Query[]): Promise<Result[]> {
   const index = await SkillIndex.build(skills);
   return queries.map((query) => {
     const { matches, confident } = index.search(query.query, 5);
@@ -53,58 +52,60 @@ async function answer(skills: SearchableSkill[], queries: Query[]): Promise<Answ
   });
 }
 
-/** Cross-validation: each query is answered once, with example requests taken from the other folds. */
-async function answerWithExamples(skills: SearchableSkill[], queries: Query[]): Promise<Answer[]> {
-  const answers: Answer[] = [];
+/** Cross-validation: each query is evaluated once, with example requests taken from the other folds. */
+async function evaluateWithExamples(skills: SearchableSkill[], queries: Query[]): Promise<Result[]> {
+  const results: Result[] = [];
   for (let fold = 0; fold < FOLDS; fold++) {
     const others = queries.filter(({ row }) => row % FOLDS !== fold);
-    const taught = skills.map((skill) => {
+    const withExamples = skills.map((skill) => {
       const own = others.filter(({ expect }) => expect.includes(skill.id));
       return { ...skill, exampleRequests: own.slice(0, EXAMPLE_REQUESTS).map(({ query }) => query) };
     });
-    answers.push(
-      ...(await answer(
-        taught,
+    results.push(
+      ...(await evaluate(
+        withExamples,
         queries.filter(({ row }) => row % FOLDS === fold),
       )),
     );
   }
-  return answers;
+  return results;
 }
 
-/** Deals the skills into small catalogs, and asks each query of its own and of another, which lacks its skill. */
-async function answerInSmallCatalogs(skills: SearchableSkill[], queries: Query[]): Promise<Answer[]> {
+/** Splits the skills into small catalogs. Runs each query against one with its skill and one without. */
+async function evaluateInSmallCatalogs(skills: SearchableSkill[], queries: Query[]): Promise<Result[]> {
   const count = Math.ceil(skills.length / SMALL_CATALOG);
-  const dealt = (hand: number): SearchableSkill[] =>
-    skills.filter((_skill, at) => at % count === hand % count);
-  const fits = (some: SearchableSkill[], { expect }: Query): boolean =>
-    some.some(({ id }) => expect.includes(id));
-  const answers: Answer[] = [];
-  for (let hand = 0; hand < count; hand++) {
-    const [own, other] = [dealt(hand), dealt(hand + Math.floor(count / 2))];
-    const asked = queries.filter((query) => fits(own, query));
-    const strays = asked.filter((query) => !fits(other, query)).map((query) => ({ ...query, expect: [] }));
-    answers.push(...(await answer(own, asked)), ...(await answer(other, strays)));
+  const catalogAt = (index: number): SearchableSkill[] =>
+    skills.filter((_skill, at) => at % count === index % count);
+  const hasMatch = (subset: SearchableSkill[], { expect }: Query): boolean =>
+    subset.some(({ id }) => expect.includes(id));
+  const results: Result[] = [];
+  for (let index = 0; index < count; index++) {
+    const [own, other] = [catalogAt(index), catalogAt(index + Math.floor(count / 2))];
+    const matchable = queries.filter((query) => hasMatch(own, query));
+    const unmatchable = matchable
+      .filter((query) => !hasMatch(other, query))
+      .map((query) => ({ ...query, expect: [] }));
+    results.push(...(await evaluate(own, matchable)), ...(await evaluate(other, unmatchable)));
   }
-  return answers;
+  return results;
 }
 
-function report(name: string, answers: Answer[]): void {
+function report(name: string, results: Result[]): void {
   const parts = {
-    'even rows': answers.filter(({ row }) => row % 2 === 0),
-    'odd rows': answers.filter(({ row }) => row % 2 === 1),
-    all: answers,
+    'even rows': results.filter(({ row }) => row % 2 === 0),
+    'odd rows': results.filter(({ row }) => row % 2 === 1),
+    all: results,
   };
-  for (const [part, some] of Object.entries(parts)) {
-    const real = some.filter(({ expect }) => expect.length > 0);
-    const noFit = some.filter(({ expect }) => expect.length === 0);
+  for (const [part, subset] of Object.entries(parts)) {
+    const matchable = subset.filter(({ expect }) => expect.length > 0);
+    const unmatchable = subset.filter(({ expect }) => expect.length === 0);
     table[`${name}, ${part}`] = {
-      queries: some.length,
-      'recall@1': percent(real.map(({ rank }) => Number(rank === 0))),
-      'nDCG@5': percent(real.map(({ rank }) => (rank < 0 ? 0 : 1 / Math.log2(rank + 2)))),
-      'real kept': percent(real.map(({ confident }) => Number(confident))),
-      ...(noFit.length > 0 && {
-        'no-fit refused': percent(noFit.map(({ confident }) => Number(!confident))),
+      queries: subset.length,
+      'recall@1': percent(matchable.map(({ rank }) => Number(rank === 0))),
+      'nDCG@5': percent(matchable.map(({ rank }) => (rank < 0 ? 0 : 1 / Math.log2(rank + 2)))),
+      'matchable: confident': percent(matchable.map(({ confident }) => Number(confident))),
+      ...(unmatchable.length > 0 && {
+        'unmatchable: not confident': percent(unmatchable.map(({ confident }) => Number(!confident))),
       }),
     };
   }

@@ -10,8 +10,8 @@ import type { Embedder } from '../llm/endpoint.ts';
 import { EMBEDDING_LIMITS } from './limits.ts';
 import { type SearchableSkill, withoutDisclaimers } from './skill-text.ts';
 
-/** Compares a request with skills by their embeddings. */
-export class Meaning {
+/** Scores skills by the similarity of their embeddings to a request's embedding. */
+export class EmbeddingRanker {
   readonly #options: EmbeddingOptions;
   readonly #vectors: SkillVectors;
   #pausedUntil = 0;
@@ -21,50 +21,52 @@ export class Meaning {
     this.#vectors = new SkillVectors(options);
   }
 
-  /** Each skill's nearness to the request, from 0 to 1. Throws a `Failure` that says why it cannot be told. */
-  async closeness(skills: readonly SearchableSkill[], request: string): Promise<Float32Array> {
-    const patience = AbortSignal.timeout(EMBEDDING_LIMITS.waitMs);
-    const asked = await this.#embedRequest(request, patience);
-    const vectors = await this.#vectors.of(skills, asked.values.length, patience).catch((error: unknown) => {
-      throw patience.aborted
-        ? new Failure('UNAVAILABLE', "The skills' vectors are still being made.")
-        : error;
-    });
+  /** Returns each skill's similarity to the request, from 0 to 1. Throws a `Failure` if it is unavailable. */
+  async similarities(skills: readonly SearchableSkill[], request: string): Promise<Float32Array> {
+    const deadline = AbortSignal.timeout(EMBEDDING_LIMITS.waitMs);
+    const requestVector = await this.#embedRequest(request, deadline);
+    const vectors = await this.#vectors
+      .get(skills, requestVector.values.length, deadline)
+      .catch((error: unknown) => {
+        throw deadline.aborted
+          ? new Failure('UNAVAILABLE', "The skills' embeddings are still being computed.")
+          : error;
+      });
     const cosines = new Float32Array(skills.length);
-    await forEachInSlices(vectors, (vector, skill) => (cosines[skill] = vector.cosine(asked)));
-    // Unrelated texts score 0.1 with one model and 0.7 with another, so the catalog's median stands for zero.
-    const usual = cosines.length > 1 ? cosines.toSorted()[(cosines.length - 1) >> 1]! : 0;
-    return cosines.map((cosine) => (cosine > usual ? (cosine - usual) / (1 - usual) : 0));
+    await forEachInSlices(vectors, (vector, skill) => (cosines[skill] = vector.cosine(requestVector)));
+    // Unrelated texts score 0.1 with one model and 0.7 with another, so the catalog's median is scaled to zero.
+    const median = cosines.length > 1 ? cosines.toSorted()[(cosines.length - 1) >> 1]! : 0;
+    return cosines.map((cosine) => (cosine > median ? (cosine - median) / (1 - median) : 0));
   }
 
-  async #embedRequest(request: string, patience: AbortSignal): Promise<Vector> {
+  async #embedRequest(request: string, deadline: AbortSignal): Promise<Vector> {
     if (performance.now() >= this.#pausedUntil) {
       try {
-        const [exact] = await this.#options.embedder.embed([clip(request)], patience);
-        return Vector.quantize(exact!);
+        const [floats] = await this.#options.embedder.embed([truncate(request)], deadline);
+        return Vector.quantize(floats!);
       } catch (error) {
-        if (!patience.aborted) throw error;
-        // A refusal is quick, but a silent endpoint would slow every request.
+        if (!deadline.aborted) throw error;
+        // Pause only after a timeout. An error is quick, but an unresponsive endpoint would slow every request.
         this.#pausedUntil = performance.now() + EMBEDDING_LIMITS.pauseMs;
       }
     }
-    throw new Failure('UNAVAILABLE', `The endpoint did not answer in ${EMBEDDING_LIMITS.waitMs} ms.`);
+    throw new Failure('UNAVAILABLE', `The endpoint did not respond within ${EMBEDDING_LIMITS.waitMs} ms.`);
   }
 }
 
-export interface EmbeddingOptions {
+interface EmbeddingOptions {
   embedder: Embedder;
   dataDir: string;
   log: Telemetry['log'];
-  /** Ends the requests that are under way. */
+  /** Aborts the requests in flight. */
   closing: AbortSignal;
 }
 
-/** Each skill's vector: from memory, else from the data folder by digest, else from the endpoint. */
-export class SkillVectors {
+/** Caches skill vectors in memory and in the data folder (by digest), and fetches the missing ones. */
+class SkillVectors {
   readonly #options: EmbeddingOptions;
   readonly #folder: string;
-  readonly #known = new WeakMap<SearchableSkill, Vector>();
+  readonly #cache = new WeakMap<SearchableSkill, Vector>();
   #filling: Promise<void> | undefined;
 
   constructor(options: EmbeddingOptions) {
@@ -73,14 +75,14 @@ export class SkillVectors {
     this.#folder = join(options.dataDir, 'cache', 'embeddings', model);
   }
 
-  /** A vector of another length is from a model that has been swapped under the same name, and is made anew. */
-  async of(skills: readonly SearchableSkill[], dimensions: number, signal: AbortSignal): Promise<Vector[]> {
+  /** A cached vector of a different length means the model changed under the same name, so it is fetched again. */
+  async get(skills: readonly SearchableSkill[], dimensions: number, signal: AbortSignal): Promise<Vector[]> {
     for (;;) {
-      const missing = skills.filter((skill) => this.#known.get(skill)?.values.length !== dimensions);
-      if (missing.length === 0) return skills.map((skill) => this.#known.get(skill)!);
-      // One fill at a time, so that no skill is paid for twice. It goes on when the request stops waiting.
+      const missing = skills.filter((skill) => this.#cache.get(skill)?.values.length !== dimensions);
+      if (missing.length === 0) return skills.map((skill) => this.#cache.get(skill)!);
+      // One fill at a time, so that no skill is embedded twice. It continues after the request stops waiting.
       this.#filling ??= this.#fill(missing, dimensions).finally(() => (this.#filling = undefined));
-      await unlessAborted(this.#filling, signal);
+      await waitUnlessAborted(this.#filling, signal);
     }
   }
 
@@ -96,25 +98,25 @@ export class SkillVectors {
   async #load(skill: SearchableSkill, dimensions: number): Promise<boolean> {
     const bytes = await readFile(join(this.#folder, skill.digest)).catch(() => undefined);
     if (bytes?.length !== dimensions) return false;
-    this.#known.set(skill, new Vector(new Int8Array(bytes)));
+    this.#cache.set(skill, new Vector(new Int8Array(bytes)));
     return true;
   }
 
   async #embed(skills: SearchableSkill[], dimensions: number): Promise<void> {
     const { embedder, closing, log } = this.#options;
     const timeout = AbortSignal.timeout(EMBEDDING_LIMITS.batchTimeoutMs);
-    // Naming `timeout` in the handler also keeps it alive, which `AbortSignal.any` alone does not in Node 20.
-    const exact = await embedder
+    // Referencing `timeout` in the handler also prevents its garbage collection; `AbortSignal.any` in Node 20 does not.
+    const floats = await embedder
       .embed(skills.map(textOf), AbortSignal.any([closing, timeout]))
       .catch((error: unknown) => {
         throw timeout.aborted
           ? new Failure('UNAVAILABLE', 'The endpoint did not embed the skills in time.')
           : error;
       });
-    const vectors = exact.map((values) => Vector.quantize(values));
+    const vectors = floats.map((values) => Vector.quantize(values));
     if (vectors.some(({ values }) => values.length !== dimensions))
-      throw new Failure('UNAVAILABLE', 'The model gave vectors of different lengths.');
-    skills.forEach((skill, at) => this.#known.set(skill, vectors[at]!));
+      throw new Failure('UNAVAILABLE', 'The model returned vectors of different lengths.');
+    skills.forEach((skill, at) => this.#cache.set(skill, vectors[at]!));
     await Promise.all(skills.map((skill, at) => this.#save(skill, vectors[at]!))).catch((error: unknown) =>
       log.warn({ err: error }, 'embeddings could not be cached on disk'),
     );
@@ -126,8 +128,8 @@ export class SkillVectors {
   }
 }
 
-/** Half of a surrogate pair would make some endpoints refuse the whole batch. */
-export function clip(text: string): string {
+/** Also removes lone surrogates, which make some endpoints reject the whole batch. */
+function truncate(text: string): string {
   return text.slice(0, EMBEDDING_LIMITS.textChars).replace(/\p{Surrogate}/gu, '');
 }
 
@@ -138,16 +140,16 @@ function textOf({ name, description, routingKeywords, tags, exampleRequests }: S
     [...routingKeywords, ...tags].join(', '),
     ...exampleRequests,
   ];
-  return clip(lines.filter(Boolean).join('\n'));
+  return truncate(lines.filter(Boolean).join('\n'));
 }
 
-async function unlessAborted(work: Promise<void>, signal: AbortSignal): Promise<void> {
+async function waitUnlessAborted(work: Promise<void>, signal: AbortSignal): Promise<void> {
   await Promise.race([work, signal.aborted || once(signal, 'abort')]);
   signal.throwIfAborted();
 }
 
-/** An embedding at a byte for each dimension, which ranks as well in a quarter of the memory. */
-export class Vector {
+/** An embedding quantized to one byte per dimension. It ranks equally well and uses a quarter of the memory. */
+class Vector {
   readonly values: Int8Array;
   readonly #norm: number;
 
@@ -156,9 +158,9 @@ export class Vector {
     this.#norm = Math.sqrt(dot(values, values));
   }
 
-  static quantize(exact: Float32Array): Vector {
-    const largest = exact.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
-    return new Vector(new Int8Array(exact.map((value) => Math.round((127 * value) / largest))));
+  static quantize(floats: Float32Array): Vector {
+    const largest = floats.reduce((max, value) => Math.max(max, Math.abs(value)), 0);
+    return new Vector(new Int8Array(floats.map((value) => Math.round((127 * value) / largest))));
   }
 
   cosine(other: Vector): number {

@@ -1,29 +1,29 @@
 export const SEARCH_LIMITS = {
-  /** A longer request is refused: it is a document, not a request. */
+  /** Longer queries are rejected. */
   queryChars: 16_384,
-  /** Only the first words of a request are ranked; keywords are looked for in all of it. */
+  /** Words of a query that are used for ranking. Keywords are matched against the whole query. */
   queryWords: 400,
   matches: 100,
-  /** Of one part of a skill, such as its `SKILL.md` body. */
+  /** Characters indexed per field of a skill, such as its `SKILL.md` body. */
   fieldChars: 40_000,
-  /** Example requests that are each compared with a request as a whole; later ones count by their words. */
+  /** Example requests that are compared individually with the query. Later ones are only indexed as text. */
   comparedExamples: 100,
-  /** Levels of an input schema whose text is read. */
+  /** Nesting levels of an input schema that are indexed. */
   schemaDepth: 8,
-  /** Words whose stems are remembered. */
+  /** Entries in the stem cache. */
   cachedWords: 50_000,
-  /** V8 keeps a longer word as a view into its text, so remembering it would keep a whole request alive. */
+  /** V8 stores a longer substring as a slice of its parent, so caching it would retain the whole query. */
   cachedWordChars: 12,
 } as const;
 
 export const EMBEDDING_LIMITS = {
-  /** Of a skill's text or a request: within the window of small embedding models. */
+  /** Characters embedded per skill or query. This fits the context window of small embedding models. */
   textChars: 1500,
   /** Texts in one request to the endpoint. */
   batch: 32,
   batchTimeoutMs: 60_000,
-  /** How long a request waits for vectors before it is ranked by words alone. */
+  /** How long a query waits for embeddings before it falls back to text matching. */
   waitMs: 3000,
-  /** How long an endpoint that did not answer in time is left alone. */
+  /** How long the endpoint is skipped after a timeout. */
   pauseMs: 10_000,
 } as const;

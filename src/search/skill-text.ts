@@ -2,7 +2,7 @@ import { isJsonObject, type Json } from '../core/json.ts';
 import type { Skill } from '../skill/skill.ts';
 import { SEARCH_LIMITS } from './limits.ts';
 
-/** What routing reads of a skill. */
+/** The fields of a skill that search uses. */
 export type SearchableSkill = Pick<
   Skill,
   | 'id'
@@ -17,21 +17,22 @@ export type SearchableSkill = Pick<
   | 'inputSchema'
 > & { readonly source: Pick<Skill['source'], 'skillMdBody'> };
 
-export interface Field {
+interface Field {
   text: string;
-  /** What one mention is worth, where one in the description is worth 1. */
+  /** The weight of one occurrence, relative to an occurrence in the description. */
   weight: number;
-  /** Mentions count for less in a field that is longer than this, and for more in a shorter one. */
-  usualWords: number;
+  /** BM25's average field length. Occurrences weigh less in a longer field, and more in a shorter one. */
+  averageWords: number;
 }
 
+/** Returns the weighted text fields that are indexed for a skill. */
 export function fieldsOf(skill: SearchableSkill): Field[] {
-  const schema: SchemaText = { names: [], descriptions: [], choices: [] };
-  readSchema(skill.inputSchema, schema, 0);
-  const field = (texts: readonly string[], weight: number, usualWords: number): Field => ({
+  const schema: SchemaText = { names: [], descriptions: [], enumValues: [] };
+  collectSchemaText(skill.inputSchema, schema, 0);
+  const field = (texts: readonly string[], weight: number, averageWords: number): Field => ({
     text: texts.join('\n').slice(0, SEARCH_LIMITS.fieldChars),
     weight,
-    usualWords,
+    averageWords,
   });
   return [
     field([skill.id], 1.5, 3),
@@ -41,12 +42,12 @@ export function fieldsOf(skill: SearchableSkill): Field[] {
     field(skill.exampleRequests, 0.4, 60),
     field(schema.names, 0.4, 8),
     field(schema.descriptions, 0.6, 40),
-    field(schema.choices, 0.8, 10),
+    field(schema.enumValues, 0.8, 10),
     field([withoutDisclaimers(skill.source.skillMdBody ?? '')], 0.3, 200),
   ];
 }
 
-/** A text without its "not for …" sentences. */
+/** Truncates a text to the indexed length and removes its disclaimers ("not for …" sentences). */
 export function withoutDisclaimers(text: string): string {
   return splitDisclaimers(text.slice(0, SEARCH_LIMITS.fieldChars)).claims;
 }
@@ -54,23 +55,23 @@ export function withoutDisclaimers(text: string): string {
 interface SchemaText {
   names: string[];
   descriptions: string[];
-  choices: string[];
+  enumValues: string[];
 }
 
-function readSchema(schema: Json | undefined, text: SchemaText, depth: number): void {
-  if (Array.isArray(schema)) for (const branch of schema) readSchema(branch, text, depth);
+function collectSchemaText(schema: Json | undefined, text: SchemaText, depth: number): void {
+  if (Array.isArray(schema)) for (const branch of schema) collectSchemaText(branch, text, depth);
   if (!isJsonObject(schema) || depth > SEARCH_LIMITS.schemaDepth) return;
   const { description, properties, $defs, definitions, items, anyOf, oneOf, allOf } = schema;
   if (typeof description === 'string') text.descriptions.push(withoutDisclaimers(description));
-  for (const choice of Array.isArray(schema.enum) ? schema.enum : [])
-    if (typeof choice === 'string') text.choices.push(choice);
+  for (const value of Array.isArray(schema.enum) ? schema.enum : [])
+    if (typeof value === 'string') text.enumValues.push(value);
   if (isJsonObject(properties)) text.names.push(Object.keys(properties).join(' '));
   const members = [properties, $defs, definitions].filter(isJsonObject).map((group) => Object.values(group));
-  for (const part of [...members, items, anyOf, oneOf, allOf]) readSchema(part, text, depth + 1);
+  for (const part of [...members, items, anyOf, oneOf, allOf]) collectSchemaText(part, text, depth + 1);
 }
 
-/** What follows one of these, to the end of its sentence, is what the skill is not for. */
-const OPENS_DISCLAIMER = new RegExp(
+/** A disclaimer starts at one of these phrases and continues to the end of the sentence. */
+const DISCLAIMER_PREFIX = new RegExp(
   [
     String.raw`\b(?:not|never|isn['’]t)\s+(?:(?:intended|meant|designed|suitable|suited|appropriate|responsible|to\s+be\s+used|used)\s+(?:for|to|when|with|on|if)|for)\b`,
     String.raw`\b(?<!\b(?:who|that|which|they) )(?:(?:do|does|should|must|will|can)\s*not|(?:do|does|wo|ca|should)n['’]?t|never)\s+(?:be\s+)?(?:used?|call|invoke|trigger|handles?|covers?|supports?|apply)\b`,
@@ -81,14 +82,14 @@ const OPENS_DISCLAIMER = new RegExp(
   'i',
 );
 
-/** These name the excluded thing first, or send the reader elsewhere, so their whole clause goes. */
-const CLOSES_DISCLAIMER =
+/** These phrases follow the excluded use, or refer to another skill, so the whole clause is removed. */
+const DISCLAIMER_SUFFIX =
   /\b(?:(?:is|are)\s+(?:not\s+(?:supported|handled|covered)|out\s+of\s+scope)|(?:use|see|call)(?:\s+\S+){1,7}\s+(?:instead(?!\s+of)|for\s+(?:that|those)\.?$))|请改用|不在.{0,12}范围/i;
 
 const BLOCK_START = new RegExp(
   [
     String.raw`\n(?=[ \t]*(?:\n|[-*•#]|\d+[.)、]))`,
-    // Descriptions get wrapped, so any other line break counts only where the text does not run on.
+    // Descriptions are often hard-wrapped, so other line breaks count only if the sentence does not continue.
     String.raw`\n(?<=^#.*\n)`,
     String.raw`\n(?<!(?:[,，、:：]|\b(?:or|and|for))\n)(?=[\p{Lu}\p{sc=Han}])`,
   ].join('|'),
@@ -105,7 +106,7 @@ const SENTENCE_START = new RegExp(
 const HEADING = /^#+\s/;
 const LIST_ITEM = /^(?:[-*•]\s|\d+[.)、])/;
 
-/** Takes the "not for …" sentences out of a description or a Markdown guide. */
+/** Removes disclaimers from a description or Markdown body. `claims` is the remaining text. */
 export function splitDisclaimers(text: string): { claims: string; disclaims: boolean } {
   const claims: string[] = [];
   let disclaims = false;
@@ -128,13 +129,13 @@ export function splitDisclaimers(text: string): { claims: string; disclaims: boo
 }
 
 function disclaimerStart(sentence: string): number | undefined {
-  const opening = OPENS_DISCLAIMER.exec(sentence);
-  if (opening) {
-    // "For refunds, do not use this skill": nothing follows, so the subject came first.
-    const rest = sentence.slice(opening.index + opening[0].length);
-    return /^\s*(?:it|this(?: skill| tool)?|于?[本此该]技能)?[.。!！]$/i.test(rest) ? 0 : opening.index;
+  const prefix = DISCLAIMER_PREFIX.exec(sentence);
+  if (prefix) {
+    // "For refunds, do not use this skill": nothing follows the phrase, so the excluded use came before it.
+    const rest = sentence.slice(prefix.index + prefix[0].length);
+    return /^\s*(?:it|this(?: skill| tool)?|于?[本此该]技能)?[.。!！]$/i.test(rest) ? 0 : prefix.index;
   }
-  const closing = CLOSES_DISCLAIMER.exec(sentence);
-  if (!closing) return undefined;
-  return Math.max(sentence.lastIndexOf(';', closing.index), sentence.lastIndexOf('；', closing.index)) + 1;
+  const suffix = DISCLAIMER_SUFFIX.exec(sentence);
+  if (!suffix) return undefined;
+  return Math.max(sentence.lastIndexOf(';', suffix.index), sentence.lastIndexOf('；', suffix.index)) + 1;
 }

@@ -3,45 +3,45 @@ import { SEARCH_LIMITS } from './limits.ts';
 import { fieldsOf, type SearchableSkill } from './skill-text.ts';
 import { lengthOf, type Term, tokenize, type Word } from './tokenizer.ts';
 
-/** A skill's side of BM25F. It depends on no catalog, so every view and every reload shares it. */
+/** A skill's BM25F term weights. They do not depend on the catalog, so all views and reloads share them. */
 export interface Profile {
   readonly terms: Int32Array;
-  /** How strongly the skill is about each term, from 0 to `FULL_WEIGHT`. */
+  /** The weight of each term in this skill, from 0 to `FULL_WEIGHT`. */
   readonly weights: Uint8Array;
   readonly idWords: readonly Word[];
   /** The distinct terms of each example request. */
   readonly examples: readonly (readonly Term[])[];
-  /** For each required parameter, the terms by which a request would show that it has a value for it. */
+  /** For each required parameter, the terms that suggest a query contains a value for it. */
   readonly required: readonly (readonly Term[])[];
 }
 
 export const FULL_WEIGHT = 255;
 
-// BM25's k1 and b: how soon repeats stop counting, and how much a field's length matters.
+// BM25's k1 and b: term frequency saturation, and field length normalization.
 const SATURATION = 1.2;
-const LENGTH_EFFECT = 0.5;
+const LENGTH_NORMALIZATION = 0.5;
 
 export function profileOf(skill: SearchableSkill): Profile {
-  const mentions = new Map<Term, number>();
-  const mention = (term: Term, worth: number): unknown =>
-    mentions.set(term, (mentions.get(term) ?? 0) + worth);
-  for (const { text, weight, usualWords } of fieldsOf(skill)) {
+  const frequencies = new Map<Term, number>();
+  const addFrequency = (term: Term, amount: number): unknown =>
+    frequencies.set(term, (frequencies.get(term) ?? 0) + amount);
+  for (const { text, weight, averageWords } of fieldsOf(skill)) {
     const words = tokenize(text);
     const length = words.reduce((sum, word) => sum + lengthOf(word), 0);
-    const worth = weight / (1 - LENGTH_EFFECT + (LENGTH_EFFECT * length) / usualWords);
+    const amount = weight / (1 - LENGTH_NORMALIZATION + (LENGTH_NORMALIZATION * length) / averageWords);
     for (const word of words) {
-      mention(word.term, worth);
-      for (const topic of word.topics) mention(topic.term, worth * topic.strength);
+      addFrequency(word.term, amount);
+      for (const topic of word.topics) addFrequency(topic.term, amount * topic.strength);
     }
   }
   return {
-    terms: new Int32Array([...mentions.keys()]),
+    terms: new Int32Array([...frequencies.keys()]),
     weights: new Uint8Array(
-      [...mentions.values()].map((n) => Math.ceil((FULL_WEIGHT * n) / (n + SATURATION))),
+      [...frequencies.values()].map((n) => Math.ceil((FULL_WEIGHT * n) / (n + SATURATION))),
     ),
     idWords: tokenize(skill.id).filter(({ kind }) => kind === 'word'),
     examples: skill.exampleRequests.slice(0, SEARCH_LIMITS.comparedExamples).map(distinctTerms),
-    required: requiredCues(skill.inputSchema),
+    required: requiredParameterHints(skill.inputSchema),
   };
 }
 
@@ -55,7 +55,7 @@ function distinctTerms(text: string): Term[] {
   ];
 }
 
-function requiredCues({ required, properties }: JsonObject): Term[][] {
+function requiredParameterHints({ required, properties }: JsonObject): Term[][] {
   if (!Array.isArray(required) || !isJsonObject(properties)) return [];
   return required
     .filter((name) => typeof name === 'string')
@@ -66,10 +66,10 @@ function requiredCues({ required, properties }: JsonObject): Term[][] {
       const named = tokenize(
         [name, choices]
           .flat()
-          .filter((cue) => typeof cue === 'string')
+          .filter((hint) => typeof hint === 'string')
           .join(' '),
       );
-      // Parameter names are English; a Chinese request can only echo the description.
+      // Parameter names are usually English, so a Chinese query can match only the description.
       const described = tokenize(typeof description === 'string' ? description : '').filter(
         ({ kind }) => kind === 'pair',
       );
@@ -78,9 +78,9 @@ function requiredCues({ required, properties }: JsonObject): Term[][] {
 }
 
 export interface QueryTerm {
-  /** The word of the request that it comes from. */
+  /** The query word that this term comes from. */
   word: Word;
-  /** Set when the term is not the word itself, but a subject that the word belongs to. */
+  /** Set if the term is a thesaurus topic of the word, rather than the word itself. */
   topic?: string;
   weight: number;
 }
@@ -88,15 +88,15 @@ export interface QueryTerm {
 export type Query = ReadonlyMap<Term, QueryTerm>;
 
 const TOPIC_WEIGHT = 1.2;
-/** A skill that has a word has its topic too, so the word gives up this share rather than count twice. */
+/** A skill that contains a word also has its topic, so the word's weight is reduced to avoid double counting. */
 const TOPIC_OVERLAP = 0.6;
-/** Pairs of characters overlap, so each says less than a word; a lone character or a number says far less. */
+/** Bigrams overlap, so each weighs less than a word. Single characters and numbers weigh much less. */
 export const KIND_WEIGHT = { word: 1, pair: 0.8, character: 0.25, number: 0.3 } as const;
 const REPEAT_WEIGHT = 0.3;
-/** People say what they want first and give the particulars later: this many words in, a word counts half. */
+/** Users state their intent first and details later, so weight decays: it is halved after this many words. */
 const HALF_WEIGHT_WORDS = 40;
 
-/** A value shows which kind of parameter it is for, without naming it. */
+/** A query that contains a date or a time also matches the word "date" or "time". */
 const IMPLIED_WORDS = [
   [
     'date',
@@ -106,19 +106,21 @@ const IMPLIED_WORDS = [
 ] as const;
 const IMPLIED_WEIGHT = 0.5;
 
+/** Converts a request to weighted terms: its words, their topics, and the words that its values imply. */
 export function parseQuery(request: string): Query {
   const query = new Map<Term, QueryTerm>();
   const add = (term: Term, next: QueryTerm): void => {
-    const known = query.get(term);
-    const [weaker, stronger] = known && known.weight >= next.weight ? [next, known] : [known, next];
+    const existing = query.get(term);
+    const [weaker, stronger] =
+      existing && existing.weight >= next.weight ? [next, existing] : [existing, next];
     query.set(term, { ...stronger, weight: stronger.weight + REPEAT_WEIGHT * (weaker?.weight ?? 0) });
   };
   let position = 0;
   for (const word of tokenize(request).slice(0, SEARCH_LIMITS.queryWords)) {
     const weight = KIND_WEIGHT[word.kind] / (1 + position / HALF_WEIGHT_WORDS);
     position += lengthOf(word);
-    const inTopics = Math.max(0, ...word.topics.map(({ strength }) => strength));
-    add(word.term, { word, weight: weight * (1 - TOPIC_OVERLAP * inTopics) });
+    const topicStrength = Math.max(0, ...word.topics.map(({ strength }) => strength));
+    add(word.term, { word, weight: weight * (1 - TOPIC_OVERLAP * topicStrength) });
     for (const { term, name, strength } of word.topics)
       add(term, { word, topic: name, weight: weight * strength * TOPIC_WEIGHT });
   }

@@ -3,34 +3,34 @@ import { stem } from 'porter2';
 import { SEARCH_LIMITS } from './limits.ts';
 import { GENERIC_WORDS, HAN_STOP_WORDS, STOP_WORDS, TOPICS } from './word-lists.ts';
 
-/** A hash of a stem or a topic. Numbers keep the index in typed arrays, with no vocabulary to clean up. */
+/** A hash of a stem or a topic. Hashes let the index use typed arrays, with no vocabulary to maintain. */
 export type Term = number;
 
 export interface Word {
   readonly text: string;
-  /** Unspaced scripts give every `pair` of neighbours and every `character`; a `number` has a digit in it. */
+  /** Scripts without spaces produce every bigram (`pair`) and every `character`. A `number` contains a digit. */
   readonly kind: 'word' | 'number' | 'pair' | 'character';
   readonly term: Term;
   readonly topics: readonly Topic[];
   readonly generic: boolean;
 }
 
-export interface Topic {
+interface Topic {
   readonly term: Term;
   readonly name: string;
-  /** 1 for a name of the subject; less for a word that only suggests it, or that has other meanings. */
+  /** 1 for a name of the topic. Lower for a word that is only related to it, or that has other meanings. */
   readonly strength: number;
 }
 
-/** Scripts that put no spaces between words, and Korean, whose particles cling to them. */
+/** Scripts that have no spaces between words, plus Korean, which attaches particles to words. */
 const UNSPACED = String.raw`\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}ー\p{sc=Hangul}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}`;
 export const SPACED_WORD = String.raw`(?:(?![${UNSPACED}])[\p{L}\p{M}\p{N}])+`;
 
 const RUNS = new RegExp(`([${UNSPACED}]+)|${SPACED_WORD}`, 'gu');
-const CAMEL_HUMP = /(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})/u;
-const SUGGESTED = 0.7;
+const CAMEL_CASE_BOUNDARY = /(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})/u;
+const RELATED_WORD_STRENGTH = 0.7;
 
-/** The words of a text that carry meaning, in order. */
+/** Splits a text into stemmed words, in order, without stop words. */
 export function tokenize(text: string): Word[] {
   const words: Word[] = [];
   for (const [run, unspaced] of text.normalize('NFKC').matchAll(RUNS)) {
@@ -40,35 +40,35 @@ export function tokenize(text: string): Word[] {
   return words;
 }
 
-/** How many words of running text this one stands for: two Chinese characters make about one. */
+/** A token's contribution to a text's length in words. Two Chinese characters count as about one word. */
 export function lengthOf({ kind }: Word): number {
   return kind === 'pair' || kind === 'character' ? 0.25 : 1;
 }
 
-const recentRuns = new LRUCache<string, Word[]>({ max: SEARCH_LIMITS.cachedWords, memoMethod: splitRun });
+const wordCache = new LRUCache<string, Word[]>({ max: SEARCH_LIMITS.cachedWords, memoMethod: splitRun });
 
 function spacedWords(run: string): Word[] {
-  return run.length > SEARCH_LIMITS.cachedWordChars ? splitRun(run) : recentRuns.memo(run);
+  return run.length > SEARCH_LIMITS.cachedWordChars ? splitRun(run) : wordCache.memo(run);
 }
 
 function splitRun(run: string): Word[] {
-  const parts = run.split(CAMEL_HUMP);
-  // "GitHub" has to meet both "github" and "git hub".
+  const parts = run.split(CAMEL_CASE_BOUNDARY);
+  // "GitHub" must match both "github" and "git hub".
   return (parts.length > 1 ? [run, ...parts] : parts)
     .map((part) => part.toLowerCase())
     .filter((text) => !STOP_WORDS.has(text) && /..|\d/.test(text))
-    .map((text) => describe(text, /\d/.test(text) ? 'number' : 'word'));
+    .map((text) => toWord(text, /\d/.test(text) ? 'number' : 'word'));
 }
 
 function addUnspaced(characters: string[], words: Word[]): void {
   characters.forEach((character, index) => {
     const next = characters[index + 1];
-    words.push(describe(character, 'character'));
-    if (next) words.push(describe(character + next, 'pair'));
+    words.push(toWord(character, 'character'));
+    if (next) words.push(toWord(character + next, 'pair'));
   });
 }
 
-function describe(text: string, kind: Word['kind']): Word {
+function toWord(text: string, kind: Word['kind']): Word {
   const term = hash(kind === 'word' ? stemOf(text) : text);
   return { text, kind, term, topics: topicsByTerm.get(term) ?? [], generic: genericTerms.has(term) };
 }
@@ -77,7 +77,7 @@ function stemOf(word: string): string {
   return stem(word.normalize('NFD').replace(/(?<=[a-z])\p{M}+/gu, ''));
 }
 
-/** FNV-1a, cut to 30 bits so that V8 keeps it as a small integer. */
+/** FNV-1a, folded to 30 bits so that V8 stores it as a small integer. */
 function hash(text: string): Term {
   let value = 0x811c9dc5;
   for (let at = 0; at < text.length; at++) value = Math.imul(value ^ text.charCodeAt(at), 0x01000193);
@@ -88,14 +88,17 @@ function termsIn(list: string): Set<Term> {
   return new Set(list.match(/\S+/g)?.map((word) => hash(stemOf(word))));
 }
 
-function readTopics(): Map<Term, Topic[]> {
+function parseTopics(): Map<Term, Topic[]> {
   const found = new Map<Term, Topic[]>();
   for (const line of TOPICS.trim().split('\n')) {
-    const [names = '', hints = ''] = line.split(':');
+    const [names = '', related = ''] = line.split(':');
     const topic = { term: hash(line), name: names.replace(/ .*/, '') };
     const named = termsIn(names);
-    for (const term of new Set([...named, ...termsIn(hints)]))
-      found.set(term, [...(found.get(term) ?? []), { ...topic, strength: named.has(term) ? 1 : SUGGESTED }]);
+    for (const term of new Set([...named, ...termsIn(related)]))
+      found.set(term, [
+        ...(found.get(term) ?? []),
+        { ...topic, strength: named.has(term) ? 1 : RELATED_WORD_STRENGTH },
+      ]);
   }
   for (const [term, topics] of found) {
     const share = 1 / Math.sqrt(topics.length);
@@ -107,5 +110,5 @@ function readTopics(): Map<Term, Topic[]> {
   return found;
 }
 
-const topicsByTerm = readTopics();
+const topicsByTerm = parseTopics();
 const genericTerms = termsIn(GENERIC_WORDS);

@@ -10,18 +10,18 @@ const english = `
   towards under until up upon us ve very via was we were what whatever when whenever where whereas wherever
   whether which while who whom whose why will with within without won would yes yet you your yours yourself`;
 
-// How people ask, as opposed to what they ask for.
+// Polite phrasing, which says nothing about the task.
 const courtesy = `
   able appreciate assist assistance give hello help hey hi interested kindly know like need ok okay please
   possible provide regarding sure tell thank thanks want wish wonder wondering`;
 
 export const STOP_WORDS: ReadonlySet<string> = new Set(`${english} ${courtesy}`.trim().split(/\s+/));
 
-/** Chinese function words and courtesies. Text is cut at them, so that no pair of characters spans one. */
+/** Chinese function words and polite phrases. Text is split at them, so that no bigram spans one. */
 export const HAN_STOP_WORDS =
   /能不能|可不可以|有没有|是不是|请问|帮我|帮忙|麻烦|谢谢|你好|您好|我们|你们|他们|我想|想要|希望|需要|可以|能否|是否|一下|一些|一个|这个|那个|这些|那些|什么|怎么|如何|以及|并且|然后|还有|或者|但是|因为|所以|如果|关于|进行|[我你您他她它的了吗呢吧啊呀是和与及或这那把也都很]/u;
 
-/** Words that any skill might use. A large catalog shows that by itself; a small one has to be told. */
+/** Words that any skill might use. IDF discounts them in a large catalog, but a small one needs this list. */
 export const GENERIC_WORDS = `
   add analyze based best build calculate change check create current data detail fetch find generate get good
   information input list look make name new number output read request result retrieve return run search service set
@@ -29,8 +29,8 @@ export const GENERIC_WORDS = `
   查询 获取 生成 创建 分析 计算 信息 数据 用户 根据 提供 返回 使用 结果 时间 今天`;
 
 /**
- * A small thesaurus of everyday subjects, one a line, so that "will it rain" finds a weather skill and
- * "天气" finds an English one. Before the colon: names for the subject. After it: words that suggest it.
+ * A small thesaurus of everyday topics, one per line, so that "will it rain" finds a weather skill and
+ * "天气" finds an English one. Names for the topic come before the colon, and related words after it.
  * Model-written from general knowledge.
  */
 export const TOPICS = `

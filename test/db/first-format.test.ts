@@ -1,5 +1,5 @@
 import { test } from 'vitest';
 import { copyOfFirstFormat, expectFirstFormat } from './first-format.ts';
 
-test('a data folder of the first format opens, with all that it holds', () =>
+test('a data folder in format 1 opens with all of its data', () =>
   expectFirstFormat({ data: copyOfFirstFormat() }));

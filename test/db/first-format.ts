@@ -6,7 +6,7 @@ import { follow } from '../jobs/gated.ts';
 import { tempFolder } from '../support/files.ts';
 import { bearer, startService } from '../support/service.ts';
 
-// Made by scripts/make-data-fixture.ts. It is never made again: every later release must open it as it is.
+// Created by scripts/make-data-fixture.ts. Never regenerate it: every later release must open it unchanged.
 const FIXTURE = fileURLToPath(new URL('../fixtures/data-format-1', import.meta.url));
 const facts = JSON.parse(readFileSync(`${FIXTURE}/facts.json`, 'utf8'));
 
@@ -16,9 +16,9 @@ export function copyOfFirstFormat(): string {
   return folder;
 }
 
-/** Starts a service that has no skill folders, and finds in it everything that the fixture holds. */
+/** Starts a service with no skill folders, and checks that it serves everything in the fixture. */
 export async function expectFirstFormat(settings: Partial<Settings>): Promise<void> {
-  // Back to that day, before anything had expired.
+  // Set the clock to the fixture's creation time, so that nothing has expired.
   vi.useFakeTimers({ toFake: ['Date'], now: Date.parse(facts.madeAt) + 60_000, shouldAdvanceTime: true });
   onTestFinished(() => void vi.useRealTimers());
   const s = await startService({ settings });

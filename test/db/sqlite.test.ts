@@ -12,11 +12,11 @@ import { storeSuite } from './store-suite.ts';
 storeSuite(sqlite);
 jobRowsSuite(sqlite);
 
-describe('the data folder', () => {
+describe('a data folder', () => {
   const contentsOf = (folder: string) =>
     readdirSync(folder).map((name) => [name, readFileSync(join(folder, name), 'base64')]);
 
-  test('of a newer release is left byte for byte', async () => {
+  test('from a newer release is not modified', async () => {
     const place = await newPlace(sqlite);
     const store = await storeAt(place);
     await store.tables<any>().insertInto('migrations').values({ version: 99, applied_at: 0 }).execute();
@@ -26,7 +26,7 @@ describe('the data folder', () => {
     expect(contentsOf(place.dataDir)).toEqual(before);
   });
 
-  test('holds a database that only its user can read, flushed at each commit', async () => {
+  test('has a database that only its owner can read, and that is flushed on each commit', async () => {
     const place = await newPlace(sqlite);
     const db = (await storeAt(place)).tables();
     expect(statSync(join(place.dataDir, 'skillhost.db')).mode & 0o777).toBe(0o600);
@@ -34,35 +34,38 @@ describe('the data folder', () => {
     expect((await sql`pragma synchronous`.execute(db)).rows).toEqual([{ synchronous: 2 }]);
   });
 
-  test.skipIf(process.getuid?.() === 0)('that is read-only is named, with the way out', async () => {
-    const place = await newPlace(sqlite);
-    chmodSync(place.dataDir, 0o500);
-    await expect(storeAt(place)).rejects.toThrow(/data folder .* cannot be written .*--data/);
-  });
+  test.skipIf(process.getuid?.() === 0)(
+    'that is read-only gives an error with its path and the fix',
+    async () => {
+      const place = await newPlace(sqlite);
+      chmodSync(place.dataDir, 0o500);
+      await expect(storeAt(place)).rejects.toThrow(/data folder .* cannot be written .*--data/);
+    },
+  );
 
-  test('that is a file, or holds a damaged database, is named', async () => {
+  test('that is a file, or has a damaged database, gives a clear error', async () => {
     const { dataDir } = await newPlace(sqlite);
     writeFileSync(join(dataDir, 'skillhost.db'), 'not a database '.repeat(100));
     await expect(storeAt({ dataDir })).rejects.toThrow(/data folder .* damaged/);
     await expect(storeAt({ dataDir: join(dataDir, 'skillhost.db') })).rejects.toThrow('cannot be written');
   });
 
-  test('that is full gives UNAVAILABLE, and works again when there is room', async () => {
+  test('that is full gives UNAVAILABLE, and works again when space is freed', async () => {
     const store = await storeAt(await newPlace(sqlite));
-    const kept = new OutputFiles(store);
+    const outputFiles = new OutputFiles(store);
     const save = () =>
-      kept.save({ id: 'a', rootId: 'a', owner: 'local' }, [{ path: 'x', content: Buffer.alloc(2e6) }]);
+      outputFiles.save({ id: 'a', rootId: 'a', owner: 'local' }, [{ path: 'x', content: Buffer.alloc(2e6) }]);
     await sql`pragma max_page_count = 100`.execute(store.tables());
     await expect(save()).rejects.toMatchObject({
       code: 'UNAVAILABLE',
       message: expect.stringContaining('full'),
     });
-    await expect(kept.load('a', LOCAL_CALLER)).rejects.toMatchObject({ code: 'NOT_FOUND' });
+    await expect(outputFiles.load('a', LOCAL_CALLER)).rejects.toMatchObject({ code: 'NOT_FOUND' });
     await sql`pragma max_page_count = 100000`.execute(store.tables());
     expect(await save()).toMatchObject([{ size: 2e6 }]);
   });
 
-  test("is shared: a write waits for another's transaction without holding the event loop", async () => {
+  test("can be shared: a write waits for another connection's transaction without blocking the event loop", async () => {
     const place = await newPlace(sqlite);
     const [first, second] = [(await storeAt(place)).tables<any>(), (await storeAt(place)).tables<any>()];
     await sql`create table t (a integer)`.execute(first);
@@ -75,13 +78,13 @@ describe('the data folder', () => {
     expect(await first.selectFrom('t').selectAll().execute()).toEqual([{ a: 1 }, { a: 2 }]);
   });
 
-  test('refuses a boolean, which would abort the process', async () => {
+  test('rejects a boolean parameter, which would abort the process', async () => {
     const db = (await storeAt(await newPlace(sqlite))).tables();
     await expect(sql`select ${true}`.execute(db)).rejects.toThrow('A boolean cannot be stored');
   });
 });
 
-test('writes that arrive together share a bounded group, and a failure costs only its own', async () => {
+test('concurrent writes are committed in bounded groups, and a failure affects only its group', async () => {
   const sizes: number[] = [];
   const write = groupCommit(async (items: number[]) => {
     if (sizes.push(items.length) === 2) throw new Error('second');

@@ -1,7 +1,7 @@
 import { SkillIndex } from '../../src/search/skill-index.ts';
 import type { SearchableSkill } from '../../src/search/skill-text.ts';
 
-export function routable(
+export function searchable(
   id: string,
   description: string,
   more: Partial<SearchableSkill> = {},

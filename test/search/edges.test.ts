@@ -3,7 +3,7 @@ import { SEARCH_LIMITS } from '../../src/search/limits.ts';
 import { runCli } from '../support/cli.ts';
 import { codeSkill } from '../support/files.ts';
 import { ADMIN_KEY, bearer, startService } from '../support/service.ts';
-import { routable } from './catalog.ts';
+import { searchable } from './catalog.ts';
 
 const code = 'export const run = () => ({});';
 const s = await startService({
@@ -38,7 +38,7 @@ test('ranks the skills that callers may use', async () => {
   expect(await idsFor({ query: 'watermark' })).toEqual(['pdf']);
 });
 
-test('an agent is routed only to its pins, and a stranger not at all', async () => {
+test('an agent is routed only to its pins, and an unknown key is rejected', async () => {
   const { key } = (await s.admin('PUT', '/v1/agents/scale', { skills: { weigh_parcel: '1' } })).body;
   expect(await idsFor({ query: 'parcel' }, key)).toEqual(['weigh_parcel']);
   expect((await route({ query: 'parcel' }, 'wrong')).status).toBe(401);
@@ -52,7 +52,7 @@ test('tool lists and search_skills rank the same way', async () => {
   expect(JSON.parse(messages[0].content[0].content).matches).toMatchObject([{ id: 'pdf' }]);
 });
 
-test('follows a change of the folders', async () => {
+test('reflects changes in the skill folders', async () => {
   await s.write(codeSkill('feed_wombat', code));
   expect(await idsFor({ query: 'wombat' })).toEqual(['feed_wombat']);
   await s.write({ feed_wombat: null });
@@ -65,20 +65,20 @@ test.each([
   { query: ['a'] },
   { query: 'a', limit: 0 },
   { query: 'a'.repeat(SEARCH_LIMITS.queryChars + 1) },
-])('refuses bad request %#', async (body) =>
+])('rejects invalid request %#', async (body) =>
   expect(await route(body)).toMatchObject({ status: 400, body: { error: { code: 'INVALID_PARAMS' } } }),
 );
 
-test('routes from a terminal', async () => {
+test('routes from the command line', async () => {
   const found = await runCli(['route', 'weigh', 'it', '--json', '--skills', s.skillsDir]);
   expect(JSON.parse(found.stdout)).toMatchObject({ matches: [{ id: 'weigh_parcel' }], confident: true });
   const none = await runCli(['route', 'volcanoes', '--skills', s.skillsDir]);
   expect(none).toMatchObject({ code: 0, stdout: '', stderr: expect.stringContaining('Not confident') });
 });
 
-test('every caller of the router meets the same limits', async () => {
+test('the router applies its limits to direct callers too', async () => {
   const { router } = s.service;
-  const skills = Array.from({ length: 150 }, (_, n) => routable(`wombat_${n}`, 'Feeds a wombat.'));
+  const skills = Array.from({ length: 150 }, (_, n) => searchable(`wombat_${n}`, 'Feeds a wombat.'));
   expect((await router.route({ skills }, 'wombat', 1000)).matches).toHaveLength(SEARCH_LIMITS.matches);
   await expect(router.route({ skills }, 'a'.repeat(SEARCH_LIMITS.queryChars + 1))).rejects.toMatchObject({
     code: 'INVALID_PARAMS',

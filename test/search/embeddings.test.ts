@@ -4,19 +4,19 @@ import { afterAll, beforeEach, expect, test } from 'vitest';
 import { Router } from '../../src/search/router.ts';
 import { tempFolder, writeFiles } from '../support/files.ts';
 import { type ModelRequest, startModelServer } from '../support/model-server.ts';
-import { routable } from './catalog.ts';
+import { searchable } from './catalog.ts';
 
 const server = await startModelServer();
 afterAll(() => server.close());
 
 const skills = [
-  routable('invoice', 'Creates an invoice. Not for lullabies.'),
-  routable('lullaby', 'Sings a lullaby.', { negativeKeywords: ['loud'] }),
-  routable('weather', 'Gives the forecast.'),
+  searchable('invoice', 'Creates an invoice. Not for lullabies.'),
+  searchable('lullaby', 'Sings a lullaby.', { negativeKeywords: ['loud'] }),
+  searchable('weather', 'Gives the forecast.'),
 ];
 const SLEEPLESS = 'the little one is restless';
 
-// As with real models, even unrelated texts are much alike.
+// As with real models, even unrelated texts have a high similarity.
 const axes = [/invoice/, /lullab|restless/, /forecast/, /^/, /^/];
 const embed = ({ body }: ModelRequest, extra: number[] = []) => ({
   vectors: body.input.map((text: string) => [...axes.map((axis) => Number(axis.test(text))), ...extra]),
@@ -57,7 +57,7 @@ test('finds a skill that shares no word with the request', async () => {
   expect(sent().join()).not.toContain('Not for');
 });
 
-test('rules still come first, and a request that is near to nothing is not confident', async () => {
+test('keyword rules still apply, and a request that is similar to no skill is not confident', async () => {
   const router = routerIn();
   expect((await router.route({ skills }, `${SLEEPLESS} and loud`)).matches).toEqual([]);
   expect((await router.route({ skills }, 'volcanoes')).confident).toBe(false);
@@ -70,7 +70,7 @@ test('a skill is embedded once for each digest and model, across requests and re
   expect(sent()).toHaveLength(2 + skills.length);
 
   server.script(embed);
-  const edited = skills.with(2, routable('weather', 'Gives a new forecast.', { digest: 'edited' }));
+  const edited = skills.with(2, searchable('weather', 'Gives a new forecast.', { digest: 'edited' }));
   expect((await routerIn(dataDir).route({ skills: edited }, SLEEPLESS)).matches[0]?.id).toBe('lullaby');
   expect(sent()).toEqual([SLEEPLESS, 'weather\nGives a new forecast.']);
 
@@ -79,7 +79,7 @@ test('a skill is embedded once for each digest and model, across requests and re
   expect(sent()).toHaveLength(1 + skills.length);
 });
 
-test('vectors of another length are made anew', async () => {
+test('cached vectors of a different length are fetched again', async () => {
   const router = routerIn();
   await router.route({ skills }, 'one');
   server.script((request) => embed(request, [0, 0]));
@@ -94,9 +94,9 @@ test('works when the cache cannot be written', async () => {
 test.each([
   ['fails', [{ status: 500 }]],
   ['fails for the skills', [embed, { status: 429 }]],
-  ['answers with something else', ['hello']],
-  ['gives too few vectors', [{ vectors: [[1]] }]],
-])('falls back and says so when the endpoint %s, and recovers', async (_how, replies) => {
+  ['returns an invalid response', ['hello']],
+  ['returns too few vectors', [{ vectors: [[1]] }]],
+])('falls back with a notice when the endpoint %s, and recovers', async (_how, replies) => {
   const router = routerIn();
   server.script(...replies);
   expect(await router.route({ skills }, 'an invoice')).toMatchObject({
@@ -108,11 +108,11 @@ test.each([
   expect(await router.route({ skills }, SLEEPLESS)).not.toHaveProperty('notice');
 });
 
-test('a silent endpoint is waited for once, and then left alone', async () => {
+test('after one timeout, an unresponsive endpoint is skipped', async () => {
   const router = routerIn();
   server.script({ hang: true });
-  expect((await router.route({ skills }, 'an invoice')).notice).toContain('did not answer');
+  expect((await router.route({ skills }, 'an invoice')).notice).toContain('did not respond');
   server.script(embed);
-  expect((await router.route({ skills }, 'an invoice')).notice).toContain('did not answer');
+  expect((await router.route({ skills }, 'an invoice')).notice).toContain('did not respond');
   expect(server.requests).toEqual([]);
 });

@@ -4,14 +4,14 @@ import { expect, test } from 'vitest';
 import { SkillIndex } from '../../src/search/skill-index.ts';
 import type { SearchableSkill } from '../../src/search/skill-text.ts';
 import { topPositions } from '../../src/search/text-ranker.ts';
-import { routable, search } from './catalog.ts';
+import { searchable, search } from './catalog.ts';
 
 const shop = [
-  routable('convert_currency', 'Converts an amount between currencies at the exchange rate of the day.'),
-  routable('create_invoice', 'Creates an invoice for a customer.'),
-  routable('get_weather', 'Gives the weather forecast for a city.'),
-  routable('meeting_minutes', '根据会议记录生成会议纪要和待办事项。'),
-  routable('stock_level', '查询仓库中商品的库存数量。'),
+  searchable('convert_currency', 'Converts an amount between currencies at the exchange rate of the day.'),
+  searchable('create_invoice', 'Creates an invoice for a customer.'),
+  searchable('get_weather', 'Gives the weather forecast for a city.'),
+  searchable('meeting_minutes', '根据会议记录生成会议纪要和待办事项。'),
+  searchable('stock_level', '查询仓库中商品的库存数量。'),
 ];
 
 test.each<[string, Partial<SearchableSkill>]>([
@@ -22,10 +22,10 @@ test.each<[string, Partial<SearchableSkill>]>([
   ['tags', { tags: ['wombat'] }],
   ['parameter names', { inputSchema: { properties: { wombat_id: {} } } }],
   ['nested descriptions', { inputSchema: { properties: { a: { items: { description: 'A wombat' } } } } }],
-  ['choices', { inputSchema: { $defs: { a: { anyOf: [{ enum: ['wombat'] }] } } } }],
-  ['guide', { source: { skillMdBody: `${'Filler text. '.repeat(1000)}Wombats.` } }],
-])('reads the %s', async (_part, more) => {
-  const { matches } = await search([...shop, routable('x1', 'Zzz.', more)], 'wombats');
+  ['enum values', { inputSchema: { $defs: { a: { anyOf: [{ enum: ['wombat'] }] } } } }],
+  ['SKILL.md body', { source: { skillMdBody: `${'Filler text. '.repeat(1000)}Wombats.` } }],
+])('indexes the %s', async (_part, more) => {
+  const { matches } = await search([...shop, searchable('x1', 'Zzz.', more)], 'wombats');
   expect(matches).toMatchObject([{ id: more.id ?? 'x1', version: '1.0.0', reason: 'matches wombats' }]);
 });
 
@@ -50,21 +50,25 @@ test.each([
   '查询我的星座运势',
   '?!',
   '',
-])('nothing fits "%s"', async (request) => expect((await search(shop, request)).confident).toBe(false));
+])('no confident match for "%s"', async (request) =>
+  expect((await search(shop, request)).confident).toBe(false),
+);
 
-test.each([0, 5, 500])('confidence needs no setting with %i other skills', async (count) => {
+test.each([0, 5, 500])('the confidence threshold works with %i other skills', async (count) => {
   const others = Array.from({ length: count }, (_, n) =>
-    routable(`sync_t${n}`, `Syncs table t${n} to the archive.`),
+    searchable(`sync_t${n}`, `Syncs table t${n} to the archive.`),
   );
   const skills = [shop[1]!, ...others];
   expect((await search(skills, 'make an invoice')).confident).toBe(true);
   expect((await search(skills, 'create a sonnet about volcanoes')).confident).toBe(false);
 });
 
-test('a request that repeats an example request goes to that skill', async () => {
+test('a request that repeats an example request matches that skill', async () => {
   const skills = [
-    routable('parcel_fee', 'Prices the delivery of a parcel.', { tags: ['parcel'] }),
-    routable('order_status', 'Finds an order.', { exampleRequests: ['Has it left?', 'Where is my parcel?'] }),
+    searchable('parcel_fee', 'Prices the delivery of a parcel.', { tags: ['parcel'] }),
+    searchable('order_status', 'Finds an order.', {
+      exampleRequests: ['Has it left?', 'Where is my parcel?'],
+    }),
   ];
   expect((await search(skills, 'where is my parcel')).ids[0]).toBe('order_status');
   expect((await search(skills, 'what does a parcel cost')).ids[0]).toBe('parcel_fee');
@@ -77,12 +81,12 @@ test('prefers the skill whose required parameters the request can fill', async (
       required: names,
     },
   });
-  const skills = [routable('a1', 'Hotel rooms.', needs('date')), routable('a2', 'Hotel rooms.', needs())];
+  const skills = [searchable('a1', 'Hotel rooms.', needs('date')), searchable('a2', 'Hotel rooms.', needs())];
   expect((await search(skills, 'a hotel room')).ids).toEqual(['a2', 'a1']);
   expect((await search(skills, 'a hotel room on 2027-03-01')).ids).toEqual(['a1', 'a2']);
 });
 
-test('any text gives distinct skills in falling order, each with a reason', async () => {
+test('any text returns distinct skills in descending order, each with a reason', async () => {
   const index = await SkillIndex.build(shop);
   const piece = fc.oneof(
     fc.string({ unit: 'binary' }),
@@ -99,7 +103,7 @@ test('any text gives distinct skills in falling order, each with a reason', asyn
   );
 });
 
-test('the best few are those that a full sort gives', () => {
+test('topPositions agrees with a full sort', () => {
   fc.assert(
     fc.property(fc.array(fc.nat(5)), fc.integer({ min: 1, max: 6 }), (scores, count) => {
       const sorted = [...scores.keys()].filter((at) => scores[at]).sort((a, b) => scores[b]! - scores[a]!);
@@ -112,7 +116,7 @@ test('the best few are those that a full sort gives', () => {
 test('a large catalog is indexed in slices, and a reload reads only the skill that changed', async () => {
   let reads = 0;
   const skills = Array.from({ length: 5000 }, (_, n) => ({
-    ...routable(`skill_${n}`, ''),
+    ...searchable(`skill_${n}`, ''),
     get description() {
       reads++;
       return `Syncs table t${n} to the archive.`;
@@ -125,7 +129,7 @@ test('a large catalog is indexed in slices, and a reload reads only the skill th
   expect((await building).search('sync t4321', 1).matches[0]?.id).toBe('skill_4321');
 
   reads = 0;
-  const index = await SkillIndex.build([...skills, routable('fresh', 'Feeds wombats.')], known);
+  const index = await SkillIndex.build([...skills, searchable('fresh', 'Feeds wombats.')], known);
   expect(index.search('wombat', 1).matches[0]?.id).toBe('fresh');
   expect(reads).toBe(0);
 });

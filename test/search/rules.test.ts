@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { splitDisclaimers } from '../../src/search/skill-text.ts';
-import { routable, search } from './catalog.ts';
+import { searchable, search } from './catalog.ts';
 
 describe('keywords', () => {
   test.each([
@@ -22,14 +22,14 @@ describe('keywords', () => {
     ['__proto__', 'constructor', false],
     ['', 'anything', false],
   ])('"%s" in "%s": %s', async (keyword, request, found) => {
-    const { matches } = await search([routable('x1', 'Zzz.', { routingKeywords: [keyword] })], request);
+    const { matches } = await search([searchable('x1', 'Zzz.', { routingKeywords: [keyword] })], request);
     expect((matches[0]?.score ?? 0) >= 1).toBe(found);
   });
 
-  test('a keyword outranks any match of words, and is the reason', async () => {
+  test('a keyword outranks any text match, and is the reason', async () => {
     const skills = [
-      routable('track_parcel', 'Tracks a lost parcel.'),
-      routable('escalate', 'Calls a person.', { routingKeywords: ['urgent'] }),
+      searchable('track_parcel', 'Tracks a lost parcel.'),
+      searchable('escalate', 'Calls a person.', { routingKeywords: ['urgent'] }),
     ];
     const { ids, matches, confident } = await search(skills, 'urgent: track my lost parcel');
     expect(ids).toEqual(['escalate', 'track_parcel']);
@@ -39,15 +39,15 @@ describe('keywords', () => {
 
   test('the longer keyword wins', async () => {
     const skills = [
-      routable('a', 'One.', { routingKeywords: ['order'] }),
-      routable('b', 'Two.', { routingKeywords: ['order status'] }),
+      searchable('a', 'One.', { routingKeywords: ['order'] }),
+      searchable('b', 'Two.', { routingKeywords: ['order status'] }),
     ];
     expect((await search(skills, 'order status')).ids).toEqual(['b', 'a']);
   });
 
   test('a negative keyword excludes a skill, even one with a keyword in the request', async () => {
     const skills = [
-      routable('status', 'Finds an order.', {
+      searchable('status', 'Finds an order.', {
         routingKeywords: ['order'],
         negativeKeywords: ['Refund', '退款'],
       }),
@@ -58,7 +58,7 @@ describe('keywords', () => {
   });
 });
 
-describe('what a skill is not for', () => {
+describe('disclaimers', () => {
   test.each([
     'Tracks parcels. Not for refunds.',
     'Not for refunds. Tracks parcels.',
@@ -98,15 +98,15 @@ describe('what a skill is not for', () => {
     'Use it for users who do not use email.',
     'Use this instead of a web search.',
     'Fills a knot for you.',
-  ])('%j disclaims nothing', (text) => {
+  ])('%j has no disclaimer', (text) => {
     expect(splitDisclaimers(text)).toEqual({ claims: text, disclaims: false });
   });
 
-  test('never counts for the skill, wherever it stands', async () => {
-    const denial = 'Not for refunds. 不适用于退款。';
-    const skill = routable('status', `Finds an order. ${denial}`, {
-      source: { skillMdBody: denial },
-      inputSchema: { properties: { id: { description: denial } } },
+  test('are ignored in every indexed field', async () => {
+    const disclaimer = 'Not for refunds. 不适用于退款。';
+    const skill = searchable('status', `Finds an order. ${disclaimer}`, {
+      source: { skillMdBody: disclaimer },
+      inputSchema: { properties: { id: { description: disclaimer } } },
     });
     for (const request of ['refunds', '退款']) expect((await search([skill], request)).ids).toEqual([]);
   });

@@ -10,20 +10,20 @@ afterAll(() => postgres.close());
 
 const move = (data: string, databaseUrl: string) =>
   runCli(['move', '--data', data, '--database-url', databaseUrl, '--json']);
-const refusal = (words: string) => ({ code: 1, stderr: expect.stringContaining(words) });
+const failureWith = (text: string) => ({ code: 1, stderr: expect.stringContaining(text) });
 
-test('a moved data folder serves all that it held, and is not moved in twice', async () => {
+test('a moved data folder keeps all of its data, and cannot be moved twice', async () => {
   const [data, databaseUrl] = [copyOfFirstFormat(), await postgres.createDatabase()];
   const { code, stdout } = await move(data, databaseUrl);
   expect(code).toBe(0);
   expect(Object.values(JSON.parse(stdout).rows)).not.toContain(0);
-  expect(await move(data, databaseUrl)).toMatchObject(refusal('not empty'));
+  expect(await move(data, databaseUrl)).toMatchObject(failureWith('not empty'));
   await expectFirstFormat({ databaseUrl });
 });
 
-test('a folder that is in use or has no store is refused, and a long table arrives whole', async () => {
+test('a folder that is in use or has no database is rejected, and a large table is copied completely', async () => {
   const [dataDir, databaseUrl] = [tempFolder(), await postgres.createDatabase()];
-  expect(await move(dataDir, databaseUrl)).toMatchObject(refusal('not a data folder'));
+  expect(await move(dataDir, databaseUrl)).toMatchObject(failureWith('not a data folder'));
 
   const store = await storeAt({ dataDir });
   const events = Array.from({ length: 1200 }, (_, seq) => ({
@@ -33,7 +33,7 @@ test('a folder that is in use or has no store is refused, and a long table arriv
     event: 'x'.repeat(seq * 10),
   }));
   await store.tables<any>().insertInto('job_events').values(events).execute();
-  expect(await move(dataDir, databaseUrl)).toMatchObject(refusal('is in use'));
+  expect(await move(dataDir, databaseUrl)).toMatchObject(failureWith('is in use'));
   await store.close();
 
   expect((await move(dataDir, databaseUrl)).code).toBe(0);

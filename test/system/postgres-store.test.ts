@@ -11,11 +11,11 @@ afterAll(() => postgres.close());
 storeSuite(postgres.createDatabase);
 jobRowsSuite(postgres.createDatabase);
 
-test('an outage is UNAVAILABLE, and statements and signals come back unaided', async () => {
+test('an outage gives UNAVAILABLE, and statements and signals recover automatically', async () => {
   const place = await newPlace(postgres.createDatabase);
   const [one, other] = [await storeAt(place), await storeAt(place)];
-  const heard: string[] = [];
-  other.signals.on('topic', (subject) => heard.push(subject));
+  const received: string[] = [];
+  other.signals.on('topic', (subject) => received.push(subject));
   const ping = () => sql`select 1 as up`.execute(one.tables());
 
   await postgres.stop('immediate');
@@ -23,10 +23,10 @@ test('an outage is UNAVAILABLE, and statements and signals come back unaided', a
   await postgres.start();
 
   await expect.poll(ping).toMatchObject({ rows: [{ up: 1 }] });
-  await expect.poll(() => (one.signals.send('topic', 'a b'), heard)).toContain('a b');
+  await expect.poll(() => (one.signals.send('topic', 'a b'), received)).toContain('a b');
 });
 
-test('a database that cannot be opened is explained, without the password', async () => {
+test('a database that cannot be opened gives a clear error without the password', async () => {
   const place = await newPlace(postgres.createDatabase);
   const databaseUrl = `${place.databaseUrl!.replace('skillhost@', 'skillhost:hunter2@')}_missing`;
   const error = await storeAt({ ...place, databaseUrl }).catch((error) => error);
