@@ -15,7 +15,7 @@ function schedulerOf(workers: number) {
   return { scheduler, started, running, add, end: (id: string, runMs = 1000) => running.get(id)!(runMs) };
 }
 
-test('skills are served round-robin, so one skill's long queue does not delay another', () => {
+test('skills are served round-robin, so a long queue does not delay another skill', () => {
   const { started, add, end } = schedulerOf(1);
   add('a', 100);
   add('b', 2);

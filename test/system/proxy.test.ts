@@ -29,7 +29,7 @@ test("a job's events and a slow MCP call pass a proxy that cuts idle connections
   const gate = gates.gate();
 
   const id = await submit(api, 'slow', gate.input);
-  const { heard, ended } = await follow(api, id);
+  const { events, ended } = await follow(api, id);
   const called = api.request(
     'POST',
     '/mcp',
@@ -39,7 +39,7 @@ test("a job's events and a slow MCP call pass a proxy that cuts idle connections
   await gate.reached(2);
   // A long poll sends nothing, so the proxy cuts it, although it is younger than both streams.
   await expect(resultOf(api, id)).rejects.toThrow('fetch failed');
-  expect(heard.map(({ event }) => event)).toContain('progress');
+  expect(events.map(({ event }) => event)).toContain('progress');
 
   gate.open();
   expect((await ended).at(-1)).toMatchObject({ event: 'result', data: { success: true } });
