@@ -7,6 +7,7 @@ import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Logger } from 'pino';
 import { Failure } from '../core/errors.ts';
+import { isProcessRunning, startHeartbeat } from '../core/heartbeat.ts';
 import type { CallFile } from '../core/outcome.ts';
 import { megabytes } from '../core/units.ts';
 import { CALL_LIMITS } from './limits.ts';
@@ -25,14 +26,13 @@ export class RunFolder {
   readonly path: string;
   readonly #log: Logger;
   readonly #removals = new Set<Promise<void>>();
-  readonly #heartbeat: NodeJS.Timeout;
+  readonly #stopHeartbeat: () => void;
   #count = 0;
 
   private constructor(path: string, log: Logger) {
     this.path = path;
     this.#log = log;
-    const touch = (): void => void utimes(path, new Date(), new Date()).catch(() => {});
-    this.#heartbeat = setInterval(touch, HEARTBEAT_MS).unref();
+    this.#stopHeartbeat = startHeartbeat(HEARTBEAT_MS, () => utimes(path, new Date(), new Date()));
   }
 
   /** Also deletes the folders of processes that have died. */
@@ -73,7 +73,7 @@ export class RunFolder {
   }
 
   async close(): Promise<void> {
-    clearInterval(this.#heartbeat);
+    this.#stopHeartbeat();
     await Promise.all(this.#removals);
     await this.remove(this.path);
   }
@@ -181,12 +181,7 @@ async function isDead(runs: string, owner: string): Promise<boolean> {
     return stats !== undefined && Date.now() - stats.mtimeMs > STALE_AFTER_MS;
   }
   if (Number(pid) === process.pid) return startTime !== START_TIME;
-  try {
-    process.kill(Number(pid), 0);
-    return false;
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code !== 'EPERM';
-  }
+  return !isProcessRunning(Number(pid));
 }
 
 function isSafeRelativePath(path: string): boolean {

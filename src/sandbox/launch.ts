@@ -12,7 +12,10 @@ export interface LaunchOptions {
   /** Paths that it may access in addition to system files. A writable path is also readable. */
   read: readonly string[];
   write: readonly string[];
-  /** A skill's grants, as real paths. A path that now contains a symbolic link is ignored, because a skill may have created the link. */
+  /**
+   * A skill's grants, as real paths. A path that now contains a symbolic link is ignored, because a skill may
+   * have created the link.
+   */
   granted?: { read: readonly string[]; write: readonly string[] };
   /** Folders that it may list, without reading their files. */
   list?: readonly string[];

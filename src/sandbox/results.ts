@@ -56,7 +56,10 @@ export function resultOf(
   return returned ? failureOf(finished, returned, source) : { data, summary: summary ?? undefined };
 }
 
-/** Moves the request folder out of the worker's reach at once, checks its size, reads the output files, and deletes it. */
+/**
+ * Moves the request folder out of the worker's reach at once, checks its size, reads the output files, and
+ * deletes it.
+ */
 export async function collectFolder(
   result: TaskResult | Failure,
   { used, keep }: DoneFrame,

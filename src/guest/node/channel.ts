@@ -77,7 +77,10 @@ export function currentTask(): RunningTask | undefined {
 const openRequests = new Map<number, (reply: HostFrames['reply']) => void>();
 let lastRequestNumber = 0;
 
-/** Maps an error to the number of the request that failed, so that the host can report its own, more detailed, failure. */
+/**
+ * Maps an error to the number of the request that failed, so that the host can report its own, more detailed,
+ * failure.
+ */
 export const failedRequests = new WeakMap<object, number>();
 
 /** Asks the host to do what the worker is not allowed to: fetch a URL, call a skill or call the model. */

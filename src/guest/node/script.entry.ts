@@ -28,7 +28,10 @@ interface ScriptInput {
 /** Caches that tools create in their home folder. They are not output files. */
 const CACHES = ['.cache', '.npm', '__pycache__'];
 
-/** The handler for every Agent Skill that has no handler of its own. The host has checked that the script belongs to the skill. */
+/**
+ * The handler for every Agent Skill that has no handler of its own. The host has checked that the script
+ * belongs to the skill.
+ */
 export async function run(
   { script, args, stdin }: ScriptInput,
   { config, workdir, keep, signal }: Context<ScriptConfig>,
@@ -62,7 +65,10 @@ function keepFiles(folder: string, keep: Context['keep']): void {
   }
 }
 
-/** The root of the skill's copy that is prepared for Node. All scripts run from it, because any of them may start Node. */
+/**
+ * The root of the skill's copy that is prepared for Node. All scripts run from it, because any of them may
+ * start Node.
+ */
 function preparedRoot({ root, modules }: ScriptConfig): string {
   const [path, copy] = Object.entries(modules)[0] ?? [];
   return path && copy ? path.split('/').reduce((folder) => dirname(folder), copy) : root;
@@ -195,7 +201,10 @@ function start(
   }
 }
 
-/** Node's stdio pipes are sockets, on which `/dev/stdin` and `> /dev/stderr` fail. This uses a file and two FIFOs instead. */
+/**
+ * Node's stdio pipes are sockets, on which `/dev/stdin` and `> /dev/stderr` fail. This uses a file and two
+ * FIFOs instead.
+ */
 function openStreams(workdir: string, stdin: string): { childFds: number[]; outputFds: number[] } {
   const folder = mkdtempSync(join(workdir, '.streams-'));
   try {

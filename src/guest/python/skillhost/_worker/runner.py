@@ -17,19 +17,6 @@ if TYPE_CHECKING:
 MTIME_STABLE_S = 2
 
 
-def main() -> None:
-    channel = Channel()
-    channel.send(b"ready", 0, {"clockMs": monotonic_ms()})
-    setup = next(channel.frames())[2]
-    runner = Runner(channel, setup)
-    if setup["concurrency"] == 1:
-        runner.serve_sequentially()
-    else:
-        from skillhost._worker.concurrency import serve_concurrently
-
-        serve_concurrently(runner)
-
-
 class Runner:
     """Runs tasks and sends their results."""
 
