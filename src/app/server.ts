@@ -1,7 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { collectDefaultMetrics } from 'prom-client';
-import { isLoopback } from '../auth/keyless.ts';
-import { generateAdminKey, Keys, storedAdminKey } from '../auth/keys.ts';
+import { generateAdminKey, isLoopback, Keys, storedAdminKey } from '../auth/keys.ts';
 import { RateLimiter } from '../auth/rate-limit.ts';
 import { Failure } from '../core/errors.ts';
 import { useSwagger } from '../http/openapi.ts';

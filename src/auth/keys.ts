@@ -1,5 +1,6 @@
 import { hash, randomBytes, timingSafeEqual } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import type { IncomingHttpHeaders } from 'node:http';
 import { join } from 'node:path';
 import { ADMIN_CALLER, API_CALLER, type Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
@@ -22,6 +23,16 @@ const ALLOWED_ROLES: Record<Exclude<Access, 'public'>, { roles: Caller['role'][]
   metrics: { roles: ['local', 'metrics', 'admin'], keyName: 'SKILLHOST_METRICS_KEY' },
   admin: { roles: ['admin'], keyName: 'the admin key' },
 };
+
+const LOOPBACK = /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i;
+const FORWARDING_HEADERS = [
+  'forwarded',
+  'x-forwarded-for',
+  'x-forwarded-host',
+  'x-forwarded-proto',
+  'x-real-ip',
+  'via',
+];
 
 /** Authenticates bearer keys. */
 export class Keys {
@@ -76,4 +87,18 @@ export function generateAdminKey(dataDir: string): string {
   const key = `sh_admin_${randomBytes(24).toString('base64url')}`;
   writeFileSync(join(dataDir, 'admin.key'), `${key}\n`, { mode: 0o600, flush: true });
   return key;
+}
+
+export function isLoopback(host: string): boolean {
+  return LOOPBACK.test(host);
+}
+
+/** Detects a request from a web page, which can reach loopback by DNS rebinding or by a cross-origin request. */
+export function isCrossOrigin({ host = '', origin }: IncomingHttpHeaders): boolean {
+  return !isLoopback(host.replace(/:\d+$/, '')) || (origin !== undefined && origin !== `http://${host}`);
+}
+
+/** Behind a proxy on this machine, remote clients appear to be local. */
+export function isForwarded(headers: IncomingHttpHeaders): boolean {
+  return FORWARDING_HEADERS.some((name) => headers[name] !== undefined);
 }

@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
 import type { CatalogView } from '../catalog/view.ts';
 import { ADMIN_CALLER } from '../core/call.ts';
-import { type ErrorBody, Failure } from '../core/errors.ts';
-import type { Json } from '../core/json.ts';
+import { catalogueCode, type ErrorBody, Failure } from '../core/errors.ts';
+import { isJsonObject, type Json, type JsonObject, parseDocument, stringifyJson } from '../core/json.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
 import {
   callFor,
@@ -12,7 +12,6 @@ import {
 } from '../invoke/prepared-call.ts';
 import { trimResult } from '../llm/trim.ts';
 import type { Skill } from '../skill/skill.ts';
-import { countVerdicts, type ReplayVerdict } from './entries.ts';
 import {
   deserializeArguments,
   isUnresolved,
@@ -24,6 +23,11 @@ import {
   serializeArguments,
   wasShedOrCancelled,
 } from './journal.ts';
+
+/** The results of replaying a failed call. `changed` means that it fails with a different error code. */
+export const REPLAY_VERDICTS = ['fixed', 'still_failing', 'changed', 'skipped'] as const;
+
+export type ReplayVerdict = (typeof REPLAY_VERDICTS)[number];
 
 export interface ReplayResult {
   id: string;
@@ -144,4 +148,52 @@ async function replayEntry(
     return { verdict: 'skipped', after, reason: 'it needs effects, which are off' };
   const isSameError = outcome.error.code === entry.error.code && code === rootCause(entry.error).code;
   return { verdict: isSameError ? 'still_failing' : 'changed', after };
+}
+
+/** A case in the format of `tests/cases.json`. */
+interface ExportedCase {
+  name: string;
+  input: Json;
+  context?: JsonObject;
+  files?: Record<string, { base64: string }>;
+  error?: string;
+}
+
+/**
+ * Creates one test case per distinct call. An intentional rejection (invalid arguments, or the skill's own error
+ * code) is expected again. Any other failure is a bug in the skill, so its case fails until the skill is fixed.
+ */
+export function exportCases(entries: readonly JournalEntry[], { asRecorded = false } = {}): ExportedCase[] {
+  const cases = new Map<string, ExportedCase>();
+  for (const entry of entries) {
+    const { id, skill, version, error, arguments: text, context, files } = entry;
+    if (text === undefined || isUnresolved(entry)) continue;
+    const call = {
+      input: parseInput(text),
+      context,
+      files: files && Object.fromEntries(files.map(({ path, base64 }) => [path, { base64 }])),
+    };
+    const isIntentional = error.code === 'INVALID_PARAMS' || catalogueCode(error.code) !== error.code;
+    const name = `${error.code} in ${skill}${version ? `@${version}` : ''} (${id})`;
+    const key = stringifyJson([skill, call]);
+    if (!cases.has(key))
+      cases.set(key, { name, ...call, error: asRecorded || isIntentional ? error.code : undefined });
+  }
+  return [...cases.values()];
+}
+
+/** Anything other than a single valid JSON object stays a string, exactly as the model wrote it. */
+function parseInput(text: string): Json {
+  try {
+    const { value, repeatsKey } = parseDocument(text);
+    return isJsonObject(value) && !repeatsKey ? value : text;
+  } catch {
+    return text;
+  }
+}
+
+export function countVerdicts(results: readonly { verdict: ReplayVerdict }[]): Record<ReplayVerdict, number> {
+  const counts = { fixed: 0, still_failing: 0, changed: 0, skipped: 0 };
+  for (const { verdict } of results) counts[verdict]++;
+  return counts;
 }

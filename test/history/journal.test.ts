@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, inject, test } from 'vitest';
-import { exportCases } from '../../src/history/entries.ts';
 import { JOURNAL_LIMITS } from '../../src/history/journal.ts';
+import { exportCases } from '../../src/history/replay.ts';
 import { operate, versioned } from '../releases/support.ts';
 import { tempFolder } from '../support/files.ts';
 import { startService, type TestService } from '../support/service.ts';

@@ -41,7 +41,7 @@ export function exportCommand(): Command {
       const omitted = entries.filter((entry) => entry.omitted).length;
       if (omitted > 0)
         console.error(`Skipped ${omitted} failed calls because their arguments were not recorded.`);
-      const { exportCases } = await import('../../history/entries.ts');
+      const { exportCases } = await import('../../history/replay.ts');
       const cases = exportCases(entries, flags);
       if (flags.out === undefined) return printJson(cases);
       await writeFile(flags.out, `${stringifyJson(cases, 2)}\n`, { flag: 'wx' }).catch(
@@ -74,7 +74,7 @@ export function replayCommand(): Command {
         if (process.stderr.isTTY) process.stderr.write(page.next_cursor ? '.' : '\r\x1b[K');
         return { ...page, items: page.results };
       });
-      const { countVerdicts } = await import('../../history/entries.ts');
+      const { countVerdicts } = await import('../../history/replay.ts');
       const counts = countVerdicts(results);
       if (flags.json) return printJson({ against, ...counts, results });
       printTable(
