@@ -32,7 +32,7 @@ test('loading a stored call does not parse its original arguments', async () => 
 
 test('a call stored in data format 1, with only its original arguments, loads to the same input', async () => {
   const prepared = prepare();
-  const { validated: _, ...formatOne } = JSON.parse(serializeCall(prepared));
+  const formatOne = { ...JSON.parse(serializeCall(prepared)), validated: undefined };
   expect(await load(JSON.stringify(formatOne), prepared)).toEqual(prepared);
 });
 
