@@ -13,7 +13,6 @@ const BUNDLED = [
   'commander',
   'fastest-levenshtein',
   'fastify',
-  'js-yaml',
   'jsonc-parser',
   'kysely',
   'lru-cache',
@@ -22,6 +21,7 @@ const BUNDLED = [
   'pino',
   'prom-client',
   'semver',
+  'yaml',
 ];
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 const common = { bundle: true, platform: 'node', target: 'node20', format: 'esm', outdir: 'dist' };
@@ -32,6 +32,8 @@ await build({
   entryPoints: { cli: 'src/cli/main.ts' },
   splitting: true,
   external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
+  // The Node build of `yaml` reads process.env for every token, and prints to stdout if LOG_STREAM is set.
+  alias: { yaml: './node_modules/yaml/browser/index.js' },
   mainFields: ['module', 'main'],
   // CommonJS packages ask for Node's own modules with `require`.
   banner: {

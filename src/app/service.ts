@@ -2,7 +2,8 @@ import type { DestinationStream } from 'pino';
 import { AgentKeys } from '../auth/agents.ts';
 import { loadPolicy, type Policy } from '../auth/policy.ts';
 import { openSkillFolders, type SkillFolders } from '../catalog/folders.ts';
-import { openRegistry, type Registry } from '../catalog/registry.ts';
+import { Registry } from '../catalog/registry.ts';
+import { VersionStore } from '../catalog/version-store.ts';
 import {
   createCallMetrics,
   createTelemetry,
@@ -86,14 +87,16 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
   const replica = closers.add(new Replica(store));
   const locks = new SkillLocks(store, replica);
   const confine = settings.sandbox === 'on';
+  const versionStore = closers.add(new VersionStore(dataDir));
+  const loading = { kinds: SKILL_KINDS, admit: policy.apply, versionStore };
   const [sandbox, folders] = await closers.addAll([
     runsSkills
       ? openSandbox({ dataDir, confine, env, maxWorkers, hidden: roots, telemetry })
       : Promise.resolve(NO_SANDBOX),
-    openSkillFolders({ roots, dataDir, watch, admit: policy.apply, telemetry }),
+    openSkillFolders({ ...loading, roots, dataDir, watch, telemetry }),
   ]);
   if (watch && sandbox instanceof Sandbox) sandbox.runtimes.warmUp();
-  const registry = openRegistry({ folders, telemetry });
+  const registry = new Registry(folders, telemetry);
   const model = new ModelClient({ env, telemetry });
   const router = closers.add(new Router({ env, dataDir, telemetry }));
   const reviews = new Reviews(store);
@@ -141,7 +144,7 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
     await openReleases({
       ...parts,
       env,
-      admit: policy.apply,
+      ...loading,
       dataDir,
       watch,
       confined: sandbox.confined,
@@ -149,6 +152,7 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
       telemetry,
     }),
   );
+  versionStore.startSweeping(telemetry.log);
   return { settings, env, baseUrl, telemetry, ...parts, releases, close: () => closers.close() };
 }
 

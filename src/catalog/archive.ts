@@ -7,11 +7,11 @@ import { gunzip } from 'node:zlib';
 import { create, Parser, type ReadEntry } from 'tar';
 import yauzl from 'yauzl';
 import { Failure, messageOf } from '../core/errors.ts';
-import { ARCHIVE_LIMITS } from '../releases/limits.ts';
 import { isIgnoredName } from '../skill/folder.ts';
+import { ARCHIVE_LIMITS } from './limits.ts';
 import { writeContents } from './version-store.ts';
 
-/** Unpacks a `.tar.gz` or `.zip` into a new folder. Nothing is written unless every entry is acceptable. */
+/** Unpacks a `.tar.gz` or `.zip` into a new folder. Nothing is written unless every entry is valid. */
 export async function unpack(archive: Buffer, folder: string): Promise<void> {
   const contents = new ArchiveContents();
   try {
@@ -21,39 +21,40 @@ export async function unpack(archive: Buffer, folder: string): Promise<void> {
     if ((thrown as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE') throw tooLarge();
     throw new Failure(
       'INVALID_PARAMS',
-      `The body is not a whole .tar.gz or .zip archive: ${messageOf(thrown)}`,
+      `The body is not a complete .tar.gz or .zip archive: ${messageOf(thrown)}`,
     );
   }
   await contents.writeTo(folder);
 }
 
-/** A `.tar.gz` of a folder under its own name, which may be a skill's id, less what tools and editors left in it. */
+/** Packs a folder as `.tar.gz`, without tool and editor files. It keeps its name, which may supply the skill's id. */
 export function packFolder(folder: string): Promise<Buffer> {
   const top = basename(folder);
-  const isEnvironment = (path: string): boolean => existsSync(join(folder, '..', path, 'pyvenv.cfg'));
+  const isVirtualEnv = (path: string): boolean => existsSync(join(folder, '..', path, 'pyvenv.cfg'));
   return pack(
     dirname(folder),
     [top],
-    (path) => path === `./${top}` || !(isIgnoredName(basename(path)) || isEnvironment(path)),
+    (path) => path === `./${top}` || !(isIgnoredName(basename(path)) || isVirtualEnv(path)),
   );
 }
 
-/** A `.tar.gz` of some paths below `cwd`. */
+/** Packs the given paths below `cwd` as `.tar.gz`. */
 export function pack(
   cwd: string,
   paths: readonly string[],
   filter?: (path: string) => boolean,
 ): Promise<Buffer> {
-  // A cache that forgets keeps hard links files, and `./` keeps a name that starts with @ from meaning an archive.
+  // With a link cache that never hits, hard links are stored as regular files.
   const linkCache = Object.assign(new Map(), { get: () => undefined });
   const options = { cwd, filter, linkCache, gzip: true, portable: true, strict: true };
+  // The `./` prefix stops tar from reading a name that starts with @ as another archive.
   return create(
     options,
     paths.map((path) => `./${path}`),
   ).concat();
 }
 
-/** A header, padding and a long name for each entry. */
+/** Allows for a header, padding and a long name for each entry. */
 const TAR_OVERHEAD_BYTES = ARCHIVE_LIMITS.files * 4096;
 const TAR_KINDS: Partial<Record<ReadEntry['type'], 'file' | 'folder'>> = {
   File: 'file',
@@ -65,13 +66,13 @@ async function readTar(archive: Buffer, contents: ArchiveContents): Promise<void
   const tar = await promisify(gunzip)(archive, {
     maxOutputLength: ARCHIVE_LIMITS.unpackedBytes + TAR_OVERHEAD_BYTES,
   });
-  // The parser would inflate a second layer by itself, and without a bound.
-  if (tar.toString('latin1', 257, 262) !== 'ustar') throw new Error('it holds no tar file');
+  // Without this check, the parser would decompress a second gzip layer with no size limit.
+  if (tar.toString('latin1', 257, 262) !== 'ustar') throw new Error('it contains no tar file');
   const reads: Promise<void>[] = [];
   const read = (entry: ReadEntry): void => {
     const { path, size, type } = entry;
-    const keep = contents.admit({ path, size, kind: TAR_KINDS[type] ?? 'other' });
-    if (keep) reads.push(entry.concat().then(keep));
+    const setContent = contents.add({ path, size, kind: TAR_KINDS[type] ?? 'other' });
+    if (setContent) reads.push(entry.concat().then(setContent));
     else entry.resume();
   };
   await new Promise((resolve, reject) => {
@@ -87,49 +88,49 @@ async function readTar(archive: Buffer, contents: ArchiveContents): Promise<void
 const [TYPE_MASK, REGULAR, DIRECTORY] = [0o170000, 0o100000, 0o040000];
 
 async function readZip(archive: Buffer, contents: ArchiveContents): Promise<void> {
-  // Names are read as UTF-8, which macOS and `zip` write without setting the flag that says so.
+  // Names are read as UTF-8, because macOS and `zip` write UTF-8 without setting the UTF-8 flag.
   const zip = await yauzl.fromBufferPromise(archive, { decodeStrings: false });
   for await (const entry of zip.eachEntry()) {
     const path = entry.fileNameRaw.toString().replaceAll('\\', '/');
     const mode = entry.externalFileAttributes >>> 16;
     const isPlain = [0, REGULAR, DIRECTORY].includes(mode & TYPE_MASK);
     const kind = !isPlain ? 'other' : path.endsWith('/') ? 'folder' : 'file';
-    const keep = contents.admit({ path, size: entry.uncompressedSize, kind });
-    if (keep) keep(await buffer(await zip.openReadStreamPromise(entry)));
+    const setContent = contents.add({ path, size: entry.uncompressedSize, kind });
+    if (setContent) setContent(await buffer(await zip.openReadStreamPromise(entry)));
   }
 }
 
-export interface ArchiveEntry {
+interface ArchiveEntry {
   path: string;
   kind: 'file' | 'folder' | 'other';
   size: number;
 }
 
-/** What macOS adds to an archive beside each file. */
+/** The metadata that macOS adds to an archive for each file. */
 const RESOURCE_FORK = /(^|\/)(__MACOSX\/|\._[^/]*$)/;
-const NAME_FAULTS = ['EEXIST', 'ENOTDIR', 'EISDIR', 'ENAMETOOLONG'];
+const BAD_NAME_CODES = ['EEXIST', 'ENOTDIR', 'EISDIR', 'ENAMETOOLONG'];
 
-/** The rules for an archive's entries, whatever its format. */
-export class ArchiveContents {
+/** Validates and collects the entries of an archive in either format. */
+class ArchiveContents {
   readonly #files = new Map<string, Buffer>();
   readonly #counts = { file: 0, folder: 0, other: 0 };
   #bytes = 0;
 
-  /** Throws if the entry is not acceptable. For a file to keep, returns what takes its bytes. */
-  admit({ path, kind, size }: ArchiveEntry): ((content: Buffer) => void) | undefined {
+  /** Throws if the entry is invalid. For a file to extract, returns a function that receives its content. */
+  add({ path, kind, size }: ArchiveEntry): ((content: Buffer) => void) | undefined {
     if (++this.#counts[kind] > ARCHIVE_LIMITS.files)
       throw new Failure(
         'TOO_LARGE',
-        `An archive holds at most ${ARCHIVE_LIMITS.files} files, and as many folders.`,
+        `An archive can contain at most ${ARCHIVE_LIMITS.files} files and ${ARCHIVE_LIMITS.files} folders.`,
       );
     if ((this.#bytes += size) > ARCHIVE_LIMITS.unpackedBytes) throw tooLarge();
-    if (kind === 'other') throw refusal(path, 'is a link or a special file');
+    if (kind === 'other') throw invalidEntry(path, 'is a link or a special file');
     if (win32.parse(path).root !== '' || path.split(/[\\/]/).includes('..'))
-      throw refusal(path, 'lies outside it');
-    if (path.includes('\0')) throw refusal(path, 'is not a usable name');
+      throw invalidEntry(path, 'points outside the archive');
+    if (path.includes('\0')) throw invalidEntry(path, 'is not a valid name');
     if (kind === 'folder' || RESOURCE_FORK.test(path)) return undefined;
     const name = posix.normalize(path);
-    if (this.#files.has(name)) throw refusal(path, 'is there twice');
+    if (this.#files.has(name)) throw invalidEntry(path, 'appears twice');
     this.#files.set(name, Buffer.alloc(0));
     return (content) => void this.#files.set(name, content);
   }
@@ -137,25 +138,25 @@ export class ArchiveContents {
   async writeTo(folder: string): Promise<void> {
     await mkdir(folder, { recursive: true });
     await writeContents(folder, this.#files).catch((error: NodeJS.ErrnoException) => {
-      if (!NAME_FAULTS.includes(error.code ?? '')) throw error;
-      throw refusal(
+      if (!BAD_NAME_CODES.includes(error.code ?? '')) throw error;
+      throw invalidEntry(
         relative(folder, error.path ?? folder),
-        'clashes with another entry, or has too long a name',
+        'conflicts with another entry, or its name is too long',
       );
     });
   }
 }
 
-export function tooLarge(): Failure {
+function tooLarge(): Failure {
   return new Failure(
     'TOO_LARGE',
-    `A skill or pack holds at most ${ARCHIVE_LIMITS.unpackedBytes} bytes unpacked.`,
+    `A skill or pack can be at most ${ARCHIVE_LIMITS.unpackedBytes} bytes when unpacked.`,
   );
 }
 
-function refusal(path: string, fault: string): Failure {
+function invalidEntry(path: string, reason: string): Failure {
   return new Failure(
     'INVALID_PARAMS',
-    `The archive was refused: ${JSON.stringify(path.slice(0, 200))} ${fault}.`,
+    `The archive was rejected: ${JSON.stringify(path.slice(0, 200))} ${reason}.`,
   );
 }

@@ -1,34 +1,42 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile } from 'node:fs/promises';
-import { dirname, join, relative } from 'node:path';
+import { dirname, relative } from 'node:path';
 import type { Problem } from '../core/errors.ts';
 import { replaceFile } from '../core/files.ts';
 import type { Yielder } from '../core/time-slice.ts';
 import { SKILL_MD_FILES } from '../skill/folder.ts';
 import { splitVersion, withHashSuffix } from '../skill/identity.ts';
 import type { Skill } from '../skill/skill.ts';
-import type { FolderEntry, Root } from './root.ts';
+import { skillProblem, type FolderEntry, type Root } from './root.ts';
 
-/** What the skills roots held at one moment. */
+/** The contents of all skills roots at one point in time. */
 export interface FolderSkills {
   /** One for each id and version. */
   readonly skills: readonly Skill[];
-  /** Versions that are there but cannot be served. A caller who means one must not get an older one instead. */
+  /** Versions that exist but cannot be served. A request for one must not fall back to an older version. */
   readonly broken: readonly { id: string; version?: string }[];
   readonly problems: readonly Problem[];
 }
 
-/** The operator's policy: gives the skill as it may run, or refuses it. */
-export type Admit = (skill: Skill) => { skill?: Skill; problems: readonly Problem[] };
+/** Applies the operator's policy. The result has the skill with any restrictions, or no skill if it is rejected. */
+export type Admit = (skill: Skill) => AdmitResult;
 
-/** Puts the folders of all roots together. An unchanged folder gives the same `Skill` object each time. */
+export interface AdmitResult {
+  skill?: Skill;
+  problems: readonly Problem[];
+}
+
+/**
+ * Combines the folders of all roots: assigns ids, applies the policy and detects duplicates. An unchanged folder
+ * yields the same `Skill` object each time.
+ */
 export class Assembler {
-  readonly #ledger: IdHistory;
+  readonly #idHistory: IdHistory;
   readonly #admit: Admit;
-  readonly #verdicts = new WeakMap<Skill, ReturnType<Admit> & { id: string }>();
+  readonly #admitted = new WeakMap<Skill, AdmitResult & { id: string }>();
 
-  constructor(ledger: IdHistory, admit: Admit) {
-    this.#ledger = ledger;
+  constructor(idHistory: IdHistory, admit: Admit) {
+    this.#idHistory = idHistory;
     this.#admit = admit;
   }
 
@@ -36,71 +44,70 @@ export class Assembler {
     const skills: Skill[] = [];
     const broken: { id: string; version?: string }[] = [];
     const problems = roots.flatMap((root) => root.problems);
-    const claims = new Map<string, Claim[]>();
-    const unloaded: FolderEntry[] = [];
+    const candidatesByName = new Map<string, Candidate[]>();
+    const failed: FolderEntry[] = [];
     for (const entry of roots.flatMap((root) => [...root.entries.values()])) {
       await pace();
       const skill = entry.loaded.skill ?? entry.lastGood;
-      if (!entry.loaded.skill) unloaded.push(entry);
-      if (skill) append(claims, skill.id, { root: entry.root, skill });
+      if (!entry.loaded.skill) failed.push(entry);
+      if (skill) append(candidatesByName, skill.id, { root: entry.root, skill });
     }
 
-    for (const [name, claimants] of claims) {
+    for (const [name, candidates] of candidatesByName) {
       await pace();
-      const ids = assignIds(name, claimants, this.#ledger);
+      const ids = assignIds(name, candidates, this.#idHistory);
       const copiesByVersion = new Map<string, Skill[]>();
-      for (const [index, { skill }] of claimants.entries()) {
-        const verdict = this.#verdict(skill, ids[index] ?? name);
-        this.#ledger.note(skill, verdict.id);
-        problems.push(...verdict.problems);
-        if (verdict.skill) append(copiesByVersion, `${verdict.id}@${skill.version}`, verdict.skill);
-        else broken.push({ id: verdict.id, version: skill.version });
+      for (const [index, { skill }] of candidates.entries()) {
+        const admitted = this.#admitAs(skill, ids[index] ?? name);
+        this.#idHistory.record(skill, admitted.id);
+        problems.push(...admitted.problems);
+        if (admitted.skill) append(copiesByVersion, `${admitted.id}@${skill.version}`, admitted.skill);
+        else broken.push({ id: admitted.id, version: skill.version });
       }
       for (const copies of copiesByVersion.values()) {
         const skill = copies[0] as Skill;
         if (copies.every(({ digest }) => digest === skill.digest)) skills.push(skill);
         else {
           broken.push({ id: skill.id, version: skill.version });
-          problems.push(...copies.map((copy) => conflict(copy, copies)));
+          problems.push(...copies.map((copy) => duplicateError(copy, copies)));
         }
       }
     }
 
-    for (const { folder, loaded, lastGood, isNewcomer } of unloaded) {
+    for (const { folder, loaded, lastGood, isNew } of failed) {
       problems.push(...loaded.problems);
-      if (lastGood)
-        problems.push(
-          problemOf(lastGood, 'warning', `version ${lastGood.version} is served as it last loaded`),
-        );
-      else if (!loaded.skill) {
-        const { id, version } = this.#ledger.recall(folder) ?? loaded;
-        const others = claims.get(id) ?? [];
-        // A newcomer has had no callers, so nobody slides by staying with what serves now.
-        const isCovered = isNewcomer
+      if (lastGood) {
+        const message = `version ${lastGood.version} is still served from its last successful load`;
+        problems.push(skillProblem(lastGood, 'warning', message));
+      } else if (!loaded.skill) {
+        const { id, version } = this.#idHistory.get(folder) ?? loaded;
+        const others = candidatesByName.get(id) ?? [];
+        // A new folder has had no callers, so keeping the current version does not downgrade anyone.
+        const isServedElsewhere = isNew
           ? others.length > 0
           : others.some(({ skill }) => skill.version === version);
-        if (!isCovered) broken.push({ id, version });
+        if (!isServedElsewhere) broken.push({ id, version });
       }
     }
     return { skills, broken, problems };
   }
 
-  #verdict(loaded: Skill, id: string): ReturnType<Admit> & { id: string } {
-    const known = this.#verdicts.get(loaded);
-    if (known?.id === id) return known;
-    const named = id === loaded.id ? loaded : renamed(loaded, id);
+  #admitAs(loaded: Skill, id: string): AdmitResult & { id: string } {
+    const cached = this.#admitted.get(loaded);
+    if (cached?.id === id) return cached;
+    const named = id === loaded.id ? loaded : withId(loaded, id);
     const { skill, problems } = this.#admit(named);
-    const verdict = { id, skill, problems: [...named.warnings, ...problems] };
-    this.#verdicts.set(loaded, verdict);
-    return verdict;
+    const admitted = { id, skill, problems: [...named.warnings, ...problems] };
+    this.#admitted.set(loaded, admitted);
+    return admitted;
   }
 }
 
-function renamed(skill: Skill, id: string): Skill {
-  const notice = problemOf(
+function withId(skill: Skill, id: string): Skill {
+  const notice = skillProblem(
     skill,
     'warning',
-    `the name ${skill.id} is not this skill's alone, so its id is ${id}`,
+    `the name ${skill.id} is not unique, so this skill's id is ${id}`,
   );
   return {
     ...skill,
@@ -109,125 +116,132 @@ function renamed(skill: Skill, id: string): Skill {
   };
 }
 
-function conflict(skill: Skill, copies: readonly Skill[]): Problem {
+function duplicateError(skill: Skill, copies: readonly Skill[]): Problem {
   const other = copies.find(({ digest }) => digest !== skill.digest)?.source.folder;
-  const message = `duplicate: ${skill.id}@${skill.version} is also in ${other}, with other files; give one of them another version or id`;
-  return problemOf(skill, 'error', message);
-}
-
-function problemOf({ id, version, source }: Skill, severity: Problem['severity'], message: string): Problem {
-  return { severity, file: join(source.folder, source.manifest), line: 1, message, skill: id, version };
+  const message = `duplicate: ${skill.id}@${skill.version} is also in ${other}, with different files; change the version or id of one of them`;
+  return skillProblem(skill, 'error', message);
 }
 
 function append<T>(groups: Map<string, T[]>, key: string, item: T): void {
   if (!groups.get(key)?.push(item)) groups.set(key, [item]);
 }
 
-export interface Claim {
+/** A skill that requests a name as its id. */
+interface Candidate {
   root: string;
   skill: Skill;
 }
 
 /**
- * The id for each of the skills that ask for `name`. SKILL.md names collide in real collections. A name with several
- * new claimants goes to none of them: each gets a suffix from its own path. An id once given stays.
+ * Returns an id for each candidate. SKILL.md names collide in real collections. If several new skills request the same
+ * name, none of them gets it: each gets a suffix derived from its path. An assigned id never changes.
  */
-export function assignIds(name: string, claims: readonly Claim[], ledger: IdHistory): string[] {
-  if (claims.every(hasManifest)) return claims.map(() => name);
-  const heldBy = (rival: Claim[]): string | undefined =>
-    rival.some(hasManifest)
+function assignIds(name: string, candidates: readonly Candidate[], history: IdHistory): string[] {
+  if (candidates.every(hasManifest)) return candidates.map(() => name);
+  const existingId = (group: Candidate[]): string | undefined =>
+    group.some(hasManifest)
       ? name
-      : rival.map(({ skill }) => ledger.recall(skill.source.folder)).find((known) => known?.claimed === name)
-          ?.id;
-  const rank = (rival: Claim[]): number => (rival.some(hasManifest) ? 0 : heldBy(rival) ? 1 : 2);
-  const rivals = groupRivals(claims).sort((a, b) => rank(a) - rank(b));
-  const ids = new Map<Claim, string>();
+      : group.map(({ skill }) => history.get(skill.source.folder)).find((past) => past?.claimed === name)?.id;
+  const priority = (group: Candidate[]): number => (group.some(hasManifest) ? 0 : existingId(group) ? 1 : 2);
+  const groups = groupBySkill(candidates).sort((a, b) => priority(a) - priority(b));
+  const ids = new Map<Candidate, string>();
   const taken = new Set<string>();
-  for (const rival of rivals) {
-    const wanted = heldBy(rival) ?? (rivals.length === 1 ? name : undefined);
-    const id = wanted && !taken.has(wanted) ? wanted : suffixed(name, rival[0] as Claim, claims, taken);
+  for (const group of groups) {
+    const preferred = existingId(group) ?? (groups.length === 1 ? name : undefined);
+    const id =
+      preferred && !taken.has(preferred)
+        ? preferred
+        : suffixedId(name, group[0] as Candidate, candidates, taken);
     taken.add(id);
-    for (const claim of rival) ids.set(claim, id);
+    for (const candidate of group) ids.set(candidate, id);
   }
-  return claims.map((claim) => ids.get(claim) ?? name);
+  return candidates.map((candidate) => ids.get(candidate) ?? name);
 }
 
-/** By the path below the root; by the whole path only where that does not tell it apart. */
-function suffixed(name: string, claim: Claim, claims: readonly Claim[], taken: ReadonlySet<string>): string {
-  const pathOf = ({ root, skill }: Claim): string => relative(root, skill.source.folder);
-  const id = withHashSuffix(name, pathOf(claim));
-  const isAmbiguous = claims.some((other) => other.root !== claim.root && pathOf(other) === pathOf(claim));
-  return isAmbiguous || taken.has(id) ? withHashSuffix(name, claim.skill.source.folder) : id;
+/** Derives the suffix from the path relative to the root, or from the full path if that is ambiguous. */
+function suffixedId(
+  name: string,
+  candidate: Candidate,
+  all: readonly Candidate[],
+  taken: ReadonlySet<string>,
+): string {
+  const pathOf = ({ root, skill }: Candidate): string => relative(root, skill.source.folder);
+  const id = withHashSuffix(name, pathOf(candidate));
+  const isAmbiguous = all.some(
+    (other) => other.root !== candidate.root && pathOf(other) === pathOf(candidate),
+  );
+  return isAmbiguous || taken.has(id) ? withHashSuffix(name, candidate.skill.source.folder) : id;
 }
 
-function hasManifest({ skill }: Claim): boolean {
+function hasManifest({ skill }: Candidate): boolean {
   return !SKILL_MD_FILES.includes(skill.source.manifest);
 }
 
-/** Claims that are one skill go together: all with a manifest, copies of the same bytes, and `x_v1` with `x_v2`. */
-function groupRivals(claims: readonly Claim[]): Claim[][] {
-  if (claims.length === 1) return [[...claims]];
-  const stems = new Map(claims.map((claim) => [claim, splitVersion(claim.skill.source.folder).stem]));
-  const manifests = claims.filter(hasManifest);
-  const groups = manifests.length > 0 ? [manifests] : [];
-  const others = claims.filter((claim) => !hasManifest(claim));
-  for (const claim of others.sort((a, b) => (a.skill.source.folder < b.skill.source.folder ? -1 : 1))) {
-    const { digest, version } = claim.skill;
+/** Groups candidates that are the same skill: all with a manifest, identical copies, and `x_v1` with `x_v2`. */
+function groupBySkill(candidates: readonly Candidate[]): Candidate[][] {
+  if (candidates.length === 1) return [[...candidates]];
+  const stems = new Map(candidates.map((each) => [each, splitVersion(each.skill.source.folder).stem]));
+  const withManifest = candidates.filter(hasManifest);
+  const groups = withManifest.length > 0 ? [withManifest] : [];
+  const others = candidates.filter((candidate) => !hasManifest(candidate));
+  for (const candidate of others.sort((a, b) => (a.skill.source.folder < b.skill.source.folder ? -1 : 1))) {
+    const { digest, version } = candidate.skill;
     const group =
       groups.find((members) => members.some(({ skill }) => skill.digest === digest)) ??
       groups.find(
         (members) =>
-          members.some((member) => stems.get(member) === stems.get(claim)) &&
+          members.some((member) => stems.get(member) === stems.get(candidate)) &&
           members.every(({ skill }) => skill.version !== version),
       );
-    if (group) group.push(claim);
-    else groups.push([claim]);
+    if (group) group.push(candidate);
+    else groups.push([candidate]);
   }
   return groups;
 }
 
-interface Served {
-  /** The id that the folder's files asked for. */
+/** One folder's entry in `skill-ids.json`. */
+interface AssignedId {
+  /** The id that the folder's files requested. */
   claimed: string;
   id: string;
   version: string;
 }
 
 /**
- * What each folder last served, kept across restarts: so that an id once given stays, and so that a folder
- * whose manifest has become unreadable is still known as the version that it was.
+ * The id and version that each folder last served, saved across restarts. This keeps assigned ids stable, and
+ * identifies a folder whose manifest has become unreadable.
  */
 export class IdHistory {
-  #restored = new Map<string, Served>();
-  readonly #noted = new Map<string, Served>();
+  #fromFile = new Map<string, AssignedId>();
+  readonly #current = new Map<string, AssignedId>();
   #isSaved = true;
 
-  recall(folder: string): Served | undefined {
-    return this.#noted.get(folder) ?? this.#restored.get(folder);
+  get(folder: string): AssignedId | undefined {
+    return this.#current.get(folder) ?? this.#fromFile.get(folder);
   }
 
-  note({ id: claimed, version, source }: Skill, id: string): void {
-    const known = this.recall(source.folder);
-    const isKnown = known?.claimed === claimed && known.id === id && known.version === version;
-    this.#noted.set(source.folder, isKnown ? known : { claimed, id, version });
-    this.#restored.delete(source.folder);
-    this.#isSaved &&= isKnown;
+  record({ id: claimed, version, source }: Skill, id: string): void {
+    const previous = this.get(source.folder);
+    const isUnchanged = previous?.claimed === claimed && previous.id === id && previous.version === version;
+    this.#current.set(source.folder, isUnchanged ? previous : { claimed, id, version });
+    this.#fromFile.delete(source.folder);
+    this.#isSaved &&= isUnchanged;
   }
 
-  async restore(file: string): Promise<void> {
+  async load(file: string): Promise<void> {
     try {
-      this.#restored = new Map(JSON.parse(await readFile(file, 'utf8')) as [string, Served][]);
+      this.#fromFile = new Map(JSON.parse(await readFile(file, 'utf8')) as [string, AssignedId][]);
     } catch {
-      // With no file, or a damaged one, ids are worked out afresh.
+      // If the file is missing or damaged, ids are assigned from scratch.
     }
   }
 
   async save(file: string): Promise<void> {
     if (this.#isSaved) return;
     // Another process may share the data folder and serve other roots.
-    const others = [...this.#restored].filter(([folder]) => existsSync(folder));
+    const others = [...this.#fromFile].filter(([folder]) => existsSync(folder));
     await mkdir(dirname(file), { recursive: true, mode: 0o700 });
-    await replaceFile(file, JSON.stringify([...others, ...this.#noted]));
+    await replaceFile(file, JSON.stringify([...others, ...this.#current]));
     this.#isSaved = true;
   }
 }

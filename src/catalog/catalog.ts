@@ -5,55 +5,55 @@ import type { Skill } from '../skill/skill.ts';
 import type { FolderSkills } from './assemble.ts';
 import { Linker } from './call-graph.ts';
 import {
+  versionKey,
+  versionsOf,
   type Lock,
   type ReleaseState,
   type VersionId,
-  versionKey,
   type VersionRecord,
-  versionsOf,
 } from './release-state.ts';
 import {
-  folderEntries,
+  fullScope,
+  indexFolders,
   isRevoked,
   lockedScope,
-  openScope,
+  overlayStored,
   type VersionEntry,
   type VersionIndex,
-  withStored,
 } from './resolve.ts';
-import { type CatalogView, ScopedView } from './view.ts';
+import { ScopedView, type CatalogView } from './view.ts';
 
-/** All versions and all decisions about them, at one moment. It never changes; a new one takes its place. */
+/** All skill versions and their release state at one point in time. It is immutable: a change creates a new one. */
 export class Catalog {
   readonly folders: FolderSkills;
   readonly state: ReleaseState;
-  /** What callers without pins see. */
+  /** The view of callers that have no pins. */
   readonly view: ScopedView;
-  readonly #inFolders: VersionIndex;
-  readonly #entries: VersionIndex;
+  readonly #folderIndex: VersionIndex;
+  readonly #index: VersionIndex;
   readonly #records: ReadonlyMap<string, VersionRecord>;
   readonly #linker: Linker;
   readonly #agentViews = new Map<string, CatalogView>();
   #problems: readonly Problem[] | undefined;
 
-  constructor(found: FolderSkills, state: ReleaseState, earlier?: Catalog) {
-    this.folders = found;
+  constructor(folders: FolderSkills, state: ReleaseState, previous?: Catalog) {
+    this.folders = folders;
     this.state = state;
-    this.#linker = earlier ? earlier.#linker : new Linker();
-    this.#inFolders = earlier?.folders === found ? earlier.#inFolders : folderEntries(found);
+    this.#linker = previous ? previous.#linker : new Linker();
+    this.#folderIndex = previous?.folders === folders ? previous.#folderIndex : indexFolders(folders);
     this.#records = new Map(state.versions.map((record) => [`${record.id}@${record.version}`, record]));
-    this.#entries = withStored(this.#inFolders, state);
-    this.view = new ScopedView(openScope(this.#entries, state.releases), this.#linker);
+    this.#index = overlayStored(this.#folderIndex, state);
+    this.view = new ScopedView(fullScope(this.#index, state.releases), this.#linker);
   }
 
-  /** Every version that loads, internal ones too. */
+  /** Every version that loads, including internal ones. */
   get all(): Skill[] {
-    return this.#loaded().flatMap((skill) => this.view.link(skill).skill ?? []);
+    return this.#parsedSkills().flatMap((skill) => this.view.link(skill).skill ?? []);
   }
 
-  /** Every workflow version that was read, whether or not it fits its steps. */
+  /** Every version that must be linked to the skills it calls, whether or not that succeeds. */
   get workflows(): Skill[] {
-    return this.#loaded().filter(({ implementation }) => implementation.kind === 'workflow');
+    return this.#parsedSkills().filter(({ kind }) => !!kind.link);
   }
 
   get problems(): readonly Problem[] {
@@ -65,26 +65,20 @@ export class Catalog {
     ]);
   }
 
-  /** The catalog that would follow from other folders or decisions. */
-  with({
-    found = this.folders,
-    state = this.state,
-  }: {
-    found?: FolderSkills;
-    state?: ReleaseState;
-  }): Catalog {
-    return new Catalog(found, state, this);
+  /** Returns a new catalog with different folders or release state. */
+  with({ folders = this.folders, state = this.state }: Partial<Pick<Catalog, 'folders' | 'state'>>): Catalog {
+    return new Catalog(folders, state, this);
   }
 
   entries(id: string): readonly VersionEntry[] {
-    return this.#entries.of(id);
+    return this.#index.entries(id);
   }
 
   entry(id: string, version: string): VersionEntry | undefined {
     return this.entries(id).find((entry) => entry.version === version);
   }
 
-  /** The version, unless it is gone, revoked or does not load. */
+  /** Returns the version unless it is missing, revoked or does not load. */
   runnable(id: string, version: string): Skill | undefined {
     const entry = this.entry(id, version);
     return entry?.skill && !isRevoked(entry) ? this.view.link(entry.skill).skill : undefined;
@@ -100,7 +94,7 @@ export class Catalog {
     return view;
   }
 
-  /** It runs the stored copies, so nothing that happens to a folder reaches it. */
+  /** A view of stored versions only, so changes to the skill folders do not affect it. */
   lockedView(locks: readonly Lock[], stored = this.state.stored): ScopedView {
     const entryOf = (locked: VersionId): VersionEntry => {
       const { id, version } = locked;
@@ -109,65 +103,70 @@ export class Catalog {
     return new ScopedView(lockedScope(locks, entryOf), this.#linker);
   }
 
-  #loaded(): Skill[] {
+  #parsedSkills(): Skill[] {
     const skills: Skill[] = [];
-    for (const id of this.#entries.ids)
-      for (const { skill } of this.entries(id)) if (skill) skills.push(skill);
+    for (const id of this.#index.ids) for (const { skill } of this.entries(id)) if (skill) skills.push(skill);
     return skills;
   }
 }
 
-/** Where the folders no longer hold the bytes that were published, pinned or released. */
-export function findDrift(found: FolderSkills, state: ReleaseState): Problem[] {
-  const holders = findHolders(state);
-  if (holders.size === 0) return [];
-  const ids = new Set([...holders.values()].map(({ held }) => held.id));
+/** A stored version, and what depends on it. */
+interface VersionUsage {
+  version: VersionId;
+  isPublished: boolean;
+  isInRelease: boolean;
+  agents: Set<string>;
+}
+
+/** Warns where a folder no longer matches the files that were published, pinned or released. */
+function findDrift(folders: FolderSkills, state: ReleaseState): Problem[] {
+  const usages = findUsages(state);
+  if (usages.length === 0) return [];
+  const ids = new Set(usages.map(({ version }) => version.id));
   const inFolders = new Map(
-    found.skills.filter(({ id }) => ids.has(id)).map((skill) => [`${skill.id}@${skill.version}`, skill]),
+    folders.skills.filter(({ id }) => ids.has(id)).map((skill) => [`${skill.id}@${skill.version}`, skill]),
   );
-  return [...holders.values()].flatMap((holding) => {
-    const { id, version, digest } = holding.held;
-    const [inFolder, stored] = [inFolders.get(`${id}@${version}`), state.stored(holding.held)];
-    const message = inFolder?.digest === digest ? undefined : describe(holding, inFolder);
-    const source = (inFolder ?? stored)?.source;
+  return usages.flatMap((usage) => {
+    const { id, version, digest } = usage.version;
+    const inFolder = inFolders.get(`${id}@${version}`);
+    const message = inFolder?.digest === digest ? undefined : describeDrift(usage, inFolder);
+    const source = (inFolder ?? state.stored(usage.version))?.source;
     if (!message || !source) return [];
     const file = join(source.folder, source.manifest);
     return [{ severity: 'warning', file, message: `${id}@${version} ${message}`, skill: id, version }];
   });
 }
 
-interface Holding {
-  held: VersionId;
-  by: Set<'publishing' | 'release'>;
-  agents: Set<string>;
-}
-
-function findHolders({ versions, releases, agents }: ReleaseState): Map<string, Holding> {
-  const holders = new Map<string, Holding>();
-  const holding = (held: VersionId): Holding => {
-    const known = holders.get(versionKey(held)) ?? { held, by: new Set(), agents: new Set() };
-    holders.set(versionKey(held), known);
-    return known;
+function findUsages({ versions, releases, agents }: ReleaseState): VersionUsage[] {
+  const usages = new Map<string, VersionUsage>();
+  const usageOf = (version: VersionId): VersionUsage => {
+    const key = versionKey(version);
+    const usage = usages.get(key) ?? { version, isPublished: false, isInRelease: false, agents: new Set() };
+    usages.set(key, usage);
+    return usage;
   };
   for (const record of versions) {
     const release = releases.get(record.id);
-    if (record.origin === 'published') holding(record).by.add('publishing');
-    else if (release && versionsOf(release).includes(record.version)) holding(record).by.add('release');
+    if (record.origin === 'published') usageOf(record).isPublished = true;
+    else if (release && versionsOf(release).includes(record.version)) usageOf(record).isInRelease = true;
   }
   for (const [name, pins] of agents)
-    for (const held of pins.flatMap(({ lock }) => lock)) holding(held).agents.add(name);
-  return holders;
+    for (const version of pins.flatMap(({ lock }) => lock)) usageOf(version).agents.add(name);
+  return [...usages.values()];
 }
 
-function describe({ by, agents }: Holding, inFolder: Skill | undefined): string | undefined {
-  if (by.has('publishing'))
-    return inFolder && 'is published with other bytes, so this folder is not served. Give it a new version.';
-  const change = inFolder ? 'was edited in place' : 'is no longer in its folder';
-  const effects = [
+function describeDrift(usage: VersionUsage, inFolder: Skill | undefined): string | undefined {
+  const { isPublished, isInRelease, agents } = usage;
+  if (isPublished)
+    return (
+      inFolder && 'is published with different files, so this folder is not served. Give it a new version.'
+    );
+  const sentences = [
+    inFolder ? 'was edited in place.' : 'is no longer in its folder.',
     agents.size > 0 &&
-      `The pinned bytes still serve the agent${agents.size > 1 ? 's' : ''} ${[...agents].join(', ')}.`,
-    by.has('release') &&
-      (inFolder ? 'Its release serves the edit.' : 'Its release is served from the stored copy.'),
+      `The pinned files are still served to the agent${agents.size > 1 ? 's' : ''} ${[...agents].join(', ')}.`,
+    isInRelease &&
+      (inFolder ? 'Its release serves the edited files.' : 'Its release is served from the stored copy.'),
   ];
-  return [`${change}.`, ...effects.filter(Boolean)].join(' ');
+  return sentences.filter(Boolean).join(' ');
 }

@@ -1,17 +1,16 @@
-import { workflowDiagram } from '../kinds/workflow/diagram.ts';
 import { publicFiles, type Skill } from '../skill/skill.ts';
 import type { CatalogView } from './view.ts';
 
-/** All that a caller may know of a skill. Paths and hosts in its grants, and its config, are the operator's. */
+/** The public description of a skill. It omits the config, and the paths and hosts in the grants. */
 export function describeSkill(view: CatalogView, skill: Skill): Record<string, unknown> {
-  const { implementation, permissions, retry } = skill;
+  const { kind, permissions, retry } = skill;
   return {
     id: skill.id,
     name: skill.name,
     version: skill.version,
     digest: skill.digest,
     ...view.statusOf(skill),
-    kind: implementation.kind,
+    kind: kind.name,
     summary: skill.summary,
     description: skill.description,
     tags: skill.tags,
@@ -22,9 +21,9 @@ export function describeSkill(view: CatalogView, skill: Skill): Record<string, u
     routing_keywords: skill.routingKeywords,
     negative_keywords: skill.negativeKeywords,
     example_requests: skill.exampleRequests,
-    instructions: 'instructions' in implementation ? implementation.instructions : skill.source.skillMdBody,
+    instructions: skill.source.skillMdBody,
     files: skill.source.skillMdBody === undefined ? undefined : publicFiles(skill),
-    diagram: implementation.kind === 'workflow' ? workflowDiagram(implementation.workflow) : undefined,
+    ...kind.describe?.(skill),
     timeout_ms: view.timeoutMs(skill),
     mode: skill.mode,
     allow_parallel: skill.allowParallel,
@@ -50,15 +49,15 @@ export interface SkillPage {
   next_cursor: string | null;
 }
 
-/** A page of the catalog. The cursor is the last id, so that paging survives a reload. */
+/** Returns one page of the catalog. The cursor is the last id, so it stays valid after a reload. */
 export function listSkills(
   view: Pick<CatalogView, 'skills'>,
   page: { tag?: string; limit?: number; cursor?: string },
 ): SkillPage {
   const { tag, limit = LIST_LIMIT.default, cursor = '' } = page;
-  const rest = view.skills.filter((skill) => skill.id > cursor && (!tag || skill.tags.includes(tag)));
-  const skills = rest
+  const remaining = view.skills.filter((skill) => skill.id > cursor && (!tag || skill.tags.includes(tag)));
+  const skills = remaining
     .slice(0, limit)
     .map(({ id, version, summary, tags }) => ({ id, version, summary, tags }));
-  return { skills, next_cursor: rest.length > limit ? (skills.at(-1)?.id ?? null) : null };
+  return { skills, next_cursor: remaining.length > limit ? (skills.at(-1)?.id ?? null) : null };
 }

@@ -1,134 +1,130 @@
 import { join, relative, resolve } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import { isWithin, realPath } from '../core/files.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { createYielder } from '../core/time-slice.ts';
-import { type Admit, Assembler, type FolderSkills, IdHistory } from './assemble.ts';
-import { FOLDER_LIMITS } from './limits.ts';
-import { type Look, Root } from './root.ts';
-import { VersionStore } from './version-store.ts';
-import { everything, FolderWatcher, type Followed } from './watcher.ts';
+import type { KindLoader, LoadOptions } from '../skill/load.ts';
+import { Assembler, IdHistory, type Admit, type FolderSkills } from './assemble.ts';
+import { Root, type Scan } from './root.ts';
+import type { VersionStore } from './version-store.ts';
+import { FolderWatcher, type WatchTarget } from './watcher.ts';
+import { YamlCache } from './yaml-cache.ts';
 
-export interface SkillFoldersOptions {
+export interface ScanOptions {
+  kinds: readonly KindLoader[];
+  admit: Admit;
+}
+
+export interface SkillFoldersOptions extends ScanOptions {
   roots: readonly string[];
   dataDir: string;
-  /** Follow changes until closed. */
+  /** Reload on changes until closed. */
   watch: boolean;
-  admit: Admit;
+  versionStore: VersionStore;
   telemetry: Telemetry;
 }
 
-/** The skills in the roots. Each change replaces `current` as a whole. */
+/** The skills in the roots. Each change replaces `current` atomically. */
 export interface SkillFolders {
   readonly current: FolderSkills;
   onChange(listener: (current: FolderSkills) => void): void;
-  /** Loads what has changed, without waiting to be told of it. */
+  /** Scans all roots now, without waiting for a change event. */
   reload(): Promise<void>;
   close(): Promise<void>;
 }
 
 export async function openSkillFolders(options: SkillFoldersOptions): Promise<SkillFolders> {
-  const { dataDir, telemetry } = options;
+  const { dataDir, kinds, versionStore, telemetry } = options;
   const roots = distinctRoots(options.roots);
-  const snapshots = new VersionStore(dataDir);
-  const ledger = new IdHistory();
-  const ledgerFile = join(dataDir, 'skill-ids.json');
-  const assembler = new Assembler(ledger, options.admit);
+  const idHistory = new IdHistory();
+  const idHistoryFile = join(dataDir, 'skill-ids.json');
+  const assembler = new Assembler(idHistory, options.admit);
+  const loadOptions: LoadOptions = { kinds, saveSnapshot: versionStore.add.bind(versionStore) };
   const listeners: ((current: FolderSkills) => void)[] = [];
   const closing = new AbortController();
   const pace = createYielder(closing.signal);
-  const warnOf = (message: string) => (err: unknown) => telemetry.log.warn({ err }, message);
+  const enqueue = pLimit(1);
+  const logWarning = (message: string) => (err: unknown) => telemetry.log.warn({ err }, message);
   let current: FolderSkills = { skills: [], broken: [], problems: [] };
-  let turn = Promise.resolve();
 
-  const followed: Followed = {
+  const target: WatchTarget = {
     roots,
-    async look(scopes, onFolder) {
-      const looks = new Map<Root, Look>();
-      for (const [root, wanted] of scopes) {
-        const foreign = foreignFolders(root, roots, dataDir);
-        const enter = (folder: string): boolean => !foreign.has(folder) && (onFolder?.(folder) ?? true);
-        looks.set(root, await root.look(wanted, { pace, enter }));
+    enqueue,
+    async scan(subtrees, onFolder) {
+      const scans = new Map<Root, Scan>();
+      for (const root of subtrees?.keys() ?? roots) {
+        const excluded = excludedFolders(root, roots, dataDir);
+        const enter = (folder: string): boolean => !excluded.has(folder) && (onFolder?.(folder) ?? true);
+        scans.set(root, await root.scan({ pace, enter }, subtrees?.get(root)));
       }
-      return looks;
+      return scans;
     },
-    async load(looks) {
-      for (const [root, look] of looks) await root.load(look, { pace }, snapshots.keep.bind(snapshots));
-      const found = await assembler.assemble(roots, pace);
-      await ledger.save(ledgerFile).catch(warnOf('The ids of the skills could not be saved.'));
-      if (isSame(found, current)) return;
-      // The listeners have work of their own, which gets a turn of the event loop to itself.
+    async load(scans) {
+      for (const [root, scan] of scans) await root.load(scan, pace, loadOptions);
+      const next = await assembler.assemble(roots, pace);
+      await idHistory.save(idHistoryFile).catch(logWarning('The skill ids could not be saved.'));
+      if (isUnchanged(next, current)) return;
+      // The listeners do blocking work too, so they start in a new event loop iteration.
       await setImmediate();
-      current = found;
-      for (const listener of listeners) listener(found);
-    },
-    inTurn(work) {
-      const done = turn.then(work);
-      turn = done.catch(() => {});
-      return done;
+      current = next;
+      for (const listener of listeners) listener(next);
     },
   };
-  const follower = options.watch ? new FolderWatcher(followed, telemetry, closing.signal) : undefined;
-  const reload = (): Promise<void> =>
-    followed.inTurn(async () => followed.load(await (follower ?? followed).look(everything(roots))));
+  const watcher = options.watch ? new FolderWatcher(target, telemetry, closing.signal) : undefined;
+  const reload = (): Promise<void> => enqueue(async () => target.load(await (watcher ?? target).scan()));
 
-  await ledger.restore(ledgerFile);
+  await idHistory.load(idHistoryFile);
+  // Only the first load needs the cache. Later ones skip the folders that have not changed.
+  const yamlCache = await YamlCache.open(dataDir);
+  loadOptions.parseYaml = yamlCache.parse.bind(yamlCache);
   await reload();
-  void follower?.poll();
-  const sweep = (): void =>
-    void snapshots.sweep(closing.signal).catch(warnOf('Old snapshots could not be deleted.'));
-  const sweeps = setInterval(sweep, FOLDER_LIMITS.snapshotSweepMs).unref();
-  sweep();
+  delete loadOptions.parseYaml;
+  await yamlCache.save().catch(logWarning('The YAML cache could not be saved.'));
+  void watcher?.poll();
+
   return {
     get current() {
       return current;
     },
     onChange: (listener) => void listeners.push(listener),
     reload,
-    async close() {
-      clearInterval(sweeps);
+    close() {
       closing.abort();
-      await turn;
+      return enqueue(() => {});
     },
   };
 }
 
-/** The skills in a folder that nothing changes, such as an unpacked archive. They run from where they are. */
-export async function scanFolder(
-  folder: string,
-  admit: Admit = (skill) => ({ skill, problems: [] }),
-): Promise<FolderSkills> {
-  const roots = distinctRoots([folder]);
+/** Loads the skills in an immutable folder, such as an unpacked archive. They run in place, with no snapshot. */
+export async function scanFolder(folder: string, { kinds, admit }: ScanOptions): Promise<FolderSkills> {
+  const root = new Root(resolve(folder));
   const pace = createYielder();
-  for (const root of roots)
-    await root.load(await root.look(new Set([root.path]), { pace }), { pace }, undefined);
-  return new Assembler(new IdHistory(), admit).assemble(roots, pace);
+  await root.load(await root.scan({ pace }), pace, { kinds });
+  return new Assembler(new IdHistory(), admit).assemble([root], pace);
 }
 
-function isSame(a: FolderSkills, b: FolderSkills): boolean {
-  const match = <T>(these: readonly T[], those: readonly T[]): boolean =>
-    these.length === those.length &&
-    these.every(
-      (item, index) => item === those[index] || JSON.stringify(item) === JSON.stringify(those[index]),
-    );
-  const hasSameSkills =
-    a.skills.length === b.skills.length && a.skills.every((skill, index) => skill === b.skills[index]);
-  return hasSameSkills && match(a.broken, b.broken) && match(a.problems, b.problems);
-}
-
-/** One root for each folder, however often and by whatever links it is named. */
-export function distinctRoots(paths: readonly string[]): Root[] {
+/** One root for each folder, even if it is given several times or through different links. */
+function distinctRoots(paths: readonly string[]): Root[] {
   const byRealPath = new Map(paths.toReversed().map((path) => [realPath(resolve(path)), resolve(path)]));
   return [...byRealPath.values()].reverse().map((path) => new Root(path));
 }
 
-/** The folders in `root` that its scan leaves out: the data folder, and other roots, which scan themselves. */
-export function foreignFolders(root: Root, roots: readonly Root[], dataDir: string): Set<string> {
-  const top = realPath(root.path);
-  const others = [resolve(dataDir), ...roots.filter((other) => other !== root).map(({ path }) => path)].map(
-    realPath,
-  );
-  return new Set(
-    others.filter((path) => isWithin(path, top)).map((path) => join(root.path, relative(top, path))),
-  );
+/** The folders inside `root` that its scan skips: the data folder, and other roots, which have their own scans. */
+function excludedFolders(root: Root, roots: readonly Root[], dataDir: string): Set<string> {
+  const realRoot = realPath(root.path);
+  const others = [resolve(dataDir), ...roots.filter((other) => other !== root).map(({ path }) => path)];
+  const inside = others.map(realPath).filter((path) => isWithin(path, realRoot));
+  return new Set(inside.map((path) => join(root.path, relative(realRoot, path))));
+}
+
+function isUnchanged(a: FolderSkills, b: FolderSkills): boolean {
+  const haveEqualItems = <T>(first: readonly T[], second: readonly T[]): boolean =>
+    first.length === second.length &&
+    first.every(
+      (item, index) => item === second[index] || JSON.stringify(item) === JSON.stringify(second[index]),
+    );
+  const hasSameSkills =
+    a.skills.length === b.skills.length && a.skills.every((skill, index) => skill === b.skills[index]);
+  return hasSameSkills && haveEqualItems(a.broken, b.broken) && haveEqualItems(a.problems, b.problems);
 }

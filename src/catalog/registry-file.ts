@@ -12,15 +12,15 @@ import { FOLDER_LIMITS } from './limits.ts';
 
 export const REGISTRY_FILE = 'registry.json';
 
-/** A root's `registry.json`. */
+/** A root's `registry.json`, which lists the folders to load. */
 export interface RegistryFile {
-  /** By folder. Undefined if the file cannot be read. */
-  entries?: ReadonlyMap<string, { listed: RegistryFileEntry; place: Value }>;
+  /** Keyed by folder. Undefined if the file cannot be read. */
+  entries?: ReadonlyMap<string, { listed: RegistryFileEntry; location: Value }>;
   problems: Problem[];
 }
 
-/** Differs after any change to the file. Empty if there is none. */
-export function registryStamp(root: string): string {
+/** Changes whenever the file does. Empty if there is no file. */
+export function registryFileFingerprint(root: string): string {
   const file = join(root, REGISTRY_FILE);
   const stats = existsSync(file) ? lstatSync(file, { throwIfNoEntry: false }) : undefined;
   return stats ? `${stats.size} ${stats.ctimeMs} ${stats.ino}` : '';
@@ -29,10 +29,10 @@ export function registryStamp(root: string): string {
 export function readRegistryFile(root: string): RegistryFile {
   const file = join(root, REGISTRY_FILE);
   const report = new Report();
-  const top = Value.read(file, report, () =>
-    parseJsonDocument(decodeText(readBytes(file), FOLDER_LIMITS.registryBytes)),
+  const document = Value.read(file, report, () =>
+    parseJsonDocument(decodeText(readBytes(file), FOLDER_LIMITS.registryFileBytes)),
   );
-  const skills = top?.keys.includes('skills') ? top.at('skills') : top;
+  const skills = document?.keys.includes('skills') ? document.at('skills') : document;
   if (skills && (skills.isAbsent || typeof skills.json !== 'object'))
     skills.mustBe('a list of skills, or an object keyed by id');
   if (!skills || report.failed) return { problems: report.problems };
@@ -42,16 +42,16 @@ export function readRegistryFile(root: string): RegistryFile {
     : skills.keys
         .filter((key) => !/^(?:\$schema|version)$/.test(key))
         .flatMap((key) => skills.at(key).items.map((item) => ({ item, key })));
-  const entries = new Map<string, { listed: RegistryFileEntry; place: Value }>();
+  const entries = new Map<string, { listed: RegistryFileEntry; location: Value }>();
   for (const { item, key } of items) {
     const name = key ?? item.at('id').text ?? item.at('name').text;
     const folder = folderOf(root, isJsonObject(item.json) ? (item.at('path').text ?? name) : item.text, item);
-    if (folder) entries.set(folder, { listed: readListed(item, name), place: item });
+    if (folder) entries.set(folder, { listed: readEntry(item, name), location: item });
   }
   return { entries, problems: report.problems };
 }
 
-function readListed(item: Value, name: string | undefined): RegistryFileEntry {
+function readEntry(item: Value, name: string | undefined): RegistryFileEntry {
   item.checkKeys(['id', 'name', 'path', 'version', 'routing_keywords', 'description']);
   return {
     id: asId(name),
@@ -60,14 +60,14 @@ function readListed(item: Value, name: string | undefined): RegistryFileEntry {
   };
 }
 
-function folderOf(root: string, typed: string | undefined, item: Value): string | undefined {
-  if (!typed) return item.report('error', 'an entry needs a path or a name');
-  const path = typed.replaceAll('\\', '/');
-  // `skills/x` in skills/registry.json is written from the project's folder.
-  const [fromRoot, fromAbove] = [resolve(root, path), resolve(dirname(root), path)];
-  const target = isWithin(fromAbove, root) && !existsSync(fromRoot) ? fromAbove : fromRoot;
+function folderOf(root: string, written: string | undefined, item: Value): string | undefined {
+  if (!written) return item.report('error', 'an entry needs a path or a name');
+  const path = written.replaceAll('\\', '/');
+  // In skills/registry.json, the path `skills/x` may be relative to the project folder instead of the root.
+  const [fromRoot, fromParent] = [resolve(root, path), resolve(dirname(root), path)];
+  const target = isWithin(fromParent, root) && !existsSync(fromRoot) ? fromParent : fromRoot;
   if (!isWithin(target, root))
-    return item.report('error', `${typed} is outside the skills root; add it as a root of its own`);
+    return item.report('error', `${written} is outside the skills root; add it as a separate root`);
   return [...DEFINING_FILES, ...HANDLER_FILES].includes(basename(target)) ? dirname(target) : target;
 }
 

@@ -7,37 +7,32 @@ import type { SkillFolders } from './folders.ts';
 import { EMPTY_RELEASE_STATE, type ReleaseState } from './release-state.ts';
 import type { CatalogView } from './view.ts';
 
-export interface RegistryOptions {
-  folders: Pick<SkillFolders, 'current' | 'onChange'>;
-  telemetry: Telemetry;
-}
-
-export function openRegistry(options: RegistryOptions): Registry {
-  return new Registry(options);
-}
-
-/** Holds the current catalog, and swaps in a whole new one when the folders or the rollout state change. */
+/** Holds the current catalog, and replaces it atomically when the folders or the release state change. */
 export class Registry {
   #catalog: Catalog;
   readonly #log: Telemetry['log'];
   readonly #listeners = new Set<() => void>();
   readonly #problemCount: Gauge<'severity'>;
   readonly #skillCount: Gauge;
-  #logged = new Set<string>();
+  #loggedErrors = new Set<string>();
 
-  constructor({ folders, telemetry: { log, metrics } }: RegistryOptions) {
+  constructor(folders: Pick<SkillFolders, 'current' | 'onChange'>, { log, metrics }: Telemetry) {
     const registers = [metrics];
     this.#log = log;
     this.#problemCount = new Gauge({
       name: 'skillhost_load_problems',
-      help: 'Problems found in skill files, as /v1/problems lists them',
+      help: 'Problems found in skill files, as listed by /v1/problems',
       labelNames: ['severity'],
       registers,
     });
-    this.#skillCount = new Gauge({ name: 'skillhost_skills', help: 'Skills on offer to callers', registers });
+    this.#skillCount = new Gauge({
+      name: 'skillhost_skills',
+      help: 'Skills available to callers',
+      registers,
+    });
     this.#catalog = new Catalog(folders.current, EMPTY_RELEASE_STATE);
     this.#report();
-    folders.onChange(() => this.#swap(this.#catalog.with({ found: folders.current })));
+    folders.onChange(() => this.#replace(this.#catalog.with({ folders: folders.current })));
   }
 
   get catalog(): Catalog {
@@ -53,17 +48,17 @@ export class Registry {
   }
 
   apply(state: ReleaseState): void {
-    this.#swap(this.#catalog.with({ state }));
+    this.#replace(this.#catalog.with({ state }));
   }
 
-  /** Returns the way to take the listener back. */
+  /** Returns an unsubscribe function. */
   onChange(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => void this.#listeners.delete(listener);
   }
 
-  #swap(next: Catalog): void {
-    next.view.inherit(this.#catalog.view.skills);
+  #replace(next: Catalog): void {
+    next.view.reuseSkillList(this.#catalog.view.skills);
     this.#catalog = next;
     this.#report();
     for (const listener of this.#listeners) listener();
@@ -71,18 +66,19 @@ export class Registry {
 
   #report(): void {
     const errors = this.problems.filter(({ severity }) => severity === 'error');
-    this.#problemCount.set({ severity: 'error' }, errors.length);
-    this.#problemCount.set({ severity: 'warning' }, this.problems.length - errors.length);
-    this.#skillCount.set(this.#catalog.view.skills.length);
-    // A public collection can hold thousands of warnings, so only errors get a line each, and only once.
-    for (const problem of errors)
-      if (!this.#logged.has(formatProblem(problem))) this.#log.warn({ problem }, formatProblem(problem));
-    this.#logged = new Set(errors.map(formatProblem));
     const counts = {
       skills: this.#catalog.view.skills.length,
       errors: errors.length,
       warnings: this.problems.length - errors.length,
     };
+    this.#skillCount.set(counts.skills);
+    this.#problemCount.set({ severity: 'error' }, counts.errors);
+    this.#problemCount.set({ severity: 'warning' }, counts.warnings);
+    // A public collection can have thousands of warnings, so only errors are logged, each one once.
+    for (const problem of errors)
+      if (!this.#loggedErrors.has(formatProblem(problem)))
+        this.#log.warn({ problem }, formatProblem(problem));
+    this.#loggedErrors = new Set(errors.map(formatProblem));
     this.#log.info(counts, 'catalog loaded');
   }
 }

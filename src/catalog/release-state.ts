@@ -1,21 +1,16 @@
 import type { Problem } from '../core/errors.ts';
 import type { Skill } from '../skill/skill.ts';
 
-/** Files alone do not name a version: its id and number may come from a folder's name. */
-export interface VersionId {
-  readonly id: string;
-  readonly version: string;
-  readonly digest: string;
-}
-
-/** What operators have decided, as the catalog needs it. */
+/** The releases, pins and version records that operators have set, in the form that the catalog needs. */
 export interface ReleaseState {
   readonly versions: readonly VersionRecord[];
+  /** By skill id. */
   readonly releases: ReadonlyMap<string, Release>;
+  /** By agent name. */
   readonly agents: ReadonlyMap<string, readonly Pin[]>;
-  /** The definition of a version whose bytes are stored, unless this process could not load it. */
+  /** Returns a stored version, or undefined if this process could not load it. */
   readonly stored: (version: VersionId) => Skill | undefined;
-  /** Why it could not. */
+  /** The problems found while loading stored versions. */
   readonly problems: readonly Problem[];
 }
 
@@ -27,15 +22,25 @@ export const EMPTY_RELEASE_STATE: ReleaseState = {
   problems: [],
 };
 
+/** The digest alone does not identify a version, because its id and number may come from outside its files. */
+export interface VersionId {
+  readonly id: string;
+  readonly version: string;
+  readonly digest: string;
+}
+
 export interface VersionRecord extends VersionId {
-  /** A published version outranks a folder. A folder's record stands in only while a release names it. */
+  /**
+   * A published version takes precedence over a folder. The stored copy of a folder's version is used only if the
+   * folder is gone and a release still refers to it.
+   */
   readonly origin: 'published' | 'folder';
   readonly standing: Standing;
   readonly status: VersionStatus;
   readonly reason: string | null;
 }
 
-/** Ranges skip `unreleased` versions, and take `canary` and `rolled_back` ones only if nothing else fits. */
+/** Ranges skip `unreleased` versions, and use `canary` and `rolled_back` ones only if nothing else matches. */
 export type Standing = 'unreleased' | 'canary' | 'released' | 'rolled_back';
 
 export type VersionStatus = 'active' | 'deprecated' | 'revoked';
@@ -51,16 +56,16 @@ export interface TrafficShare {
   readonly percent: number;
 }
 
-/** Everything that a skill can reach, fixed to digests. The skill itself comes first. */
+/** A skill and every skill that it can call, each locked to a digest. The skill itself is first. */
 export type Lock = readonly [LockedVersion, ...LockedVersion[]];
 
 export interface LockedVersion extends VersionId {
-  /** The references that meant this version when the lock was made. */
+  /** The references that resolved to this version when the lock was created. */
   readonly refs: readonly string[];
 }
 
 export interface Pin {
-  /** As the operator wrote it. */
+  /** The range as the operator wrote it. */
   readonly range: string;
   readonly lock: Lock;
 }

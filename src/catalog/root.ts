@@ -10,32 +10,58 @@ import {
   isExcludedFolder,
   isNotFoundError,
   isSkillFolder,
-  type Listing,
   listSkillFolder,
   readFolderEntries,
+  type Listing,
   type WalkOptions,
 } from '../skill/folder.ts';
 import type { RegistryFileEntry } from '../skill/identity.ts';
 import { loadListing, type LoadOptions, type LoadResult } from '../skill/load.ts';
 import type { Skill } from '../skill/skill.ts';
 import { FOLDER_LIMITS } from './limits.ts';
-import { readRegistryFile, REGISTRY_FILE, type RegistryFile, registryStamp } from './registry-file.ts';
+import {
+  readRegistryFile,
+  REGISTRY_FILE,
+  registryFileFingerprint,
+  type RegistryFile,
+} from './registry-file.ts';
 
-/** What some parts of a root held at one moment. */
-export interface Look extends Survey {
-  scopes: ReadonlySet<string>;
-  registryStamp: string;
+/** The skill folders found in some subtrees of a root. A scan reads file metadata only. */
+export interface Scan {
+  subtrees: ReadonlySet<string>;
+  listings: Listing[];
+  /** Problems outside any skill's folder. */
+  problems: Problem[];
+  registryFingerprint: string;
 }
 
-/** One skills root: what was last loaded from each of its folders. */
+/** The result of loading one skill folder. */
+export interface FolderEntry {
+  readonly root: string;
+  readonly folder: string;
+  readonly loaded: LoadResult;
+  /** The skill that the folder served before it stopped loading. */
+  readonly lastGood?: Skill;
+  /** The folder appeared after startup and has never loaded, so it may still be incomplete. */
+  readonly isNew: boolean;
+  readonly listed?: RegistryFileEntry;
+  /** Undefined if the files were so recent that another write could leave their times and sizes unchanged. */
+  readonly fingerprint?: string;
+}
+
+/** The coarsest timestamp resolution of common file systems. */
+const TIMESTAMP_RESOLUTION_MS = 2000;
+const MAX_MISSING_REPORTED = 50;
+
+/** One skills root, with the most recent load result of each of its skill folders. */
 export class Root {
   readonly path: string;
   readonly entries = new Map<string, FolderEntry>();
-  /** Every skill folder that was seen, whether `registry.json` lists it or not. */
-  readonly #stamps = new Map<string, string>();
-  #problems: Problem[] = [];
+  /** Has every skill folder, including those that `registry.json` does not list. */
+  readonly #fingerprints = new Map<string, string>();
+  #scanProblems: Problem[] = [];
   #registry: RegistryFile | undefined;
-  #registryStamp = '';
+  #registryFingerprint = '';
   #hasLoaded = false;
 
   constructor(path: string) {
@@ -43,174 +69,170 @@ export class Root {
   }
 
   get problems(): Problem[] {
-    const entries = this.#registry?.entries;
-    const filled = new Set(entries && [...this.entries.keys()].flatMap((folder) => upTo(folder, this.path)));
-    const unmet = [...(entries ?? [])].filter(([folder]) => !filled.has(folder));
-    const missing = unmet.slice(0, 50).map(([folder, { listed, place }]): Problem => {
-      const message = `there is no skill in ${folder}`;
-      return { severity: 'error', file: place.file, line: place.line, message, skill: listed.id };
-    });
-    return [...this.#problems, ...(this.#registry?.problems ?? []), ...missing];
-  }
-
-  /** The least folder to look at again after a change at `path`. */
-  scopeOf(path: string): string {
-    const name = basename(path);
-    const start =
-      path !== this.path && (DEFINING_FILES.includes(name) || name === REGISTRY_FILE) ? dirname(path) : path;
-    return upTo(start, this.path).findLast((folder) => this.#stamps.has(folder)) ?? start;
-  }
-
-  async look(wanted: ReadonlySet<string>, walk: WalkOptions): Promise<Look> {
-    const stamp = registryStamp(this.path);
-    const outermost = [...wanted].filter(
-      (scope) => upTo(scope, this.path).filter((up) => wanted.has(up)).length === 1,
+    const listedFolders = this.#registry?.entries;
+    const withSkills = new Set(
+      listedFolders && [...this.entries.keys()].flatMap((folder) => ancestors(folder, this.path)),
     );
-    const scopes = new Set(stamp === this.#registryStamp ? outermost : [this.path]);
-    return { ...(await survey(this.path, scopes, walk)), scopes, registryStamp: stamp };
+    const missing = [...(listedFolders ?? [])]
+      .filter(([folder]) => !withSkills.has(folder))
+      .slice(0, MAX_MISSING_REPORTED)
+      .map(([folder, { listed, location }]): Problem => {
+        const message = `there is no skill in ${folder}`;
+        return { severity: 'error', file: location.file, line: location.line, message, skill: listed.id };
+      });
+    return [...this.#scanProblems, ...(this.#registry?.problems ?? []), ...missing];
   }
 
-  /** The paths at which a look differs from what is loaded. */
-  changesIn(look: Look): string[] {
-    const changed = look.listings.filter(
-      ({ folder, fingerprint: stamp }) => this.#stamps.get(folder) !== stamp,
+  /** Scans the subtrees, or the whole root if `registry.json` has changed. */
+  async scan(walk: WalkOptions, requested: ReadonlySet<string> = new Set([this.path])): Promise<Scan> {
+    const registryFingerprint = registryFileFingerprint(this.path);
+    const outermost = [...requested].filter(
+      (subtree) => ancestors(subtree, this.path).filter((folder) => requested.has(folder)).length === 1,
     );
-    const [before, now] = [this.#problems.filter(({ file }) => this.covers(look, file)), look.problems].map(
-      (problems) => new Set(problems.map(({ file }) => file)),
-    ) as [Set<string>, Set<string>];
-    const noticed = [...before, ...now].filter((file) => before.has(file) !== now.has(file));
-    const registry = look.registryStamp === this.#registryStamp ? [] : [this.path];
-    return [...changed.map(({ folder }) => folder), ...this.goneIn(look), ...noticed, ...registry];
+    const subtrees = new Set(registryFingerprint === this.#registryFingerprint ? outermost : [this.path]);
+    return { ...(await findSkillFolders(this.path, subtrees, walk)), subtrees, registryFingerprint };
   }
 
-  async load(look: Look, walk: WalkOptions, keep: LoadOptions['saveSnapshot']): Promise<void> {
-    if (look.registryStamp !== this.#registryStamp) this.#readRegistry(look.registryStamp);
-    for (const folder of this.goneIn(look)) {
-      this.#stamps.delete(folder);
+  /** Brings `entries` up to date with a scan. Unchanged folders are not read again. */
+  async load(scan: Scan, pace: Yielder, options: LoadOptions): Promise<void> {
+    if (scan.registryFingerprint !== this.#registryFingerprint) this.#readRegistry(scan.registryFingerprint);
+    for (const folder of this.removedFolders(scan)) {
+      this.#fingerprints.delete(folder);
       this.entries.delete(folder);
     }
-    for (const listing of look.listings) {
+    for (const listing of scan.listings) {
       const { folder } = listing;
-      await walk.pace();
-      this.#stamps.set(folder, listing.fingerprint);
-      const listed = this.#listed(folder);
+      await pace();
+      this.#fingerprints.set(folder, listing.fingerprint);
+      const listed = this.#registryEntryFor(folder);
       if (this.#registry && !listed) this.entries.delete(folder);
-      else {
-        const context = { root: this.path, previous: this.entries.get(folder), isLate: this.#hasLoaded };
-        this.entries.set(
-          folder,
-          await loadEntry(listing, walk.pace, { listed, saveSnapshot: keep }, context),
-        );
-      }
+      else this.entries.set(folder, await this.#loadFolder(listing, pace, { ...options, listed }));
     }
-    this.#problems = [...this.#problems.filter(({ file }) => !this.covers(look, file)), ...look.problems];
+    const elsewhere = this.#scanProblems.filter(({ file }) => !this.covers(scan, file));
+    this.#scanProblems = [...elsewhere, ...scan.problems];
     this.#hasLoaded = true;
   }
 
-  #readRegistry(stamp: string): void {
-    const read = stamp ? readRegistryFile(this.path) : undefined;
-    // A file that breaks keeps its last list. With none, nothing loads, since it is there to hold skills back.
-    this.#registry = read && { problems: read.problems, entries: read.entries ?? this.#registry?.entries };
-    this.#registryStamp = stamp;
+  /** The smallest subtree to scan again after a change at `path`. */
+  subtreeFor(path: string): string {
+    const name = basename(path);
+    const start =
+      path !== this.path && (DEFINING_FILES.includes(name) || name === REGISTRY_FILE) ? dirname(path) : path;
+    return ancestors(start, this.path).findLast((folder) => this.#fingerprints.has(folder)) ?? start;
   }
 
-  #listed(folder: string): RegistryFileEntry | undefined {
+  /** The paths at which a scan differs from what is loaded. */
+  changedPaths(scan: Scan): string[] {
+    const edited = scan.listings.filter(
+      ({ folder, fingerprint }) => this.#fingerprints.get(folder) !== fingerprint,
+    );
+    const before = new Set(
+      this.#scanProblems.map(({ file }) => file).filter((file) => this.covers(scan, file)),
+    );
+    const now = new Set(scan.problems.map(({ file }) => file));
+    return [
+      ...edited.map(({ folder }) => folder),
+      ...this.removedFolders(scan),
+      ...[...before, ...now].filter((file) => before.has(file) !== now.has(file)),
+      ...(scan.registryFingerprint === this.#registryFingerprint ? [] : [this.path]),
+    ];
+  }
+
+  removedFolders(scan: Scan): string[] {
+    const found = new Set(scan.listings.map(({ folder }) => folder));
+    return [...this.#fingerprints.keys()].filter((folder) => !found.has(folder) && this.covers(scan, folder));
+  }
+
+  /** Whether `path` is in one of the scanned subtrees. */
+  covers({ subtrees }: Scan, path: string): boolean {
+    for (let end = path.length; end > this.path.length; end = path.lastIndexOf(sep, end - 1))
+      if (subtrees.has(path.slice(0, end))) return true;
+    return subtrees.has(this.path);
+  }
+
+  /** Reuses the previous `Skill` object if the folder's files are the same. */
+  async #loadFolder(listing: Listing, pace: Yielder, options: LoadOptions): Promise<FolderEntry> {
+    const { folder, fingerprint } = listing;
+    const { listed } = options;
+    const previous = this.entries.get(folder);
+    const hasSameRegistryEntry = isDeepStrictEqual(previous?.listed, listed);
+    if (previous?.fingerprint === fingerprint && hasSameRegistryEntry) return previous;
+    const isFingerprintReliable = Date.now() - listing.changedAtMs > TIMESTAMP_RESOLUTION_MS;
+    const lastGood = previous?.loaded.skill ?? previous?.lastGood;
+    let loaded = await loadListing(listing, pace, options);
+    const { skill } = loaded;
+    if (skill && lastGood && hasSameRegistryEntry && isUnchanged(skill, lastGood))
+      loaded = { skill: lastGood, problems: lastGood.warnings };
+    else if (skill && lastGood && lostImplementation(skill, lastGood))
+      loaded = lostImplementationError(skill);
+    return {
+      root: this.path,
+      folder,
+      loaded,
+      lastGood: loaded.skill ? undefined : lastGood,
+      isNew: !loaded.skill && !lastGood && (previous?.isNew ?? this.#hasLoaded),
+      listed,
+      fingerprint: isFingerprintReliable ? fingerprint : undefined,
+    };
+  }
+
+  #readRegistry(fingerprint: string): void {
+    const file = fingerprint ? readRegistryFile(this.path) : undefined;
+    // A broken file keeps its last valid list. If there is none, nothing loads, since the file exists to exclude skills.
+    this.#registry = file && { problems: file.problems, entries: file.entries ?? this.#registry?.entries };
+    this.#registryFingerprint = fingerprint;
+  }
+
+  #registryEntryFor(folder: string): RegistryFileEntry | undefined {
     const entries = this.#registry?.entries;
     if (!entries) return undefined;
-    // A listed folder may hold a skill's versions; a skill inside a skill needs an entry of its own.
-    const above = upTo(folder, this.path).find((up) => entries.has(up));
-    if (above === undefined || (above !== folder && this.#stamps.has(above))) return undefined;
-    const listed = entries.get(above)?.listed;
-    if (above === folder || !listed) return listed;
+    // A listed folder may contain a skill's versions, but a skill nested in another skill needs its own entry.
+    const nearest = ancestors(folder, this.path).find((ancestor) => entries.has(ancestor));
+    if (nearest === undefined || (nearest !== folder && this.#fingerprints.has(nearest))) return undefined;
+    const listed = entries.get(nearest)?.listed;
+    if (nearest === folder || !listed) return listed;
     return { routingKeywords: listed.routingKeywords };
   }
-
-  goneIn(look: Look): string[] {
-    const found = new Set(look.listings.map(({ folder }) => folder));
-    return [...this.#stamps.keys()].filter((folder) => !found.has(folder) && this.covers(look, folder));
-  }
-
-  covers({ scopes }: Look, path: string): boolean {
-    for (let end = path.length; end > this.path.length; end = path.lastIndexOf(sep, end - 1))
-      if (scopes.has(path.slice(0, end))) return true;
-    return scopes.has(this.path);
-  }
 }
 
-/** What came of loading one folder. */
-export interface FolderEntry {
-  readonly root: string;
-  readonly folder: string;
-  readonly loaded: LoadResult;
-  /** What the folder served before it stopped loading. */
-  readonly lastGood?: Skill;
-  /** It appeared while the service ran and has never loaded, so it may be a folder that is still being written. */
-  readonly isNewcomer: boolean;
-  readonly listed?: RegistryFileEntry;
-  /** Absent if the files were so fresh that a second write could have left their times and sizes the same. */
-  readonly stamp?: string;
+/** A problem that points at the first line of the skill's manifest. */
+export function skillProblem(
+  { id, version, source }: Skill,
+  severity: Problem['severity'],
+  message: string,
+): Problem {
+  return { severity, file: join(source.folder, source.manifest), line: 1, message, skill: id, version };
 }
 
-/** The coarsest clock among common file systems. */
-const FILE_CLOCK_MS = 2000;
-
-/** Keeps the previous skill, the very object, if the folder still gives the same. */
-export async function loadEntry(
-  listing: Listing,
-  pace: Yielder,
-  options: LoadOptions,
-  { root, previous, isLate }: { root: string; previous: FolderEntry | undefined; isLate: boolean },
-): Promise<FolderEntry> {
-  const { listed } = options;
-  const isListedAlike = isDeepStrictEqual(previous?.listed, listed);
-  if (previous?.stamp === listing.fingerprint && isListedAlike) return previous;
-  const stamp = Date.now() - listing.changedAtMs > FILE_CLOCK_MS ? listing.fingerprint : undefined;
-  const good = previous?.loaded.skill ?? previous?.lastGood;
-  let loaded = await loadListing(listing, pace, options);
-  const { skill } = loaded;
-  if (skill && good && isListedAlike && isSame(skill, good))
-    loaded = { skill: good, problems: good.warnings };
-  else if (skill && good && lostItsWork(skill, good)) loaded = refusal(skill);
-  const isNewcomer = !loaded.skill && !good && (previous?.isNewcomer ?? isLate);
-  return {
-    root,
-    folder: listing.folder,
-    loaded,
-    lastGood: loaded.skill ? undefined : good,
-    isNewcomer,
-    listed,
-    stamp,
-  };
+function isUnchanged(skill: Skill, previous: Skill): boolean {
+  return skill.digest === previous.digest && skill.warnings.length === previous.warnings.length;
 }
 
-function isSame(skill: Skill, other: Skill): boolean {
-  return skill.digest === other.digest && skill.warnings.length === other.warnings.length;
+/** If its handler is deleted, a manifest still loads, as a model skill that would invent its answers. */
+function lostImplementation({ kind, implementation, description }: Skill, previous: Skill): boolean {
+  return !!kind.needsModel && implementation.instructions === description && !previous.kind.needsModel;
 }
 
-/** With its handler deleted, a manifest still loads: as a skill that a model would make up answers for. */
-function lostItsWork({ implementation, description }: Skill, before: Skill): boolean {
-  const isBare = implementation.kind === 'model' && implementation.instructions === description;
-  return isBare && before.implementation.kind !== 'model';
+function lostImplementationError(skill: Skill): LoadResult {
+  const message = 'its code or steps are missing; restore them, or add prompt.md to make it a model skill';
+  return { id: skill.id, version: skill.version, problems: [skillProblem(skill, 'error', message)] };
 }
 
-function refusal({ id, version, source }: Skill): LoadResult {
-  const message = 'its code or steps are gone; put them back, or add prompt.md to hand the work to a model';
-  const file = join(source.folder, source.manifest);
-  return { id, version, problems: [{ severity: 'error', file, line: 1, message, skill: id, version }] };
+/** `path` and each folder above it, up to and including `root`. */
+function ancestors(path: string, root: string): string[] {
+  return path.length > root.length ? [path, ...ancestors(dirname(path), root)] : [path];
 }
 
-/** One look at a part of a root, by names and sizes only. */
-export interface Survey {
-  listings: Listing[];
-  /** About what lies between the skills. */
-  problems: Problem[];
-}
-
-/** Finds the skills at and below `scopes`, which lie in `root`. No link but the root itself is followed. */
-export async function survey(root: string, scopes: Iterable<string>, walk: WalkOptions): Promise<Survey> {
-  const found: Survey = { listings: [], problems: [] };
+/** Symbolic links are not followed, except when the root itself is one. */
+async function findSkillFolders(
+  root: string,
+  subtrees: Iterable<string>,
+  walk: WalkOptions,
+): Promise<Pick<Scan, 'listings' | 'problems'>> {
+  const listings: Listing[] = [];
+  const problems: Problem[] = [];
   const warn = (file: string, message: string): void =>
-    void found.problems.push({ severity: 'warning', file, message });
+    void problems.push({ severity: 'warning', file, message });
 
   const visit = async (folder: string, depth: number): Promise<void> => {
     await walk.pace();
@@ -222,7 +244,7 @@ export async function survey(root: string, scopes: Iterable<string>, walk: WalkO
       if (folder !== root && isExcludedFolder(entries)) return;
       if (isSkillFolder(entries)) {
         const listing = await listSkillFolder(folder, walk, entries);
-        found.listings.push(listing);
+        listings.push(listing);
         for (const nested of listing.nested) await visit(nested, depth + 1);
         return;
       }
@@ -236,19 +258,18 @@ export async function survey(root: string, scopes: Iterable<string>, walk: WalkO
     }
   };
   const visitLink = (link: string): void => {
-    if (hidesSkills(link, root))
-      warn(link, 'links are not followed; give the folder that it leads to as a skills root');
+    if (mayHideSkills(link, root)) warn(link, 'links are not followed; add its target as a skills root');
   };
 
-  for (const scope of scopes) {
-    const kind = scope === root ? 'folder' : kindOf(scope);
-    if (kind === 'folder') await visit(scope, 0);
-    else if (kind === 'link') visitLink(scope);
+  for (const subtree of subtrees) {
+    const type = subtree === root ? 'folder' : fileType(subtree);
+    if (type === 'folder') await visit(subtree, 0);
+    else if (type === 'link') visitLink(subtree);
   }
-  return found;
+  return { listings, problems };
 }
 
-function kindOf(path: string): 'folder' | 'link' | undefined {
+function fileType(path: string): 'folder' | 'link' | undefined {
   try {
     const stats = lstatSync(path);
     return stats.isDirectory() ? 'folder' : stats.isSymbolicLink() ? 'link' : undefined;
@@ -257,17 +278,12 @@ function kindOf(path: string): 'folder' | 'link' | undefined {
   }
 }
 
-/** A link that dangles, or leads to a place that is scanned anyway, costs nobody a skill. */
-function hidesSkills(link: string, root: string): boolean {
+/** No skill is missed if the link is dangling, or its target is scanned anyway. */
+function mayHideSkills(link: string, root: string): boolean {
   try {
     if (isWithin(realpathSync(link), realpathSync(root))) return false;
     return DEFINING_FILES.some((name) => link.endsWith(`/${name}`)) || statSync(link).isDirectory();
   } catch {
     return false;
   }
-}
-
-/** `path`, then each folder above it, up to `root`. */
-export function upTo(path: string, root: string): string[] {
-  return path.length > root.length ? [path, ...upTo(dirname(path), root)] : [path];
 }

@@ -1,51 +1,51 @@
-import { existsSync } from 'node:fs';
-import { mkdir, mkdtemp, readdir, rename, rm, stat } from 'node:fs/promises';
-import { join, resolve } from 'node:path';
 import type { Kysely } from 'kysely';
 import { LRUCache } from 'lru-cache';
 import { Failure } from '../core/errors.ts';
 import { notNull } from '../db/migrate.ts';
 import type { Store } from '../db/store.ts';
-import { RELEASE_LIMITS } from '../releases/limits.ts';
-import { loadSkill } from '../skill/load.ts';
+import { loadSkill, type KindLoader } from '../skill/load.ts';
 import type { Skill } from '../skill/skill.ts';
-import type { Admit } from './assemble.ts';
+import type { Admit, AdmitResult } from './assemble.ts';
 import type { Catalog } from './catalog.ts';
+import type { ScanOptions } from './folders.ts';
+import { VERSION_LIMITS } from './limits.ts';
 import type { Registry } from './registry.ts';
-import { type Lock, type VersionId, versionKey } from './release-state.ts';
+import { versionKey, type Lock, type VersionId } from './release-state.ts';
+import type { VersionStore } from './version-store.ts';
 import type { CatalogView, VersionRetainer } from './view.ts';
 
-export type AdmitResult = ReturnType<Admit>;
-
-export interface StoredVersionsParts {
-  archives: Archives;
-  dataDir: string;
-  admit: Admit;
+export interface StoredVersionsOptions extends ScanOptions {
+  store: Store;
+  versionStore: VersionStore;
 }
 
-/** Versions whose bytes are in the store. Workers need files, so each is unpacked into a folder that is only a cache. */
+/** Saves versions to the database as archives, and loads them back through the version store. */
 export class StoredVersions {
-  readonly root: string;
-  readonly #parts: StoredVersionsParts;
-  /** It forgets well before collection could take what it remembers. */
+  readonly versionStore: VersionStore;
+  readonly #db: Kysely<ArchiveTables>;
+  readonly #kinds: readonly KindLoader[];
+  readonly #admit: Admit;
   readonly #saved: LRUCache<string, true, Skill>;
   readonly #loaded: LRUCache<string, AdmitResult, VersionId>;
 
-  constructor(parts: StoredVersionsParts) {
-    const bounds = {
-      max: RELEASE_LIMITS.restoredVersions,
-      ttl: RELEASE_LIMITS.unnamedBytesMs / 2,
+  constructor({ store, versionStore, kinds, admit }: StoredVersionsOptions) {
+    this.versionStore = versionStore;
+    this.#db = store.tables();
+    this.#kinds = kinds;
+    this.#admit = admit;
+    const cacheOptions = {
+      max: VERSION_LIMITS.cachedVersions,
+      // Entries expire well before `collect` could delete their archives.
+      ttl: VERSION_LIMITS.unreferencedArchiveMs / 2,
       ignoreFetchAbort: true,
     };
-    this.root = resolve(parts.dataDir, 'versions');
-    this.#parts = parts;
     this.#saved = new LRUCache({
-      ...bounds,
-      fetchMethod: (name, _, { context }) => this.#save(name, context),
+      ...cacheOptions,
+      fetchMethod: (key, _, { context }) => this.#save(key, context),
     });
     this.#loaded = new LRUCache({
-      ...bounds,
-      fetchMethod: (name, _, { context }) => this.#load(name, context),
+      ...cacheOptions,
+      fetchMethod: (key, _, { context }) => this.#load(key, context),
     });
   }
 
@@ -53,94 +53,101 @@ export class StoredVersions {
     await this.#saved.fetch(versionKey(skill), { context: skill });
   }
 
-  /** Rejects if the store or the disk fails. A version that the loader or the policy refuses has no `skill`. */
+  /** Rejects if the database or the disk fails. The result has no `skill` if the loader or the policy rejects it. */
   load(version: VersionId): Promise<AdmitResult> {
-    return this.#loaded.forceFetch(versionKey(version), {
-      context: version,
-      forceRefresh: !this.isUnpacked(version),
-    });
+    const forceRefresh = !this.versionStore.retained.has(version.digest);
+    return this.#loaded.forceFetch(versionKey(version), { context: version, forceRefresh });
   }
 
-  /** False once the folder has been collected, perhaps by another process. */
-  isUnpacked({ digest }: VersionId): boolean {
-    return existsSync(join(this.root, digest));
+  /** Deletes the archives that are not referenced and were not saved recently, and then unused snapshots. */
+  async collect(referenced: readonly VersionId[]): Promise<void> {
+    const keep = new Set(referenced.map(versionKey));
+    // Copied first, so that a version that is loaded meanwhile is not released.
+    const toRelease = new Set(this.versionStore.retained);
+    const deleteIfStale = this.#db
+      .deleteFrom('version_archives')
+      .where('touched_at', '<', Date.now() - VERSION_LIMITS.unreferencedArchiveMs);
+    for (const key of await this.#keys())
+      if (!keep.has(key)) await deleteIfStale.where('name', '=', key).execute();
+    for (const key of await this.#keys()) toRelease.delete(key.slice(key.lastIndexOf('#') + 1));
+    for (const digest of toRelease) this.versionStore.release(digest);
+    await this.versionStore.sweep();
   }
 
-  /** Lends an empty folder, and removes it afterwards. */
-  async withTempFolder<Result>(work: (folder: string) => Promise<Result>): Promise<Result> {
-    await mkdir(this.root, { recursive: true, mode: 0o700 });
-    const folder = await mkdtemp(join(this.root, 'scratch-'));
-    try {
-      return await work(folder);
-    } finally {
-      await rm(folder, { recursive: true, force: true });
-    }
-  }
-
-  /** Deletes the bytes that nothing has named for a while, their folders, and what a crash left behind. */
-  async collect(named: readonly VersionId[]): Promise<void> {
-    const before = Date.now() - RELEASE_LIMITS.unnamedBytesMs;
-    const names = await this.#parts.archives.collect(new Set(named.map(versionKey)), before);
-    const digests = new Set(names.map((name) => name.slice(name.lastIndexOf('#') + 1)));
-    for (const name of existsSync(this.root) ? await readdir(this.root) : []) {
-      const folder = join(this.root, name);
-      if (!digests.has(name) && (await stat(folder)).mtimeMs < before)
-        await rm(folder, { recursive: true, force: true });
-    }
-  }
-
-  async #save(name: string, { source, routingKeywords }: Skill): Promise<true> {
-    const { archives } = this.#parts;
-    if (await archives.touch(name)) return true;
+  async #save(key: string, { source, routingKeywords }: Skill): Promise<true> {
+    const touch = this.#db
+      .updateTable('version_archives')
+      .set({ touched_at: Date.now() })
+      .where('name', '=', key);
+    if ((await touch.executeTakeFirstOrThrow()).numUpdatedRows > 0) return true;
     const { pack } = await import('./archive.ts');
-    // A `registry.json` can add keywords, and it is not among the files.
-    await archives.add(name, await pack(await source.snapshot(), source.files), routingKeywords);
+    const content = await pack(await source.snapshot(), source.files);
+    await this.#db
+      .insertInto('version_archives')
+      .values({
+        name: key,
+        content,
+        routing_keywords: JSON.stringify(routingKeywords),
+        touched_at: Date.now(),
+      })
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
     return true;
   }
 
-  async #load(name: string, version: VersionId): Promise<AdmitResult> {
-    const folder = join(this.root, version.digest);
-    const routingKeywords = await this.#parts.archives.routingKeywords(name);
-    const read = (): ReturnType<typeof loadSkill> => loadSkill(folder, { identity: version });
-    let loaded = this.isUnpacked(version) ? await read() : undefined;
-    // A power cut can leave a folder with empty files.
-    if (loaded?.skill?.digest !== version.digest) {
-      await this.#unpack(name, folder, { replace: loaded !== undefined });
-      loaded = await read();
-    }
-    const { skill, problems } = loaded;
+  async #load(key: string, version: VersionId): Promise<AdmitResult> {
+    const keywords = await this.#read(key, 'routing_keywords');
+    const openSnapshot = this.versionStore.retain(version.digest, this.#unpacker(key));
+    const folder = await openSnapshot();
+    const { skill, problems } = await loadSkill(folder, {
+      kinds: this.#kinds,
+      identity: version,
+      saveSnapshot: () => Promise.resolve(openSnapshot),
+    });
     if (!skill) return { problems };
     if (skill.digest !== version.digest) {
-      const message = `the stored files of ${name} have another digest`;
+      const message = `the stored files of ${key} do not match its digest`;
       return {
         problems: [{ severity: 'error', file: folder, message, skill: skill.id, version: skill.version }],
       };
     }
-    return this.#parts.admit({ ...skill, routingKeywords: routingKeywords ?? skill.routingKeywords });
+    const routingKeywords =
+      keywords === undefined ? skill.routingKeywords : (JSON.parse(keywords) as string[]);
+    return this.#admit({ ...skill, routingKeywords });
   }
 
-  async #unpack(name: string, folder: string, { replace }: { replace: boolean }): Promise<void> {
-    const archive = await this.#parts.archives.content(name);
-    if (!archive) throw new Failure('UNAVAILABLE', `The store no longer holds ${name}.`);
-    const { unpack } = await import('./archive.ts');
-    await this.withTempFolder(async (scratch) => {
-      await unpack(archive, join(scratch, 'files'));
-      if (replace) await rename(folder, join(scratch, 'damaged'));
-      // Another process that shares the data folder may have been quicker.
-      await rename(join(scratch, 'files'), folder).catch((error: unknown) => {
-        if (!existsSync(folder)) throw error;
-      });
-    });
+  #unpacker(key: string): (folder: string) => Promise<void> {
+    return async (folder) => {
+      const archive = await this.#read(key, 'content');
+      if (!archive) throw new Failure('UNAVAILABLE', `${key} is no longer in the database.`);
+      const { unpack } = await import('./archive.ts');
+      await unpack(archive, folder);
+    };
+  }
+
+  async #read<Column extends keyof ArchiveRow>(
+    key: string,
+    column: Column,
+  ): Promise<ArchiveRow[Column] | undefined> {
+    const query = this.#db
+      .selectFrom('version_archives')
+      .select<keyof ArchiveRow>(column)
+      .where('name', '=', key);
+    return (await query.executeTakeFirst())?.[column];
+  }
+
+  async #keys(): Promise<string[]> {
+    return (await this.#db.selectFrom('version_archives').select('name').execute()).map(({ name }) => name);
   }
 }
 
-/** Holds versions for jobs. What it hands out is a lock, as JSON text. */
+/** Retains versions for jobs. The string that it returns is a `Lock` as JSON. */
 export class StoredVersionRetainer implements VersionRetainer {
   readonly #stored: StoredVersions;
   readonly #registry: Registry;
-  /** A view rests on one catalog, which knows what is revoked. */
+  /** A view is valid only for the catalog that created it, because the catalog has the revocations. */
   readonly #views = new LRUCache<string, { catalog: Catalog; view: CatalogView; lock: Lock }>({
-    max: RELEASE_LIMITS.restoredVersions,
+    max: VERSION_LIMITS.cachedVersions,
   });
 
   constructor(stored: StoredVersions, registry: Registry) {
@@ -150,28 +157,28 @@ export class StoredVersionRetainer implements VersionRetainer {
 
   async retain(catalog: CatalogView, skill: Skill, sessionId?: string): Promise<string> {
     const { lock, skills } = catalog.lock(skill, sessionId);
-    for (const reached of skills) await this.#stored.save(reached);
+    for (const locked of skills) await this.#stored.save(locked);
     return JSON.stringify(lock);
   }
 
   async restore(retained: string): Promise<{ skill: Skill; catalog: CatalogView }> {
-    let known = this.#views.get(retained);
+    let cached = this.#views.get(retained);
     if (
-      known?.catalog !== this.#registry.catalog ||
-      !known.lock.every((version) => this.#stored.isUnpacked(version))
+      cached?.catalog !== this.#registry.catalog ||
+      !cached.lock.every(({ digest }) => this.#stored.versionStore.retained.has(digest))
     ) {
       const lock = parseLock(retained);
       const skills = new Map<string, Skill | undefined>();
       for (const version of lock) skills.set(versionKey(version), (await this.#stored.load(version)).skill);
       const { catalog } = this.#registry;
-      known = {
+      cached = {
         catalog,
         view: catalog.lockedView([lock], (version) => skills.get(versionKey(version))),
         lock,
       };
-      this.#views.set(retained, known);
+      this.#views.set(retained, cached);
     }
-    return { skill: known.view.resolve(known.lock[0].id), catalog: known.view };
+    return { skill: cached.view.resolve(cached.lock[0].id), catalog: cached.view };
   }
 }
 
@@ -179,57 +186,19 @@ export function parseLock(retained: string): Lock {
   return JSON.parse(retained) as Lock;
 }
 
-/** The bytes of versions, by name. */
-export class Archives {
-  readonly #db: Kysely<ArchiveTables>;
-
-  constructor(store: Store) {
-    this.#db = store.tables();
-  }
-
-  /** Puts off its collection. False if there is no such archive. */
-  async touch(name: string): Promise<boolean> {
-    const update = this.#db
-      .updateTable('version_archives')
-      .set({ touched_at: Date.now() })
-      .where('name', '=', name);
-    return (await update.executeTakeFirstOrThrow()).numUpdatedRows > 0;
-  }
-
-  async add(name: string, content: Buffer, routingKeywords: readonly string[]): Promise<void> {
-    await this.#db
-      .insertInto('version_archives')
-      .values({ name, content, routing_keywords: JSON.stringify(routingKeywords), touched_at: Date.now() })
-      .onConflict((conflict) => conflict.doNothing())
-      .execute();
-  }
-
-  async content(name: string): Promise<Buffer | undefined> {
-    return (await this.#named(name).select('content').executeTakeFirst())?.content;
-  }
-
-  async routingKeywords(name: string): Promise<string[] | undefined> {
-    const row = await this.#named(name).select('routing_keywords').executeTakeFirst();
-    return row && (JSON.parse(row.routing_keywords) as string[]);
-  }
-
-  /** Deletes those that are neither `named` nor touched since the time, and gives the names that are left. */
-  async collect(named: ReadonlySet<string>, touchedBefore: number): Promise<string[]> {
-    const names = async (): Promise<string[]> =>
-      (await this.#db.selectFrom('version_archives').select('name').execute()).map(({ name }) => name);
-    const stale = this.#db.deleteFrom('version_archives').where('touched_at', '<', touchedBefore);
-    for (const name of await names()) if (!named.has(name)) await stale.where('name', '=', name).execute();
-    return names();
-  }
-
-  #named(name: string) {
-    return this.#db.selectFrom('version_archives').where('name', '=', name);
-  }
+interface ArchiveTables {
+  version_archives: ArchiveRow;
 }
 
-interface ArchiveTables {
-  /** The files of a version that is published, pinned, released or retained by a job, as a `.tar.gz`. */
-  version_archives: { name: string; routing_keywords: string; content: Buffer; touched_at: number };
+/** A version that is published, pinned, released or retained by a job. */
+interface ArchiveRow {
+  /** The `versionKey`. */
+  name: string;
+  /** A JSON list. It is stored separately because `registry.json`, which is not in the archive, can add keywords. */
+  routing_keywords: string;
+  /** The files as a `.tar.gz`. */
+  content: Buffer;
+  touched_at: number;
 }
 
 /** Part of a released migration: do not change it. */

@@ -1,104 +1,105 @@
 import { distance } from 'fastest-levenshtein';
 import { Failure } from '../core/errors.ts';
 import { idOf } from '../core/ref.ts';
-import type { Skill } from '../skill/skill.ts';
-import { CallGraph, type Linked, type Linker } from './call-graph.ts';
-import { MAX_SUGGESTIONS, REMEMBERED_REFERENCES, SUGGEST_AMONG } from './limits.ts';
+import type { LinkResult, Skill } from '../skill/skill.ts';
+import { CallGraph, type Linker } from './call-graph.ts';
 import type { Lock, VersionStatus } from './release-state.ts';
 import {
   isRevoked,
   parseReference,
+  pickVersion,
   type Resolution,
   type Scope,
-  sideOf,
   type VersionEntry,
 } from './resolve.ts';
 
-/** The skills as one caller sees them at one moment. It never changes, so it can key a cache. */
+/** The skills as one caller sees them at one point in time. A view is immutable, so it can be a cache key. */
 export interface CatalogView {
-  /** What a bare id means, for each skill that the caller may see, sorted by id. */
+  /** The default version of each skill that the caller may see, sorted by id. */
   readonly skills: readonly Skill[];
   /** Throws `SKILL_NOT_FOUND` or `UNAVAILABLE`. A session id keeps a caller on one side of a canary. */
   resolve(ref: string, sessionId?: string): Skill;
-  /** The same for a reference that one skill makes to another, which may be internal. */
+  /** Like `resolve`, for a reference from one skill to another, which may be internal. */
   resolveDependency(ref: string, sessionId?: string): Skill;
   /** Highest first. Throws `SKILL_NOT_FOUND`. */
   versions(id: string): readonly Skill[];
-  /** Whether it, or any skill that it can reach, has a grant with which to change something. */
+  /** Whether the skill, or any skill that it can call, can change external state. */
   hasEffects(skill: Skill): boolean;
-  /** False if it, or a skill that it can hand its input to, has `record: false`. */
+  /** False if the skill, or any skill that it can call, has `record: false`. */
   mayRecord(skill: Skill): boolean;
-  /** The manifest's timeout, or its kind's default: for a workflow, the sum of its steps'. */
+  /** The manifest's timeout, or the default of the skill's kind. */
   timeoutMs(skill: Skill): number;
   /** Whether an operator has deprecated or revoked the version, and why. */
   statusOf(skill: Skill): { status: VersionStatus; reason?: string };
-  /** Fixes the skill, and all that it can call from here, to digests. */
+  /** Locks the skill, and every skill that it can call in this view, to digests. */
   lock(skill: Skill, sessionId?: string): { lock: Lock; skills: Skill[] };
 }
 
-/** Keeps a version, with its sub-skills, for work that runs later or on another replica. */
+/** Retains a version and the skills that it calls, for work that runs later or on another replica. */
 export interface VersionRetainer {
-  /** Stores the bytes, once, and gives the text that `restore` takes. */
+  /** Stores the files unless they are stored already, and returns the string that `restore` takes. */
   retain(catalog: CatalogView, skill: Skill, sessionId?: string): Promise<string>;
   /** Throws `UNAVAILABLE` if the version was revoked or no longer loads. */
   restore(retained: string): Promise<{ skill: Skill; catalog: CatalogView }>;
 }
 
+type Resolver = (ref: string) => Resolution | undefined;
+
 export class ScopedView implements CatalogView {
   readonly #scope: Scope;
   readonly #linker: Linker;
-  readonly #reach: CallGraph;
-  readonly #forCaller: (ref: string) => Resolution | undefined;
-  readonly #forSkill: (ref: string) => Resolution | undefined;
-  readonly #linked = new Map<Skill, Linked>();
+  readonly #callGraph: CallGraph;
+  readonly #resolveForCaller: Resolver;
+  readonly #resolveForSkill: Resolver;
+  readonly #linked = new Map<Skill, LinkResult>();
   #skills: readonly Skill[] | undefined;
 
   constructor(scope: Scope, linker: Linker) {
     this.#scope = scope;
     this.#linker = linker;
-    this.#reach = new CallGraph(scope);
-    this.#forCaller = remembering((ref) => this.#visible(scope.forCaller(ref)));
-    this.#forSkill = remembering((ref) => scope.forSkill(ref));
+    this.#callGraph = new CallGraph(scope);
+    this.#resolveForCaller = memoize((ref) => withoutInternal(scope.resolveForCaller(ref)));
+    this.#resolveForSkill = memoize((ref) => scope.resolveForSkill(ref));
   }
 
   get skills(): readonly Skill[] {
     return (this.#skills ??= this.#scope.ids
-      .map((id) => this.#visible(this.#scope.forCaller(id))?.entry)
-      .map((entry) => (entry && !isRevoked(entry) ? this.#usable(entry) : undefined))
+      .map((id) => withoutInternal(this.#scope.resolveForCaller(id))?.entry)
+      .map((entry) => (entry && !isRevoked(entry) ? this.#linkedSkill(entry) : undefined))
       .filter((skill) => !!skill));
   }
 
-  /** Caches are keyed by the list's identity, so a view that lists what the last one did takes over its list. */
-  inherit(previous: readonly Skill[]): void {
+  /** Caches use the `skills` array as their key, so a view with the same skills reuses the previous array. */
+  reuseSkillList(previous: readonly Skill[]): void {
     const { skills } = this;
-    if (skills.length === previous.length && skills.every((skill, at) => skill === previous[at]))
+    if (skills.length === previous.length && skills.every((skill, index) => skill === previous[index]))
       this.#skills = previous;
   }
 
   resolve(ref: string, sessionId?: string): Skill {
-    return this.#runnable(ref, this.#forCaller(ref), sessionId);
+    return this.#requireRunnable(ref, this.#resolveForCaller(ref), sessionId);
   }
 
   resolveDependency(ref: string, sessionId?: string): Skill {
-    return this.#runnable(ref, this.#forSkill(ref), sessionId);
+    return this.#requireRunnable(ref, this.#resolveForSkill(ref), sessionId);
   }
 
   versions(id: string): readonly Skill[] {
-    const versions = this.#versions(id);
-    if (versions.length === 0) throw skillNotFound(id, [], this.skills);
+    const versions = this.#visibleVersions(id);
+    if (versions.length === 0) throw this.#notFound(id, versions);
     return versions;
   }
 
   hasEffects(skill: Skill): boolean {
-    return this.#reach.traits(skill).effects;
+    return this.#callGraph.traits(skill).hasEffects;
   }
 
   mayRecord(skill: Skill): boolean {
-    return !this.#reach.traits(skill).unrecorded;
+    return !this.#callGraph.traits(skill).forbidsRecording;
   }
 
   timeoutMs(skill: Skill): number {
-    return this.#reach.timeoutMs(skill);
+    return this.#callGraph.timeoutMs(skill);
   }
 
   statusOf({ id, version }: Skill): ReturnType<CatalogView['statusOf']> {
@@ -107,100 +108,110 @@ export class ScopedView implements CatalogView {
   }
 
   lock(skill: Skill, sessionId?: string): ReturnType<CatalogView['lock']> {
-    return this.#reach.lock(skill, (ref) => {
-      const choice = this.#forSkill(ref);
-      return choice && sideOf(choice, sessionId);
+    return this.#callGraph.lock(skill, (ref) => {
+      const resolution = this.#resolveForSkill(ref);
+      return resolution && pickVersion(resolution, sessionId);
     });
   }
 
-  /** A workflow checked against this view's skills; any other skill as it is. */
-  link(skill: Skill): Linked {
-    if (skill.implementation.kind !== 'workflow') return { skill, problems: [] };
-    const linked =
-      this.#linked.get(skill) ?? this.#linker.link(skill, (ref) => this.#forSkill(ref)?.entry.skill);
-    this.#linked.set(skill, linked);
-    return linked;
+  /** Checks a skill, such as a workflow, against the skills that it calls in this view. */
+  link(skill: Skill): LinkResult {
+    let result = this.#linked.get(skill);
+    if (!result) {
+      result = this.#linker.link(skill, (ref) => this.#resolveForSkill(ref)?.entry.skill);
+      if (skill.kind.link) this.#linked.set(skill, result);
+    }
+    return result;
   }
 
-  #runnable(ref: string, choice: Resolution | undefined, sessionId: string | undefined): Skill {
-    if (!choice) throw skillNotFound(ref, this.#versions(idOf(ref)), this.skills);
-    const entry = sideOf(choice, sessionId);
-    const skill = isRevoked(entry) ? undefined : this.#usable(entry);
+  #requireRunnable(ref: string, resolution: Resolution | undefined, sessionId: string | undefined): Skill {
+    if (!resolution) throw this.#notFound(ref, this.#visibleVersions(idOf(ref)));
+    const entry = pickVersion(resolution, sessionId);
+    const skill = isRevoked(entry) ? undefined : this.#linkedSkill(entry);
     if (skill) return skill;
     const name = entry.version === undefined ? `A version of ${entry.id}` : `${entry.id}@${entry.version}`;
     const reason = entry.record?.reason;
     const cause = isRevoked(entry)
       ? `was revoked${reason ? `: ${reason}` : '.'}`
-      : 'does not load; /v1/problems tells the operator why.';
+      : 'does not load; an operator can find the cause at /v1/problems.';
     throw new Failure('UNAVAILABLE', `${name} ${cause}`);
   }
 
-  #usable({ skill }: VersionEntry): Skill | undefined {
-    return skill?.implementation.kind === 'workflow' ? this.link(skill).skill : skill;
+  #linkedSkill({ skill }: VersionEntry): Skill | undefined {
+    return skill?.kind.link ? this.link(skill).skill : skill;
   }
 
-  #visible(choice: Resolution | undefined): Resolution | undefined {
-    if (!choice || choice.entry.skill?.internal) return undefined;
-    return choice.canary?.entry.skill?.internal ? { entry: choice.entry } : choice;
-  }
-
-  #versions(id: string): Skill[] {
-    const skills = this.#scope.entries(id).map((entry) => this.#usable(entry));
+  #visibleVersions(id: string): Skill[] {
+    const skills = this.#scope.entries(id).map((entry) => this.#linkedSkill(entry));
     return skills.filter((skill): skill is Skill => !!skill && !skill.internal);
+  }
+
+  /** Uses only what the caller may see, so a hidden skill gets the same error as one that does not exist. */
+  #notFound(ref: string, versions: readonly Skill[]): Failure {
+    const message = versions.length > 0 ? noSuchVersion(ref, versions) : noSuchSkill(idOf(ref), this.skills);
+    return new Failure('SKILL_NOT_FOUND', message);
   }
 }
 
-/** A plain map that starts over when full: on the hot path, keeping an LRU's order costs more than it saves. */
-function remembering(find: (ref: string) => Resolution | undefined): typeof find {
-  const known = new Map<string, Resolution>();
+function withoutInternal(resolution: Resolution | undefined): Resolution | undefined {
+  if (!resolution || resolution.entry.skill?.internal) return undefined;
+  return resolution.canary?.entry.skill?.internal ? { entry: resolution.entry } : resolution;
+}
+
+/** Callers choose the references, so the cache must be bounded. */
+const MAX_CACHED_REFERENCES = 20_000;
+
+/** Uses a plain map that is cleared when full. On the hot path, maintaining LRU order costs more than it saves. */
+function memoize(resolve: Resolver): Resolver {
+  const cache = new Map<string, Resolution>();
   return (ref) => {
-    const remembered = known.get(ref);
-    if (remembered) return remembered;
-    const choice = find(ref);
-    if (known.size >= REMEMBERED_REFERENCES) known.clear();
-    if (choice) known.set(ref, choice);
-    return choice;
+    const cached = cache.get(ref);
+    if (cached) return cached;
+    const resolution = resolve(ref);
+    if (cache.size >= MAX_CACHED_REFERENCES) cache.clear();
+    if (resolution) cache.set(ref, resolution);
+    return resolution;
   };
 }
 
-const MAX_EDITS = 2;
-const QUOTED_LENGTH = 100;
+/** The most ids or versions that a "not found" message lists. */
+const MAX_SUGGESTIONS = 5;
+/** A larger catalog suggests no ids, so that a flood of wrong ids cannot block the event loop. */
+const MAX_SKILLS_FOR_SUGGESTIONS = 1000;
+const MAX_EDIT_DISTANCE = 2;
+const MAX_QUOTED_LENGTH = 100;
 
-/** Built only from what the caller may see, so a hidden skill answers just as one that does not exist. */
-export function skillNotFound(ref: string, versions: readonly Skill[], visible: readonly Skill[]): Failure {
-  return new Failure('SKILL_NOT_FOUND', explain(ref, versions, visible));
+function noSuchSkill(id: string, visible: readonly Skill[]): string {
+  const similar = similarIds(id, visible);
+  return `There is no skill named ${quote(id)}.${similar.length > 0 ? ` Did you mean ${similar.join(', ')}?` : ''}`;
 }
 
-function explain(ref: string, versions: readonly Skill[], visible: readonly Skill[]): string {
+function noSuchVersion(ref: string, versions: readonly Skill[]): string {
   const { id, kind } = parseReference(ref);
-  if (versions.length === 0) {
-    const near = nearestIds(id, visible);
-    return `There is no skill named ${quote(id)}.${near.length ? ` Did you mean ${near.join(', ')}?` : ''}`;
-  }
-  const wanted = quote(ref.slice(id.length + 1));
+  const requested = quote(ref.slice(id.length + 1));
   const cause = {
-    bare: `${id} has no released version; name one, as in ${id}@${versions[0]?.version}`,
-    exact: `${id} has no version ${wanted}`,
-    range: `No released version of ${id} matches ${wanted}`,
-    malformed: `${wanted} is neither a version nor a range`,
+    bare: `${id} has no released version; specify one, as in ${id}@${versions[0]?.version}`,
+    exact: `${id} has no version ${requested}`,
+    range: `No released version of ${id} matches ${requested}`,
+    malformed: `${requested} is neither a version nor a range`,
   }[kind];
   const numbers = versions.slice(0, MAX_SUGGESTIONS).map(({ version }) => version);
   return `${cause}. Versions: ${numbers.join(', ')}${versions.length > numbers.length ? ', …' : ''}.`;
 }
 
-function nearestIds(id: string, visible: readonly Skill[]): string[] {
-  if (visible.length > SUGGEST_AMONG) return [];
-  const wanted = id.toLowerCase();
-  const allowed = Math.min(MAX_EDITS, Math.floor(id.length / 3));
+function similarIds(id: string, visible: readonly Skill[]): string[] {
+  if (visible.length > MAX_SKILLS_FOR_SUGGESTIONS) return [];
+  const lowerCaseId = id.toLowerCase();
+  const maxEdits = Math.min(MAX_EDIT_DISTANCE, Math.floor(id.length / 3));
   return visible
-    .filter((skill) => Math.abs(skill.id.length - id.length) <= allowed)
-    .map((skill) => ({ id: skill.id, edits: distance(wanted, skill.id.toLowerCase()) }))
-    .filter(({ edits }) => edits <= allowed)
+    .filter((skill) => Math.abs(skill.id.length - id.length) <= maxEdits)
+    .map((skill) => ({ id: skill.id, edits: distance(lowerCaseId, skill.id.toLowerCase()) }))
+    .filter(({ edits }) => edits <= maxEdits)
     .sort((a, b) => a.edits - b.edits)
     .slice(0, MAX_SUGGESTIONS)
-    .map((near) => near.id);
+    .map((similar) => similar.id);
 }
 
 function quote(text: string): string {
-  return JSON.stringify(text.slice(0, QUOTED_LENGTH));
+  return JSON.stringify(text.slice(0, MAX_QUOTED_LENGTH));
 }

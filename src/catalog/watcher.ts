@@ -1,4 +1,4 @@
-import { type FSWatcher, watch } from 'node:fs';
+import { watch, type FSWatcher } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Gauge } from 'prom-client';
@@ -6,150 +6,153 @@ import { isWithin } from '../core/files.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { errnoCode, isIgnoredName } from '../skill/folder.ts';
 import { FOLDER_LIMITS } from './limits.ts';
-import type { Look, Root } from './root.ts';
+import type { Root, Scan } from './root.ts';
 
-export type Scopes = ReadonlyMap<Root, ReadonlySet<string>>;
-export type Looks = ReadonlyMap<Root, Look>;
+export type Subtrees = ReadonlyMap<Root, ReadonlySet<string>>;
+export type Scans = ReadonlyMap<Root, Scan>;
 
-/** What a follower keeps up to date. */
-export interface Followed {
+/** The skill folders that a watcher keeps up to date. */
+export interface WatchTarget {
   readonly roots: readonly Root[];
-  look(scopes: Scopes, onFolder?: (folder: string) => void): Promise<Looks>;
-  load(looks: Looks): Promise<void>;
-  /** Runs `work` when no other reload does. */
-  inTurn(work: () => Promise<void>): Promise<void>;
+  /** Scans the subtrees, or all roots if there are none. `onFolder` is called before each folder is read. */
+  scan(subtrees?: Subtrees, onFolder?: (folder: string) => void): Promise<Scans>;
+  load(scans: Scans): Promise<void>;
+  /** Runs `reload` when no other reload is running. */
+  enqueue(reload: () => Promise<void>): Promise<void>;
 }
 
-/** Past this many changed places in a root, as in a checkout, all of it is looked at. */
-const MAX_SCOPES = 500;
+/** If more subtrees than this change in one root, as in a checkout, the whole root is scanned. */
+const MAX_PENDING_SUBTREES = 500;
 
 /**
- * Loads changes as they happen. Watches only say where to look, and polling finds what they miss: a root that
- * appears, a link that is switched, a mount that sends no events.
+ * Reloads skills when their files change. Watch events only say where to scan. Polling finds the changes that send no
+ * event: a root that appears later, a swapped symbolic link, or a mount without notifications.
  */
 export class FolderWatcher {
-  readonly #followed: Followed;
+  readonly #target: WatchTarget;
   readonly #watches: Watches;
   readonly #log: Telemetry['log'];
   readonly #signal: AbortSignal;
   readonly #pending = new Map<Root, Set<string>>();
   #isScheduled = false;
 
-  constructor(followed: Followed, telemetry: Telemetry, signal: AbortSignal) {
-    this.#followed = followed;
-    this.#watches = new Watches((path) => this.#note(path), telemetry);
+  constructor(target: WatchTarget, telemetry: Telemetry, signal: AbortSignal) {
+    this.#target = target;
+    this.#watches = new Watches((path) => this.#onChange(path), telemetry);
     this.#log = telemetry.log;
     this.#signal = signal;
-    signal.addEventListener('abort', () => this.#watches.drop(() => true));
+    signal.addEventListener('abort', () => this.#watches.remove(() => true));
   }
 
-  /** A look that leaves a watch on each folder in its scopes, and on no other path there. */
-  async look(scopes: Scopes): Promise<Looks> {
+  /** Scans, watches every folder that it finds, and stops watching the folders that are gone. */
+  async scan(subtrees?: Subtrees): Promise<Scans> {
     const seen = new Set<string>();
-    const looks = await this.#followed.look(scopes, (folder) => {
+    const scans = await this.#target.scan(subtrees, (folder) => {
       if (!seen.has(folder) && !this.#signal.aborted) this.#watches.renew(folder);
       seen.add(folder);
     });
-    for (const [root, look] of looks)
-      this.#watches.drop(
-        (folder) => !seen.has(folder) && root.covers(look, folder) && this.#rootOf(folder) === root,
+    for (const [root, scan] of scans)
+      this.#watches.remove(
+        (folder) => !seen.has(folder) && root.covers(scan, folder) && this.#rootOf(folder) === root,
       );
-    return looks;
+    return scans;
   }
 
-  /** Until the signal aborts. */
+  /** Runs until the signal aborts. */
   async poll(): Promise<void> {
     while (!this.#signal.aborted) {
       try {
-        await this.#rest(
-          Math.max(FOLDER_LIMITS.pollMs, this.#watches.folders * FOLDER_LIMITS.pollMsPerFolder),
+        await this.#sleep(
+          Math.max(FOLDER_LIMITS.pollMs, this.#watches.folderCount * FOLDER_LIMITS.pollMsPerFolder),
         );
-        const looks = await this.#followed.look(everything(this.#followed.roots));
-        for (const [root, look] of looks) for (const path of root.changesIn(look)) this.#note(path);
+        for (const [root, scan] of await this.#target.scan())
+          for (const path of root.changedPaths(scan)) this.#onChange(path);
       } catch (thrown) {
-        this.#fail(thrown);
+        this.#logError(thrown);
       }
     }
   }
 
-  #note(path: string): void {
+  #onChange(path: string): void {
     const root = this.#rootOf(path);
     if (!root) return;
-    const scopes = this.#pending.get(root) ?? new Set();
-    this.#pending.set(root, scopes.add(scopes.size < MAX_SCOPES ? root.scopeOf(path) : root.path));
-    this.#schedule();
+    const subtrees = this.#pending.get(root) ?? new Set();
+    subtrees.add(subtrees.size < MAX_PENDING_SUBTREES ? root.subtreeFor(path) : root.path);
+    this.#pending.set(root, subtrees);
+    this.#scheduleReload();
   }
 
-  #schedule(): void {
+  #scheduleReload(): void {
     if (this.#isScheduled || this.#pending.size === 0) return;
     this.#isScheduled = true;
-    this.#followed.inTurn(() => this.#catchUp()).catch((thrown: unknown) => this.#fail(thrown));
+    this.#target.enqueue(() => this.#reloadWhenSettled()).catch((thrown: unknown) => this.#logError(thrown));
   }
 
-  /** Waits until two looks agree, so that a save, a copy or a checkout is loaded whole, in one swap. */
-  async #catchUp(): Promise<void> {
-    const scopes = new Map<Root, ReadonlySet<string>>();
-    const lookAgain = (): Promise<Looks> => {
-      for (const [root, noted] of this.#pending)
-        scopes.set(root, new Set([...(scopes.get(root) ?? []), ...noted]));
+  /** Waits until consecutive scans match, so that a save, a copy or a checkout is loaded as one change. */
+  async #reloadWhenSettled(): Promise<void> {
+    const subtrees = new Map<Root, ReadonlySet<string>>();
+    const rescan = (): Promise<Scans> => {
+      for (const [root, changed] of this.#pending)
+        subtrees.set(root, new Set([...(subtrees.get(root) ?? []), ...changed]));
       this.#pending.clear();
-      return this.look(scopes);
+      return this.scan(subtrees);
     };
-    let looks: Looks;
+    let scans: Scans;
     try {
-      looks = await lookAgain();
+      scans = await rescan();
       for (
-        let count = 1, still = 0;
-        count < FOLDER_LIMITS.settleLooks && still < stillLooksFor(looks);
+        let count = 1, matches = 0;
+        count < FOLDER_LIMITS.settleScans && matches < requiredMatches(scans);
         count++
       ) {
-        await this.#rest(FOLDER_LIMITS.settleMs);
-        const earlier = looks;
-        looks = await lookAgain();
-        still = fingerprint(looks) === fingerprint(earlier) ? still + 1 : 0;
+        await this.#sleep(FOLDER_LIMITS.settleMs);
+        const previous = scans;
+        scans = await rescan();
+        matches = fingerprintOf(scans) === fingerprintOf(previous) ? matches + 1 : 0;
       }
     } finally {
       this.#isScheduled = false;
     }
-    this.#schedule();
-    await this.#followed.load(looks);
+    this.#scheduleReload();
+    await this.#target.load(scans);
   }
 
+  /** The innermost root that contains the path. */
   #rootOf(path: string): Root | undefined {
-    const holders = this.#followed.roots.filter((root) => isWithin(path, root.path));
-    return holders.sort((a, b) => b.path.length - a.path.length)[0];
+    const containing = this.#target.roots.filter((root) => isWithin(path, root.path));
+    return containing.sort((a, b) => b.path.length - a.path.length)[0];
   }
 
-  #rest(durationMs: number): Promise<void> {
+  #sleep(durationMs: number): Promise<void> {
     return sleep(durationMs, undefined, { signal: this.#signal, ref: false });
   }
 
-  #fail(thrown: unknown): void {
+  #logError(thrown: unknown): void {
     if (!this.#signal.aborted) this.#log.error({ err: thrown }, 'The skill folders could not be reloaded.');
   }
 }
 
-export function everything(roots: readonly Root[]): Scopes {
-  return new Map(roots.map((root) => [root, new Set([root.path])]));
+/** A removed skill may be about to return, as when a deployment deletes and then copies, so removals wait longer. */
+function requiredMatches(scans: Scans): number {
+  const hasRemovals = [...scans].some(([root, scan]) => root.removedFolders(scan).length > 0);
+  return hasRemovals ? FOLDER_LIMITS.removalScans : 1;
 }
 
-/** A skill that is gone may be about to come back, as when a deployment deletes and then copies. */
-function stillLooksFor(looks: Looks): number {
-  return [...looks].some(([root, look]) => root.goneIn(look).length > 0) ? FOLDER_LIMITS.removalLooks : 1;
-}
-
-function fingerprint(looks: Looks): string {
-  return [...looks.values()]
+function fingerprintOf(scans: Scans): string {
+  return [...scans.values()]
     .map(
-      (look) =>
-        look.registryStamp + look.listings.map(({ folder, fingerprint: stamp }) => folder + stamp).join(),
+      ({ registryFingerprint, listings }) =>
+        registryFingerprint + listings.map(({ folder, fingerprint }) => folder + fingerprint).join(),
     )
     .join();
 }
 
 /**
- * One system watch for each folder. chokidar and the recursive `fs.watch` take one for each file as well, and
- * walk the tree a second time, which a catalog of thousands cannot afford.
+ * One non-recursive `fs.watch` for each folder, added during the scan. The alternatives do not fit:
+ * - chokidar and the recursive `fs.watch` also watch every file, and walk the tree a second time. For 10,000 skills of
+ *   two files each, chokidar 4 takes three times the inotify watches, 4 s of CPU time and 137 MB.
+ * - `@parcel/watcher` cannot watch a root that is a symbolic link or does not exist yet, and misses later changes deep
+ *   inside a folder that was moved into the root.
  */
 export class Watches {
   readonly #watchers = new Map<string, FSWatcher>();
@@ -169,7 +172,7 @@ export class Watches {
     const unwatched = this.#unwatched;
     new Gauge({
       name: 'skillhost_unwatched_folders',
-      help: 'Folders in the skills roots that have no watch, and whose changes only polling finds.',
+      help: 'Folders in the skills roots that could not be watched and are only polled.',
       registers: [metrics],
       collect() {
         this.set(unwatched.size);
@@ -177,50 +180,48 @@ export class Watches {
     });
   }
 
-  /** With a watch or without. */
-  get folders(): number {
+  /** Includes the folders that could not be watched. */
+  get folderCount(): number {
     return this.#watchers.size + this.#unwatched.size;
   }
 
-  /** Watches whatever folder has this path now, which may not be the one that had it before. */
+  /** Replaces any existing watch, because the path may now belong to a different folder. */
   renew(folder: string): void {
-    const stale = this.#watchers.get(folder);
+    const previous = this.#watchers.get(folder);
     this.#watchers.delete(folder);
-    const refusal =
-      this.#watchers.size < this.#limit ? this.#start(folder) : `more than ${this.#limit} folders`;
-    stale?.close();
-    if (!refusal) return void this.#unwatched.delete(folder);
+    const cause =
+      this.#watchers.size < this.#limit ? this.#tryWatch(folder) : `more than ${this.#limit} folders`;
+    previous?.close();
+    if (!cause) return void this.#unwatched.delete(folder);
     if (this.#unwatched.size === 0)
       this.#log.warn(
-        { folder, cause: refusal },
-        'Not every skill folder can be watched; changes to the rest are found later, by polling. For ENOSPC, raise fs.inotify.max_user_watches.',
+        { folder, cause },
+        'Some skill folders cannot be watched; their changes are found later, by polling. For ENOSPC, raise fs.inotify.max_user_watches.',
       );
     this.#unwatched.add(folder);
   }
 
-  drop(isGone: (folder: string) => boolean): void {
+  remove(predicate: (folder: string) => boolean): void {
     for (const [folder, watcher] of this.#watchers)
-      if (isGone(folder)) {
+      if (predicate(folder)) {
         watcher.close();
         this.#watchers.delete(folder);
       }
-    for (const folder of this.#unwatched) if (isGone(folder)) this.#unwatched.delete(folder);
+    for (const folder of this.#unwatched) if (predicate(folder)) this.#unwatched.delete(folder);
   }
 
-  /** Returns why the system refused, if it did. */
-  #start(folder: string): string | undefined {
+  /** Returns the error code if the watch fails. */
+  #tryWatch(folder: string): string | undefined {
     try {
       const watcher = watch(folder, { persistent: false }, (_event, name) => {
         if (!name || !isIgnoredName(name)) this.#onChange(join(folder, name ?? ''));
       });
-      this.#watchers.set(
-        folder,
-        watcher.on('error', () => this.#onChange(folder)),
-      );
+      watcher.on('error', () => this.#onChange(folder));
+      this.#watchers.set(folder, watcher);
       return undefined;
     } catch (thrown) {
       const code = errnoCode(thrown);
-      // The scan has its own word for a folder that is missing or closed to us.
+      // The scan reports a folder that is missing or unreadable.
       return ['ENOENT', 'ENOTDIR', 'EACCES'].includes(code) ? undefined : code;
     }
   }

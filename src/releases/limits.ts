@@ -1,14 +1,4 @@
 import { DAY_MS, HOUR_MS, MB } from '../core/units.ts';
-import { SKILL_LIMITS } from '../skill/limits.ts';
-
-export const ARCHIVE_LIMITS = {
-  /** The request body of a publish. */
-  packedBytes: 25 * MB,
-  /** As for one skill's folder, so that whatever loads can be stored. An archive is unpacked in memory first. */
-  unpackedBytes: SKILL_LIMITS.folderBytes,
-  /** Files, and as many folders. */
-  files: SKILL_LIMITS.files,
-} as const;
 
 export const RELEASE_LIMITS = {
   /** How often each replica polls the database for changes. */
@@ -19,12 +9,8 @@ export const RELEASE_LIMITS = {
   waitingPublishes: 16,
   /** How many earlier stable versions are kept for rollback. */
   previousStables: 20,
-  /** Stored bytes that nothing names are kept this long, since a write that names them may be under way. */
-  unnamedBytesMs: HOUR_MS,
   /** How often unreferenced stored versions are garbage collected. */
   collectEveryMs: HOUR_MS / 4,
-  /** Definitions and catalogs kept in memory for jobs. */
-  restoredVersions: 500,
 } as const;
 
 export const SHADOW_LIMITS = {

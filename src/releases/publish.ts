@@ -1,7 +1,7 @@
 import compare from 'semver/functions/compare.js';
-import type { Admit } from '../catalog/assemble.ts';
 import { type VersionId, versionIdOf } from '../catalog/release-state.ts';
-import type { StoredVersions } from '../catalog/stored-versions.ts';
+import type { ScanOptions } from '../catalog/folders.ts';
+import type { VersionStore } from '../catalog/version-store.ts';
 import { type Finding, lint } from '../checks/lint.ts';
 import { type CaseResult, runCases, type TestRun } from '../checks/test.ts';
 import { Failure } from '../core/errors.ts';
@@ -19,11 +19,10 @@ export interface PublishCheckOptions extends Pick<TestRun, 'invoke' | 'router' |
   install: (skill: Skill) => Promise<unknown>;
 }
 
-interface PublishOptions extends PublishCheckOptions {
+interface PublishOptions extends PublishCheckOptions, ScanOptions {
   writer: RecordStore;
-  stored: StoredVersions;
+  versionStore: VersionStore;
   audit: AuditLog;
-  admit: Admit;
 }
 
 export interface PublishRequest {
@@ -56,11 +55,11 @@ export async function publish(
   options: PublishOptions,
   { archive, pack, from }: PublishRequest,
 ): Promise<PublishResponse> {
-  const { writer, stored, audit, admit } = options;
+  const { writer, versionStore, audit } = options;
   let subject = pack ?? 'archive';
   try {
-    return await stored.withTempFolder(async (tempFolder) => {
-      const upload = await readUpload(archive, tempFolder, admit, pack);
+    return await versionStore.withTempFolder(async (tempFolder) => {
+      const upload = await readUpload(archive, tempFolder, options, pack);
       subject = upload.pack?.name ?? upload.skills.map(versionName).join();
       // The checks are slow, so they run on a temporary draft and do not block other admin writes.
       const draft = await writer.draft();

@@ -1,7 +1,11 @@
 import pLimit from 'p-limit';
-import type { Admit } from '../catalog/assemble.ts';
 import type { Registry } from '../catalog/registry.ts';
-import { Archives, parseLock, StoredVersionRetainer, StoredVersions } from '../catalog/stored-versions.ts';
+import {
+  parseLock,
+  StoredVersionRetainer,
+  StoredVersions,
+  type StoredVersionsOptions,
+} from '../catalog/stored-versions.ts';
 import type { VersionRetainer } from '../catalog/view.ts';
 import { Failure } from '../core/errors.ts';
 import type { Telemetry } from '../core/telemetry.ts';
@@ -17,9 +21,11 @@ import { ShadowRunner } from './shadow.ts';
 import { RECORDS_CHANGED, RecordStore, type RecordStoreOptions } from './store.ts';
 
 export interface ReleasesOptions
-  extends Omit<RecordStoreOptions, 'stored'>, Omit<PublishCheckOptions, 'invoke' | 'install'> {
+  extends
+    StoredVersionsOptions,
+    Omit<RecordStoreOptions, 'stored'>,
+    Omit<PublishCheckOptions, 'invoke' | 'install'> {
   pipeline: Pipeline;
-  admit: Admit;
   dataDir: string;
   /** True in a long-running process, which applies other replicas' writes, runs shadows and collects garbage. */
   watch: boolean;
@@ -42,9 +48,9 @@ export interface Releases {
 
 /** Loads the stored versions, releases and agents into the registry, and starts the background tasks. */
 export async function openReleases(options: ReleasesOptions): Promise<Releases> {
-  const { store, registry, pipeline, admit, dataDir, env, watch, confined, telemetry } = options;
+  const { store, registry, pipeline, dataDir, env, watch, confined, telemetry } = options;
   const { log } = telemetry;
-  const stored = new StoredVersions({ archives: new Archives(store), dataDir, admit });
+  const stored = new StoredVersions(options);
   const writer = new RecordStore({ ...options, stored });
   await writer.refresh();
 
@@ -86,7 +92,7 @@ export async function openReleases(options: ReleasesOptions): Promise<Releases> 
       if (publishQueue.pendingCount >= RELEASE_LIMITS.waitingPublishes)
         throw new Failure('OVERLOADED', 'Too many archives are waiting to be checked.');
       const invoke = pipeline.invoke.bind(pipeline);
-      return publishQueue(() => publish({ ...options, invoke, install, writer, stored }, request));
+      return publishQueue(() => publish({ ...options, invoke, install, writer }, request));
     },
     async shadowReport(id) {
       const { catalog } = await writer.draft();

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { AgentKeys } from '../auth/agents.ts';
+import type { AdmitResult } from '../catalog/assemble.ts';
 import type { Registry } from '../catalog/registry.ts';
 import { type Release, versionKey } from '../catalog/release-state.ts';
-import type { AdmitResult, StoredVersions } from '../catalog/stored-versions.ts';
+import type { StoredVersions } from '../catalog/stored-versions.ts';
 import { Failure } from '../core/errors.ts';
 import type { Store } from '../db/store.ts';
 import type { AdminAction, AuditLog } from '../history/audit.ts';
@@ -130,7 +131,8 @@ export class RecordStore {
     if (records === this.#records && errors.length === this.#failedLoads) return;
 
     const problems = [...loaded.values()].flatMap((version) => version.problems);
-    for (const message of errors) problems.push({ severity: 'error', file: stored.root, message });
+    for (const message of errors)
+      problems.push({ severity: 'error', file: stored.versionStore.root, message });
     this.#records = records;
     this.#revision = revision;
     this.#loaded = loaded;

@@ -3,8 +3,7 @@ import { existsSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { basename, join, sep } from 'node:path';
 import { unpack } from '../catalog/archive.ts';
-import type { Admit } from '../catalog/assemble.ts';
-import { scanFolder } from '../catalog/folders.ts';
+import { scanFolder, type ScanOptions } from '../catalog/folders.ts';
 import { Failure, messageOf, type Problem } from '../core/errors.ts';
 import { isJsonObject } from '../core/json.ts';
 import { decodeText } from '../skill/document.ts';
@@ -26,12 +25,12 @@ const PLACEHOLDER_ID = 'unnamed-upload';
 export async function readUpload(
   archive: Buffer,
   tempFolder: string,
-  admit: Admit,
+  options: ScanOptions,
   packName?: string,
 ): Promise<Upload> {
   const folder = join(tempFolder, PLACEHOLDER_ID);
   await unpack(archive, folder);
-  const { skills, problems } = await scanFolder(folder, admit);
+  const { skills, problems } = await scanFolder(folder, options);
   rejectIfErrors(problems, folder, 'the archive has load errors');
   if (skills.length === 0)
     throw new Failure(

@@ -10,28 +10,29 @@ export interface VersionStatusResult extends VersionId {
   agents: string[];
 }
 
-/** Deprecates, revokes or reinstates a version: also one that only an agent's pin still holds. */
+/** Deprecates, revokes or reinstates a version, including one that exists only in an agent's pin. */
 export function setStatus(
   draft: Draft,
   id: string,
-  typed: string,
+  requested: string,
   status: VersionStatus,
   reason?: string,
 ): VersionStatusResult {
-  const { catalog, records: ledger } = draft;
-  const held = [...ledger.versions.values(), ...pinnedVersions(ledger.agents)].find(
-    (other) => other.id === id && other.version === typed,
+  const { catalog, records } = draft;
+  const stored = [...records.versions.values(), ...pinnedVersions(records.agents)].find(
+    (other) => other.id === id && other.version === requested,
   );
-  const target = held ?? findEntry(catalog, id, typed).skill;
-  if (!target) throw new Failure('CONFLICT', `${id}@${typed} does not load; /v1/problems says why.`);
+  const target = stored ?? findEntry(catalog, id, requested).skill;
+  if (!target)
+    throw new Failure('CONFLICT', `${id}@${requested} does not load; see /v1/problems for the cause.`);
   draft.upsertVersion(target, { status, reason: status === 'active' ? null : (reason ?? null) });
-  return { ...versionIdOf(target), status, reason, agents: agentsUsing(ledger, id, target.version) };
+  return { ...versionIdOf(target), status, reason, agents: agentsUsing(records, id, target.version) };
 }
 
-export function removeVersion(draft: Draft, id: string, typed: string): { removed: VersionId[] } {
-  const { version, record } = findEntry(draft.catalog, id, typed);
+export function removeVersion(draft: Draft, id: string, requested: string): { removed: VersionId[] } {
+  const { version, record } = findEntry(draft.catalog, id, requested);
   const name = versionName({ id, version });
-  refuseIfPinned(draft, [{ id, version }]);
+  assertNotPinned(draft, [{ id, version }]);
   if (
     !record ||
     (record.origin === 'folder' && draft.catalog.folders.skills.some((skill) => versionName(skill) === name))
@@ -43,57 +44,62 @@ export function removeVersion(draft: Draft, id: string, typed: string): { remove
   const pack = [...draft.records.packs].find(([, { skills }]) =>
     skills.some((skill) => versionName(skill) === name),
   );
-  if (pack) throw new Failure('CONFLICT', `${name} is part of the pack ${pack[0]}, which is removed as one.`);
+  if (pack)
+    throw new Failure('CONFLICT', `${name} is part of the pack ${pack[0]}. Remove the whole pack instead.`);
   return remove(draft, [record]);
 }
 
-/** `name` is all of a pack's versions, `name@version` one of them. What another pack holds too stays. */
+/** `name` removes all versions of a pack, and `name@version` removes one. Skills that are also in another pack stay. */
 export function removePack(draft: Draft, name: string): { removed: VersionId[] } {
   const { packs } = draft.records;
-  const named = [...packs].filter(([key, pack]) => key === name || pack.name === name);
-  if (named.length === 0) throw new Failure('NOT_FOUND', `There is no pack named ${name}.`);
-  for (const [key] of named) packs.delete(key);
-  const staying = new Set([...packs.values()].flatMap(({ skills }) => skills.map(versionName)));
+  const matches = [...packs].filter(([key, pack]) => key === name || pack.name === name);
+  if (matches.length === 0) throw new Failure('NOT_FOUND', `There is no pack named ${name}.`);
+  for (const [key] of matches) packs.delete(key);
+  const inOtherPacks = new Set([...packs.values()].flatMap(({ skills }) => skills.map(versionName)));
   const members = new Map(
-    named.flatMap(([, { skills }]) => skills.map((skill) => [versionName(skill), skill] as const)),
+    matches.flatMap(([, { skills }]) => skills.map((skill) => [versionName(skill), skill] as const)),
   );
-  const going = [...members.values()].filter((skill) => !staying.has(versionName(skill)));
-  refuseIfPinned(draft, going);
-  return remove(draft, going);
+  const toRemove = [...members.values()].filter((skill) => !inOtherPacks.has(versionName(skill)));
+  assertNotPinned(draft, toRemove);
+  return remove(draft, toRemove);
 }
 
-function refuseIfPinned(
-  { records: ledger }: Draft,
-  versions: readonly Pick<VersionId, 'id' | 'version'>[],
-): void {
+function assertNotPinned({ records }: Draft, versions: readonly Pick<VersionId, 'id' | 'version'>[]): void {
   const pinned = versions.flatMap((version) => {
-    const agents = agentsUsing(ledger, version.id, version.version);
+    const agents = agentsUsing(records, version.id, version.version);
     return agents.length > 0 ? [`${versionName(version)} is pinned by ${agents.join(', ')}`] : [];
   });
   if (pinned.length > 0)
-    throw new Failure('CONFLICT', `${pinned.join('; ')}. Change those pins first, or revoke.`);
+    throw new Failure(
+      'CONFLICT',
+      `${pinned.join('; ')}. Change those pins first, or revoke the version instead.`,
+    );
 }
 
-function remove(draft: Draft, going: readonly VersionId[]): { removed: VersionId[] } {
-  const { catalog, records: ledger } = draft;
-  const names = new Set(going.map(versionName));
-  for (const name of names) ledger.versions.delete(name);
-  for (const id of new Set(going.map((version) => version.id))) {
-    const release = ledger.releases.get(id);
+function remove(draft: Draft, toRemove: readonly VersionId[]): { removed: VersionId[] } {
+  const { catalog, records } = draft;
+  const names = new Set(toRemove.map(versionName));
+  for (const name of names) records.versions.delete(name);
+  for (const id of new Set(toRemove.map((version) => version.id))) {
+    const release = records.releases.get(id);
     if (!release) continue;
-    const goes = (version: string | undefined): boolean =>
+    const isRemoved = (version: string | undefined): boolean =>
       version !== undefined && names.has(versionName({ id, version }));
-    const serving = versionsOf(release).find(goes);
-    if (catalog.entries(id).every(({ version }) => goes(version))) ledger.releases.delete(id);
-    else if (serving)
+    const inRelease = versionsOf(release).find(isRemoved);
+    if (catalog.entries(id).every(({ version }) => isRemoved(version))) records.releases.delete(id);
+    else if (inRelease)
       throw new Failure(
         'CONFLICT',
-        `${id}@${serving} is part of the release. Roll back or release another first.`,
+        `${id}@${inRelease} is part of the release. Roll back or release another version first.`,
       );
-    else if (release.previous.some(goes))
-      ledger.releases.set(id, { ...release, previous: release.previous.filter((version) => !goes(version)) });
+    else if (release.previous.some(isRemoved))
+      records.releases.set(id, {
+        ...release,
+        previous: release.previous.filter((version) => !isRemoved(version)),
+      });
   }
-  const needing = workflowsBrokenBy(draft);
-  if (needing.length > 0) throw new Failure('CONFLICT', `These workflows need it: ${needing.join(', ')}.`);
-  return { removed: going.map(versionIdOf) };
+  const dependents = workflowsBrokenBy(draft);
+  if (dependents.length > 0)
+    throw new Failure('CONFLICT', `These workflows need it: ${dependents.join(', ')}.`);
+  return { removed: toRemove.map(versionIdOf) };
 }

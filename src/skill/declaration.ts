@@ -106,7 +106,7 @@ function readSkillMd(files: SkillFiles, path: string): SkillMd | undefined {
     return { frontMatter: { description: firstParagraph(body) }, body };
   }
   const file = join(files.folder, path);
-  const parsed = Value.read(file, files.report, () => parseYamlDocument(yaml), 'warning');
+  const parsed = Value.read(file, files.report, () => files.parseYaml(yaml), 'warning');
   const front = isJsonObject(parsed?.json)
     ? parsed
     : Value.read(file, files.report, () => parseLineByLine(yaml));

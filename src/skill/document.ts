@@ -7,16 +7,16 @@ import { megabytes } from '../core/units.ts';
 import { closestMatch } from '../schema/values.ts';
 import { SKILL_LIMITS } from './limits.ts';
 
-/** A YAML or JSON file, with the way back from a value to its text. */
+/** A parsed YAML or JSON file, which can map a value back to its source text. */
 export interface Document {
   readonly value: Json;
   /** The line of the deepest part of `path` that exists. */
   lineOf(path: JsonPath): number;
-  /** How the number at `path` was typed, if that may differ from how it prints: `1.10`, `007`. */
+  /** The source text of the number at `path`, if it may differ from the printed number: `1.10`, `007`. */
   spellingOf(path: JsonPath): string | undefined;
 }
 
-/** A file that cannot be read as its format. */
+/** A file cannot be read or parsed. */
 export class TextError extends Error {
   readonly line: number;
 
@@ -28,7 +28,7 @@ export class TextError extends Error {
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
-/** The text of a file, without a BOM and with plain line feeds. Throws `TextError`. */
+/** Decodes UTF-8, removes a BOM and normalizes line endings. Throws `TextError`. */
 export function decodeText(content: Buffer, maxBytes: number = SKILL_LIMITS.textBytes): string {
   if (content.length > maxBytes) throw new TextError(`the file is larger than ${megabytes(maxBytes)}`);
   try {
@@ -39,55 +39,55 @@ export function decodeText(content: Buffer, maxBytes: number = SKILL_LIMITS.text
   }
 }
 
-export function lineAt(text: string, offset: number): number {
+function lineAt(text: string, offset: number): number {
   let line = 1;
   for (let at = text.indexOf('\n'); at !== -1 && at < offset; at = text.indexOf('\n', at + 1)) line++;
   return line;
 }
 
-/** The problems of one skill or file. Past the limit they are only counted. */
+/** Collects the problems of one skill or file. Problems over the limit are only counted. */
 export class Report {
   failed = false;
   readonly #problems: Problem[] = [];
-  #leftOut = 0;
+  #omitted = 0;
 
   add(severity: Problem['severity'], file: string, message: string, line: () => number = () => 1): void {
     const isFirstError = severity === 'error' && !this.failed;
     this.failed ||= isFirstError;
-    if (this.#problems.length >= SKILL_LIMITS.problems && !isFirstError) this.#leftOut++;
+    if (this.#problems.length >= SKILL_LIMITS.problems && !isFirstError) this.#omitted++;
     else this.#problems.push({ severity, file, line: line(), message });
   }
 
   get problems(): Problem[] {
     const last = this.#problems.at(-1);
-    if (!last || this.#leftOut === 0) return this.#problems;
+    if (!last || this.#omitted === 0) return this.#problems;
     return [
       ...this.#problems,
-      { ...last, severity: 'warning', message: `and ${this.#leftOut} more problems` },
+      { ...last, severity: 'warning', message: `and ${this.#omitted} more problems` },
     ];
   }
 }
 
-interface Origin {
+interface ValueSource {
   file: string;
   document: Document;
   report: Report;
 }
 
-/** A value at its place in a file, so that what is wrong with it can be reported with the line. */
+/** A value with its location in a file, so that its problems can be reported with a line number. */
 export class Value {
-  /** Undefined where the file has nothing. */
+  /** Undefined if the path does not exist in the file. */
   readonly json: Json | undefined;
   readonly path: JsonPath;
-  readonly #origin: Origin;
+  readonly #source: ValueSource;
 
-  private constructor(json: Json | undefined, path: JsonPath, origin: Origin) {
+  private constructor(json: Json | undefined, path: JsonPath, source: ValueSource) {
     this.json = json;
     this.path = path;
-    this.#origin = origin;
+    this.#source = source;
   }
 
-  /** The top of a file; or undefined, with the reason reported, if it cannot be parsed. */
+  /** Returns the root value of a file. If parsing fails, reports the error and returns undefined. */
   static read(
     file: string,
     report: Report,
@@ -105,31 +105,31 @@ export class Value {
   }
 
   get file(): string {
-    return this.#origin.file;
+    return this.#source.file;
   }
 
   get line(): number {
-    return this.#origin.document.lineOf(this.path);
+    return this.#source.document.lineOf(this.path);
   }
 
-  /** A key with nothing after it counts as absent. */
+  /** A key with no value counts as absent. */
   get isAbsent(): boolean {
     return this.json === undefined || this.json === null;
   }
 
-  /** A scalar as it was typed. */
+  /** The source text of a scalar. */
   get text(): string | undefined {
     const { json } = this;
     if (typeof json === 'object' || json === undefined) return undefined;
     const isNumber = typeof json === 'number' || typeof json === 'bigint';
-    return (isNumber ? this.#origin.document.spellingOf(this.path) : undefined) ?? String(json);
+    return (isNumber ? this.#source.document.spellingOf(this.path) : undefined) ?? String(json);
   }
 
   get keys(): string[] {
     return isJsonObject(this.json) ? Object.keys(this.json) : [];
   }
 
-  /** A list's items. One value stands for a list of one. */
+  /** The items of a list. A single value is treated as a list of one. */
   get items(): Value[] {
     if (Array.isArray(this.json)) return this.json.map((_item, index) => this.at(index));
     return this.isAbsent ? [] : [this];
@@ -139,37 +139,41 @@ export class Value {
     let json = this.json;
     for (const key of path)
       json = json && typeof json === 'object' && Object.hasOwn(json, key) ? json[key as never] : undefined;
-    return new Value(json, [...this.path, ...path], this.#origin);
+    return new Value(json, [...this.path, ...path], this.#source);
   }
 
   report(severity: Problem['severity'], message: string): undefined {
-    this.#origin.report.add(severity, this.file, message, () => this.line);
+    this.#source.report.add(severity, this.file, message, () => this.line);
   }
 
-  /** Reports that this is not what `expected` describes. */
+  /** Reports an error: the value is not what `expected` describes. */
   mustBe(expected: string): undefined {
     const name = this.path.join('.') || 'the file';
     const received = this.isAbsent ? 'empty' : (this.text ?? stringifyJson(this.json)).slice(0, 60);
     this.report('error', `${name} must be ${expected}, not ${received}`);
   }
 
-  /** Reports the keys that are not known, each with the word that was probably meant. `x-…` keys are free. */
+  /** Reports unknown keys, and suggests the closest known key. Keys that start with `x-` are allowed. */
   checkKeys(known: readonly string[], severity: Problem['severity'] = 'warning'): void {
     for (const key of this.keys) {
       if (known.includes(key) || key.startsWith('x-')) continue;
-      const likely = closestMatch(key, known);
-      const advice = likely ? `; did you mean "${likely}"?` : severity === 'warning' ? ' is ignored' : '';
+      const suggestion = closestMatch(key, known);
+      const advice = suggestion
+        ? `; did you mean "${suggestion}"?`
+        : severity === 'warning'
+          ? ' is ignored'
+          : '';
       this.at(key).report(severity, `unknown key "${key.slice(0, 80)}"${advice}`);
     }
   }
 }
 
-const CAUSES: Record<string, string> = {
-  InvalidSymbol: 'keys and text need straight double quotes',
+const JSON_ERROR_HINTS: Record<string, string> = {
+  InvalidSymbol: 'keys and strings need straight double quotes',
   InvalidCommentToken: 'comments are not allowed',
-  PropertyNameExpected: 'a key is missing, or the comma before this is one too many',
-  ValueExpected: 'a value is missing, or the comma before this is one too many',
-  InvalidEscapeCharacter: 'a backslash must be written twice',
+  PropertyNameExpected: 'a key is missing, or there is an extra comma before this',
+  ValueExpected: 'a value is missing, or there is an extra comma before this',
+  InvalidEscapeCharacter: 'a backslash must be escaped as \\\\',
 };
 
 /** Throws `TextError`. */
@@ -178,7 +182,7 @@ export function parseJsonDocument(text: string): Document {
   try {
     value = parseJson(text);
   } catch (thrown) {
-    throw locateFault(text, thrown);
+    throw locateJsonError(text, thrown);
   }
   let tree: Jsonc.Node | undefined;
   const find = (path: JsonPath): Jsonc.Node | undefined => {
@@ -196,10 +200,10 @@ export function parseJsonDocument(text: string): Document {
   return { value, lineOf, spellingOf };
 }
 
-/** `JSON.parse` does not always say where it stopped. */
-function locateFault(text: string, thrown: unknown): TextError {
+/** `JSON.parse` does not always report the position of an error. */
+function locateJsonError(text: string, thrown: unknown): TextError {
   if (!text.trim()) return new TextError('the file is empty');
-  let fault: TextError | undefined;
+  let error: TextError | undefined;
   let depth = 0;
   const enter = (): void => {
     if (++depth > JSON_LIMITS.depth) throw thrown;
@@ -207,9 +211,9 @@ function locateFault(text: string, thrown: unknown): TextError {
   const leave = (): void => void depth--;
   const onError: Jsonc.JSONVisitor['onError'] = (code, _offset, _length, line) => {
     const name = jsonc().printParseErrorCode(code);
-    const cause = CAUSES[name] ?? name.replace(/\B[A-Z]/g, ' $&').toLowerCase();
-    fault ??= new TextError(`not valid JSON: ${cause}`, line + 1);
-    throw fault;
+    const cause = JSON_ERROR_HINTS[name] ?? name.replace(/\B[A-Z]/g, ' $&').toLowerCase();
+    error ??= new TextError(`not valid JSON: ${cause}`, line + 1);
+    throw error;
   };
   const visitor = {
     onError,
@@ -223,10 +227,10 @@ function locateFault(text: string, thrown: unknown): TextError {
   } catch {
     // Throwing is the only way to end the visit early.
   }
-  return fault ?? new TextError(`not valid JSON: ${messageOf(thrown)}`);
+  return error ?? new TextError(`not valid JSON: ${messageOf(thrown)}`);
 }
 
-/** Loaded only for a file that has a problem. */
+/** Loaded lazily, because most files never need source positions. */
 function jsonc(): typeof Jsonc {
   return createRequire(import.meta.url)('jsonc-parser') as typeof Jsonc;
 }

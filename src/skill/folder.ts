@@ -257,11 +257,18 @@ export class SkillFiles {
   readonly folder: string;
   readonly contents: FileContents;
   readonly report: Report;
+  readonly parseYaml: (text: string) => Document;
 
-  constructor(folder: string, contents: FileContents, report: Report) {
+  constructor(
+    folder: string,
+    contents: FileContents,
+    report: Report,
+    parseYaml: SkillFiles['parseYaml'] = parseYamlDocument,
+  ) {
     this.folder = folder;
     this.contents = contents;
     this.report = report;
+    this.parseYaml = parseYaml;
   }
 
   first(names: readonly string[]): string | undefined {
@@ -285,7 +292,7 @@ export class SkillFiles {
     return this.#read(
       path,
       this.contents.get(path),
-      path.endsWith('.json') ? parseJsonDocument : parseYamlDocument,
+      path.endsWith('.json') ? parseJsonDocument : this.parseYaml,
       severity,
     );
   }

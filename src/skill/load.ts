@@ -42,6 +42,8 @@ export interface LoadOptions {
   /** Overrides the id and version. Used for a stored copy, whose folder name does not identify the skill. */
   identity?: Identity;
   listed?: RegistryFileEntry;
+  /** Replaces the YAML parser, for example with a cached one. */
+  parseYaml?: SkillFiles['parseYaml'];
   /** Stores the bytes that were read and returns the skill's `snapshot` function. Omit it if the folder is immutable. */
   saveSnapshot?: (digest: string, contents: FileContents, folder: string) => Promise<() => Promise<string>>;
 }
@@ -86,7 +88,7 @@ export async function loadListing(
   const { folder } = listing;
   const report = new Report();
   const contents = await readContents(listing, report, yieldIfDue);
-  const files = new SkillFiles(folder, contents, report);
+  const files = new SkillFiles(folder, contents, report, options.parseYaml);
   const draft = report.failed ? undefined : tryParseSkill(files, options);
   if (!draft || report.failed) {
     const { id, version } = options.identity ?? guessIdentity(files, options.listed);

@@ -1,215 +1,300 @@
-import {
-  CORE_SCHEMA,
-  type Event,
-  EVENT_ID,
-  floatCoreTag,
-  getScalarValue,
-  intCoreTag,
-  loadAll,
-  mapTag,
-  mergeTag,
-  NOT_RESOLVED,
-  parseEvents,
-  type ScalarTagDefinition,
-  YAMLException,
-} from 'js-yaml';
+import { Composer, isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, Parser, visit } from 'yaml';
+import type { Alias, CST, Node, Scalar, ScalarTag, YAMLError, YAMLMap } from 'yaml';
 import type { JsonPath } from '../core/arguments.ts';
-import { type Json, JSON_LIMITS } from '../core/json.ts';
-import { type Document, lineAt, TextError } from './document.ts';
+import { JSON_LIMITS, type Json } from '../core/json.ts';
+import { TextError, type Document } from './document.ts';
 import { SKILL_LIMITS } from './limits.ts';
 
-// js-yaml reads a manifest in a third of the time that `yaml` takes, which decides how fast a large catalog starts.
+/** The result of parsing one YAML file. It is plain data, so it can be cached on disk. */
+export interface ParsedYaml {
+  value: Json;
+  /** The source text of each number that would print differently, by its path. */
+  spellings: Map<string, string>;
+  lines: LineTree;
+}
 
-/** Each mended line costs another parse. */
-const MAX_MENDED_TEXT = 8 * SKILL_LIMITS.textBytes;
+interface LineTree {
+  line: number;
+  children?: Map<string, LineTree>;
+}
+
+/**
+ * Parses YAML 1.2 with merge keys, exact integers and unquoted prose. Throws `TextError`.
+ * A caller that has cached the result of `parseYaml(text)` passes it as `parsed`.
+ */
+export function parseYamlDocument(text: string, parsed: ParsedYaml = parseYaml(text)): Document {
+  const { value, spellings, lines: topLevelLines } = parsed;
+  let allLines: LineTree | undefined;
+  return {
+    value,
+    spellingOf: (path) => spellings.get(path.join('\0')),
+    // Few files ever report a problem below the top level, so those lines are found on demand, to save memory.
+    lineOf: (path) =>
+      findLine(path.length <= 1 ? topLevelLines : (allLines ??= parseYaml(text, Infinity).lines), path),
+  };
+}
 
 /** Text copied from a web page has no-break spaces in its indentation and after its keys. */
-const PASTED_SPACES = /^[ \u00A0]*(?:-[ \u00A0]+)?(?:[\w-]+:[ \u00A0]*)?/gm;
+const LINE_PREFIX = /^[ \u00A0]*(?:-[ \u00A0]+)?(?:[\w-]+:[ \u00A0]*)?/gm;
 
-/** YAML 1.2 with merge keys, exact integers and unquoted prose. Throws `TextError`. */
-export function parseYamlDocument(source: string): Document {
+/** The total length of text that is parsed for one file, since each repair costs another parse. */
+const MAX_PARSED_LENGTH = SKILL_LIMITS.textBytes;
+
+/** Records line numbers down to `lineDepth` levels. Throws `TextError`. */
+export function parseYaml(source: string, lineDepth = 1): ParsedYaml {
   let text = source.includes('\u00A0')
-    ? source.replace(PASTED_SPACES, (start) => start.replaceAll('\u00A0', ' '))
+    ? source.replace(LINE_PREFIX, (prefix) => prefix.replaceAll('\u00A0', ' '))
     : source;
-  for (let parsed = 0; ; parsed += text.length) {
+  const { stackTraceLimit } = Error;
+  for (let parsedLength = 0; ; parsedLength += text.length) {
     try {
-      const documents = loadAll(text, { schema: SCHEMA, maxDepth: JSON_LIMITS.depth });
-      const [tree = null, ...others] = documents.filter((document) => document !== null);
-      if (others.length > 0)
-        throw new TextError('the file holds several YAML documents; remove the --- between them');
-      return { ...expand(tree), lineOf: yamlLineFinder(text) };
+      // The library creates an Error for every bad token. Without stack traces, a flood of them stays cheap.
+      Error.stackTraceLimit = 0;
+      const { root, lineAt } = parseTree(text);
+      return { ...toJson(root, lineAt), lines: mapLines(root, lineDepth, lineAt) };
     } catch (thrown) {
-      if (!(thrown instanceof YAMLException)) throw thrown;
-      const line =
-        thrown.reason === UNQUOTED_TEMPLATE
-          ? lineAt(text, text.search(/[-:,[] *\{\{/))
-          : (thrown.mark?.line ?? 0) + 1;
-      const mended = parsed < MAX_MENDED_TEXT ? quoteProse(text, line) : undefined;
-      if (!mended) throw new TextError(`not valid YAML: ${thrown.reason}`, Math.min(line, lastLine(text)));
-      text = mended;
+      if (!(thrown instanceof YamlSyntaxError)) throw thrown;
+      const repaired = parsedLength < MAX_PARSED_LENGTH ? quoteProse(text, thrown.line) : undefined;
+      if (!repaired) throw thrown;
+      text = repaired;
+    } finally {
+      Error.stackTraceLimit = stackTraceLimit;
     }
   }
 }
 
-/** A number that prints otherwise than it was typed. */
-class Numeral {
-  readonly text: string;
-  readonly value: Json;
-
-  constructor(text: string, approximate: number) {
-    this.text = text;
-    const isLong = !Number.isSafeInteger(approximate) && /^(?:[-+]?\d+|0x[\da-f]+|0o[0-7]+)$/i.test(text);
-    // JSON has no .inf or .nan.
-    this.value = !Number.isFinite(approximate) ? text : isLong ? BigInt(text) : approximate;
+class YamlSyntaxError extends TextError {
+  constructor(reason: string, line: number) {
+    super(`not valid YAML: ${reason}`, line);
   }
 }
 
-function keepingSpelling(tag: ScalarTagDefinition<number>): ScalarTagDefinition {
-  const resolve: ScalarTagDefinition['resolve'] = (text, ...rest) => {
-    const value = tag.resolve(text, ...rest);
-    if (value === NOT_RESOLVED) return value;
-    return text.length < 16 && String(value) === text ? value : new Numeral(text, value);
-  };
-  return { ...tag, resolve };
-}
+type LineAt = (offset: number) => number;
 
-/** YAML takes `{{x}}` for a mapping whose key is a mapping, and does not say where. */
-const UNQUOTED_TEMPLATE = 'a value that starts with {{ needs quotes around it';
-
-const keyText = (key: unknown): unknown => (key instanceof Numeral ? key.text : key);
-
-const textKeyedMap: typeof mapTag = {
-  ...mapTag,
-  has: (map, key) => mapTag.has(map, keyText(key)),
-  addPair: (map, key, value) => mapTag.addPair(map, keyText(key), value) && UNQUOTED_TEMPLATE,
+/** `!!float 1` is valid YAML, but the library's own float tags need a point or an exponent. */
+const WHOLE_FLOAT: ScalarTag = {
+  tag: 'tag:yaml.org,2002:float',
+  default: true,
+  test: /^[-+]?\d+$/,
+  resolve: Number,
 };
 
-const SCHEMA = CORE_SCHEMA.withTags(
-  keepingSpelling(intCoreTag),
-  keepingSpelling(floatCoreTag),
-  textKeyedMap,
-  mergeTag,
-);
+/** Duplicate keys are left to `toJson`, because the library's check takes quadratic time. */
+const OPTIONS = { schema: 'core', customTags: [WHOLE_FLOAT], resolveKnownTags: false, uniqueKeys: false };
 
-/** Copies what aliases share, within a budget, so that no later walk of the value can blow up or loop. */
-function expand(tree: unknown): Pick<Document, 'value' | 'spellingOf'> {
+function parseTree(text: string): { root: Node | undefined; lineAt: LineAt } {
+  const counter = new LineCounter();
+  // An error at the end of the file belongs to its last line of text.
+  const lastOffset = Math.max(0, text.trimEnd().length - 1);
+  const lineAt: LineAt = (offset) => counter.linePos(Math.min(offset, lastOffset)).line;
+  let root: Node | undefined;
+  const documents = new Composer(OPTIONS).compose(readTokens(text, counter), true, text.length);
+  for (const { contents, errors, warnings } of documents) {
+    const error =
+      errors.toSorted((a, b) => a.pos[0] - b.pos[0])[0] ??
+      warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
+    if (error) {
+      const reason = error.message.slice(0, 200).replace(/^[A-Z](?=[a-z ])/, (first) => first.toLowerCase());
+      throw new YamlSyntaxError(reason, lineAt(errorOffset(error, errors)));
+    }
+    if (!contents || (isScalar(contents) && contents.value === null)) continue;
+    if (root) throw new TextError('the file contains several YAML documents; remove the --- between them');
+    root = contents;
+  }
+  return { root, lineAt };
+}
+
+/** A manifest of the largest allowed size has about half as many. */
+const MAX_TOKENS = 1_000_000;
+
+/** Enforces the limits while parsing, so an oversized file is rejected before its syntax tree fills the heap. */
+function* readTokens(text: string, counter: LineCounter): Generator<CST.Token> {
+  const parser = new Parser(counter.addNewLine);
+  counter.addNewLine(0);
+  let count = 0;
+  for (const lexeme of new Lexer().lex(text)) {
+    for (const token of parser.next(lexeme)) {
+      yield token;
+      if (token.type === 'error') return;
+    }
+    if (++count > MAX_TOKENS) throw new TextError(`the file has more than ${MAX_TOKENS} YAML tokens`);
+    // Besides the open collections, the stack holds the document and one scalar.
+    if (parser.stack.length > JSON_LIMITS.depth + 2)
+      throw new YamlSyntaxError(
+        `it is nested more than ${JSON_LIMITS.depth} deep`,
+        counter.lineStarts.length,
+      );
+  }
+  yield* parser.end();
+}
+
+/** The parser reads an over-indented key as the end of the value above it. The mistake is on the key's line. */
+function errorOffset({ code, pos: [start] }: YAMLError, errors: readonly YAMLError[]): number {
+  if (code !== 'BLOCK_AS_IMPLICIT_KEY') return start;
+  const key = errors.find((other) => other.code === 'MULTILINE_IMPLICIT_KEY' && other.pos[0] === start);
+  return key?.pos[1] ?? start;
+}
+
+/** Expands aliases into copies, within a budget, so that no later traversal of the value can explode or loop. */
+function toJson(root: Node | undefined, lineAt: LineAt): Omit<ParsedYaml, 'lines'> {
   const spellings = new Map<string, string>();
   const path: (string | number)[] = [];
+  let aliasTargets: Map<Alias, Node | undefined> | undefined;
   let values = 0;
   let characters = 0;
 
-  const copyAt = (key: string | number, node: unknown): Json => {
-    path.push(key);
-    const value = copy(node);
-    path.pop();
-    if (typeof key === 'string') characters += key.length;
-    return value;
-  };
-  const copy = (node: unknown): Json => {
-    if (typeof node === 'string') characters += node.length;
+  const syntaxError = (reason: string, node: unknown): TextError =>
+    new YamlSyntaxError(reason, lineAt(startOf(node)));
+  const spend = (length: number, depth: number): void => {
+    characters += length;
     if (++values > SKILL_LIMITS.yamlValues || characters > 2 * SKILL_LIMITS.textBytes)
       throw new TextError('the document is too large once its aliases are expanded');
-    if (path.length > JSON_LIMITS.depth)
-      throw new TextError('an alias refers to itself, or nests too deeply');
-    if (node instanceof Numeral) {
-      const key = path.join('\0');
-      characters += key.length + node.text.length;
-      spellings.set(key, node.text);
-      return node.value;
-    }
-    if (Array.isArray(node)) return node.map((item, index) => copyAt(index, item));
-    if (typeof node !== 'object' || node === null) return node as Json;
-    return Object.fromEntries(Object.entries(node).map(([key, item]) => [key, copyAt(key, item)]));
+    if (depth > JSON_LIMITS.depth) throw new TextError('an alias refers to itself, or is nested too deeply');
   };
-  return { value: copy(tree), spellingOf: (at) => spellings.get(at.join('\0')) };
-}
-
-function lastLine(text: string): number {
-  return text.trimEnd().split('\n').length;
-}
-
-interface Place {
-  line: number;
-  members?: Map<string, Place>;
-}
-
-/** Finds lines in valid YAML. The text is parsed again at the first question, which most files never get. */
-export function yamlLineFinder(text: string): (path: JsonPath) => number {
-  let top: Place | undefined;
-  return (path) => {
-    let place = (top ??= mapPlaces(text));
-    for (const key of path) {
-      const member = place.members?.get(String(key));
-      if (!member) break;
-      place = member;
-    }
-    return place.line;
+  const dereference = (node: unknown): unknown => {
+    if (!isAlias(node)) return node;
+    const target = (aliasTargets ??= findAliasTargets(root)).get(node);
+    if (!target) throw syntaxError(`the alias *${node.source.slice(0, 80)} has no anchor before it`, node);
+    return target;
   };
-}
 
-function mapPlaces(text: string): Place {
-  const events = parseEvents(text, { maxDepth: JSON_LIMITS.depth });
-  let next = 1;
-  let line = 1;
-  let counted = 0;
-
-  const readPlace = (): Place => {
-    const event = events[next++];
-    for (const start = startOf(event); counted < start; counted++) if (text[counted] === '\n') line++;
-    if (event?.type !== EVENT_ID.MAPPING && event?.type !== EVENT_ID.SEQUENCE) return { line };
-    const place = { line, members: new Map<string, Place>() };
-    for (let first = events[next]; first && first.type !== EVENT_ID.POP; first = events[next]) {
-      const item = readPlace();
-      if (event.type === EVENT_ID.SEQUENCE) place.members.set(String(place.members.size), item);
-      else {
-        const key = first.type === EVENT_ID.SCALAR ? getScalarValue(text, first) : '';
-        place.members.set(key, { ...readPlace(), line: item.line });
+  /** A mapping's own keys override merged ones, and earlier merges override later ones. */
+  const membersOf = (map: YAMLMap, depth: number): Map<string, unknown> => {
+    const members = new Map<string, unknown>();
+    const ownKeys = new Set<string>();
+    for (const pair of map.items) {
+      const key = dereference(pair.key);
+      // YAML reads `{{x}}` as a mapping whose key is a mapping.
+      if (!isScalar(key)) throw syntaxError('a value that starts with {{ needs quotes around it', pair.key);
+      if (key.type === 'PLAIN' && key.value === '<<') {
+        mergeInto(members, pair.value, depth + 1);
+        continue;
+      }
+      const name = keyText(key);
+      if (ownKeys.has(name)) throw syntaxError(`duplicate key "${name.slice(0, 80)}"`, pair.key);
+      ownKeys.add(name);
+      members.set(name, pair.value);
+    }
+    return members;
+  };
+  const mergeInto = (members: Map<string, unknown>, node: unknown, depth: number): void => {
+    const merged = dereference(node);
+    spend(0, depth);
+    for (const source of isSeq(merged) ? merged.items.map(dereference) : [merged]) {
+      if (!isMap(source)) throw syntaxError('<< takes a mapping or a list of mappings', node);
+      spend(0, depth);
+      for (const [name, member] of membersOf(source, depth)) {
+        // Charged as text: a merged member counts as a value when it is converted.
+        characters++;
+        if (!members.has(name)) members.set(name, member);
       }
     }
-    next++;
-    return place;
   };
-  return readPlace();
+
+  const convertAt = (key: string | number, node: unknown): Json => {
+    path.push(key);
+    if (typeof key === 'string') characters += key.length;
+    const value = convert(dereference(node));
+    path.pop();
+    return value;
+  };
+  const convert = (node: unknown): Json => {
+    const value = (isScalar(node) ? node.value : null) as Json;
+    spend(typeof value === 'string' ? value.length : 0, path.length);
+    if (isSeq(node)) return node.items.map((item, index) => convertAt(index, item));
+    if (isMap(node)) {
+      const members = [...membersOf(node, path.length)];
+      return Object.fromEntries(members.map(([name, member]) => [name, convertAt(name, member)]));
+    }
+    if (typeof value !== 'number') return value;
+    const spelling = (node as Scalar).source ?? '';
+    if (spelling.length < 16 && String(value) === spelling) return value;
+    const key = path.join('\0');
+    characters += key.length + spelling.length;
+    spellings.set(key, spelling);
+    return exactNumber(spelling, value);
+  };
+  return { value: convert(dereference(root)), spellings };
 }
 
-function startOf(event: Event | undefined): number {
-  if (event?.type === EVENT_ID.SCALAR) return event.valueStart;
-  if (event?.type === EVENT_ID.ALIAS) return event.anchorStart;
-  return event && 'start' in event ? event.start : 0;
+/** One pass for all aliases. The library's `Alias.resolve` searches the document again for each one. */
+function findAliasTargets(root: Node | undefined): Map<Alias, Node | undefined> {
+  const anchors = new Map<string, Node>();
+  const targets = new Map<Alias, Node | undefined>();
+  visit(root ?? null, {
+    Alias: (_key, alias) => void targets.set(alias, anchors.get(alias.source)),
+    Value: (_key, node) => void (node.anchor && anchors.set(node.anchor, node)),
+  });
+  return targets;
+}
+
+function exactNumber(spelling: string, approximate: number): Json {
+  // JSON has no .inf or .nan.
+  if (!Number.isFinite(approximate)) return spelling;
+  const isInteger = /^(?:[-+]?\d+|0x[\da-f]+|0o[0-7]+)$/i.test(spelling);
+  return isInteger && !Number.isSafeInteger(approximate) ? BigInt(spelling) : approximate;
+}
+
+/** A numeric key keeps its spelling: `1.10` is not `1.1`. */
+function keyText({ value, source }: Scalar): string {
+  return typeof value === 'number' ? (source ?? '') : String(value);
+}
+
+function startOf(node: unknown): number {
+  return (isNode(node) && node.range?.[0]) || 0;
+}
+
+/** A mapping's member is on the line of its key. */
+function mapLines(node: unknown, depth: number, lineAt: LineAt, start = startOf(node)): LineTree {
+  const line = lineAt(start);
+  if (depth === 0 || !(isMap(node) || isSeq(node))) return { line };
+  const children = new Map<string, LineTree>();
+  if (isSeq(node))
+    for (const [index, item] of node.items.entries())
+      children.set(String(index), mapLines(item, depth - 1, lineAt));
+  else
+    for (const { key, value } of node.items)
+      if (isScalar(key)) children.set(keyText(key), mapLines(value, depth - 1, lineAt, startOf(key)));
+  return { line, children };
+}
+
+function findLine(tree: LineTree, [key, ...rest]: JsonPath): number {
+  const child = key === undefined ? undefined : tree.children?.get(String(key));
+  return child ? findLine(child, rest) : tree.line;
 }
 
 const PROSE_KEYS =
   'description|name|title|summary|thought|instructions|question|x-extract|argument-hint|compatibility';
 const BLOCK_ENTRY = new RegExp(`^( *(?:- +)?)((?:${PROSE_KEYS}): +)(\\S.*)$`);
 const FLOW_ENTRY = new RegExp(`([{,] *(?:${PROSE_KEYS}): +)([^"'\\s,{}[\\]][^,{}[\\]]*)(?=[,}])`, 'g');
-/** What YAML would read as a structure, a quotation or a block, unless words follow it. */
+/** A value that starts as a collection, a quoted string or a block scalar, unless more words follow it. */
 const STRUCTURE = /^(?!(?:"[^"]*"|'[^']*'|\[[^\]]*\]) +[^#\s])["'[{|>&!]/;
-/** Such a line under a description is more likely a key that is indented wrongly than more prose. */
+/** Below a description, a line like this is more likely a wrongly indented key than more prose. */
 const KEY = /^\s*[a-z_]+:(?:\s|$)/;
 
 /**
- * Puts quotes around the prose that YAML stumbled over at `faultLine`, as in `description: Use when: asked`.
- * Line numbers stay as they were. Undefined when the fault is of another kind.
+ * Quotes the prose that caused a syntax error on `errorLine`, as in `description: Use when: asked`.
+ * Line numbers do not change. Returns undefined if the error has another cause.
  */
-export function quoteProse(text: string, faultLine: number): string | undefined {
+function quoteProse(text: string, errorLine: number): string | undefined {
   const lines = text.split('\n');
-  const fault = lines[faultLine - 1] ?? '';
-  const inFlow = fault.replace(FLOW_ENTRY, (entry, key: string, prose: string) =>
-    prose.includes(': ') ? `${key}'${escape(prose.trimEnd())}'` : entry,
+  const failing = lines[errorLine - 1] ?? '';
+  const inFlow = failing.replace(FLOW_ENTRY, (entry, key: string, prose: string) =>
+    prose.includes(': ') ? key + singleQuoted(prose) : entry,
   );
-  if (inFlow !== fault) return lines.with(faultLine - 1, inFlow).join('\n');
+  if (inFlow !== failing) return lines.with(errorLine - 1, inFlow).join('\n');
 
-  const start = lines.findLastIndex((line, index) => index < faultLine && BLOCK_ENTRY.test(line));
+  const start = lines.findLastIndex((line, index) => index < errorLine && BLOCK_ENTRY.test(line));
   const [, indent = '', key, first = ''] = BLOCK_ENTRY.exec(lines[start] ?? '') ?? [];
   if (!key || STRUCTURE.test(first)) return undefined;
   let end = start + 1;
   while (lines[end]?.startsWith(`${' '.repeat(indent.length)} `) && lines[end]?.trim()) end++;
   const rest = lines.slice(start + 1, end);
-  if (faultLine > end || rest.some((line) => KEY.test(line))) return undefined;
-  const quoted = `${indent}${key}'${escape([first, ...rest].join('\n').trimEnd())}'`;
+  if (errorLine > end || rest.some((line) => KEY.test(line))) return undefined;
+  const quoted = indent + key + singleQuoted([first, ...rest].join('\n'));
   return lines.toSpliced(start, end - start, quoted).join('\n');
 }
 
-function escape(prose: string): string {
-  return prose.replaceAll("'", "''");
+function singleQuoted(prose: string): string {
+  return `'${prose.trimEnd().replaceAll("'", "''")}'`;
 }

@@ -3,13 +3,15 @@ import pino from 'pino';
 import { Registry } from 'prom-client';
 import { onTestFinished } from 'vitest';
 import { openSkillFolders, type SkillFoldersOptions } from '../../src/catalog/folders.ts';
+import { VersionStore } from '../../src/catalog/version-store.ts';
+import { SKILL_KINDS } from '../../src/kinds/kinds.ts';
 import { codeSkill, type Files, tempFolder, writeFiles } from '../support/files.ts';
 
 export function versioned(id: string, version: string, folder = id, code = '// first'): Files {
   return codeSkill(id, code, `version: ${version}`, folder);
 }
 
-export function guide(name: string, folder = name, body = `Kept in ${folder}.`): Files {
+export function guide(name: string, folder = name, body = `Stored in ${folder}.`): Files {
   return { [`${folder}/SKILL.md`]: `---\nname: ${name}\ndescription: About ${name}.\n---\n${body}\n` };
 }
 
@@ -18,9 +20,12 @@ export async function open(
   { top = tempFolder(), ...options }: Partial<SkillFoldersOptions> & { top?: string } = {},
 ) {
   const root = writeFiles(join(top, 'skills'), files);
+  const dataDir = options.dataDir ?? join(top, 'data');
   const folders = await openSkillFolders({
     roots: [root],
-    dataDir: join(top, 'data'),
+    dataDir,
+    versionStore: new VersionStore(dataDir),
+    kinds: SKILL_KINDS,
     watch: false,
     admit: (skill) => ({ skill, problems: [] }),
     telemetry: { log: pino({ level: 'silent' }), metrics: new Registry() },

@@ -27,7 +27,7 @@ beforeAll(async () => {
 });
 afterAll(() => service.close());
 
-test('effects come from grants, and pass up through workflows and cycles of calls', () => {
+test('effects come from grants, and propagate through workflows and cycles of calls', () => {
   const withEffects = view().skills.filter((skill) => view().hasEffects(skill));
   expect(withEffects.map(({ id }) => id)).toEqual(['dials', 'loud', 'ping', 'pong', 'posts', 'writes']);
 });
@@ -38,7 +38,7 @@ test("a workflow's default timeout is the sum of its steps'", () => {
   ]);
 });
 
-test('a reload keeps what did not change identical, and leaves the old view as it was', async () => {
+test('a reload reuses unchanged skills, and does not modify the old view', async () => {
   const before = view();
   await service.write(withManifest('posts', 'tags: [edited]'));
   expect(
@@ -52,7 +52,7 @@ test('a reload keeps what did not change identical, and leaves the old view as i
   expect(view().skills).toBe(skills);
 });
 
-test('a workflow that loses a step is reported, counted and logged, and its callers do not slide', async () => {
+test('a workflow that loses a step is reported, counted and logged, and its callers do not fall back to an older version', async () => {
   await service.write({ ...withManifest('brief', ''), ...workflow('quiet', '2.0.0', 'brief') });
   await service.write({ 'brief-1.0.0': null });
   expect((await service.invoke('quiet')).error.code).toBe('UNAVAILABLE');

@@ -8,7 +8,7 @@ import { tempFolder, writeFiles } from '../support/files.ts';
 import { open, versioned } from './open.ts';
 
 describe('a reload', () => {
-  test('replaces only the skill that changed, and is silent when none did', async () => {
+  test('replaces only the skill that changed, and notifies no listener when none did', async () => {
     const { skill, write, folders } = await open(
       { ...versioned('a', '1'), ...versioned('b', '1') },
       { admit: (loaded) => ({ skill: { ...loaded }, problems: [] }) },
@@ -38,13 +38,13 @@ describe('a reload', () => {
     expect(folders.current).toMatchObject({ skills, broken: [] });
     expect(problems()).toEqual([
       expect.stringMatching(/^a2\/skill.yaml/),
-      expect.stringMatching(/2.0.0 is served as it last loaded/),
+      expect.stringMatching(/2.0.0 is still served from its last successful load/),
     ]);
     await write(versioned('a', '2', 'a2'));
     expect(problems()).toEqual([]);
   });
 
-  test('a new version that has never loaded takes no calls from the one that serves', async () => {
+  test('a new version that has never loaded does not take calls from the current one', async () => {
     const { folders, write, refs, problems } = await open(versioned('a', '1'));
     await write({ 'a_v2/skill.yaml': 'id: a\nversion: 2\ntags: [' });
     expect([refs(), folders.current.broken, problems().length]).toEqual([['a@1.0.0'], [], 1]);
@@ -52,7 +52,7 @@ describe('a reload', () => {
 });
 
 describe('watching', () => {
-  test('follows new folders, edits deep inside, renames and removals', async () => {
+  test('detects new folders, nested edits, renames and removals', async () => {
     const { root, refs, skill } = await open(versioned('a', '1'), { watch: true });
     writeFiles(root, versioned('b', '1', 'team/new/b'));
     await expect.poll(refs).toEqual(['a@1.0.0', 'b@1.0.0']);
@@ -66,7 +66,7 @@ describe('watching', () => {
     await expect.poll(refs).toEqual(['a@1.0.0']);
   });
 
-  test("an editor's save and a replaced folder each come as one swap, with no gap", async () => {
+  test("an editor's save and a replaced folder are each loaded as one change, with no gap", async () => {
     const { root, refs, folders } = await open(
       { ...versioned('a', '1'), ...versioned('b', '1') },
       { watch: true },
@@ -84,7 +84,7 @@ describe('watching', () => {
     await expect.poll(() => seen).toEqual(['a@2.0.0,b@1.0.0', 'a@3.0.0,b@3.0.0', 'a@3.0.0,b@4.0.0']);
   });
 
-  test('finds what sends no event: a root that appears, and a link that is switched', async () => {
+  test('detects changes that send no event: a root that appears, and a swapped link', async () => {
     const top = writeFiles(tempFolder(), { ...versioned('a', '1', 'r1/a'), ...versioned('a', '2', 'r2/a') });
     const { refs, problems } = await open({}, { top, roots: [join(top, 'later/current')], watch: true });
     expect(problems()).toEqual([expect.stringMatching(/no such folder/)]);
@@ -104,6 +104,6 @@ describe('watching', () => {
     for (const folder of [tempFolder(), tempFolder(), tempFolder()]) watches.renew(folder);
     expect(lines).toEqual([expect.stringContaining('by polling')]);
     expect(await telemetry.metrics.metrics()).toContain('skillhost_unwatched_folders 2');
-    watches.drop(() => true);
+    watches.remove(() => true);
   });
 });

@@ -43,7 +43,7 @@ function failureOf(resolve: () => unknown): Failure | undefined {
   }
 }
 
-const meaning = ({ view }: Catalog, ref: string) =>
+const resolved = ({ view }: Catalog, ref: string) =>
   failureOf(() => view.resolve(ref))?.code ?? view.resolve(ref).version;
 
 describe('for any set of versions, in any order', () => {
@@ -63,7 +63,7 @@ describe('for any set of versions, in any order', () => {
     minLength: 1,
   });
 
-  test('a reference means what npm says, less the unreleased, and never an older version for a broken one', () => {
+  test('a reference resolves as in npm, skips unreleased versions, and never falls back from a broken one', () => {
     const property = fc.property(versions, range, fc.option(fc.nat()), (all, wanted, pick) => {
       const of = (...kinds: string[]) =>
         all.filter((one) => kinds.includes(one.kind)).map((one) => one.version);
@@ -82,20 +82,20 @@ describe('for any set of versions, in any order', () => {
           releases: new Map(stable ? [['x', { stable }]] : []),
         },
       );
-      const answerFor = (best: string | null) =>
+      const expectedFor = (best: string | null) =>
         best === null ? 'SKILL_NOT_FOUND' : of('broken').includes(best) ? 'UNAVAILABLE' : best;
 
-      expect(meaning(catalog, `x@${wanted}`)).toBe(answerFor(semver.maxSatisfying(offered, wanted)));
-      expect(meaning(catalog, 'x')).toBe(answerFor(stable ?? semver.maxSatisfying(offered, '*')));
-      for (const one of all) expect(meaning(catalog, `x@${one.version}`)).toBe(answerFor(one.version));
+      expect(resolved(catalog, `x@${wanted}`)).toBe(expectedFor(semver.maxSatisfying(offered, wanted)));
+      expect(resolved(catalog, 'x')).toBe(expectedFor(stable ?? semver.maxSatisfying(offered, '*')));
+      for (const one of all) expect(resolved(catalog, `x@${one.version}`)).toBe(expectedFor(one.version));
     });
     fc.assert(property, { seed: 7, numRuns: 300 });
   });
 });
 
-test('a broken version of unknown number stops every reference that could mean it', () => {
+test('a broken version with an unknown number blocks every reference that could match it', () => {
   const catalog = catalogOf([skill('1.0.0')], [{ id: 'x' }]);
-  expect(['x', 'x@1', 'x@2.0.0', 'x@1.0.0'].map((ref) => meaning(catalog, ref))).toEqual([
+  expect(['x', 'x@1', 'x@2.0.0', 'x@1.0.0'].map((ref) => resolved(catalog, ref))).toEqual([
     'UNAVAILABLE',
     'UNAVAILABLE',
     'UNAVAILABLE',
@@ -103,7 +103,7 @@ test('a broken version of unknown number stops every reference that could mean i
   ]);
 });
 
-test('"not found" helps with what the caller may see, and with nothing else', () => {
+test('"not found" suggests only skills that the caller may see', () => {
   const { view } = catalogOf([
     skill('1.0.0', { id: 'order_status' }),
     skill('1.0.0', { id: 'order_statusx', internal: true }),

@@ -5,7 +5,7 @@ import { tempFolder, writeFiles } from '../support/files.ts';
 import { guide, open, versioned } from './open.ts';
 
 describe('scanning', () => {
-  test('finds versions in any layout and at any depth, and a broken skill stops no other', async () => {
+  test('finds versions in any layout and at any depth, and a broken skill does not affect the others', async () => {
     const { refs, folders, problems } = await open({
       ...versioned('a', '1', 'a_v1'),
       ...versioned('a', '2', 'team/a/2.0.0'),
@@ -19,7 +19,7 @@ describe('scanning', () => {
     expect(problems()).toEqual([expect.stringMatching(/^a_v4\/skill.yaml:2 not valid YAML/)]);
   });
 
-  test('one id and version with other bytes refuses both; the same bytes are one skill', async () => {
+  test('rejects two folders with the same id and version, unless their files are identical', async () => {
     const { refs, folders, problems } = await open({
       ...versioned('a', '1', 'a1'),
       ...versioned('a', '1', 'a2', '// other'),
@@ -54,7 +54,7 @@ describe('scanning', () => {
     });
     const before = skill('a');
     await before.source.snapshot();
-    writeFiles(top, { 'skills/state/admin.key': 'hush', ...versioned('b', '1', 'skills/state/b') });
+    writeFiles(top, { 'skills/state/admin.key': 'secret', ...versioned('b', '1', 'skills/state/b') });
     await folders.reload();
     expect(refs()).toEqual(['a@1.0.0']);
     expect(skill('a')).toBe(before);
@@ -77,7 +77,7 @@ describe('scanning', () => {
     expect(problems()).toEqual([expect.stringMatching(/^far:.*links are not followed/)]);
   });
 
-  test('says where it stops searching', async () => {
+  test('warns about folders that are too deep to search', async () => {
     const { refs, problems } = await open({
       ...versioned('a', '1', 'd/'.repeat(64)),
       ...versioned('b', '1', 'e/'.repeat(65)),
@@ -86,13 +86,13 @@ describe('scanning', () => {
     expect(problems()).toEqual([expect.stringMatching(/more than 64 deep/)]);
   });
 
-  test('a skill that the policy refuses is broken, with its reason', async () => {
-    const refusal = { severity: 'error', file: 'policy.yaml', line: 1, message: 'no' } as const;
-    const { folders } = await open(versioned('a', '2'), { admit: () => ({ problems: [refusal] }) });
+  test('a skill that the policy rejects is listed as broken, with the reason', async () => {
+    const rejection = { severity: 'error', file: 'policy.yaml', line: 1, message: 'no' } as const;
+    const { folders } = await open(versioned('a', '2'), { admit: () => ({ problems: [rejection] }) });
     expect(folders.current).toEqual({
       skills: [],
       broken: [{ id: 'a', version: '2.0.0' }],
-      problems: [refusal],
+      problems: [rejection],
     });
   });
 });
@@ -120,7 +120,7 @@ describe('registry.json', () => {
     expect(skill('a').routingKeywords).toEqual(['own', '订单']);
   });
 
-  test('a wrong entry is reported by line, and the rest load', async () => {
+  test('an invalid entry is reported with its line, and the rest load', async () => {
     const { refs, problems } = await open({
       ...skills,
       'registry.json': '{"b": {},\n"gone": {},\n"out": {"path": "../x"}}',
@@ -132,7 +132,7 @@ describe('registry.json', () => {
     ]);
   });
 
-  test('one that breaks keeps its last list, and never lets the unlisted in', async () => {
+  test('a broken file keeps its last valid list, and unlisted skills never load', async () => {
     const { refs, write, top } = await open({ ...skills, 'registry.json': '{"b": {}}' });
     await write({ 'registry.json': '{"b": {' });
     expect(refs()).toEqual(['b@1.0.0']);
@@ -149,7 +149,7 @@ describe('SKILL.md names that collide', () => {
     );
   const pair = { ...guide('pdf', 'x/pdf'), ...guide('pdf', 'y/pdf') };
 
-  test('get distinct ids that depend on neither the place of the checkout, its contents nor its other skills', async () => {
+  test('get distinct ids that do not depend on the checkout path, their contents or other skills', async () => {
     const ids = idsOf(await open(pair));
     expect(new Set(Object.values(ids)).size).toBe(2);
     expect(
@@ -157,7 +157,7 @@ describe('SKILL.md names that collide', () => {
     ).toMatchObject(ids);
   });
 
-  test('an id that was given stays as rivals come and go, across restarts', async () => {
+  test('an assigned id stays the same across restarts, as colliding skills come and go', async () => {
     const first = await open(guide('pdf', 'y/pdf'));
     await first.write(guide('pdf', 'a/pdf'));
     const ids = idsOf(first);
@@ -166,7 +166,7 @@ describe('SKILL.md names that collide', () => {
     expect(idsOf(await open({ y: null }, { top: first.top }))).toEqual({ 'a/pdf': ids['a/pdf'] });
   });
 
-  test('the same path in two roots is told apart', async () => {
+  test('the same path in two roots gets different ids', async () => {
     const other = writeFiles(tempFolder(), guide('pdf', 'pdf', 'Another.'));
     const top = tempFolder();
     const { refs } = await open(guide('pdf'), { top, roots: [join(top, 'skills'), other] });

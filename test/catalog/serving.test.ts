@@ -2,12 +2,12 @@ import { expect, onTestFinished, test } from 'vitest';
 import { codeSkill, writeFiles } from '../support/files.ts';
 import { startService } from '../support/service.ts';
 
-const answering = (version: number, answer: string, folder: string) =>
+const returning = (version: number, answer: string, folder: string) =>
   codeSkill('a', `export const run = () => '${answer}';`, `version: ${version}`, folder);
 
-test('no request fails while folders change, and no caller slides to an older version', async () => {
+test('no request fails while folders change, and no caller falls back to an older version', async () => {
   const s = await startService({
-    skills: { ...answering(1, 'old', 'first'), ...answering(2, 'two', 'second') },
+    skills: { ...returning(1, 'old', 'first'), ...returning(2, 'two', 'second') },
   });
   const answers: string[] = [];
   const callUntil = async (isDone: () => boolean) => {
@@ -20,9 +20,9 @@ test('no request fails while folders change, and no caller slides to an older ve
   const problems = () => s.service.folders.current.problems;
   try {
     await callUntil(() => true);
-    writeFiles(s.skillsDir, answering(2, 'edited', 'second'));
+    writeFiles(s.skillsDir, returning(2, 'edited', 'second'));
     await callUntil(() => answers.includes('edited'));
-    writeFiles(s.skillsDir, answering(3, 'three', 'third'));
+    writeFiles(s.skillsDir, returning(3, 'three', 'third'));
     await callUntil(() => answers.includes('three'));
     writeFiles(s.skillsDir, { 'third/skill.yaml': '{ nothing here says which skill this was' });
     await callUntil(() => problems().length > 0);

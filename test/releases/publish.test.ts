@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest';
 import { packFolder } from '../../src/catalog/archive.ts';
-import { ARCHIVE_LIMITS, RELEASE_LIMITS } from '../../src/releases/limits.ts';
+import { ARCHIVE_LIMITS } from '../../src/catalog/limits.ts';
+import { RELEASE_LIMITS } from '../../src/releases/limits.ts';
 import { tempFolder, writeFiles } from '../support/files.ts';
 import { listenOnLoopback } from '../support/loopback.ts';
 import { bearer, startService, type TestService } from '../support/service.ts';
@@ -79,7 +80,7 @@ describe('a version', () => {
     await service.write(versioned('claimed', '1.0.0', "return { v: 'folder' };"));
     expect((await service.invoke('claimed', {}, API)).data).toEqual({ v: '1.0.0' });
     expect(JSON.stringify(await ops.get('/v1/problems'))).toContain(
-      'claimed@1.0.0 is published with other bytes',
+      'claimed@1.0.0 is published with different files',
     );
   });
 
@@ -228,12 +229,12 @@ describe('an archive is rejected and leaves nothing behind', () => {
     ['a path above it', () => tarGz(good, { path: 'x-1.0.0/../../up' }), /outside/],
     ['an absolute path', () => tarGz(good, { path: join(tempFolder(), 'up') }), /outside/],
     ['a path twice', () => tarGz(good, { path: './x-1.0.0/exec.mjs' }), /twice/],
-    ['a file below a file', () => tarGz(good, { path: 'x-1.0.0/exec.mjs/y' }), /clashes/],
+    ['a file below a file', () => tarGz(good, { path: 'x-1.0.0/exec.mjs/y' }), /conflicts/],
     ['a link in a zip', () => zip({ ...good, l: 'exec.mjs' }, { l: 0o120777 }), /link/],
     ['a path above a zip', () => renamed('AA/up', '..\\up'), /outside/],
-    ['its end cut off', () => tarGz(good).subarray(0, -30), /not a whole/],
+    ['its end cut off', () => tarGz(good).subarray(0, -30), /not a complete/],
     ['two layers of gzip', () => gzipSync(tarGz(good)), /no tar/],
-    ['no archive at all', () => Buffer.from('{"id": "x"}'), /not a whole/],
+    ['no archive at all', () => Buffer.from('{"id": "x"}'), /not a complete/],
   ])('with %s', async (_, make, message) => {
     expect(await rejected(await make())).toMatchObject({
       code: 'INVALID_PARAMS',

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { LOCAL_CALLER } from '../../src/core/call.ts';
 import { LogBuffer, LogTable } from '../../src/history/log.ts';
-import { RELEASE_LIMITS } from '../../src/releases/limits.ts';
+import { VERSION_LIMITS } from '../../src/catalog/limits.ts';
 import { type Backend, newPlace, storeAt } from '../db/backend.ts';
 import type { Files } from '../support/files.ts';
 import { startService } from '../support/service.ts';
@@ -101,7 +101,7 @@ export function releaseStoreSuite(backend: Backend) {
       ];
     };
     expect(await stored()).toEqual([['goes', 'pinned', 'stays'], 3]);
-    vi.setSystemTime(Date.now() + 2 * RELEASE_LIMITS.unnamedBytesMs);
+    vi.setSystemTime(Date.now() + 2 * VERSION_LIMITS.unreferencedArchiveMs);
     onTestFinished(() => void vi.useRealTimers());
     expect(await stored()).toEqual([['pinned', 'stays'], 2]);
   });

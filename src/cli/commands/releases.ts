@@ -32,7 +32,7 @@ export function publishCommand(): Command {
 async function readArchive(path: string): Promise<Buffer> {
   const stats = await stat(path).catch(() => undefined);
   if (!stats) throw new Failure('INVALID_PARAMS', `No such file or folder: ${path}`);
-  const { ARCHIVE_LIMITS } = await import('../../releases/limits.ts');
+  const { ARCHIVE_LIMITS } = await import('../../catalog/limits.ts');
   const checkSize = (bytes: number): void => {
     if (bytes > ARCHIVE_LIMITS.packedBytes)
       throw new Failure(

@@ -2,7 +2,7 @@ import { Type } from '@sinclair/typebox';
 import type { AgentKeys } from '../../auth/agents.ts';
 import type { Registry } from '../../catalog/registry.ts';
 import { Failure } from '../../core/errors.ts';
-import { ARCHIVE_LIMITS } from '../../releases/limits.ts';
+import { ARCHIVE_LIMITS } from '../../catalog/limits.ts';
 import type { Releases } from '../../releases/releases.ts';
 import { removePack, removeVersion, setStatus } from '../../releases/versions.ts';
 import type { App } from '../request.ts';

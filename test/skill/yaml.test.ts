@@ -1,0 +1,34 @@
+import { expect, test } from 'vitest';
+import { parseYamlDocument } from '../../src/skill/yaml.ts';
+
+test.each([
+  ['a: &x {p: 1, q: 2}\nb: {q: 3, <<: *x}', { a: { p: 1, q: 2 }, b: { p: 1, q: 3 } }],
+  ['<<: [{a: 1}, {a: 2, b: 3}]', { a: 1, b: 3 }],
+  ['"<<": 1', { '<<': 1 }],
+  ['[&x 1, &y [*x], &x 2, *y, *x]', [1, [1], 2, [1], 2]],
+  ['{1.10: a, 007: b}', { '1.10': 'a', '007': 'b' }],
+  ['[.inf, 0x1F, 2020-01-01, !!float 1, !!str 1]', ['.inf', 31, '2020-01-01', 1, '1']],
+  ['%YAML 1.1\n---\nno: yes', { no: 'yes' }],
+  ['---\n---\na: 1\n---\n', { a: 1 }],
+])('parses %j', (text, value) => {
+  expect(parseYamlDocument(text).value).toEqual(value);
+});
+
+test('a key named __proto__ is an ordinary key', () => {
+  expect(Object.entries(parseYamlDocument('__proto__: {a: 1}').value!)).toEqual([['__proto__', { a: 1 }]]);
+});
+
+test.each([
+  ['a: 1\nb: *missing', 2, /no anchor/],
+  ['a: 1\nb: !custom x', 2, /unresolved tag/],
+  ['a: 1\n<<: text', 2, /takes a mapping/],
+  ['a: &a {<<: *a}', 1, /refers to itself/],
+])('rejects %j', (text, line, message) => {
+  expect(() => parseYamlDocument(text)).toThrow(
+    expect.objectContaining({ line, message: expect.stringMatching(message) }),
+  );
+});
+
+test('rejects a file with too many tokens', () => {
+  expect(() => parseYamlDocument('\n'.repeat(1_000_001))).toThrow('more than 1000000 YAML tokens');
+});
