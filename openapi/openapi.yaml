@@ -2,7 +2,7 @@ openapi: 3.1.0
 info:
   title: skillhost
   version: 1.0.0
-  description: Lists, describes and runs skills for AI agents.
+  description: List, describe and run skills for AI agents.
 components:
   securitySchemes:
     key:
@@ -10,7 +10,7 @@ components:
       scheme: bearer
   schemas:
     ErrorAnswer:
-      description: What went wrong, and what to do next
+      description: The error, and the recommended action
       type: object
       required:
         - success
@@ -32,7 +32,7 @@ components:
                 INVALID_OUTPUT, TIMEOUT, OVERLOADED, UNAVAILABLE,
                 PERMISSION_DENIED, RESOURCE_EXCEEDED, UNEXPECTED_ERROR,
                 UNAUTHORIZED, NOT_FOUND, CONFLICT, TOO_LARGE, CANCELLED, or a
-                skill's own code
+                custom code defined by the skill
               type: string
             action:
               enum:
@@ -61,11 +61,11 @@ components:
             step:
               type: string
             cause:
-              description: The failed step's own error
+              description: The error of the step that failed
               type: object
               properties: {}
             outcome_unknown:
-              description: The effects may or may not have happened
+              description: True if the side effects may or may not have happened
               type: boolean
     Result:
       description: The skill's result
@@ -92,7 +92,7 @@ components:
         execution_ms:
           type: number
         model_output:
-          description: The short form, for a model's context
+          description: A short form of `data` for a model's context
         repairs:
           type: array
           items:
@@ -165,7 +165,7 @@ paths:
           in: query
           name: cursor
           required: false
-          description: The previous page's `next_cursor`
+          description: The `next_cursor` from the previous page
       responses:
         "200":
           description: Default Response
@@ -202,13 +202,13 @@ paths:
                       - type: string
                       - type: "null"
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
     post:
-      summary: Publish a skill or a pack, as a .tar.gz or .zip
+      summary: Publish a skill or a pack from a .tar.gz or .zip archive
       tags:
         - admin
       requestBody:
@@ -262,19 +262,19 @@ paths:
                             - unchanged
                           type: string
                         stable:
-                          description: The version that the bare id means
+                          description: The version that the id resolves to when no version is given
                           anyOf:
                             - type: string
                             - type: "null"
                   pack:
                     type: string
                   warnings:
-                    description: Lint's findings
+                    description: Lint warnings
                     type: array
                     items:
                       type: object
                   cases:
-                    description: Each case, passed or skipped
+                    description: The test cases, each passed or skipped
                     type: array
                     items:
                       type: object
@@ -312,24 +312,24 @@ paths:
                             - unchanged
                           type: string
                         stable:
-                          description: The version that the bare id means
+                          description: The version that the id resolves to when no version is given
                           anyOf:
                             - type: string
                             - type: "null"
                   pack:
                     type: string
                   warnings:
-                    description: Lint's findings
+                    description: Lint warnings
                     type: array
                     items:
                       type: object
                   cases:
-                    description: Each case, passed or skipped
+                    description: The test cases, each passed or skipped
                     type: array
                     items:
                       type: object
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
@@ -345,7 +345,7 @@ paths:
           in: path
           name: ref
           required: true
-          description: "`id`, `id@1.2.0` or `id@RANGE`"
+          description: "A skill reference: `id`, `id@1.2.0` or `id@RANGE`"
       responses:
         "200":
           description: Default Response
@@ -375,7 +375,7 @@ paths:
                   output_schema:
                     type: object
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
@@ -391,7 +391,7 @@ paths:
           in: path
           name: ref
           required: true
-          description: "`id`, `id@1.2.0` or `id@RANGE`"
+          description: "A skill reference: `id`, `id@1.2.0` or `id@RANGE`"
       responses:
         "200":
           description: Default Response
@@ -416,7 +416,7 @@ paths:
                           description: SHA-256 of the version's files
                           type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
@@ -432,29 +432,29 @@ paths:
           in: path
           name: ref
           required: true
-          description: "`id`, `id@1.2.0` or `id@RANGE`"
+          description: "A skill reference: `id`, `id@1.2.0` or `id@RANGE`"
         - schema:
             type: string
           in: path
           name: path
           required: true
-          description: Its path in the skill
+          description: The file's path in the skill's folder
       responses:
         "200":
-          description: Done
+          description: Success
           content:
             application/json:
               schema:
-                description: Done
+                description: Success
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/route:
     post:
-      summary: Find the skills that fit a request
+      summary: Search for skills that match a request
       tags:
         - catalog
       requestBody:
@@ -475,7 +475,7 @@ paths:
                 limit:
                   minimum: 1
                   default: 5
-                  description: At most 100 are returned
+                  description: The number of matches to return, capped at 100
                   type: integer
       responses:
         "200":
@@ -503,25 +503,25 @@ paths:
                         version:
                           type: string
                         score:
-                          description: Above 1 for a routing keyword, and below 1 otherwise
+                          description: Greater than 1 if a routing keyword matched, otherwise less than 1
                           type: number
                         reason:
                           type: string
                   confident:
-                    description: False when probably no skill fits
+                    description: False if probably no skill matches
                     type: boolean
                   notice:
-                    description: Why embeddings were left out
+                    description: The reason why embeddings were not used
                     type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{ref}/check:
     post:
-      summary: Hold an output from the caller's own model to the skill's schema and
+      summary: Validate an output from your own model against the skill's schema and
         validator
       tags:
         - invoke
@@ -536,7 +536,8 @@ paths:
                 - output
               properties:
                 input:
-                  description: "The arguments: an object, or the JSON text that a model wrote"
+                  description: The arguments, as an object or as the JSON string that a model
+                    generated
                 output: {}
       parameters:
         - schema:
@@ -544,7 +545,7 @@ paths:
           in: path
           name: ref
           required: true
-          description: "`id`, `id@1.2.0` or `id@RANGE`"
+          description: "A skill reference: `id`, `id@1.2.0` or `id@RANGE`"
       responses:
         "200":
           description: Default Response
@@ -574,14 +575,15 @@ paths:
                         received:
                           type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{ref}/extract:
     post:
-      summary: Fill a skill's arguments from a user's words, without invoking it
+      summary: Extract a skill's arguments from a user's message, without invoking the
+        skill
       tags:
         - invoke
       requestBody:
@@ -602,7 +604,7 @@ paths:
           in: path
           name: ref
           required: true
-          description: "`id`, `id@1.2.0` or `id@RANGE`"
+          description: "A skill reference: `id`, `id@1.2.0` or `id@RANGE`"
       responses:
         "200":
           description: Default Response
@@ -620,12 +622,12 @@ paths:
                   input:
                     type: object
                   missing:
-                    description: Required parameters that the text does not give
+                    description: Required parameters that were not found in the text
                     type: array
                     items:
                       type: string
                   question:
-                    description: What to ask the user, if anything
+                    description: A follow-up question for the user, or null
                     anyOf:
                       - type: string
                       - type: "null"
@@ -648,17 +650,17 @@ paths:
                     enum:
                       - model
                       - rules
-                    description: "`rules` when no model is set"
+                    description: "`rules` if no model is configured"
                     type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/tools:
     get:
-      summary: The skills as a provider's `tools`
+      summary: List the skills as tools in a model provider's format
       tags:
         - tools
       parameters:
@@ -678,21 +680,21 @@ paths:
           in: query
           name: strict
           required: false
-          description: For the provider's strict mode
+          description: Return schemas for the provider's strict mode
         - schema:
             type: boolean
           in: query
           name: meta
           required: false
-          description: Four tools that list, search, describe and invoke skills, in place
-            of one for each
+          description: Return four tools that list, search, describe and invoke skills,
+            instead of one tool per skill
         - schema:
             type: boolean
           in: query
           name: results
           required: false
-          description: Offer `get_result`; by default, only beside a skill that runs as a
-            job
+          description: Include `get_result`. By default it is included only if the list
+            has an asynchronous skill
         - schema:
             type: string
           in: query
@@ -704,7 +706,7 @@ paths:
           in: query
           name: query
           required: false
-          description: Only the skills that fit these words, the best first
+          description: Only skills that match this query, best match first
         - schema:
             minimum: 1
             maximum: 50
@@ -712,7 +714,7 @@ paths:
           in: query
           name: limit
           required: false
-          description: How many, with `query`
+          description: The maximum number of matches for `query`
       responses:
         "200":
           description: Default Response
@@ -728,17 +730,17 @@ paths:
                     items:
                       type: object
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/tool-calls:
     post:
-      summary: Run a model's tool calls, in parallel
+      summary: Run a model's tool calls in parallel
       tags:
         - tools
-      description: Honours `Idempotency-Key`.
+      description: Supports the `Idempotency-Key` header.
       requestBody:
         required: true
         content:
@@ -758,18 +760,18 @@ paths:
                     - gemini
                   default: openai
                 calls:
-                  description: As the provider emitted them
+                  description: The tool calls, exactly as the provider returned them
                   type: array
                   items: {}
                 context:
                   type: object
       responses:
         "200":
-          description: The messages to append
+          description: The messages to append to the conversation
           content:
             application/json:
               schema:
-                description: The messages to append
+                description: The messages to append to the conversation
                 type: object
                 required:
                   - messages
@@ -779,14 +781,15 @@ paths:
                     items:
                       type: object
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/prompt:
     get:
-      summary: "A system prompt: the skill index, and what to do about each error"
+      summary: Get a system prompt with the skill index and instructions for handling
+        errors
       tags:
         - tools
       parameters:
@@ -801,7 +804,7 @@ paths:
           in: query
           name: query
           required: false
-          description: Only the skills that fit these words, the best first
+          description: Only skills that match this query, best match first
         - schema:
             minimum: 1
             maximum: 50
@@ -809,7 +812,7 @@ paths:
           in: query
           name: limit
           required: false
-          description: How many, with `query`
+          description: The maximum number of matches for `query`
       responses:
         "200":
           description: The prompt
@@ -818,14 +821,14 @@ paths:
               schema:
                 type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/invocations/{id}:
     get:
-      summary: A job's status, and its result once it has one
+      summary: Get a job's status, and its result if it has finished
       tags:
         - invocations
       parameters:
@@ -835,7 +838,7 @@ paths:
           in: query
           name: wait
           required: false
-          description: Seconds to wait for it to finish; more than 60 count as that
+          description: Seconds to wait for the job to finish, capped at 60
         - schema:
             type: string
           in: path
@@ -843,11 +846,11 @@ paths:
           required: true
       responses:
         "200":
-          description: The job. Once it has finished, it also has every field of a result
+          description: The job. A finished job also has all the fields of a result
           content:
             application/json:
               schema:
-                description: The job. Once it has finished, it also has every field of a result
+                description: The job. A finished job also has all the fields of a result
                 type: object
                 required:
                   - id
@@ -889,7 +892,7 @@ paths:
                       message:
                         type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
@@ -906,11 +909,11 @@ paths:
           required: true
       responses:
         "200":
-          description: The job. Once it has finished, it also has every field of a result
+          description: The job. A finished job also has all the fields of a result
           content:
             application/json:
               schema:
-                description: The job. Once it has finished, it also has every field of a result
+                description: The job. A finished job also has all the fields of a result
                 type: object
                 required:
                   - id
@@ -952,18 +955,18 @@ paths:
                       message:
                         type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/invocations/{id}/events:
     get:
-      summary: Follow a job's progress and log
+      summary: Stream a job's progress and logs
       tags:
         - invocations
-      description: "Server-sent events: `status`, `progress`, `log`, and last
-        `result`. Honours `Last-Event-ID`."
+      description: "Server-sent events: `status`, `progress`, `log`, and finally
+        `result`. Supports the `Last-Event-ID` header."
       parameters:
         - schema:
             type: string
@@ -972,21 +975,21 @@ paths:
           required: true
       responses:
         "200":
-          description: The stream
+          description: The event stream
           content:
             text/event-stream:
               schema:
-                description: The stream
+                description: The event stream
                 type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             text/event-stream:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/invocations/{id}/files/{path}:
     get:
-      summary: Download a file that a call kept
+      summary: Download an output file
       tags:
         - invocations
       parameters:
@@ -1011,14 +1014,14 @@ paths:
                 description: The file, as an attachment
                 type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/octet-stream:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /mcp:
     post:
-      summary: MCP, over Streamable HTTP
+      summary: MCP over Streamable HTTP
       tags:
         - tools
       parameters:
@@ -1027,13 +1030,14 @@ paths:
           in: query
           name: meta
           required: false
-          description: Four tools that list, search, describe and invoke skills
+          description: List four tools that list, search, describe and invoke skills,
+            instead of one tool per skill
         - schema:
             type: boolean
           in: query
           name: results
           required: false
-          description: Offer `get_result`
+          description: Include `get_result` in the tool list
         - schema:
             type: string
           in: query
@@ -1042,23 +1046,23 @@ paths:
           description: List only skills with this tag
       responses:
         "200":
-          description: A JSON-RPC response, or a stream that ends with one
+          description: A JSON-RPC response, or an event stream that ends with one
           content:
             application/json:
               schema:
-                description: A JSON-RPC response, or a stream that ends with one
+                description: A JSON-RPC response, or an event stream that ends with one
                 type: object
                 properties: {}
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/problems:
     get:
-      summary: What does not load, and where folders differ from what is pinned or
-        published
+      summary: List load errors, and folders that differ from their pinned or
+        published versions
       tags:
         - admin
       responses:
@@ -1096,14 +1100,14 @@ paths:
                         version:
                           type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/versions/{version}/deprecate:
     post:
-      summary: Mark a version as deprecated; it still runs
+      summary: Deprecate a version. It can still be called
       tags:
         - admin
       requestBody:
@@ -1162,14 +1166,14 @@ paths:
                     items:
                       type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/versions/{version}/revoke:
     post:
-      summary: Stop a version for everyone, pinned agents too
+      summary: Revoke a version for all callers, including agents that pin it
       tags:
         - admin
       requestBody:
@@ -1228,14 +1232,14 @@ paths:
                     items:
                       type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/versions/{version}/reinstate:
     post:
-      summary: Take back a deprecation or revocation
+      summary: Undo a deprecation or revocation
       tags:
         - admin
       requestBody:
@@ -1294,7 +1298,7 @@ paths:
                     items:
                       type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
@@ -1343,7 +1347,7 @@ paths:
                         digest:
                           type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
@@ -1397,14 +1401,14 @@ paths:
                           format: date-time
                           type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/packs/{name}:
     delete:
-      summary: Remove a pack, all or nothing
+      summary: Remove a pack atomically
       tags:
         - admin
       parameters:
@@ -1440,7 +1444,7 @@ paths:
                         digest:
                           type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
@@ -1547,13 +1551,13 @@ paths:
                     items:
                       type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
     get:
-      summary: Show a skill's release and its history, and which agents use each version
+      summary: Get a skill's release, its history, and the agents that use each version
       tags:
         - admin
       parameters:
@@ -1571,14 +1575,15 @@ paths:
           in: query
           name: cursor
           required: false
-          description: The previous page's `next_cursor`
+          description: The `next_cursor` from the previous page
         - schema:
             maxLength: 40
             type: string
           in: query
           name: since
           required: false
-          description: An ISO 8601 time, or a duration such as `24h`
+          description: Only entries since this ISO 8601 time, or within a duration such as
+            `24h`
         - schema:
             maxLength: 320
             type: string
@@ -1723,14 +1728,15 @@ paths:
                       - type: string
                       - type: "null"
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/rollback:
     post:
-      summary: End the canary and shadow, or else return to the previous stable version
+      summary: End the canary and shadow or, if there are none, restore the previous
+        stable version
       tags:
         - admin
       parameters:
@@ -1787,14 +1793,14 @@ paths:
                     items:
                       type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/shadow:
     get:
-      summary: Compare the shadow with the stable version
+      summary: Compare the shadow version with the stable version
       tags:
         - admin
       parameters:
@@ -1904,14 +1910,14 @@ paths:
                     items:
                       type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/agents/{name}:
     put:
-      summary: Make an agent, or resolve an existing agent's pins anew
+      summary: Create an agent, or resolve an existing agent's pinned versions again
       tags:
         - admin
       requestBody:
@@ -1984,7 +1990,7 @@ paths:
                                 type: string
                               digest:
                                 type: string
-                    description: By skill id
+                    description: Pinned versions, keyed by skill id
                     type: object
                     properties: {}
                   created_at:
@@ -1994,10 +2000,10 @@ paths:
                     format: date-time
                     type: string
                   key:
-                    description: Shown only once
+                    description: The agent API key. It is returned only once
                     type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
@@ -2026,13 +2032,13 @@ paths:
                   deleted:
                     type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
     get:
-      summary: Show an agent's pins
+      summary: Get an agent's pinned versions
       tags:
         - admin
       parameters:
@@ -2087,7 +2093,7 @@ paths:
                                 type: string
                               digest:
                                 type: string
-                    description: By skill id
+                    description: Pinned versions, keyed by skill id
                     type: object
                     properties: {}
                   created_at:
@@ -2097,14 +2103,14 @@ paths:
                     format: date-time
                     type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/agents/{name}/rotate:
     post:
-      summary: Replace an agent's key
+      summary: Rotate an agent's key
       tags:
         - admin
       parameters:
@@ -2159,7 +2165,7 @@ paths:
                                 type: string
                               digest:
                                 type: string
-                    description: By skill id
+                    description: Pinned versions, keyed by skill id
                     type: object
                     properties: {}
                   created_at:
@@ -2169,17 +2175,17 @@ paths:
                     format: date-time
                     type: string
                   key:
-                    description: Shown only once
+                    description: The agent API key. It is returned only once
                     type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/agents:
     get:
-      summary: List the agents and their pins
+      summary: List agents and their pinned versions
       tags:
         - admin
       responses:
@@ -2234,7 +2240,7 @@ paths:
                                       type: string
                                     digest:
                                       type: string
-                          description: By skill id
+                          description: Pinned versions, keyed by skill id
                           type: object
                           properties: {}
                         created_at:
@@ -2244,14 +2250,14 @@ paths:
                           format: date-time
                           type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/usage:
     get:
-      summary: List the pinned versions, each with the agents that use it
+      summary: List pinned versions and the agents that use them
       tags:
         - admin
       responses:
@@ -2292,14 +2298,14 @@ paths:
                           items:
                             type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/invocations:
     get:
-      summary: The journal of failed calls, newest first
+      summary: List failed calls from the journal, newest first
       tags:
         - admin
       parameters:
@@ -2317,14 +2323,15 @@ paths:
           in: query
           name: cursor
           required: false
-          description: The previous page's `next_cursor`
+          description: The `next_cursor` from the previous page
         - schema:
             maxLength: 40
             type: string
           in: query
           name: since
           required: false
-          description: An ISO 8601 time, or a duration such as `24h`
+          description: Only entries since this ISO 8601 time, or within a duration such as
+            `24h`
         - schema:
             maxLength: 320
             type: string
@@ -2392,7 +2399,7 @@ paths:
                         error:
                           type: object
                         arguments:
-                          description: The text exactly as it was received
+                          description: The arguments, exactly as they were received
                           type: string
                         omitted:
                           enum:
@@ -2405,14 +2412,14 @@ paths:
                       - type: string
                       - type: "null"
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/replay:
     post:
-      summary: Run failed calls again on a version, with effects off
+      summary: Replay failed calls against a version, with side effects disabled
       tags:
         - admin
       requestBody:
@@ -2435,11 +2442,12 @@ paths:
                   type: integer
                 cursor:
                   pattern: ^\d{1,16}$
-                  description: The previous page's `next_cursor`
+                  description: The `next_cursor` from the previous page
                   type: string
                 since:
                   maxLength: 40
-                  description: An ISO 8601 time, or a duration such as `24h`
+                  description: Only entries since this ISO 8601 time, or within a duration such as
+                    `24h`
                   type: string
                 id:
                   maxLength: 320
@@ -2512,14 +2520,14 @@ paths:
                       - type: string
                       - type: "null"
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/audit:
     get:
-      summary: The audit log, newest first
+      summary: List audit log entries, newest first
       tags:
         - admin
       parameters:
@@ -2537,14 +2545,15 @@ paths:
           in: query
           name: cursor
           required: false
-          description: The previous page's `next_cursor`
+          description: The `next_cursor` from the previous page
         - schema:
             maxLength: 40
             type: string
           in: query
           name: since
           required: false
-          description: An ISO 8601 time, or a duration such as `24h`
+          description: Only entries since this ISO 8601 time, or within a duration such as
+            `24h`
         - schema:
             maxLength: 320
             type: string
@@ -2593,14 +2602,14 @@ paths:
                       - type: string
                       - type: "null"
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/reviews:
     get:
-      summary: List the cases in which a model's answer was refused twice, newest first
+      summary: List reviews of model outputs that failed validation twice, newest first
       tags:
         - admin
       parameters:
@@ -2630,7 +2639,7 @@ paths:
           in: query
           name: cursor
           required: false
-          description: The previous page's `next_cursor`
+          description: The `next_cursor` from the previous page
       responses:
         "200":
           description: Default Response
@@ -2674,7 +2683,7 @@ paths:
                         input:
                           type: object
                         answer:
-                          description: The model's last answer
+                          description: The model's last response
                           type: string
                         error:
                           type: object
@@ -2684,7 +2693,7 @@ paths:
                             message:
                               type: string
                         omitted:
-                          description: "Why there is no input: `not_recorded` or `too_large`"
+                          description: "Why `input` is missing: `not_recorded` or `too_large`"
                           type: string
                         output: {}
                   next_cursor:
@@ -2692,14 +2701,14 @@ paths:
                       - type: string
                       - type: "null"
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/reviews/{id}:
     get:
-      summary: Show a review
+      summary: Get a review
       tags:
         - admin
       parameters:
@@ -2743,7 +2752,7 @@ paths:
                   input:
                     type: object
                   answer:
-                    description: The model's last answer
+                    description: The model's last response
                     type: string
                   error:
                     type: object
@@ -2753,18 +2762,18 @@ paths:
                       message:
                         type: string
                   omitted:
-                    description: "Why there is no input: `not_recorded` or `too_large`"
+                    description: "Why `input` is missing: `not_recorded` or `too_large`"
                     type: string
                   output: {}
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/reviews/{id}/resolve:
     post:
-      summary: Resolve a review with the right output, which must pass the skill's
+      summary: Resolve a review with the correct output, which must pass the skill's
         schema and validator
       tags:
         - admin
@@ -2820,7 +2829,7 @@ paths:
                   input:
                     type: object
                   answer:
-                    description: The model's last answer
+                    description: The model's last response
                     type: string
                   error:
                     type: object
@@ -2830,11 +2839,11 @@ paths:
                       message:
                         type: string
                   omitted:
-                    description: "Why there is no input: `not_recorded` or `too_large`"
+                    description: "Why `input` is missing: `not_recorded` or `too_large`"
                     type: string
                   output: {}
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
@@ -2885,7 +2894,7 @@ paths:
                   input:
                     type: object
                   answer:
-                    description: The model's last answer
+                    description: The model's last response
                     type: string
                   error:
                     type: object
@@ -2895,18 +2904,18 @@ paths:
                       message:
                         type: string
                   omitted:
-                    description: "Why there is no input: `not_recorded` or `too_large`"
+                    description: "Why `input` is missing: `not_recorded` or `too_large`"
                     type: string
                   output: {}
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/reviews/{id}/case:
     get:
-      summary: A resolved review as a test case
+      summary: Export a resolved review as a test case
       tags:
         - admin
       parameters:
@@ -2933,14 +2942,14 @@ paths:
                     type: object
                   output: {}
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /healthz:
     get:
-      summary: Liveness
+      summary: Liveness check
       tags:
         - operations
       security: []
@@ -2957,14 +2966,14 @@ paths:
                   status:
                     type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /readyz:
     get:
-      summary: Readiness
+      summary: Readiness check
       tags:
         - operations
       security: []
@@ -2981,7 +2990,7 @@ paths:
                   status:
                     type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
@@ -2993,13 +3002,13 @@ paths:
         - operations
       responses:
         "200":
-          description: Done
+          description: Success
           content:
             application/json:
               schema:
-                description: Done
+                description: Success
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:
@@ -3009,8 +3018,8 @@ paths:
       summary: Invoke a skill
       tags:
         - invoke
-      description: "Also takes multipart/form-data. Honours `Prefer: respond-async`
-        and `Idempotency-Key`."
+      description: "Also accepts multipart/form-data. Supports the `Prefer:
+        respond-async` and `Idempotency-Key` headers."
       requestBody:
         required: true
         content:
@@ -3020,12 +3029,13 @@ paths:
               type: object
               properties:
                 input:
-                  description: "The arguments: an object, or the JSON text that a model wrote"
+                  description: The arguments, as an object or as the JSON string that a model
+                    generated
                 context:
                   type: object
                 files:
                   type: object
-                  description: Files for the request folder, by relative path
+                  description: Input files for the request folder, keyed by relative path
                   additionalProperties:
                     anyOf:
                       - type: string
@@ -3036,7 +3046,8 @@ paths:
                           base64:
                             type: string
                 files_from:
-                  description: An earlier call, whose kept files are put in place
+                  description: The id of an earlier call. Its output files are copied to the
+                    request folder
                   type: string
             example:
               input: {}
@@ -3046,7 +3057,7 @@ paths:
           in: path
           name: ref
           required: true
-          description: "`id`, `id@1.2.0` or `id@RANGE`"
+          description: "A skill reference: `id`, `id@1.2.0` or `id@RANGE`"
       responses:
         "200":
           description: The skill's result
@@ -3055,11 +3066,11 @@ paths:
               schema:
                 $ref: "#/components/schemas/Result"
         "202":
-          description: Accepted as a job; see `Location`
+          description: Accepted as a job. The `Location` header has its URL
           content:
             application/json:
               schema:
-                description: Accepted as a job; see `Location`
+                description: Accepted as a job. The `Location` header has its URL
                 type: object
                 required:
                   - id
@@ -3070,7 +3081,7 @@ paths:
                   status:
                     type: string
         default:
-          description: What went wrong, and what to do next
+          description: The error, and the recommended action
           content:
             application/json:
               schema:

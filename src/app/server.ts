@@ -3,16 +3,8 @@ import { collectDefaultMetrics } from 'prom-client';
 import { generateAdminKey, isLoopback, Keys, storedAdminKey } from '../auth/keys.ts';
 import { RateLimiter } from '../auth/rate-limit.ts';
 import { Failure } from '../core/errors.ts';
-import { useSwagger } from '../http/openapi.ts';
 import type { App } from '../http/request.ts';
-import { routeRoutes, skillFileRoutes, skillRoutes } from '../http/routes/catalog.ts';
-import { reviewRoutes } from '../http/routes/history.ts';
-import { invocationRoutes } from '../http/routes/invocations.ts';
-import { extractRoutes, invokeRoutes } from '../http/routes/invoke.ts';
-import { mcpRoutes } from '../http/routes/mcp.ts';
-import { operationsRoutes } from '../http/routes/operations.ts';
-import { adminRoutes } from '../http/routes/publish.ts';
-import { toolRoutes } from '../http/routes/tools.ts';
+import { addApiRoutes, addOperationsRoutes } from '../http/routes.ts';
 import { type AccessRules, createApp } from '../http/server.ts';
 import type { Admission } from '../invoke/admission.ts';
 import { Resources } from './resources.ts';
@@ -51,8 +43,9 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
         return drain({ app, admission: pipeline.admission, stopJobs, timeoutMs });
       },
     });
-    if (settings.role !== 'worker') await addRoutes(app, service, access);
-    operationsRoutes(app, { metrics: telemetry.metrics, isReady: () => ready });
+    const openMcp = async () => new (await import('../mcp/http.ts')).McpOverHttp(service);
+    if (settings.role !== 'worker') await addApiRoutes(app, service, { access, openMcp });
+    addOperationsRoutes(app, telemetry.metrics, () => ready);
 
     const url = await listen(app, settings);
     if (!sandbox.confined) telemetry.log.warn("The sandbox is off: skills have all of this user's rights.");
@@ -77,24 +70,6 @@ async function listen(app: App, { host, port }: Settings): Promise<string> {
     if ((error as NodeJS.ErrnoException).code !== 'EADDRINUSE') throw error;
     throw new Error(`Port ${port} on ${host} is in use. Choose another with --port.`, { cause: error });
   }
-}
-
-export async function addRoutes(app: App, host: Host, access: AccessRules): Promise<void> {
-  await useSwagger(app, { ...host, access });
-  for (const routes of [
-    skillRoutes,
-    skillFileRoutes,
-    routeRoutes,
-    invokeRoutes,
-    extractRoutes,
-    toolRoutes,
-    invocationRoutes,
-  ])
-    routes(app, host);
-  // The SDK is large, so it loads when the first client comes.
-  mcpRoutes(app, { ...host, openMcp: async () => new (await import('../mcp/http.ts')).McpOverHttp(host) });
-  adminRoutes(app, host);
-  reviewRoutes(app, host);
 }
 
 /** Time to finish writing responses after the last call ends. Event streams and long polls are closed after it. */

@@ -17,30 +17,30 @@ export function sendFailure(reply: FastifyReply, { body }: Failure): FastifyRepl
     .send(stringifyJson({ success: false, error: body }));
 }
 
-/** Fastify's and its plugins' own errors, in the one shape. */
-export function failureOf(error: FastifyError | Failure, request: FastifyRequest): Failure {
+/** Converts errors from Fastify and its plugins to the service's error format. */
+export function toFailure(error: FastifyError | Failure, request: FastifyRequest): Failure {
   if (error instanceof Failure) return error;
   const { statusCode = 500, message } = error;
   if (statusCode === 413) {
     const limitBytes = request.routeOptions.bodyLimit;
-    return new Failure('TOO_LARGE', `The request is too large: a body holds at most ${limitBytes} bytes.`);
+    return new Failure('TOO_LARGE', `The request is too large: the body limit is ${limitBytes} bytes.`);
   }
   if (statusCode === 415)
     return new Failure(
       'INVALID_PARAMS',
-      'This route does not read that type of body; send "Content-Type: application/json".',
+      'This route does not accept that content type. Send "Content-Type: application/json".',
     );
   if (statusCode === 404) return new Failure('NOT_FOUND', 'No such file.');
   return statusCode < 500 ? new Failure('INVALID_PARAMS', message.slice(0, 300)) : Failure.from(error);
 }
 
-/** For what Node refuses before there is a request. */
-export function answerClientError(error: { code: string }, socket: Duplex): void {
+/** Responds to errors that Node raises before a request object exists, such as malformed HTTP. */
+export function handleClientError(error: { code: string }, socket: Duplex): void {
   if (!socket.writable || error.code === 'ECONNRESET') return void socket.destroy();
   const { body } =
     error.code === 'HPE_HEADER_OVERFLOW'
       ? new Failure('TOO_LARGE', 'The request headers are too large.')
-      : new Failure('INVALID_PARAMS', 'The request is not valid HTTP, or did not arrive in time.');
+      : new Failure('INVALID_PARAMS', 'The request is not valid HTTP, or was not received in time.');
   const text = stringifyJson({ success: false, error: body });
   const status = statusOf(body);
   const head = `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\nContent-Type: application/json`;

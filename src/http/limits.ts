@@ -2,15 +2,18 @@ import { KB, MB } from '../core/units.ts';
 
 export const HTTP_LIMITS = {
   bodyBytes: 10 * MB,
-  /** Large bodies held at one time, all requests together. Smaller ones are bounded by the calls in flight. */
+  /** Bodies of at least this size count toward the total below. The limit on concurrent calls bounds smaller ones. */
   largeBodyBytes: 64 * KB,
+  /** The total size of the large bodies of all requests in progress. */
   largeBodiesTotalBytes: 256 * MB,
+  /** The size assumed for a chunked body. Most are small, and some clients send every request chunked. */
+  assumedChunkedBytes: 512 * KB,
   pathParameterLength: 512,
   connections: 10_000,
-  /** For a slow client to send its whole request. */
+  /** The time that a client has to send its complete request. */
   receiveMs: 60_000,
-  /** For a client that neither sends nor reads, once its answer is ready. */
+  /** How long a connection may stay idle while a response is waiting to be read. */
   stalledReplyMs: 60_000,
-  /** Skills with an operation of their own in the OpenAPI document. */
+  /** Skills that get their own operation in the OpenAPI document. */
   documentedSkills: 200,
 } as const;

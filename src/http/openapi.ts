@@ -2,34 +2,36 @@ import swagger from '@fastify/swagger';
 import swaggerUi from '@fastify/swagger-ui';
 import { type TObject, Type } from '@sinclair/typebox';
 import type { FastifyRequest, FastifySchema } from 'fastify';
-import type { Registry } from '../catalog/registry.ts';
 import { packageVersion } from '../core/files.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { sampleInput } from '../schema/sample.ts';
 import type { Skill } from '../skill/skill.ts';
 import { HTTP_LIMITS } from './limits.ts';
-import type { App } from './request.ts';
+import type { App, HttpServices } from './request.ts';
 import { ErrorRef } from './schemas.ts';
 import { type AccessRules, identify } from './server.ts';
 
-export interface SwaggerParts {
-  registry: Registry;
-  access: AccessRules;
-  baseUrl: string;
+interface OpenApiDocument {
+  paths: Record<string, unknown>;
+  components: { schemas: Record<string, unknown> };
 }
 
 const CONTENT_SECURITY_POLICY =
   "default-src 'self'; connect-src *; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
 
-/** Serves `/openapi.json` and `/docs`. It documents the routes that are added after it. */
-export async function useSwagger(app: App, { registry, access, baseUrl }: SwaggerParts): Promise<void> {
+/** Serves `/openapi.json` and `/docs`. Only routes added after this call are documented. */
+export async function addOpenApiRoutes(
+  app: App,
+  { registry, baseUrl }: HttpServices,
+  access: AccessRules,
+): Promise<void> {
   await app.register(swagger, {
     openapi: {
       openapi: '3.1.0',
       info: {
         title: 'skillhost',
         version: packageVersion,
-        description: 'Lists, describes and runs skills for AI agents.',
+        description: 'List, describe and run skills for AI agents.',
       },
       servers: [{ url: baseUrl || '/' }],
       tags: [
@@ -42,7 +44,11 @@ export async function useSwagger(app: App, { registry, access, baseUrl }: Swagge
     },
     refResolver: { buildLocalReference: (schema) => schema.$id as string },
     transform: ({ schema, url, route }) => {
-      const response = { 200: { description: 'Done' }, ...(schema?.response as object), default: ErrorRef };
+      const response = {
+        200: { description: 'Success' },
+        ...(schema?.response as object),
+        default: ErrorRef,
+      };
       return {
         url: url.replace('*', ':path'),
         schema: {
@@ -66,7 +72,7 @@ export async function useSwagger(app: App, { registry, access, baseUrl }: Swagge
     scope.get('/openapi.json', { schema: { hide: true } }, documentFor);
     await scope.register(swaggerUi, {
       routePrefix: '/docs',
-      // Relative links work under any proxy's path prefix.
+      // Relative links work behind a proxy with any path prefix.
       indexPrefix: '.',
       staticCSP: CONTENT_SECURITY_POLICY,
       theme: { title: 'skillhost' },
@@ -77,9 +83,74 @@ export async function useSwagger(app: App, { registry, access, baseUrl }: Swagge
   });
 }
 
+/** OpenAPI has no wildcards, so Fastify's `*` parameter is documented as `path`. */
 function withNamedWildcard(schema: FastifySchema | undefined): FastifySchema {
   const { '*': path, ...others } = (schema?.params as TObject | undefined)?.properties ?? {};
   return path ? { params: Type.Object({ ...others, path }) } : {};
+}
+
+/** Adds a typed operation with a working example for each skill, up to the limit. */
+function withSkillOperations(document: OpenApiDocument, skills: readonly Skill[]): OpenApiDocument {
+  const paths: OpenApiDocument['paths'] = {};
+  const schemas = { ...document.components.schemas };
+  for (const skill of skills.slice(0, HTTP_LIMITS.documentedSkills)) {
+    const component = (suffix: string, schema: JsonObject): JsonObject => {
+      const $ref = `#/components/schemas/${skill.id}.${suffix}`;
+      schemas[`${skill.id}.${suffix}`] = embedSchema(schema, $ref);
+      return { $ref };
+    };
+    const post = skillOperation(
+      skill,
+      component('input', skill.inputSchema),
+      component('output', skill.outputSchema ?? {}),
+    );
+    paths[`/v1/skills/${skill.id}/invoke`] = { post };
+  }
+  return {
+    ...document,
+    paths: { ...paths, ...document.paths },
+    components: { ...document.components, schemas },
+  };
+}
+
+function skillOperation(skill: Skill, input: JsonObject, output: JsonObject): JsonObject {
+  const json = (media: JsonObject): JsonObject => ({ 'application/json': media });
+  const result = { allOf: [{ $ref: '#/components/schemas/Result' }], properties: { data: output } };
+  return {
+    operationId: `invoke_${skill.id}`,
+    tags: ['skills'],
+    summary: skill.summary,
+    description: escapeMarkdown(`${skill.description}\n\nVersion ${skill.version}.`),
+    requestBody: {
+      required: true,
+      content: json({
+        schema: { type: 'object', properties: { input } },
+        example: { input: sampleInput(skill) },
+      }),
+    },
+    responses: {
+      200: { description: "The skill's result", content: json({ schema: result }) },
+      default: {
+        description: 'The error',
+        content: json({ schema: { $ref: '#/components/schemas/ErrorAnswer' } }),
+      },
+    },
+  };
+}
+
+/** Prepares a schema for embedding in the document, where `#` refers to the document's root, not the schema's. */
+function embedSchema(value: Json, root: string, key?: string): Json {
+  if (Array.isArray(value)) return value.map((item) => embedSchema(item, root));
+  if (typeof value === 'string' && key === 'description') return escapeMarkdown(value);
+  if (typeof value === 'string' && key === '$ref' && /^#(\/|$)/.test(value)) return root + value.slice(1);
+  if (!isJsonObject(value)) return value;
+  const entries = Object.entries(value).filter(([name]) => name !== '$id' && name !== '$schema');
+  return Object.fromEntries(entries.map(([name, item]) => [name, embedSchema(item, root, name)]));
+}
+
+/** Swagger UI renders descriptions as Markdown, so HTML tags and images must be escaped. */
+function escapeMarkdown(description: string): string {
+  return description.replace(/<(?=[A-Za-z/!?])|(?<=!)\[/g, '\\$&');
 }
 
 interface SwaggerSystem {
@@ -87,7 +158,10 @@ interface SwaggerSystem {
   specActions: { updateSpec(text: string): void };
 }
 
-/** A Swagger UI plugin. Its source is sent to the browser, so it may use nothing around it. */
+/**
+ * A Swagger UI plugin that reloads the document when the key changes. Its source code is sent to the browser, so it
+ * must not reference anything outside its own body.
+ */
 function reloadOnAuthorize(system: SwaggerSystem): object {
   type Keys = { key?: { value?: string } };
   const wrapActions = Object.fromEntries(
@@ -103,73 +177,4 @@ function reloadOnAuthorize(system: SwaggerSystem): object {
     ]),
   );
   return { statePlugins: { auth: { wrapActions } } };
-}
-
-export interface OpenApiDocument {
-  paths: Record<string, unknown>;
-  components: { schemas: Record<string, unknown> };
-}
-
-/** The document with a typed operation, and a working example, for each of the first skills. */
-export function withSkillOperations(document: OpenApiDocument, skills: readonly Skill[]): OpenApiDocument {
-  const paths: OpenApiDocument['paths'] = {};
-  const schemas = { ...document.components.schemas };
-  for (const skill of skills.slice(0, HTTP_LIMITS.documentedSkills)) {
-    const component = (suffix: string, schema: JsonObject): JsonObject => {
-      const $ref = `#/components/schemas/${skill.id}.${suffix}`;
-      schemas[`${skill.id}.${suffix}`] = rebased(schema, $ref);
-      return { $ref };
-    };
-    const post = operation(
-      skill,
-      component('input', skill.inputSchema),
-      component('output', skill.outputSchema ?? {}),
-    );
-    paths[`/v1/skills/${skill.id}/invoke`] = { post };
-  }
-  return {
-    ...document,
-    paths: { ...paths, ...document.paths },
-    components: { ...document.components, schemas },
-  };
-}
-
-function operation(skill: Skill, input: JsonObject, output: JsonObject): JsonObject {
-  const json = (media: JsonObject): JsonObject => ({ 'application/json': media });
-  const result = { allOf: [{ $ref: '#/components/schemas/Result' }], properties: { data: output } };
-  return {
-    operationId: `invoke_${skill.id}`,
-    tags: ['skills'],
-    summary: skill.summary,
-    description: asText(`${skill.description}\n\nVersion ${skill.version}.`),
-    requestBody: {
-      required: true,
-      content: json({
-        schema: { type: 'object', properties: { input } },
-        example: { input: sampleInput(skill) },
-      }),
-    },
-    responses: {
-      200: { description: "The skill's result", content: json({ schema: result }) },
-      default: {
-        description: 'The failure',
-        content: json({ schema: { $ref: '#/components/schemas/ErrorAnswer' } }),
-      },
-    },
-  };
-}
-
-/** Inside the document, `#` is the document's root and no longer the schema's. */
-function rebased(value: Json, root: string, key?: string): Json {
-  if (Array.isArray(value)) return value.map((item) => rebased(item, root));
-  if (typeof value === 'string' && key === 'description') return asText(value);
-  if (typeof value === 'string' && key === '$ref' && /^#(\/|$)/.test(value)) return root + value.slice(1);
-  if (!isJsonObject(value)) return value;
-  const entries = Object.entries(value).filter(([name]) => name !== '$id' && name !== '$schema');
-  return Object.fromEntries(entries.map(([name, item]) => [name, rebased(item, root, name)]));
-}
-
-/** Swagger UI renders descriptions as Markdown, where a tag or an image would be more than text. */
-function asText(description: string): string {
-  return description.replace(/<(?=[A-Za-z/!?])|(?<=!)\[/g, '\\$&');
 }

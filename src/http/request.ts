@@ -7,7 +7,9 @@ import type {
   FastifyRequest,
   FastifyTypeProvider,
 } from 'fastify';
+import type { AgentKeys } from '../auth/agents.ts';
 import type { Access } from '../auth/keys.ts';
+import type { Registry } from '../catalog/registry.ts';
 import { Call, type Caller, type CallOptions, CONTEXT_BYTES } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import {
@@ -18,11 +20,33 @@ import {
   tryParseJson,
 } from '../core/json.ts';
 import { validTraceparent } from '../core/telemetry.ts';
+import type { AuditLog } from '../history/audit.ts';
+import type { Journal } from '../history/journal.ts';
+import type { Reviews } from '../history/reviews.ts';
+import type { OutputFiles } from '../invoke/output-file-store.ts';
+import type { Pipeline } from '../invoke/pipeline.ts';
+import type { JobService } from '../jobs/service.ts';
+import type { ModelClient } from '../llm/client.ts';
+import type { Releases } from '../releases/releases.ts';
+import type { Router } from '../search/router.ts';
+import type { Toolbox } from '../tools/toolbox.ts';
 
-interface TypeBoxProvider extends FastifyTypeProvider {
-  validator: this['schema'] extends TSchema ? Static<this['schema']> : unknown;
-  /** Response schemas document; the one JSON codec writes. */
-  serializer: unknown;
+/** The services that route handlers use. */
+export interface HttpServices {
+  registry: Registry;
+  pipeline: Pipeline;
+  dispatcher: JobService;
+  keptFiles: OutputFiles;
+  toolbox: Toolbox;
+  router: Router;
+  model: ModelClient;
+  releases: Releases;
+  agentKeys: AgentKeys;
+  journal: Journal;
+  reviews: Reviews;
+  audit: AuditLog;
+  /** The prefix for links: the public URL, or '' for relative links. */
+  baseUrl: string;
 }
 
 export type App = FastifyInstance<
@@ -33,22 +57,28 @@ export type App = FastifyInstance<
   TypeBoxProvider
 >;
 
+interface TypeBoxProvider extends FastifyTypeProvider {
+  validator: this['schema'] extends TSchema ? Static<this['schema']> : unknown;
+  /** Response schemas are only documentation. Responses are serialized with `stringifyJson`. */
+  serializer: unknown;
+}
+
 declare module 'fastify' {
   interface FastifyContextConfig {
-    /** Absent: `admin`. */
+    /** Defaults to `admin`. */
     access?: Access;
   }
   interface FastifyRequest {
-    /** Not set on a public route. */
+    /** Not set on public routes. */
     caller: Caller;
-    /** The JSON body with its text. A request with no body has `{}`. */
+    /** The parsed JSON body and its source text. It is `{}` if the request has no body. */
     document: JsonDocument;
   }
 }
 
-/** A call on the request's behalf, which is abandoned if the client leaves. */
-export function callFor(request: FastifyRequest, reply: FastifyReply, context?: JsonObject): Call {
-  const call = new Call(callOptionsFor(request, context));
+/** Creates a call for the request, and notifies it if the client disconnects. */
+export function createCall(request: FastifyRequest, reply: FastifyReply, context?: JsonObject): Call {
+  const call = new Call(callOptionsOf(request, context));
   const response = reply.raw;
   if (response.destroyed) queueMicrotask(() => call.clientDisconnected());
   response.on('close', () => {
@@ -57,14 +87,14 @@ export function callFor(request: FastifyRequest, reply: FastifyReply, context?: 
   return call;
 }
 
-/** What the headers say about each call of a request. `context` is the body's. */
-export function callOptionsFor({ caller, headers }: FastifyRequest, context?: JsonObject): CallOptions {
+/** Reads the call options from the request's headers. `context` is the value from the body. */
+export function callOptionsOf({ caller, headers }: FastifyRequest, context?: JsonObject): CallOptions {
   const header = headers['x-skill-context'];
-  // A gateway sets the header, so nothing in the body may overrule it.
+  // A gateway may set the header, so the body must not override its keys.
   if (typeof header === 'string')
     context = { ...context, ...parseContext(Buffer.from(header, 'latin1').toString()) };
   if (context && Buffer.byteLength(stringifyJson(context)) > CONTEXT_BYTES)
-    throw new Failure('TOO_LARGE', `context holds at most ${CONTEXT_BYTES} bytes.`);
+    throw new Failure('TOO_LARGE', `context exceeds the limit of ${CONTEXT_BYTES} bytes.`);
   return {
     caller,
     context,

@@ -6,7 +6,7 @@ import type { LogQuery } from '../history/log.ts';
 import { ID_PATTERN } from '../skill/identity.ts';
 
 export const RefParams = Type.Object({
-  ref: Type.String({ description: '`id`, `id@1.2.0` or `id@RANGE`' }),
+  ref: Type.String({ description: 'A skill reference: `id`, `id@1.2.0` or `id@RANGE`' }),
 });
 
 export const AnyObject = Type.Unsafe<JsonObject>({ type: 'object' });
@@ -16,18 +16,22 @@ const Issue = Type.Object({ path: Type.String(), expected: Type.String(), receiv
 export const Issues = Type.Array(Issue);
 
 const ErrorBody = Type.Object({
-  code: Type.String({ description: `${Object.keys(ERRORS).join(', ')}, or a skill's own code` }),
+  code: Type.String({
+    description: `${Object.keys(ERRORS).join(', ')}, or a custom code defined by the skill`,
+  }),
   action: Type.String({ enum: [...new Set(Object.values(ERRORS).map(({ action }) => action))] }),
   message: Type.String(),
   issues: Type.Optional(Issues),
   step: Type.Optional(Type.String()),
-  cause: Type.Optional(Type.Object({}, { description: "The failed step's own error" })),
-  outcome_unknown: Type.Optional(Type.Boolean({ description: 'The effects may or may not have happened' })),
+  cause: Type.Optional(Type.Object({}, { description: 'The error of the step that failed' })),
+  outcome_unknown: Type.Optional(
+    Type.Boolean({ description: 'True if the side effects may or may not have happened' }),
+  ),
 });
 
-const ErrorAnswer = Type.Object(
+const ErrorResponse = Type.Object(
   { success: Type.Literal(false), error: ErrorBody },
-  { $id: 'ErrorAnswer', description: 'What went wrong, and what to do next' },
+  { $id: 'ErrorAnswer', description: 'The error, and the recommended action' },
 );
 
 const Result = Type.Object(
@@ -38,7 +42,9 @@ const Result = Type.Object(
     success: Type.Literal(true),
     data: Type.Unknown(),
     execution_ms: Type.Number(),
-    model_output: Type.Optional(Type.Unknown({ description: "The short form, for a model's context" })),
+    model_output: Type.Optional(
+      Type.Unknown({ description: "A short form of `data` for a model's context" }),
+    ),
     repairs: Type.Optional(Type.Array(Type.Object({ path: Type.String(), message: Type.String() }))),
     files: Type.Optional(
       Type.Array(
@@ -53,40 +59,42 @@ const Result = Type.Object(
   { $id: 'Result', description: "The skill's result" },
 );
 
-export const SHARED_SCHEMAS: TSchema[] = [ErrorAnswer, Result];
+export const SHARED_SCHEMAS: TSchema[] = [ErrorResponse, Result];
 export const ErrorRef: TRef = Type.Ref('ErrorAnswer');
 export const ResultRef: TRef = Type.Ref('Result');
 
-export const config = { access: 'admin' } as const;
-export const tags = ['admin'];
-export const closed = { additionalProperties: false } as const;
+export const noExtraFields = { additionalProperties: false } as const;
 
 export const Name = Type.String({ pattern: ID_PATTERN.source });
-export const Text = Type.String({ maxLength: 320 });
-export const IdParams = Type.Object({ id: Text });
-export const Time = Type.String({ format: 'date-time' });
+export const ShortString = Type.String({ maxLength: 320 });
+export const Timestamp = Type.String({ format: 'date-time' });
 
+/** The fields that identify a skill version. */
 export const versionId = { id: Type.String(), version: Type.String(), digest: Type.String() };
-export const Removed = Type.Object({ removed: Type.Array(Type.Object(versionId)) });
-export const Names = Type.Array(Type.String());
-export const Status = Type.String({ enum: ['active', 'deprecated', 'revoked'] });
+export const Strings = Type.Array(Type.String());
+export const VersionStatus = Type.String({ enum: ['active', 'deprecated', 'revoked'] });
 
+export const CURSOR_DESCRIPTION = 'The `next_cursor` from the previous page';
+export const NextCursor = Type.Union([Type.String(), Type.Null()]);
+
+/** The query parameters of routes that list a log. */
 export const paging = {
   limit: Type.Optional(Type.Integer({ minimum: 1, maximum: 1000, default: 100 })),
-  cursor: Type.Optional(
-    Type.String({ pattern: '^\\d{1,16}$', description: "The previous page's `next_cursor`" }),
-  ),
+  cursor: Type.Optional(Type.String({ pattern: '^\\d{1,16}$', description: CURSOR_DESCRIPTION })),
   since: Type.Optional(
-    Type.String({ maxLength: 40, description: 'An ISO 8601 time, or a duration such as `24h`' }),
+    Type.String({
+      maxLength: 40,
+      description: 'Only entries since this ISO 8601 time, or within a duration such as `24h`',
+    }),
   ),
 };
 
-export function pageOf(name: string, entry: TSchema): TObject {
-  return Type.Object({ [name]: Type.Array(entry), next_cursor: Type.Union([Type.String(), Type.Null()]) });
+export function pageSchema(name: string, entry: TSchema): TObject {
+  return Type.Object({ [name]: Type.Array(entry), next_cursor: NextCursor });
 }
 
-/** The request's filters as they are, with its paging fields as a log takes them. */
-export function logQuery<Query extends { limit?: number; since?: string }>(
+/** Converts the `paging` parameters to a log query. Other filters are passed through unchanged. */
+export function toLogQuery<Query extends { limit?: number; since?: string }>(
   query: Query,
 ): Query & Omit<LogQuery, 'where'> {
   const { limit = 100, since } = query;

@@ -10,20 +10,26 @@ import { type Caller, LOCAL_CALLER } from '../core/call.ts';
 import { Failure, messageOf } from '../core/errors.ts';
 import { type Json, type JsonDocument, type JsonObject, parseDocument, stringifyJson } from '../core/json.ts';
 import { DURATION_BUCKETS_SECONDS, type Telemetry } from '../core/telemetry.ts';
-import { KB } from '../core/units.ts';
 import { describeIssues, issuesOf } from '../schema/validate.ts';
-import { answerClientError, failureOf, sendFailure } from './errors.ts';
+import { handleClientError, sendFailure, toFailure } from './errors.ts';
 import { HTTP_LIMITS } from './limits.ts';
 import type { App } from './request.ts';
 import { SHARED_SCHEMAS } from './schemas.ts';
 
-export interface AppOptions {
+export interface AccessRules {
+  keys: Keys;
+  /** True if the service listens only on loopback and no proxy is configured. */
+  local: boolean;
+  rateLimit?: RateLimiter;
+}
+
+interface AppOptions {
   access: AccessRules;
   trustProxy?: boolean | string;
   telemetry: Telemetry;
 }
 
-/** Fastify with what every route shares, and no routes yet. */
+/** Creates the Fastify instance with authentication, body parsing, error handling and metrics, but no routes. */
 export function createApp({ access, trustProxy, telemetry }: AppOptions): App {
   const app: App = Fastify({
     bodyLimit: HTTP_LIMITS.bodyBytes,
@@ -31,15 +37,15 @@ export function createApp({ access, trustProxy, telemetry }: AppOptions): App {
     http: { connectionsCheckingInterval: 5000 },
     routerOptions: { maxParamLength: HTTP_LIMITS.pathParameterLength },
     trustProxy,
-    // What arrives on an open connection during a drain is still answered.
+    // Requests that arrive on an open connection during a graceful shutdown are still served.
     return503OnClosing: false,
-    clientErrorHandler: answerClientError,
-    frameworkErrors: (error, request, reply) => void sendFailure(reply, failureOf(error, request)),
+    clientErrorHandler: handleClientError,
+    frameworkErrors: (error, request, reply) => void sendFailure(reply, toFailure(error, request)),
   }).withTypeProvider();
   app.server.maxConnections = HTTP_LIMITS.connections;
 
   app.setErrorHandler((error: FastifyError, request, reply) => {
-    const failure = failureOf(error, request);
+    const failure = toFailure(error, request);
     if (failure.detail) {
       const { code, detail } = failure;
       telemetry.log.error(
@@ -50,39 +56,39 @@ export function createApp({ access, trustProxy, telemetry }: AppOptions): App {
     return sendFailure(reply, failure);
   });
   app.setNotFoundHandler((_request, reply) =>
-    sendFailure(reply, new Failure('NOT_FOUND', 'No such route, or not with that method; /docs lists them.')),
+    sendFailure(
+      reply,
+      new Failure('NOT_FOUND', 'No route matches this method and path. See /docs for the available routes.'),
+    ),
   );
   app.addHook('onSend', (_request, reply, payload, done) => {
-    // The kernel takes a small answer at once. A large one stays in our memory until the client reads it.
+    // A small response fits in the socket buffer. A large one stays in process memory until the client reads it.
     if (typeof payload !== 'string' || payload.length > HTTP_LIMITS.largeBodyBytes)
       reply.raw.setTimeout(HTTP_LIMITS.stalledReplyMs);
     done(null, payload);
   });
   for (const schema of SHARED_SCHEMAS) app.addSchema(schema);
-  useAccess(app, access);
-  useBodyBudget(app);
+  useAuthentication(app, access);
+  useBodyMemoryLimit(app);
   useExactJson(app);
+  useValidation(app);
   useHttpMetrics(app, telemetry.metrics);
   return app;
 }
 
-export interface AccessRules {
-  keys: Keys;
-  /** The service listens on loopback alone, and no proxy is declared. */
-  local: boolean;
-  rateLimit?: RateLimiter;
-}
-
-/** Every route is checked before its body is read. */
-export function useAccess(app: App, rules: AccessRules): void {
+/** Authenticates and authorizes each request before its body is read. */
+function useAuthentication(app: App, rules: AccessRules): void {
   app.decorateRequest('caller', null as unknown as Caller);
   app.addHook('onRequest', (request, _reply, done) => {
     const access = request.is404 ? 'public' : (request.routeOptions.config.access ?? 'admin');
     if (access !== 'public') {
       const { headers } = request;
       const caller = identify(rules, headers, access);
-      if (!caller && !headers.authorization && isOpen(rules, headers, access))
-        throw new Failure('PERMISSION_DENIED', 'A request with a foreign Host or Origin needs a key.');
+      if (!caller && !headers.authorization && allowsKeyless(rules, headers, access))
+        throw new Failure(
+          'PERMISSION_DENIED',
+          'A request with a non-local Host or Origin header requires a key.',
+        );
       request.caller = authorize(caller, access);
       if (access === 'caller') rules.rateLimit?.take(request.caller.owner);
     }
@@ -90,44 +96,41 @@ export function useAccess(app: App, rules: AccessRules): void {
   });
 }
 
+/** Returns the caller that the headers identify, or `undefined` if they identify none. */
 export function identify(
   rules: AccessRules,
   headers: IncomingHttpHeaders,
   access: Access,
 ): Caller | undefined {
   if (headers.authorization) return rules.keys.identify(headers.authorization);
-  return isOpen(rules, headers, access) && !isCrossOrigin(headers) ? LOCAL_CALLER : undefined;
+  return allowsKeyless(rules, headers, access) && !isCrossOrigin(headers) ? LOCAL_CALLER : undefined;
 }
 
-function isOpen({ local, keys }: AccessRules, headers: IncomingHttpHeaders, access: Access): boolean {
+function allowsKeyless({ local, keys }: AccessRules, headers: IncomingHttpHeaders, access: Access): boolean {
   return local && keys.openWithoutKey(access) && !isForwarded(headers);
 }
 
-/** Bounds the memory that large bodies hold together. */
-export function useBodyBudget(app: App): void {
-  let heldBytes = 0;
+/** Limits the total memory used by large request bodies. */
+function useBodyMemoryLimit(app: App): void {
+  let bytesInUse = 0;
   app.addHook('preParsing', (request, reply, payload, done) => {
     const { headers } = request;
     const declaredBytes = Number(
-      headers['content-length'] ?? (headers['transfer-encoding'] ? UNDECLARED_BYTES : 0),
+      headers['content-length'] ?? (headers['transfer-encoding'] ? HTTP_LIMITS.assumedChunkedBytes : 0),
     );
     if (declaredBytes < HTTP_LIMITS.largeBodyBytes) return done(null, payload);
     const bytes = Math.min(declaredBytes, request.routeOptions.bodyLimit);
-    if (heldBytes + bytes > HTTP_LIMITS.largeBodiesTotalBytes)
+    if (bytesInUse + bytes > HTTP_LIMITS.largeBodiesTotalBytes)
       return done(new Failure('OVERLOADED', 'Too many large requests are in progress.'));
-    heldBytes += bytes;
-    reply.raw.once('close', () => (heldBytes -= bytes));
+    bytesInUse += bytes;
+    reply.raw.once('close', () => (bytesInUse -= bytes));
     done(null, payload);
   });
 }
 
-/** What a chunked body is reckoned at. Most are small, and some clients chunk every request. */
-const UNDECLARED_BYTES = 512 * KB;
-
-const utf8 = new TextDecoder('utf-8', { fatal: true });
-
-/** Requests are read, checked and answered with the one JSON codec, in place of Fastify's lossy defaults. */
-export function useExactJson(app: App): void {
+/** Replaces Fastify's JSON parser and serializer, which lose the precision of large integers. */
+function useExactJson(app: App): void {
+  const utf8 = new TextDecoder('utf-8', { fatal: true });
   app.decorateRequest('document', null as unknown as JsonDocument);
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('application/json', { parseAs: 'buffer' }, (request, body, done) => {
@@ -144,39 +147,42 @@ export function useExactJson(app: App): void {
     if (request.body === undefined) request.body = request.document.value;
     done();
   });
+  app.setSerializerCompiler(() => stringifyJson);
+  app.setReplySerializer((payload) => stringifyJson(payload));
+}
 
-  // Only what arrives as text is coerced. Each schema compiles on first use, to keep the start quick.
-  // These are our own schemas, and compiling the meta-schema to check them would add 50 ms to the first call.
+/** Validates requests against route schemas. Each schema is compiled on first use, to keep startup fast. */
+function useValidation(app: App): void {
+  // Route schemas are trusted. Compiling the meta-schema to validate them would add 50 ms to the first call.
   const options = { useDefaults: true, strict: false, meta: false, validateSchema: false };
-  const textual = formats.default(new Ajv({ ...options, coerceTypes: 'array' }));
+  // Query and path parameters arrive as strings and are coerced. Bodies are not.
+  const coercing = formats.default(new Ajv({ ...options, coerceTypes: 'array' }));
   const exact = formats.default(new Ajv(options));
   app.setValidatorCompiler(({ schema, httpPart }) => {
     let isValid: ((value: unknown) => boolean) | undefined;
     return (value: Json) => {
-      isValid ??= (httpPart === 'body' ? exact : textual).compile(schema);
+      isValid ??= (httpPart === 'body' ? exact : coercing).compile(schema);
       if (isValid(value)) return true;
       const issues = issuesOf(schema as JsonObject, value);
       return {
-        error: new Failure('INVALID_PARAMS', `In the request's ${httpPart}: ${describeIssues(issues)}`, {
+        error: new Failure('INVALID_PARAMS', `Invalid request ${httpPart}: ${describeIssues(issues)}`, {
           issues,
         }),
       };
     };
   });
-  app.setSerializerCompiler(() => stringifyJson);
-  app.setReplySerializer((payload) => stringifyJson(payload));
 }
 
-export function useHttpMetrics(app: App, registry: Registry): void {
+function useHttpMetrics(app: App, registry: Registry): void {
   const requests = new Counter({
     name: 'skillhost_http_requests_total',
-    help: 'Answered HTTP requests, by route template.',
+    help: 'Completed HTTP requests, by route template.',
     labelNames: ['method', 'route', 'status'],
     registers: [registry],
   });
   const duration = new Histogram({
     name: 'skillhost_http_request_duration_seconds',
-    help: 'Time to answer an HTTP request, by route template.',
+    help: 'HTTP request duration, by route template.',
     labelNames: ['route'],
     buckets: DURATION_BUCKETS_SECONDS,
     registers: [registry],

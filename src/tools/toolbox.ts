@@ -6,6 +6,7 @@ import { Failure } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import type { OutputFiles } from '../invoke/output-file-store.ts';
+import type { Pipeline } from '../invoke/pipeline.ts';
 import type { JobService } from '../jobs/service.ts';
 import { prepareInput } from '../schema/validate.ts';
 import type { Router } from '../search/router.ts';
@@ -24,6 +25,7 @@ import { ToolSelector } from './selection.ts';
 
 interface ToolboxOptions {
   registry: { viewFor(caller: Caller): CatalogView };
+  pipeline: Pipeline;
   dispatcher: JobService;
   keptFiles: Pick<OutputFiles, 'open'>;
   router: Pick<Router, 'route'>;
@@ -86,7 +88,7 @@ export class Toolbox {
     }
     // An unknown name also goes through the pipeline, so it is counted and logged like any other rejected call.
     const request = { call, target: skill ?? name, catalog: view, arguments: args, ...inputFiles };
-    const outcome = await this.options.dispatcher.submit(request, { idempotencyKey });
+    const outcome = await this.options.pipeline.submit(request, this.options.dispatcher, { idempotencyKey });
     return this.results.format(view, outcome, skill, call);
   }
 

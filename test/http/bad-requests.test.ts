@@ -26,13 +26,16 @@ test.each([
   ['bytes that are not UTF-8', Buffer.from('{"input":{"a":"\xe9"}}', 'latin1'), /utf-8/i],
   ['deep nesting', `{"input":${'['.repeat(100_000)}`, /128 levels/],
   ['arguments outside input', '{"text": "hi"}', /text/],
-  ['a body that is no object', 'null', /object/],
+  ['a body that is not an object', 'null', /object/],
   ['two inputs', '{"input": {"a": 1}, "input": {"a": 2}}', /two values/i],
   ['two values for an argument', '{"input": {"a": 1, "a": 2}}', /two values|twice/i],
 ])('%s', async (_name, body, message) => {
-  const answer = await s.request('POST', path, body);
-  expect(answer).toMatchObject({ status: 400, body: { success: false, error: { code: 'INVALID_PARAMS' } } });
-  expect(answer.body.error.message).toMatch(message);
+  const response = await s.request('POST', path, body);
+  expect(response).toMatchObject({
+    status: 400,
+    body: { success: false, error: { code: 'INVALID_PARAMS' } },
+  });
+  expect(response.body.error.message).toMatch(message);
 });
 
 test('the wrong content type', async () => {
@@ -41,8 +44,8 @@ test('the wrong content type', async () => {
 });
 
 test('a body over the limit', async () => {
-  const answer = await s.request('POST', path, { input: { text: 'x'.repeat(HTTP_LIMITS.bodyBytes) } });
-  expect(answer).toMatchObject({ status: 413, body: { error: { code: 'TOO_LARGE' } } });
+  const response = await s.request('POST', path, { input: { text: 'x'.repeat(HTTP_LIMITS.bodyBytes) } });
+  expect(response).toMatchObject({ status: 413, body: { error: { code: 'TOO_LARGE' } } });
 });
 
 test('a context over the limit, or not an object', async () => {
@@ -59,14 +62,14 @@ test.each([
   expect(await s.request('POST', url, {})).toMatchObject({ status, body: { error: { code } } });
 });
 
-test('what is not HTTP still gets the error shape', async () => {
+test('malformed HTTP gets the standard error format', async () => {
   expect(await text(open().end('HELLO\r\n\r\n'))).toMatch(/^HTTP\/1.1 400.*"code":"INVALID_PARAMS"/s);
   expect(await text(open().end(`${head(0)}X: ${'x'.repeat(20_000)}\r\n\r\n`))).toContain(
     '"code":"TOO_LARGE"',
   );
 });
 
-test('no body, and a byte order mark, are fine', async () => {
+test('an empty body and a byte order mark are accepted', async () => {
   expect((await s.request('POST', path)).body.data).toEqual({});
   expect((await s.request('POST', path, '\ufeff{"input":{"a":1}}')).body.data).toEqual({ a: 1 });
 });

@@ -33,7 +33,7 @@ test('lists in pages, by tag, without internal skills', async () => {
   expect(ids((await s.http.get('/v1/skills?tag=a')).body)).toEqual(['alpha', 'gamma']);
 });
 
-test.each(['0', '1001', 'many'])('refuses limit=%s', async (limit) => {
+test.each(['0', '1001', 'many'])('rejects limit=%s', async (limit) => {
   const { body } = await s.http.get(`/v1/skills?limit=${limit}`).expect(400);
   expect(body.error).toMatchObject({ code: 'INVALID_PARAMS', issues: [{ path: '/limit' }] });
 });
@@ -45,7 +45,7 @@ test('describes a version by range, and lists the versions', async () => {
   expect(versions).toMatchObject([{ version: '1.10.0' }, { version: '1.0.0', digest: body.digest }]);
 });
 
-test("shows nothing of the operator's set-up", async () => {
+test("does not expose the operator's configuration", async () => {
   const { text, body } = await s.http.get('/v1/skills/beta');
   expect(body.permissions.network).toBe(true);
   for (const secret of ['hunter2', 'private.example.com', s.folder]) expect(text).not.toContain(secret);

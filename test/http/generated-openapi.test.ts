@@ -28,7 +28,7 @@ test("a skill's operation has references that resolve, and an example that works
   await s.http.post('/v1/skills/travel/invoke').send(example).expect(200);
 });
 
-test('only the first skills get an operation', async () => {
+test('the number of skill operations is limited', async () => {
   await s.write(Object.assign({}, ...Array.from({ length: 210 }, (_, at) => codeSkill(`skill${at}`, code))));
   const operations = Object.values<any>((await fetchDocument()).paths).filter(
     ({ post }) => post?.tags?.[0] === 'skills',

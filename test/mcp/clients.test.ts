@@ -82,7 +82,7 @@ describe.each([
     expect([byName.hidden, byName.writer]).toEqual([undefined, undefined]);
   });
 
-  test('a call is mended; the text is the short form, and the structured content is whole', async () => {
+  test('arguments are repaired, the text is the short form, and structured content is the full result', async () => {
     expect((await call('echo', { id: 7, count: '2' })).structuredContent).toEqual({ id: '7', count: 2 });
     expect(await call('summed')).toMatchObject({
       content: [{ text: 'short' }],
@@ -91,18 +91,18 @@ describe.each([
     expect((await call('list')).structuredContent).toEqual(isV1 ? { result: [1, 2] } : [1, 2]);
   });
 
-  test.each(['untyped', 'either'])('the object of %s is not wrapped', async (name) => {
+  test.each(['untyped', 'either'])('the object result of %s is not wrapped', async (name) => {
     expect((await call(name)).structuredContent).toEqual({ a: 1 });
   });
 
-  test('a failure reaches the model, and an unknown tool is an error of the protocol', async () => {
+  test('a failure reaches the model, and an unknown tool is a protocol error', async () => {
     const failed = await call('fails');
     expect(failed).toMatchObject({ isError: true, content: [{ text: expect.stringContaining('no stock') }] });
     expect(failed.structuredContent).toBeUndefined();
     await expect(call('hidden')).rejects.toMatchObject({ code: -32602, data: { code: 'SKILL_NOT_FOUND' } });
   });
 
-  test('a kept file is a link that can be read', async () => {
+  test('an output file is a link that can be read', async () => {
     const [, link] = (await call('keeps')).content;
     expect(link).toMatchObject({ type: 'resource_link', name: 'a b.csv', mimeType: 'text/csv' });
     expect((await client.readResource({ uri: link.uri })).contents).toMatchObject([{ text: 'n\n1\n' }]);
@@ -124,7 +124,7 @@ describe.each([
     );
     await expect(waiting).rejects.toBeDefined();
     expect(cancel.signal.reason).toMatchObject({ progress: 0.5, total: 1, message: 'half' });
-    // Over stdio the log is another process's; the wire test sees the call end there.
+    // Over stdio the log belongs to another process. wire.test.ts covers cancellation there.
     if (label.endsWith('HTTP'))
       await s.logged((line) => line.code === 'CANCELLED' && s.logs.indexOf(line) >= before);
   });
@@ -162,7 +162,7 @@ test('a job does not start for a client that could never fetch its result', asyn
   await client.close();
 });
 
-test('the Skills extension serves every SKILL.md skill so that the client verifies it', async () => {
+test('the Skills extension serves every SKILL.md skill in a form that the client can verify', async () => {
   const client = await connected(new Client(info, modern), new StreamableHTTPClientTransport(url()));
   const reader = new SkillsClient(client);
   const { skills, invalid } = await reader.list();
@@ -193,18 +193,18 @@ test('the Skills extension serves every SKILL.md skill so that the client verifi
   await client.close();
 });
 
-test('a listening client hears of a new skill, and ?meta=true offers the meta-tools', async () => {
+test('a subscribed client is notified of a new skill, and ?meta=true lists the meta-tools', async () => {
   const client = await connected(
     new Client(info, modern),
     new StreamableHTTPClientTransport(url('?meta=true')),
   );
   expect((await client.listTools()).tools).toHaveLength(4);
-  const heard = new Promise((resolve) =>
+  const notified = new Promise((resolve) =>
     client.setNotificationHandler('notifications/tools/list_changed', resolve),
   );
   await client.listen({ toolsListChanged: true });
   await s.write(codeSkill('late', 'export const run = () => ({ ok: true });'));
-  await heard;
+  await notified;
   expect(
     (await client.callTool({ name: 'invoke_skill', arguments: { skill: 'late' } })).structuredContent,
   ).toEqual({ ok: true });

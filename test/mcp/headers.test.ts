@@ -12,14 +12,12 @@ test.each([
   ['é', '=?base64?w6k=?='],
   [42, '42.0'],
   [-7, '-7'],
-])('the argument %j agrees with the header %j', (value, header) =>
-  expect(check(value, header)).not.toThrow(),
-);
+])('the argument %j matches the header %j', (value, header) => expect(check(value, header)).not.toThrow());
 
 test.each([
   ['é', 'é'],
   [42, '0x2A'],
   [0, '=?base64?IA==?='],
-])('the argument %j does not agree with the header %j', (value, header) =>
+])('the argument %j does not match the header %j', (value, header) =>
   expect(check(value, header)).toThrow('Mcp-Param-A'),
 );

@@ -37,7 +37,7 @@ const cancelled = (requestId: unknown) => ({
   params: { requestId },
 });
 
-test('integers and the spelling of numbers survive, in a batch too', async () => {
+test('large integers and the original text of numbers are preserved, also in a batch', async () => {
   const text = `[${stringifyJson(cancelled('z'))},${stringifyJson(toolCall('echo', { id: BIG, count: BIG }, 'a'))},${stringifyJson(toolCall('echo', '{id: 1.10}', 'b'))}]`;
   const results = Object.fromEntries(
     (await post(text)).body.map(({ id, result }: any) => [id, result.structuredContent]),
@@ -47,7 +47,7 @@ test('integers and the spelling of numbers survive, in a batch too', async () =>
   expect((await post(twice)).body.result.content[0].text).toContain('two values');
 });
 
-test('a body that is not JSON is a parse error of JSON-RPC, once the key is accepted', async () => {
+test('a body that is not JSON is a JSON-RPC parse error, but the key is checked first', async () => {
   expect(await post('{"jsonrpc":')).toMatchObject({
     status: 400,
     body: { jsonrpc: '2.0', id: null, error: { code: -32700, data: { code: 'INVALID_PARAMS' } } },
@@ -58,10 +58,10 @@ test('a body that is not JSON is a parse error of JSON-RPC, once the key is acce
   });
 });
 
-test('clients that choose the same request id each get their own answer', async () => {
+test('clients that choose the same request id each get their own response', async () => {
   const ids = Array.from({ length: 30 }, (_, n) => String(n));
-  const answers = await Promise.all(ids.map((id) => post(toolCall('echo', { id }))));
-  expect(answers.map(({ body }) => [body.id, body.result.structuredContent.id])).toEqual(
+  const responses = await Promise.all(ids.map((id) => post(toolCall('echo', { id }))));
+  expect(responses.map(({ body }) => [body.id, body.result.structuredContent.id])).toEqual(
     ids.map((id) => [1, id]),
   );
 });
@@ -109,7 +109,7 @@ test("a key is needed, and an agent's key sees only its pins and its own files",
     expect((await post(refused, agent)).body.error.code).toBe(-32602);
 });
 
-test('in revision 2026-07-28, headers must agree with the body', async () => {
+test('in revision 2026-07-28, headers must match the body', async () => {
   const _meta = {
     'io.modelcontextprotocol/protocolVersion': '2026-07-28',
     'io.modelcontextprotocol/clientCapabilities': {},
@@ -122,7 +122,7 @@ test('in revision 2026-07-28, headers must agree with the body', async () => {
   expect(await named('list')).toMatchObject({ status: 400, body: { error: { code: -32020 } } });
 });
 
-test('what is not a well-formed request is refused', async () => {
+test('malformed requests are rejected', async () => {
   expect((await post({ hello: 1 })).body.error.code).toBe(-32600);
   expect((await post(rpc('nothing/here'))).body.error.code).toBe(-32601);
   expect((await post(rpc('tools/list', { cursor: 'x' }))).body.error.code).toBe(-32602);
@@ -131,7 +131,7 @@ test('what is not a well-formed request is refused', async () => {
   expect((await s.request('GET', '/mcp', undefined, bearer(KEY))).status).toBe(405);
 });
 
-test('over stdio, integers are exact, bad lines are answered, and a cancelled call is not waited for', async () => {
+test('over stdio, integers are exact, invalid lines get an error, and a cancelled call is not waited for', async () => {
   const messages = [
     initialize,
     toolCall('waits', {}, 1),
@@ -146,15 +146,15 @@ test('over stdio, integers are exact, bad lines are answered, and a cancelled ca
   const { code, stdout } = await runCli(['mcp', '--skills', s.skillsDir, '--context', '{"user": "me"}'], {
     stdin,
   });
-  const answers: any[] = stdout
+  const responses: any[] = stdout
     .trim()
     .split('\n')
     .map((line) => parseJson(line));
-  expect([code, answers.length]).toEqual([0, 4]);
-  expect(answers.find(({ id }) => id === 2).result.structuredContent).toEqual({
+  expect([code, responses.length]).toEqual([0, 4]);
+  expect(responses.find(({ id }) => id === 2).result.structuredContent).toEqual({
     id: String(BIG),
     count: BIG,
     user: 'me',
   });
-  expect(answers.flatMap(({ error }) => error?.code ?? [])).toEqual([-32700, -32600]);
+  expect(responses.flatMap(({ error }) => error?.code ?? [])).toEqual([-32700, -32600]);
 });

@@ -20,7 +20,7 @@ const commands: Record<string, string[]> = {
   js: [process.execPath, '--input-type=module', '-e'],
 };
 
-// Each scripted model calls the skill, and then repeats what it was told.
+// Each mock model calls the skill, then echoes the tool result.
 const name = 'review_sentiment';
 const input = { text: 'Great phone, I love it' };
 const anthropic = createServer(async (request, response) => {

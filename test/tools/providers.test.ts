@@ -36,7 +36,7 @@ const byName = { properties: { name: { type: 'string' } }, required: ['name'], a
 const choice = { oneOf: [byId, byName] };
 const tree = { type: 'object', properties: { children: { type: 'array', items: { $ref: '#' } } } };
 
-test.each(FORMATS)('%s gets no reference, no dialect and no choice at the root', (format) => {
+test.each(FORMATS)('%s schemas have no $ref, no $schema and no oneOf at the root', (format) => {
   for (const strict of [false, true]) {
     const tools = toolsFor(
       format,
@@ -47,7 +47,7 @@ test.each(FORMATS)('%s gets no reference, no dialect and no choice at the root',
   }
 });
 
-test("a strict schema is one that OpenAI's own SDK leaves as it is", () => {
+test("a strict schema is one that OpenAI's SDK leaves unchanged", () => {
   for (const schema of [rich, choice]) {
     const { strict, parameters } = strictOpenAi(schema);
     expect(strict).toBe(true);
@@ -65,13 +65,13 @@ test.each([
     { to: { city: 'Oslo' }, unit: 'kg' },
   ],
   [choice, { id: null, name: 'a' }, { name: 'a' }],
-])('what a strict model writes reaches the skill without its nulls', (schema, written, meant) => {
-  expect(issuesOf(strictOpenAi(schema).parameters, written)).toEqual([]);
-  expect(send(schema, JSON.stringify(written)).input).toEqual(meant);
+])('nulls that a model sends in strict mode are removed before the skill runs', (schema, sent, expected) => {
+  expect(issuesOf(strictOpenAi(schema).parameters, sent)).toEqual([]);
+  expect(send(schema, JSON.stringify(sent)).input).toEqual(expected);
 });
 
 test.each([tree, { properties: { any: {} } }, { properties: { map: { type: 'object' } } }])(
-  'a schema that strict mode would narrow is offered without it',
+  'a schema that strict mode would narrow is listed as non-strict',
   (schema) => {
     expect(strictOpenAi(schema).strict).toBe(false);
     expect(providerRejections(schemaOf(schema), { strict: true }).at(-1)?.reason).toContain(
@@ -80,7 +80,7 @@ test.each([tree, { properties: { any: {} } }, { properties: { map: { type: 'obje
   },
 );
 
-test('Anthropic gets bounds in words, and no more strict tools than it compiles', () => {
+test('for Anthropic, bounds move to descriptions and strict tools stay within its limits', () => {
   const tools: any[] = toolsFor('anthropic', Array(9).fill(toolWith(rich)), { strict: true });
   expect(tools[0].input_schema.properties.count).toEqual({
     type: 'integer',
@@ -92,7 +92,7 @@ test('Anthropic gets bounds in words, and no more strict tools than it compiles'
   ).toHaveLength(20);
 });
 
-test('names that a provider refuses do not reach it', () => {
+test('names that a provider rejects are not sent to it', () => {
   const schema = { properties: { 城市: { type: 'string' } }, required: ['城市'] };
   expect(toolsFor('anthropic', [toolWith(schema)], { strict: true })[0]!.input_schema).toMatchObject({
     required: [],

@@ -3,7 +3,7 @@ import type { Content, Tool } from '@google/genai';
 import type OpenAI from 'openai';
 import type { ProviderMessage, ProviderTool } from '../../src/tools/providers.ts';
 
-// Checked by tsc, and never run: what the service sends must be what each official SDK accepts.
+// Type-checked but never run: the service's output types must be accepted by each official SDK.
 
 type Accepts<Official, Ours extends Official> = Ours;
 

@@ -23,15 +23,16 @@ afterAll(() => s.close());
 
 const names = async (query = '') =>
   (await s.request('GET', `/v1/tools?${query}`)).body.tools.map((tool: any) => tool.function.name);
-const turn = (format: string, calls: unknown[], rest = {}, headers = {}) =>
+const postCalls = (format: string, calls: unknown[], rest = {}, headers = {}) =>
   s.request('POST', '/v1/tool-calls', { format, calls, ...rest }, headers);
 
-async function say(name: string, input: unknown = {}): Promise<string> {
-  return (await turn('openai', [{ id: 'c', function: { name, arguments: input } }])).body.messages[0].content;
+async function callForText(name: string, input: unknown = {}): Promise<string> {
+  return (await postCalls('openai', [{ id: 'c', function: { name, arguments: input } }])).body.messages[0]
+    .content;
 }
-const call = async (name: string, input?: unknown): Promise<any> => parseJson(await say(name, input));
+const call = async (name: string, input?: unknown): Promise<any> => parseJson(await callForText(name, input));
 
-test('the list has examples, and leaves out what cannot be called', async () => {
+test('the list has examples, and omits skills that cannot be called', async () => {
   expect(await names()).toEqual(expect.arrayContaining(['echo', 'notes', 'get_result']));
   for (const absent of ['hidden', 'writer']) expect(await names()).not.toContain(absent);
   const [echo, ...others] = (await s.request('GET', '/v1/tools?format=anthropic&tag=orders')).body.tools;
@@ -47,7 +48,7 @@ test('each format gets its own messages, in order, with exact integers', async (
   const sloppy = `{id: ${BIG}, count: '${BIG}',}`;
   const input = { id: BIG, count: BIG };
   const failed = expect.stringContaining('"action":"try_another_way"');
-  const messages = async (format: string, calls: unknown[]) => (await turn(format, calls)).body.messages;
+  const messages = async (format: string, calls: unknown[]) => (await postCalls(format, calls)).body.messages;
   expect(
     await messages('openai', [
       { id: 'a', type: 'function', function: { name: 'echo', arguments: sloppy } },
@@ -81,8 +82,8 @@ test('each format gets its own messages, in order, with exact integers', async (
   ]);
 });
 
-test("a turn's calls run at the same time", async () => {
-  const { body } = await turn(
+test('the calls of one request run concurrently', async () => {
+  const { body } = await postCalls(
     'gemini',
     [1, 2].map((n) => ({ id: `c${n}`, name: '_3d', args: { n } })),
   );
@@ -91,21 +92,21 @@ test("a turn's calls run at the same time", async () => {
   );
 });
 
-test('a wrong call is a message, and a wrong request is an error', async () => {
+test('an invalid call returns a message, and an invalid request returns an HTTP error', async () => {
   expect((await call('echo', '{"id": "a", "count": 10')).error).toMatchObject({
     code: 'INVALID_PARAMS',
     action: 'fix_and_retry',
   });
   expect((await call('hidden')).error.code).toBe('SKILL_NOT_FOUND');
-  expect((await turn('anthropic', [{ id: 'a', type: 'function', function: { name: 'echo' } }])).status).toBe(
-    400,
-  );
-  expect((await turn('gemini', Array(129).fill({ name: 'echo' }))).status).toBe(413);
+  expect(
+    (await postCalls('anthropic', [{ id: 'a', type: 'function', function: { name: 'echo' } }])).status,
+  ).toBe(400);
+  expect((await postCalls('gemini', Array(129).fill({ name: 'echo' }))).status).toBe(413);
 });
 
 test('context comes from the body and the header', async () => {
   const header = { 'x-skill-context': '{"user": "gateway"}' };
-  const { body } = await turn(
+  const { body } = await postCalls(
     'gemini',
     [{ name: 'echo', args: { id: 'a' } }],
     { context: { user: 'body', shop: 1 } },
@@ -149,8 +150,8 @@ test('the meta-tools find, describe and invoke', async () => {
     expect((await call('invoke_skill', text)).error.code).toBe('INVALID_PARAMS');
 });
 
-test('the model reads the summary, or a trimmed result whose rest can be had', async () => {
-  expect(await say('summed')).toBe('short');
+test('the model reads the summary, or a trimmed result whose remainder it can fetch', async () => {
+  expect(await callForText('summed')).toBe('short');
   const { trimmed, note, id, result } = await call('rows');
   expect([trimmed, result.rows.at(-1)]).toEqual([true, '… 2900 more items']);
   const whole = (await s.request('GET', /GET (\S+)/.exec(note)![1]!)).body.data.rows;
@@ -169,14 +170,14 @@ test('a model without get_result is told what to do, and never to repeat an effe
   expect((await call('sender')).note).toContain('If you have neither tool, do not repeat the call');
 });
 
-test('a job gives its id, and get_result its result', async () => {
+test('a job returns its id, and get_result returns its result', async () => {
   const { id, note } = await call('job', { n: 21 });
   expect(note).toContain('get_result');
   await expect.poll(() => call('get_result', { id })).toEqual({ twice: 42 });
   expect((await call('get_result', { id: 'req_none' })).error.code).toBe('NOT_FOUND');
 });
 
-test("a skill's long file does not flood the model", async () => {
+test("a skill's long file is trimmed", async () => {
   const rows = 'a,b\n'.repeat(50_000);
   await s.write({
     'table/SKILL.md': '---\nname: table\ndescription: Has data.\n---\n',
@@ -189,7 +190,7 @@ test("a skill's long file does not flood the model", async () => {
 
 test('files carry from one script call to the next', async () => {
   expect((await call('notes')).instructions).toContain('shout.py');
-  expect(await say('notes', { read: 'references/style.md' })).toBe('Be brief.');
+  expect(await callForText('notes', { read: 'references/style.md' })).toBe('Be brief.');
   expect((await call('notes', { read: 'config.json' })).error.code).toBe('NOT_FOUND');
   const script = 'scripts/shout.py';
   const first = await call('notes', { script, args: ['a', 'b'], files: [{ path: 'a', text: 'hi' }] });
@@ -213,15 +214,15 @@ test('the prompt has the index and every error code', async () => {
   for (const words of ['- echo: The echo skill.', ...Object.keys(ERRORS)]) expect(body).toContain(words);
 });
 
-test("past a provider's limit the meta-tools stand in, and none hides a skill", async () => {
+test("over a provider's limit the meta-tools are listed, and they do not shadow a skill", async () => {
   const ids = ['list_skills', ...Array.from({ length: 128 }, (_, n) => `more_${n}`)];
   await s.write(Object.assign({}, ...ids.map((id) => codeSkill(id, 'export const run = () => "mine";'))));
   expect(await names()).toEqual(['list_skills_', 'search_skills', 'describe_skill', 'invoke_skill']);
-  expect(await say('list_skills')).toBe('mine');
+  expect(await callForText('list_skills')).toBe('mine');
   expect((await call('list_skills_')).next_cursor).toEqual(expect.any(String));
 });
 
-test('a turn that is repeated with its Idempotency-Key runs nothing again', async () => {
+test('a request repeated with the same Idempotency-Key runs no call twice', async () => {
   const calls = [
     { name: 'dice', args: {} },
     { name: 'dice', args: {} },
@@ -229,12 +230,12 @@ test('a turn that is repeated with its Idempotency-Key runs nothing again', asyn
     { name: 'invoke_skill', args: { skill: 'dice', input: {} } },
   ];
   const roll = async (key: string) =>
-    (await turn('gemini', calls, {}, { 'idempotency-key': key })).body.messages[0].parts.map(
+    (await postCalls('gemini', calls, {}, { 'idempotency-key': key })).body.messages[0].parts.map(
       (part: any) => part.functionResponse.response.output,
     );
-  const first = await roll('turn');
+  const first = await roll('first');
   expect(new Set(first).size).toBe(calls.length);
   expect(first[2].note).toContain('Read the rest');
-  expect(await roll('turn')).toEqual(first);
+  expect(await roll('first')).toEqual(first);
   expect((await roll('another'))[0]).not.toBe(first[0]);
 });

@@ -1,10 +1,20 @@
 import { Type } from '@sinclair/typebox';
-import { type AgentKeys, generateAgentKey } from '../../auth/agents.ts';
+import { generateAgentKey } from '../../auth/agents.ts';
 import { deleteAgent, describeAgent, findAgent, putAgent, rotateKey } from '../../releases/agents.ts';
-import type { Releases } from '../../releases/releases.ts';
 import { versionUsage } from '../../releases/rollout.ts';
-import type { App } from '../request.ts';
-import { closed, config, Name, Names, Status, tags, Text, Time, versionId } from '../schemas.ts';
+import type { App, HttpServices } from '../request.ts';
+import {
+  Name,
+  noExtraFields,
+  ShortString,
+  Strings,
+  Timestamp,
+  versionId,
+  VersionStatus,
+} from '../schemas.ts';
+
+const config = { access: 'admin' } as const;
+const tags = ['admin'];
 
 const Pin = Type.Object({
   range: Type.String(),
@@ -12,17 +22,22 @@ const Pin = Type.Object({
   digest: Type.String(),
   sub_skills: Type.Array(Type.Object(versionId)),
 });
-const Pins = Type.Object({}, { additionalProperties: Pin, description: 'By skill id' });
-const Agent = Type.Object({ name: Type.String(), pins: Pins, created_at: Time, updated_at: Time });
-const Keyed = Type.Composite([
+const Pins = Type.Object(
+  {},
+  { additionalProperties: Pin, description: 'Pinned versions, keyed by skill id' },
+);
+const Agent = Type.Object({ name: Type.String(), pins: Pins, created_at: Timestamp, updated_at: Timestamp });
+const AgentWithKey = Type.Composite([
   Agent,
-  Type.Object({ key: Type.Optional(Type.String({ description: 'Shown only once' })) }),
+  Type.Object({
+    key: Type.Optional(Type.String({ description: 'The agent API key. It is returned only once' })),
+  }),
 ]);
 const params = Type.Object({ name: Name });
 
 const Ranges = Type.Unsafe<Record<string, string>>({
   type: 'object',
-  additionalProperties: Text,
+  additionalProperties: ShortString,
   maxProperties: 10_000,
   examples: [{ query_order_status: '^1' }],
 });
@@ -30,41 +45,42 @@ const Ranges = Type.Unsafe<Record<string, string>>({
 const schemas = {
   put: {
     tags,
-    summary: "Make an agent, or resolve an existing agent's pins anew",
+    summary: "Create an agent, or resolve an existing agent's pinned versions again",
     params,
-    body: Type.Object({ skills: Ranges }, closed),
-    response: { 200: Keyed },
+    body: Type.Object({ skills: Ranges }, noExtraFields),
+    response: { 200: AgentWithKey },
   },
-  rotate: { tags, summary: "Replace an agent's key", params, response: { 200: Keyed } },
+  rotate: { tags, summary: "Rotate an agent's key", params, response: { 200: AgentWithKey } },
   remove: {
     tags,
     summary: 'Delete an agent and its key',
     params,
     response: { 200: Type.Object({ deleted: Type.String() }) },
   },
-  get: { tags, summary: "Show an agent's pins", params, response: { 200: Agent } },
+  get: { tags, summary: "Get an agent's pinned versions", params, response: { 200: Agent } },
   list: {
     tags,
-    summary: 'List the agents and their pins',
+    summary: 'List agents and their pinned versions',
     response: { 200: Type.Object({ agents: Type.Array(Agent) }) },
   },
   usage: {
     tags,
-    summary: 'List the pinned versions, each with the agents that use it',
+    summary: 'List pinned versions and the agents that use them',
     response: {
       200: Type.Object({
-        versions: Type.Array(Type.Object({ ...versionId, status: Status, agents: Names })),
+        versions: Type.Array(Type.Object({ ...versionId, status: VersionStatus, agents: Strings })),
       }),
     },
   },
 };
 
-export function agentRoutes(app: App, { writer }: Releases, agentKeys: AgentKeys): void {
+export function agentRoutes(app: App, { releases: { writer }, agentKeys }: HttpServices): void {
   app.put('/v1/agents/:name', { config, schema: schemas.put }, async ({ params: { name }, body, ip }) => {
     const { key, keyHash } = generateAgentKey();
     const agent = await writer.write({ action: 'agent.put', subject: name, from: ip }, (draft) =>
       putAgent(draft, name, body.skills, keyHash),
     );
+    // An existing agent keeps its key, so the new key is returned only if it was stored.
     return agentKeys.agentForKey(keyHash) === undefined ? agent : { ...agent, key };
   });
 

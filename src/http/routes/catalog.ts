@@ -1,13 +1,12 @@
 import { isUtf8 } from 'node:buffer';
 import { Type } from '@sinclair/typebox';
 import { describeSkill, LIST_LIMIT, listSkills } from '../../catalog/describe.ts';
-import type { Registry } from '../../catalog/registry.ts';
 import { idOf } from '../../core/ref.ts';
 import { SEARCH_LIMITS } from '../../search/limits.ts';
-import { DEFAULT_MATCHES, type Router } from '../../search/router.ts';
+import { DEFAULT_MATCHES } from '../../search/router.ts';
 import { readPublicFile } from '../../tools/results.ts';
-import { type App, sessionIdOf } from '../request.ts';
-import { AnyObject, RefParams } from '../schemas.ts';
+import { type App, type HttpServices, sessionIdOf } from '../request.ts';
+import { AnyObject, CURSOR_DESCRIPTION, NextCursor, RefParams } from '../schemas.ts';
 
 const config = { access: 'caller' } as const;
 const tags = ['catalog'];
@@ -21,14 +20,14 @@ const list = {
   querystring: Type.Object({
     tag: Type.Optional(Type.String()),
     limit: Type.Optional(Type.Integer({ minimum: 1, maximum: LIST_LIMIT.most, default: LIST_LIMIT.default })),
-    cursor: Type.Optional(Type.String({ description: "The previous page's `next_cursor`" })),
+    cursor: Type.Optional(Type.String({ description: CURSOR_DESCRIPTION })),
   }),
   response: {
     200: Type.Object({
       skills: Type.Array(
         Type.Object({ id, version, summary: Type.String(), tags: Type.Array(Type.String()) }),
       ),
-      next_cursor: Type.Union([Type.String(), Type.Null()]),
+      next_cursor: NextCursor,
     }),
   },
 };
@@ -59,7 +58,51 @@ const versions = {
   response: { 200: Type.Object({ versions: Type.Array(Type.Object({ version, digest })) }) },
 };
 
-export function skillRoutes(app: App, { registry }: { registry: Registry }): void {
+const readFile = {
+  tags,
+  summary: 'Read a file of a SKILL.md skill',
+  params: Type.Object({
+    ...RefParams.properties,
+    '*': Type.String({ description: "The file's path in the skill's folder" }),
+  }),
+};
+
+const search = {
+  tags,
+  summary: 'Search for skills that match a request',
+  body: Type.Object({
+    query: Type.String({
+      minLength: 1,
+      maxLength: SEARCH_LIMITS.queryChars,
+      examples: ['Where is my parcel?'],
+    }),
+    limit: Type.Optional(
+      Type.Integer({
+        minimum: 1,
+        default: DEFAULT_MATCHES,
+        description: `The number of matches to return, capped at ${SEARCH_LIMITS.matches}`,
+      }),
+    ),
+  }),
+  response: {
+    200: Type.Object({
+      matches: Type.Array(
+        Type.Object({
+          id: Type.String(),
+          version: Type.String(),
+          score: Type.Number({
+            description: 'Greater than 1 if a routing keyword matched, otherwise less than 1',
+          }),
+          reason: Type.String(),
+        }),
+      ),
+      confident: Type.Boolean({ description: 'False if probably no skill matches' }),
+      notice: Type.Optional(Type.String({ description: 'The reason why embeddings were not used' })),
+    }),
+  },
+};
+
+export function catalogRoutes(app: App, { registry, router }: HttpServices): void {
   app.get('/v1/skills', { config, schema: list }, ({ caller, query }) =>
     listSkills(registry.viewFor(caller), query),
   );
@@ -80,72 +123,22 @@ export function skillRoutes(app: App, { registry }: { registry: Registry }): voi
       })),
     };
   });
-}
 
-const readFileSchema = {
-  tags: ['catalog'],
-  summary: 'Read a file of a SKILL.md skill',
-  params: Type.Object({
-    ...RefParams.properties,
-    '*': Type.String({ description: 'Its path in the skill' }),
-  }),
-};
+  app.get('/v1/skills/:ref/files/*', { config, schema: readFile }, async (request, reply) => {
+    const { caller, params, headers } = request;
+    const skill = registry.viewFor(caller).resolve(params.ref, sessionIdOf(headers));
+    const content = await readPublicFile(skill, params['*']);
+    // The content is untrusted, so a browser must never treat it as a page or script from this origin.
+    return reply
+      .type(isUtf8(content) ? 'text/plain; charset=utf-8' : 'application/octet-stream')
+      .headers({
+        'x-content-type-options': 'nosniff',
+        'content-security-policy': "sandbox; default-src 'none'",
+      })
+      .send(content);
+  });
 
-export function skillFileRoutes(app: App, { registry }: { registry: Registry }): void {
-  app.get(
-    '/v1/skills/:ref/files/*',
-    { config: { access: 'caller' }, schema: readFileSchema },
-    async (request, reply) => {
-      const { caller, params, headers } = request;
-      const skill = registry.viewFor(caller).resolve(params.ref, sessionIdOf(headers));
-      const content = await readPublicFile(skill, params['*']);
-      // A stranger wrote it, so a browser must never take it for a page or script of this origin.
-      return reply
-        .type(isUtf8(content) ? 'text/plain; charset=utf-8' : 'application/octet-stream')
-        .headers({
-          'x-content-type-options': 'nosniff',
-          'content-security-policy': "sandbox; default-src 'none'",
-        })
-        .send(content);
-    },
-  );
-}
-
-const searchSchema = {
-  tags: ['catalog'],
-  summary: 'Find the skills that fit a request',
-  body: Type.Object({
-    query: Type.String({
-      minLength: 1,
-      maxLength: SEARCH_LIMITS.queryChars,
-      examples: ['Where is my parcel?'],
-    }),
-    limit: Type.Optional(
-      Type.Integer({
-        minimum: 1,
-        default: DEFAULT_MATCHES,
-        description: `At most ${SEARCH_LIMITS.matches} are returned`,
-      }),
-    ),
-  }),
-  response: {
-    200: Type.Object({
-      matches: Type.Array(
-        Type.Object({
-          id: Type.String(),
-          version: Type.String(),
-          score: Type.Number({ description: 'Above 1 for a routing keyword, and below 1 otherwise' }),
-          reason: Type.String(),
-        }),
-      ),
-      confident: Type.Boolean({ description: 'False when probably no skill fits' }),
-      notice: Type.Optional(Type.String({ description: 'Why embeddings were left out' })),
-    }),
-  },
-};
-
-export function routeRoutes(app: App, { registry, router }: { registry: Registry; router: Router }): void {
-  app.post('/v1/route', { config: { access: 'caller' }, schema: searchSchema }, ({ caller, body }) =>
+  app.post('/v1/route', { config, schema: search }, ({ caller, body }) =>
     router.route(registry.viewFor(caller), body.query, body.limit),
   );
 }

@@ -1,99 +1,164 @@
 import { Type } from '@sinclair/typebox';
-import type { Registry } from '../../catalog/registry.ts';
 import type { Call } from '../../core/call.ts';
 import { Failure } from '../../core/errors.ts';
 import type { Json } from '../../core/json.ts';
-import type { AuditLog } from '../../history/audit.ts';
-import type { Journal } from '../../history/journal.ts';
 import { countVerdicts, REPLAY_VERDICTS, replayJournal } from '../../history/replay.ts';
-import { type Review, REVIEW_STATUSES, type Reviews, type ReviewStatus } from '../../history/reviews.ts';
-import type { Pipeline } from '../../invoke/pipeline.ts';
-import type { Releases } from '../../releases/releases.ts';
+import { type Review, REVIEW_STATUSES, type ReviewStatus } from '../../history/reviews.ts';
 import { describeIssues } from '../../schema/validate.ts';
-import { type App, callFor } from '../request.ts';
-import { AnyObject, closed, config, logQuery, pageOf, paging, tags, Text, Time } from '../schemas.ts';
+import { type App, createCall, type HttpServices } from '../request.ts';
+import {
+  AnyObject,
+  CURSOR_DESCRIPTION,
+  NextCursor,
+  noExtraFields,
+  pageSchema,
+  paging,
+  ShortString,
+  Timestamp,
+  toLogQuery,
+} from '../schemas.ts';
+
+const config = { access: 'admin' } as const;
+const tags = ['admin'];
 
 const filters = {
   ...paging,
-  id: Type.Optional(Text),
-  skill: Type.Optional(Text),
-  version: Type.Optional(Text),
-  code: Type.Optional(Text),
+  id: Type.Optional(ShortString),
+  skill: Type.Optional(ShortString),
+  version: Type.Optional(ShortString),
+  code: Type.Optional(ShortString),
   caller: Type.Optional(
     Type.String({ maxLength: 100, description: '`local`, `api`, `admin` or `agent:NAME`' }),
   ),
 };
 
-const Entry = Type.Object({
+const JournalEntry = Type.Object({
   id: Type.String(),
-  at: Time,
+  at: Timestamp,
   skill: Type.String(),
   version: Type.Optional(Type.String()),
   caller: Type.String(),
   error: AnyObject,
-  arguments: Type.Optional(Type.String({ description: 'The text exactly as it was received' })),
+  arguments: Type.Optional(Type.String({ description: 'The arguments, exactly as they were received' })),
   omitted: Type.Optional(Type.String({ enum: ['not_recorded', 'unknown_skill', 'too_large'] })),
 });
 
-const list = {
+const listJournal = {
   tags,
-  summary: 'The journal of failed calls, newest first',
+  summary: 'List failed calls from the journal, newest first',
   querystring: Type.Object(filters),
-  response: { 200: pageOf('invocations', Entry) },
+  response: { 200: pageSchema('invocations', JournalEntry) },
 };
 
-const Result = Type.Object({
+const ReplayResult = Type.Object({
   id: Type.String(),
   verdict: Type.String({ enum: REPLAY_VERDICTS }),
   before: AnyObject,
   after: Type.Optional(AnyObject),
   reason: Type.Optional(Type.String()),
 });
-const Counts = Type.Object(Object.fromEntries(REPLAY_VERDICTS.map((verdict) => [verdict, Type.Integer()])));
+const ReplayCounts = Type.Object(
+  Object.fromEntries(REPLAY_VERDICTS.map((verdict) => [verdict, Type.Integer()])),
+);
 
 const replay = {
   tags,
-  summary: 'Run failed calls again on a version, with effects off',
-  body: Type.Object({ against: Text, ...filters }, closed),
+  summary: 'Replay failed calls against a version, with side effects disabled',
+  body: Type.Object({ against: ShortString, ...filters }, noExtraFields),
   response: {
-    200: Type.Composite([Type.Object({ against: Type.String() }), Counts, pageOf('results', Result)]),
+    200: Type.Composite([
+      Type.Object({ against: Type.String() }),
+      ReplayCounts,
+      pageSchema('results', ReplayResult),
+    ]),
   },
 };
 
-const Action = Type.Object({
-  at: Time,
+const AuditEntry = Type.Object({
+  at: Timestamp,
   action: Type.String(),
   subject: Type.String(),
   from: Type.Optional(Type.String()),
   detail: Type.Optional(AnyObject),
 });
 
-const audit = {
+const listAudit = {
   tags,
-  summary: 'The audit log, newest first',
-  querystring: Type.Object({ ...paging, action: Type.Optional(Text), subject: Type.Optional(Text) }),
-  response: { 200: pageOf('entries', Action) },
+  summary: 'List audit log entries, newest first',
+  querystring: Type.Object({
+    ...paging,
+    action: Type.Optional(ShortString),
+    subject: Type.Optional(ShortString),
+  }),
+  response: { 200: pageSchema('entries', AuditEntry) },
 };
 
-export interface JournalRouteOptions {
-  journal: Journal;
-  audit: AuditLog;
-  pipeline: Pipeline;
-  releases: Releases;
-}
+const params = Type.Object({ id: Type.String() });
+const AnyValue = Type.Unsafe<Json>({});
+const ReviewStatusName = Type.Unsafe<ReviewStatus>({ type: 'string', enum: REVIEW_STATUSES });
 
-export function journalRoutes(app: App, options: JournalRouteOptions): void {
-  const { writer, confined } = options.releases;
-  app.get('/v1/invocations', { config, schema: list }, async ({ query }) => {
-    const { entries, next_cursor } = await options.journal.list(logQuery(query));
+const ReviewItem = Type.Object({
+  id: Type.String(),
+  invocation_id: Type.String(),
+  skill: Type.String(),
+  version: Type.String(),
+  status: ReviewStatusName,
+  created_at: Type.String({ format: 'date-time' }),
+  input: Type.Optional(AnyObject),
+  answer: Type.Optional(Type.String({ description: "The model's last response" })),
+  error: Type.Optional(Type.Object({ message: Type.String() })),
+  omitted: Type.Optional(
+    Type.String({ description: 'Why `input` is missing: `not_recorded` or `too_large`' }),
+  ),
+  output: Type.Optional(AnyValue),
+});
+
+const listReviews = {
+  tags,
+  summary: 'List reviews of model outputs that failed validation twice, newest first',
+  querystring: Type.Object({
+    status: Type.Optional(ReviewStatusName),
+    skill: Type.Optional(Type.String()),
+    limit: Type.Optional(Type.Integer({ minimum: 1, maximum: 100 })),
+    cursor: Type.Optional(Type.String({ description: CURSOR_DESCRIPTION })),
+  }),
+  response: {
+    200: Type.Object({ reviews: Type.Array(ReviewItem), next_cursor: NextCursor }),
+  },
+};
+
+const response = { 200: ReviewItem };
+const getReview = { tags, summary: 'Get a review', params, response };
+const dismissReview = { tags, summary: 'Dismiss a review', params, response };
+const resolveReview = {
+  tags,
+  summary: "Resolve a review with the correct output, which must pass the skill's schema and validator",
+  params,
+  body: Type.Object({ output: AnyValue }, { additionalProperties: false }),
+  response,
+};
+const exportCase = {
+  tags,
+  summary: 'Export a resolved review as a test case',
+  params,
+  response: { 200: Type.Object({ name: Type.String(), input: AnyObject, output: AnyValue }) },
+};
+
+/** Routes for the journal of failed calls, replays, the audit log and reviews. */
+export function historyRoutes(app: App, services: HttpServices): void {
+  const { journal, audit, reviews, releases, pipeline } = services;
+
+  app.get('/v1/invocations', { config, schema: listJournal }, async ({ query }) => {
+    const { entries, next_cursor } = await journal.list(toLogQuery(query));
     return { invocations: entries, next_cursor };
   });
 
   app.post('/v1/replay', { config, schema: replay }, async ({ body, ip }) => {
-    const query = logQuery(body);
-    const { catalog } = await writer.draft();
-    const report = await replayJournal({ ...options, catalog: catalog.view, confined }, body.against, query);
-    await options.audit.record({
+    const query = toLogQuery(body);
+    const { catalog } = await releases.writer.draft();
+    const options = { journal, pipeline, catalog: catalog.view, confined: releases.confined };
+    const report = await replayJournal(options, body.against, query);
+    await audit.record({
       action: 'replay',
       subject: report.against,
       from: ip,
@@ -102,118 +167,50 @@ export function journalRoutes(app: App, options: JournalRouteOptions): void {
     return report;
   });
 
-  app.get('/v1/audit', { config, schema: audit }, ({ query }) => options.audit.list(logQuery(query)));
-}
+  app.get('/v1/audit', { config, schema: listAudit }, ({ query }) => audit.list(toLogQuery(query)));
 
-export interface ReviewParts {
-  reviews: Reviews;
-  registry: Registry;
-  pipeline: Pipeline;
-  audit: Pick<AuditLog, 'record'>;
-}
-
-const reviewTags = ['admin'];
-const params = Type.Object({ id: Type.String() });
-const AnyValue = Type.Unsafe<Json>({});
-const Status = Type.Unsafe<ReviewStatus>({ type: 'string', enum: REVIEW_STATUSES });
-
-const Item = Type.Object({
-  id: Type.String(),
-  invocation_id: Type.String(),
-  skill: Type.String(),
-  version: Type.String(),
-  status: Status,
-  created_at: Type.String({ format: 'date-time' }),
-  input: Type.Optional(AnyObject),
-  answer: Type.Optional(Type.String({ description: "The model's last answer" })),
-  error: Type.Optional(Type.Object({ message: Type.String() })),
-  omitted: Type.Optional(
-    Type.String({ description: 'Why there is no input: `not_recorded` or `too_large`' }),
-  ),
-  output: Type.Optional(AnyValue),
-});
-
-const listReviews = {
-  tags: reviewTags,
-  summary: "List the cases in which a model's answer was refused twice, newest first",
-  querystring: Type.Object({
-    status: Type.Optional(Status),
-    skill: Type.Optional(Type.String()),
-    limit: Type.Optional(Type.Integer({ minimum: 1, maximum: 100 })),
-    cursor: Type.Optional(Type.String({ description: "The previous page's `next_cursor`" })),
-  }),
-  response: {
-    200: Type.Object({ reviews: Type.Array(Item), next_cursor: Type.Union([Type.String(), Type.Null()]) }),
-  },
-};
-
-const response = { 200: Item };
-const show = { tags: reviewTags, summary: 'Show a review', params, response };
-const dismiss = { tags: reviewTags, summary: 'Dismiss a review', params, response };
-const resolve = {
-  tags: reviewTags,
-  summary: "Resolve a review with the right output, which must pass the skill's schema and validator",
-  params,
-  body: Type.Object({ output: AnyValue }, { additionalProperties: false }),
-  response,
-};
-const exportCase = {
-  tags: reviewTags,
-  summary: 'A resolved review as a test case',
-  params,
-  response: { 200: Type.Object({ name: Type.String(), input: AnyObject, output: AnyValue }) },
-};
-
-export function reviewRoutes(app: App, parts: ReviewParts): void {
-  const { reviews, audit } = parts;
-
-  app.get('/v1/reviews', { schema: listReviews }, ({ query }) =>
+  app.get('/v1/reviews', { config, schema: listReviews }, ({ query }) =>
     reviews.list({ status: 'open', limit: 50, ...query }),
   );
 
-  app.get('/v1/reviews/:id', { schema: show }, ({ params }) => reviews.get(params.id));
+  app.get('/v1/reviews/:id', { config, schema: getReview }, ({ params }) => reviews.get(params.id));
 
-  app.post('/v1/reviews/:id/resolve', { schema: resolve }, async (request, reply) => {
+  async function audited(action: string, review: Review, from: string): Promise<Review> {
+    await audit.record({ action, subject: review.id, from, detail: { skill: review.skill } });
+    return review;
+  }
+
+  app.post('/v1/reviews/:id/resolve', { config, schema: resolveReview }, async (request, reply) => {
     const { params, body, ip } = request;
-    await checkRightOutput(parts, callFor(request, reply), await reviews.get(params.id), body.output);
-    const review = await reviews.resolve(params.id, body.output);
-    await audit.record({
-      action: 'review.resolve',
-      subject: review.id,
-      from: ip,
-      detail: { skill: review.skill },
-    });
-    return review;
+    await validateCorrection(services, createCall(request, reply), await reviews.get(params.id), body.output);
+    return audited('review.resolve', await reviews.resolve(params.id, body.output), ip);
   });
 
-  app.post('/v1/reviews/:id/dismiss', { schema: dismiss }, async ({ params, ip }) => {
-    const review = await reviews.dismiss(params.id);
-    await audit.record({
-      action: 'review.dismiss',
-      subject: review.id,
-      from: ip,
-      detail: { skill: review.skill },
-    });
-    return review;
-  });
+  app.post('/v1/reviews/:id/dismiss', { config, schema: dismissReview }, async ({ params, ip }) =>
+    audited('review.dismiss', await reviews.dismiss(params.id), ip),
+  );
 
-  app.get('/v1/reviews/:id/case', { schema: exportCase }, async ({ params }) => {
+  app.get('/v1/reviews/:id/case', { config, schema: exportCase }, async ({ params }) => {
     const { id, input, output, status } = await reviews.get(params.id);
     if (!input || output === undefined)
-      throw new Failure('CONFLICT', `The review ${id} is ${status}; only a resolved one makes a test case.`);
+      throw new Failure(
+        'CONFLICT',
+        `The review ${id} is ${status}. Only a resolved review can be exported as a test case.`,
+      );
     return { name: `review ${id}`, input, output };
   });
 }
 
-/** Against the version that failed or, once that is gone, the current one. */
-async function checkRightOutput(
-  { registry, pipeline }: ReviewParts,
+/** Validates a corrected output against the version that failed, or the current version if that one is gone. */
+async function validateCorrection(
+  { registry, pipeline }: HttpServices,
   call: Call,
   review: Review,
   output: Json,
 ): Promise<void> {
   const { id, input, skill, version } = review;
-  if (!input) throw new Failure('CONFLICT', `The review ${id} holds no input, so it can only be dismissed.`);
+  if (!input)
+    throw new Failure('CONFLICT', `The review ${id} has no stored input, so it can only be dismissed.`);
   const view = registry.viewFor(call.caller);
   let target;
   try {
@@ -226,7 +223,7 @@ async function checkRightOutput(
     output,
   );
   if (issues.length > 0)
-    throw new Failure('INVALID_PARAMS', `${skill} refuses this output: ${describeIssues(issues)}`, {
+    throw new Failure('INVALID_PARAMS', `The output is not valid for ${skill}: ${describeIssues(issues)}`, {
       issues,
     });
 }

@@ -6,18 +6,9 @@ import { create as contentDisposition } from 'content-disposition';
 import type { FastifyReply } from 'fastify';
 import { Failure } from '../../core/errors.ts';
 import { stringifyJson } from '../../core/json.ts';
-import type { Journal } from '../../history/journal.ts';
-import type { OutputFiles } from '../../invoke/output-file-store.ts';
 import type { JobEvent } from '../../jobs/job.ts';
 import { JOB_LIMITS } from '../../jobs/limits.ts';
-import type { JobService } from '../../jobs/service.ts';
-import type { App } from '../request.ts';
-
-export interface InvocationParts {
-  dispatcher: JobService;
-  keptFiles: OutputFiles;
-  journal: Journal;
-}
+import type { App, HttpServices } from '../request.ts';
 
 const config = { access: 'caller' } as const;
 const tags = ['invocations'];
@@ -34,18 +25,18 @@ const Invocation = Type.Object(
     finished_at: Type.Optional(Type.String({ format: 'date-time' })),
     progress: Type.Optional(Type.Object({ fraction: Type.Number(), message: Type.Optional(Type.String()) })),
   },
-  { description: 'The job. Once it has finished, it also has every field of a result' },
+  { description: 'The job. A finished job also has all the fields of a result' },
 );
 
 const get = {
   tags,
-  summary: "A job's status, and its result once it has one",
+  summary: "Get a job's status, and its result if it has finished",
   params,
   querystring: Type.Object({
     wait: Type.Optional(
       Type.String({
         pattern: '^\\d{1,9}(\\.\\d+)?(ms|s)?$',
-        description: `Seconds to wait for it to finish; more than ${JOB_LIMITS.longestWaitMs / 1000} count as that`,
+        description: `Seconds to wait for the job to finish, capped at ${JOB_LIMITS.longestWaitMs / 1000}`,
       }),
     ),
   }),
@@ -56,31 +47,32 @@ const cancel = { tags, summary: 'Cancel a job', params, response: { 200: Invocat
 
 const events = {
   tags,
-  summary: "Follow a job's progress and log",
-  description: 'Server-sent events: `status`, `progress`, `log`, and last `result`. Honours `Last-Event-ID`.',
+  summary: "Stream a job's progress and logs",
+  description:
+    'Server-sent events: `status`, `progress`, `log`, and finally `result`. Supports the `Last-Event-ID` header.',
   params,
   produces: ['text/event-stream'],
-  response: { 200: Type.String({ description: 'The stream' }) },
+  response: { 200: Type.String({ description: 'The event stream' }) },
 };
 
 const download = {
   tags,
-  summary: 'Download a file that a call kept',
+  summary: 'Download an output file',
   params: Type.Object({ id: Type.String(), '*': Type.String({ description: "The file's path" }) }),
   produces: ['application/octet-stream'],
   response: { 200: Type.String({ format: 'binary', description: 'The file, as an attachment' }) },
 };
 
-export function invocationRoutes(app: App, { dispatcher, keptFiles, journal }: InvocationParts): void {
+export function invocationRoutes(app: App, { dispatcher, keptFiles, journal }: HttpServices): void {
   app.get('/v1/invocations/:id', { config, schema: get }, ({ params, query, caller }, reply) => {
     const { wait = '0' } = query;
     const waitMs = parseFloat(wait) * (wait.endsWith('ms') ? 1 : 1000);
     reply.header('cache-control', 'no-store');
-    const signal = waitMs > 0 ? untilClosed(reply) : undefined;
-    return dispatcher.get(params.id, caller, { waitMs, signal }).catch(async (thrown: unknown) => {
-      // A synchronous call that failed is no job, but the journal has it.
-      const failed = Failure.from(thrown).code === 'NOT_FOUND' && (await journal.find(params.id, caller));
-      if (!failed) throw thrown;
+    const signal = waitMs > 0 ? disconnectSignal(reply) : undefined;
+    return dispatcher.get(params.id, caller, { waitMs, signal }).catch(async (error: unknown) => {
+      // A failed synchronous call is not a job, but it can be found in the journal.
+      const failed = Failure.from(error).code === 'NOT_FOUND' && (await journal.find(params.id, caller));
+      if (!failed) throw error;
       return failed;
     });
   });
@@ -94,7 +86,7 @@ export function invocationRoutes(app: App, { dispatcher, keptFiles, journal }: I
     const after = Number(/^\d{1,15}$/.exec(String(headers['last-event-id'])) ?? 0);
     return sendJobEvents(
       reply,
-      await dispatcher.follow(params.id, caller, { after, signal: untilClosed(reply) }),
+      await dispatcher.follow(params.id, caller, { after, signal: disconnectSignal(reply) }),
     );
   });
 
@@ -102,7 +94,7 @@ export function invocationRoutes(app: App, { dispatcher, keptFiles, journal }: I
     const { path, size, sha256, parts } = await keptFiles.open(params.id, params['*'], caller);
     return reply
       .headers({
-        // A skill wrote it, so a browser must never take it for a page or script of this origin.
+        // A skill created this file, so a browser must never treat it as a page or script from this origin.
         'content-type': 'application/octet-stream',
         'content-disposition': contentDisposition(posix.basename(path)),
         'x-content-type-options': 'nosniff',
@@ -115,37 +107,29 @@ export function invocationRoutes(app: App, { dispatcher, keptFiles, journal }: I
   });
 }
 
-function untilClosed({ raw }: FastifyReply): AbortSignal {
-  const controller = new AbortController();
-  if (raw.destroyed) controller.abort();
-  // Aborting builds an error, which a finished answer has no use for.
-  raw.once('close', () => raw.writableEnded || controller.abort());
-  return controller.signal;
-}
-
-/** Answers with server-sent events. It reads the next only as fast as the client takes them. */
+/** Responds with server-sent events. `events` is read only as fast as the client consumes the response. */
 export function sendJobEvents(reply: FastifyReply, events: AsyncIterable<JobEvent>): FastifyReply {
   const stream = new PassThrough();
-  // A comment keeps a proxy from closing a quiet connection. The first one also sends the headers.
-  const beat = (): void =>
+  // SSE comments stop proxies from closing an idle connection. The first one also flushes the headers.
+  const sendHeartbeat = (): void =>
     void (stream.writable && !stream.writableNeedDrain && stream.write(': heartbeat\n\n'));
-  beat();
-  const heartbeat = setInterval(beat, JOB_LIMITS.heartbeatMs);
-  // A failure destroys the stream, which is how Fastify learns of it.
-  void pipeline(frames(events), stream)
+  sendHeartbeat();
+  const heartbeat = setInterval(sendHeartbeat, JOB_LIMITS.heartbeatMs);
+  // An error destroys the stream, and Fastify handles it from there.
+  void pipeline(sseFrames(events), stream)
     .catch(() => {})
     .finally(() => clearInterval(heartbeat));
   return reply
     .headers({
       'content-type': 'text/event-stream; charset=utf-8',
-      // Neither compressed nor buffered on the way: nginx reads the second header.
+      // Proxies must not compress or buffer the stream. The second header is for nginx.
       'cache-control': 'no-cache, no-transform',
       'x-accel-buffering': 'no',
     })
     .send(stream);
 }
 
-async function* frames(events: AsyncIterable<JobEvent>): AsyncGenerator<string> {
+async function* sseFrames(events: AsyncIterable<JobEvent>): AsyncGenerator<string> {
   for await (const event of events) {
     if ('job' in event) yield `event: ${event.type}\ndata: ${stringifyJson(event.job)}\n\n`;
     else {
@@ -153,4 +137,12 @@ async function* frames(events: AsyncIterable<JobEvent>): AsyncGenerator<string> 
       yield `id: ${seq}\nevent: ${type}\ndata: ${stringifyJson(data)}\n\n`;
     }
   }
+}
+
+function disconnectSignal({ raw }: FastifyReply): AbortSignal {
+  const controller = new AbortController();
+  if (raw.destroyed) controller.abort();
+  // `abort()` creates an Error object, so skip it if the response was completed.
+  raw.once('close', () => raw.writableEnded || controller.abort());
+  return controller.signal;
 }

@@ -4,17 +4,12 @@ import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
 import { Failure } from '../../core/errors.ts';
 import type { JsonDocument } from '../../core/json.ts';
 import type { McpClient } from '../../tools/selection.ts';
-import { type App, callOptionsFor } from '../request.ts';
+import { type App, callOptionsOf, type HttpServices } from '../request.ts';
 
+/** Implemented in `src/mcp`, which is loaded on first use. */
 export interface McpEndpoint {
-  handle(request: IncomingMessage, response: ServerResponse, document: JsonDocument, peer: McpClient): void;
+  handle(request: IncomingMessage, response: ServerResponse, document: JsonDocument, client: McpClient): void;
   close(): Promise<void>;
-}
-
-export interface McpRouteParts {
-  /** Called once, at the first request: the SDK is slow to load, and many services never need it. */
-  openMcp: () => Promise<McpEndpoint>;
-  baseUrl: string;
 }
 
 const PARSE_ERROR = -32700;
@@ -23,24 +18,29 @@ const config = { access: 'caller' } as const;
 
 const querystring = Type.Object({
   meta: Type.Optional(
-    Type.Boolean({ description: 'Four tools that list, search, describe and invoke skills' }),
+    Type.Boolean({
+      description:
+        'List four tools that list, search, describe and invoke skills, instead of one tool per skill',
+    }),
   ),
-  results: Type.Optional(Type.Boolean({ description: 'Offer `get_result`' })),
+  results: Type.Optional(Type.Boolean({ description: 'Include `get_result` in the tool list' })),
   tag: Type.Optional(Type.String({ description: 'List only skills with this tag' })),
 });
 
 const post = {
   tags: ['tools'],
-  summary: 'MCP, over Streamable HTTP',
+  summary: 'MCP over Streamable HTTP',
   querystring,
-  response: { 200: Type.Object({}, { description: 'A JSON-RPC response, or a stream that ends with one' }) },
+  response: {
+    200: Type.Object({}, { description: 'A JSON-RPC response, or an event stream that ends with one' }),
+  },
 };
 
-export function mcpRoutes(app: App, { openMcp, baseUrl }: McpRouteParts): void {
-  let opening: Promise<McpEndpoint> | undefined;
-  app.addHook('preClose', async () => (await opening)?.close());
+export function mcpRoutes(app: App, { baseUrl }: HttpServices, openMcp: () => Promise<McpEndpoint>): void {
+  let loading: Promise<McpEndpoint> | undefined;
+  app.addHook('preClose', async () => (await loading)?.close());
 
-  // The protocol has its own answer for GET and DELETE.
+  // GET and DELETE also go to the SDK, because the protocol specifies their responses.
   for (const method of ['POST', 'GET', 'DELETE']) {
     const schema = { ...post, hide: method !== 'POST' };
     app.route({
@@ -48,21 +48,21 @@ export function mcpRoutes(app: App, { openMcp, baseUrl }: McpRouteParts): void {
       url: '/mcp',
       config,
       schema,
-      errorHandler: answerUnreadable,
+      errorHandler: handleParseError,
       async handler(request, reply) {
         const origin = baseUrl || `${request.protocol}://${request.host}`;
-        const peer = { options: callOptionsFor(request), choice: request.query, origin };
-        const endpoint = await (opening ??= openMcp());
+        const client = { options: callOptionsOf(request), choice: request.query, origin };
+        const endpoint = await (loading ??= openMcp());
         reply.hijack();
-        endpoint.handle(request.raw, reply.raw, request.document, peer);
+        endpoint.handle(request.raw, reply.raw, request.document, client);
       },
     });
   }
 }
 
-/** A body that could not be read is refused in JSON-RPC's terms. Any other error keeps the service's own shape. */
-function answerUnreadable(error: FastifyError | Failure, request: FastifyRequest, reply: FastifyReply): void {
+/** Reports an unparsable body as a JSON-RPC error. Other errors use the service's normal format. */
+function handleParseError(error: FastifyError | Failure, request: FastifyRequest, reply: FastifyReply): void {
   if (request.document || !(error instanceof Failure) || error.body.code !== 'INVALID_PARAMS') throw error;
-  const refusal = { code: PARSE_ERROR, message: error.body.message, data: error.body };
-  void reply.code(400).send({ jsonrpc: '2.0', id: null, error: refusal });
+  const rpcError = { code: PARSE_ERROR, message: error.body.message, data: error.body };
+  void reply.code(400).send({ jsonrpc: '2.0', id: null, error: rpcError });
 }

@@ -1,46 +1,42 @@
 import { Type } from '@sinclair/typebox';
-import type { AgentKeys } from '../../auth/agents.ts';
-import type { Registry } from '../../catalog/registry.ts';
 import { Failure } from '../../core/errors.ts';
 import { ARCHIVE_LIMITS } from '../../catalog/limits.ts';
-import type { Releases } from '../../releases/releases.ts';
 import { removePack, removeVersion, setStatus } from '../../releases/versions.ts';
-import type { App } from '../request.ts';
+import type { App, HttpServices } from '../request.ts';
 import {
   AnyObject,
-  closed,
-  config,
   Name,
-  Names,
-  Removed,
-  Status,
-  tags,
-  Text,
-  Time,
+  noExtraFields,
+  ShortString,
+  Strings,
+  Timestamp,
   versionId,
+  VersionStatus,
 } from '../schemas.ts';
-import { agentRoutes } from './agents.ts';
-import { type JournalRouteOptions, journalRoutes } from './history.ts';
-import { releaseRoutes } from './releases.ts';
+
+const config = { access: 'admin' } as const;
+const tags = ['admin'];
 
 const Published = Type.Object({
   skills: Type.Array(
     Type.Object({
       ...versionId,
       status: Type.String({ enum: ['published', 'unchanged'] }),
-      stable: Type.Union([Type.String(), Type.Null()], { description: 'The version that the bare id means' }),
+      stable: Type.Union([Type.String(), Type.Null()], {
+        description: 'The version that the id resolves to when no version is given',
+      }),
     }),
   ),
   pack: Type.Optional(Type.String()),
-  warnings: Type.Array(AnyObject, { description: "Lint's findings" }),
-  cases: Type.Array(AnyObject, { description: 'Each case, passed or skipped' }),
+  warnings: Type.Array(AnyObject, { description: 'Lint warnings' }),
+  cases: Type.Array(AnyObject, { description: 'The test cases, each passed or skipped' }),
 });
 
 const Binary = { schema: Type.Unknown({ format: 'binary' }) };
 
 const publish = {
   tags,
-  summary: 'Publish a skill or a pack, as a .tar.gz or .zip',
+  summary: 'Publish a skill or a pack from a .tar.gz or .zip archive',
   querystring: Type.Object({ pack: Type.Optional(Name) }),
   body: { content: { 'application/gzip': Binary, 'application/zip': Binary } },
   response: { 200: Published, 201: Published },
@@ -51,102 +47,47 @@ const Pack = Type.Object({
   version: Type.Optional(Type.String()),
   description: Type.Optional(Type.String()),
   skills: Type.Array(Type.Object(versionId)),
-  published_at: Time,
+  published_at: Timestamp,
 });
 
-const VersionParams = Type.Object({ id: Text, version: Text });
+const VersionParams = Type.Object({ id: ShortString, version: ShortString });
 
-const STATUSES = [
-  ['deprecate', 'deprecated', 'Mark a version as deprecated; it still runs'],
-  ['revoke', 'revoked', 'Stop a version for everyone, pinned agents too'],
-  ['reinstate', 'active', 'Take back a deprecation or revocation'],
+const STATUS_ACTIONS = [
+  ['deprecate', 'deprecated', 'Deprecate a version. It can still be called'],
+  ['revoke', 'revoked', 'Revoke a version for all callers, including agents that pin it'],
+  ['reinstate', 'active', 'Undo a deprecation or revocation'],
 ] as const;
 
-export function publishRoutes(app: App, rollout: Releases): void {
-  const { writer } = rollout;
+const setStatusSchema = {
+  tags,
+  params: VersionParams,
+  body: Type.Object(
+    { reason: Type.Optional(Type.String({ maxLength: 500, description: 'Shown to callers' })) },
+    noExtraFields,
+  ),
+  response: { 200: Type.Object({ ...versionId, status: VersionStatus, agents: Strings }) },
+};
 
-  void app.register((scope: App, _options, done) => {
-    // The bytes say which format they are, so any content type will do.
-    scope.removeAllContentTypeParsers();
-    scope.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, parsed) => parsed(null, body));
-    scope.post(
-      '/v1/skills',
-      { config, schema: publish, bodyLimit: ARCHIVE_LIMITS.packedBytes },
-      async (request, reply) => {
-        const archive = await archiveIn(request.body, request.headers['content-type']);
-        const published = await rollout.publish({ archive, pack: request.query.pack, from: request.ip });
-        return reply
-          .code(published.skills.some(({ status }) => status === 'published') ? 201 : 200)
-          .send(published);
-      },
-    );
-    done();
-  });
+const Removed = Type.Object({ removed: Type.Array(Type.Object(versionId)) });
 
-  for (const [action, status, summary] of STATUSES) {
-    const body = Type.Object(
-      { reason: Type.Optional(Type.String({ maxLength: 500, description: 'Shown to callers' })) },
-      closed,
-    );
-    const response = { 200: Type.Object({ ...versionId, status: Status, agents: Names }) };
-    const schema = { tags, summary, params: VersionParams, body, response };
-    app.post(
-      `/v1/skills/:id/versions/:version/${action}`,
-      { config, schema },
-      ({ params: { id, version }, body, ip }) =>
-        writer.write({ action, subject: `${id}@${version}`, from: ip }, (draft) =>
-          setStatus(draft, id, version, status, body.reason),
-        ),
-    );
-  }
+const remove = {
+  tags,
+  summary: 'Remove a published version',
+  params: VersionParams,
+  response: { 200: Removed },
+};
+const listPacks = {
+  tags,
+  summary: 'List the published packs',
+  response: { 200: Type.Object({ packs: Type.Array(Pack) }) },
+};
 
-  const remove = {
-    tags,
-    summary: 'Remove a published version',
-    params: VersionParams,
-    response: { 200: Removed },
-  };
-  app.delete(
-    '/v1/skills/:id/versions/:version',
-    { config, schema: remove },
-    ({ params: { id, version }, ip }) =>
-      writer.write({ action: 'remove', subject: `${id}@${version}`, from: ip }, (draft) =>
-        removeVersion(draft, id, version),
-      ),
-  );
-
-  const list = {
-    tags,
-    summary: 'List the published packs',
-    response: { 200: Type.Object({ packs: Type.Array(Pack) }) },
-  };
-  app.get('/v1/packs', { config, schema: list }, async () => {
-    const packs = [...(await writer.draft()).records.packs].sort(([a], [b]) => a.localeCompare(b));
-    return { packs: packs.map(([, { publishedAt, ...pack }]) => ({ ...pack, published_at: publishedAt })) };
-  });
-
-  const params = Type.Object({ name: Text });
-  const drop = { tags, summary: 'Remove a pack, all or nothing', params, response: { 200: Removed } };
-  app.delete('/v1/packs/:name', { config, schema: drop }, ({ params: { name }, ip }) =>
-    writer.write({ action: 'pack.remove', subject: name, from: ip }, (draft) => removePack(draft, name)),
-  );
-}
-
-/** The body itself, or the one file of a form. */
-async function archiveIn(body: unknown, type = ''): Promise<Buffer> {
-  const missing = new Failure(
-    'INVALID_PARAMS',
-    'Send one .tar.gz or .zip as the body, or as the one file of a form.',
-  );
-  if (!Buffer.isBuffer(body) || body.length === 0) throw missing;
-  if (!type.toLowerCase().startsWith('multipart/form-data')) return body;
-  const form = await new Response(body, { headers: { 'content-type': type } })
-    .formData()
-    .catch(() => undefined);
-  const [file, ...others] = [...(form?.values() ?? [])].filter((value) => typeof value !== 'string');
-  if (!file || others.length > 0) throw missing;
-  return Buffer.from(await file.arrayBuffer());
-}
+const deletePack = {
+  tags,
+  summary: 'Remove a pack atomically',
+  params: Type.Object({ name: ShortString }),
+  response: { 200: Removed },
+};
 
 const Problem = Type.Object({
   severity: Type.String({ enum: ['error', 'warning'] }),
@@ -159,18 +100,75 @@ const Problem = Type.Object({
 
 const problems = {
   tags,
-  summary: 'What does not load, and where folders differ from what is pinned or published',
+  summary: 'List load errors, and folders that differ from their pinned or published versions',
   response: { 200: Type.Object({ problems: Type.Array(Problem) }) },
 };
 
-export function adminRoutes(
-  app: App,
-  options: JournalRouteOptions & { registry: Registry; agentKeys: AgentKeys },
-): void {
-  const { registry, releases, agentKeys } = options;
+export function publishRoutes(app: App, { registry, releases }: HttpServices): void {
+  const { writer } = releases;
+
   app.get('/v1/problems', { config, schema: problems }, () => ({ problems: registry.problems }));
-  publishRoutes(app, releases);
-  releaseRoutes(app, releases);
-  agentRoutes(app, releases, agentKeys);
-  journalRoutes(app, options);
+
+  void app.register((scope: App, _options, done) => {
+    // The archive format is detected from the content, so any content type is accepted.
+    scope.removeAllContentTypeParsers();
+    scope.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, parsed) => parsed(null, body));
+    scope.post(
+      '/v1/skills',
+      { config, schema: publish, bodyLimit: ARCHIVE_LIMITS.packedBytes },
+      async (request, reply) => {
+        const archive = await readArchive(request.body, request.headers['content-type']);
+        const published = await releases.publish({ archive, pack: request.query.pack, from: request.ip });
+        return reply
+          .code(published.skills.some(({ status }) => status === 'published') ? 201 : 200)
+          .send(published);
+      },
+    );
+    done();
+  });
+
+  for (const [action, status, summary] of STATUS_ACTIONS) {
+    app.post(
+      `/v1/skills/:id/versions/:version/${action}`,
+      { config, schema: { ...setStatusSchema, summary } },
+      ({ params: { id, version }, body, ip }) =>
+        writer.write({ action, subject: `${id}@${version}`, from: ip }, (draft) =>
+          setStatus(draft, id, version, status, body.reason),
+        ),
+    );
+  }
+
+  app.delete(
+    '/v1/skills/:id/versions/:version',
+    { config, schema: remove },
+    ({ params: { id, version }, ip }) =>
+      writer.write({ action: 'remove', subject: `${id}@${version}`, from: ip }, (draft) =>
+        removeVersion(draft, id, version),
+      ),
+  );
+
+  app.get('/v1/packs', { config, schema: listPacks }, async () => {
+    const packs = [...(await writer.draft()).records.packs].sort(([a], [b]) => a.localeCompare(b));
+    return { packs: packs.map(([, { publishedAt, ...pack }]) => ({ ...pack, published_at: publishedAt })) };
+  });
+
+  app.delete('/v1/packs/:name', { config, schema: deletePack }, ({ params: { name }, ip }) =>
+    writer.write({ action: 'pack.remove', subject: name, from: ip }, (draft) => removePack(draft, name)),
+  );
+}
+
+/** Returns the raw body, or the single file of a multipart form. */
+async function readArchive(body: unknown, type = ''): Promise<Buffer> {
+  const missing = new Failure(
+    'INVALID_PARAMS',
+    'Send one .tar.gz or .zip archive, as the body or as the only file in a multipart form.',
+  );
+  if (!Buffer.isBuffer(body) || body.length === 0) throw missing;
+  if (!type.toLowerCase().startsWith('multipart/form-data')) return body;
+  const form = await new Response(body, { headers: { 'content-type': type } })
+    .formData()
+    .catch(() => undefined);
+  const [file, ...others] = [...(form?.values() ?? [])].filter((value) => typeof value !== 'string');
+  if (!file || others.length > 0) throw missing;
+  return Buffer.from(await file.arrayBuffer());
 }

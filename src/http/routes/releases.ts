@@ -1,39 +1,44 @@
 import { Type } from '@sinclair/typebox';
 import { Failure } from '../../core/errors.ts';
-import type { Releases } from '../../releases/releases.ts';
 import { release, releaseOverview, rollBack } from '../../releases/rollout.ts';
-import type { App } from '../request.ts';
+import type { App, HttpServices } from '../request.ts';
 import {
   AnyObject,
-  closed,
-  config,
-  IdParams,
-  logQuery,
-  Names,
-  pageOf,
+  noExtraFields,
+  pageSchema,
   paging,
-  Status,
-  tags,
-  Text,
-  Time,
+  ShortString,
+  Strings,
+  Timestamp,
+  toLogQuery,
+  VersionStatus,
 } from '../schemas.ts';
 
-const Share = Type.Object({ version: Text, percent: Type.Number({ minimum: 0, maximum: 100 }) }, closed);
+const config = { access: 'admin' } as const;
+const tags = ['admin'];
+
+const TrafficShare = Type.Object(
+  { version: ShortString, percent: Type.Number({ minimum: 0, maximum: 100 }) },
+  noExtraFields,
+);
 const shares = {
   stable: Type.Optional(Type.String()),
-  canary: Type.Optional(Share),
-  shadow: Type.Optional(Share),
+  canary: Type.Optional(TrafficShare),
+  shadow: Type.Optional(TrafficShare),
 };
-const History = Type.Object({ at: Time, action: Type.String(), ...shares });
-const Answer = Type.Object({ skill: Type.String(), ...shares, warnings: Type.Optional(Names) });
-const ShareOrNull = Type.Optional(Type.Union([Share, Type.Null()]));
-const common = { tags, params: IdParams };
+const HistoryEntry = Type.Object({ at: Timestamp, action: Type.String(), ...shares });
+const Release = Type.Object({ skill: Type.String(), ...shares, warnings: Type.Optional(Strings) });
+const OptionalShare = Type.Optional(Type.Union([TrafficShare, Type.Null()]));
+const common = { tags, params: Type.Object({ id: ShortString }) };
 
 const put = {
   ...common,
   summary: "Set a skill's stable version, canary and shadow",
-  body: Type.Object({ stable: Type.Optional(Text), canary: ShareOrNull, shadow: ShareOrNull }, closed),
-  response: { 200: Answer },
+  body: Type.Object(
+    { stable: Type.Optional(ShortString), canary: OptionalShare, shadow: OptionalShare },
+    noExtraFields,
+  ),
+  response: { 200: Release },
 };
 
 const Version = Type.Object({
@@ -41,75 +46,75 @@ const Version = Type.Object({
   digest: Type.Optional(Type.String()),
   origin: Type.String({ enum: ['published', 'folder'] }),
   standing: Type.String({ enum: ['unreleased', 'canary', 'released', 'rolled_back'] }),
-  status: Status,
-  agents: Names,
+  status: VersionStatus,
+  agents: Strings,
 });
 
 const get = {
   ...common,
-  summary: "Show a skill's release and its history, and which agents use each version",
+  summary: "Get a skill's release, its history, and the agents that use each version",
   querystring: Type.Object(paging),
   response: {
     200: Type.Composite([
-      Answer,
-      Type.Object({ previous: Names, versions: Type.Array(Version) }),
-      pageOf('history', History),
+      Release,
+      Type.Object({ previous: Strings, versions: Type.Array(Version) }),
+      pageSchema('history', HistoryEntry),
     ]),
   },
 };
 
 const rollback = {
   ...common,
-  summary: 'End the canary and shadow, or else return to the previous stable version',
-  response: { 200: Answer },
+  summary: 'End the canary and shadow or, if there are none, restore the previous stable version',
+  response: { 200: Release },
 };
 
-const Fraction = Type.Union([Type.Number(), Type.Null()]);
-const Side = Type.Object({
+const Rate = Type.Union([Type.Number(), Type.Null()]);
+const VersionStats = Type.Object({
   version: Type.String(),
   errors: Type.Integer(),
-  error_rate: Fraction,
+  error_rate: Rate,
   error_codes: AnyObject,
   latency_ms: AnyObject,
 });
 
 const shadow = {
   ...common,
-  summary: 'Compare the shadow with the stable version',
+  summary: 'Compare the shadow version with the stable version',
   response: {
     200: Type.Object({
       skill: Type.String(),
       percent: Type.Number(),
       compared: Type.Integer(),
       agreed: Type.Integer(),
-      agreement: Fraction,
+      agreement: Rate,
       not_run: Type.Integer(),
       dropped: Type.Integer(),
-      stable: Side,
-      candidate: Side,
+      stable: VersionStats,
+      candidate: VersionStats,
       differences: Type.Array(
         Type.Object({ field: Type.String(), count: Type.Integer(), samples: Type.Array(AnyObject) }),
       ),
-      notes: Names,
+      notes: Strings,
     }),
   },
 };
 
-export function releaseRoutes(app: App, rollout: Releases): void {
-  const { writer, history } = rollout;
+export function releaseRoutes(app: App, { releases }: HttpServices): void {
+  const { writer, history } = releases;
 
   app.put('/v1/skills/:id/release', { config, schema: put }, ({ params: { id }, body, ip }) => {
-    if (body.shadow && !rollout.confined)
+    if (body.shadow && !releases.confined)
       throw new Failure(
         'CONFLICT',
-        'A shadow needs the sandbox to turn its effects off, and this service runs with --sandbox off.',
+        'A shadow requires the sandbox to disable its side effects, but this service runs with --sandbox off.',
       );
     return writer.write({ action: 'release', subject: id, from: ip }, (draft) => release(draft, id, body));
   });
 
   app.get('/v1/skills/:id/release', { config, schema: get }, async ({ params: { id }, query }) => {
     const overview = releaseOverview(await writer.draft(), id);
-    const { entries, next_cursor } = await history.read({ ...logQuery(query), where: { subject: id } });
+    const { entries, next_cursor } = await history.read({ ...toLogQuery(query), where: { subject: id } });
     return { ...overview, history: entries, next_cursor };
   });
 
@@ -118,6 +123,6 @@ export function releaseRoutes(app: App, rollout: Releases): void {
   );
 
   app.get('/v1/skills/:id/shadow', { config, schema: shadow }, ({ params }) =>
-    rollout.shadowReport(params.id),
+    releases.shadowReport(params.id),
   );
 }

@@ -1,5 +1,4 @@
 import { Type } from '@sinclair/typebox';
-import type { Registry } from '../../catalog/registry.ts';
 import { Call } from '../../core/call.ts';
 import { forEachInSlices } from '../../core/time-slice.ts';
 import {
@@ -11,8 +10,7 @@ import {
   toolsFor,
 } from '../../tools/providers.ts';
 import { systemPrompt } from '../../tools/selection.ts';
-import type { Toolbox } from '../../tools/toolbox.ts';
-import { type App, callOptionsFor } from '../request.ts';
+import { type App, callOptionsOf, type HttpServices } from '../request.ts';
 import { AnyObject } from '../schemas.ts';
 
 const config = { access: 'caller' } as const;
@@ -22,18 +20,24 @@ const FormatName = Type.Unsafe<Format>({ type: 'string', enum: [...FORMATS], def
 const flag = (description: string) => Type.Optional(Type.Boolean({ description }));
 const selection = {
   tag: Type.Optional(Type.String({ description: 'Only skills with this tag' })),
-  query: Type.Optional(Type.String({ description: 'Only the skills that fit these words, the best first' })),
-  limit: Type.Optional(Type.Integer({ minimum: 1, maximum: 50, description: 'How many, with `query`' })),
+  query: Type.Optional(Type.String({ description: 'Only skills that match this query, best match first' })),
+  limit: Type.Optional(
+    Type.Integer({ minimum: 1, maximum: 50, description: 'The maximum number of matches for `query`' }),
+  ),
 };
 
 const list = {
   tags,
-  summary: "The skills as a provider's `tools`",
+  summary: "List the skills as tools in a model provider's format",
   querystring: Type.Object({
     format: Type.Optional(FormatName),
-    strict: flag("For the provider's strict mode"),
-    meta: flag('Four tools that list, search, describe and invoke skills, in place of one for each'),
-    results: flag('Offer `get_result`; by default, only beside a skill that runs as a job'),
+    strict: flag("Return schemas for the provider's strict mode"),
+    meta: flag(
+      'Return four tools that list, search, describe and invoke skills, instead of one tool per skill',
+    ),
+    results: flag(
+      'Include `get_result`. By default it is included only if the list has an asynchronous skill',
+    ),
     ...selection,
   }),
   response: { 200: Type.Object({ tools: Type.Array(AnyObject) }) },
@@ -41,51 +45,58 @@ const list = {
 
 const run = {
   tags,
-  summary: "Run a model's tool calls, in parallel",
-  description: 'Honours `Idempotency-Key`.',
+  summary: "Run a model's tool calls in parallel",
+  description: 'Supports the `Idempotency-Key` header.',
   body: Type.Object(
     {
       format: Type.Optional(FormatName),
-      calls: Type.Array(Type.Unknown(), { description: 'As the provider emitted them' }),
+      calls: Type.Array(Type.Unknown(), {
+        description: 'The tool calls, exactly as the provider returned them',
+      }),
       context: Type.Optional(AnyObject),
     },
     { additionalProperties: false },
   ),
   response: {
-    200: Type.Object({ messages: Type.Array(AnyObject) }, { description: 'The messages to append' }),
+    200: Type.Object(
+      { messages: Type.Array(AnyObject) },
+      { description: 'The messages to append to the conversation' },
+    ),
   },
 };
 
 const prompt = {
   tags,
-  summary: 'A system prompt: the skill index, and what to do about each error',
+  summary: 'Get a system prompt with the skill index and instructions for handling errors',
   querystring: Type.Object(selection),
   response: { 200: { description: 'The prompt', content: { 'text/plain': { schema: Type.String() } } } },
 };
 
-export function toolRoutes(app: App, { registry, toolbox }: { registry: Registry; toolbox: Toolbox }): void {
+export function toolRoutes(app: App, { registry, toolbox }: HttpServices): void {
   app.get('/v1/tools', { config, schema: list }, async ({ caller, query }) => {
     const { format = 'openai', strict = false } = query;
     const tools = await toolbox.selector.tools(registry.viewFor(caller), query, MAX_TOOLS[format]);
-    // A schema is rewritten once and then kept, so this spreads the work of a first list over many turns.
+    // Converted schemas are cached. Filling the cache in slices keeps the first request from blocking the event loop.
     await forEachInSlices(tools, (tool) => toolsFor(format, [tool], { strict }));
     return { tools: toolsFor(format, tools, { strict }) };
   });
 
   app.post('/v1/tool-calls', { config, schema: run }, async (request, reply) => {
     const { format = 'openai', context } = request.body;
-    const options = callOptionsFor(request, context);
+    const options = callOptionsOf(request, context);
     const key = request.headers['idempotency-key'] as string | undefined;
-    const turn = parseToolCalls(format, request.document).map((written, index) => ({
-      ...written,
+    const calls = parseToolCalls(format, request.document).map((toolCall, index) => ({
+      ...toolCall,
       idempotencyKey: key && `${key}#${index}`,
       call: new Call(options),
     }));
     reply.raw.on('close', () => {
-      if (!reply.raw.writableEnded) for (const { call } of turn) call.clientDisconnected();
+      if (!reply.raw.writableEnded) for (const { call } of calls) call.clientDisconnected();
     });
-    const answered = await Promise.all(turn.map(async (one) => ({ ...one, result: await toolbox.run(one) })));
-    return { messages: messagesFor(format, answered) };
+    const completed = await Promise.all(
+      calls.map(async (call) => ({ ...call, result: await toolbox.run(call) })),
+    );
+    return { messages: messagesFor(format, completed) };
   });
 
   app.get('/v1/prompt', { config, schema: prompt }, async ({ caller, query }, reply) => {

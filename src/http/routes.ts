@@ -1,0 +1,57 @@
+import { Type } from '@sinclair/typebox';
+import type { Registry as MetricsRegistry } from 'prom-client';
+import { Failure } from '../core/errors.ts';
+import { addOpenApiRoutes } from './openapi.ts';
+import type { App, HttpServices } from './request.ts';
+import { agentRoutes } from './routes/agents.ts';
+import { catalogRoutes } from './routes/catalog.ts';
+import { historyRoutes } from './routes/history.ts';
+import { invocationRoutes } from './routes/invocations.ts';
+import { invokeRoutes } from './routes/invoke.ts';
+import { type McpEndpoint, mcpRoutes } from './routes/mcp.ts';
+import { publishRoutes } from './routes/publish.ts';
+import { releaseRoutes } from './routes/releases.ts';
+import { toolRoutes } from './routes/tools.ts';
+import type { AccessRules } from './server.ts';
+
+interface ApiOptions {
+  access: AccessRules;
+  /** Called once, on the first MCP request. The SDK is slow to load, and many deployments never use it. */
+  openMcp: () => Promise<McpEndpoint>;
+}
+
+/** Adds the REST API, its documentation and the MCP endpoint. */
+export async function addApiRoutes(
+  app: App,
+  services: HttpServices,
+  { access, openMcp }: ApiOptions,
+): Promise<void> {
+  await addOpenApiRoutes(app, services, access);
+  for (const addRoutes of [catalogRoutes, invokeRoutes, toolRoutes, invocationRoutes])
+    addRoutes(app, services);
+  mcpRoutes(app, services, openMcp);
+  for (const addRoutes of [publishRoutes, releaseRoutes, agentRoutes, historyRoutes])
+    addRoutes(app, services);
+}
+
+/** Adds health checks and metrics. A replica that only runs jobs has these routes and no others. */
+export function addOperationsRoutes(app: App, metrics: MetricsRegistry, isReady: () => boolean): void {
+  const tags = ['operations'];
+  const config = { access: 'public' } as const;
+  const response = { 200: Type.Object({ status: Type.String() }) };
+
+  app.get('/healthz', { config, schema: { tags, summary: 'Liveness check', response } }, () => ({
+    status: 'ok',
+  }));
+
+  app.get('/readyz', { config, schema: { tags, summary: 'Readiness check', response } }, () => {
+    if (!isReady()) throw new Failure('UNAVAILABLE', 'The service is shutting down.');
+    return { status: 'ready' };
+  });
+
+  app.get(
+    '/metrics',
+    { config: { access: 'metrics' }, schema: { tags, summary: 'Prometheus metrics' } },
+    async (_request, reply) => reply.type(metrics.contentType).send(await metrics.metrics()),
+  );
+}
