@@ -24,11 +24,4 @@ export const STORE_LIMITS = {
   blobChunkBytes: MB,
   /** Added to the size of each stored file or result, so that size limits also bound the number of empty ones. */
   rowOverheadBytes: 512,
-  /** Heartbeat interval of a replica that has work. It is considered dead after `silentBeats` missed beats. */
-  beatMs: 1000,
-  silentBeats: 10,
-  /** How often a process polls for a skill lock. */
-  lockPollMs: 50,
-  /** How long a synchronous call waits for a skill lock. */
-  lockWaitMs: 30_000,
 } as const;

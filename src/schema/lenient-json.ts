@@ -54,12 +54,10 @@ function toStrictJson(source: string): StrictText {
   function readQuoted(): string {
     const quoteChar = text.charAt(index++);
     const start = index;
-    for (
-      ;
-      text[index] !== quoteChar || (quoteChar === "'" && isApostrophe(text, index));
-      index += text[index] === '\\' ? 2 : 1
-    )
+    while (text[index] !== quoteChar || (quoteChar === "'" && isApostrophe(text, index))) {
       if (index >= text.length) throw new LenientParseError(CUT_OFF);
+      index += text[index] === '\\' ? 2 : 1;
+    }
     if (quoteChar === "'") fixes.add('replaced single quotes');
     return unescape(text.slice(start, index++), fixes);
   }

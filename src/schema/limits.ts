@@ -18,10 +18,3 @@ export const SCHEMA_LIMITS = {
   /** Time limit for listing all errors. After it, only the first error is reported. */
   explainMs: 100,
 } as const;
-
-export const TRIM_LIMITS = {
-  /** A result whose JSON is longer than this is trimmed for a model. */
-  resultChars: 16_000,
-  /** What it is trimmed to, so that one long result leaves room in the context for the next. */
-  valueChars: 8000,
-} as const;
