@@ -29,7 +29,7 @@ export interface PipelineOptions extends Omit<ExecutionOptions, 'invoke'> {
   tracing?: Tracing;
 }
 
-export interface SubmitOptions {
+interface SubmitOptions {
   respondAsync?: boolean;
   idempotencyKey?: string;
 }

@@ -8,7 +8,7 @@ import { isUnavailable, mayHaveCommitted, retryWhileUnavailable, runPeriodically
 import type { Store } from '../db/store.ts';
 import { loadInputFiles } from '../invoke/files.ts';
 import type { OutputFiles } from '../invoke/output-file-store.ts';
-import type { DurableCalls, SubmitOptions } from '../invoke/pipeline.ts';
+import type { DurableCalls } from '../invoke/pipeline.ts';
 import { type InvokeRequest, type PreparedCall, serializeCall } from '../invoke/prepared-call.ts';
 import type { Job, JobEvent } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
@@ -78,10 +78,6 @@ export class JobService implements DurableCalls<Job> {
     // Not awaited: a query to an unresponsive database must not delay shutdown.
     for (const stop of this.#stopTimers) void stop();
     this.#status.close();
-  }
-
-  submit(request: InvokeRequest, options?: SubmitOptions): Promise<Outcome | Job> {
-    return this.#options.pipeline.submit(request, this, options);
   }
 
   async enqueue(prepared: PreparedCall, call: Call): Promise<Job> {
