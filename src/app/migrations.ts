@@ -11,10 +11,7 @@ import { createReleaseTables } from '../releases/tables.ts';
 /** A migration's version is its position in this list, from 1. Never change a released one; append a new one. */
 export const MIGRATIONS: readonly Migration[] = [
   // Output files, and the contents of both output files and jobs' input files.
-  async (db) => {
-    await createOutputFileTable(db);
-    await createBlobTable(db);
-  },
+  inOrder(createOutputFileTable, createBlobTable),
   // Replicas and their skill locks.
   createReplicaTables,
   // Jobs, their events and idempotency keys.
@@ -22,9 +19,12 @@ export const MIGRATIONS: readonly Migration[] = [
   // The review queue.
   createReviewTable,
   // Published versions, releases, agents, the journal and the audit log.
-  async (db) => {
-    await createReleaseTables(db);
-    await createArchiveTable(db);
-    await createHistoryTables(db);
-  },
+  inOrder(createReleaseTables, createArchiveTable, createHistoryTables),
 ];
+
+/** Combines the tables of several features into one migration. */
+function inOrder(...steps: Migration[]): Migration {
+  return async (db) => {
+    for (const step of steps) await step(db);
+  };
+}
