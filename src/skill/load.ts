@@ -3,7 +3,6 @@ import { messageOf, type Problem } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { createYielder, type Yielder } from '../core/time-slice.ts';
 import { MB } from '../core/units.ts';
-import { SKILL_KINDS } from '../kinds/kinds.ts';
 import { casesIn, isExampleFile } from './cases.ts';
 import { readDeclaration, type Declaration } from './declaration.ts';
 import { Report, type Value } from './document.ts';
@@ -38,7 +37,7 @@ import {
 
 export interface LoadOptions {
   /** The kinds that a skill can have. */
-  kinds?: readonly KindLoader[];
+  kinds: readonly KindLoader[];
   /** Overrides the id and version. Used for a stored copy, whose folder name does not identify the skill. */
   identity?: Identity;
   listed?: RegistryFileEntry;
@@ -74,7 +73,7 @@ export type LoadResult =
   | { skill: Skill; problems: readonly Problem[] }
   | { skill?: undefined; problems: readonly Problem[]; id: string; version?: string };
 
-export async function loadSkill(folder: string, options: LoadOptions = {}): Promise<LoadResult> {
+export async function loadSkill(folder: string, options: LoadOptions): Promise<LoadResult> {
   const yieldIfDue = createYielder();
   return loadListing(await listSkillFolder(resolve(folder), { pace: yieldIfDue }), yieldIfDue, options);
 }
@@ -130,7 +129,7 @@ function tryParseSkill(files: SkillFiles, options: LoadOptions): SkillDraft | un
 }
 
 /** Builds a skill from its files and applies the defaults. Problems go to `files.report`. */
-function parseSkill(files: SkillFiles, { kinds = SKILL_KINDS, listed }: LoadOptions): SkillDraft | undefined {
+function parseSkill(files: SkillFiles, { kinds, listed }: LoadOptions): SkillDraft | undefined {
   const declaration = readDeclaration(files, manifestField(kinds));
   if (!declaration) return undefined;
   const kind = selectKind(kinds, declaration, files);
@@ -173,7 +172,7 @@ function parseSkill(files: SkillFiles, { kinds = SKILL_KINDS, listed }: LoadOpti
     inputSchema,
     outputSchema,
     kind,
-    implementation: implementation as Skill['implementation'],
+    implementation,
     validator: validator === undefined ? undefined : toSourceFile(validator),
     timeoutMs: manifest.timeout,
     mode: manifest.mode ?? 'sync',

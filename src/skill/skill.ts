@@ -1,6 +1,5 @@
 import type { Problem } from '../core/errors.ts';
 import type { Json, JsonObject } from '../core/json.ts';
-import type { Workflow } from '../kinds/workflow/definition.ts';
 
 /** One version of a skill, validated and immutable. */
 export interface Skill<I extends Implementation = Implementation> {
@@ -22,7 +21,7 @@ export interface Skill<I extends Implementation = Implementation> {
   readonly inputSchema: JsonObject;
   readonly outputSchema?: JsonObject;
   readonly kind: KindTraits;
-  readonly implementation: I & BuiltInImplementation;
+  readonly implementation: I;
   readonly validator?: SourceFile;
   /** If undefined, the default timeout of the skill's kind applies. */
   readonly timeoutMs?: number;
@@ -46,8 +45,6 @@ export interface Skill<I extends Implementation = Implementation> {
 
 /** What a kind parsed from a skill's files. Each kind extends this with members that only it reads. */
 export interface Implementation {
-  /** The name of the kind. */
-  readonly kind: string;
   /** The handler that a worker runs. */
   readonly entry?: SourceFile;
   /** Instructions for a model. */
@@ -81,13 +78,6 @@ export interface KindTraits<I extends Implementation = Implementation> {
   /** Checks the skill against the skills that it calls. The catalog repeats this when one of them changes. */
   link?(skill: Skill<I>, resolve: ResolveSkill): LinkResult;
 }
-
-/** Narrowing for code that does not use `KindTraits` yet. */
-type BuiltInImplementation =
-  | { kind: 'code'; entry: SourceFile }
-  | { kind: 'script' }
-  | { kind: 'model' }
-  | { kind: 'workflow'; workflow: Workflow };
 
 export type ResolveSkill = (ref: string) => Skill | undefined;
 

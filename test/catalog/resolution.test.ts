@@ -8,6 +8,7 @@ import {
   type VersionRecord,
 } from '../../src/catalog/release-state.ts';
 import { Failure } from '../../src/core/errors.ts';
+import { SKILL_KINDS } from '../../src/kinds/kinds.ts';
 import { loadSkill } from '../../src/skill/load.ts';
 import type { Skill } from '../../src/skill/skill.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
@@ -16,7 +17,9 @@ let template: Skill;
 
 beforeAll(async () => {
   template = (
-    await loadSkill(writeFiles(tempFolder(), codeSkill('x', 'export const run = () => 1', '', '.')))
+    await loadSkill(writeFiles(tempFolder(), codeSkill('x', 'export const run = () => 1', '', '.')), {
+      kinds: SKILL_KINDS,
+    })
   ).skill!;
 });
 

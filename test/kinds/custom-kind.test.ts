@@ -1,20 +1,22 @@
 import { join } from 'node:path';
+import { Registry } from 'prom-client';
 import { expect, test } from 'vitest';
-import type { SkillKind } from '../../src/kinds/kind.ts';
-import { SKILL_KINDS } from '../../src/kinds/kinds.ts';
+import type { KindServices, RunContext, SkillKind } from '../../src/kinds/kind.ts';
+import { createRunner, SKILL_KINDS } from '../../src/kinds/kinds.ts';
 import type { Declaration } from '../../src/skill/declaration.ts';
 import { text } from '../../src/skill/fields.ts';
 import { loadSkill } from '../../src/skill/load.ts';
 import { manifestJsonSchema } from '../../src/skill/manifest.ts';
+import type { Implementation } from '../../src/skill/skill.ts';
 import { tempFolder, writeFiles, type Files } from '../support/files.ts';
 
 const fields = { constant: text };
-const constantKind: SkillKind<{ kind: 'constant'; value: string }> = {
+const constantKind: SkillKind<Implementation & { value: string }> = {
   name: 'constant',
   fields,
   detect: ({ manifest, root }: Declaration<typeof fields>) =>
     manifest.constant ? { label: 'constant', at: root?.at('constant') } : undefined,
-  parse: ({ manifest }: Declaration<typeof fields>) => ({ kind: 'constant', value: manifest.constant! }),
+  parse: ({ manifest }: Declaration<typeof fields>) => ({ value: manifest.constant! }),
   hasEffects: () => false,
   defaultTimeoutMs: () => 1234,
   createRunner: () => (run) => Promise.resolve({ data: run.skill.implementation.value }),
@@ -28,8 +30,14 @@ test('a kind added to the list gets its manifest field, and takes precedence ove
   const { skill, problems } = await load(MANIFEST);
   expect(problems).toEqual([]);
   expect(skill?.kind).toBe(constantKind);
-  expect(skill?.implementation).toEqual({ kind: 'constant', value: 'hello' });
+  expect(skill?.implementation).toEqual({ value: 'hello' });
   expect(manifestJsonSchema(kinds).properties).toHaveProperty('constant');
+});
+
+test('a skill of the added kind is run by its own runner', async () => {
+  const { skill } = await load(MANIFEST);
+  const runner = createRunner(kinds, { telemetry: { metrics: new Registry() } } as KindServices);
+  expect(await runner({ skill } as RunContext)).toEqual({ data: 'hello' });
 });
 
 test('a folder that matches two kinds does not load', async () => {

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { linkSync, symlinkSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { SKILL_KINDS } from '../../src/kinds/kinds.ts';
 import { readCases } from '../../src/skill/cases.ts';
 import { loadSkill } from '../../src/skill/load.ts';
 import { tempFolder, writeFiles } from '../support/files.ts';
@@ -16,8 +17,11 @@ describe('choosing the kind', () => {
     [{}, { kind: 'model', instructions: 'Described.' }],
     [{ 'skill.yaml': 'steps: [{skill: a}]' }, { kind: 'workflow', workflow: { refs: ['a'] } }],
     [{ 'workflow.json': '{"steps": [{"skill": "b"}]}' }, { kind: 'workflow', workflow: { refs: ['b'] } }],
-  ])('%j', async (files, implementation) => {
-    expect(await skillOf('description: Described.', files)).toMatchObject({ implementation });
+  ])('%j', async (files, { kind, ...implementation }) => {
+    expect(await skillOf('description: Described.', files)).toMatchObject({
+      kind: { name: kind },
+      implementation,
+    });
   });
 
   test('a workflow file needs no manifest, and its problems have its line numbers', async () => {
@@ -82,7 +86,7 @@ describe('the digest', () => {
     };
     for (const [name, target] of Object.entries(links)) symlinkSync(target, join(folder, name));
     execFileSync('mkfifo', [join(folder, 'pipe')]);
-    const { skill, problems } = await loadSkill(folder);
+    const { skill, problems } = await loadSkill(folder, { kinds: SKILL_KINDS });
     expect(skill?.source.files).toEqual(['alias/x.txt', 'lib/x.txt', 'skill.yaml']);
     expect(problems.map(({ file }) => file).sort()).toEqual(
       ['all', 'dangling', 'key', 'loop'].map((name) => join(folder, name)),
@@ -92,7 +96,7 @@ describe('the digest', () => {
   test('a folder with too many files is rejected', async () => {
     const folder = writeFiles(tempFolder(), { 'skill.yaml': 'description: A.', empty: '' });
     for (let count = 0; count < 10_000; count++) linkSync(join(folder, 'empty'), join(folder, `${count}`));
-    expect(await loadSkill(folder)).toMatchObject({
+    expect(await loadSkill(folder, { kinds: SKILL_KINDS })).toMatchObject({
       problems: [{ message: expect.stringMatching(/more than 10000 files/) }],
     });
   });
@@ -100,7 +104,7 @@ describe('the digest', () => {
   test('a folder over the size limit is rejected without being read', async () => {
     const { folder } = await load({ 'skill.yaml': 'description: A.', big: '' });
     truncateSync(join(folder, 'big'), 2 ** 30);
-    expect(await loadSkill(folder)).toMatchObject({
+    expect(await loadSkill(folder, { kinds: SKILL_KINDS })).toMatchObject({
       problems: [{ message: expect.stringMatching(/larger than 128 MB/) }],
     });
   });

@@ -5,6 +5,7 @@ import { Registry } from 'prom-client';
 import { inject } from 'vitest';
 import { Call, type CallOptions, LOCAL_CALLER } from '../../src/core/call.ts';
 import { Failure } from '../../src/core/errors.ts';
+import { SKILL_KINDS } from '../../src/kinds/kinds.ts';
 import { openSandbox, type SandboxOptions } from '../../src/sandbox/sandbox.ts';
 import type { Task } from '../../src/sandbox/task.ts';
 import { loadSkill } from '../../src/skill/load.ts';
@@ -52,7 +53,7 @@ export async function openHarness({ env, dataDir = tempFolder(), ...options }: P
   }
 
   async function load(files: Files): Promise<Skill> {
-    const { skill, problems } = await loadSkill(writeFiles(tempFolder(), files));
+    const { skill, problems } = await loadSkill(writeFiles(tempFolder(), files), { kinds: SKILL_KINDS });
     if (!skill) throw new Error(JSON.stringify(problems));
     return skill;
   }

@@ -12,7 +12,7 @@ import type { KindServices, RunContext, Runner, SkillKind } from '../kind.ts';
 export const codeKind: SkillKind = {
   name: 'code',
   detect: ({ handlerFile }) => (handlerFile ? { label: `code (${handlerFile})` } : undefined),
-  parse: ({ handlerFile }) => ({ kind: 'code', entry: toSourceFile(handlerFile!) }),
+  parse: ({ handlerFile }) => ({ entry: toSourceFile(handlerFile!) }),
   hasEffects: hasWriteGrants,
   defaultTimeoutMs: () => 10_000,
   createRunner,

@@ -28,7 +28,7 @@ export const modelKind: SkillKind<ModelImplementation> = {
     const prompt = files.text(PROMPT_FILE)?.trim();
     if (prompt === '') return files.problem('error', PROMPT_FILE, 'the file is empty');
     const instructions = [manifest.instructions, prompt].filter(Boolean).join('\n\n') || manifest.description;
-    return instructions ? { kind: 'model', instructions } : undefined;
+    return instructions ? { instructions } : undefined;
   },
   hasEffects: hasWriteGrants,
   defaultTimeoutMs: () => 60_000,

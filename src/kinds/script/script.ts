@@ -31,7 +31,7 @@ export const scriptKind: SkillKind = {
   isFallback: true,
   defaultInputSchema: INPUT_SCHEMA,
   detect: ({ skillMd }) => skillMd && { label: 'SKILL.md' },
-  parse: ({ skillMd }) => ({ kind: 'script', instructions: skillMd?.body }),
+  parse: ({ skillMd }) => ({ instructions: skillMd?.body }),
   hasEffects: hasWriteGrants,
   defaultTimeoutMs: () => 60_000,
   createRunner,

@@ -222,7 +222,3 @@ function echoesId({ step }: ArgumentSource, name: string): boolean {
   const input = inputs.kind === 'object' ? inputs.members.find(([key]) => key === name)?.[1] : undefined;
   return input?.kind === 'expression' && input.expression.references[0]?.path.join('.') === name;
 }
-
-export function workflowTimeoutMs(workflow: Workflow, timeoutMsOf: (ref: string) => number): number {
-  return targetsOf(workflow).reduce((sum, { ref }) => sum + timeoutMsOf(ref), 0);
-}

@@ -41,7 +41,7 @@ export const workflowKind: SkillKind<WorkflowImplementation> = {
         `steps are also defined in ${basename(root.file)}; keep only one of them`,
       );
     const workflow = parseWorkflow(root);
-    return workflow && { kind: 'workflow', calls: workflow.refs, workflow };
+    return workflow && { calls: workflow.refs, workflow };
   },
   hasEffects: hasWriteGrants,
   defaultTimeoutMs: ({ implementation }, timeoutMsOf) =>
