@@ -19,6 +19,52 @@ const UNSUPPORTED_AT_ROOT: readonly string[] = ['anyOf', 'oneOf', 'allOf', 'not'
 /** Anthropic rejects the whole request if any parameter name does not match this pattern. */
 export const ANTHROPIC_PARAMETER = /^[\w.-]{1,64}$/;
 
+/** Prevents exponential growth when each definition references the next one twice. */
+const MAX_REFS = 200;
+
+/** OpenAI's limits for a strict schema. */
+const STRICT_LIMITS = {
+  depth: 10,
+  properties: 5000,
+  enumValues: 1000,
+  chars: 120_000,
+  longEnumValues: 250,
+  longEnumChars: 15_000,
+};
+
+const BOUNDS = ['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum', 'multipleOf'];
+const CONDITIONS = ['not', 'if', 'then', 'else'];
+const CONSTRAINTS: Partial<Record<string, string[]>> = {
+  string: ['format', 'pattern', 'minLength', 'maxLength'],
+  number: BOUNDS,
+  integer: BOUNDS,
+  array: ['minItems', 'maxItems', 'uniqueItems', 'contains', 'minContains', 'maxContains'],
+  object: [
+    'minProperties',
+    'maxProperties',
+    'propertyNames',
+    'dependentRequired',
+    'dependentSchemas',
+    'dependencies',
+  ],
+};
+
+const STRICT_FORMATS = ['date-time', 'time', 'date', 'duration', 'email', 'hostname', 'ipv4', 'ipv6', 'uuid'];
+
+const SUPPORTS: Record<StrictProvider, (keyword: string, setting: Json) => boolean> = {
+  openai: (keyword, setting) => {
+    if (keyword === 'format') return STRICT_FORMATS.includes(setting as string);
+    // OpenAI does not support lookaround, flags, backreferences or Unicode classes.
+    if (keyword === 'pattern') return !/\(\?|\\[1-9kpP]/.test((setting as string).replaceAll('(?:', '('));
+    return [...BOUNDS, 'minItems', 'maxItems'].includes(keyword);
+  },
+  // Anthropic rejects the whole request if it finds a pattern too complex, so patterns are never sent.
+  anthropic: (keyword, setting) =>
+    keyword === 'format'
+      ? [...STRICT_FORMATS, 'uri'].includes(setting as string)
+      : keyword === 'minItems' && (setting as number) <= 1,
+};
+
 /** Converts an input schema to a form that every provider accepts: a plain object at the root, with no references. */
 export function portableSchema(original: JsonObject): JsonObject {
   const root = objectOf(withItems(inlineSchema(original)));
@@ -53,33 +99,6 @@ export function withoutParameters(schema: JsonObject, allowed: RegExp): JsonObje
   });
 }
 
-/** Appends unsupported constraints to the description, where the model can still read them. */
-function describeConstraints(schema: JsonObject, constraints: JsonObject): JsonObject {
-  if (Object.keys(constraints).length === 0) return schema;
-  const label = Object.keys(constraints).every(isAnnotation) ? '' : 'Must also satisfy: ';
-  const before = typeof schema.description === 'string' ? `${schema.description.trimEnd()} ` : '';
-  return { ...schema, description: before + label + stringifyJson(constraints) };
-}
-
-/** Splits an object into the entries that pass `test` and those that do not. */
-export function partition(
-  object: JsonObject,
-  test: (key: string, value: Json) => boolean,
-): [JsonObject, JsonObject] {
-  const where = (passes: boolean): JsonObject =>
-    Object.fromEntries(Object.entries(object).filter(([key, value]) => test(key, value) === passes));
-  return [where(true), where(false)];
-}
-
-/** OpenAI rejects an array schema without `items`. */
-function withItems(schema: Json): Json {
-  if (!isJsonObject(schema)) return schema;
-  const mapped = mapSubschemas(schema, (subschema, [keyword]) =>
-    subschema === true && keyword === 'properties' ? {} : withItems(subschema),
-  );
-  return listOf(schema.type).includes('array') ? { ...mapped, items: mapped.items ?? {} } : mapped;
-}
-
 /**
  * Returns a self-contained 2020-12 schema with only standard keywords, and each `$ref` replaced by its target.
  * Recursive references, and references over the limit, become looser schemas.
@@ -103,23 +122,6 @@ export function inlineSchema(root: JsonObject): JsonObject {
   }
 
   return objectOf(inline(root, [root]));
-}
-
-/** Prevents exponential growth when each definition references the next one twice. */
-const MAX_REFS = 200;
-
-function isAnnotation(keyword: string): boolean {
-  return keyword === 'default' || KEYWORDS.get(keyword) === 'annotation';
-}
-
-function standardKeywords(schema: JsonObject, root: JsonObject): JsonObject {
-  const isStandard = (key: string): boolean =>
-    KEYWORDS.has(key) && !key.startsWith('$') && key !== 'definitions' && key !== 'discriminator';
-  const kept = Object.fromEntries(Object.entries(schema).filter(([key]) => isStandard(key)));
-  if (kept.examples !== undefined) kept.examples = listOf(kept.examples);
-  if (!isDraft7(root) || !Array.isArray(kept.items)) return kept;
-  const { items, additionalItems, ...rest } = kept;
-  return { ...rest, prefixItems: items, ...(additionalItems !== undefined && { items: additionalItems }) };
 }
 
 export type StrictProvider = 'openai' | 'anthropic';
@@ -226,59 +228,6 @@ export function strictSchema(
   return reason ? { reason } : { schema, optional: counts.optional, unions: counts.unions };
 }
 
-/** OpenAI's limits for a strict schema. */
-const STRICT_LIMITS = {
-  depth: 10,
-  properties: 5000,
-  enumValues: 1000,
-  chars: 120_000,
-  longEnumValues: 250,
-  longEnumChars: 15_000,
-};
-
-const BOUNDS = ['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum', 'multipleOf'];
-const CONDITIONS = ['not', 'if', 'then', 'else'];
-const CONSTRAINTS: Partial<Record<string, string[]>> = {
-  string: ['format', 'pattern', 'minLength', 'maxLength'],
-  number: BOUNDS,
-  integer: BOUNDS,
-  array: ['minItems', 'maxItems', 'uniqueItems', 'contains', 'minContains', 'maxContains'],
-  object: [
-    'minProperties',
-    'maxProperties',
-    'propertyNames',
-    'dependentRequired',
-    'dependentSchemas',
-    'dependencies',
-  ],
-};
-
-const STRICT_FORMATS = ['date-time', 'time', 'date', 'duration', 'email', 'hostname', 'ipv4', 'ipv6', 'uuid'];
-
-const SUPPORTS: Record<StrictProvider, (keyword: string, setting: Json) => boolean> = {
-  openai: (keyword, setting) => {
-    if (keyword === 'format') return STRICT_FORMATS.includes(setting as string);
-    // OpenAI does not support lookaround, flags, backreferences or Unicode classes.
-    if (keyword === 'pattern') return !/\(\?|\\[1-9kpP]/.test((setting as string).replaceAll('(?:', '('));
-    return [...BOUNDS, 'minItems', 'maxItems'].includes(keyword);
-  },
-  // Anthropic rejects the whole request if it finds a pattern too complex, so patterns are never sent.
-  anthropic: (keyword, setting) =>
-    keyword === 'format'
-      ? [...STRICT_FORMATS, 'uri'].includes(setting as string)
-      : keyword === 'minItems' && (setting as number) <= 1,
-};
-
-/** Combines alternatives. A nullable scalar becomes a list of types, as in OpenAI's documentation. */
-function joinOptions(options: JsonObject[]): JsonObject {
-  const [first = {}, second] = options;
-  if (options.length === 1) return first;
-  const isScalar = !isJsonObject(first.properties) && !first.items && first.type !== 'null';
-  if (options.length > 2 || second?.type !== 'null' || !isScalar) return { anyOf: options };
-  const type = [first.type as Json, 'null'];
-  return { ...first, type, ...(first.enum && { enum: [...listOf(first.enum), null] }) };
-}
-
 interface ProviderRejection {
   provider: string;
   path: JsonPath;
@@ -318,4 +267,55 @@ export function providerRejections(schema: JsonObject, { strict = false } = {}):
   if (converted && 'reason' in converted)
     reject('openai and anthropic', [], `it cannot be strict: ${converted.reason}`);
   return rejections;
+}
+
+/** Splits an object into the entries that pass `test` and those that do not. */
+export function partition(
+  object: JsonObject,
+  test: (key: string, value: Json) => boolean,
+): [JsonObject, JsonObject] {
+  const where = (passes: boolean): JsonObject =>
+    Object.fromEntries(Object.entries(object).filter(([key, value]) => test(key, value) === passes));
+  return [where(true), where(false)];
+}
+
+/** Appends unsupported constraints to the description, where the model can still read them. */
+function describeConstraints(schema: JsonObject, constraints: JsonObject): JsonObject {
+  if (Object.keys(constraints).length === 0) return schema;
+  const label = Object.keys(constraints).every(isAnnotation) ? '' : 'Must also satisfy: ';
+  const before = typeof schema.description === 'string' ? `${schema.description.trimEnd()} ` : '';
+  return { ...schema, description: before + label + stringifyJson(constraints) };
+}
+
+/** OpenAI rejects an array schema without `items`. */
+function withItems(schema: Json): Json {
+  if (!isJsonObject(schema)) return schema;
+  const mapped = mapSubschemas(schema, (subschema, [keyword]) =>
+    subschema === true && keyword === 'properties' ? {} : withItems(subschema),
+  );
+  return listOf(schema.type).includes('array') ? { ...mapped, items: mapped.items ?? {} } : mapped;
+}
+
+function isAnnotation(keyword: string): boolean {
+  return keyword === 'default' || KEYWORDS.get(keyword) === 'annotation';
+}
+
+function standardKeywords(schema: JsonObject, root: JsonObject): JsonObject {
+  const isStandard = (key: string): boolean =>
+    KEYWORDS.has(key) && !key.startsWith('$') && key !== 'definitions' && key !== 'discriminator';
+  const kept = Object.fromEntries(Object.entries(schema).filter(([key]) => isStandard(key)));
+  if (kept.examples !== undefined) kept.examples = listOf(kept.examples);
+  if (!isDraft7(root) || !Array.isArray(kept.items)) return kept;
+  const { items, additionalItems, ...rest } = kept;
+  return { ...rest, prefixItems: items, ...(additionalItems !== undefined && { items: additionalItems }) };
+}
+
+/** Combines alternatives. A nullable scalar becomes a list of types, as in OpenAI's documentation. */
+function joinOptions(options: JsonObject[]): JsonObject {
+  const [first = {}, second] = options;
+  if (options.length === 1) return first;
+  const isScalar = !isJsonObject(first.properties) && !first.items && first.type !== 'null';
+  if (options.length > 2 || second?.type !== 'null' || !isScalar) return { anyOf: options };
+  const type = [first.type as Json, 'null'];
+  return { ...first, type, ...(first.enum && { enum: [...listOf(first.enum), null] }) };
 }
