@@ -6,7 +6,6 @@ import type { Value } from '../../skill/document.ts';
 import { described, raw } from '../../skill/fields.ts';
 import { hasWriteGrants } from '../../skill/skill.ts';
 import type { KindServices, Runner, SkillKind } from '../kind.ts';
-import type { SourceLocation } from '../template.ts';
 import { targetsOf, type WorkflowImplementation } from './definition.ts';
 import { workflowDiagram } from './diagram.ts';
 import { linkWorkflow } from './link.ts';
