@@ -17,7 +17,7 @@ import { AuditLog } from '../history/audit.ts';
 import { Journal } from '../history/journal.ts';
 import { Reviews } from '../history/reviews.ts';
 import { OutputFiles } from '../invoke/output-file-store.ts';
-import { Pipeline, type PipelineOptions } from '../invoke/pipeline.ts';
+import { Pipeline } from '../invoke/pipeline.ts';
 import { SkillLocks } from '../invoke/skill-locks.ts';
 import { JOB_LIMITS } from '../jobs/limits.ts';
 import { type JobService, openJobService } from '../jobs/service.ts';
@@ -38,7 +38,7 @@ export interface ServiceOptions {
   settings: Settings;
   env: NodeJS.ProcessEnv;
   logStream: DestinationStream;
-  /** Follow changes to the skill folders. */
+  /** Watch the skill folders for changes. */
   watch: boolean;
   /** False for a command that only reads the catalog, and so works where nothing can be confined. */
   runsSkills?: boolean;
@@ -47,7 +47,7 @@ export interface ServiceOptions {
 export interface Service {
   settings: Settings;
   env: NodeJS.ProcessEnv;
-  /** What links begin with: the public URL, or ''. */
+  /** The prefix of links: the public URL, or ''. */
   baseUrl: string;
   telemetry: Telemetry;
   store: Store;
@@ -60,7 +60,7 @@ export interface Service {
   model: ModelClient;
   router: Router;
   reviews: Reviews;
-  keptFiles: OutputFiles;
+  outputFiles: OutputFiles;
   pipeline: Pipeline;
   agentKeys: AgentKeys;
   audit: AuditLog;
@@ -69,27 +69,27 @@ export interface Service {
   close(): Promise<void>;
 }
 
-/** Everything below the edges. The server, the local commands and the tests all start here. */
+/** Builds everything below HTTP and MCP. The server, the local commands and the tests all start here. */
 export function buildService(options: ServiceOptions): Promise<Service> {
-  return Resources.open((closers) => assemble(options, closers));
+  return Resources.open((resources) => assemble(options, resources));
 }
 
-async function assemble(options: ServiceOptions, closers: Resources): Promise<Service> {
+async function assemble(options: ServiceOptions, resources: Resources): Promise<Service> {
   const { settings, env, watch, runsSkills = true } = options;
   const { data: dataDir, skills: roots, databaseUrl, maxWorkers } = settings;
   const telemetry = createTelemetry(settings.logLevel, options.logStream);
   const policy = loadPolicy({ file: settings.policy, dataDir, roots, env });
   const tracing = await openTracing(env);
-  if (tracing) closers.add(tracing);
+  if (tracing) resources.add(tracing);
 
   // First, so that a data folder from a newer release is refused before anything is written to it.
-  const store = closers.add(await openStore({ dataDir, databaseUrl, migrations: MIGRATIONS, telemetry }));
-  const replica = closers.add(new Replica(store));
+  const store = resources.add(await openStore({ dataDir, databaseUrl, migrations: MIGRATIONS, telemetry }));
+  const replica = resources.add(new Replica(store));
   const locks = new SkillLocks(store, replica);
   const confine = settings.sandbox === 'on';
-  const versionStore = closers.add(new VersionStore(dataDir));
+  const versionStore = resources.add(new VersionStore(dataDir));
   const loading = { kinds: SKILL_KINDS, admit: policy.apply, versionStore };
-  const [sandbox, folders] = await closers.addAll([
+  const [sandbox, folders] = await resources.addAll([
     runsSkills
       ? openSandbox({ dataDir, confine, env, maxWorkers, hidden: roots, telemetry })
       : Promise.resolve(NO_SANDBOX),
@@ -98,16 +98,17 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
   if (watch && sandbox instanceof Sandbox) sandbox.runtimes.warmUp();
   const registry = new Registry(folders, telemetry);
   const model = new ModelClient({ env, telemetry });
-  const router = closers.add(new Router({ env, dataDir, telemetry }));
+  const router = resources.add(new Router({ env, dataDir, telemetry }));
   const reviews = new Reviews(store);
-  const keptFiles = new OutputFiles(store);
+  const outputFiles = new OutputFiles(store);
 
-  const runners = createRunners({ sandbox, model, reviews, policy, env, telemetry });
+  const fetch = createFetch({ policy, env });
   const baseUrl = settings.publicUrl ?? '';
   const pipeline = new Pipeline({
-    ...runners,
+    runner: createRunner(SKILL_KINDS, { sandbox, model, fetch, reviews, env, telemetry }),
+    validator: (run, output) => runValidator(sandbox, run, output),
     registry,
-    keptFiles,
+    outputFiles,
     baseUrl,
     env,
     telemetry,
@@ -120,10 +121,10 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
     if (call.isTraffic) countCall(outcome);
   });
 
-  const journal = closers.add(new Journal({ store, registry, telemetry }));
+  const journal = resources.add(new Journal({ store, registry, telemetry }));
   pipeline.observe(journal.observe);
 
-  const parts = {
+  const components = {
     agentKeys: new AgentKeys(),
     audit: new AuditLog(store, telemetry),
     journal,
@@ -137,12 +138,12 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
     model,
     router,
     reviews,
-    keptFiles,
+    outputFiles,
     pipeline,
   };
-  const releases = closers.add(
+  const releases = resources.add(
     await openReleases({
-      ...parts,
+      ...components,
       env,
       ...loading,
       dataDir,
@@ -153,7 +154,7 @@ async function assemble(options: ServiceOptions, closers: Resources): Promise<Se
     }),
   );
   versionStore.startSweeping(telemetry.log);
-  return { settings, env, baseUrl, telemetry, ...parts, releases, close: () => closers.close() };
+  return { settings, env, baseUrl, telemetry, ...components, releases, close: () => resources.close() };
 }
 
 const NO_SANDBOX: Service['sandbox'] = {
@@ -162,27 +163,9 @@ const NO_SANDBOX: Service['sandbox'] = {
   close: () => Promise.resolve(),
 };
 
-interface RunnerParts {
-  sandbox: Pick<Sandbox, 'run'>;
-  model: ModelClient;
-  reviews: Reviews;
-  policy: Policy;
-  env: NodeJS.ProcessEnv;
-  telemetry: Telemetry;
-}
-
-export function createRunners(parts: RunnerParts): Pick<PipelineOptions, 'runner' | 'validator'> {
-  const { sandbox } = parts;
-  const runner = createRunner(SKILL_KINDS, { ...parts, fetch: createFetch(parts) });
-  return {
-    runner,
-    validator: (run, output) => runValidator(sandbox, run, output),
-  };
-}
-
-/** A service that stays: it follows changes, runs jobs and offers tools. `serve` and `mcp` put edges on it. */
+/** A long-running service: it watches for changes, runs jobs and offers tools. `serve` and `mcp` add a transport. */
 export interface Host extends Service {
-  dispatcher: JobService;
+  jobs: JobService;
   toolbox: Toolbox;
   /** Starts no more jobs, and resolves when those that run have ended. `close` does it too. */
   stopJobs(this: void): Promise<void>;
@@ -197,23 +180,23 @@ export function buildHost(options: Omit<ServiceOptions, 'watch' | 'runsSkills'>)
     maxWorkers,
     drainSeconds,
   } = options.settings;
-  return Resources.open(async (closers) => {
-    const service = closers.add(await buildService({ ...options, watch: true }));
+  return Resources.open(async (resources) => {
+    const service = resources.add(await buildService({ ...options, watch: true }));
     // At least half of the workers stay for synchronous calls.
     const concurrency =
       jobConcurrency ?? Math.min(JOB_LIMITS.concurrency, Math.ceil((maxWorkers ?? defaultMaxWorkers()) / 2));
-    const dispatcher = await openJobService({
+    const jobs = await openJobService({
       ...service,
-      versions: service.releases.keeper,
+      versions: service.releases.versionRetainer,
       databaseUrl,
       role,
       concurrency,
       backlog,
     });
     let stopping: Promise<void> | undefined;
-    const stopJobs = (): Promise<void> => (stopping ??= dispatcher.close(drainSeconds * 1000));
-    closers.add({ close: stopJobs });
-    const toolbox = new Toolbox({ ...service, dispatcher });
-    return { ...service, dispatcher, toolbox, stopJobs, close: () => closers.close() };
+    const stopJobs = (): Promise<void> => (stopping ??= jobs.close(drainSeconds * 1000));
+    resources.add({ close: stopJobs });
+    const toolbox = new Toolbox({ ...service, jobs });
+    return { ...service, jobs, toolbox, stopJobs, close: () => resources.close() };
   });
 }

@@ -40,21 +40,21 @@ export class Assembler {
     this.#admit = admit;
   }
 
-  async assemble(roots: readonly Root[], pace: Yielder): Promise<FolderSkills> {
+  async assemble(roots: readonly Root[], yieldIfDue: Yielder): Promise<FolderSkills> {
     const skills: Skill[] = [];
     const broken: { id: string; version?: string }[] = [];
     const problems = roots.flatMap((root) => root.problems);
     const candidatesByName = new Map<string, Candidate[]>();
     const failed: FolderEntry[] = [];
     for (const entry of roots.flatMap((root) => [...root.entries.values()])) {
-      await pace();
+      await yieldIfDue();
       const skill = entry.loaded.skill ?? entry.lastGood;
       if (!entry.loaded.skill) failed.push(entry);
       if (skill) append(candidatesByName, skill.id, { root: entry.root, skill });
     }
 
     for (const [name, candidates] of candidatesByName) {
-      await pace();
+      await yieldIfDue();
       const ids = assignIds(name, candidates, this.#idHistory);
       const copiesByVersion = new Map<string, Skill[]>();
       for (const [index, { skill }] of candidates.entries()) {

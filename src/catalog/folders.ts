@@ -43,7 +43,7 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
   const loadOptions: LoadOptions = { kinds, saveSnapshot: versionStore.add.bind(versionStore) };
   const listeners: ((current: FolderSkills) => void)[] = [];
   const closing = new AbortController();
-  const pace = createYielder(closing.signal);
+  const yieldIfDue = createYielder(closing.signal);
   const enqueue = pLimit(1);
   const logWarning = (message: string) => (err: unknown) => telemetry.log.warn({ err }, message);
   let current: FolderSkills = { skills: [], broken: [], problems: [] };
@@ -56,13 +56,13 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
       for (const root of subtrees?.keys() ?? roots) {
         const excluded = excludedFolders(root, roots, dataDir);
         const enter = (folder: string): boolean => !excluded.has(folder) && (onFolder?.(folder) ?? true);
-        scans.set(root, await root.scan({ pace, enter }, subtrees?.get(root)));
+        scans.set(root, await root.scan({ yieldIfDue, enter }, subtrees?.get(root)));
       }
       return scans;
     },
     async load(scans) {
-      for (const [root, scan] of scans) await root.load(scan, pace, loadOptions);
-      const next = await assembler.assemble(roots, pace);
+      for (const [root, scan] of scans) await root.load(scan, yieldIfDue, loadOptions);
+      const next = await assembler.assemble(roots, yieldIfDue);
       await idHistory.save(idHistoryFile).catch(logWarning('The skill ids could not be saved.'));
       if (isUnchanged(next, current)) return;
       // The listeners do blocking work too, so they start in a new event loop iteration.
@@ -99,9 +99,9 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
 /** Loads the skills in an immutable folder, such as an unpacked archive. They run in place, with no snapshot. */
 export async function scanFolder(folder: string, { kinds, admit }: ScanOptions): Promise<FolderSkills> {
   const root = new Root(resolve(folder));
-  const pace = createYielder();
-  await root.load(await root.scan({ pace }), pace, { kinds });
-  return new Assembler(new IdHistory(), admit).assemble([root], pace);
+  const yieldIfDue = createYielder();
+  await root.load(await root.scan({ yieldIfDue }), yieldIfDue, { kinds });
+  return new Assembler(new IdHistory(), admit).assemble([root], yieldIfDue);
 }
 
 /** One root for each folder, even if it is given several times or through different links. */

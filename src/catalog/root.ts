@@ -94,7 +94,7 @@ export class Root {
   }
 
   /** Brings `entries` up to date with a scan. Unchanged folders are not read again. */
-  async load(scan: Scan, pace: Yielder, options: LoadOptions): Promise<void> {
+  async load(scan: Scan, yieldIfDue: Yielder, options: LoadOptions): Promise<void> {
     if (scan.registryFingerprint !== this.#registryFingerprint) this.#readRegistry(scan.registryFingerprint);
     for (const folder of this.removedFolders(scan)) {
       this.#fingerprints.delete(folder);
@@ -102,11 +102,11 @@ export class Root {
     }
     for (const listing of scan.listings) {
       const { folder } = listing;
-      await pace();
+      await yieldIfDue();
       this.#fingerprints.set(folder, listing.fingerprint);
       const listed = this.#registryEntryFor(folder);
       if (this.#registry && !listed) this.entries.delete(folder);
-      else this.entries.set(folder, await this.#loadFolder(listing, pace, { ...options, listed }));
+      else this.entries.set(folder, await this.#loadFolder(listing, yieldIfDue, { ...options, listed }));
     }
     const elsewhere = this.#scanProblems.filter(({ file }) => !this.covers(scan, file));
     this.#scanProblems = [...elsewhere, ...scan.problems];
@@ -151,7 +151,7 @@ export class Root {
   }
 
   /** Reuses the previous `Skill` object if the folder's files are the same. */
-  async #loadFolder(listing: Listing, pace: Yielder, options: LoadOptions): Promise<FolderEntry> {
+  async #loadFolder(listing: Listing, yieldIfDue: Yielder, options: LoadOptions): Promise<FolderEntry> {
     const { folder, fingerprint } = listing;
     const { listed } = options;
     const previous = this.entries.get(folder);
@@ -159,7 +159,7 @@ export class Root {
     if (previous?.fingerprint === fingerprint && hasSameRegistryEntry) return previous;
     const isFingerprintReliable = Date.now() - listing.changedAtMs > TIMESTAMP_RESOLUTION_MS;
     const lastGood = previous?.loaded.skill ?? previous?.lastGood;
-    let loaded = await loadListing(listing, pace, options);
+    let loaded = await loadListing(listing, yieldIfDue, options);
     const { skill } = loaded;
     if (skill && lastGood && hasSameRegistryEntry && isUnchanged(skill, lastGood))
       loaded = { skill: lastGood, problems: lastGood.warnings };
@@ -235,7 +235,7 @@ async function findSkillFolders(
     void problems.push({ severity: 'warning', file, message });
 
   const visit = async (folder: string, depth: number): Promise<void> => {
-    await walk.pace();
+    await walk.yieldIfDue();
     if (depth > FOLDER_LIMITS.depth)
       return warn(folder, `folders more than ${FOLDER_LIMITS.depth} deep are not searched`);
     if (walk.enter?.(folder) === false) return;

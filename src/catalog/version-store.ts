@@ -190,9 +190,13 @@ function copyIfUnchanged(sourceFolder: string, digest: string): Snapshot['restor
 }
 
 async function readIfIntact(folder: string, digest: string): Promise<FileContents | undefined> {
-  const pace = createYielder();
-  const contents = await readContents(await listSkillFolder(folder, { pace }), new Report(), pace);
-  return (await digestOf(contents, pace)) === digest ? contents : undefined;
+  const yieldIfDue = createYielder();
+  const contents = await readContents(
+    await listSkillFolder(folder, { yieldIfDue }),
+    new Report(),
+    yieldIfDue,
+  );
+  return (await digestOf(contents, yieldIfDue)) === digest ? contents : undefined;
 }
 
 /** Updates the modification time. Returns false if the path does not exist. */

@@ -35,8 +35,8 @@ import type { Toolbox } from '../tools/toolbox.ts';
 export interface HttpServices {
   registry: Registry;
   pipeline: Pipeline;
-  dispatcher: JobService;
-  keptFiles: OutputFiles;
+  jobs: JobService;
+  outputFiles: OutputFiles;
   toolbox: Toolbox;
   router: Router;
   model: ModelClient;

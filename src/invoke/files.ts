@@ -35,7 +35,7 @@ export async function loadInputFiles(
 
 /** Stores a call's output files and returns them with their download URLs. */
 export async function saveOutputFiles(
-  { keptFiles, baseUrl }: { keptFiles: Pick<OutputFiles, 'save'>; baseUrl: string },
+  { outputFiles, baseUrl }: { outputFiles: Pick<OutputFiles, 'save'>; baseUrl: string },
   run: RunContext,
   files: CallFile[],
 ): Promise<OutputFile[]> {
@@ -43,7 +43,7 @@ export async function saveOutputFiles(
   // Nobody would download these, and they would evict the files of real calls.
   if (call.purpose === 'shadow' || call.purpose === 'replay') return [];
   const saved = await retryWhileUnavailable(
-    () => keptFiles.save({ id: call.id, rootId: call.root.id, owner: call.caller.owner }, files),
+    () => outputFiles.save({ id: call.id, rootId: call.root.id, owner: call.caller.owner }, files),
     () => !call.waitsForDatabase,
   ).catch((thrown: unknown) => {
     // The skill has already run, so the error must not suggest that a retry is safe.

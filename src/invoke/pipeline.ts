@@ -20,7 +20,7 @@ import type { SkillLocks } from './skill-locks.ts';
 
 export interface PipelineOptions extends Omit<ExecutionOptions, 'invoke'> {
   registry: { viewFor(caller: Caller): CatalogView };
-  keptFiles: Pick<OutputFiles, 'save' | 'load'>;
+  outputFiles: Pick<OutputFiles, 'save' | 'load'>;
   locks: SkillLocks;
   /** The prefix of links: the public URL, or ''. */
   baseUrl: string;
@@ -119,7 +119,7 @@ export class Pipeline {
       call.setTimeout(catalog.timeoutMs(skill));
       if (skill.permissions.env.length > 0)
         call.maskedValues = [...call.maskedValues, ...secretsOf(skill, this.#options.env)];
-      if (filesFrom !== undefined) run.files = await loadInputFiles(this.#options.keptFiles, prepared);
+      if (filesFrom !== undefined) run.files = await loadInputFiles(this.#options.outputFiles, prepared);
       // A run with effects disabled cannot conflict with anything, and must not delay live calls.
       const result = await (skill.allowParallel || !call.effectsAllowed
         ? run.perform()

@@ -20,7 +20,7 @@ import type { JobRow } from './tables.ts';
 
 export interface JobServiceOptions extends JobQueueOptions {
   store: Store;
-  keptFiles: OutputFiles;
+  outputFiles: OutputFiles;
   /** The maximum number of queued jobs. */
   backlog?: number;
 }
@@ -54,12 +54,12 @@ export class JobService implements DurableCalls<Job> {
 
   /** Runs recovery once, then schedules periodic recovery and the deletion of expired data. */
   async start(): Promise<void> {
-    const { store, keptFiles, replica, telemetry } = this.#options;
+    const { store, outputFiles, replica, telemetry } = this.#options;
     const logError = (error: unknown): void =>
       telemetry.log.error({ detail: Failure.from(error).detail }, 'job maintenance failed');
     const sweep = async (): Promise<void> => {
       await sweepJobs(store, JOB_LIMITS);
-      await keptFiles.sweep();
+      await outputFiles.sweep();
     };
     await this.#queue.connect();
     await replica
@@ -163,9 +163,9 @@ export class JobService implements DurableCalls<Job> {
     call: Call,
     keyed?: IdempotencyColumns,
   ): Promise<Job | undefined> {
-    const { keptFiles, versions, replica } = this.#options;
+    const { outputFiles, versions, replica } = this.#options;
     // Copy the `filesFrom` files now, because they may expire before the job runs.
-    const files = await loadInputFiles(keptFiles, prepared);
+    const files = await loadInputFiles(outputFiles, prepared);
     const job: PreparedCall = {
       ...prepared,
       files,

@@ -15,8 +15,8 @@ import type { Toolbox } from '../tools/toolbox.ts';
 export interface McpServices {
   registry: Pick<Registry, 'viewFor' | 'onChange'>;
   toolbox: Toolbox;
-  dispatcher: Pick<JobService, 'get' | 'cancel'>;
-  keptFiles: Pick<OutputFiles, 'open'>;
+  jobs: Pick<JobService, 'get' | 'cancel'>;
+  outputFiles: Pick<OutputFiles, 'open'>;
   telemetry: Telemetry;
 }
 

@@ -97,9 +97,9 @@ function resourceContents(uri: string, bytes: Buffer): ReadResourceResult['conte
     : { uri, mimeType: resource.mimeType, blob: bytes.toString('base64') };
 }
 
-async function loadFile({ keptFiles }: McpServices, { options }: McpClient, uri: string): Promise<Buffer> {
+async function loadFile({ outputFiles }: McpServices, { options }: McpClient, uri: string): Promise<Buffer> {
   const [, id = '', path = ''] = OUTPUT_FILE_URI.exec(uri) ?? [];
-  const { size, parts } = await keptFiles.open(id, decodeURIComponent(path), options.caller);
+  const { size, parts } = await outputFiles.open(id, decodeURIComponent(path), options.caller);
   if (size > MCP_LIMITS.resourceBytes)
     throw new Failure(
       'TOO_LARGE',

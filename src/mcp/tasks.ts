@@ -14,12 +14,12 @@ import { toCallToolResult } from './results.ts';
 
 /** Implements the MCP Tasks extension on top of jobs. A task has the id of its job and no state of its own. */
 export function tasksExtension(services: McpServices, requestOf: RequestLookup): TasksExtension {
-  const { dispatcher, registry, toolbox } = services;
+  const { jobs, registry, toolbox } = services;
 
   async function get(id: string, access?: TaskAccess): Promise<DetailedTask | undefined> {
     const client = clientOf(access);
     const { caller } = client.options;
-    const job = await ignoreNotFound(dispatcher.get(id, caller));
+    const job = await ignoreNotFound(jobs.get(id, caller));
     if (!job || !isFinished(job) || job.status === 'cancelled') return job && (taskOf(job) as DetailedTask);
     if (!job.success && job.error.code === 'UNEXPECTED_ERROR') {
       const { code, message, data } = protocolError(job.error);
@@ -35,9 +35,9 @@ export function tasksExtension(services: McpServices, requestOf: RequestLookup):
       get,
       // Skills never ask for input, so an update only checks that the task exists.
       update: async (id, _responses, access) =>
-        !!(await ignoreNotFound(dispatcher.get(id, clientOf(access).options.caller))),
+        !!(await ignoreNotFound(jobs.get(id, clientOf(access).options.caller))),
       cancel: async (id, access) =>
-        !!(await ignoreNotFound(dispatcher.cancel(id, clientOf(access).options.caller))),
+        !!(await ignoreNotFound(jobs.cancel(id, clientOf(access).options.caller))),
     },
     {
       // This string is the only request data that the extension passes to its store.

@@ -33,7 +33,7 @@ export interface ReleasesOptions
 }
 
 export interface Releases {
-  readonly keeper: VersionRetainer;
+  readonly versionRetainer: VersionRetainer;
   readonly writer: RecordStore;
   readonly history: RecordStore['history'];
   /** Whether the sandbox is on. Effects cannot be disabled without it. */
@@ -82,7 +82,7 @@ export async function openReleases(options: ReleasesOptions): Promise<Releases> 
   const publishQueue = pLimit(1);
 
   return {
-    keeper: new StoredVersionRetainer(stored, registry),
+    versionRetainer: new StoredVersionRetainer(stored, registry),
     writer,
     history: writer.history,
     confined,

@@ -80,7 +80,7 @@ export interface Listing {
 }
 
 export interface WalkOptions {
-  pace: Yielder;
+  yieldIfDue: Yielder;
   /** Called before a folder is read, so that a watcher misses no change. Return false to skip the folder. */
   enter?(folder: string): boolean;
 }
@@ -124,7 +124,7 @@ export async function listSkillFolder(
   };
   const addAll = async (prefix: string, entries: readonly Dirent[], inNested: boolean): Promise<void> => {
     for (const entry of entries) {
-      await walk.pace();
+      await walk.yieldIfDue();
       const path = prefix + entry.name;
       try {
         await add(path, entry, inNested);

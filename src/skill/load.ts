@@ -75,7 +75,7 @@ export type LoadResult =
 
 export async function loadSkill(folder: string, options: LoadOptions): Promise<LoadResult> {
   const yieldIfDue = createYielder();
-  return loadListing(await listSkillFolder(resolve(folder), { pace: yieldIfDue }), yieldIfDue, options);
+  return loadListing(await listSkillFolder(resolve(folder), { yieldIfDue }), yieldIfDue, options);
 }
 
 /** Reads the files only once, so that the definition, the digest and the snapshot always agree. */

@@ -26,8 +26,8 @@ import { ToolSelector } from './selection.ts';
 interface ToolboxOptions {
   registry: { viewFor(caller: Caller): CatalogView };
   pipeline: Pipeline;
-  dispatcher: JobService;
-  keptFiles: Pick<OutputFiles, 'open'>;
+  jobs: JobService;
+  outputFiles: Pick<OutputFiles, 'open'>;
   router: Pick<Router, 'route'>;
   model: { readonly configured: boolean };
   telemetry: Telemetry;
@@ -50,7 +50,7 @@ export class Toolbox {
 
   constructor(private readonly options: ToolboxOptions) {
     this.selector = new ToolSelector(options.router, options.model);
-    this.results = new ToolResults(options.dispatcher, options.keptFiles, options.baseUrl);
+    this.results = new ToolResults(options.jobs, options.outputFiles, options.baseUrl);
   }
 
   /** Never throws. A failure is returned as a result that tells the model what to do next. */
@@ -88,7 +88,7 @@ export class Toolbox {
     }
     // An unknown name also goes through the pipeline, so it is counted and logged like any other rejected call.
     const request = { call, target: skill ?? name, catalog: view, arguments: args, ...inputFiles };
-    const outcome = await this.options.pipeline.submit(request, this.options.dispatcher, { idempotencyKey });
+    const outcome = await this.options.pipeline.submit(request, this.options.jobs, { idempotencyKey });
     return this.results.format(view, outcome, skill, call);
   }
 

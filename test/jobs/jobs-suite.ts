@@ -140,7 +140,7 @@ export function jobsSuite(backend: Backend): void {
       const streams: AsyncIterator<unknown>[] = [];
       await Promise.all(
         Array.from({ length: JOB_LIMITS.eventStreams }, async () => {
-          const stream = (await s.service.dispatcher.follow(id, LOCAL_CALLER))[Symbol.asyncIterator]();
+          const stream = (await s.service.jobs.follow(id, LOCAL_CALLER))[Symbol.asyncIterator]();
           streams.push(stream);
           await stream.next();
         }),

@@ -57,7 +57,7 @@ describe('with a model', () => {
     return extract(withModel, text, id);
   }
 
-  test('it gives the hints, mends and validates the values, adds defaults and runs nothing', async () => {
+  test('it gives the hints, repairs and validates the values, adds defaults and runs nothing', async () => {
     const text = `Send three of order ${ID}`;
     expect(await told({ order_id: BigInt(ID), count: 3, note: null, colour: 'red' }, text)).toEqual({
       input: { order_id: ID, count: 3, service: 'standard' },

@@ -72,15 +72,15 @@ export function releaseStoreSuite(backend: Backend) {
       ...workflow('flow', '1.0.0', 'step'),
     });
     const view = one.service.registry.viewFor(LOCAL_CALLER);
-    const retained = await one.service.releases.keeper.retain(view, view.resolve('flow'));
+    const retained = await one.service.releases.versionRetainer.retain(view, view.resolve('flow'));
     await one.write(versioned('step', '1.0.0', 'return 2;'));
-    const { skill, catalog } = await two.service.releases.keeper.restore(retained);
+    const { skill, catalog } = await two.service.releases.versionRetainer.restore(retained);
     expect([skill.digest, catalog.resolveDependency('step').digest]).toEqual([
       view.resolve('flow').digest,
       view.resolve('step').digest,
     ]);
     await one.post('/v1/skills/flow/versions/1.0.0/revoke');
-    await expect(one.service.releases.keeper.restore(retained)).rejects.toThrow('revoked');
+    await expect(one.service.releases.versionRetainer.restore(retained)).rejects.toThrow('revoked');
   });
 
   test('only unreferenced versions are garbage collected', async () => {

@@ -2,7 +2,7 @@ id: write_digest
 version: 1.0.0
 internal: true
 description: >-
-  Has a model word a short account of how customers feel and what to mend first.
+  Has a model write a short summary of how customers feel and what to fix first.
   Use it when prose is wanted. Not for counting.
 routing_keywords: [prose]
 timeout: 20s

@@ -142,8 +142,8 @@ export function runCommand(): Command {
     });
 }
 
-async function saveFiles({ keptFiles }: Service, call: Call, folder: string): Promise<void> {
-  for (const { path, content } of await keptFiles.load(call.id, call.caller)) {
+async function saveFiles({ outputFiles }: Service, call: Call, folder: string): Promise<void> {
+  for (const { path, content } of await outputFiles.load(call.id, call.caller)) {
     await mkdir(dirname(join(folder, path)), { recursive: true });
     await writeFile(join(folder, path), content);
   }

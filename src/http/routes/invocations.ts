@@ -63,13 +63,13 @@ const download = {
   response: { 200: Type.String({ format: 'binary', description: 'The file, as an attachment' }) },
 };
 
-export function invocationRoutes(app: App, { dispatcher, keptFiles, journal }: HttpServices): void {
+export function invocationRoutes(app: App, { jobs, outputFiles, journal }: HttpServices): void {
   app.get('/v1/invocations/:id', { config, schema: get }, ({ params, query, caller }, reply) => {
     const { wait = '0' } = query;
     const waitMs = parseFloat(wait) * (wait.endsWith('ms') ? 1 : 1000);
     reply.header('cache-control', 'no-store');
     const signal = waitMs > 0 ? disconnectSignal(reply) : undefined;
-    return dispatcher.get(params.id, caller, { waitMs, signal }).catch(async (error: unknown) => {
+    return jobs.get(params.id, caller, { waitMs, signal }).catch(async (error: unknown) => {
       // A failed synchronous call is not a job, but it can be found in the journal.
       const failed = Failure.from(error).code === 'NOT_FOUND' && (await journal.find(params.id, caller));
       if (!failed) throw error;
@@ -78,7 +78,7 @@ export function invocationRoutes(app: App, { dispatcher, keptFiles, journal }: H
   });
 
   app.delete('/v1/invocations/:id', { config, schema: cancel }, ({ params, caller }) =>
-    dispatcher.cancel(params.id, caller),
+    jobs.cancel(params.id, caller),
   );
 
   const streaming = { config, schema: events, exposeHeadRoute: false };
@@ -86,12 +86,12 @@ export function invocationRoutes(app: App, { dispatcher, keptFiles, journal }: H
     const after = Number(/^\d{1,15}$/.exec(String(headers['last-event-id'])) ?? 0);
     return sendJobEvents(
       reply,
-      await dispatcher.follow(params.id, caller, { after, signal: disconnectSignal(reply) }),
+      await jobs.follow(params.id, caller, { after, signal: disconnectSignal(reply) }),
     );
   });
 
   app.get('/v1/invocations/:id/files/*', { config, schema: download }, async ({ params, caller }, reply) => {
-    const { path, size, sha256, parts } = await keptFiles.open(params.id, params['*'], caller);
+    const { path, size, sha256, parts } = await outputFiles.open(params.id, params['*'], caller);
     return reply
       .headers({
         // A skill created this file, so a browser must never treat it as a page or script from this origin.

@@ -89,10 +89,7 @@ const extractSchema = {
   },
 };
 
-export function invokeRoutes(
-  app: App,
-  { registry, pipeline, dispatcher, model, baseUrl }: HttpServices,
-): void {
+export function invokeRoutes(app: App, { registry, pipeline, jobs, model, baseUrl }: HttpServices): void {
   void app.register(async (scope: App) => {
     await scope.register(multipart);
     scope.post('/v1/skills/:ref/invoke', { config, schema: invoke }, async (request, reply) => {
@@ -101,7 +98,7 @@ export function invokeRoutes(
       const call = createCall(request, reply, body.context);
       const result = await pipeline.submit(
         { call, target: params.ref, arguments: body.arguments, files: body.files, filesFrom: body.filesFrom },
-        dispatcher,
+        jobs,
         {
           respondAsync: headers.prefer !== undefined && /\brespond-async\b/i.test(String(headers.prefer)),
           idempotencyKey: headers['idempotency-key'] as string | undefined,
