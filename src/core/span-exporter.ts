@@ -4,7 +4,14 @@ import { OTLPTraceExporter as ProtobufExporter } from '@opentelemetry/exporter-t
 import { detectResources, envDetector, resourceFromAttributes } from '@opentelemetry/resources';
 import { BasicTracerProvider, BatchSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import { packageVersion } from './files.ts';
-import type { Tracing } from './telemetry.ts';
+import type { Call } from './call.ts';
+import type { Outcome } from './outcome.ts';
+
+export interface Tracing {
+  /** Opens the call's span and makes it the parent of what the call does. Returns a function that ends it. */
+  begin(call: Call, skillId: string): (outcome: Outcome) => void;
+  close(): Promise<void>;
+}
 
 export function exportSpans(env: NodeJS.ProcessEnv): Tracing {
   const protocol = env.OTEL_EXPORTER_OTLP_TRACES_PROTOCOL ?? env.OTEL_EXPORTER_OTLP_PROTOCOL;

@@ -3,6 +3,7 @@ import { Counter, Histogram, Registry } from 'prom-client';
 import type { Call } from './call.ts';
 import { catalogueCode, type Failure } from './errors.ts';
 import type { Outcome } from './outcome.ts';
+import type { Tracing } from './span-exporter.ts';
 import { KB, MB } from './units.ts';
 
 /** Each feature registers its own metrics on `metrics`, named `skillhost_…`. */
@@ -87,12 +88,6 @@ export function createCallMetrics(registry: Registry): (outcome: Outcome) => voi
     if (outcome.repairs) repairs.inc({ skill }, outcome.repairs.length);
     if (outcome.attempts) retries.inc({ skill }, outcome.attempts - 1);
   };
-}
-
-export interface Tracing {
-  /** Opens the call's span and makes it the parent of what the call does. Returns a function that ends it. */
-  begin(call: Call, skillId: string): (outcome: Outcome) => void;
-  close(): Promise<void>;
 }
 
 const TRACEPARENT = /^00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}$/;
