@@ -3,8 +3,11 @@ import { Failure } from './errors.ts';
 import type { Json, JsonObject } from './json.ts';
 import { KB } from './units.ts';
 
-/** The maximum size of `context`, as JSON. */
+/** The maximum size of `context`, and of `secrets`, as JSON. */
 export const CONTEXT_BYTES = 8 * KB;
+
+/** Credentials that the caller sends with one call, by name. They are never stored in clear. */
+export type Secrets = Readonly<Record<string, string>>;
 
 export type CallEvent =
   | { type: 'progress'; fraction: number; message?: string }
@@ -25,6 +28,7 @@ export interface CallOptions {
   purpose?: 'live' | 'job' | 'test' | 'shadow' | 'replay';
   /** Set by the caller's own code; a model cannot write it. */
   context?: JsonObject;
+  secrets?: Secrets;
   sessionId?: string;
   traceparent?: string;
   /** False: no write grants, no sockets, only GET and HEAD, for sub-skills too. */
@@ -39,6 +43,7 @@ export class Call {
   readonly caller: Caller;
   readonly purpose: NonNullable<CallOptions['purpose']>;
   readonly context: JsonObject;
+  readonly secrets: Secrets | undefined;
   readonly sessionId: string | undefined;
   readonly effectsAllowed: boolean;
   readonly stubs: Stubs | undefined;
@@ -55,7 +60,7 @@ export class Call {
   continuesAfterDisconnect = false;
   /** False under `record: false`: no value of the call may be stored or logged. */
   recorded: boolean;
-  /** The values of the variables granted to its skill and its ancestors. They are masked in errors. */
+  /** Its secrets, and the variables granted to its skill and its ancestors. They are masked in errors and logs. */
   maskedValues: readonly string[];
 
   #timeoutMs = Infinity;
@@ -70,6 +75,7 @@ export class Call {
     this.caller = options.caller;
     this.purpose = options.purpose ?? 'live';
     this.context = options.context ?? {};
+    this.secrets = parent ? parent.secrets : options.secrets;
     this.sessionId = options.sessionId;
     this.traceparent = options.traceparent;
     this.effectsAllowed = options.effectsAllowed ?? true;
@@ -78,7 +84,7 @@ export class Call {
     this.parent = parent;
     this.depth = parent ? parent.depth + 1 : 0;
     this.recorded = parent?.recorded ?? true;
-    this.maskedValues = parent?.maskedValues ?? [];
+    this.maskedValues = parent?.maskedValues ?? (options.secrets ? Object.values(options.secrets) : []);
     this.#unlink = parent?.onCancel((reason) => this.cancel(reason));
   }
 

@@ -91,11 +91,12 @@ export async function replayJournal(
 /** A call that failed validation was never prepared, but another version may accept it, so it is repeatable too. */
 export function toRepeatableCall({ prepared, request }: FinishedCall): RepeatableCall {
   if (prepared) return prepared;
-  const { caller, context, sessionId, traceparent, recorded } = request.call;
+  const { caller, context, secrets, sessionId, traceparent, recorded } = request.call;
   const { files = [], filesFrom } = request;
   return {
     caller,
     context,
+    secrets,
     sessionId,
     traceparent,
     recorded,

@@ -208,7 +208,7 @@ function resolveSkill(catalog: CatalogView, { call, target }: InvokeRequest): Sk
 }
 
 function validateRequest(request: InvokeRequest, skill: Skill, catalog: CatalogView): PreparedCall {
-  const { caller, context, sessionId, traceparent, recorded } = request.call;
+  const { caller, context, secrets, sessionId, traceparent, recorded } = request.call;
   const { input, repairs } = prepareInput(skill, request.arguments);
   return {
     skill,
@@ -219,6 +219,7 @@ function validateRequest(request: InvokeRequest, skill: Skill, catalog: CatalogV
     filesFrom: request.filesFrom,
     caller,
     context,
+    secrets,
     sessionId,
     traceparent,
     recorded,

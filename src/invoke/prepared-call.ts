@@ -1,6 +1,6 @@
 import type { CatalogView } from '../catalog/view.ts';
 import { type Arguments, argumentsText } from '../core/arguments.ts';
-import { Call, type Caller, type CallOptions } from '../core/call.ts';
+import { Call, type Caller, type CallOptions, type Secrets } from '../core/call.ts';
 import type { Failure } from '../core/errors.ts';
 import { type JsonObject, parseJson, stringifyJson } from '../core/json.ts';
 import type { CallFile, Outcome, Repair } from '../core/outcome.ts';
@@ -23,6 +23,8 @@ export interface PreparedCall {
   readonly filesFrom?: string;
   readonly caller: Caller;
   readonly context: JsonObject;
+  /** `serializeCall` leaves them out. */
+  readonly secrets?: Secrets;
   readonly sessionId?: string;
   readonly traceparent?: string;
   /** False if a skill with `record: false` can see the input. The call must then never be stored. */
@@ -61,13 +63,14 @@ export function callFor(
   {
     caller,
     context,
+    secrets,
     sessionId,
     traceparent,
     recorded,
   }: Omit<PreparedCall, 'skill' | 'catalog' | 'input' | 'repairs'>,
   options: Pick<CallOptions, 'id' | 'purpose' | 'effectsAllowed' | 'onEvent'>,
 ): Call {
-  const call = new Call({ caller, context, sessionId, traceparent, ...options });
+  const call = new Call({ caller, context, secrets, sessionId, traceparent, ...options });
   call.recorded = recorded;
   return call;
 }

@@ -55,13 +55,15 @@ export function maskFailure(failure: Failure, secrets: readonly string[]): Failu
 
 /** Masks each secret, each of its lines, its common encodings, and any prefix left by truncation. */
 function maskOf(secrets: readonly string[]): (text: string) => string {
-  const variants = secrets.flatMap((secret) => [
-    secret,
-    ...secret.split(/\r?\n/).filter(isMaskable),
-    JSON.stringify(secret).slice(1, -1),
-    encodeURIComponent(secret),
-    Buffer.from(secret).toString('base64'),
-  ]);
+  const variants = secrets
+    .filter(isMaskable)
+    .flatMap((secret) => [
+      secret,
+      ...secret.split(/\r?\n/).filter(isMaskable),
+      JSON.stringify(secret).slice(1, -1),
+      encodeURIComponent(secret),
+      Buffer.from(secret).toString('base64'),
+    ]);
   const longestFirst = [...new Set(variants)].sort((a, b) => b.length - a.length);
   return (text) =>
     longestFirst.reduce((masked, secret) => maskTruncated(masked.replaceAll(secret, MASK), secret), text);
