@@ -30,6 +30,7 @@ export function describeSkill(view: CatalogView, skill: Skill): Record<string, u
     concurrency: skill.concurrency,
     isolation: skill.isolation,
     idempotent: skill.idempotent,
+    read_only: skill.readOnly,
     has_effects: view.hasEffects(skill),
     retry: retry && { attempts: retry.attempts, backoff_ms: retry.backoffMs },
     dependencies: skill.dependencies,

@@ -181,6 +181,7 @@ function parseSkill(files: SkillFiles, { kinds, listed }: LoadOptions): SkillDra
     isolation: manifest.isolation ?? 'warm',
     memoryBytes: manifest.memory ?? DEFAULT_MEMORY_BYTES,
     idempotent: manifest.idempotent ?? false,
+    readOnly: manifest.read_only ?? false,
     retry: manifest.retry,
     internal: manifest.internal ?? false,
     record: manifest.record ?? true,

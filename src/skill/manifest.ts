@@ -66,10 +66,32 @@ const retryField: Field<{ attempts: number; backoffMs: number }> = {
   },
 };
 
+const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
+const headerValueField = matching(/^[\t -~]*$/, 'one line of ASCII text');
+
+const headersField: Field<Record<string, string>> = {
+  schema: { type: 'object', additionalProperties: headerValueField.schema },
+  read: (value) => {
+    if (!isJsonObject(value.json)) return value.mustBe('a mapping of header names to values');
+    const headers = new Map<string, string>();
+    for (const name of value.keys) {
+      const at = value.at(name);
+      if (!HEADER_NAME.test(name)) at.report('error', `"${name.slice(0, 80)}" is not a valid header name`);
+      else if (headers.has(name.toLowerCase())) at.report('error', `the header ${name} is listed twice`);
+      else headers.set(name.toLowerCase(), headerValueField.read(at) ?? '');
+    }
+    return Object.fromEntries(headers);
+  },
+};
+
 const hostField = matching(/^\S+$/, 'a host, such as api.example.com or 127.0.0.1:9000');
 const hostWithMethodsField = mapping({
   host: hostField,
   methods: list(choice('GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS')),
+  headers: described(
+    'Headers that the server adds to requests for this host. Code never sees them.',
+    headersField,
+  ),
 });
 
 const hostGrantField: Field<HostGrant> = {
@@ -79,7 +101,7 @@ const hostGrantField: Field<HostGrant> = {
       ? hostWithMethodsField.read(value)
       : { host: hostField.read(value) };
     if (isJsonObject(value.json) && value.at('host').isAbsent) value.at('host').mustBe('a host');
-    return grant?.host ? { host: grant.host, methods: grant.methods ?? READ_METHODS } : undefined;
+    return grant?.host ? { ...grant, host: grant.host, methods: grant.methods ?? READ_METHODS } : undefined;
   },
 };
 
@@ -105,6 +127,10 @@ const grantsField = mapping({
     list(matching(/^\w+$/, 'a variable name')),
   ),
   skills: described('Skills that the handler may call.', list(matching(/\S/, 'a skill id'))),
+  secrets: described(
+    'Per-call secrets that the handler may read as ctx.secrets.',
+    list(matching(/^[\w-]+$/, 'a secret name')),
+  ),
 });
 
 export const NO_PERMISSIONS: Permissions = {
@@ -114,6 +140,7 @@ export const NO_PERMISSIONS: Permissions = {
   model: false,
   env: [],
   skills: [],
+  secrets: [],
 };
 
 export const permissionsField: Field<Permissions> = {
@@ -126,8 +153,9 @@ export const permissionsField: Field<Permissions> = {
       model = false,
       env = [],
       skills = [],
+      secrets = [],
     } = grantsField.read(value) ?? {};
-    return { read, write, network, model, env, skills };
+    return { read, write, network, model, env, skills, secrets };
   },
 };
 
@@ -163,12 +191,16 @@ const COMMON_FIELDS = {
   mode: described('async runs every call as a job.', choice('sync', 'async')),
   allow_parallel: described('false runs one call at a time.', flag),
   concurrency: described('How many calls one worker runs at a time.', integer(1, SKILL_LIMITS.concurrency)),
-  isolation: described('fresh starts a new process for every call.', choice('warm', 'fresh')),
+  isolation: described(
+    'A worker serves one caller (warm), any caller (shared), or one call (fresh).',
+    choice('warm', 'shared', 'fresh'),
+  ),
   memory: described(
     'The memory limit of a worker. A number without a unit is MB.',
     size(SKILL_LIMITS.minMemoryBytes),
   ),
   idempotent: described('Whether it is safe to run the same call twice.', flag),
+  read_only: described('true declares that the skill changes nothing, despite its grants.', flag),
   retry: described('The retry policy for retryable errors and network errors.', retryField),
   internal: described('true means that only other skills can see and call this skill.', flag),
   record: described('false keeps inputs and outputs out of the database and the log.', flag),

@@ -28,9 +28,12 @@ export interface Skill<I extends Implementation = Implementation> {
   readonly mode: 'sync' | 'async';
   readonly allowParallel: boolean;
   readonly concurrency: number;
-  readonly isolation: 'warm' | 'fresh';
+  /** A worker serves one caller (`warm`), any caller (`shared`), or one call (`fresh`). */
+  readonly isolation: 'warm' | 'shared' | 'fresh';
   readonly memoryBytes: number;
   readonly idempotent: boolean;
+  /** The author declares that the skill changes nothing, even if its grants would let it. */
+  readonly readOnly: boolean;
   /** `attempts` includes the first attempt. */
   readonly retry?: { attempts: number; backoffMs: number };
   readonly internal: boolean;
@@ -105,12 +108,16 @@ export interface Permissions {
   readonly model: boolean;
   readonly env: readonly string[];
   readonly skills: readonly string[];
+  /** The names of the per-call secrets that the handler may read. */
+  readonly secrets: readonly string[];
 }
 
 export interface HostGrant {
   /** A host with an optional port. `${VAR}` is not yet expanded. */
   host: string;
   methods: readonly string[];
+  /** Added by the server. Names are in lower case. `${VAR}` and `${secrets.NAME}` are not yet expanded. */
+  headers?: Readonly<Record<string, string>>;
 }
 
 export interface SkillSource {

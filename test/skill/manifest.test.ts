@@ -97,7 +97,7 @@ describe('a manifest', () => {
       inputSchema: { type: 'object' },
       memoryBytes: 512 * 2 ** 20,
       record: true,
-      permissions: { read: [], write: [], network: [], model: false, env: [], skills: [] },
+      permissions: { read: [], write: [], network: [], model: false, env: [], skills: [], secrets: [] },
     });
   });
 
