@@ -13,6 +13,8 @@ export interface Context<Config = Record<string, Json>> {
   readonly config: Config;
   /** Values set by the calling program, such as the user's identity. A model cannot set them. */
   readonly context: Record<string, Json>;
+  /** The secrets that were sent with this call, if they are listed in `permissions.secrets`. */
+  readonly secrets: Readonly<Record<string, string>>;
   /** When the call will be stopped, comparable with `Date.now()`. */
   readonly deadline: number;
   /** Aborts when the call times out or is cancelled. */

@@ -74,6 +74,7 @@ async function invokeAndCheck(skill: Skill, testCase: TestCase, options: CaseOpt
     caller: LOCAL_CALLER,
     purpose: 'test',
     context: testCase.context,
+    secrets: testCase.secrets,
     effectsAllowed: effects,
     stubs,
     onEvent,

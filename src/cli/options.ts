@@ -3,7 +3,9 @@ import { basename } from 'node:path';
 import { text as readText } from 'node:stream/consumers';
 import { type Command, Option } from 'commander';
 import { flagOf, type Settings, SETTINGS, variableOf } from '../app/settings.ts';
+import { parseSecrets } from '../auth/call-secrets.ts';
 import { type Arguments, memberTexts } from '../core/arguments.ts';
+import type { Secrets } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { isJsonObject, tryParseJson } from '../core/json.ts';
 import type { CallFile } from '../core/outcome.ts';
@@ -23,6 +25,7 @@ export function withSettings(command: Command, names: readonly (keyof Settings)[
 
 export interface RunOptions {
   input?: string;
+  secrets?: string;
   attach?: string[];
   saveTo?: string;
 }
@@ -30,7 +33,7 @@ export interface RunOptions {
 /** Adds the arguments and options shared by commands that call a skill. */
 export function withRunOptions(command: Command): Command {
   const append = (file: string, previous: string[] = []): string[] => [...previous, file];
-  return withSaveTo(command)
+  return withSecrets(withSaveTo(command))
     .usage('<ref> [options] [--PARAM VALUE]... [-- --PARAM VALUE...]')
     .argument('<ref>', 'id, id@1.2.0 or id@RANGE')
     .argument('[parameters...]', 'arguments as --PARAM VALUE; put them after -- if they clash with an option')
@@ -41,6 +44,17 @@ export function withRunOptions(command: Command): Command {
 
 export function withSaveTo(command: Command): Command {
   return command.option('--save-to <dir>', 'save the output files to this folder');
+}
+
+export function withSecrets(command: Command): Command {
+  return command.option(
+    '--secrets <json>',
+    'per-call secrets: JSON, or @FILE to keep them out of the process list',
+  );
+}
+
+export async function readSecrets(option: string | undefined): Promise<Secrets | undefined> {
+  return parseSecrets(option && (await readInput(option)));
 }
 
 export function readAttachments(files: string[] = []): Promise<CallFile[]> {

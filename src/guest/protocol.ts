@@ -56,6 +56,7 @@ export interface RunFrame {
   role: Role;
   input: Json;
   context: JsonObject;
+  secrets?: Readonly<Record<string, string>>;
   /** `null` means no limit. */
   timeLeftMs: number | null;
   /** Set on a pipelined task: the latest time at which it may start, on `CLOCK_MONOTONIC`. */

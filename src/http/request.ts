@@ -8,6 +8,7 @@ import type {
   FastifyTypeProvider,
 } from 'fastify';
 import type { AgentKeys } from '../auth/agents.ts';
+import { mergeSecrets, parseSecrets } from '../auth/call-secrets.ts';
 import type { Access } from '../auth/keys.ts';
 import type { Registry } from '../catalog/registry.ts';
 import { Call, type Caller, type CallOptions, CONTEXT_BYTES } from '../core/call.ts';
@@ -76,9 +77,15 @@ declare module 'fastify' {
   }
 }
 
+/** The values that a request's body can set for its calls. */
+export interface CallFields {
+  context?: JsonObject;
+  secrets?: unknown;
+}
+
 /** Creates a call for the request, and notifies it if the client disconnects. */
-export function createCall(request: FastifyRequest, reply: FastifyReply, context?: JsonObject): Call {
-  const call = new Call(callOptionsOf(request, context));
+export function createCall(request: FastifyRequest, reply: FastifyReply, body?: CallFields): Call {
+  const call = new Call(callOptionsOf(request, body));
   const response = reply.raw;
   if (response.destroyed) queueMicrotask(() => call.clientDisconnected());
   response.on('close', () => {
@@ -87,20 +94,23 @@ export function createCall(request: FastifyRequest, reply: FastifyReply, context
   return call;
 }
 
-/** Reads the call options from the request's headers. `context` is the value from the body. */
-export function callOptionsOf({ caller, headers }: FastifyRequest, context?: JsonObject): CallOptions {
-  const header = headers['x-skill-context'];
-  // A gateway may set the header, so the body must not override its keys.
-  if (typeof header === 'string')
-    context = { ...context, ...parseContext(Buffer.from(header, 'latin1').toString()) };
+/** Reads the call options from the request's headers and body. A gateway may set the headers, so their keys win. */
+export function callOptionsOf({ caller, headers }: FastifyRequest, body?: CallFields): CallOptions {
+  const header = utf8Header(headers['x-skill-context']);
+  const context = header === undefined ? body?.context : { ...body?.context, ...parseContext(header) };
   if (context && Buffer.byteLength(stringifyJson(context)) > CONTEXT_BYTES)
     throw new Failure('TOO_LARGE', `context exceeds the limit of ${CONTEXT_BYTES} bytes.`);
   return {
     caller,
     context,
+    secrets: mergeSecrets(body?.secrets, parseSecrets(utf8Header(headers['x-skill-secrets']))),
     sessionId: sessionIdOf(headers),
     traceparent: validTraceparent(headers.traceparent),
   };
+}
+
+function utf8Header(header: string | string[] | undefined): string | undefined {
+  return typeof header === 'string' ? Buffer.from(header, 'latin1').toString() : undefined;
 }
 
 export function sessionIdOf(headers: FastifyRequest['headers']): string | undefined {

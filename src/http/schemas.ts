@@ -11,6 +11,11 @@ export const RefParams = Type.Object({
 
 export const AnyObject = Type.Unsafe<JsonObject>({ type: 'object' });
 
+/** It has no `type`, because a schema error would quote the value. `mergeSecrets` validates it. */
+export const SecretsField = Type.Unknown({
+  description: 'Credentials for this call, as an object of strings. They are never stored in clear',
+});
+
 const Issue = Type.Object({ path: Type.String(), expected: Type.String(), received: Type.String() });
 
 export const Issues = Type.Array(Issue);

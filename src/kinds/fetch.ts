@@ -5,6 +5,7 @@ import { coversAddress, parseHostRule, ruleForRequest } from '../sandbox/confine
 import { expandVariables } from '../sandbox/secrets.ts';
 import type { FetchRequest, FetchResponse } from '../sandbox/task.ts';
 import { READ_METHODS } from '../skill/skill.ts';
+import { type Credentials, credentialsFor, maskRefusal, type MatchedGrant } from './fetch-credentials.ts';
 import type { AddressScope, OutboundRequest, Transport } from './fetch-transport.ts';
 import type { RunContext, ServerFetch } from './kind.ts';
 
@@ -26,11 +27,13 @@ export interface FetchOptions {
 /** The kernel cannot enforce a host allowlist, so a skill with one gets no sockets and the server fetches for it. */
 export function createFetch({ env, policy }: FetchOptions): ServerFetch {
   const limiters = new WeakMap<RunContext, LimitFunction>();
-  let transport: Transport | undefined;
+  // A reloaded policy gets a new transport, so that no connection to an address that it forbids is reused.
+  const transports = new WeakMap<readonly string[], Transport>();
   return async (run, request) => {
     // Imported on first use, to keep undici out of the start-up time.
     const { Transport } = await import('./fetch-transport.ts');
-    transport ??= new Transport(policy.privateAddresses);
+    const transport = transports.get(policy.privateAddresses) ?? new Transport(policy.privateAddresses);
+    transports.set(policy.privateAddresses, transport);
     const limit = limiters.get(run) ?? pLimit(FETCH_LIMITS.parallelPerCall);
     limiters.set(run, limit);
     return limit(fetchWithRedirects, run, request, transport, env);
@@ -56,15 +59,20 @@ async function fetchWithRedirects(
   const { redirect = 'follow' } = original;
   let host = 'an invalid URL';
   let redirects = 0;
+  let credentials: Credentials = { headers: new Headers(), values: [] };
   try {
     let request = initialRequest(original, traceparent);
     for (; ; redirects++) {
       host = request.url.host;
-      const scope = authorize(run, request, env);
+      const { scope, grants } = authorize(run, request, env);
+      // A grant's headers never follow a redirect: the other server, not the manifest, chose its target.
+      if (redirects === 0 && !stubs?.fetch) credentials = credentialsFor(run, grants, request.url, env);
+      const outbound = redirects === 0 ? withHeaders(request, credentials.headers) : request;
       const response =
-        stubs?.fetch?.(new Request(request.url, request)) ?? (await transport.send(request, scope, signal));
+        stubs?.fetch?.(new Request(request.url, request)) ?? (await transport.send(outbound, scope, signal));
       const location = REDIRECT_STATUSES.includes(response.status) ? response.headers.get('location') : null;
-      if (location === null || redirect === 'manual') return await readResponse(request.url, response);
+      if (location === null || redirect === 'manual')
+        return maskRefusal(await readResponse(request.url, response), credentials);
       await response.body?.cancel();
       if (redirect === 'error') throw new Error('the response was a redirect');
       if (redirects === FETCH_LIMITS.redirects) throw new Error(`more than ${redirects} redirects`);
@@ -81,7 +89,7 @@ function authorize(
   { call, skill }: RunContext,
   request: OutboundRequest,
   env: NodeJS.ProcessEnv,
-): AddressScope {
+): { scope: AddressScope; grants: MatchedGrant[] } {
   const { url, headers } = request;
   const denied = (action: string): Failure =>
     new Failure('PERMISSION_DENIED', `${skill.id} may not ${action}.`);
@@ -94,7 +102,10 @@ function authorize(
 
   const requested = ruleForRequest(url, request.method);
   const hostRules = (network === true ? [] : network)
-    .flatMap((grant) => parseHostRule({ ...grant, host: expandVariables(grant.host, skill, env) }) ?? [])
+    .flatMap((grant): MatchedGrant[] => {
+      const rule = parseHostRule({ ...grant, host: expandVariables(grant.host, skill, env) });
+      return rule ? [{ ...rule, headers: grant.headers }] : [];
+    })
     .filter((rule) => coversAddress(rule, requested));
   const allowingRules = hostRules.filter((rule) => methods.every((method) => rule.methods.includes(method)));
   if (network !== true && allowingRules.length === 0) {
@@ -109,7 +120,15 @@ function authorize(
   // A private address is allowed if the skill has raw sockets, or if a grant lists that exact address.
   const isLiteralAddress = /^(\[.*\]|[\d.]+|localhost)$/.test(requested.hostname);
   const isListed = isLiteralAddress && allowingRules.some((rule) => rule.hostname === requested.hostname);
-  return network === true || isListed ? 'any' : 'public';
+  return { scope: network === true || isListed ? 'any' : 'public', grants: allowingRules };
+}
+
+/** A grant's headers replace the code's, but cannot change the request's host or method. */
+function withHeaders(request: OutboundRequest, granted: Headers): OutboundRequest {
+  const headers = new Headers(request.headers);
+  for (const [name, value] of deleteHeaders(granted, [...CONNECTION_HEADERS, ...METHOD_OVERRIDE_HEADERS]))
+    headers.set(name, value);
+  return { ...request, headers };
 }
 
 function initialRequest(request: FetchRequest, traceparent: string | undefined): OutboundRequest {

@@ -7,6 +7,7 @@ import {
   type ServerContext,
 } from '@modelcontextprotocol/server';
 import { declaresTasksExtension, TASKS_EXTENSION_ID } from '@modelcontextprotocol/server/ext/tasks';
+import { mergeSecrets } from '../auth/call-secrets.ts';
 import type { CatalogView } from '../catalog/view.ts';
 import { Call, type CallOptions, CONTEXT_BYTES } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
@@ -43,6 +44,7 @@ export async function callTool(
   const call = new Call({
     ...request.options,
     context: mergeContext(request, meta?.context),
+    secrets: secretsOf(request, meta?.secrets),
     traceparent: validTraceparent(meta?.traceparent) ?? request.options.traceparent,
     onEvent: progressListener(context),
   });
@@ -107,6 +109,14 @@ function mergeContext({ options }: McpRequest, metaContext: unknown): JsonObject
     return { ...metaContext, ...options.context };
   const message = `_meta.context must be an object of at most ${CONTEXT_BYTES} bytes.`;
   throw protocolError(new Failure('INVALID_PARAMS', message).body);
+}
+
+function secretsOf({ options }: McpRequest, metaSecrets: unknown): CallOptions['secrets'] {
+  try {
+    return mergeSecrets(metaSecrets, options.secrets);
+  } catch (error) {
+    throw protocolError(Failure.from(error).body);
+  }
 }
 
 function progressListener({ mcpReq }: ServerContext): CallOptions['onEvent'] {

@@ -5,6 +5,7 @@ import { megabytes } from '../core/units.ts';
 import type { LogLevel } from '../guest/protocol.ts';
 import { CALL_LIMITS, TEXT_LIMITS } from './limits.ts';
 import type { Program } from './program/program.ts';
+import { maskText } from './secrets.ts';
 import type { Task } from './task.ts';
 
 export interface Printed {
@@ -101,7 +102,7 @@ export class PrintLog {
 
   #logLine(level: LogLevel, line: string): void {
     if (this.#isFull || line.trim() === '') return;
-    const masked = this.#program.mask(line).trimEnd();
+    const masked = this.#program.mask(maskText(line, this.#call?.maskedValues ?? [])).trimEnd();
     const message =
       masked.length > TEXT_LIMITS.lineLength ? `${masked.slice(0, TEXT_LIMITS.lineLength)}…` : masked;
     this.#loggedLines++;

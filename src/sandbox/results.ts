@@ -10,6 +10,7 @@ import { exceedsFolderLimit, folderLimitFailure, readOutputFiles, type RunFolder
 import { optionalText } from './frames.ts';
 import { CALL_LIMITS, TEXT_LIMITS } from './limits.ts';
 import type { Program } from './program/program.ts';
+import { maskText } from './secrets.ts';
 import type { Task, TaskResult } from './task.ts';
 
 const ERROR_CODE = /^[A-Z][A-Z0-9_]{1,63}$/;
@@ -118,8 +119,9 @@ function failureOf({ task, failedRequests }: FinishedTask, thrown: Thrown, sourc
   const hostFailure = failedRequests?.get(thrown.request ?? 0);
   if (hostFailure) return hostFailure;
   const { code, message, transient } = classifyError(thrown, source);
-  const stack = task.call.recorded ? thrown.stack : undefined;
-  return new Failure(code, callerMessage(message, source) || 'The handler failed.', {
+  const { recorded, maskedValues } = task.call;
+  const stack = recorded && thrown.stack ? maskText(thrown.stack, maskedValues) : undefined;
+  return new Failure(code, callerMessage(maskText(message, maskedValues), source) || 'The handler failed.', {
     transient,
     detail: stack && source.program.mask(stack).slice(0, TEXT_LIMITS.lineLength),
   });

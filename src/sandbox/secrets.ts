@@ -1,9 +1,13 @@
+import type { Call, Secrets } from '../core/call.ts';
 import { type ErrorBody, Failure } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
 import type { Skill } from '../skill/skill.ts';
 import { TEXT_LIMITS } from './limits.ts';
 
-const MASK = '***';
+export const MASK = '***';
+
+/** `${VAR}` or `${secrets.NAME}` in the value of a grant's header. */
+export const HEADER_PLACEHOLDER = /\$\{(secrets\.)?([\w.-]+)\}/g;
 
 type Granted = Pick<Skill, 'permissions'>;
 
@@ -29,12 +33,36 @@ export function grantedVariables(skill: Granted, env: NodeJS.ProcessEnv): Record
   );
 }
 
+/** The part of a call's secrets that the skill's code may read. */
+export function grantedSecrets({ secrets }: Call, { permissions }: Granted): Secrets | undefined {
+  if (!secrets || permissions.secrets.length === 0) return undefined;
+  return Object.fromEntries(Object.entries(secrets).filter(([name]) => permissions.secrets.includes(name)));
+}
+
+/** The variables and per-call secrets that a skill uses, in its code or in the headers of its grants. */
+export function credentialNames({ permissions }: Granted): { env: string[]; secrets: string[] } {
+  const names = { env: [...permissions.env], secrets: [...permissions.secrets] };
+  const grants = permissions.network === true ? [] : permissions.network;
+  for (const template of grants.flatMap(({ headers = {} }) => Object.values(headers)))
+    for (const [, isSecret, name = ''] of template.matchAll(HEADER_PLACEHOLDER))
+      names[isSecret ? 'secrets' : 'env'].push(name);
+  return { env: [...new Set(names.env)], secrets: [...new Set(names.secrets)] };
+}
+
 export function secretsOf(skill: Granted, env: NodeJS.ProcessEnv): string[] {
   return Object.values(grantedVariables(skill, env)).filter(isMaskable);
 }
 
 export function secretMask(skill: Granted, env: NodeJS.ProcessEnv): (text: string) => string {
   return maskOf(secretsOf(skill, env));
+}
+
+const masks = new WeakMap<readonly string[], (text: string) => string>();
+
+export function maskText(text: string, secrets: readonly string[]): string {
+  if (secrets.length === 0) return text;
+  if (!masks.has(secrets)) masks.set(secrets, maskOf(secrets));
+  return masks.get(secrets)!(text);
 }
 
 /** A validation error quotes the rejected value, which may be a secret. So can the error of a sub-skill. */
@@ -55,15 +83,14 @@ export function maskFailure(failure: Failure, secrets: readonly string[]): Failu
 
 /** Masks each secret, each of its lines, its common encodings, and any prefix left by truncation. */
 function maskOf(secrets: readonly string[]): (text: string) => string {
-  const variants = secrets
-    .filter(isMaskable)
-    .flatMap((secret) => [
-      secret,
-      ...secret.split(/\r?\n/).filter(isMaskable),
-      JSON.stringify(secret).slice(1, -1),
-      encodeURIComponent(secret),
-      Buffer.from(secret).toString('base64'),
-    ]);
+  const variants = secrets.filter(isMaskable).flatMap((secret) => [
+    secret,
+    ...secret.split(/\r?\n/).filter(isMaskable),
+    JSON.stringify(secret).slice(1, -1),
+    // The round trip replaces a lone surrogate, on which this would throw.
+    encodeURIComponent(Buffer.from(secret).toString()),
+    Buffer.from(secret).toString('base64'),
+  ]);
   const longestFirst = [...new Set(variants)].sort((a, b) => b.length - a.length);
   return (text) =>
     longestFirst.reduce((masked, secret) => maskTruncated(masked.replaceAll(secret, MASK), secret), text);

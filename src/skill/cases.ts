@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
+import type { Secrets } from '../core/call.ts';
 import type { Problem } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { closestMatch } from '../schema/values.ts';
@@ -25,6 +26,7 @@ export interface TestCase {
   request?: string;
   thought?: string;
   context?: JsonObject;
+  secrets?: Secrets;
   files?: JsonObject;
   stubs?: { skills?: Json; model?: Json; fetch?: Json };
 }
@@ -40,6 +42,7 @@ const CASE_KEYS = [
   'request',
   'thought',
   'context',
+  'secrets',
   'files',
   'stubs',
 ];
@@ -94,6 +97,7 @@ function readCase(item: Value, defaultName: string, origin: TestCase['origin']):
   const textAt = (value: Value): string | undefined => (value.isAbsent ? undefined : text.read(value));
   const objectAt = (value: Value): JsonObject | undefined =>
     isJsonObject(value.json) ? value.json : value.isAbsent ? undefined : value.mustBe('an object');
+  const secrets = item.at('secrets');
   const request = textAt(item.at('request'));
   if (input === undefined && request === undefined)
     return item.report(origin === 'tests' ? 'error' : 'warning', 'a case needs an input or a request');
@@ -111,6 +115,9 @@ function readCase(item: Value, defaultName: string, origin: TestCase['origin']):
     request,
     thought: textAt(item.at('thought')),
     context: objectAt(item.at('context')),
+    secrets:
+      objectAt(secrets) &&
+      Object.fromEntries(secrets.keys.map((key) => [key, textAt(secrets.at(key)) ?? ''])),
     files: objectAt(item.at('files')),
     stubs: objectAt(item.at('stubs')),
   };

@@ -11,7 +11,14 @@ import { parseJson } from '../../core/json.ts';
 import type { Succeeded } from '../../core/outcome.ts';
 import type { FinishedJob, Job } from '../../jobs/job.ts';
 import { Client, clientCommand, type ClientFlags } from '../client.ts';
-import { readAttachments, runArguments, type RunOptions, withRunOptions, withSaveTo } from '../options.ts';
+import {
+  readAttachments,
+  readSecrets,
+  runArguments,
+  type RunOptions,
+  withRunOptions,
+  withSaveTo,
+} from '../options.ts';
 import { printJson, ProgressBar } from '../output.ts';
 
 interface SubmitFlags extends ClientFlags, RunOptions {
@@ -56,7 +63,7 @@ async function submitJob(ref: string, words: string[], flags: SubmitFlags): Prom
   const job = await client.request<Job>(
     'POST',
     `/v1/skills/${encodeURIComponent(ref)}/invoke`,
-    { input, files: Object.fromEntries(files) },
+    { input, secrets: await readSecrets(flags.secrets), files: Object.fromEntries(files) },
     { prefer: 'respond-async', ...(flags.idempotencyKey && { 'idempotency-key': flags.idempotencyKey }) },
   );
   if (flags.detach) return printJson(job);

@@ -3,7 +3,7 @@ import { type Flags, readSettings, type Settings, SETTINGS } from '../../app/set
 import { LOCAL_CALLER } from '../../core/call.ts';
 import { isJsonObject, type JsonObject, tryParseJson } from '../../core/json.ts';
 import { localCommand, withCatalog, withHost } from '../local.ts';
-import { withSettings } from '../options.ts';
+import { readSecrets, withSecrets, withSettings } from '../options.ts';
 import { print, printJson, printTable, showLoadErrors } from '../output.ts';
 
 /** How long to wait for the remaining log lines to be read. A stalled reader must not prevent exit. */
@@ -32,10 +32,11 @@ interface McpFlags extends Flags {
   results?: boolean;
   tag?: string;
   context?: JsonObject;
+  secrets?: string;
 }
 
 export function mcpCommand(): Command {
-  return localCommand('mcp')
+  return withSecrets(localCommand('mcp'))
     .description('serve the skills to one MCP client, over standard input and output')
     .option(
       '--meta',
@@ -44,10 +45,10 @@ export function mcpCommand(): Command {
     .option('--results', 'expose get_result even if no skill runs as a job')
     .option('--tag <tag>', 'list only the skills with this tag')
     .option('--context <json>', 'the value of ctx.context for every call', parseContext)
-    .action(async ({ meta, results, tag, context, ...flags }: McpFlags) => {
+    .action(async ({ meta, results, tag, context, secrets, ...flags }: McpFlags) => {
       const { serveOverStdio } = await import('../../mcp/stdio.ts');
       const client = {
-        options: { caller: LOCAL_CALLER, context },
+        options: { caller: LOCAL_CALLER, context, secrets: await readSecrets(secrets) },
         choice: { meta, results, tag },
         origin: 'skillhost://local',
       };

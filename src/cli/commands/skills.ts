@@ -12,7 +12,7 @@ import { idOf } from '../../core/ref.ts';
 import type { Installation } from '../../sandbox/dependencies/install.ts';
 import type { Skill } from '../../skill/skill.ts';
 import { localCommand, withCatalog, withService } from '../local.ts';
-import { readAttachments, runArguments, type RunOptions, withRunOptions } from '../options.ts';
+import { readAttachments, readSecrets, runArguments, type RunOptions, withRunOptions } from '../options.ts';
 import {
   formatLocation,
   print,
@@ -127,9 +127,10 @@ export function runCommand(): Command {
     .action(async (ref: string, words: string[], flags: Flags & RunOptions) => {
       const received = await runArguments(flags.input, words);
       const files = await readAttachments(flags.attach);
+      const secrets = await readSecrets(flags.secrets);
       await withService(flags, async (service) => {
         const bar = new ProgressBar();
-        const call = new Call({ caller: LOCAL_CALLER, onEvent: bar.show });
+        const call = new Call({ caller: LOCAL_CALLER, secrets, onEvent: bar.show });
         process.once('SIGINT', () => call.cancel());
         service.pipeline.observe(({ failure }) => void (failure?.detail && console.error(failure.detail)));
         const outcome = await service.pipeline.invoke({ call, target: ref, arguments: received, files });

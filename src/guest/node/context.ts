@@ -32,6 +32,10 @@ export class CallContext implements Context {
     return (this.#config ??= parseJson(this.#configText) as JsonObject);
   }
 
+  get secrets(): Context['secrets'] {
+    return this.#task.frame.secrets ?? {};
+  }
+
   get signal(): AbortSignal {
     return (this.#task.abortController ??= new AbortController()).signal;
   }

@@ -1,9 +1,10 @@
 import multipart from '@fastify/multipart';
 import { type Static, Type } from '@sinclair/typebox';
 import type { FastifyRequest } from 'fastify';
+import { parseSecrets } from '../../auth/call-secrets.ts';
 import { type Arguments, argumentsAt, argumentsText } from '../../core/arguments.ts';
 import { Failure } from '../../core/errors.ts';
-import { type Json, type JsonDocument, type JsonObject, parseDocument } from '../../core/json.ts';
+import { type Json, type JsonDocument, parseDocument } from '../../core/json.ts';
 import type { CallFile } from '../../core/outcome.ts';
 import { decodeFile } from '../../invoke/files.ts';
 import { INVOKE_LIMITS } from '../../invoke/limits.ts';
@@ -12,8 +13,8 @@ import { MODEL_LIMITS } from '../../llm/endpoint.ts';
 import { extract } from '../../llm/extract.ts';
 import { sendOutcome } from '../errors.ts';
 import { HTTP_LIMITS } from '../limits.ts';
-import { type App, createCall, type HttpServices, parseContext } from '../request.ts';
-import { AnyObject, Issues, RefParams, ResultRef } from '../schemas.ts';
+import { type App, type CallFields, createCall, type HttpServices, parseContext } from '../request.ts';
+import { AnyObject, Issues, RefParams, ResultRef, SecretsField } from '../schemas.ts';
 
 const Input = Type.Unknown({
   description: 'The arguments, as an object or as the JSON string that a model generated',
@@ -23,6 +24,7 @@ const InvokeBody = Type.Object(
   {
     input: Type.Optional(Input),
     context: Type.Optional(AnyObject),
+    secrets: Type.Optional(SecretsField),
     files: Type.Optional(
       Type.Unsafe<Record<string, string | { base64: string }>>({
         type: 'object',
@@ -95,7 +97,7 @@ export function invokeRoutes(app: App, { registry, pipeline, jobs, model, baseUr
     scope.post('/v1/skills/:ref/invoke', { config, schema: invoke }, async (request, reply) => {
       const { headers, params } = request;
       const body = request.isMultipart() ? await readMultipartBody(request) : readJsonBody(request.document);
-      const call = createCall(request, reply, body.context);
+      const call = createCall(request, reply, body);
       const result = await pipeline.submit(
         { call, target: params.ref, arguments: body.arguments, files: body.files, filesFrom: body.filesFrom },
         jobs,
@@ -128,15 +130,14 @@ export function invokeRoutes(app: App, { registry, pipeline, jobs, model, baseUr
   });
 }
 
-interface InvokeFields {
+interface InvokeFields extends CallFields {
   arguments: Arguments;
-  context?: JsonObject;
   files?: CallFile[];
   filesFrom?: string;
 }
 
 function readJsonBody(document: JsonDocument): InvokeFields {
-  const { context, files, files_from: filesFrom } = document.value as Static<typeof InvokeBody>;
+  const { context, secrets, files, files_from: filesFrom } = document.value as Static<typeof InvokeBody>;
   const args = argumentsAt(document, ['input']);
   // Duplicate keys inside `input` are left for the pipeline to validate.
   if (
@@ -144,13 +145,25 @@ function readJsonBody(document: JsonDocument): InvokeFields {
     !(argumentsText(args).startsWith('{') && parseDocument(argumentsText(args)).repeatsKey)
   )
     throw new Failure('INVALID_PARAMS', 'The body has two values for the same key.');
-  return { arguments: args, context, filesFrom, files: files && Object.entries(files).map(decodeFile) };
+  return {
+    arguments: args,
+    context,
+    secrets,
+    filesFrom,
+    files: files && Object.entries(files).map(decodeFile),
+  };
 }
 
-/** Reads the fields `input`, `context` and `files_from`. The file name of each other part is used as its path. */
+const FORM_FIELDS = ['input', 'context', 'secrets', 'files_from'];
+
+/** Reads the form's fields. The file name of each other part is used as its path. */
 async function readMultipartBody(request: FastifyRequest): Promise<InvokeFields> {
   const { bodyBytes } = HTTP_LIMITS;
-  const limits = { fileSize: bodyBytes, fieldSize: bodyBytes, parts: INVOKE_LIMITS.filesPerCall + 3 };
+  const limits = {
+    fileSize: bodyBytes,
+    fieldSize: bodyBytes,
+    parts: INVOKE_LIMITS.filesPerCall + FORM_FIELDS.length,
+  };
   const fields = new Map<string, string>();
   const files: CallFile[] = [];
   let bytes = 0;
@@ -159,19 +172,20 @@ async function readMultipartBody(request: FastifyRequest): Promise<InvokeFields>
     const content = await part.toBuffer();
     if ((bytes += content.length) > bodyBytes)
       throw new Failure('TOO_LARGE', `The body exceeds the limit of ${bodyBytes} bytes.`);
-    if (['input', 'context', 'files_from'].includes(part.fieldname) && !fields.has(part.fieldname))
+    if (FORM_FIELDS.includes(part.fieldname) && !fields.has(part.fieldname))
       fields.set(part.fieldname, new TextDecoder().decode(content));
     else if (part.filename) files.push({ path: part.filename, content });
     else
       throw new Failure(
         'INVALID_PARAMS',
-        'Each part must be a file or one of the fields input, context and files_from. A field may appear only once.',
+        `Each part must be a file or one of the fields ${FORM_FIELDS.join(', ')}. A field may appear only once.`,
       );
   }
   const context = fields.get('context');
   return {
     arguments: { source: 'text', text: fields.get('input') ?? '{}' },
     context: context === undefined ? undefined : parseContext(context),
+    secrets: parseSecrets(fields.get('secrets')),
     files,
     filesFrom: fields.get('files_from'),
   };

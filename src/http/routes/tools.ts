@@ -11,7 +11,7 @@ import {
 } from '../../tools/providers.ts';
 import { systemPrompt } from '../../tools/selection.ts';
 import { type App, callOptionsOf, type HttpServices } from '../request.ts';
-import { AnyObject } from '../schemas.ts';
+import { AnyObject, SecretsField } from '../schemas.ts';
 
 const config = { access: 'caller' } as const;
 const tags = ['tools'];
@@ -54,6 +54,7 @@ const run = {
         description: 'The tool calls, exactly as the provider returned them',
       }),
       context: Type.Optional(AnyObject),
+      secrets: Type.Optional(SecretsField),
     },
     { additionalProperties: false },
   ),
@@ -82,8 +83,8 @@ export function toolRoutes(app: App, { registry, toolbox }: HttpServices): void 
   });
 
   app.post('/v1/tool-calls', { config, schema: run }, async (request, reply) => {
-    const { format = 'openai', context } = request.body;
-    const options = callOptionsOf(request, context);
+    const { format = 'openai' } = request.body;
+    const options = callOptionsOf(request, request.body);
     const key = request.headers['idempotency-key'] as string | undefined;
     const calls = parseToolCalls(format, request.document).map((toolCall, index) => ({
       ...toolCall,

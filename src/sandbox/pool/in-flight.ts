@@ -8,6 +8,7 @@ import { optionalText } from '../frames.ts';
 import { PIPELINE, TEXT_LIMITS, WORKER_LIMITS } from '../limits.ts';
 import type { PrintLog } from '../prints.ts';
 import { callerMessage, type ResultSource } from '../results.ts';
+import { grantedSecrets, maskText } from '../secrets.ts';
 import type { Task, TaskResult } from '../task.ts';
 import { afterPendingReads, type Link } from './link.ts';
 
@@ -65,6 +66,7 @@ export class InFlightQueue {
       role: role === 'validator' ? role : 'handler',
       input,
       context: call.context,
+      secrets: grantedSecrets(call, pending.task.skill),
       timeLeftMs: Math.floor(call.remainingMs()),
       startByMs: pipelined ? Math.ceil(nowMs + PIPELINE.windowMs) : undefined,
     };
@@ -199,7 +201,7 @@ export class PendingTask {
     onEvent({
       type: 'progress',
       fraction: typeof fraction === 'number' ? Math.min(1, Math.max(0, fraction)) : 0,
-      message: text && callerMessage(text, source),
+      message: text && callerMessage(maskText(text, this.task.call.maskedValues), source),
     });
   }
 

@@ -66,6 +66,12 @@ class Context:
         config: dict[str, Any] = jsonlib.loads(self._config_text)
         return config
 
+    @property
+    def secrets(self) -> Mapping[str, str]:
+        """The secrets that were sent with this call, if they are listed in `permissions.secrets`."""
+        secrets: Mapping[str, str] = self._task.frame.get("secrets", {})
+        return secrets
+
     def progress(self, fraction: float, message: str | None = None) -> None:
         """Reports how much of the work is done, from 0 to 1."""
         self._task.send("progress", {"fraction": fraction, "message": message})
