@@ -67,6 +67,28 @@ components:
             outcome_unknown:
               description: True if the side effects may or may not have happened
               type: boolean
+            effects:
+              description: The skills and requests with side effects that the call started
+              type: array
+              items:
+                type: object
+                required:
+                  - outcome
+                properties:
+                  skill:
+                    type: string
+                  method:
+                    type: string
+                  host:
+                    type: string
+                  outcome:
+                    enum:
+                      - succeeded
+                      - refused
+                      - unknown
+                    type: string
+                  count:
+                    type: integer
     Result:
       description: The skill's result
       type: object
@@ -765,6 +787,9 @@ paths:
                   items: {}
                 context:
                   type: object
+                secrets:
+                  description: Credentials for this call, as an object of strings. They are never
+                    stored in clear
       responses:
         "200":
           description: The messages to append to the conversation
@@ -3033,6 +3058,9 @@ paths:
                     generated
                 context:
                   type: object
+                secrets:
+                  description: Credentials for this call, as an object of strings. They are never
+                    stored in clear
                 files:
                   type: object
                   description: Input files for the request folder, keyed by relative path

@@ -28,7 +28,7 @@ export interface Context<Config = Record<string, Json>> {
   /** The standard `fetch`, for the hosts in `permissions.network`. */
   readonly fetch: typeof fetch;
   /** Calls a skill in `permissions.skills` and returns its data. Rejects with a `SkillError`. */
-  readonly invoke: <Data = Json>(ref: string, input?: object) => Promise<Data>;
+  readonly invoke: <Data = Json>(ref: string, input?: object | string) => Promise<Data>;
   /** Calls the service's model and returns its text. Requires `permissions.model`. */
   readonly model: (messages: string | readonly Message[]) => Promise<string>;
 }

@@ -8,6 +8,7 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 /** Properties that a skill has if it, or any skill that it can call, has them. */
 interface InheritedTraits {
   hasEffects: boolean;
+  hasWriteGrants: boolean;
   forbidsRecording: boolean;
 }
 
@@ -31,7 +32,8 @@ export class CallGraph {
     }
     const skills = [...reachable];
     const traits = {
-      hasEffects: skills.some((each) => each.kind.hasEffects(each)),
+      hasEffects: skills.some((each) => !each.readOnly && each.kind.hasEffects(each)),
+      hasWriteGrants: skills.some((each) => each.kind.hasEffects(each)),
       forbidsRecording: skills.some(({ record }) => !record),
     };
     this.#traits.set(skill, traits);

@@ -25,6 +25,8 @@ export interface CatalogView {
   versions(id: string): readonly Skill[];
   /** Whether the skill, or any skill that it can call, can change external state. */
   hasEffects(skill: Skill): boolean;
+  /** Like `hasEffects`, but ignores `read_only`: whether a run with effects off can be denied something. */
+  hasWriteGrants(skill: Skill): boolean;
   /** False if the skill, or any skill that it can call, has `record: false`. */
   mayRecord(skill: Skill): boolean;
   /** The manifest's timeout, or the default of the skill's kind. */
@@ -92,6 +94,10 @@ export class ScopedView implements CatalogView {
 
   hasEffects(skill: Skill): boolean {
     return this.#callGraph.traits(skill).hasEffects;
+  }
+
+  hasWriteGrants(skill: Skill): boolean {
+    return this.#callGraph.traits(skill).hasWriteGrants;
   }
 
   mayRecord(skill: Skill): boolean {

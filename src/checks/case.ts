@@ -95,7 +95,12 @@ async function invokeAndCheck(skill: Skill, testCase: TestCase, options: CaseOpt
   if (unstubbed[0]) return failed(`No fetch stub matches ${unstubbed[0]}`);
   if (result.status !== 'failed') return result;
   // A handler may wrap the denial in its own error, so checking for PERMISSION_DENIED is not enough.
-  if (!effects && !outcome.success && !NOT_FROM_EFFECTS.has(outcome.error.code) && catalog.hasEffects(skill))
+  if (
+    !effects &&
+    !outcome.success &&
+    !NOT_FROM_EFFECTS.has(outcome.error.code) &&
+    catalog.hasWriteGrants(skill)
+  )
     return skipped(`It needs effects, which are off (${outcome.error.code}).`);
   if (printed.length === 0) return result;
   return { ...result, message: [result.message, 'The skill printed:', ...printed].join('\n') };

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import type { EffectGuard, EffectLog } from './effects.ts';
 import { Failure } from './errors.ts';
 import type { Json, JsonObject } from './json.ts';
 import { KB } from './units.ts';
@@ -37,6 +38,8 @@ export interface CallOptions {
   onEvent?: (event: CallEvent) => void;
 }
 
+const NO_GUARDS: readonly EffectGuard[] = [];
+
 /** One invocation's identity, clock and cancellation. Cancelling a call cancels its children. */
 export class Call {
   readonly id: string;
@@ -62,6 +65,10 @@ export class Call {
   recorded: boolean;
   /** Its secrets, and the variables granted to its skill and its ancestors. They are masked in errors and logs. */
   maskedValues: readonly string[];
+  /** What it has started. Undefined until it runs, and if it can have no effects. */
+  effects: EffectLog | undefined;
+  /** Its children inherit them. */
+  effectGuards: readonly EffectGuard[];
 
   #timeoutMs = Infinity;
   #timer: NodeJS.Timeout | undefined;
@@ -85,6 +92,7 @@ export class Call {
     this.depth = parent ? parent.depth + 1 : 0;
     this.recorded = parent?.recorded ?? true;
     this.maskedValues = parent?.maskedValues ?? (options.secrets ? Object.values(options.secrets) : []);
+    this.effectGuards = parent?.effectGuards ?? NO_GUARDS;
     this.#unlink = parent?.onCancel((reason) => this.cancel(reason));
   }
 

@@ -59,6 +59,11 @@ export interface Issue {
   received: string;
 }
 
+export type EffectTarget = { skill: string } | { method: string; host: string };
+export type EffectOutcome = 'succeeded' | 'refused' | 'unknown';
+/** Something that a call started, and that may have changed external state. */
+export type Effect = EffectTarget & { outcome: EffectOutcome; count?: number };
+
 /** The `error` of every response. Callers and models read it, so private information goes in `detail`. */
 export interface ErrorBody {
   code: AnyErrorCode;
@@ -68,6 +73,7 @@ export interface ErrorBody {
   step?: string;
   cause?: ErrorBody;
   outcome_unknown?: true;
+  effects?: Effect[];
   /** Seconds to wait, if the cause of an `OVERLOADED` gave a delay. */
   retry_after?: number;
 }
@@ -79,6 +85,8 @@ export interface FailureOptions extends Partial<Omit<ErrorBody, 'code' | 'messag
   transient?: 'retryable' | 'network';
   /** The skill's code was stopped from outside or died, so it may have done part of its work. */
   interrupted?: boolean;
+  /** `verdict`: the handler itself raised a `SkillError`. `load`: its code did not load, so it never ran. */
+  origin?: 'verdict' | 'load';
 }
 
 /** An error whose `body` is safe to show to a caller. */
@@ -88,22 +96,24 @@ export class Failure extends Error {
   readonly detail: string | undefined;
   readonly transient: FailureOptions['transient'];
   readonly interrupted: boolean;
+  readonly origin: FailureOptions['origin'];
 
   constructor(code: AnyErrorCode, message: string, options: FailureOptions = {}) {
     super(message);
-    const { detail, transient, interrupted = false, action, ...rest } = options;
+    const { detail, transient, interrupted = false, origin, action, ...rest } = options;
     this.body = { code, action: action ?? ERRORS[catalogueCode(code)].action, message, ...rest };
     this.code = code;
     this.detail = detail;
     this.transient = transient;
     this.interrupted = interrupted;
+    this.origin = origin;
   }
 
   /** A copy with some fields changed. */
   with(changes: FailureOptions): Failure {
     const { code, message, ...rest } = this.body;
-    const { detail, transient, interrupted } = this;
-    return new Failure(code, message, { ...rest, detail, transient, interrupted, ...changes });
+    const { detail, transient, interrupted, origin } = this;
+    return new Failure(code, message, { ...rest, detail, transient, interrupted, origin, ...changes });
   }
 
   static fromBody({ code, message, ...rest }: ErrorBody): Failure {

@@ -71,7 +71,7 @@ export async function replayJournal(
 ): Promise<ReplayReport> {
   const { journal, catalog, confined } = options;
   const target = catalog.resolveDependency(against);
-  if (catalog.hasEffects(target) && !confined)
+  if (catalog.hasWriteGrants(target) && !confined)
     throw new Failure(
       'CONFLICT',
       `${target.id} has effects, which cannot be disabled for a replay with --sandbox off.`,
@@ -145,7 +145,7 @@ async function replayEntry(
   const after = { error: outcome.error };
   const { code } = rootCause(outcome.error);
   if (wasShedOrCancelled(outcome)) return { verdict: 'skipped', after, reason: 'the service is overloaded' };
-  if (code === 'PERMISSION_DENIED' && catalog.hasEffects(target))
+  if (code === 'PERMISSION_DENIED' && catalog.hasWriteGrants(target))
     return { verdict: 'skipped', after, reason: 'it needs effects, which are off' };
   const isSameError = outcome.error.code === entry.error.code && code === rootCause(entry.error).code;
   return { verdict: isSameError ? 'still_failing' : 'changed', after };

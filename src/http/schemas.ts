@@ -32,6 +32,18 @@ const ErrorBody = Type.Object({
   outcome_unknown: Type.Optional(
     Type.Boolean({ description: 'True if the side effects may or may not have happened' }),
   ),
+  effects: Type.Optional(
+    Type.Array(
+      Type.Object({
+        skill: Type.Optional(Type.String()),
+        method: Type.Optional(Type.String()),
+        host: Type.Optional(Type.String()),
+        outcome: Type.String({ enum: ['succeeded', 'refused', 'unknown'] }),
+        count: Type.Optional(Type.Integer()),
+      }),
+      { description: 'The skills and requests with side effects that the call started' },
+    ),
+  ),
 });
 
 const ErrorResponse = Type.Object(

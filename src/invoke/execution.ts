@@ -1,6 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { CatalogView } from '../catalog/view.ts';
 import type { Call } from '../core/call.ts';
+import { EffectLog } from '../core/effects.ts';
 import { Failure, type Issue } from '../core/errors.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import type { CallFile, Outcome, OutputFile, StepReport } from '../core/outcome.ts';
@@ -28,6 +29,8 @@ export class Execution implements RunContext {
   files: readonly CallFile[];
   attempts = 0;
   readonly #options: ExecutionOptions;
+  /** The unfinished child calls, if this call can have effects. */
+  #running: Map<Call, Promise<Outcome>> | undefined;
 
   constructor({ skill, catalog, input, files }: PreparedCall, call: Call, options: ExecutionOptions) {
     this.call = call;
@@ -40,20 +43,24 @@ export class Execution implements RunContext {
 
   /** Runs the skill and validates its output, retrying while that is safe. */
   async perform(): Promise<RunResult> {
+    const { call, skill, catalog } = this;
+    if (call.effectsAllowed && catalog.hasEffects(skill)) call.effects = new EffectLog(skill, call);
     for (;;) {
       try {
-        if (this.call.cancelled) throw this.call.cancelled;
+        if (call.cancelled) throw call.cancelled;
         this.attempts++;
         const result = await this.#options.runner(this);
+        if (call.effects) await this.#endAttempt(call.effects);
         const invalid = result.validated ? undefined : await this.validateOutput(result.data);
         if (invalid) throw invalid;
         return result;
       } catch (thrown) {
         const failure = Failure.from(thrown);
+        if (call.effects) await this.#endAttempt(call.effects, failure);
         const delayMs = retryDelayMs(this, failure, this.attempts);
-        if (delayMs === undefined) throw markUnknownOutcome(this, failure);
+        if (delayMs === undefined) throw failure;
         // Cancellation ends the delay early, and the next iteration throws it.
-        await delay(delayMs, undefined, { signal: this.call.signal }).catch(() => undefined);
+        await delay(delayMs, undefined, { signal: call.signal }).catch(() => undefined);
         this.steps.length = this.childFiles.length = 0;
       }
     }
@@ -63,13 +70,11 @@ export class Execution implements RunContext {
     // A delegating skill, such as a workflow, has no request folder, so its input files go to its steps.
     const files = this.skill.kind.delegates && this.files.length > 0 ? this.files : undefined;
     const received = { source: 'program', value: input } as const;
-    const outcome = await this.#options.invoke({
-      call,
-      target,
-      arguments: received,
-      catalog: this.catalog,
-      files,
-    });
+    const running = this.#options.invoke({ call, target, arguments: received, catalog: this.catalog, files });
+    if (this.call.effects) (this.#running ??= new Map()).set(call, running);
+    const outcome = await running;
+    this.#running?.delete(call);
+    if (call.effects) this.call.effects?.include(call.effects, outcome.success);
     if (outcome.success && outcome.files) this.childFiles.push(...outcome.files);
     return outcome;
   }
@@ -88,35 +93,24 @@ export class Execution implements RunContext {
     });
     return invalidOutput('its validator', problems.join('; '), problems.map(toIssue));
   }
+
+  /** Stops the child calls that a handler left running, and waits for them, so that the log is complete. */
+  async #endAttempt(effects: EffectLog, failure?: Failure): Promise<void> {
+    effects.endAttempt({ verdict: failure?.origin === 'verdict' });
+    if (!this.#running?.size) return;
+    for (const child of this.#running.keys()) child.cancel();
+    await Promise.all(this.#running.values());
+  }
 }
 
 /** The delay before the next attempt, or undefined if the call must not be retried. */
-function retryDelayMs(
-  { call, skill, catalog }: RunContext,
-  failure: Failure,
-  attempts: number,
-): number | undefined {
-  if (!failure.transient || call.cancelled || failure.body.outcome_unknown) return undefined;
-  if (failure.code === 'INVALID_PARAMS') return undefined;
-  const safe =
-    failure.transient === 'retryable' || skill.retry || skill.idempotent || !catalog.hasEffects(skill);
+function retryDelayMs({ call, skill }: RunContext, failure: Failure, attempts: number): number | undefined {
+  if (!failure.transient || failure.code === 'INVALID_PARAMS' || call.cancelled) return undefined;
+  if (call.effects && !call.effects.mayRetry) return undefined;
   const policy = skill.retry ?? DEFAULT_RETRY;
-  if (!safe || attempts >= policy.attempts) return undefined;
+  if (attempts >= policy.attempts) return undefined;
   const delayMs = policy.backoffMs * 2 ** (attempts - 1);
   return delayMs < call.remainingMs() ? delayMs : undefined;
-}
-
-/** Sets `outcome_unknown` if the skill's effects may have happened, so that nothing retries the call. */
-export function markUnknownOutcome({ call, skill, catalog }: RunContext, failure: Failure): Failure {
-  if (call.startedAt === undefined || !call.effectsAllowed || skill.idempotent || !catalog.hasEffects(skill))
-    return failure;
-  // A delegating skill knows which of its steps started, and marks its own failures.
-  const failedAfterEffects =
-    !skill.kind.delegates && ['SUB_SKILL_FAILED', 'INVALID_OUTPUT'].includes(failure.code);
-  const interrupted = failure.interrupted || failure.code === 'TIMEOUT' || call.cancelled !== undefined;
-  return interrupted || failedAfterEffects
-    ? failure.with({ outcome_unknown: true, action: 'tell_user' })
-    : failure;
 }
 
 function invalidOutput(rejectedBy: string, reason: string, issues: Issue[]): Failure {

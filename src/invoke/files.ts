@@ -3,7 +3,6 @@ import { Failure } from '../core/errors.ts';
 import type { CallFile, OutputFile } from '../core/outcome.ts';
 import { retryWhileUnavailable } from '../db/outages.ts';
 import type { RunContext } from '../kinds/kind.ts';
-import { markUnknownOutcome } from './execution.ts';
 import { INVOKE_LIMITS } from './limits.ts';
 import type { OutputFiles } from './output-file-store.ts';
 import type { PreparedCall } from './prepared-call.ts';
@@ -45,10 +44,7 @@ export async function saveOutputFiles(
   const saved = await retryWhileUnavailable(
     () => outputFiles.save({ id: call.id, rootId: call.root.id, owner: call.caller.owner }, files),
     () => !call.waitsForDatabase,
-  ).catch((thrown: unknown) => {
-    // The skill has already run, so the error must not suggest that a retry is safe.
-    throw markUnknownOutcome(run, Failure.from(thrown).with({ interrupted: true }));
-  });
+  );
   const folder = `${baseUrl}/v1/invocations/${call.id}/files/`;
   return saved.map((file) => ({
     ...file,

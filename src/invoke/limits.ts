@@ -7,6 +7,8 @@ export const INVOKE_LIMITS = {
   lockWaitMs: 30_000,
   /** How often to retry a lock that another process holds. */
   lockPollMs: 50,
+  /** A lock that was confirmed this recently is still held: declaring a replica dead takes twice as long. */
+  lockTrustedMs: 5000,
   /** Nesting depth of skills that call skills. */
   depth: 8,
   filesPerCall: 1000,

@@ -6,7 +6,6 @@ import type { Failed, Outcome, Succeeded } from '../core/outcome.ts';
 import { idOf } from '../core/ref.ts';
 import type { Tracing } from '../core/span-exporter.ts';
 import type { Telemetry } from '../core/telemetry.ts';
-import type { RunResult } from '../kinds/kind.ts';
 import { trimResult } from '../llm/trim.ts';
 import { maskFailure, secretsOf } from '../sandbox/secrets.ts';
 import { prepareInput } from '../schema/validate.ts';
@@ -124,7 +123,7 @@ export class Pipeline {
       // A run with effects disabled cannot conflict with anything, and must not delay live calls.
       const result = await (skill.allowParallel || !call.effectsAllowed
         ? run.perform()
-        : this.#performWithLock(run));
+        : this.#options.locks.runExclusively(skill.id, call, () => run.perform()));
       outcome = successOutcome(request, skill, result.data);
       const modelOutput = call.parent ? undefined : (result.summary ?? trimResult(result.data));
       if (modelOutput !== undefined) outcome.model_output = modelOutput;
@@ -133,7 +132,8 @@ export class Pipeline {
         : run.childFiles;
       if (outputFiles.length > 0) outcome.files = outputFiles;
     } catch (thrown) {
-      failure = maskFailure(Failure.from(thrown), call.maskedValues);
+      const cause = Failure.from(thrown);
+      failure = maskFailure(call.effects?.annotate(cause) ?? cause, call.maskedValues);
       outcome = failureOutcome(request, skill, failure);
     }
     if (repairs.length > 0) outcome.repairs = repairs;
@@ -167,15 +167,6 @@ export class Pipeline {
     } finally {
       call.finish();
       this.admission.leave(call, skill.id);
-    }
-  }
-
-  async #performWithLock(run: Execution): Promise<RunResult> {
-    const release = await this.#options.locks.acquire(run.skill.id, run.call);
-    try {
-      return await run.perform();
-    } finally {
-      release();
     }
   }
 

@@ -2,8 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Kysely } from 'kysely';
 import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
+import { startHeartbeat } from '../core/heartbeat.ts';
 import { retryWhileUnavailable } from '../db/outages.ts';
-import type { Replica, ReplicaTables } from '../db/replica.ts';
+import { HEARTBEAT, type Replica, type ReplicaTables } from '../db/replica.ts';
 import type { Store } from '../db/store.ts';
 import { INVOKE_LIMITS } from './limits.ts';
 
@@ -13,6 +14,8 @@ interface Waiter {
   fail(this: void, error: unknown): void;
   /** Resolves when the call has released the lock or stopped waiting. */
   released: Promise<void>;
+  /** When the database last showed that this process holds the lock. */
+  confirmedAt: number;
 }
 
 /** One skill's waiters in this process, by call id, in arrival order. Only the first can hold the lock. */
@@ -31,6 +34,41 @@ export class SkillLocks {
   constructor(store: Store, replica: Replica) {
     this.#db = store.tables();
     this.#replica = replica;
+  }
+
+  /**
+   * Runs `work` under the skill's lock. A replica that is declared dead loses its locks, although it may only be
+   * frozen or cut off. So the lock is confirmed at intervals, before each effect and before the result is accepted.
+   */
+  async runExclusively<Result>(skill: string, call: Call, work: () => Promise<Result>): Promise<Result> {
+    const release = await this.acquire(skill, call);
+    const holder = this.#queues.get(skill)!.get(call.id)!;
+    let lost: Failure | undefined;
+    let finished = false;
+    const confirm = async (): Promise<void> => {
+      const askedAt = Date.now();
+      if (await this.#holdsRow(skill)) holder.confirmedAt = askedAt;
+      else if (!finished) call.cancel((lost ??= lockLost(skill)));
+    };
+    const requireLock = async (): Promise<void> => {
+      if (!lost && Date.now() - holder.confirmedAt > INVOKE_LIMITS.lockTrustedMs)
+        await retryWhileUnavailable(confirm, () => !call.waitsForDatabase);
+      if (lost) throw lost;
+    };
+    call.effectGuards = [...call.effectGuards, requireLock];
+    const stopConfirming = startHeartbeat(HEARTBEAT.intervalMs, confirm);
+    try {
+      await requireLock();
+      const result = await work();
+      await requireLock();
+      return result;
+    } catch (thrown) {
+      throw lost ?? thrown;
+    } finally {
+      finished = true;
+      stopConfirming();
+      release();
+    }
   }
 
   /**
@@ -67,7 +105,7 @@ export class SkillLocks {
     let stopListening: (() => void) | undefined;
     try {
       await new Promise<void>((grant, fail) => {
-        queue.set(call.id, { grant, fail, released });
+        queue.set(call.id, { grant, fail, released, confirmedAt: 0 });
         if (!existing) void this.#serve(skill, queue);
         stopListening = call.onCancel(fail);
         if (call.purpose === 'job') return;
@@ -93,7 +131,7 @@ export class SkillLocks {
         // A Map's iterator skips deleted entries and visits those added later.
         for (const [id, waiter] of queue) {
           await replica
-            .withHeartbeat(() => this.#lockRow(skill, () => queue.get(id) === waiter))
+            .withHeartbeat(() => this.#lockRow(skill, waiter, () => queue.get(id) === waiter))
             .then(waiter.grant, waiter.fail);
           await waiter.released;
           // During an outage the next waiter inherits the row, and unlocks it instead.
@@ -110,9 +148,10 @@ export class SkillLocks {
     }
   }
 
-  async #lockRow(skill: string, isWaiting: () => boolean): Promise<void> {
+  async #lockRow(skill: string, waiter: Waiter, isWaiting: () => boolean): Promise<void> {
     const holder = this.#replica.id;
     while (isWaiting()) {
+      const askedAt = Date.now();
       const lock = await this.#db
         .insertInto('skill_locks')
         .values({ skill, holder, wanted: 0 })
@@ -124,9 +163,16 @@ export class SkillLocks {
         )
         .returning('holder')
         .executeTakeFirst();
-      if (lock?.holder === holder) return;
+      if (lock?.holder === holder) return void (waiter.confirmedAt = askedAt);
       await sleep(INVOKE_LIMITS.lockPollMs);
     }
+  }
+
+  /** The heartbeat comes first, so that a lock that is found here is not about to be released as an orphan. */
+  async #holdsRow(skill: string): Promise<boolean> {
+    const query = this.#db.selectFrom('skill_locks').select('holder').where('skill', '=', skill);
+    const lock = await this.#replica.withHeartbeat(() => query.executeTakeFirst());
+    return lock?.holder === this.#replica.id;
   }
 
   async #unlockRow(skill: string): Promise<void> {
@@ -138,4 +184,9 @@ export class SkillLocks {
     // Pause so that a waiting process gets the lock. Otherwise a busy process would hold it forever.
     if (lock?.wanted) await sleep(1.5 * INVOKE_LIMITS.lockPollMs);
   }
+}
+
+function lockLost(skill: string): Failure {
+  const message = `${skill} runs one call at a time. This call lost its lock while its replica was unresponsive, and was stopped.`;
+  return new Failure('CONFLICT', message);
 }

@@ -15,13 +15,6 @@ export interface OutboundRequest {
   body?: Buffer;
 }
 
-interface FetchProgress {
-  host: string;
-  /** The method of the first request was neither GET nor HEAD. */
-  isWrite: boolean;
-  redirects: number;
-}
-
 /** Sends single HTTP requests, without following redirects. */
 export class Transport {
   readonly #guard: AddressGuard;
@@ -45,15 +38,18 @@ export class Transport {
   }
 
   /** `fetch` reports a network error as the `cause` of its error. Without a cause, the request itself was invalid. */
-  toFailure(thrown: unknown, { host, isWrite, redirects }: FetchProgress): Failure {
+  toFailure(thrown: unknown, host: string): Failure {
     const cause = (thrown as Error).cause as NodeJS.ErrnoException | undefined;
     const failure = [thrown, cause].find((error) => error instanceof Failure);
     if (failure) return failure;
     const message = `fetch to ${host} failed: ${cause?.code ?? messageOf(cause ?? thrown)}`;
-    if (!cause?.code) return new Failure('EXEC_FAILED', message);
-    // The remote server may have processed the request even though no response arrived.
-    const interrupted = isWrite && (redirects > 0 || !(cause instanceof ConnectError));
-    return new Failure('EXEC_FAILED', message, { transient: 'network', interrupted });
+    return new Failure('EXEC_FAILED', message, { transient: cause?.code ? 'network' : undefined });
+  }
+
+  /** Whether the remote server may have processed a request for which `send` failed with this error. */
+  mayHaveSent(thrown: unknown): boolean {
+    const { cause } = thrown as Error;
+    return cause !== undefined && !(cause instanceof ConnectError || cause instanceof Failure);
   }
 }
 

@@ -1,11 +1,13 @@
 import pLimit, { type LimitFunction } from 'p-limit';
+import type { BeginEffect, SettleEffect } from '../core/effects.ts';
 import { Failure } from '../core/errors.ts';
 import { MB, megabytes } from '../core/units.ts';
 import { coversAddress, parseHostRule, ruleForRequest } from '../sandbox/confine/hosts.ts';
-import { expandVariables } from '../sandbox/secrets.ts';
+import { expandVariables, secretMask } from '../sandbox/secrets.ts';
 import type { FetchRequest, FetchResponse } from '../sandbox/task.ts';
 import { READ_METHODS } from '../skill/skill.ts';
 import { type Credentials, credentialsFor, maskRefusal, type MatchedGrant } from './fetch-credentials.ts';
+import { outcomeOfStatus } from './effects.ts';
 import type { AddressScope, OutboundRequest, Transport } from './fetch-transport.ts';
 import type { RunContext, ServerFetch } from './kind.ts';
 
@@ -30,13 +32,14 @@ export function createFetch({ env, policy }: FetchOptions): ServerFetch {
   // A reloaded policy gets a new transport, so that no connection to an address that it forbids is reused.
   const transports = new WeakMap<readonly string[], Transport>();
   return async (run, request) => {
+    const beginEffect = run.call.effects?.recorder();
     // Imported on first use, to keep undici out of the start-up time.
     const { Transport } = await import('./fetch-transport.ts');
     const transport = transports.get(policy.privateAddresses) ?? new Transport(policy.privateAddresses);
     transports.set(policy.privateAddresses, transport);
     const limit = limiters.get(run) ?? pLimit(FETCH_LIMITS.parallelPerCall);
     limiters.set(run, limit);
-    return limit(fetchWithRedirects, run, request, transport, env);
+    return limit(fetchWithRedirects, run, request, transport, env, beginEffect);
   };
 }
 
@@ -54,22 +57,26 @@ async function fetchWithRedirects(
   original: FetchRequest,
   transport: Transport,
   env: NodeJS.ProcessEnv,
+  beginEffect: BeginEffect | undefined,
 ): Promise<FetchResponse> {
   const { stubs, signal, traceparent } = run.call;
   const { redirect = 'follow' } = original;
   let host = 'an invalid URL';
-  let redirects = 0;
+  let settle: SettleEffect | undefined;
   let credentials: Credentials = { headers: new Headers(), values: [] };
   try {
     let request = initialRequest(original, traceparent);
-    for (; ; redirects++) {
+    for (let redirects = 0; ; redirects++) {
       host = request.url.host;
       const { scope, grants } = authorize(run, request, env);
       // A grant's headers never follow a redirect: the other server, not the manifest, chose its target.
       if (redirects === 0 && !stubs?.fetch) credentials = credentialsFor(run, grants, request.url, env);
       const outbound = redirects === 0 ? withHeaders(request, credentials.headers) : request;
+      const method = methodsOf(request).find(isWriteMethod);
+      if (method) settle = await beginEffect?.({ method, host: secretMask(run.skill, env)(host) });
       const response =
         stubs?.fetch?.(new Request(request.url, request)) ?? (await transport.send(outbound, scope, signal));
+      settle?.(outcomeOfStatus(response.status));
       const location = REDIRECT_STATUSES.includes(response.status) ? response.headers.get('location') : null;
       if (location === null || redirect === 'manual')
         return maskRefusal(await readResponse(request.url, response), credentials);
@@ -79,8 +86,9 @@ async function fetchWithRedirects(
       request = redirectedRequest(request, response.status, new URL(location, request.url));
     }
   } catch (thrown) {
-    const isWrite = !READ_METHODS.includes(original.method.toUpperCase());
-    throw run.call.cancelled ?? transport.toFailure(thrown, { host, isWrite, redirects });
+    // This does nothing if a response has already settled the request.
+    settle?.(signal.aborted || transport.mayHaveSent(thrown) ? 'unknown' : undefined);
+    throw run.call.cancelled ?? transport.toFailure(thrown, host);
   }
 }
 
@@ -90,14 +98,13 @@ function authorize(
   request: OutboundRequest,
   env: NodeJS.ProcessEnv,
 ): { scope: AddressScope; grants: MatchedGrant[] } {
-  const { url, headers } = request;
+  const { url } = request;
   const denied = (action: string): Failure =>
     new Failure('PERMISSION_DENIED', `${skill.id} may not ${action}.`);
   if (url.protocol !== 'http:' && url.protocol !== 'https:')
     throw denied(`fetch ${url.protocol} URLs; only http and https are allowed`);
-  const overrides = METHOD_OVERRIDE_HEADERS.flatMap((name) => headers.get(name)?.toUpperCase() ?? []);
-  const methods = [request.method, ...overrides];
-  const writeMethod = methods.find((method) => !READ_METHODS.includes(method));
+  const methods = methodsOf(request);
+  const writeMethod = methods.find(isWriteMethod);
   const { network } = skill.permissions;
 
   const requested = ruleForRequest(url, request.method);
@@ -129,6 +136,14 @@ function withHeaders(request: OutboundRequest, granted: Headers): OutboundReques
   for (const [name, value] of deleteHeaders(granted, [...CONNECTION_HEADERS, ...METHOD_OVERRIDE_HEADERS]))
     headers.set(name, value);
   return { ...request, headers };
+}
+
+function methodsOf({ method, headers }: OutboundRequest): string[] {
+  return [method, ...METHOD_OVERRIDE_HEADERS.flatMap((name) => headers.get(name)?.toUpperCase() ?? [])];
+}
+
+function isWriteMethod(method: string): boolean {
+  return !READ_METHODS.includes(method);
 }
 
 function initialRequest(request: FetchRequest, traceparent: string | undefined): OutboundRequest {

@@ -1,7 +1,14 @@
 import { Failure } from '../core/errors.ts';
 import { isJsonObject, parseJson, textOf, type Json, type JsonObject } from '../core/json.ts';
 import { canonicalJson, memberOf } from '../schema/values.ts';
-import type { Condition, Expression, Reference, Template } from './template.ts';
+import {
+  COMPARISONS,
+  isNumber,
+  type Condition,
+  type Expression,
+  type Reference,
+  type Template,
+} from './template.ts';
 
 /** The values that a template can refer to. */
 export interface TemplateScope {
@@ -60,8 +67,17 @@ function conditionMatches(condition: Condition, scope: TemplateScope): boolean {
   if (condition.operator === 'matches')
     return typeof value !== 'object' && condition.pattern.test(textOf(value));
   const operand = render(condition.operand, scope);
-  if (condition.operator === 'contains') return contains(value, operand);
-  return (canonicalJson(value) === canonicalJson(operand)) === (condition.operator === 'equals');
+  const { operator } = condition;
+  if (operator === 'contains') return contains(value, operand);
+  if (operator === 'equals' || operator === 'not_equals')
+    return (canonicalJson(value) === canonicalJson(operand)) === (operator === 'equals');
+  if (value === null) return false;
+  if (isNumber(value) && isNumber(operand)) return COMPARISONS[operator](value, operand);
+  // Answering false would let the text "5000" pass a check for amounts over 100.
+  throw new Failure(
+    'EXEC_FAILED',
+    `${operator} compares numbers, but its ${isNumber(value) ? 'limit' : 'value'} is not one.`,
+  );
 }
 
 function contains(container: Json, element: Json): boolean {

@@ -34,7 +34,7 @@ export type Reference =
   | { root: 'steps'; step: string; path: JsonPath };
 
 export type Condition =
-  | { operator: 'equals' | 'not_equals' | 'contains'; value: Template; operand: Template }
+  | { operator: Exclude<(typeof OPERATORS)[number], 'matches'>; value: Template; operand: Template }
   | { operator: 'matches'; value: Template; pattern: RE2JS };
 
 export type SourceLocation = Pick<Problem, 'file' | 'line'>;
@@ -89,7 +89,18 @@ export function compileTemplate(raw: Json, path: JsonPath, context: ParseContext
   }
 }
 
-const OPERATORS = ['equals', 'not_equals', 'contains', 'matches'] as const;
+/** JavaScript compares a `bigint` with a number exactly. */
+export const COMPARISONS = {
+  less_than: (value, limit) => value < limit,
+  greater_than: (value, limit) => value > limit,
+  at_least: (value, limit) => value >= limit,
+  at_most: (value, limit) => value <= limit,
+} satisfies Record<string, (value: number | bigint, limit: number | bigint) => boolean>;
+
+const OPERATORS = [
+  ...(['equals', 'not_equals', 'contains', 'matches'] as const),
+  ...(Object.keys(COMPARISONS) as (keyof typeof COMPARISONS)[]),
+];
 /** Matching time is proportional to the length of the pattern as well as that of the text. */
 const MAX_PATTERN_CHARS = 1000;
 
@@ -108,8 +119,12 @@ export function parseConditions(raw: Json | undefined, path: JsonPath, context: 
     const operand = raw[operator];
     const operandPath = [...path, operator];
     if (operand === undefined) return [];
-    if (operator !== 'matches')
-      return [{ operator, value, operand: compileTemplate(operand, operandPath, context) }];
+    if (operator !== 'matches') {
+      const template = compileTemplate(operand, operandPath, context);
+      if (operator in COMPARISONS && template.kind !== 'expression' && !isNumber(operand))
+        context.error(operandPath, `${operator} needs a number, or a template that evaluates to one`);
+      return [{ operator, value, operand: template }];
+    }
     try {
       return [{ operator, value, pattern: compilePattern(operand) }];
     } catch (error) {
@@ -117,6 +132,10 @@ export function parseConditions(raw: Json | undefined, path: JsonPath, context: 
       return [];
     }
   });
+}
+
+export function isNumber(value: Json): value is number | bigint {
+  return typeof value === 'number' || typeof value === 'bigint';
 }
 
 export function expressionsOf(template: Template | undefined): Expression[] {

@@ -184,7 +184,7 @@ async function runChecks(
   rejectIfErrors(findings, folder, 'lint found errors');
 
   for (const skill of skills) await options.install(skill);
-  const unsafe = skills.filter((skill) => !options.confined && catalog.hasEffects(skill));
+  const unsafe = skills.filter((skill) => !options.confined && catalog.hasWriteGrants(skill));
   const safe = skills.filter((skill) => !unsafe.includes(skill));
   const cases = [
     ...(await runCases({ ...options, skills: safe, catalog, effects: false })),

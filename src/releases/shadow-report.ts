@@ -60,7 +60,7 @@ export async function shadowReport(
     !skill && `${candidate} cannot run: it was revoked or removed, or it fails to load.`,
     notRun > 0 && `${candidate} could not run ${notRun} calls: ${runs.find((run) => run.not_run)?.not_run}.`,
     skill &&
-      catalog.view.hasEffects(skill) &&
+      catalog.view.hasWriteGrants(skill) &&
       `${candidate} has effects, which are off in shadow runs. If it catches the permission error, the call is reported as a difference or an error.`,
     skill && !catalog.view.mayRecord(skill) && 'There are no samples, because of record: false.',
   ].filter((note) => typeof note === 'string');

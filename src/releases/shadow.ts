@@ -215,7 +215,7 @@ function resultOf({ version }: Skill, outcome: Outcome): VersionResult {
 function wasBlockedByDisabledEffects({ catalog, candidate, live, shadow }: Comparison): boolean {
   const wasDenied = (outcome: Outcome): boolean =>
     !outcome.success && rootCause(outcome.error).code === 'PERMISSION_DENIED';
-  return wasDenied(shadow) && !wasDenied(live) && catalog.hasEffects(candidate);
+  return wasDenied(shadow) && !wasDenied(live) && catalog.hasWriteGrants(candidate);
 }
 
 /** Lists each differing field once. Two failures are equal if they have the same error code. */

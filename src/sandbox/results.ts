@@ -112,7 +112,8 @@ function returnedError(data: Json): Thrown | undefined {
   if (!isJsonObject(data) || data.success !== false) return undefined;
   const [code, message] = [data.error_code, data.error_message].map(optionalText);
   if (!code && !message) return undefined;
-  return { code, message: message ?? 'The skill reported a failure.', retryable: data.retryable === true };
+  const retryable = data.retryable === true;
+  return { code: code || 'EXEC_FAILED', message: message ?? 'The skill reported a failure.', retryable };
 }
 
 function failureOf({ task, failedRequests }: FinishedTask, thrown: Thrown, source: ResultSource): Failure {
@@ -123,8 +124,16 @@ function failureOf({ task, failedRequests }: FinishedTask, thrown: Thrown, sourc
   const stack = recorded && thrown.stack ? maskText(thrown.stack, maskedValues) : undefined;
   return new Failure(code, callerMessage(maskText(message, maskedValues), source) || 'The handler failed.', {
     transient,
+    origin: originOf(task, thrown),
     detail: stack && source.program.mask(stack).slice(0, TEXT_LIMITS.lineLength),
   });
+}
+
+function originOf({ role }: Task, { whileLoading, code, request }: Thrown): FailureOptions['origin'] {
+  if (whileLoading) return 'load';
+  // The script runner raises these two before it starts the script. Its other errors are not the author's.
+  if (role === 'script') return code === 'INVALID_PARAMS' || code === 'UNAVAILABLE' ? 'load' : undefined;
+  return code && !request ? 'verdict' : undefined;
 }
 
 /** Its message may still contain secrets and host paths. */

@@ -67,10 +67,7 @@ export interface KindTraits<I extends Implementation = Implementation> {
   readonly runsScripts?: boolean;
   /** A language model produces the output, and the files in `examples/` are part of its prompt. */
   readonly needsModel?: boolean;
-  /**
-   * Other skills do all the work. The call's input files are forwarded to them, and the kind itself decides
-   * whether a failure has an unknown outcome.
-   */
+  /** Other skills do all the work. The call's input files are forwarded to them. */
   readonly delegates?: boolean;
   /** Whether the skill itself can change external state. The catalog adds the effects of the skills it calls. */
   hasEffects(skill: Skill<I>): boolean;

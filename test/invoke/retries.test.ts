@@ -63,7 +63,7 @@ describe.concurrent.each(Object.keys(CODE))('in %s', (language) => {
     expect(exhausted).toMatchObject({ error: { code: 'BUSY' }, attempts: 3, runs: 3 });
   });
 
-  test.each(['reader', 'idempotent', 'insistent'])(
+  test.each(['reader', 'writer', 'idempotent', 'insistent'])(
     'a network error is retried by the %s skill',
     async (kind) => {
       expect(await call(`${kind}_${language}`, 'reset')).toMatchObject({
@@ -74,17 +74,13 @@ describe.concurrent.each(Object.keys(CODE))('in %s', (language) => {
     },
   );
 
-  test('a network error is final for a skill with effects', async () => {
-    expect(await call(`writer_${language}`, 'reset')).toMatchObject({ success: false, runs: 1 });
-  });
-
   test.each(['business', 'input'])('a %s error is final', async (fail) => {
     expect(await call(`insistent_${language}`, 'count', { fail })).toMatchObject({ success: false, runs: 1 });
   });
 
-  test('no retry follows an unknown outcome', async () => {
+  test('no retry follows a crash', async () => {
     const result = await call(`insistent_${language}`, 'count', { fail: 'crash' });
-    expect(result).toMatchObject({ error: { outcome_unknown: true, action: 'tell_user' }, runs: 1 });
+    expect(result).toMatchObject({ error: { code: 'UNEXPECTED_ERROR' }, runs: 1 });
   });
 
   test('there is no retry if the backoff would pass the deadline', async () => {

@@ -154,7 +154,7 @@ test('a workflow.json with a BOM and CRLF runs', async () => {
 
 test("describe shows the trigger's schema, the sum of the steps' timeouts, and a diagram", async () => {
   const { body } = await s.request('GET', '/v1/skills/drawn');
-  expect(body).toMatchObject({ input_schema: { required: ['sku'] }, timeout_ms: 50_000 });
+  expect(body).toMatchObject({ input_schema: { required: ['sku'] }, timeout_ms: 10_040_000 });
   expect(body.diagram.split('\n').map((line: string) => line.trim())).toEqual([
     'flowchart TD',
     'n0(["input"])',

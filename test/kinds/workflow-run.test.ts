@@ -235,7 +235,6 @@ describe('effects', () => {
   test.each([
     ['had not started', `[broken, ${pay}]`],
     ['is idempotent', '[{skill: put, inputs: {path: /count/put}}, broken]'],
-    ['reported its own failure', '[{skill: pay, inputs: {path: /count/paid, then: refuse}}]'],
   ])('the outcome is known when the step %s', async (_name, steps) => {
     const { error } = await runWorkflow(`steps: ${steps}`);
     expect(error).toMatchObject({ code: 'SUB_SKILL_FAILED', action: 'try_another_way' });

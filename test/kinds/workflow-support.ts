@@ -13,9 +13,9 @@ export function outcomesOf(result: any): string[] {
 
 /** Skills for workflows to call. `pay` has effects, and `put` has idempotent ones. */
 export function stepSkills(backend: Backend): Files {
-  const visit = `import { SkillError } from 'skillhost';
+  const visitWith = (method: string) => `import { SkillError } from 'skillhost';
     export async function run({ path, then }) {
-      await fetch('${backend.url}' + path);
+      await fetch('${backend.url}' + path, { method: '${method}' });
       if (then === 'crash') process.exit(1);
       if (then === 'refuse') throw new SkillError('declined', 'DECLINED');
       return { path };
@@ -34,9 +34,9 @@ export function stepSkills(backend: Backend): Files {
       'parameters: {properties: {text: {type: string}}, required: [text]}',
     ),
     ...codeSkill('broken', 'export function run() { throw new Error("out of stock"); }'),
-    ...codeSkill('visit', visit, `concurrency: 16\n${backend.reads}`),
-    ...codeSkill('pay', visit, backend.writes),
-    ...codeSkill('garbled_pay', visit, `output_schema: {type: string}\n${backend.writes}`),
-    ...codeSkill('put', visit, `idempotent: true\n${backend.writes}`),
+    ...codeSkill('visit', visitWith('GET'), `concurrency: 16\n${backend.reads}`),
+    ...codeSkill('pay', visitWith('POST'), backend.writes),
+    ...codeSkill('garbled_pay', visitWith('POST'), `output_schema: {type: string}\n${backend.writes}`),
+    ...codeSkill('put', visitWith('POST'), `idempotent: true\n${backend.writes}`),
   };
 }

@@ -65,7 +65,7 @@ export class CallContext implements Context {
 
   readonly fetch: Context['fetch'] = (...args) => fetchFor(this.#task, ...args);
 
-  readonly invoke = <Data>(ref: string, input: object = {}): Promise<Data> =>
+  readonly invoke = <Data>(ref: string, input: object | string = {}): Promise<Data> =>
     requestHost(this.#task, { type: 'invoke', ref, input }) as Promise<Data>;
 
   readonly model: Context['model'] = (messages) =>

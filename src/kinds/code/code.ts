@@ -1,11 +1,12 @@
 import satisfies from 'semver/functions/satisfies.js';
 import { Failure } from '../../core/errors.ts';
-import { isJsonObject, type Json } from '../../core/json.ts';
+import { isJsonObject, parseJson, type Json } from '../../core/json.ts';
 import { idOf, rangeOf } from '../../core/ref.ts';
 import type { Message, ModelClient } from '../../llm/client.ts';
 import type { HostRequest } from '../../sandbox/task.ts';
 import { hasWriteGrants, toSourceFile } from '../../skill/skill.ts';
 import { askModel } from '../ask-model.ts';
+import { runRecorded } from '../effects.ts';
 import type { KindServices, RunContext, Runner, SkillKind } from '../kind.ts';
 
 /** A skill with an `exec.*` handler, which runs in a sandboxed worker. */
@@ -31,7 +32,7 @@ function createRunner({ sandbox, fetch, model }: KindServices): Runner {
       return serveInvoke(run, request.ref, request.input, (failures ??= new Map<Failure, string>()));
     };
     try {
-      return await sandbox.run({ call, skill, role: 'handler', input, files, serve });
+      return await runRecorded(sandbox, { call, skill, role: 'handler', input, files, serve });
     } catch (thrown) {
       throw failures ? wrapSubSkillFailure(Failure.from(thrown), failures) : thrown;
     }
@@ -54,11 +55,20 @@ async function serveInvoke(
       'PERMISSION_DENIED',
       `${run.skill.id} may not call ${ref}: add it to permissions.skills.`,
     );
-  const outcome = await run.invoke(target, input);
+  const outcome = await run.invoke(target, typeof input === 'string' ? parseInput(input) : input);
   if (outcome.success) return outcome.data;
   const failure = Failure.fromBody(outcome.error);
   failures.set(failure, outcome.skill);
   throw failure;
+}
+
+/** Text that is not JSON stays a string, which the called skill rejects as its input. */
+function parseInput(text: string): Json {
+  try {
+    return parseJson(text);
+  } catch {
+    return text;
+  }
 }
 
 function grantAllows({ catalog, call }: RunContext, grant: string, ref: string): boolean {
@@ -70,16 +80,13 @@ function grantAllows({ catalog, call }: RunContext, grant: string, ref: string):
 /** Wraps a sub-skill failure that the handler did not catch, so that it is not blamed on the caller's arguments. */
 function wrapSubSkillFailure(failure: Failure, failures: SubSkillFailures): Failure {
   const step = failures.get(failure);
+  if (!step) return failure;
   const { body: cause } = failure;
-  const reported = step
-    ? new Failure('SUB_SKILL_FAILED', `${step} failed: ${cause.message}`, {
-        step,
-        cause,
-        action: cause.action,
-      })
-    : failure;
-  const isOutcomeUnknown = [...failures.keys()].some(({ body }) => body.outcome_unknown);
-  return isOutcomeUnknown ? reported.with({ outcome_unknown: true, action: 'tell_user' }) : reported;
+  return new Failure('SUB_SKILL_FAILED', `${step} failed: ${cause.message}`, {
+    step,
+    cause,
+    action: cause.action,
+  });
 }
 
 /** Implements `ctx.model`, which takes chat messages or a single user message and returns the model's text. */

@@ -5,6 +5,7 @@ import { trimResult, trimValue } from '../../llm/trim.ts';
 import { secretMask } from '../../sandbox/secrets.ts';
 import { closestMatch } from '../../schema/values.ts';
 import { hasWriteGrants, publicFiles, type Skill } from '../../skill/skill.ts';
+import { runRecorded } from '../effects.ts';
 import type { KindServices, Runner, RunResult, SkillKind } from '../kind.ts';
 
 const INPUT_SCHEMA: JsonObject = {
@@ -53,7 +54,7 @@ function createRunner({ sandbox, env }: KindServices): Runner {
       stdin: input.stdin ?? '',
     };
     if (typeof command.stdin !== 'string') throw invalidParameter('stdin', 'text', command.stdin);
-    const result = await sandbox.run({
+    const result = await runRecorded(sandbox, {
       call,
       skill,
       role: 'script',

@@ -49,6 +49,7 @@ const STEP_KEYS = [
   'description',
   'inputs',
   'when',
+  'if',
   'fallback',
   'for_each',
   'concurrency',
@@ -81,9 +82,9 @@ function parseNode(raw: Json, path: JsonPath, earlier: readonly string[], contex
   if (!isJsonObject(raw)) return parseStep({ skill: raw }, path, earlier, context);
   const key = ['parallel', 'steps'].find((name) => name in raw);
   if (!key) return parseStep(raw, path, earlier, context);
-  context.checkKeys(raw, path, [key, 'when', 'id', 'name', 'description']);
+  context.checkKeys(raw, path, [key, 'when', 'if', 'id', 'name', 'description']);
   const kind = key === 'parallel' ? key : 'serial';
-  const when = parseConditions(raw.when, [...path, 'when'], context);
+  const when = parseWhen(raw, path, context);
   return { kind, when, nodes: parseNodes(kind, raw[key], [...path, key], earlier, context) };
 }
 
@@ -99,10 +100,17 @@ function parseStep(
   const id = registerStepId(raw.id ?? idOf(target.ref), raw.id == null ? path : [...path, 'id'], context);
   const fallback =
     raw.fallback == null ? undefined : parseFallback(raw.fallback, [...path, 'fallback'], inputs, context);
-  const conditions = parseConditions(raw.when, [...path, 'when'], context);
+  const conditions = parseWhen(raw, path, context);
   const forEach = parseLoop(raw, path, conditions, context);
   const when = conditions.filter((condition) => !forEach?.filter.includes(condition));
   return { kind: 'step', id, target, fallback, when, forEach, earlier };
+}
+
+function parseWhen(raw: JsonObject, path: JsonPath, context: ParseContext): Condition[] {
+  if ('when' in raw && 'if' in raw)
+    context.error([...path, 'if'], 'if is an alias of when; use only one of them');
+  const key = 'if' in raw ? 'if' : 'when';
+  return parseConditions(raw[key], [...path, key], context);
 }
 
 function parseTarget(raw: Json | undefined, path: JsonPath, context: ParseContext): Target {

@@ -51,8 +51,6 @@ export class WorkflowRun {
       data = output ? render(output, this.#scope) : ((last && this.#outputs.get(last.id)) ?? null);
     });
     this.#calls.throwIfStopped();
-    const failure = await this.run.validateOutput(data).catch((error: unknown) => Failure.from(error));
-    if (failure) throw this.#calls.markUnknownOutcome(failure);
     return data;
   }
 
@@ -143,14 +141,12 @@ export class WorkflowRun {
 /** Tracks the calls of one workflow run, and the first failure, which stops the run. */
 class StepCalls {
   readonly #running = new Set<Call>();
-  /** Calls to skills that have effects and are not idempotent. */
-  readonly #unsafeToRepeat: { position: StepPosition; call: Call }[] = [];
-  #failed: { position: StepPosition; failure: Failure } | undefined;
+  #failure: Failure | undefined;
 
   constructor(private readonly run: RunContext) {}
 
   get stopped(): boolean {
-    return this.#failed !== undefined || this.run.call.cancelled !== undefined;
+    return this.#failure !== undefined || this.run.call.cancelled !== undefined;
   }
 
   /** Calls a skill and reports the call in `steps`. A failure of the skill is returned; one of `inputFor` is thrown. */
@@ -162,8 +158,7 @@ class StepCalls {
   ): Promise<Json | Failure> {
     const { skill, report } = this.#startReport(position, ref, 'failed');
     if (isFallback) Object.assign(report, { id: report.skill, fallback_for: position.id });
-    const result =
-      skill instanceof Failure ? skill : await this.#call(position, skill, inputFor(skill), report);
+    const result = skill instanceof Failure ? skill : await this.#call(skill, inputFor(skill), report);
     if (!(result instanceof Failure)) report.outcome = 'succeeded';
     else if (this.stopped) report.outcome = 'cancelled';
     else report.code = result.code;
@@ -178,33 +173,20 @@ class StepCalls {
   fail(position: StepPosition, { body: cause, detail }: Failure): void {
     if (this.stopped) return;
     const item = position.index === undefined ? '' : ` (item ${position.index})`;
-    const failure = new Failure('SUB_SKILL_FAILED', `Step "${position.id}"${item} failed: ${cause.message}`, {
+    this.#failure = new Failure('SUB_SKILL_FAILED', `Step "${position.id}"${item} failed: ${cause.message}`, {
       action: cause.action,
       step: position.id,
       cause,
       detail,
-      outcome_unknown: cause.outcome_unknown,
       retry_after: cause.retry_after,
     });
-    this.#failed = { position, failure };
     const reason = new Failure('CANCELLED', `Step "${position.id}" failed.`);
     for (const call of this.#running) call.cancel(reason);
   }
 
   throwIfStopped(): void {
-    const failure = this.#failed?.failure ?? this.run.call.cancelled;
-    if (failure) throw this.markUnknownOutcome(failure);
-  }
-
-  /**
-   * Marks the failure if running the workflow again could repeat an effect. The failed step is not counted,
-   * because its own error says whether its outcome is known.
-   */
-  markUnknownOutcome(failure: Failure): Failure {
-    const mayHaveHadEffects = this.#unsafeToRepeat.some(
-      ({ position, call }) => call.startedAt !== undefined && position !== this.#failed?.position,
-    );
-    return mayHaveHadEffects ? failure.with({ outcome_unknown: true, action: 'tell_user' }) : failure;
+    const failure = this.#failure ?? this.run.call.cancelled;
+    if (failure) throw failure;
   }
 
   #startReport(
@@ -223,15 +205,8 @@ class StepCalls {
     }
   }
 
-  async #call(
-    position: StepPosition,
-    skill: Skill,
-    input: Json,
-    report: StepReport,
-  ): Promise<Json | Failure> {
+  async #call(skill: Skill, input: Json, report: StepReport): Promise<Json | Failure> {
     const call = this.run.call.child();
-    if (!skill.idempotent && this.run.catalog.hasEffects(skill))
-      this.#unsafeToRepeat.push({ position, call });
     this.#running.add(call);
     const outcome = await this.run.invoke(skill, input, call);
     this.#running.delete(call);

@@ -6,7 +6,7 @@ import type { Value } from '../../skill/document.ts';
 import { described, raw } from '../../skill/fields.ts';
 import { hasWriteGrants } from '../../skill/skill.ts';
 import type { KindServices, Runner, SkillKind } from '../kind.ts';
-import { targetsOf, type WorkflowImplementation } from './definition.ts';
+import { WORKFLOW_LIMITS, type Step, type Target, type WorkflowImplementation } from './definition.ts';
 import { workflowDiagram } from './diagram.ts';
 import { linkWorkflow } from './link.ts';
 import { parseWorkflow } from './parse.ts';
@@ -43,12 +43,21 @@ export const workflowKind: SkillKind<WorkflowImplementation> = {
     return workflow && { calls: workflow.refs, workflow };
   },
   hasEffects: hasWriteGrants,
-  defaultTimeoutMs: ({ implementation }, timeoutMsOf) =>
-    targetsOf(implementation.workflow).reduce((sum, { ref }) => sum + timeoutMsOf(ref), 0),
+  defaultTimeoutMs({ implementation: { workflow } }, timeoutMsOf) {
+    const msOf = (target?: Target): number => (target ? timeoutMsOf(target.ref) : 0);
+    const stepMs = (step: Step): number => mostRuns(step) * (msOf(step.target) + msOf(step.fallback));
+    return workflow.steps.reduce((sum, step) => sum + stepMs(step), msOf(workflow.trigger));
+  },
   describe: ({ implementation }) => ({ diagram: workflowDiagram(implementation.workflow) }),
   link: linkWorkflow,
   createRunner,
 };
+
+/** `concurrency` does not shorten the worst case, because the items may have to share one worker or one lock. */
+function mostRuns({ forEach }: Step): number {
+  if (!forEach) return 1;
+  return forEach.items.kind === 'array' ? Math.max(1, forEach.items.items.length) : WORKFLOW_LIMITS.items;
+}
 
 /** The root value of the file that contains the steps. */
 function stepsRoot({ manifest, root, workflowRoot }: Declaration<typeof fields>): Value | undefined {
@@ -82,6 +91,6 @@ function createRunner({ telemetry }: KindServices): Runner<WorkflowImplementatio
     const workflowRun = new WorkflowRun(run, skill.implementation.workflow, (step) => {
       if (call.isTraffic) fallbacks.inc({ skill: skill.id, step: step.id });
     });
-    return { data: await workflowRun.execute(), validated: true };
+    return { data: await workflowRun.execute() };
   };
 }

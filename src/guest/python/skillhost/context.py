@@ -104,11 +104,11 @@ class Context:
     ) -> Response:
         return Response(await self._task.request_async(_fetch_request(url, method, headers, json, data)))
 
-    def invoke(self, ref: str, input: Mapping[str, Any] | None = None) -> Any:
+    def invoke(self, ref: str, input: Mapping[str, Any] | str | None = None) -> Any:
         """Calls a skill in `permissions.skills` and returns its data. Raises `SkillError` if it fails."""
         return self._task.request({"type": "invoke", "ref": ref, "input": input or {}}).result()
 
-    async def ainvoke(self, ref: str, input: Mapping[str, Any] | None = None) -> Any:
+    async def ainvoke(self, ref: str, input: Mapping[str, Any] | str | None = None) -> Any:
         return await self._task.request_async({"type": "invoke", "ref": ref, "input": input or {}})
 
     def model(self, messages: str | Sequence[Mapping[str, str]]) -> str:
