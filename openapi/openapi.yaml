@@ -898,6 +898,9 @@ paths:
                       - failed
                       - cancelled
                     type: string
+                  paused:
+                    description: It stays queued until an operator resumes it
+                    type: boolean
                   created_at:
                     format: date-time
                     type: string
@@ -961,6 +964,9 @@ paths:
                       - failed
                       - cancelled
                     type: string
+                  paused:
+                    description: It stays queued until an operator resumes it
+                    type: boolean
                   created_at:
                     format: date-time
                     type: string
@@ -2966,6 +2972,58 @@ paths:
                   input:
                     type: object
                   output: {}
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/jobs/resume:
+    post:
+      summary: Resume paused jobs, such as those of a restored database
+      tags:
+        - admin
+      description: The filters may be in the query or in the body. With none, every
+        paused job is resumed.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              properties:
+                skill:
+                  maxLength: 320
+                  type: string
+                caller:
+                  description: As in the log, such as `api` or `agent:NAME`
+                  type: string
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: skill
+          required: false
+        - schema:
+            type: string
+          in: query
+          name: caller
+          required: false
+          description: As in the log, such as `api` or `agent:NAME`
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - resumed
+                properties:
+                  resumed:
+                    type: integer
         default:
           description: The error, and the recommended action
           content:

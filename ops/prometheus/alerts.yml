@@ -45,6 +45,13 @@ groups:
         annotations:
           summary: 'Workers keep exiting with reason "{{ $labels.reason }}". The log names the skill.'
 
+      - alert: SkillhostJobsPaused
+        expr: max(skillhost_jobs_paused) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $value }} jobs are paused. Check them, then run "skillhost job resume".'
+
       - alert: SkillDoesNotLoad
         expr: skillhost_load_problems{severity="error"} > 0
         for: 5m

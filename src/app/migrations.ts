@@ -1,11 +1,12 @@
 import { createArchiveTable } from '../catalog/stored-versions.ts';
 import { createBlobTable } from '../db/blobs.ts';
+import { createIdentityTable } from '../db/copy-detector.ts';
 import type { Migration } from '../db/migrate.ts';
 import { createReplicaTables } from '../db/replica.ts';
 import { createHistoryTables } from '../history/log.ts';
 import { createReviewTable } from '../history/reviews.ts';
-import { createOutputFileTable } from '../invoke/output-file-store.ts';
-import { createJobTables } from '../jobs/tables.ts';
+import { createOutputFileTable, indexOutputFileOwners } from '../invoke/output-file-store.ts';
+import { addJobPausing, createJobTables } from '../jobs/tables.ts';
 import { createReleaseTables } from '../releases/tables.ts';
 
 /** A migration's version is its position in this list, from 1. Never change a released one; append a new one. */
@@ -20,6 +21,8 @@ export const MIGRATIONS: readonly Migration[] = [
   createReviewTable,
   // Published versions, releases, agents, the journal and the audit log.
   inOrder(createReleaseTables, createArchiveTable, createHistoryTables),
+  // Paused jobs, the detection of a restored database, and sizes by caller.
+  inOrder(addJobPausing, createIdentityTable, indexOutputFileOwners),
 ];
 
 /** Combines the tables of several features into one migration. */

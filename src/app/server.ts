@@ -26,7 +26,7 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
         `Other machines can reach ${settings.host}. Set SKILLHOST_API_KEY, or listen on 127.0.0.1.`,
       );
     const service = resources.add(await buildHost(options));
-    const { telemetry, pipeline, sandbox, stopJobs } = service;
+    const { telemetry, pipeline, sandbox, jobs, stopJobs } = service;
     collectDefaultMetrics({ register: telemetry.metrics });
     // promtool rejects these gauges, which are named like counters. Each also exists without the suffix.
     for (const kind of ['handles', 'requests', 'resources'])
@@ -40,7 +40,7 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
         ready = false;
         telemetry.log.info('draining');
         const timeoutMs = settings.drainSeconds * 1000;
-        return drain({ app, admission: pipeline.admission, stopJobs, timeoutMs });
+        return drain({ app, admission: pipeline.admission, jobs, stopJobs, timeoutMs });
       },
     });
     const openMcp = async () => new (await import('../mcp/http.ts')).McpOverHttp(service);
@@ -78,19 +78,27 @@ const LAST_WRITES_MS = 2000;
 interface DrainOptions {
   app: App;
   admission: Admission;
+  jobs: Host['jobs'];
   /** Stops taking jobs, and resolves when those that run have ended. */
   stopJobs: () => Promise<void>;
   timeoutMs: number;
 }
 
 /** Stops accepting connections, and responds to every call that was accepted. */
-export async function drain({ app, admission, stopJobs, timeoutMs }: DrainOptions): Promise<void> {
+export async function drain({ app, admission, jobs, stopJobs, timeoutMs }: DrainOptions): Promise<void> {
+  const reason = new Failure('UNAVAILABLE', 'The service is shutting down.', { action: 'retry_later' });
+  const deadline = setTimeout(() => admission.close(reason), timeoutMs);
+  const jobsStopped = stopJobs();
+  // Only this process has the results of `record: false` jobs, so it keeps listening until they are fetched.
+  const fetched = jobs.awaitUnrecordedResults(timeoutMs);
+  if (fetched) {
+    admission.refuseNewCalls(reason);
+    await fetched;
+  }
   const closed = app.close();
   // Node closes a kept-alive connection only if it is idle when this is called.
   const sweeps = setInterval(() => app.server.closeIdleConnections(), 20);
-  const reason = new Failure('UNAVAILABLE', 'The service is shutting down.', { action: 'retry_later' });
-  const deadline = setTimeout(() => admission.close(reason), timeoutMs);
-  await Promise.all([admission.idle(), stopJobs()]);
+  await Promise.all([admission.idle(), jobsStopped]);
   await Promise.race([closed, delay(LAST_WRITES_MS, undefined, { ref: false })]);
   // A request whose body was still arriving may have become a call meanwhile.
   await admission.idle();

@@ -188,6 +188,7 @@ export function buildHost(options: Omit<ServiceOptions, 'watch' | 'runsSkills'>)
     const jobs = await openJobService({
       ...service,
       versions: service.releases.versionRetainer,
+      dataDir: options.settings.data,
       databaseUrl,
       role,
       concurrency,

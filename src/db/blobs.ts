@@ -1,6 +1,7 @@
 import type { Kysely, Transaction } from 'kysely';
 import { Failure } from '../core/errors.ts';
 import type { CallFile } from '../core/outcome.ts';
+import { inGroups } from './group-commit.ts';
 import { STORE_LIMITS } from './limits.ts';
 import { notNull } from './migrate.ts';
 
@@ -19,20 +20,21 @@ export interface StoredFile {
   size: number;
 }
 
+export type NewBlob = CallFile & { call_id: string };
+
 export async function writeBlobs<Tables>(
   db: Connection<Tables>,
-  call_id: string,
   direction: Direction,
-  files: readonly CallFile[],
+  blobs: readonly NewBlob[],
 ): Promise<void> {
-  for (const { path, content: whole } of files)
+  const chunks: BlobTables['file_parts'][] = [];
+  for (const { call_id, path, content: whole } of blobs)
     for (let part = 0, offset = 0; offset < whole.length; part++) {
       const content = whole.subarray(offset, (offset += STORE_LIMITS.blobChunkBytes));
-      await blobTables(db)
-        .insertInto('file_parts')
-        .values({ call_id, direction, path, part, content })
-        .execute();
+      chunks.push({ call_id, direction, path, part, content });
     }
+  for (const group of inGroups(chunks, ({ content }) => content.length))
+    await blobTables(db).insertInto('file_parts').values(group).execute();
 }
 
 export async function* streamBlob<Tables>(

@@ -6,6 +6,8 @@ export interface Database {
   readonly kind: 'sqlite' | 'postgres';
   /** How error messages refer to this database. */
   readonly label: string;
+  /** The path of SQLite's file. */
+  readonly file?: string;
   readonly db: Kysely<unknown>;
   readonly signals: Signals;
   close(): Promise<void>;

@@ -17,18 +17,8 @@ export function groupCommit<Item, Result = void>(
   const pending: PendingWrite<Item, Result>[] = [];
   let writing = false;
 
-  function nextGroup(): PendingWrite<Item, Result>[] {
-    let bytes = 0;
-    const last = pending.findIndex(
-      ({ item }, index) =>
-        (bytes += bytesOf(item)) >= STORE_LIMITS.groupBytes || index + 1 === STORE_LIMITS.groupRows,
-    );
-    return pending.splice(0, last === -1 ? pending.length : last + 1);
-  }
-
   async function drain(): Promise<void> {
-    while (pending.length > 0) {
-      const group = nextGroup();
+    for (const group of inGroups(pending, ({ item }) => bytesOf(item))) {
       try {
         const resultOf = await write(group.map(({ item }) => item));
         for (const { item, resolve } of group) resolve(resultOf?.(item) as Result);
@@ -45,4 +35,16 @@ export function groupCommit<Item, Result = void>(
       if (!writing) setImmediate(() => void drain());
       writing = true;
     });
+}
+
+/** Removes groups that fit in one statement from the front of `items`, until it is empty. */
+export function* inGroups<Item>(items: Item[], bytesOf: (item: Item) => number = () => 0): Generator<Item[]> {
+  while (items.length > 0) {
+    let bytes = 0;
+    const last = items.findIndex(
+      (item, index) =>
+        (bytes += bytesOf(item)) >= STORE_LIMITS.groupBytes || index + 1 === STORE_LIMITS.groupRows,
+    );
+    yield items.splice(0, last === -1 ? items.length : last + 1);
+  }
 }

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { type Kysely, sql, type TableMetadata } from 'kysely';
 import { Failure } from '../core/errors.ts';
 import { createTelemetry } from '../core/telemetry.ts';
+import { CopyDetector } from './copy-detector.ts';
 import { STORE_LIMITS } from './limits.ts';
 import type { Migration } from './migrate.ts';
 import { isUnavailable } from './outages.ts';
@@ -18,7 +19,7 @@ type AnyTables = Record<string, Record<string, unknown>>;
 type Db = Kysely<AnyTables>;
 
 /** These tables describe the source database and its processes, not the service's data. */
-const SKIPPED_TABLES = new Set(['migrations', 'replicas', 'skill_locks']);
+const SKIPPED_TABLES = new Set(['migrations', 'replicas', 'skill_locks', 'database_identity']);
 
 /** Copies a data folder's tables into an empty PostgreSQL database in one transaction. Returns row counts. */
 export async function moveToPostgres({
@@ -40,11 +41,16 @@ export async function moveToPostgres({
   try {
     await lockExclusively(source.tables(), dataDir);
     const target = await open(databaseUrl);
-    const copied = target
-      .tables<AnyTables>()
-      .transaction()
-      .execute((trx) => copyAll(source.tables(), trx));
-    return await copied.finally(() => target.close());
+    try {
+      const counts = await target
+        .tables<AnyTables>()
+        .transaction()
+        .execute((trx) => copyAll(source.tables(), trx));
+      await new CopyDetector(source).handOverTo(new CopyDetector(target));
+      return counts;
+    } finally {
+      await target.close();
+    }
   } finally {
     await source.close();
   }

@@ -47,7 +47,7 @@ export async function openSqlite(dataDir: string, outages: OutageReporter): Prom
       createIntrospector: (db) => new SqliteIntrospector(db),
     },
   });
-  return { kind: 'sqlite', label, db, signals: new LocalSignals(), close: () => thread.close() };
+  return { kind: 'sqlite', label, file, db, signals: new LocalSignals(), close: () => thread.close() };
 }
 
 export function databaseFile(dataDir: string): string {

@@ -20,6 +20,8 @@ export interface StoreOptions {
  */
 export interface Store {
   readonly kind: 'sqlite' | 'postgres';
+  /** The path of SQLite's file. */
+  readonly file?: string;
   readonly signals: Signals;
   /** The query builder, typed for one feature's tables. Inside a transaction, use only that transaction. */
   tables<Tables>(): Kysely<Tables>;
@@ -43,6 +45,6 @@ export async function openStore({
     await database.close();
     throw error;
   }
-  const { kind, signals, db } = database;
-  return { kind, signals, tables: <Tables>() => db as Kysely<Tables>, close: () => database.close() };
+  const { kind, file, signals, db } = database;
+  return { kind, file, signals, tables: <Tables>() => db as Kysely<Tables>, close: () => database.close() };
 }

@@ -8,6 +8,7 @@ import { catalogRoutes } from './routes/catalog.ts';
 import { historyRoutes } from './routes/history.ts';
 import { invocationRoutes } from './routes/invocations.ts';
 import { invokeRoutes } from './routes/invoke.ts';
+import { jobRoutes } from './routes/jobs.ts';
 import { type McpEndpoint, mcpRoutes } from './routes/mcp.ts';
 import { publishRoutes } from './routes/publish.ts';
 import { releaseRoutes } from './routes/releases.ts';
@@ -30,7 +31,7 @@ export async function addApiRoutes(
   for (const addRoutes of [catalogRoutes, invokeRoutes, toolRoutes, invocationRoutes])
     addRoutes(app, services);
   mcpRoutes(app, services, openMcp);
-  for (const addRoutes of [publishRoutes, releaseRoutes, agentRoutes, historyRoutes])
+  for (const addRoutes of [publishRoutes, releaseRoutes, agentRoutes, historyRoutes, jobRoutes])
     addRoutes(app, services);
 }
 

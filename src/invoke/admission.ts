@@ -9,6 +9,7 @@ export class Admission {
   readonly #countBySkill = new Map<string, number>();
   readonly #onIdle: (() => void)[] = [];
   #closeReason: Failure | undefined;
+  #refusal: Failure | undefined;
 
   constructor(metrics: Registry) {
     const gauge: Gauge = new Gauge({
@@ -28,6 +29,7 @@ export class Admission {
     const count = this.#countBySkill.get(skillId) ?? 0;
     // Child calls and jobs are exempt: the parent was already admitted, and a job was already accepted.
     if (!call.parent && call.purpose !== 'job') {
+      if (this.#refusal) throw this.#refusal;
       if (count >= INVOKE_LIMITS.callsPerSkill)
         throw new Failure('OVERLOADED', `${skillId} already has ${count} calls running or waiting.`);
       if (this.#calls.size >= INVOKE_LIMITS.totalCalls)
@@ -50,6 +52,11 @@ export class Admission {
   /** Resolves when no calls are in flight. */
   idle(): Promise<void> {
     return new Promise((resolve) => (this.#calls.size === 0 ? resolve() : void this.#onIdle.push(resolve)));
+  }
+
+  /** Rejects later calls, except jobs and the children of calls in flight. */
+  refuseNewCalls(reason: Failure): void {
+    this.#refusal = reason;
   }
 
   /** Cancels the calls in flight and rejects all later ones. */

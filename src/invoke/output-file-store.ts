@@ -1,10 +1,12 @@
-import { subtle } from 'node:crypto';
+import { hash, subtle } from 'node:crypto';
 import { sql, type Kysely } from 'kysely';
 import { mayRead, type Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
+import { evictFairly } from '../core/fair-share.ts';
 import type { CallFile, OutputFile } from '../core/outcome.ts';
-import { DAY_MS, MB } from '../core/units.ts';
-import { deleteBlobs, readBlobs, streamBlob, writeBlobs } from '../db/blobs.ts';
+import { DAY_MS, KB, MB } from '../core/units.ts';
+import { type NewBlob, deleteBlobs, readBlobs, streamBlob, writeBlobs } from '../db/blobs.ts';
+import { groupCommit, inGroups } from '../db/group-commit.ts';
 import { STORE_LIMITS } from '../db/limits.ts';
 import { notNull } from '../db/migrate.ts';
 import type { Store } from '../db/store.ts';
@@ -12,10 +14,12 @@ import type { Store } from '../db/store.ts';
 const OUTPUT_FILE_LIMITS = {
   /** After this time, an output file is `NOT_FOUND`. */
   retentionMs: 7 * DAY_MS,
-  /** Total size for all callers. Above it, the oldest files are deleted first. */
+  /** Total size for all callers. Above it, the oldest files of the callers that hold the most are deleted. */
   maxBytes: 2048 * MB,
   /** What `files_from` may load into memory at once. A workflow's steps can store far more. */
   loadBytes: 256 * MB,
+  /** A larger file is hashed off the event loop. */
+  inlineHashBytes: 64 * KB,
 } as const;
 
 export type FileMetadata = Omit<OutputFile, 'url'>;
@@ -33,6 +37,12 @@ interface OutputFileRow {
   size: number;
   sha256: string;
   created_at: number;
+}
+
+interface PendingSave {
+  rows: OutputFileRow[];
+  blobs: NewBlob[];
+  bytes: number;
 }
 
 interface Tables {
@@ -63,21 +73,32 @@ export class OutputFiles {
     const { maxBytes } = this.#retention;
     if (bytes > maxBytes)
       throw new Failure('RESOURCE_EXCEEDED', `The output files exceed the limit of ${maxBytes} bytes.`);
-    if ((this.#bytesSinceSweep += bytes) > maxBytes / 100) await this.sweep(bytes);
+    if ((this.#bytesSinceSweep += bytes) > maxBytes / 100) await this.sweep({ owner: call.owner, bytes });
 
     const common = { call_id: call.id, root_id: call.rootId, owner: call.owner, created_at: Date.now() };
-    await this.#db.transaction().execute(async (trx) => {
-      // A job that runs again has the same id, so replace the files of its earlier run.
-      await deleteFiles(trx, [call.id]);
-      for (const file of metadata)
-        await trx
-          .insertInto('kept_files')
-          .values({ ...common, ...file })
-          .execute();
-      await writeBlobs(trx, call.id, 'out', distinct);
+    await this.#write({
+      rows: metadata.map((file) => ({ ...common, ...file })),
+      blobs: distinct.map((file) => ({ call_id: call.id, ...file })),
+      bytes,
     });
     return metadata;
   }
+
+  readonly #write = groupCommit(
+    (saves: PendingSave[]) =>
+      this.#db.transaction().execute(async (trx) => {
+        const rows = saves.flatMap((save) => save.rows);
+        // A job that runs again has the same id, so replace the files of its earlier run.
+        await deleteFiles(trx, [...new Set(rows.map(({ call_id }) => call_id))]);
+        for (const group of inGroups(rows)) await trx.insertInto('kept_files').values(group).execute();
+        await writeBlobs(
+          trx,
+          'out',
+          saves.flatMap(({ blobs }) => blobs),
+        );
+      }),
+    ({ bytes }) => bytes,
+  );
 
   /** Loads the files of a call and of its child calls. */
   async load(id: string, caller: Caller): Promise<CallFile[]> {
@@ -104,28 +125,36 @@ export class OutputFiles {
     return { path, size: row.size, sha256: row.sha256, parts: streamBlob(this.#db, 'out', row) };
   }
 
-  /** Deletes expired files, and then the oldest files until `neededBytes` are free. */
-  async sweep(neededBytes = 0): Promise<void> {
+  /** Deletes expired files, then the oldest of the callers that hold the most, until the rest and `incoming` fit. */
+  async sweep(incoming?: { owner: string; bytes: number }): Promise<void> {
     this.#bytesSinceSweep = 0;
     const { retentionMs, maxBytes } = this.#retention;
-    const totalBytes = sql<number>`coalesce(sum(size + ${sql.lit(STORE_LIMITS.rowOverheadBytes)}), 0)`;
     const files = this.#db.selectFrom('kept_files');
-    let excess =
-      (await files.select(totalBytes.as('bytes')).executeTakeFirstOrThrow()).bytes + neededBytes - maxBytes;
-    for (;;) {
-      const oldest = await files
-        .select(['call_id', 'size', 'created_at'])
-        .orderBy('created_at')
-        .limit(100)
-        .execute();
-      const callIds: string[] = [];
-      for (const { call_id, size, created_at } of oldest) {
-        if (excess > 0 || created_at <= Date.now() - retentionMs) callIds.push(call_id);
-        excess -= size + STORE_LIMITS.rowOverheadBytes;
-      }
-      if (callIds.length === 0) return;
-      await this.#db.transaction().execute((trx) => deleteFiles(trx, callIds));
-    }
+    const bytes = sql<number>`sum(size + ${sql.lit(STORE_LIMITS.rowOverheadBytes)})`.as('size');
+    // A call's files are deleted together.
+    const calls = files
+      .select(['call_id', bytes])
+      .groupBy(['created_at', 'call_id'])
+      .orderBy('created_at')
+      .limit(100);
+    const evict = (batch: { call_id: string; size: number }[]): Promise<void> =>
+      this.#db.transaction().execute((trx) =>
+        deleteFiles(
+          trx,
+          batch.map(({ call_id }) => call_id),
+        ),
+      );
+
+    const expired = calls.where('created_at', '<=', Date.now() - retentionMs);
+    for (let batch; (batch = await expired.execute()).length > 0;) await evict(batch);
+
+    const owners = await files.select(['owner', bytes]).groupBy('owner').execute();
+    const usage = new Map(owners.map(({ owner, size }) => [owner, size]));
+    if (incoming) usage.set(incoming.owner, (usage.get(incoming.owner) ?? 0) + incoming.bytes);
+    await evictFairly(usage, maxBytes, {
+      oldest: (owner) => calls.where('owner', '=', owner).execute(),
+      evict,
+    });
   }
 
   /** If several calls stored the same path, the requested call's own file wins, and otherwise the newest. */
@@ -160,9 +189,22 @@ export async function createOutputFileTable({ schema }: Kysely<unknown>): Promis
   await schema.createIndex('kept_files_by_age').on('kept_files').columns(['created_at', 'size']).execute();
 }
 
+/** The new index covers the sweep's queries. */
+export async function indexOutputFileOwners({ schema }: Kysely<unknown>): Promise<void> {
+  const name = 'kept_files_by_age';
+  await schema.dropIndex(name).execute();
+  await schema
+    .createIndex(name)
+    .on('kept_files')
+    .columns(['created_at', 'call_id', 'size', 'owner'])
+    .execute();
+}
+
 async function metadataOf({ path, content }: CallFile): Promise<FileMetadata> {
-  // Unlike createHash, this does not block the event loop.
-  const sha256 = Buffer.from(await subtle.digest('SHA-256', content)).toString('hex');
+  const sha256 =
+    content.length <= OUTPUT_FILE_LIMITS.inlineHashBytes
+      ? hash('sha256', content)
+      : Buffer.from(await subtle.digest('SHA-256', content)).toString('hex');
   return { path, size: content.length, sha256 };
 }
 

@@ -15,6 +15,8 @@ export interface PendingJob extends Times {
   skill: string;
   version: string;
   status: 'queued' | 'running';
+  /** Set on a queued job that will not start until an operator resumes it. */
+  paused?: true;
   progress?: { fraction: number; message?: string };
 }
 

@@ -1,12 +1,12 @@
 import { DAY_MS, HOUR_MS, MB } from '../core/units.ts';
 
 export const JOB_LIMITS = {
-  /** Queued jobs across all replicas, and the total stored size of their inputs and files. */
+  /** One caller's queued jobs across all replicas, and the stored size of their inputs and files. */
   backlog: 10_000,
   backlogBytes: 512 * MB,
   /** Workers that jobs may occupy in one process. The rest of the pool stays free for synchronous calls. */
   concurrency: 16,
-  /** The fraction of those workers reserved for skills with no running job, so long jobs cannot starve them. */
+  /** The fraction of those workers reserved for a caller's first job of a skill, so long jobs cannot starve it. */
   reservedShare: 1 / 4,
   /** The most jobs that count as sharing one worker. */
   jobsPerWorker: 64,
@@ -18,19 +18,21 @@ export const JOB_LIMITS = {
   idempotencyKeyLength: 255,
   /** An idempotency key is remembered this long, even if its result was evicted. */
   keysMs: DAY_MS,
-  /** Finished jobs and their events. Beyond either limit, the oldest are deleted. */
+  /** Finished jobs and their events. Above the size, the oldest of the callers that hold the most are deleted. */
   resultsMs: 7 * DAY_MS,
   resultsBytes: 1024 * MB,
   /** Results of `record: false` skills, which are kept in memory only. */
   unrecordedResultsMs: HOUR_MS,
   unrecordedResultsBytes: 64 * MB,
+  /** How often a shutdown checks whether those results have been fetched. */
+  unreadCheckMs: 50,
   /** Per run. Beyond it, log lines are dropped and progress is stored once every `throttledProgressMs`. */
   eventsPerType: 1000,
   throttledProgressMs: 1000,
   /** A longer log line or progress message is truncated. */
   eventMessageLength: 2000,
   eventsPerRead: 200,
-  /** Open event streams in one process. Further requests get `OVERLOADED`. */
+  /** One caller's open event streams in one process. Further requests get `OVERLOADED`. */
   eventStreams: 1000,
   /** The cap on `?wait=`. */
   longestWaitMs: 60_000,
@@ -40,10 +42,10 @@ export const JOB_LIMITS = {
   heartbeatMs: 10_000,
   /** How often the database is polled, in case a notification was missed. */
   pollMs: 1000,
-  /** Every this many polls, old results are deleted and even a busy replica looks for unclaimed jobs. */
+  /** Every this many polls, old results are deleted and a replica rereads the queues that it has jobs from. */
   pollsPerSweep: 30,
   jobsPerPoll: 2000,
-  /** A job still queued after this long is taken by a replica with spare capacity, or sent to BullMQ again. */
+  /** A job still queued after this long is taken from the database, without waiting for BullMQ. */
   redeliverAfterMs: 3000,
   /** Jobs that a replica takes from BullMQ before it has capacity to run them. */
   prefetch: 16,

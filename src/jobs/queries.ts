@@ -1,4 +1,5 @@
 import { type Kysely, sql } from 'kysely';
+import { evictFairly } from '../core/fair-share.ts';
 import type { CallFile } from '../core/outcome.ts';
 import { deleteBlobs, readBlobs, writeBlobs } from '../db/blobs.ts';
 import { groupCommit } from '../db/group-commit.ts';
@@ -10,12 +11,22 @@ import { type EventRow, type JobRow, type JobStatus, type JobTables } from './ta
 export type JobState = Omit<JobRow, 'request'>;
 
 /** What the scheduler needs to know about a job. It is also the BullMQ message. */
-export type JobRef = Pick<JobRow, 'id' | 'skill' | 'sharing'>;
+export type JobRef = Pick<JobRow, 'id' | 'owner' | 'skill' | 'sharing'>;
+
+/** Each caller's jobs for one skill form a queue. */
+export type QueueKey = Pick<JobRow, 'owner' | 'skill'>;
+
+/** Selects jobs for an operator's command. An empty filter selects all. */
+export interface JobFilter {
+  skill?: string;
+  /** The job's owner. */
+  caller?: string;
+}
 
 const STATE_COLUMNS = [
   ...(['id', 'owner', 'skill', 'version', 'status', 'mode', 'sharing', 'idempotent', 'replica'] as const),
   ...(['runs', 'cancelling', 'idempotency_key', 'fingerprint', 'size', 'retained', 'outcome'] as const),
-  ...(['created_at', 'started_at', 'finished_at'] as const),
+  ...(['created_at', 'started_at', 'finished_at', 'effects', 'paused'] as const),
 ];
 
 /** Read-only queries on jobs and their events. */
@@ -40,19 +51,24 @@ export class JobReads {
       .executeTakeFirst();
   }
 
-  backlog(): Promise<{ jobs: number; bytes: number }> {
+  /** The queued jobs of each caller. */
+  backlog(): Promise<{ owner: string; jobs: number; bytes: number; paused: number }[]> {
     return this.#queued()
-      .select([sql<number>`count(*)`.as('jobs'), sql<number>`coalesce(sum(size), 0)`.as('bytes')])
-      .executeTakeFirstOrThrow();
+      .select(['owner', sql<number>`count(*)`.as('jobs'), sql<number>`sum(size)`.as('bytes')])
+      .select(sql<number>`sum(paused)`.as('paused'))
+      .groupBy('owner')
+      .execute();
   }
 
   /** The oldest queued jobs that any replica can run. */
-  unclaimed(filter: { before: number; exceptSkills: string[]; limit: number }): Promise<JobRef[]> {
+  unclaimed(filter: { before: number; exceptQueues: QueueKey[]; limit: number }): Promise<JobRef[]> {
+    const except = filter.exceptQueues.map(({ owner, skill }) => `${skill} ${owner}`);
     return this.#queued()
-      .select(['id', 'skill', 'sharing'])
+      .select(['id', 'owner', 'skill', 'sharing'])
       .where('created_at', '<=', filter.before)
       .where('replica', 'is', null)
-      .$if(filter.exceptSkills.length > 0, (query) => query.where('skill', 'not in', filter.exceptSkills))
+      .where('paused', '=', 0)
+      .$if(except.length > 0, (query) => query.where(sql`skill || ' ' || owner`, 'not in', except))
       .orderBy('created_at')
       .limit(filter.limit)
       .execute();
@@ -132,7 +148,12 @@ export class JobWrites {
     if (files.length === 0) return this.#insertInGroup(row);
     return this.#db.transaction().execute(async (trx) => {
       const inserted = (await insertRows(trx, [row]))(row);
-      if (inserted) await writeBlobs(trx, row.id, 'in', files);
+      if (inserted)
+        await writeBlobs(
+          trx,
+          'in',
+          files.map((file) => ({ call_id: row.id, ...file })),
+        );
       return inserted;
     });
   }
@@ -153,6 +174,7 @@ export class JobWrites {
         started_at: Date.now(),
       })
       .where('id', 'in', ids)
+      .where((where) => where.or({ paused: 0, status: 'running' }))
       // Also matches this replica's own jobs, since the response to an earlier claim may have been lost.
       .where(
         sql<boolean>`coalesce(replica, case when status = 'queued' then ${this.#replica} end) = ${this.#replica}`,
@@ -224,9 +246,29 @@ export class JobWrites {
       .executeTakeFirst();
   }
 
+  /** Returns how many jobs were resumed. */
+  async resume({ skill, caller }: JobFilter): Promise<number> {
+    const { numUpdatedRows } = await this.#db
+      .updateTable('jobs')
+      .set({ paused: 0 })
+      .where((where) => where.and({ paused: 1, finished_at: null, skill, owner: caller }))
+      .executeTakeFirst();
+    return Number(numUpdatedRows);
+  }
+
   deleteInputFiles(id: string): Promise<void> {
     return deleteBlobs(this.#db, 'in', [id]);
   }
+}
+
+/** Returns how many jobs were paused. Running jobs are included, in case they are requeued. */
+export async function pauseJobsWithEffects(db: Kysely<JobTables>): Promise<number> {
+  const { numUpdatedRows } = await db
+    .updateTable('jobs')
+    .set({ paused: 1 })
+    .where((where) => where.and({ effects: 1, finished_at: null }))
+    .executeTakeFirst();
+  return Number(numUpdatedRows);
 }
 
 async function insertRows(db: Kysely<JobTables>, rows: JobRow[]): Promise<(row: JobRow) => boolean> {
@@ -249,33 +291,30 @@ interface ResultRetention {
   keysMs: number;
 }
 
-type FinishedRow = Pick<JobRow, 'id' | 'size' | 'idempotency_key'> & { finished_at: number };
-
-/** Deletes expired finished jobs, then the oldest ones until the total size is within the limit. */
+/** Deletes expired finished jobs, then the oldest of the callers that hold the most, until the rest fit. */
 export async function sweepJobs(store: Store, retention: ResultRetention): Promise<void> {
   const db = store.tables<JobTables>();
-  const finished = db.selectFrom('jobs').where('finished_at', 'is not', null);
-  const total = finished.select(sql<number>`coalesce(sum(size), 0)`.as('bytes'));
-  let excess = (await total.executeTakeFirstOrThrow()).bytes - retention.resultsBytes;
   const now = Date.now();
+  const keysSince = now - retention.keysMs;
+  const finished = db.selectFrom('jobs').where('finished_at', 'is not', null);
+  const oldest = finished.select(['id', 'size']).orderBy('finished_at').limit(STORE_LIMITS.groupRows);
 
-  // A row that is kept only for its idempotency key has size 0, and is skipped until the key expires.
-  const next = finished
-    .select(['id', 'size', 'idempotency_key', 'finished_at'])
-    .$narrowType<{ finished_at: number }>()
-    .where((where) => where.or([where('size', '>', 0), where('finished_at', '<=', now - retention.keysMs)]))
-    .orderBy('finished_at')
-    .limit(STORE_LIMITS.groupRows);
-  for (let from = 0; ;) {
-    const batch = (await next.where('finished_at', '>=', from).execute()).filter(({ size, finished_at }) => {
-      const shouldEvict = excess > 0 || size === 0 || finished_at <= now - retention.resultsMs;
-      if (shouldEvict) excess -= size;
-      return shouldEvict;
-    });
-    if (batch.length === 0) break;
-    from = batch.at(-1)!.finished_at;
-    await evict(db, batch, now - retention.keysMs);
-  }
+  // A row that is kept only for its idempotency key has size 0.
+  const expired = oldest
+    .where('finished_at', '<=', keysSince)
+    .where((where) =>
+      where.or([where('size', '=', 0), where('finished_at', '<=', now - retention.resultsMs)]),
+    );
+  for (let batch; (batch = await expired.execute()).length > 0;) await evict(db, batch, keysSince);
+
+  const usage = await finished
+    .select(['owner', sql<number>`sum(size)`.as('bytes')])
+    .groupBy('owner')
+    .execute();
+  await evictFairly(new Map(usage.map(({ owner, bytes }) => [owner, bytes])), retention.resultsBytes, {
+    oldest: (owner) => oldest.where('owner', '=', owner).where('size', '>', 0).execute(),
+    evict: (jobs) => evict(db, jobs, keysSince),
+  });
 
   // Delete the input files of jobs that were cancelled, lost or discarded.
   await db
@@ -286,7 +325,7 @@ export async function sweepJobs(store: Store, retention: ResultRetention): Promi
 }
 
 /** A job with an unexpired idempotency key keeps its row, but loses its result and events. */
-function evict(db: Kysely<JobTables>, jobs: FinishedRow[], keysSince: number): Promise<void> {
+function evict(db: Kysely<JobTables>, jobs: { id: string }[], keysSince: number): Promise<void> {
   const ids = jobs.map(({ id }) => id);
   return db.transaction().execute(async (trx) => {
     await trx.deleteFrom('job_events').where('job_id', 'in', ids).execute();

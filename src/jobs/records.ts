@@ -1,16 +1,18 @@
-import { LRUCache } from 'lru-cache';
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
 import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { parseJson, stringifyJson } from '../core/json.ts';
 import type { Failed, Outcome } from '../core/outcome.ts';
 import type { Telemetry } from '../core/telemetry.ts';
+import { CopyDetector } from '../db/copy-detector.ts';
 import { STORE_LIMITS } from '../db/limits.ts';
 import type { Store } from '../db/store.ts';
+import type { JobEncryption } from './encryption.ts';
 import type { Job } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
 import { type Completion, JobReads, type JobState, JobWrites } from './queries.ts';
 import type { JobRow } from './tables.ts';
+import { UnrecordedResults } from './unrecorded-results.ts';
 
 /** Notification topics. The payload of each is a job id. */
 export const TOPICS = { status: 'job-status', event: 'job-event', cancel: 'job-cancel' } as const;
@@ -25,27 +27,31 @@ export class JobRecords {
   readonly writes: JobWrites;
   readonly signals: Store['signals'];
   readonly metrics: JobMetrics;
+  readonly encryption: JobEncryption;
+  readonly copies: CopyDetector;
+  readonly unrecorded = new UnrecordedResults();
   readonly #log: Telemetry['log'];
-  /** Results of `record: false` skills, by job id. They never leave this process. */
-  readonly #unrecorded = new LRUCache<string, string>({
-    ttl: JOB_LIMITS.unrecordedResultsMs,
-    ttlAutopurge: true,
-    maxSize: JOB_LIMITS.unrecordedResultsBytes,
-    sizeCalculation: storedSize,
-  });
 
-  constructor(store: Store, replicaId: string, { log, metrics }: Pick<Telemetry, 'log' | 'metrics'>) {
+  constructor(
+    store: Store,
+    replicaId: string,
+    { log, metrics }: Pick<Telemetry, 'log' | 'metrics'>,
+    encryption: JobEncryption,
+  ) {
+    this.encryption = encryption;
     this.reads = new JobReads(store);
     this.writes = new JobWrites(store, replicaId);
     this.signals = store.signals;
     this.metrics = new JobMetrics(metrics);
+    this.copies = new CopyDetector(store);
     this.#log = log;
   }
 
   /** Stores a job's outcome, unless another replica has taken over the job since `row` was read. */
   async finish(row: JobState, outcome: Outcome, { recorded = true, eventBytes = 0 } = {}): Promise<void> {
     const { id, replica, runs } = row;
-    const completion = { id, replica, runs, ...this.#outcomeColumns(outcome, recorded) };
+    if (!recorded) this.unrecorded.add(row, stringifyJson(outcome), { isJob: !isSynchronous(row) });
+    const completion = { id, replica, runs, ...outcomeColumns(outcome, recorded) };
     completion.size += eventBytes;
     if (!(await this.writes.finish(completion))) return;
     if (!isSynchronous(row)) this.metrics.finished.inc({ status: completion.status });
@@ -71,12 +77,12 @@ export class JobRecords {
   /** Stores the outcome of a synchronous call that has already finished. */
   async insertFinished(call: Call, outcome: Outcome): Promise<void> {
     const { id, skill, version = '' } = outcome;
-    const columns = this.#outcomeColumns(outcome, true);
+    const columns = outcomeColumns(outcome, true);
     await this.writes.insert(newRow(call, { id, skill, version, finished_at: Date.now(), ...columns }));
   }
 
   toOutcome(row: JobState): Outcome {
-    const text = row.outcome ?? this.#unrecorded.get(row.id);
+    const text = row.outcome ?? this.unrecorded.read(row.id);
     if (text !== undefined) return parseJson(text, Infinity) as unknown as Outcome;
     const message =
       `The call has ${row.status === 'cancelled' ? 'been cancelled' : row.status}, but its result is not available. ` +
@@ -90,17 +96,9 @@ export class JobRecords {
       created_at: toIsoString(row.created_at),
       ...(started_at !== null && { started_at: toIsoString(started_at) }),
     };
+    if (status === 'queued' && row.paused) return { id, skill, version, status, paused: true, ...times };
     if (status === 'queued' || status === 'running') return { id, skill, version, status, ...times };
     return { ...this.toOutcome(row), status, ...times, finished_at: toIsoString(row.finished_at!) };
-  }
-
-  /** An outcome that may not be recorded is cached in memory and left out of the columns. */
-  #outcomeColumns(outcome: Outcome, recorded: boolean): Pick<Completion, 'status' | 'outcome' | 'size'> {
-    const text = stringifyJson(outcome);
-    const status = finalStatus(outcome);
-    if (recorded) return { status, outcome: text, size: storedSize(text) };
-    this.#unrecorded.set(outcome.id, text);
-    return { status, outcome: null, size: storedSize('') };
   }
 }
 
@@ -115,6 +113,8 @@ export function newRow(
     mode: 'sync',
     sharing: 1,
     idempotent: 0,
+    effects: 0,
+    paused: 0,
     replica: null,
     runs: 0,
     cancelling: 0,
@@ -167,8 +167,14 @@ function finalStatus(outcome: Outcome): Completion['status'] {
   return outcome.error.code === 'CANCELLED' ? 'cancelled' : 'failed';
 }
 
-function storedSize(text: string): number {
-  return Buffer.byteLength(text) + STORE_LIMITS.rowOverheadBytes;
+/** An outcome that may not be recorded is left out. */
+function outcomeColumns(
+  outcome: Outcome,
+  recorded: boolean,
+): Pick<Completion, 'status' | 'outcome' | 'size'> {
+  const text = recorded ? stringifyJson(outcome) : null;
+  const size = Buffer.byteLength(text ?? '') + STORE_LIMITS.rowOverheadBytes;
+  return { status: finalStatus(outcome), outcome: text, size };
 }
 
 function toIsoString(timeMs: number): string {
@@ -179,6 +185,7 @@ class JobMetrics {
   readonly finished: Counter<'status'>;
   readonly interrupted: Counter;
   readonly queued: Gauge;
+  readonly paused: Gauge;
   readonly running: Gauge;
   readonly wait: Histogram;
 
@@ -190,6 +197,7 @@ class JobMetrics {
       named('jobs_interrupted_total', 'Jobs interrupted by a shutdown or crash.'),
     );
     this.queued = new Gauge(named('jobs_queued', 'Queued jobs across all replicas.'));
+    this.paused = new Gauge(named('jobs_paused', 'Queued jobs that wait for an operator to resume them.'));
     this.running = new Gauge(named('jobs_running', 'Jobs that this process is running.'));
     this.wait = new Histogram({
       ...named('job_wait_seconds', 'Time from accepting a job to running it.'),

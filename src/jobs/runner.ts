@@ -94,14 +94,22 @@ export class JobRunner {
     this.#options.replica.withHeartbeat(() => dropped).catch(() => {});
   }
 
+  get unrecordedCount(): number {
+    return this.#unrecorded.size;
+  }
+
+  isUnrecorded(id: string): boolean {
+    return this.#unrecorded.has(id);
+  }
+
   cancel(id: string): void {
     this.#controls.get(id)?.cancel();
     this.#dropUnrecorded(id);
   }
 
-  /** Abandons the jobs that have not been claimed yet. They stay queued. */
+  /** Abandons the stored jobs that have not been claimed yet. They stay queued. */
   stopClaiming(): void {
-    for (const control of this.#unclaimed) control.cancel(SHUTTING_DOWN);
+    for (const control of this.#unclaimed) if (!this.isUnrecorded(control.id)) control.cancel(SHUTTING_DOWN);
   }
 
   /** Cancels the running jobs too, and stops waiting for an unavailable database. */
@@ -119,6 +127,7 @@ export class JobRunner {
     const unrecorded = this.#unrecorded.get(id)?.prepared;
     const row = await this.#retry(() => writes.claim(id));
     if (!row) return;
+    if (row.effects) await this.#retry(() => records.copies.advance());
     if (row.cancelling) control.cancel();
     signals.send(TOPICS.status, id);
     metrics.wait.observe(Math.max(0, row.started_at! - row.created_at) / 1000);
@@ -155,7 +164,11 @@ export class JobRunner {
 
   async #load({ id, request, retained }: JobRow): Promise<PreparedCall> {
     const versions = await this.#options.versions.restore(retained!);
-    return deserializeCall(request!, versions, (files) => this.#records.reads.inputFiles(id, files));
+    const { text, secrets } = this.#records.encryption.decryptRequest(id, request!);
+    const prepared = await deserializeCall(text, versions, (files) =>
+      this.#records.reads.inputFiles(id, files),
+    );
+    return { ...prepared, secrets };
   }
 
   #dropUnrecorded(id: string): void {

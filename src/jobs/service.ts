@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { argumentsText } from '../core/arguments.ts';
 import type { Call, Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
@@ -10,18 +11,20 @@ import { loadInputFiles } from '../invoke/files.ts';
 import type { OutputFiles } from '../invoke/output-file-store.ts';
 import type { DurableCalls } from '../invoke/pipeline.ts';
 import { type InvokeRequest, type PreparedCall, serializeCall } from '../invoke/prepared-call.ts';
+import { Backlog } from './backlog.ts';
+import { type EncryptionOptions, JobEncryption } from './encryption.ts';
 import type { Job, JobEvent } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
-import { type JobState, sweepJobs } from './queries.ts';
-import { Backlog, JobQueue, type JobQueueOptions } from './queue.ts';
+import { type JobFilter, type JobState, pauseJobsWithEffects, sweepJobs } from './queries.ts';
+import { JobQueue, type JobQueueOptions } from './queue.ts';
 import { cancelledByShutdown, JobRecords, newRow, SHUTTING_DOWN, TOPICS } from './records.ts';
 import { type FollowOptions, JobStatusReader, requireOwner, type WaitOptions } from './status.ts';
-import type { JobRow } from './tables.ts';
+import type { JobRow, JobTables } from './tables.ts';
 
-export interface JobServiceOptions extends JobQueueOptions {
+export interface JobServiceOptions extends JobQueueOptions, EncryptionOptions {
   store: Store;
   outputFiles: OutputFiles;
-  /** The maximum number of queued jobs. */
+  /** The maximum number of one caller's queued jobs. */
   backlog?: number;
 }
 
@@ -43,10 +46,16 @@ export class JobService implements DurableCalls<Job> {
   readonly #status: JobStatusReader;
   #stopTimers: (() => Promise<void>)[] = [];
   #polls = 0;
+  #pausedJobs = 0;
 
   constructor(options: JobServiceOptions) {
     this.#options = options;
-    this.#records = new JobRecords(options.store, options.replica.id, options.telemetry);
+    this.#records = new JobRecords(
+      options.store,
+      options.replica.id,
+      options.telemetry,
+      new JobEncryption(options),
+    );
     this.#backlog = new Backlog(this.#records, options.backlog);
     this.#queue = new JobQueue(this.#records, options);
     this.#status = new JobStatusReader(this.#records);
@@ -61,6 +70,8 @@ export class JobService implements DurableCalls<Job> {
       await sweepJobs(store, JOB_LIMITS);
       await outputFiles.sweep();
     };
+    await this.#pauseIfCopy();
+    await this.#records.copies.advance().catch(logError);
     await this.#queue.connect();
     await replica
       .removeDeadReplicas()
@@ -72,12 +83,28 @@ export class JobService implements DurableCalls<Job> {
     ];
   }
 
-  /** Stops starting jobs, gives the running ones `graceMs` to finish, then ends all long polls and streams. */
+  /** Gives the running and the `record: false` jobs `graceMs` to finish, then ends all long polls and streams. */
   async close(graceMs: number): Promise<void> {
     await this.#queue.drain(graceMs);
     // Not awaited: a query to an unresponsive database must not delay shutdown.
     for (const stop of this.#stopTimers) void stop();
     this.#status.close();
+    await this.#records.copies.advance().catch(() => {});
+  }
+
+  /**
+   * If `record: false` jobs are unfinished, or finished in the last `timeoutMs` with their results unread, returns a
+   * promise for when they have been fetched or `timeoutMs` has passed. Their results are lost when this process exits.
+   */
+  awaitUnrecordedResults(timeoutMs: number): Promise<void> | undefined {
+    const now = performance.now();
+    const isPending = (): boolean =>
+      performance.now() < now + timeoutMs &&
+      (this.#queue.hasUnrecordedJobs || this.#records.unrecorded.hasUnread(now - timeoutMs));
+    const wait = async (): Promise<void> => {
+      while (isPending()) await sleep(JOB_LIMITS.unreadCheckMs);
+    };
+    return isPending() ? wait() : undefined;
   }
 
   async enqueue(prepared: PreparedCall, call: Call): Promise<Job> {
@@ -133,6 +160,13 @@ export class JobService implements DurableCalls<Job> {
     return this.get(id, caller, { waitMs: JOB_LIMITS.cancelWaitMs });
   }
 
+  /** Lets paused jobs start, and returns their number. Other replicas find them at their next poll. */
+  async resume(filter: JobFilter): Promise<number> {
+    const resumed = await this.#records.writes.resume(filter);
+    await this.#scheduleQueued(true);
+    return resumed;
+  }
+
   /** Stores a synchronous call's outcome so that `get` finds it. Returns false if that is forbidden or fails. */
   async storeResult(call: Call, outcome: Outcome): Promise<boolean> {
     if (!call.recorded) return false;
@@ -177,14 +211,14 @@ export class JobService implements DurableCalls<Job> {
     const row = rowFor(job, call, { ...keyed, size });
 
     if (job.recorded) {
-      row.request = text;
+      row.request = job.secrets ? this.#records.encryption.encryptRequest(row.id, text, job.secrets) : text;
       row.retained = await versions.retain(job.catalog, job.skill, job.sessionId);
-      if (!(await this.#backlog.admit(size, () => this.#insert(row, files)))) return undefined;
+      if (!(await this.#backlog.admit(row, () => this.#insert(row, files)))) return undefined;
       this.#queue.send(row);
     } else {
       if (this.#queue.isDraining) throw SHUTTING_DOWN;
       row.replica = replica.id;
-      if (!(await this.#backlog.admit(size, () => replica.withHeartbeat(() => this.#insert(row)))))
+      if (!(await this.#backlog.admit(row, () => replica.withHeartbeat(() => this.#insert(row)))))
         return undefined;
       this.#queue.runLocally(row, job);
     }
@@ -246,18 +280,43 @@ export class JobService implements DurableCalls<Job> {
     await this.#queue.applyMissedCancellations();
     const orphans = await this.#records.reads.orphans();
     await Promise.all(orphans.map((row) => this.#records.handleInterruption(row)));
-    if ((await this.#backlog.count()) > 0)
-      await this.#queue.pickUpUnclaimed(this.#polls++ % JOB_LIMITS.pollsPerSweep === 0);
+    await this.#scheduleQueued(this.#polls++ % JOB_LIMITS.pollsPerSweep === 0);
+  }
+
+  async #scheduleQueued(fromAllQueues: boolean): Promise<void> {
+    const { queued, paused } = await this.#backlog.count();
+    if (paused > this.#pausedJobs)
+      this.#options.telemetry.log.warn(
+        { paused },
+        'jobs are paused until an operator sends POST /v1/jobs/resume',
+      );
+    this.#pausedJobs = paused;
+    if (queued === paused) return;
+    // The database may have been restored while this process was running.
+    await this.#pauseIfCopy();
+    await this.#queue.pickUpUnclaimed(fromAllQueues);
+  }
+
+  #pauseIfCopy(): Promise<void> {
+    return this.#records.copies.adopt<JobTables>(async (trx) => {
+      const paused = await pauseJobsWithEffects(trx);
+      if (paused === 0) return;
+      this.#options.telemetry.log.warn(
+        { paused },
+        'The database was restored or copied. Its queued jobs with effects may already have run, so they are paused.',
+      );
+    });
   }
 }
 
-function rowFor({ skill }: PreparedCall, call: Call, columns: Partial<JobRow>): JobRow {
+function rowFor({ skill, catalog }: PreparedCall, call: Call, columns: Partial<JobRow>): JobRow {
   return newRow(call, {
     skill: skill.id,
     version: skill.version,
     mode: skill.mode,
     sharing: skill.allowParallel ? Math.min(skill.concurrency, JOB_LIMITS.jobsPerWorker) : 0,
     idempotent: skill.idempotent ? 1 : 0,
+    effects: catalog.hasEffects(skill) ? 1 : 0,
     ...columns,
   });
 }

@@ -1,5 +1,6 @@
 import { type Caller, type CallEvent, mayRead } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
+import { isWithinShare } from '../core/fair-share.ts';
 import { isUnavailable } from '../db/outages.ts';
 import type { Store } from '../db/store.ts';
 import { isFinished, type Job, type JobEvent } from './job.ts';
@@ -29,7 +30,8 @@ interface WatchOptions {
 export class JobStatusReader {
   readonly #records: JobRecords;
   readonly #watcher: JobWatcher;
-  #openStreams = 0;
+  /** Each open event stream's caller. */
+  readonly #streams = new Set<{ owner: string }>();
 
   constructor(records: JobRecords) {
     this.#records = records;
@@ -65,12 +67,10 @@ export class JobStatusReader {
   /** Returns the job's past events followed by new ones. It rejects before streaming if the request is refused. */
   async follow(id: string, caller: Caller, options: FollowOptions = {}): Promise<AsyncIterable<JobEvent>> {
     requireOwner(await this.#records.reads.byId(id), caller);
-    if (this.#openStreams >= JOB_LIMITS.eventStreams)
-      throw new Failure(
-        'OVERLOADED',
-        `This server already has ${JOB_LIMITS.eventStreams} open job event streams; poll instead.`,
-      );
-    return this.#events(id, options);
+    const own = [...this.#streams].filter(({ owner }) => owner === caller.owner).length;
+    if (!isWithinShare(own, this.#streams.size, JOB_LIMITS.eventStreams))
+      throw new Failure('OVERLOADED', `This caller already has ${own} open job event streams; poll instead.`);
+    return this.#events(id, caller, options);
   }
 
   /** Ends every long poll and stream, so that none delays shutdown. */
@@ -78,10 +78,15 @@ export class JobStatusReader {
     this.#watcher.close();
   }
 
-  async *#events(id: string, { after = 0, signal }: FollowOptions): AsyncGenerator<JobEvent> {
+  async *#events(
+    id: string,
+    { owner }: Caller,
+    { after = 0, signal }: FollowOptions,
+  ): AsyncGenerator<JobEvent> {
     const { reads } = this.#records;
     let status: Job['status'] | undefined;
-    this.#openStreams++;
+    const stream = { owner };
+    this.#streams.add(stream);
     try {
       for await (const changedId of this.#watcher.changes(id, [TOPICS.status, TOPICS.event], { signal })) {
         try {
@@ -106,7 +111,7 @@ export class JobStatusReader {
         }
       }
     } finally {
-      this.#openStreams--;
+      this.#streams.delete(stream);
     }
   }
 }

@@ -17,6 +17,10 @@ export interface JobRow {
   /** How many of this skill's jobs may share a worker. 0 means `allow_parallel: false`. */
   sharing: number;
   idempotent: 0 | 1;
+  /** Whether the skill, or one that it calls, can have effects. */
+  effects: 0 | 1;
+  /** A paused job is not started until it is resumed. */
+  paused: 0 | 1;
   /** The process that is running the job, or the only one that has its input. Null once the job has finished. */
   replica: string | null;
   runs: number;
@@ -30,7 +34,7 @@ export interface JobRow {
   finished_at: number | null;
   /** The lock that fixes the job's versions. Null, like `request`, unless any replica can run the job. */
   retained: string | null;
-  /** The serialized `PreparedCall`. */
+  /** The serialized `PreparedCall`, encrypted if it holds credentials. Erased when the job finishes. */
   request: string | null;
   outcome: string | null;
 }
@@ -86,4 +90,25 @@ export async function createJobTables({ schema }: Kysely<unknown>): Promise<void
     .addColumn('event', 'text', notNull)
     .addPrimaryKeyConstraint('job_events_key', ['job_id', 'seq'])
     .execute();
+}
+
+export async function addJobPausing({ schema }: Kysely<unknown>): Promise<void> {
+  const jobs = schema.alterTable('jobs');
+  // Jobs that are already stored are assumed to have effects.
+  await jobs.addColumn('effects', 'integer', (column) => column.notNull().defaultTo(1)).execute();
+  await jobs.addColumn('paused', 'integer', (column) => column.notNull().defaultTo(0)).execute();
+  // These indexes cover the sums by caller, which would otherwise read every large row.
+  const indexes = [
+    ['jobs_unfinished', 'is', ['created_at', 'status', 'size', 'owner', 'skill', 'paused']],
+    ['jobs_finished', 'is not', ['finished_at', 'size', 'owner']],
+  ] as const;
+  for (const [name, is, columns] of indexes) {
+    await schema.dropIndex(name).execute();
+    await schema
+      .createIndex(name)
+      .on('jobs')
+      .columns([...columns])
+      .where(sql.ref('finished_at'), is, null)
+      .execute();
+  }
 }

@@ -140,6 +140,15 @@ export function storeSuite(backend: Backend): void {
       expect(await store.tables<any>().selectFrom('file_parts').selectAll().execute()).toEqual([]);
     });
 
+    test('are evicted from the caller that holds the most', async () => {
+      const outputFiles = new OutputFiles(await newStore(), { maxBytes: 50_000 });
+      await outputFiles.save(callOf('a'), [file('x', randomBytes(10_000))]);
+      for (const id of 'bcdefg')
+        await outputFiles.save({ id, rootId: id, owner: bob.owner }, [file('x', randomBytes(10_000))]);
+      expect([...(await outputFiles.load('a', ann)), ...(await outputFiles.load('g', bob))]).toHaveLength(2);
+      await expect(outputFiles.load('b', bob)).rejects.toMatchObject(notFound);
+    });
+
     test('stay within the total size: the oldest are deleted, and an oversized save is rejected', async () => {
       const outputFiles = new OutputFiles(await newStore(), { maxBytes: 25_000 });
       onTestFinished(() => void vi.useRealTimers());

@@ -3,9 +3,10 @@ import { Call, LOCAL_CALLER } from '../../src/core/call.ts';
 import { createTelemetry } from '../../src/core/telemetry.ts';
 import { HEARTBEAT, Replica } from '../../src/db/replica.ts';
 import { SkillLocks } from '../../src/invoke/skill-locks.ts';
+import { JobEncryption } from '../../src/jobs/encryption.ts';
 import { JOB_LIMITS } from '../../src/jobs/limits.ts';
 import { JobReads, JobWrites, retainedByJobs, sweepJobs } from '../../src/jobs/queries.ts';
-import { Backlog } from '../../src/jobs/queue.ts';
+import { Backlog } from '../../src/jobs/backlog.ts';
 import { JobRecords, newRow } from '../../src/jobs/records.ts';
 import type { JobRow } from '../../src/jobs/tables.ts';
 import { type Backend, newPlace, storeAt } from '../db/backend.ts';
@@ -84,10 +85,26 @@ export function jobRowsSuite(backend: Backend): void {
     });
   });
 
+  test('finished jobs are evicted from the caller that holds the most, not from the one with the oldest', async () => {
+    const { store, a } = await open();
+    const done = (id: string, owner: string, age: number) =>
+      a.insert(row(id, { owner, status: 'succeeded', size: 100, finished_at: Date.now() - age }));
+    await done('ann', 'ann', 9000);
+    for (const n of [1, 2, 3, 4]) await done(`bob ${n}`, 'bob', 5000 - n * 1000);
+    await sweepJobs(store, { ...JOB_LIMITS, resultsBytes: 300 });
+    const left = await store.tables<any>().selectFrom('jobs').select('id').orderBy('id').execute();
+    expect(left.map(({ id }) => id)).toEqual(['ann', 'bob 3', 'bob 4']);
+  });
+
   test('the backlog counts what others stored, in bytes too, and is exact for simultaneous jobs', async () => {
     const { store, a, b } = await open();
-    const backlog = new Backlog(new JobRecords(store, 'a', createTelemetry('silent', process.stderr)), 5);
-    const admit = (id: string, size: number) => backlog.admit(size, () => a.insert(row(id, { size })));
+    const encryption = new JobEncryption({ env: {}, dataDir: 'unused' });
+    const backlog = new Backlog(
+      new JobRecords(store, 'a', createTelemetry('silent', process.stderr), encryption),
+      5,
+    );
+    const admit = (id: string, size: number) =>
+      backlog.admit(row(id, { size }), () => a.insert(row(id, { size })));
     await b.insert(row('large', { size: JOB_LIMITS.backlogBytes - 100 }));
     await backlog.count();
     await expect(admit('too large', 101)).rejects.toMatchObject({ code: 'OVERLOADED' });

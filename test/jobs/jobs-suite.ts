@@ -170,7 +170,7 @@ export function jobsSuite(backend: Backend): void {
       expect((await resultOf(s, late)).status).toBe('succeeded');
     });
 
-    test('gets 429 when the backlog is full, while synchronous calls still work', async () => {
+    test('gets 429 when the backlog is full, while synchronous calls and other callers still work', async () => {
       const gate = gates.gate();
       const ids = [await submit(s, 'gated', gate.input), await submit(s, 'gated', gate.input)];
       await gate.reached(2);
@@ -178,8 +178,10 @@ export function jobsSuite(backend: Backend): void {
       const refused = await post('gated', { input: gate.input }, ASYNC);
       expect([refused.status, refused.headers.get('retry-after')]).toEqual([429, '1']);
       expect((await s.invoke('gated', gates.gate().open().input)).success).toBe(true);
+      const theirs = await submit(s, 'gated', gate.input, { authorization: `Bearer ${s.adminKey}` });
       expect(gate.starts()).toBe(2);
       gate.open();
+      expect((await s.admin('GET', `/v1/invocations/${theirs}?wait=50`)).body.status).toBe('succeeded');
       for (const id of ids) expect((await resultOf(s, id)).status).toBe('succeeded');
       expect((await resultOf(s, await submit(s, 'plain', {}))).data).toBe('plain');
     });

@@ -75,6 +75,20 @@ export function restartSuite(backend: Backend): void {
       expect((await resultOf(await site.serve(), second)).status).toBe('succeeded');
     });
 
+    test('on SIGTERM first runs the queued record: false jobs, and serves their results', async () => {
+      const server = await (await newSite()).serve('--job-concurrency', '1');
+      const gate = gates.gate('x');
+      const ids = await Promise.all([1, 2, 3, 4].map(() => submit(server, 'private', gate.input)));
+      await gate.reached();
+      const stopped = server.stop();
+      await expect.poll(() => server.logs.map(({ msg }) => msg)).toContain('draining');
+      expect((await server.invoke('gated', gate.input)).error).toMatchObject({ action: 'retry_later' });
+      gate.open();
+      await expect.poll(() => server.logs.filter(({ code }) => code === 'OK')).toHaveLength(4);
+      for (const id of ids) expect((await resultOf(server, id)).data.note).toBe('x');
+      expect(await stopped).toBe(0);
+    });
+
     test('after a drain that timed out treats the running jobs as interrupted', async () => {
       const site = await newSite();
       const before = await site.serve('--drain-seconds', '0');

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Scheduler } from '../../src/jobs/queue.ts';
+import { Scheduler } from '../../src/jobs/scheduler.ts';
 
 function schedulerOf(workers: number) {
   const started: string[] = [];
@@ -10,8 +10,10 @@ function schedulerOf(workers: number) {
       running.set(id, (runMs) => (running.delete(id), release(runMs), resolve())),
     );
   }, workers);
-  const add = (skill: string, count: number, sharing = 1) =>
-    Array.from({ length: count }, (_, at) => scheduler.add({ id: `${skill}${at}`, skill, sharing }));
+  const add = (skill: string, count: number, sharing = 1, owner = 'api') =>
+    Array.from({ length: count }, (_, at) =>
+      scheduler.add({ id: `${owner === 'api' ? '' : `${owner}:`}${skill}${at}`, owner, skill, sharing }),
+    );
   return { scheduler, started, running, add, end: (id: string, runMs = 1000) => running.get(id)!(runMs) };
 }
 
@@ -26,7 +28,7 @@ test('skills are served round-robin, so a long queue does not delay another skil
 test('long jobs leave capacity for the first job of other skills', () => {
   const { scheduler, running, started, add, end } = schedulerOf(16);
   add('a', 100);
-  expect([running.size, scheduler.hasCapacity, scheduler.waitingSkills]).toEqual([12, true, ['a']]);
+  expect([running.size, scheduler.waitingQueues]).toEqual([12, [{ owner: 'api', skill: 'a' }]]);
   for (const skill of 'bcdef') add(skill, 2);
   expect(started.slice(12)).toEqual(['b0', 'c0', 'd0', 'e0']);
   end('a0');
@@ -50,7 +52,7 @@ test('a queue of allow_parallel: false jobs neither uses up capacity nor blocks 
   await Promise.all(add('a', 100, 0));
   add('b', 1);
   expect(started).toEqual(['a0', 'b0']);
-  expect(scheduler.waitingSkills).toEqual(['a']);
+  expect(scheduler.waitingQueues).toEqual([{ owner: 'api', skill: 'a' }]);
 });
 
 test('a duplicate, removed or late job is not started', async () => {
@@ -63,4 +65,22 @@ test('a duplicate, removed or late job is not started', async () => {
   end('a2');
   await Promise.all([stopped, ...added]);
   expect(started).toEqual(['a0', 'a2']);
+});
+
+test('freed workers go to the caller that has the fewest, however many skills the other uses', () => {
+  const { running, add, end } = schedulerOf(8);
+  for (const skill of 'abc') add(skill, 100, 1, 'bob');
+  add('a', 100, 1, 'ann');
+  for (let count = 0; count < 20; count++) end([...running.keys()][0]!);
+  const ann = [...running.keys()].filter((id) => id.startsWith('ann')).length;
+  expect([ann, running.size - ann]).toEqual([3, 3]);
+});
+
+test('callers take turns at a skill with allow_parallel: false', () => {
+  const { started, running, add, end } = schedulerOf(4);
+  add('a', 100, 0, 'bob');
+  add('a', 1, 0, 'ann');
+  end('bob:a0');
+  end('bob:a1');
+  expect([started, running.size]).toEqual([['bob:a0', 'bob:a1', 'ann:a0'], 1]);
 });

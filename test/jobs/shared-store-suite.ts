@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { JobEncryption } from '../../src/jobs/encryption.ts';
 import type { Backend } from '../db/backend.ts';
 import { codeSkill, tempFolder } from '../support/files.ts';
 import { bearer, startService, type TestService } from '../support/service.ts';
@@ -14,6 +15,11 @@ const skills = {
     'dice',
     'export const run = () => Math.random();',
     'input_schema: {type: object, properties: {a: {type: integer}, b: {}}}',
+  ),
+  ...codeSkill(
+    'signs',
+    'export const run = (_, ctx) => ctx.secrets.crm_token.toUpperCase();',
+    'permissions: {secrets: [crm_token]}',
   ),
   ...codeSkill('throws', 'export function run() { throw new Error("roll " + Math.random()); }'),
 };
@@ -137,6 +143,29 @@ export function sharedStoreSuite(backend: Backend): void {
       first.open();
       for (const result of await Promise.all([holder, waiter, resultOf(api, id)]))
         expect(result.success).toBe(true);
+    });
+
+    test('secrets reach the process that runs the job, are never stored in clear, and are erased', async () => {
+      const db = api.service.store.tables<any>();
+      const gate = gates.gate();
+      const body = { input: gate.input, secrets: { crm_token: 'customer-token' } };
+      const post = async (ref: string) =>
+        (await api.request('POST', `/v1/skills/${ref}/invoke`, body, ASYNC)).body.id;
+      expect((await resultOf(api, await post('signs'))).data).toBe('CUSTOMER-TOKEN');
+
+      const id = await post('gated');
+      const stored = () =>
+        db.selectFrom('jobs').select('request').where('id', '=', id).executeTakeFirstOrThrow();
+      const { request } = await stored();
+      expect(request + Buffer.from(request.split(':')[1], 'base64')).not.toContain('customer-token');
+      const withOtherKey = new JobEncryption({
+        env: { SKILLHOST_ENCRYPTION_KEY: 'other' },
+        dataDir: tempFolder(),
+      });
+      expect(() => withOtherKey.decrypt(id, request)).toThrow('SKILLHOST_ENCRYPTION_KEY');
+      gate.open();
+      await resultOf(api, id);
+      expect(await stored()).toEqual({ request: null });
     });
 
     test('record: false runs where it was accepted, and none of its input or messages are stored', async () => {

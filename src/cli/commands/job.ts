@@ -10,6 +10,7 @@ import { Failure } from '../../core/errors.ts';
 import { parseJson } from '../../core/json.ts';
 import type { Succeeded } from '../../core/outcome.ts';
 import type { FinishedJob, Job } from '../../jobs/job.ts';
+import type { JobFilter } from '../../jobs/queries.ts';
 import { Client, clientCommand, type ClientFlags } from '../client.ts';
 import {
   readAttachments,
@@ -45,8 +46,15 @@ export function jobCommand(): Command {
   const cancel = jobSubcommand('cancel', 'cancel a job').action(async (id: string, flags: ClientFlags) =>
     printJson(await new Client(flags, 'caller').request('DELETE', jobPath(id))),
   );
-  const job = new Command('job').description('submit, follow and cancel jobs on a running service');
-  for (const command of [submit, follow, show, cancel]) job.addCommand(command);
+  const resume = clientCommand('resume')
+    .description('resume paused jobs, such as those of a restored database; needs the admin key')
+    .option('--skill <id>', "only this skill's jobs")
+    .option('--caller <caller>', "only this caller's jobs, such as api or agent:NAME")
+    .action(async ({ skill, caller, ...flags }: ClientFlags & JobFilter) =>
+      printJson(await new Client(flags).request('POST', '/v1/jobs/resume', { skill, caller })),
+    );
+  const job = new Command('job').description('submit, follow, cancel and resume jobs on a running service');
+  for (const command of [submit, follow, show, cancel, resume]) job.addCommand(command);
   return job;
 }
 

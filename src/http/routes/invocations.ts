@@ -20,6 +20,7 @@ const Invocation = Type.Object(
     skill: Type.String(),
     version: Type.String(),
     status: Type.String({ enum: ['queued', 'running', 'succeeded', 'failed', 'cancelled'] }),
+    paused: Type.Optional(Type.Boolean({ description: 'It stays queued until an operator resumes it' })),
     created_at: Type.String({ format: 'date-time' }),
     started_at: Type.Optional(Type.String({ format: 'date-time' })),
     finished_at: Type.Optional(Type.String({ format: 'date-time' })),

@@ -1,0 +1,101 @@
+import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from 'node:crypto';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import type { Secrets } from '../core/call.ts';
+import { Failure } from '../core/errors.ts';
+
+export interface EncryptionOptions {
+  env: NodeJS.ProcessEnv;
+  dataDir: string;
+  databaseUrl?: string;
+}
+
+const PREFIX = 'aes-256-gcm:';
+const IV_BYTES = 12;
+const TAG_BYTES = 16;
+
+/** Encrypts the stored parts of a job that hold credentials, with a key that is never in the database. */
+export class JobEncryption {
+  readonly #options: EncryptionOptions;
+  readonly #keyFile: string;
+  /** By passphrase. A key stays here after a reload has replaced it, so that earlier jobs can still be read. */
+  readonly #keys = new Map<string, Buffer>();
+
+  constructor(options: EncryptionOptions) {
+    this.#options = options;
+    this.#keyFile = join(options.dataDir, 'encryption.key');
+  }
+
+  /** Encrypts a serialized call together with its secrets. */
+  encryptRequest(id: string, text: string, secrets: Secrets | undefined): string {
+    return this.encrypt(id, JSON.stringify({ text, secrets }));
+  }
+
+  decryptRequest(id: string, stored: string): { text: string; secrets?: Secrets } {
+    if (!stored.startsWith(PREFIX)) return { text: stored };
+    return JSON.parse(this.decrypt(id, stored)) as { text: string; secrets?: Secrets };
+  }
+
+  /** The result decrypts only for the same job id. */
+  encrypt(id: string, text: string): string {
+    const { env, databaseUrl } = this.#options;
+    // Replicas share the admin key, but not a data folder.
+    const [configured] = listOf(env.SKILLHOST_ENCRYPTION_KEY || (databaseUrl && env.SKILLHOST_ADMIN_KEY));
+    const iv = randomBytes(IV_BYTES);
+    const cipher = createCipheriv('aes-256-gcm', this.#key(configured ?? this.#generatedPassphrase()), iv);
+    const encrypted = [cipher.setAAD(Buffer.from(id)).update(text), cipher.final()];
+    return PREFIX + Buffer.concat([iv, cipher.getAuthTag(), ...encrypted]).toString('base64');
+  }
+
+  /** Returns text that is not encrypted unchanged. Throws `UNAVAILABLE` if no known key fits. */
+  decrypt(id: string, stored: string): string {
+    if (!stored.startsWith(PREFIX)) return stored;
+    const { SKILLHOST_ENCRYPTION_KEY, SKILLHOST_ADMIN_KEY } = this.#options.env;
+    const bytes = Buffer.from(stored.slice(PREFIX.length), 'base64');
+    const configured = [SKILLHOST_ENCRYPTION_KEY, this.#readKeyFile(), SKILLHOST_ADMIN_KEY].flatMap(listOf);
+    for (const passphrase of new Set([...this.#keys.keys(), ...configured])) {
+      const decipher = createDecipheriv('aes-256-gcm', this.#key(passphrase), bytes.subarray(0, IV_BYTES));
+      decipher.setAAD(Buffer.from(id)).setAuthTag(bytes.subarray(IV_BYTES, IV_BYTES + TAG_BYTES));
+      try {
+        return Buffer.concat([
+          decipher.update(bytes.subarray(IV_BYTES + TAG_BYTES)),
+          decipher.final(),
+        ]).toString();
+      } catch {
+        // It was encrypted with another key.
+      }
+    }
+    throw new Failure(
+      'UNAVAILABLE',
+      'This call was stored encrypted, and this server does not have the key. Every replica needs the same SKILLHOST_ENCRYPTION_KEY.',
+    );
+  }
+
+  /** scrypt, because an operator may choose a guessable passphrase. Replicas must agree, so the salt is fixed. */
+  #key(passphrase: string): Buffer {
+    const key = this.#keys.get(passphrase) ?? scryptSync(passphrase, 'skillhost job encryption', 32);
+    this.#keys.set(passphrase, key);
+    return key;
+  }
+
+  #generatedPassphrase(): string {
+    const stored = this.#readKeyFile();
+    if (stored) return stored;
+    mkdirSync(dirname(this.#keyFile), { recursive: true, mode: 0o700 });
+    // Appended, so that two processes that start together both use the first line.
+    writeFileSync(this.#keyFile, `${randomBytes(32).toString('base64url')}\n`, {
+      flag: 'a',
+      mode: 0o600,
+      flush: true,
+    });
+    return this.#readKeyFile()!;
+  }
+
+  #readKeyFile(): string | undefined {
+    return existsSync(this.#keyFile) ? listOf(readFileSync(this.#keyFile, 'utf8'))[0] : undefined;
+  }
+}
+
+function listOf(keys: string | undefined): string[] {
+  return (keys ?? '').split(/\s*[,\n]\s*/).filter(Boolean);
+}
