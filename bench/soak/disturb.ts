@@ -1,7 +1,7 @@
 import { appendFileSync, readFileSync } from 'node:fs';
 import { connect, type Socket } from 'node:net';
 import { join } from 'node:path';
-import { processTree } from '../../src/sandbox/pool/monitor.ts';
+import { processTree } from '../../src/sandbox/proc.ts';
 import type { Server } from '../harness/servers.ts';
 
 /** Edits a skill, kills workers and holds connections open, until the returned function is called. */

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
 import { WORKER_LIMITS } from '../../src/sandbox/limits.ts';
-import { processTree } from '../../src/sandbox/pool/monitor.ts';
+import { processTree } from '../../src/sandbox/proc.ts';
 import { metric, residentMb, Servers } from '../harness/servers.ts';
 import { writeSkills } from '../harness/skills.ts';
 import { disturb } from './disturb.ts';

@@ -26,7 +26,7 @@ import { createRunner, SKILL_KINDS } from '../kinds/kinds.ts';
 import { runValidator } from '../kinds/validator.ts';
 import { ModelClient } from '../llm/client.ts';
 import { openReleases, type Releases } from '../releases/releases.ts';
-import { defaultMaxWorkers } from '../sandbox/limits.ts';
+import { defaultMaxWorkers } from '../sandbox/pool/capacity.ts';
 import { openSandbox, Sandbox } from '../sandbox/sandbox.ts';
 import { Router } from '../search/router.ts';
 import { Toolbox } from '../tools/toolbox.ts';
@@ -76,7 +76,7 @@ export function buildService(options: ServiceOptions): Promise<Service> {
 
 async function assemble(options: ServiceOptions, resources: Resources): Promise<Service> {
   const { settings, env, watch, runsSkills = true } = options;
-  const { data: dataDir, skills: roots, databaseUrl, maxWorkers } = settings;
+  const { data: dataDir, skills: roots, databaseUrl, maxWorkers, maxMemory } = settings;
   const telemetry = createTelemetry(settings.logLevel, options.logStream);
   const policy = loadPolicy({ file: settings.policy, dataDir, roots, env });
   const tracing = await openTracing(env);
@@ -91,7 +91,7 @@ async function assemble(options: ServiceOptions, resources: Resources): Promise<
   const loading = { kinds: SKILL_KINDS, admit: policy.apply, versionStore };
   const [sandbox, folders] = await resources.addAll([
     runsSkills
-      ? openSandbox({ dataDir, confine, env, maxWorkers, hidden: roots, telemetry })
+      ? openSandbox({ dataDir, confine, env, maxWorkers, maxMemory, hidden: roots, telemetry })
       : Promise.resolve(NO_SANDBOX),
     openSkillFolders({ ...loading, roots, dataDir, watch, telemetry }),
   ]);

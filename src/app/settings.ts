@@ -7,6 +7,7 @@ export interface Settings {
   sandbox: 'on' | 'off';
   databaseUrl?: string;
   maxWorkers?: number;
+  maxMemory?: number;
   logLevel: string;
   host: string;
   port: number;
@@ -47,6 +48,11 @@ export const SETTINGS: { [Name in keyof Settings]-?: Setting<Settings[Name]> } =
   },
   databaseUrl: { value: '<url>', help: 'keep state in PostgreSQL', parse: url('postgres:', 'postgresql:') },
   maxWorkers: { value: '<count>', help: 'the cap on worker processes', parse: integer(1, 10_000) },
+  maxMemory: {
+    value: '<megabytes>',
+    help: 'the memory for the service and its workers',
+    parse: integer(128, 100_000_000),
+  },
   logLevel: {
     value: '<level>',
     help: 'debug, info, warn, error or silent',

@@ -1,12 +1,14 @@
 import { Gauge, type Registry } from 'prom-client';
 import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
+import { CallShares } from './call-shares.ts';
 import { INVOKE_LIMITS } from './limits.ts';
 
 /** Admission control: tracks the calls in flight and rejects new ones that would exceed the limits. */
 export class Admission {
   readonly #calls = new Set<Call>();
-  readonly #countBySkill = new Map<string, number>();
+  readonly #all = new CallShares(INVOKE_LIMITS.totalCalls);
+  readonly #bySkill = new Map<string, CallShares>();
   readonly #onIdle: (() => void)[] = [];
   #closeReason: Failure | undefined;
   #refusal: Failure | undefined;
@@ -26,25 +28,29 @@ export class Admission {
 
   enter(call: Call, skillId: string): void {
     if (this.#closeReason) throw this.#closeReason;
-    const count = this.#countBySkill.get(skillId) ?? 0;
+    const { owner } = call.caller;
+    let ofSkill = this.#bySkill.get(skillId);
+    if (!ofSkill) this.#bySkill.set(skillId, (ofSkill = new CallShares(INVOKE_LIMITS.callsPerSkill)));
     // Child calls and jobs are exempt: the parent was already admitted, and a job was already accepted.
     if (!call.parent && call.purpose !== 'job') {
       if (this.#refusal) throw this.#refusal;
-      if (count >= INVOKE_LIMITS.callsPerSkill)
-        throw new Failure('OVERLOADED', `${skillId} already has ${count} calls running or waiting.`);
-      if (this.#calls.size >= INVOKE_LIMITS.totalCalls)
+      if (!ofSkill.admits(owner))
+        throw new Failure('OVERLOADED', `${skillId} already has ${ofSkill.total} calls running or waiting.`);
+      if (!this.#all.admits(owner))
         throw new Failure(
           'OVERLOADED',
           `The service already has ${this.#calls.size} calls running or waiting.`,
         );
     }
     this.#calls.add(call);
-    this.#countBySkill.set(skillId, count + 1);
+    this.#all.add(owner, 1);
+    ofSkill.add(owner, 1);
   }
 
   leave(call: Call, skillId: string): void {
     if (!this.#calls.delete(call)) return;
-    this.#countBySkill.set(skillId, (this.#countBySkill.get(skillId) ?? 1) - 1);
+    this.#all.add(call.caller.owner, -1);
+    this.#bySkill.get(skillId)?.add(call.caller.owner, -1);
     if (this.#calls.size === 0 && this.#onIdle.length > 0)
       for (const resolve of this.#onIdle.splice(0)) resolve();
   }

@@ -20,6 +20,7 @@ const HOST = hostname().replace(/\W/g, '');
 const START_TIME = Math.floor(performance.timeOrigin).toString(36);
 /** How many entries to stat concurrently when measuring a folder. */
 const STAT_BATCH = 64;
+const REQUEST_FOLDER = /^f?\d+$/;
 
 /** This process's folder under `run/`. Each worker can access one subfolder, but not the folder itself. */
 export class RunFolder {
@@ -133,26 +134,51 @@ export async function readOutputFiles(
   return files;
 }
 
-/** Whether a folder holds more than `calls` calls are allowed. Does not follow links, and stops at the limit. */
-export async function exceedsFolderLimit(folder: string, calls = 1): Promise<boolean> {
-  const pending = [folder];
-  let bytes = 0;
-  let entries = 0;
+export interface FolderSize {
+  bytes: number;
+  entries: number;
+}
+
+export async function exceedsFolderLimit(folder: string): Promise<boolean> {
+  return isOverFolderLimit(await measure([folder], CALL_LIMITS.folderEntries), 1);
+}
+
+/** Whether this is more than `calls` calls may write. */
+export function isOverFolderLimit({ bytes, entries }: FolderSize, calls: number): boolean {
+  return bytes > calls * CALL_LIMITS.folderBytes || entries > calls * CALL_LIMITS.folderEntries;
+}
+
+/** Measures the request folders of a worker that runs `calls` calls, and apart from them the rest of its `HOME`. */
+export async function measureWorkerFolder(
+  root: string,
+  calls: number,
+): Promise<{ requests: FolderSize; home: FolderSize }> {
+  const names = await readdir(root).catch(() => []);
+  const measureNames = (areRequests: boolean): Promise<FolderSize> =>
+    measure(
+      names.filter((name) => REQUEST_FOLDER.test(name) === areRequests).map((name) => `${root}/${name}`),
+      // Room for what earlier calls left, too.
+      (calls + 2) * CALL_LIMITS.folderEntries,
+    );
+  return { requests: await measureNames(true), home: await measureNames(false) };
+}
+
+/** Does not follow links. Stops after `maxEntries`. */
+async function measure(paths: string[], maxEntries: number): Promise<FolderSize> {
+  const size = { bytes: 0, entries: paths.length - 1 };
   const visit = async (path: string): Promise<void> => {
     const stats = await lstat(path);
-    bytes += stats.size;
+    size.bytes += stats.size;
     if (!stats.isDirectory()) return;
     for (const name of await readdir(path)) {
-      entries++;
-      pending.push(`${path}/${name}`);
+      size.entries++;
+      paths.push(`${path}/${name}`);
     }
   };
-  while (pending.length > 0) {
-    // Errors are ignored, because the skill may be deleting files at the same time.
-    await Promise.allSettled(pending.splice(-STAT_BATCH).map(visit));
-    if (bytes > calls * CALL_LIMITS.folderBytes || entries > calls * CALL_LIMITS.folderEntries) return true;
-  }
-  return false;
+  // Errors are ignored, because the skill may be deleting files at the same time.
+  while (paths.length > 0 && size.entries <= maxEntries)
+    await Promise.allSettled(paths.splice(-STAT_BATCH).map(visit));
+  return size;
 }
 
 export function folderLimitFailure(): Failure {

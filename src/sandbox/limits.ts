@@ -1,4 +1,3 @@
-import { availableParallelism, totalmem } from 'node:os';
 import { KB, MB } from '../core/units.ts';
 
 /** What one call may use. Exceeding any of these fails it with `RESOURCE_EXCEEDED`. */
@@ -42,11 +41,13 @@ export const WORKER_LIMITS = {
   unreadBytes: 256 * MB,
   /** Time for the runtime to start, not counting the import of the skill's code. */
   startMs: 20_000,
-  /** A worker that is idle for this long is killed. */
-  idleMs: 60_000,
+  /** A pool keeps an idle worker for this long, unless its room is needed. */
+  idleMs: 3_600_000,
+  /** The same for a leased worker, and for a worker whose skill has since been edited. */
+  shortIdleMs: 60_000,
   /** A call that waits this long for a worker fails with `OVERLOADED`. */
   queueWaitMs: 30_000,
-  /** The share of all workers that one pool, or all leases together, may hold. */
+  /** The share of all workers that one pool, one caller, or all leases together may hold. */
   poolShare: 0.75,
   /** glibc never frees a value passed to `setenv`, so the folder names used for `TMPDIR` are reused in a cycle. */
   folderNames: 10_000,
@@ -55,9 +56,35 @@ export const WORKER_LIMITS = {
   exitWaitMs: 30,
   /** A shared worker that does not acknowledge a cancellation in this time is blocked, as are its other calls. */
   cancelAckMs: 1000,
-  /** How often a worker's memory and processes are checked. */
-  pollBusyMs: 50,
-  pollIdleMs: 1000,
+} as const;
+
+export const CAPACITY = {
+  /** The share of the memory limit that the service fills. The rest is for workers that grow, and for buffers. */
+  memoryShare: 0.8,
+  /** What is left free on a large machine that other programs have filled. */
+  freeBytes: 512 * MB,
+  /** The size of a worker until one of its skill has been measured. */
+  assumedWorkerBytes: 16 * MB,
+  /** What the kernel spends on a worker's threads, pipes and rules. */
+  kernelBytes: 512 * KB,
+  maxWorkers: 4096,
+  /** A worker needs three descriptors and up to 11 threads. The rest is for connections and child processes. */
+  filesPerWorker: 6,
+  threadsPerWorker: 16,
+} as const;
+
+/** Each round checks a bounded number of workers, in turn, so that its cost does not grow with theirs. */
+export const MONITORING = {
+  busyIntervalMs: 50,
+  /** Per round: workers that run a handler, for each core, and workers whose handler waits for the service. */
+  runningPerCore: 4,
+  waiting: 2,
+  /** How often a busy worker's threads and folder are checked too. */
+  fullIntervalMs: 1000,
+  /** Per second. */
+  idle: 8,
+  /** If the machine's free memory has fallen by this much, every worker is checked at once. */
+  memoryDropBytes: 128 * MB,
 } as const;
 
 export const PIPELINE = {
@@ -76,6 +103,14 @@ export const PIPELINE = {
 export const SCALING = {
   /** How often a pool with queued calls considers adding a worker. */
   intervalMs: 10,
+  /** How many workers may be starting at once. */
+  startsPerCore: 2,
+  /** How many workers of a pool are sampled to tell whether its handlers compute or wait. */
+  samples: 4,
+  /** Handlers mostly wait if less than this share of them is using a core. */
+  waitingShare: 0.2,
+  /** When a pool of waiting handlers has this many workers, the log suggests `concurrency`. */
+  suggestConcurrencyAt: 8,
   /** A call to a fast skill that has run this long is not expected to finish soon. */
   longCallMs: 50,
   /** After this long without a result, a pool grows even if all cores are busy, up to `stalledWorkersPerCore`. */
@@ -89,9 +124,3 @@ export const SCALING = {
 
 /** After `failures` workers in a row have failed to start or import, calls fail at once, for a doubling period. */
 export const LOAD_BACKOFF = { failures: 3, initialMs: 500, maxMs: 10_000 } as const;
-
-/** One worker per 64 MB of memory: at least 8, and at most 64 or four per core, whichever is more. */
-export function defaultMaxWorkers(): number {
-  const memoryBytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  return Math.max(8, Math.min(Math.floor(memoryBytes / (64 * MB)), Math.max(64, 4 * availableParallelism())));
-}

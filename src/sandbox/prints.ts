@@ -11,17 +11,27 @@ import type { Task } from './task.ts';
 export interface Printed {
   /** Each source buffers its own partial line. `pipe` is the process's standard output or standard error. */
   source: 'print' | 'log' | 'pipe';
+  /** The number of the task that the worker says printed it. It may have finished. */
+  task?: number;
   level: LogLevel;
   text: string;
 }
 
 /** Logs what one worker prints, under the id of the call that printed it. */
 export class WorkerOutput {
+  /** The process or a child has written directly to descriptor 1 or 2. */
+  usesPipes = false;
+  /** It has served several callers, so text of unknown origin must not reach the running call's events. */
+  isShared = false;
+  #owner: string | undefined;
   readonly #program: Program;
   readonly #log: Logger;
   /** Output that belongs to no running task. */
   #unattributed: PrintLog | undefined;
-  #lastCall: Call | undefined;
+  /** Output of `#lastTask` that arrived after its result. */
+  #late: PrintLog | undefined;
+  /** The task that finished last, while no other has been sent. */
+  #lastTask: { number: number; call: Call } | undefined;
   /** After an unrecorded call, any output that is not certain to be another call's could contain its data. */
   #ranUnrecordedCall: boolean;
 
@@ -33,12 +43,14 @@ export class WorkerOutput {
 
   onTaskSent(call: Call): void {
     this.#ranUnrecordedCall ||= !call.recorded;
+    this.isShared ||= call.caller.owner !== (this.#owner ??= call.caller.owner);
+    this.#lastTask = undefined;
   }
 
   /** A child process's output comes through another pipe, and may be read just after the call's result. */
-  onTaskDone(call: Call): void {
+  onTaskDone(last: { number: number; task: Task } | undefined): void {
     this.flush();
-    if (this.#program.slots === 1) this.#lastCall = call;
+    this.#lastTask = last && { number: last.number, call: last.task.call };
   }
 
   /** Returns false once the print limit is exceeded. */
@@ -46,7 +58,8 @@ export class WorkerOutput {
     const call = owner?.task.call;
     const prints = owner
       ? (owner.prints ??= new PrintLog(this.#log, this.#program, call, call?.onEvent))
-      : (this.#unattributed ??= new PrintLog(this.#log, this.#program, this.#lastCall, undefined));
+      : this.#withoutTask(printed);
+    this.usesPipes ||= printed.source === 'pipe';
     return prints.write(
       printed,
       call && printed.source !== 'pipe' ? call.recorded : !this.#ranUnrecordedCall,
@@ -55,7 +68,16 @@ export class WorkerOutput {
 
   flush(): void {
     this.#unattributed?.end();
-    this.#unattributed = undefined;
+    this.#late?.end();
+    this.#unattributed = this.#late = undefined;
+  }
+
+  #withoutTask({ source, task }: Printed): PrintLog {
+    const last = this.#lastTask;
+    const isLate = source === 'pipe' ? this.#program.slots === 1 && !this.isShared : task === last?.number;
+    return last && isLate
+      ? (this.#late ??= new PrintLog(this.#log, this.#program, last.call, undefined))
+      : (this.#unattributed ??= new PrintLog(this.#log, this.#program, undefined, undefined));
   }
 }
 

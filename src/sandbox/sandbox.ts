@@ -8,7 +8,8 @@ import { createLauncher } from './confine/launcher.ts';
 import { Runtimes } from './dependencies/runtimes.ts';
 import { RunFolder, withStagedFiles } from './folders.ts';
 import type { Launcher } from './launch.ts';
-import { defaultMaxWorkers } from './limits.ts';
+import { WORKER_LIMITS } from './limits.ts';
+import type { CapacityOptions } from './pool/capacity.ts';
 import { Fleet } from './pool/fleet.ts';
 import { acquireLease, type LeaseRequest, type WorkerLease } from './pool/lease.ts';
 import { Pool } from './pool/pool.ts';
@@ -16,12 +17,11 @@ import { removeStaleModules } from './program/modules.ts';
 import { buildProgram, type Program, type ProgramKind, type ProgramSources } from './program/program.ts';
 import type { Task, TaskResult } from './task.ts';
 
-export interface SandboxOptions {
+export interface SandboxOptions extends CapacityOptions {
   dataDir: string;
   confine: boolean;
   /** The source of the variables that skills are granted. */
   env: NodeJS.ProcessEnv;
-  maxWorkers?: number;
   /** The number of cores that pools scale to. By default, all that this process may use. */
   cores?: number;
   /** The skill root folders, which workers must not be able to read, wherever they are. */
@@ -58,16 +58,16 @@ export class Sandbox {
   readonly #runFolder: RunFolder;
   readonly #launcher: Launcher;
   readonly #fleet: Fleet;
-  /** By `Program.key`. */
+  /** By owner and `Program.key`. */
   readonly #pools = new Map<string, Pool>();
   // These caches let a call find its pool without building the program again.
-  readonly #withEffects = new WeakMap<Skill, SkillPools>();
-  readonly #withoutEffects = new WeakMap<Skill, SkillPools>();
+  readonly #withEffects = new WeakMap<Skill, Map<string, SkillPools>>();
+  readonly #withoutEffects = new WeakMap<Skill, Map<string, SkillPools>>();
   readonly #cleanupTimer: NodeJS.Timeout;
   #closed: Failure | undefined;
 
   constructor(options: SandboxOptions, run: RunFolder, launcher: Launcher) {
-    const { dataDir, env, maxWorkers = defaultMaxWorkers(), cores = availableParallelism() } = options;
+    const { dataDir, env, maxWorkers, maxMemory, cores = availableParallelism() } = options;
     const { log, metrics } = options.telemetry;
     const { confined } = launcher;
     this.confined = confined;
@@ -75,7 +75,7 @@ export class Sandbox {
     this.#sources = { runtimes: this.runtimes, env, confined, modulesDir: modulesDir(dataDir), run };
     this.#runFolder = run;
     this.#launcher = launcher;
-    this.#fleet = new Fleet({ maxWorkers, cores, launcher, runFolder: run, log, metrics });
+    this.#fleet = new Fleet({ maxWorkers, maxMemory, cores, launcher, runFolder: run, log, metrics });
     const cleanUp = (): void => void removeStaleModules(modulesDir(dataDir), run);
     this.#cleanupTimer = setInterval(cleanUp, MODULE_CLEANUP_MS).unref();
   }
@@ -123,7 +123,7 @@ export class Sandbox {
     const [pools, kind] = [this.#poolsOf(task), programKindOf(task)];
     const cached = pools[kind];
     if (cached instanceof Promise || cached?.health === 'ok') return cached;
-    pools[kind] = this.#buildProgram(task).then((program) => this.#poolFor(program));
+    pools[kind] = this.#buildProgram(task).then((program) => this.#poolFor(program, task));
     try {
       return (pools[kind] = await pools[kind]);
     } catch (error) {
@@ -132,23 +132,51 @@ export class Sandbox {
     }
   }
 
-  #poolFor(program: Program): Pool {
-    const { key } = program;
+  #poolFor(program: Program, task: Task): Pool {
+    const [owner, byOwner] = [poolOwner(task), this.#poolsByOwner(task)];
+    const key = `${owner} ${program.key}`;
     let pool = this.#pools.get(key);
-    if (!pool) this.#pools.set(key, (pool = new Pool(program, this.#fleet, () => this.#pools.delete(key))));
+    if (pool) return pool;
+    this.#expireEarlierEdits(program.skill);
+    pool = new Pool(program, task.call.caller, this.#fleet, () => {
+      this.#pools.delete(key);
+      byOwner.delete(owner);
+    });
+    this.#pools.set(key, pool);
     return pool;
   }
 
-  #poolsOf({ skill, call }: Task): SkillPools {
-    const cache = call.effectsAllowed ? this.#withEffects : this.#withoutEffects;
-    let pools = cache.get(skill);
-    if (!pools) cache.set(skill, (pools = {}));
+  /** Only calls that were already under way can still need the workers of a skill that has been edited. */
+  #expireEarlierEdits({ id, version, digest }: Skill): void {
+    for (const pool of this.#pools.values()) {
+      const { skill } = pool.program;
+      if (skill.id === id && skill.version === version && skill.digest !== digest)
+        pool.idleMs = WORKER_LIMITS.shortIdleMs;
+    }
+  }
+
+  #poolsOf(task: Task): SkillPools {
+    const [owner, byOwner] = [poolOwner(task), this.#poolsByOwner(task)];
+    let pools = byOwner.get(owner);
+    if (!pools) byOwner.set(owner, (pools = {}));
     return pools;
+  }
+
+  #poolsByOwner({ skill, call }: Task): Map<string, SkillPools> {
+    const cache = call.effectsAllowed ? this.#withEffects : this.#withoutEffects;
+    let byOwner = cache.get(skill);
+    if (!byOwner) cache.set(skill, (byOwner = new Map<string, SkillPools>()));
+    return byOwner;
   }
 
   #buildProgram(request: LeaseRequest): Promise<Program> {
     return buildProgram(request.skill, programKindOf(request), request.call.effectsAllowed, this.#sources);
   }
+}
+
+/** The caller that a task's workers belong to. A `fresh` worker runs one call, so its pool can serve everyone. */
+function poolOwner({ skill, call }: Task): string {
+  return skill.isolation === 'warm' ? call.caller.owner : '';
 }
 
 function programKindOf({ role, skill: { implementation, validator } }: LeaseRequest): ProgramKind {

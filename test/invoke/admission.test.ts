@@ -1,6 +1,6 @@
 import { Registry } from 'prom-client';
 import { expect, test } from 'vitest';
-import { Call, LOCAL_CALLER } from '../../src/core/call.ts';
+import { agentCaller, Call, LOCAL_CALLER } from '../../src/core/call.ts';
 import { Admission } from '../../src/invoke/admission.ts';
 import { INVOKE_LIMITS } from '../../src/invoke/limits.ts';
 
@@ -24,4 +24,12 @@ test('the total number of calls is limited', () => {
   const admission = new Admission(new Registry());
   for (let count = 0; count < INVOKE_LIMITS.totalCalls; count++) admission.enter(newCall(), `skill${count}`);
   expect(() => admission.enter(newCall(), 'one_more')).toThrow('The service already has');
+});
+
+test('at a limit, only callers that hold their share are rejected', () => {
+  const admission = new Admission(new Registry());
+  const enter = (agent: string) => admission.enter(new Call({ caller: agentCaller(agent) }), 'flooded');
+  for (let count = 0; count < INVOKE_LIMITS.callsPerSkill; count++) enter('greedy');
+  for (let count = 0; count < INVOKE_LIMITS.callsPerSkill / 2; count++) enter('modest');
+  for (const agent of ['greedy', 'modest']) expect(() => enter(agent)).toThrow('flooded already has');
 });

@@ -111,11 +111,8 @@ function capture(name: 'stdout' | 'stderr', fd: number, level: LogLevel): void {
   const decoder = new StringDecoder();
   const stream = new Writable({
     write(chunk: Buffer, _encoding, written): void {
-      // A finished call's timer must not print under the next call's id, because the first call may be unrecorded.
-      send('print', (originTask.getStore() ?? currentTask())?.number ?? 0, {
-        level,
-        text: decoder.write(chunk),
-      });
+      // Never `currentTask`: a finished call's timer must not print under the id of the call that is running now.
+      send('print', originTask.getStore()?.number ?? 0, { level, text: decoder.write(chunk) });
       written();
     },
   });

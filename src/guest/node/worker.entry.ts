@@ -1,7 +1,7 @@
 import { parseJson } from '../../core/json.ts';
 import { monotonicMs } from '../clock.ts';
 import type { HostFrames, RunFrame, WorkerSetup } from '../protocol.ts';
-import { capturePrints, currentTask, listen, onReply, running, send } from './channel.ts';
+import { capturePrints, currentTask, listen, onReply, originTask, running, send } from './channel.ts';
 import { fetchFor } from './context.ts';
 import { Runner } from './runner.ts';
 
@@ -20,7 +20,7 @@ listen((type, number, json) => {
   else {
     send('ack', number, null);
     const task = running.get(number);
-    if (task) (task.abortController ??= new AbortController()).abort();
+    if (task) originTask.run(task, () => (task.abortController ??= new AbortController()).abort());
   }
 });
 send('ready', 0, { clockMs: monotonicMs() });

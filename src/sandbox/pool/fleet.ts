@@ -1,19 +1,25 @@
 import type { Logger } from 'pino';
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
-import type { Call } from '../../core/call.ts';
+import type { Call, Caller } from '../../core/call.ts';
 import type { Failure } from '../../core/errors.ts';
 import { monotonicMs } from '../../guest/clock.ts';
+import type { Skill } from '../../skill/skill.ts';
 import type { RunFolder } from '../folders.ts';
 import type { Launcher } from '../launch.ts';
-import { SCALING, WORKER_LIMITS } from '../limits.ts';
+import { CAPACITY, SCALING } from '../limits.ts';
+import type { Program } from '../program/program.ts';
+import { Capacity, type CapacityOptions, type Usage } from './capacity.ts';
 import type { PendingTask } from './in-flight.ts';
-import { isRunnable, lowerPriority } from './monitor.ts';
+import { MonitorSchedule } from './monitor.ts';
 import type { Worker, WorkerContext } from './worker.ts';
 
 const SWEEP_MS = 1000;
 
 /** Gets workers from the fleet and sends them tasks. A pool is one kind of holder, and a lease is another. */
 export interface WorkerHolder {
+  readonly program: Program;
+  /** The caller that it needs its next worker for. That worker counts toward this caller's share. */
+  readonly caller: Caller;
   readonly workers: readonly Worker[];
   /** Tasks that have not been sent to a worker. */
   readonly queue: readonly PendingTask[];
@@ -23,6 +29,8 @@ export interface WorkerHolder {
   readonly isNested: boolean;
   /** It needs a worker only for shadow runs, which never take one from live traffic. */
   readonly isShadow: boolean;
+  /** Its workers are killed after this long without a task. */
+  readonly idleMs: number;
   /** Its request for a worker is granted. It must call `Fleet.remove` when that worker exits. */
   startWorker(context: WorkerContext): Worker;
   /** Its request for a worker is denied. */
@@ -32,8 +40,7 @@ export interface WorkerHolder {
   close(reason: Failure): void;
 }
 
-export interface FleetOptions {
-  maxWorkers: number;
+export interface FleetOptions extends CapacityOptions {
   cores: number;
   launcher: Launcher;
   runFolder: RunFolder;
@@ -41,28 +48,53 @@ export interface FleetOptions {
   metrics: Registry;
 }
 
-/** All worker processes. Enforces the cap on their number and shares it fairly among holders. */
+/** What a worker is charged to its caller's share. */
+interface Charge {
+  readonly owner: string;
+  bytes: number;
+}
+
+/** All worker processes. Keeps them within the capacity, and shares it fairly among callers, then among holders. */
 export class Fleet {
   readonly holders = new Set<WorkerHolder>();
   readonly cores: number;
-  /** The most workers that one pool, or all leases together, may hold. */
-  readonly shareCap: number;
-  readonly #cap: number;
+  readonly log: Logger;
+  readonly #capacity: Capacity;
+  readonly #monitor: MonitorSchedule;
   readonly #context: WorkerContext;
   readonly #coldStarts: Counter<'skill'>;
-  readonly #workers = new Set<Worker>();
+  readonly #workers = new Map<Worker, Charge>();
+  /** The memory that a worker of each skill was last seen to use. */
+  readonly #workerBytes = new WeakMap<Skill, number>();
   /** Holders that want another worker, oldest request first. */
   readonly #requests = new Set<WorkerHolder>();
   readonly #sweepTimer = setInterval(() => this.#sweep(), SWEEP_MS).unref();
-  #pollTimer: NodeJS.Timeout | undefined;
+  /** Until a second caller needs a worker, one that is not an agent may use them all. */
+  #soleOwner: string | undefined;
+  #hasSeveralCallers = false;
 
-  constructor({ maxWorkers, cores, metrics, ...context }: FleetOptions) {
+  constructor(options: FleetOptions) {
+    const { cores, metrics, launcher, runFolder, log } = options;
     this.cores = cores;
-    this.#cap = maxWorkers;
-    this.shareCap = Math.ceil(maxWorkers * WORKER_LIMITS.poolShare);
-    const { coldStarts, kills, queueWait } = registerMetrics(metrics, this.#workers, this.holders);
+    this.log = log;
+    this.#capacity = new Capacity(options);
+    this.#monitor = new MonitorSchedule(cores);
+    const { coldStarts, ...shared } = registerMetrics(metrics, this.#workers, this.holders, this.#capacity);
     this.#coldStarts = coldStarts;
-    this.#context = { ...context, kills, queueWait, invokers: new WeakSet() };
+    this.#context = {
+      ...shared,
+      launcher,
+      runFolder,
+      log,
+      invokers: new WeakSet(),
+      monitor: this.#monitor,
+      onMeasured: (worker, bytes) => this.#onMeasured(worker, bytes),
+    };
+  }
+
+  /** The most workers of this program that one pool, or all leases together, may hold. */
+  shareCap(program: Program): number {
+    return this.#capacity.share(this.#expectedBytes(program));
   }
 
   /** Whether an ancestor of `call` has used `ctx.invoke`, and so occupies a worker while it waits. */
@@ -72,6 +104,8 @@ export class Fleet {
 
   requestWorker(holder: WorkerHolder): void {
     if (this.#requests.has(holder) && !holder.isNested) return;
+    const { role, owner } = holder.caller;
+    this.#hasSeveralCallers ||= role === 'agent' || owner !== (this.#soleOwner ??= owner);
     this.#requests.add(holder);
     this.grantRequests();
   }
@@ -80,114 +114,195 @@ export class Fleet {
     this.#requests.delete(holder);
   }
 
-  /** Starts requested workers: for nested calls first, then for the holders with the fewest. Evicts at the cap. */
+  /** Starts requested workers: for nested calls first, then for the callers and holders with the fewest. */
   grantRequests(): void {
     if (this.#requests.size === 0) return;
-    // Starting more workers at once than there are cores would block the event loop and finish no sooner.
-    let starts = this.cores - this.#count((worker) => worker.state === 'starting');
-    let exiting = this.#count((worker) => worker.state === 'killed');
-    const rank = (holder: WorkerHolder): number => (holder.isNested ? -1 : holder.workers.length);
-    for (const holder of [...this.#requests].sort((a, b) => rank(a) - rank(b))) {
-      if (starts-- <= 0) return;
-      if (this.#workers.size < this.#cap) this.#start(holder);
+    // Starting many more workers at once than there are cores would block the event loop and finish no sooner.
+    let starts =
+      this.cores * SCALING.startsPerCore - this.#usage(({ state }) => state === 'starting').workers;
+    if (starts <= 0) return;
+    let exiting = this.#usage(({ state }) => state === 'killed').workers;
+    const withoutIdle = new Set<string | undefined>();
+    const rank = (holder: WorkerHolder): number => (holder.isNested ? -1 : this.#heldBy(holder.caller.owner));
+    const ranked = [...this.#requests].sort(
+      (a, b) => rank(a) - rank(b) || a.workers.length - b.workers.length,
+    );
+    for (const holder of ranked) {
+      if (starts <= 0) return;
+      // A caller that has used its share can only replace one of its own workers.
+      const owner = this.#isWithinShare(holder) ? undefined : holder.caller.owner;
+      if (owner === undefined && this.#hasRoom(holder)) this.#start(holder);
       else if (holder.isShadow) {
         this.cancelRequest(holder);
         holder.onDenied();
       } else if (exiting > 0) exiting--;
-      else if (!this.#evictIdle(holder) && this.#mayExceedCap(holder)) this.#start(holder);
+      else if (withoutIdle.has(owner) || !this.#evictIdle(owner)) {
+        withoutIdle.add(owner);
+        if (!this.#mayExceedCapacity(holder)) continue;
+        this.#start(holder);
+      }
+      starts--;
     }
   }
 
   /** Starts a worker ahead of need, but only if there is room and no holder is waiting for one. */
-  startSpare(holder: WorkerHolder): void {
-    if (this.#workers.size < this.#cap && this.#requests.size === 0) this.#start(holder);
+  startAhead(holder: WorkerHolder): void {
+    if (this.#requests.size === 0 && this.#mayStart(holder)) this.#start(holder);
   }
 
-  /** Call after `worker` has finished a task. At the cap, a busy holder must give it up to a smaller holder. */
+  /** Call after `worker` has finished a task. Without room, a busy holder must give it up to a smaller one. */
   rebalance(holder: WorkerHolder, worker: Worker): void {
-    if (this.#requests.size === 0 || this.#workers.size < this.#cap || worker.state !== 'serving') return;
+    if (this.#requests.size === 0 || worker.state !== 'serving') return;
+    const blocked = [...this.#requests].filter((request) => !this.#mayStart(request));
+    if (blocked.length === 0) return;
+    const { owner } = this.#workers.get(worker)!;
     const usedTimeSlice = worker.inFlight.sinceMs - worker.readyMs > SCALING.timeSliceMs;
-    const isStarved = ({ workers: { length } }: WorkerHolder): boolean =>
-      length + 1 < holder.workers.length || (length === 0 && usedTimeSlice);
-    const starved = [...this.#requests].filter(isStarved).length;
+    const isStarved = ({ caller, workers }: WorkerHolder): boolean => {
+      const lead =
+        caller.owner === owner
+          ? holder.workers.length - workers.length
+          : this.#heldBy(owner) - this.#heldBy(caller.owner);
+      return lead > 1 || (lead > 0 && workers.length === 0 && usedTimeSlice);
+    };
+    const starved = blocked.filter(isStarved).length;
     if (starved === 0 || holder.queue.length + worker.tasks.length === 0) return this.grantRequests();
-    const exiting = this.#count(({ state }) => state === 'killed' || state === 'draining');
+    const exiting = this.#usage(({ state }) => state === 'killed' || state === 'draining').workers;
     if (exiting < Math.min(starved, this.cores)) worker.drain('evicted');
   }
 
   remove(worker: Worker): void {
+    const { owner, bytes } = this.#workers.get(worker)!;
+    this.#capacity.charge(owner, -1, -bytes);
     this.#workers.delete(worker);
-    if (this.#workers.size === 0) {
-      clearInterval(this.#pollTimer);
-      this.#pollTimer = undefined;
-    }
+    this.#monitor.remove(worker);
     this.grantRequests();
   }
 
   async close(reason: Failure): Promise<void> {
     clearInterval(this.#sweepTimer);
     for (const holder of this.holders) holder.close(reason);
-    await Promise.all([...this.#workers].map((worker) => worker.exited));
+    await Promise.all([...this.#workers.keys()].map((worker) => worker.exited));
   }
 
   #start(holder: WorkerHolder): void {
+    const charge = { owner: holder.caller.owner, bytes: this.#expectedBytes(holder.program) };
     this.#requests.delete(holder);
     const worker = holder.startWorker(this.#context);
-    this.#workers.add(worker);
+    this.#workers.set(worker, charge);
+    this.#capacity.charge(charge.owner, 1, charge.bytes);
     this.#coldStarts.inc({ skill: worker.program.skill.id });
-    this.#pollTimer ??= setInterval(() => this.#poll(), WORKER_LIMITS.pollBusyMs).unref();
   }
 
-  /** For a nested call, workers that wait for a sub-call do not count. Otherwise they could all deadlock. */
-  #mayExceedCap(holder: WorkerHolder): boolean {
-    return holder.isNested && this.#count((worker) => !worker.waitsForSubCall) < this.#cap;
+  #onMeasured(worker: Worker, measuredBytes: number): void {
+    const charge = this.#workers.get(worker);
+    if (!charge) return;
+    // Before its first result, a worker is still growing to its usual size.
+    const bytes = worker.finishedTasks > 0 ? measuredBytes : Math.max(measuredBytes, charge.bytes);
+    this.#capacity.charge(charge.owner, 0, bytes - charge.bytes);
+    this.#workerBytes.set(worker.program.skill, (charge.bytes = bytes));
   }
 
-  /** Kills the worker that has been idle longest, unless its holder is about to use it. */
-  #evictIdle(except?: WorkerHolder): boolean {
-    const [oldest] = [...this.holders]
-      .filter((holder) => holder !== except && holder.isEvictable && holder.queue.length === 0)
-      .flatMap((holder) => holder.workers.filter((worker) => worker.isIdle))
-      .sort((a, b) => a.inFlight.sinceMs - b.inFlight.sinceMs);
-    oldest?.kill('evicted');
-    return oldest !== undefined;
+  #expectedBytes({ skill }: Program): number {
+    return this.#workerBytes.get(skill) ?? CAPACITY.assumedWorkerBytes;
   }
 
-  #poll(): void {
-    const nowMs = monotonicMs();
-    for (const worker of this.#workers) worker.checkLimits(nowMs);
-    // If long computations would take every core, they get a lower priority so that short calls still run.
-    const cpuBound = [...this.#workers].filter(
-      (worker) =>
-        worker.state !== 'killed' &&
-        worker.tasks.length > 0 &&
-        nowMs - worker.inFlight.sinceMs > SCALING.cpuBoundMs &&
-        isRunnable(worker.pid),
+  #heldBy(owner: string): number {
+    return this.#capacity.usageOf(owner).workers;
+  }
+
+  #mayStart(holder: WorkerHolder): boolean {
+    return this.#hasRoom(holder) && this.#isWithinShare(holder);
+  }
+
+  #hasRoom({ program }: WorkerHolder): boolean {
+    return this.#capacity.hasRoom(this.#expectedBytes(program));
+  }
+
+  #isWithinShare({ caller: { owner }, isNested, program }: WorkerHolder): boolean {
+    return (
+      isNested ||
+      !this.#hasSeveralCallers ||
+      this.#capacity.isWithinShare(owner, this.#expectedBytes(program))
     );
-    if (cpuBound.length > this.cores) for (const { pid } of cpuBound) lowerPriority(pid);
+  }
+
+  /**
+   * For a nested call, workers that wait for a sub-call do not count. Otherwise they could all deadlock. They
+   * still use memory, so when that is short only enough sub-calls run to keep the cores busy.
+   */
+  #mayExceedCapacity({ isNested, program }: WorkerHolder): boolean {
+    if (!isNested) return false;
+    const cap = this.#capacity.hasMemory(this.#expectedBytes(program)) ? Infinity : this.cores;
+    return (
+      this.#usage((worker) => !worker.waitsForSubCall).workers < Math.min(cap, this.#capacity.maxWorkers)
+    );
+  }
+
+  /**
+   * Kills the idle worker that is least likely to be missed: little used, long idle, and one of many that its
+   * caller has. With `onlyOwner`, only that caller's workers are considered.
+   */
+  #evictIdle(onlyOwner?: string): boolean {
+    const nowMs = monotonicMs();
+    let victim: Worker | undefined;
+    let lowest = Infinity;
+    for (const holder of this.holders) {
+      if (!holder.isEvictable || holder.queue.length > 0) continue;
+      for (const worker of holder.workers) {
+        if (!worker.isIdle) continue;
+        const { owner } = this.#workers.get(worker)!;
+        const idleMs = Math.max(1, nowMs - worker.inFlight.sinceMs);
+        const value = Math.sqrt(1 + worker.finishedTasks) / idleMs / this.#heldBy(owner);
+        if (value < lowest && (onlyOwner ?? owner) === owner) [victim, lowest] = [worker, value];
+      }
+    }
+    victim?.kill('evicted');
+    return victim !== undefined;
   }
 
   #sweep(): void {
     const nowMs = monotonicMs();
-    for (const holder of this.holders) holder.sweep(nowMs);
-    for (const worker of this.#workers)
-      if (worker.isIdle && nowMs - worker.inFlight.sinceMs > WORKER_LIMITS.idleMs) worker.kill('idle');
-    // Nested calls may have pushed the number of workers over the cap.
-    while (this.#count((worker) => worker.state !== 'killed') > this.#cap && this.#evictIdle());
+    for (const holder of this.holders) {
+      holder.sweep(nowMs);
+      for (const worker of holder.workers)
+        if (worker.isIdle && nowMs - worker.inFlight.sinceMs > holder.idleMs) worker.kill('idle');
+    }
+    this.#monitor.checkIdle(nowMs);
+    this.#capacity.refresh(0);
+    this.#shrinkToFit();
     this.grantRequests();
   }
 
-  #count(matches: (worker: Worker) => boolean): number {
-    let count = 0;
-    for (const worker of this.#workers) if (matches(worker)) count++;
-    return count;
+  /** Nested calls, growing workers and other programs can all leave too little room. No running call is stopped. */
+  #shrinkToFit(): void {
+    const isExiting = ({ state }: Worker): boolean => state === 'killed' || state === 'draining';
+    while (this.#capacity.isExceeded() && this.#capacity.isExceeded(this.#usage(isExiting))) {
+      if (this.#evictIdle()) continue;
+      const [largest] = [...this.holders]
+        .filter((holder) => holder.isEvictable && holder.workers.length > 1)
+        .map((holder) => holder.workers.filter(({ state }) => state === 'serving'))
+        .sort((a, b) => b.length - a.length);
+      if (!largest || largest.length < 2) return;
+      largest.at(-1)!.drain('evicted');
+    }
+  }
+
+  #usage(matches: (worker: Worker) => boolean): Usage {
+    const usage = { workers: 0, bytes: 0 };
+    this.#workers.forEach(({ bytes }, worker) => {
+      if (!matches(worker)) return;
+      usage.workers++;
+      usage.bytes += bytes;
+    });
+    return usage;
   }
 }
 
 function registerMetrics(
   registry: Registry,
-  workers: ReadonlySet<Worker>,
+  workers: ReadonlyMap<Worker, Charge>,
   holders: ReadonlySet<WorkerHolder>,
+  capacity: Capacity,
 ): Pick<WorkerContext, 'kills' | 'queueWait'> & { coldStarts: Counter<'skill'> } {
   const registers = [registry];
   new Gauge({
@@ -197,9 +312,17 @@ function registerMetrics(
     registers,
     collect() {
       const counts = { starting: 0, busy: 0, idle: 0 };
-      for (const { state, isIdle } of workers)
+      for (const { state, isIdle } of workers.keys())
         if (state !== 'killed') counts[state === 'starting' ? state : isIdle ? 'idle' : 'busy']++;
       for (const [state, count] of Object.entries(counts)) this.set({ state }, count);
+    },
+  });
+  new Gauge({
+    name: 'skillhost_worker_memory_bytes',
+    help: 'The memory that all workers use.',
+    registers,
+    collect() {
+      this.set(capacity.total.bytes);
     },
   });
   new Gauge({
@@ -209,7 +332,7 @@ function registerMetrics(
     collect() {
       this.set(0);
       for (const { queue } of holders) this.inc(queue.length);
-      for (const { inFlight } of workers) this.inc(inFlight.waiting);
+      for (const { inFlight } of workers.keys()) this.inc(inFlight.waiting);
     },
   });
   return {

@@ -134,6 +134,8 @@ export class PendingTask {
   readonly stagedFolder: string | undefined;
   /** An ancestor call occupies a worker until this task finishes, so waiting for that worker would deadlock. */
   nested = false;
+  /** Its place in a queue that several callers share. */
+  turn = 0;
   location: TaskLocation | undefined;
   /** Identifies the task in frames. A task that is sent again gets a new number. */
   number = 0;

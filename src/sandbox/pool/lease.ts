@@ -1,3 +1,4 @@
+import type { Caller } from '../../core/call.ts';
 import { Failure } from '../../core/errors.ts';
 import { monotonicMs } from '../../guest/clock.ts';
 import { withStagedFiles, type RunFolder } from '../folders.ts';
@@ -36,22 +37,23 @@ export function acquireLease(
   runFolder: RunFolder,
 ): Promise<WorkerLease> {
   // Leased workers cannot be evicted, so some room is always left for pools.
-  if ([...fleet.holders].filter((holder) => holder instanceof Lease).length >= fleet.shareCap)
-    return Promise.reject(
-      new Failure('OVERLOADED', `At most ${fleet.shareCap} workers can be leased at once.`),
-    );
+  const cap = fleet.shareCap(program);
+  if ([...fleet.holders].filter((holder) => holder instanceof Lease).length >= cap)
+    return Promise.reject(new Failure('OVERLOADED', `At most ${cap} workers can be leased at once.`));
   return new Lease(request, program, fleet, runFolder).acquire();
 }
 
 class Lease implements WorkerLease, WorkerHolder, WorkerListener, TaskLocation {
+  readonly program: Program;
+  readonly caller: Caller;
   readonly workers: Worker[] = [];
+  readonly idleMs = WORKER_LIMITS.shortIdleMs;
   readonly isEvictable = false;
   readonly isNested: boolean;
   readonly isShadow: boolean;
   queue: PendingTask[] = [];
   ended!: Promise<KillReason>;
   readonly #request: LeaseRequest;
-  readonly #program: Program;
   readonly #fleet: Fleet;
   readonly #runFolder: RunFolder;
   readonly #requestedMs = monotonicMs();
@@ -61,7 +63,8 @@ class Lease implements WorkerLease, WorkerHolder, WorkerListener, TaskLocation {
 
   constructor(request: LeaseRequest, program: Program, fleet: Fleet, runFolder: RunFolder) {
     this.#request = request;
-    this.#program = program;
+    this.program = program;
+    this.caller = request.call.caller;
     this.#fleet = fleet;
     this.#runFolder = runFolder;
     this.isNested = fleet.isNested(request.call);
@@ -109,7 +112,7 @@ class Lease implements WorkerLease, WorkerHolder, WorkerListener, TaskLocation {
   }
 
   startWorker(context: WorkerContext): Worker {
-    const worker = new Worker(this.#program, this, context);
+    const worker = new Worker(this.program, this, context);
     this.workers.push(worker);
     this.ended = worker.exited;
     return worker;

@@ -1,44 +1,58 @@
+import type { Caller } from '../../core/call.ts';
 import { Failure } from '../../core/errors.ts';
 import { monotonicMs } from '../../guest/clock.ts';
 import type { DoneFrame } from '../../guest/protocol.ts';
+import type { Skill } from '../../skill/skill.ts';
 import { LOAD_BACKOFF, PIPELINE, SCALING, WORKER_LIMITS } from '../limits.ts';
 import type { Program } from '../program/program.ts';
 import type { Task, TaskResult } from '../task.ts';
+import { Autoscaler } from './autoscaler.ts';
 import type { Fleet, WorkerHolder } from './fleet.ts';
 import { failQueued, PendingTask, queueTimeout, type TaskLocation } from './in-flight.ts';
-import { isRunnable } from './monitor.ts';
 import { Worker, type WorkerContext, type WorkerListener } from './worker.ts';
 
 /** Starting a spare worker uses the CPU, so it waits until the call's response has been sent. */
 const SPARE_DELAY_MS = 5;
-/** Samples are capped, so that one preempted call does not make a fast skill look slow. */
-const MAX_SAMPLE_MS = 8 * PIPELINE.fastMs;
-const SAMPLE_WEIGHT = 0.1;
 
-/** The interchangeable workers of one program, and the queue of tasks that wait for them. */
+/** The skills for which the log has suggested `concurrency`. */
+const suggested = new WeakSet<Skill>();
+
+/**
+ * The interchangeable workers of one program, and the queue of tasks that wait for them. It serves one caller,
+ * unless the skill's `isolation` is `shared` or `fresh`.
+ */
 export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
+  readonly program: Program;
   readonly workers: Worker[] = [];
   readonly isEvictable = true;
   queue: PendingTask[] = [];
+  idleMs: number = WORKER_LIMITS.idleMs;
   /** `suspect`: loading failed or a module was missing. Packages may have been installed since, so resolve again. */
   health: 'ok' | 'suspect' | 'closed' = 'ok';
-  readonly #program: Program;
   readonly #fleet: Fleet;
   readonly #onUnused: () => void;
   readonly #scaler: Autoscaler;
   readonly #backoff = new LoadBackoff();
+  #lastCaller: Caller;
+  /** The turn of each caller's last queued task. See `#enqueueInTurn`. */
+  readonly #lastTurns = new Map<string, number>();
   #lastUsedMs = monotonicMs();
   #dispatchScheduled = false;
   #scaleTimer: NodeJS.Timeout | undefined;
   #scaleCheckedMs = 0;
 
   /** `onUnused` is called when the pool closes itself, after a period with no workers and no tasks. */
-  constructor(program: Program, fleet: Fleet, onUnused: () => void) {
-    this.#program = program;
+  constructor(program: Program, caller: Caller, fleet: Fleet, onUnused: () => void) {
+    this.#lastCaller = caller;
+    this.program = program;
     this.#fleet = fleet;
     this.#onUnused = onUnused;
     this.#scaler = new Autoscaler(fleet.cores);
     fleet.holders.add(this);
+  }
+
+  get caller(): Caller {
+    return this.queue[0]?.task.call.caller ?? this.#lastCaller;
   }
 
   get isNested(): boolean {
@@ -58,7 +72,8 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
     if (pending.nested || task.call.startedAt !== undefined) {
       const index = this.queue.findIndex((queued) => !queued.nested);
       this.queue.splice(index === -1 ? this.queue.length : index, 0, pending);
-    } else this.queue.push(pending);
+    } else if (this.program.skill.isolation === 'warm') this.queue.push(pending);
+    else this.#enqueueInTurn(pending);
     pending.stopOnCancel();
     // Workers must not sit idle until the end of a long event loop iteration.
     if (this.queue.length === PIPELINE.batch) this.#sendQueued();
@@ -71,12 +86,13 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
   }
 
   startWorker(context: WorkerContext): Worker {
-    const { skill, setup } = this.#program;
+    const { skill, setup } = this.program;
     const isSpare = skill.isolation === 'fresh' && this.queue.length === 0;
     const preload = isSpare && setup.entries.handler ? 'handler' : undefined;
-    const worker = new Worker(this.#program, this, context, preload);
+    const worker = new Worker(this.program, this, context, preload);
     this.workers.push(worker);
     this.#scaler.recordStart(monotonicMs());
+    this.#suggestConcurrency();
     this.#scaleCheckedMs = 0;
     this.onChange();
     return worker;
@@ -89,7 +105,7 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
   sweep(nowMs: number): void {
     const isOverdue = (pending: PendingTask): boolean => pending.hasWaitedTooLong(nowMs);
     if (this.queue.some(isOverdue)) this.#failQueued(queueTimeout(), isOverdue);
-    if (this.workers.length + this.queue.length > 0 || nowMs - this.#lastUsedMs <= WORKER_LIMITS.idleMs)
+    if (this.workers.length + this.queue.length > 0 || nowMs - this.#lastUsedMs <= WORKER_LIMITS.shortIdleMs)
       return;
     this.health = 'closed';
     this.#fleet.holders.delete(this);
@@ -132,7 +148,7 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
     this.#backoff.recordSuccess();
     if (this.health !== 'closed') this.health = thrown?.missingModule ? 'suspect' : 'ok';
     this.#fleet.rebalance(this, worker);
-    if (this.#program.skill.isolation === 'fresh')
+    if (this.program.skill.isolation === 'fresh')
       setTimeout(() => this.#startSpare(), SPARE_DELAY_MS).unref();
   }
 
@@ -152,6 +168,30 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
     return this.workers.filter((worker) => worker.state !== 'killed');
   }
 
+  /** Callers take turns: a caller's next task goes behind one task of each other caller, not behind them all. */
+  #enqueueInTurn(pending: PendingTask): void {
+    const { queue } = this;
+    const { owner } = (this.#lastCaller = pending.task.call.caller);
+    const currentTurn = queue.find(({ turn }) => turn > 0)?.turn ?? 0;
+    for (const [other, turn] of this.#lastTurns)
+      if (turn < currentTurn || currentTurn === 0) this.#lastTurns.delete(other);
+    pending.turn = Math.max(1, currentTurn, (this.#lastTurns.get(owner) ?? 0) + 1);
+    this.#lastTurns.set(owner, pending.turn);
+    queue.splice(queue.findLastIndex(({ turn }) => turn <= pending.turn) + 1, 0, pending);
+  }
+
+  #suggestConcurrency(): void {
+    const { skill, slots } = this.program;
+    if (this.workers.length < SCALING.suggestConcurrencyAt || !this.#scaler.mostlyWaits) return;
+    if (slots > 1 || skill.isolation === 'fresh' || skill.kind.runsScripts || suggested.has(skill)) return;
+    suggested.add(skill);
+    this.#fleet.log.warn(
+      { skill: skill.id },
+      `${skill.id} mostly waits, and needs a worker for each call. If its handler can run several calls at once, ` +
+        'add `concurrency: 64` to its manifest to save memory and start-up time.',
+    );
+  }
+
   readonly #dispatch = (): void => {
     this.#dispatchScheduled = false;
     this.#sendQueued();
@@ -162,13 +202,14 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
   #sendQueued(): void {
     const nowMs = (this.#lastUsedMs = monotonicMs());
     const { queue } = this;
-    const depth = this.#program.slots === 1 ? this.#scaler.pipelineDepth : 1;
+    const depth = this.program.slots === 1 ? this.#scaler.pipelineDepth : 1;
+    const shareCap = this.workers.length > 1 ? this.#fleet.shareCap(this.program) : 1;
     let position = 0;
     // The oldest workers are filled first, so that the others become idle and are removed.
     for (const worker of this.workers) {
       if (queue.length === 0) break;
       // A worker over the cap was started for nested calls. If other calls took it, they would need yet another.
-      const overCap = worker.state !== 'killed' && ++position > this.#fleet.shareCap;
+      const overCap = worker.state !== 'killed' && ++position > shareCap;
       while (queue[0] && (!overCap || queue[0].nested) && worker.accepts(queue[0], depth, nowMs))
         worker.send(queue.shift()!, nowMs);
       worker.flush();
@@ -191,8 +232,8 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
     const usable = this.isNested ? live.filter((worker) => !worker.waitsForSubCall) : live;
     const mayGrow =
       !loadFailure &&
-      usable.length < this.#fleet.shareCap &&
-      this.queue.length > starting * this.#program.slots;
+      usable.length < this.#fleet.shareCap(this.program) &&
+      this.queue.length > starting * this.program.slots;
     if (mayGrow && (usable.length === 0 || this.#scaler.shouldAddWorker(live, this.queue, nowMs)))
       this.#fleet.requestWorker(this);
     else this.#fleet.cancelRequest(this);
@@ -200,88 +241,13 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
 
   #startSpare(): void {
     const hasSpare = this.workers.some(({ state }) => state === 'starting' || state === 'serving');
-    if (!hasSpare && this.health === 'ok') this.#fleet.startSpare(this);
+    if (!hasSpare && this.health === 'ok') this.#fleet.startAhead(this);
   }
 
   #failQueued(reason: Failure, matches?: (pending: PendingTask) => boolean): void {
     this.queue = failQueued(this.queue, reason, matches);
     if (this.queue.length === 0) this.#fleet.cancelRequest(this);
   }
-}
-
-/** Tracks how long a pool's calls take, and decides how deep to pipeline and when to add a worker. */
-class Autoscaler {
-  readonly #cores: number;
-  #meanRunMs: number | undefined;
-  /** For slow calls: the handler's run time as a share of the time from sending the task to its result. */
-  #handlerShare = 1;
-  /** The moving average of the share of workers that are using a core. */
-  #runnableShare = 0;
-  #lastProgressMs = 0;
-
-  constructor(cores: number) {
-    this.#cores = cores;
-  }
-
-  recordResult(runMs: number, elapsedMs: number, nowMs: number): void {
-    if (runMs >= PIPELINE.fastMs)
-      this.#handlerShare += (Math.min(1, runMs / elapsedMs) - this.#handlerShare) / 4;
-    const sampleMs = Math.min(runMs, MAX_SAMPLE_MS);
-    // The first call is cold, so it only sets the mean if it is clearly slow.
-    this.#meanRunMs ??= sampleMs < MAX_SAMPLE_MS ? 0 : sampleMs;
-    this.#meanRunMs += (sampleMs - this.#meanRunMs) * SAMPLE_WEIGHT;
-    this.#lastProgressMs = nowMs;
-  }
-
-  recordStart(nowMs: number): void {
-    this.#lastProgressMs = nowMs;
-  }
-
-  /** How many tasks may be in flight for one worker. */
-  get pipelineDepth(): number {
-    if (this.#meanRunMs === undefined || this.#isSlow) return 1;
-    return Math.min(PIPELINE.calls, Math.ceil(PIPELINE.workMs / this.#meanRunMs));
-  }
-
-  /**
-   * Another worker helps as long as a core is free. So a pool of I/O-bound handlers grows to one worker per call,
-   * and a pool of CPU-bound handlers to one worker per core.
-   */
-  shouldAddWorker(workers: readonly Worker[], queue: readonly PendingTask[], nowMs: number): boolean {
-    const cores = this.#cores;
-    const { queuedMs } = queue[0]!;
-    const eager = this.#isSlow || workers[0]?.program.skill.isolation === 'fresh';
-    const newestMs = Math.max(queuedMs, ...workers.map((worker) => worker.readyMs));
-    // A worker that is still starting has a `readyMs` of Infinity, so a fast pool grows one worker at a time.
-    if (!eager && nowMs - newestMs < SCALING.intervalMs) return false;
-    const usesCore = (worker: Worker): boolean =>
-      worker.state === 'starting' ||
-      (!eager && nowMs - worker.inFlight.sinceMs < SCALING.longCallMs) ||
-      isRunnable(worker.pid);
-    // Calls in an endless loop must not block the others until they time out.
-    const stalled = nowMs - Math.max(this.#lastProgressMs, queuedMs) > SCALING.stallMs;
-    // With large values the service is the bottleneck, and more workers would only wait for it.
-    if (!stalled && this.#handlerShare < 0.5 && workers.length >= cores) return false;
-    // Jobs may compute for hours, and must not block a synchronous caller.
-    const callerWaits = stalled && !queue.every(isDurable);
-    const counted = callerWaits ? workers.filter(({ tasks }) => !tasks.some(isDurable)) : workers;
-    const busy = counted.filter(usesCore).length;
-    if (stalled) return busy < cores * SCALING.stalledWorkersPerCore;
-    if (!eager) return busy < cores;
-    // A single sample can catch a worker between two calls, so earlier samples count too.
-    const starting = workers.filter(({ state }) => state === 'starting').length;
-    const serving = workers.length - starting;
-    if (serving > 0) this.#runnableShare += ((busy - starting) / serving - this.#runnableShare) / 4;
-    return Math.max(busy, starting + Math.round(this.#runnableShare * serving)) < cores;
-  }
-
-  get #isSlow(): boolean {
-    return (this.#meanRunMs ?? 0) >= PIPELINE.fastMs;
-  }
-}
-
-function isDurable(pending: PendingTask): boolean {
-  return pending.isDurable;
 }
 
 /** Exponential backoff, so that a skill that cannot be imported does not start a process for every call. */

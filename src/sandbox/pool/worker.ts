@@ -17,7 +17,7 @@ import { collectFolder, outOfMemory, resultOf } from '../results.ts';
 import type { HostRequest } from '../task.ts';
 import { InFlightQueue, type PendingTask, type TaskLocation } from './in-flight.ts';
 import { afterPendingReads, Link } from './link.ts';
-import { ResourceMonitor } from './monitor.ts';
+import { ResourceMonitor, type MonitorSchedule } from './monitor.ts';
 
 /** A shorter call cannot have allocated much memory, so limits are not checked after it. */
 const CHECK_AFTER_RUN_MS = 10;
@@ -50,6 +50,9 @@ export interface WorkerContext {
   queueWait: Histogram;
   /** Calls whose code has used `ctx.invoke`. */
   invokers: WeakSet<Call>;
+  monitor: MonitorSchedule;
+  /** Receives the memory that a worker and its children use. */
+  onMeasured(worker: Worker, bytes: number): void;
 }
 
 /** The events that a worker reports to the pool or lease that holds it. */
@@ -78,6 +81,7 @@ export class Worker implements TaskLocation {
   readonly exited: Promise<KillReason>;
   state: 'starting' | 'serving' | 'draining' | 'killed' = 'starting';
   readyMs = Infinity;
+  finishedTasks = 0;
   readonly #listener: WorkerListener;
   readonly #context: WorkerContext;
   readonly #output: WorkerOutput;
@@ -88,6 +92,7 @@ export class Worker implements TaskLocation {
   /** Start deadlines only work if the process reads the same monotonic clock as the host. */
   #sharesClock = false;
   #openInvokes = 0;
+  #hasStoppedTask = false;
   #printedOutOfMemory = false;
   #killReason: KillReason = 'crashed';
   #killFailure: Failure | undefined;
@@ -99,7 +104,10 @@ export class Worker implements TaskLocation {
     this.#listener = listener;
     this.#context = context;
     this.#output = new WorkerOutput(program, context.log);
-    this.inFlight = new InFlightQueue(program.setup, (tasks) => listener.onReclaimed(tasks));
+    this.inFlight = new InFlightQueue(program.setup, (tasks) => {
+      this.#hasStoppedTask = this.tasks.some(({ stopped }) => stopped);
+      listener.onReclaimed(tasks);
+    });
     this.tasks = this.inFlight.tasks;
     this.exited = this.#runProcess(preload);
   }
@@ -117,12 +125,18 @@ export class Worker implements TaskLocation {
     return this.#openInvokes > 0;
   }
 
+  get waitsForHost(): boolean {
+    return this.tasks.length > 0 && this.tasks.every((pending) => pending.openRequests > 0);
+  }
+
   /** `depth`: how many tasks may be in flight for one slot. 1 turns pipelining off. */
   accepts(pending: PendingTask, depth: number, nowMs: number): boolean {
-    if (this.state !== 'serving' || this.#hasStoppedTask) return false;
-    if (this.tasks.length < this.program.slots) return true;
-    const pipelines = this.#loaded && this.#sharesClock && !this.waitsForSubCall;
-    return pipelines && !pending.stagedFolder && this.inFlight.canPipeline(depth, nowMs);
+    if (this.state !== 'serving') return false;
+    if (this.tasks.length < this.program.slots) return !this.#hasStoppedTask;
+    if (!this.inFlight.canPipeline(depth, nowMs) || pending.stagedFolder || this.#hasStoppedTask)
+      return false;
+    // Text on a pipe has no task number, so it can only be attributed while one task is in flight.
+    return this.#loaded && this.#sharesClock && !this.waitsForSubCall && !this.#output.usesPipes;
   }
 
   /** The task is buffered until `flush`. */
@@ -135,6 +149,7 @@ export class Worker implements TaskLocation {
     }
     pending.location = this;
     this.#output.onTaskSent(pending.task.call);
+    if (this.tasks.length === 1) this.#context.monitor.markBusy(this.#monitor!);
     if (this.inFlight.waiting === 0) pending.markStarted(this.#context.queueWait, nowMs);
     if (this.program.skill.isolation === 'fresh') this.drain('fresh');
   }
@@ -147,6 +162,7 @@ export class Worker implements TaskLocation {
   stop(pending: PendingTask, reason: Failure): void {
     if (pending.stopped) return;
     pending.stopped = reason;
+    this.#hasStoppedTask = true;
     this.#link!.send('cancel', pending.number, null);
     const killReason = killReasonFor(reason);
 
@@ -195,15 +211,6 @@ export class Worker implements TaskLocation {
     this.kill(reason, failure);
   }
 
-  checkLimits(nowMs: number): void {
-    if (this.state === 'killed') return;
-    this.#monitor?.poll(this.tasks.length - this.inFlight.waiting, this.inFlight.sinceMs, nowMs);
-  }
-
-  get #hasStoppedTask(): boolean {
-    return this.tasks.some((pending) => pending.stopped);
-  }
-
   async #runProcess(preload: Role | undefined): Promise<KillReason> {
     const timer = setTimeout(() => {
       if (this.state === 'starting') this.kill('crashed', startFailure('it took too long'));
@@ -216,7 +223,8 @@ export class Worker implements TaskLocation {
         onOutput: (level, text) => this.#onOutput(level, text),
         onProtocolError: (error) => this.#onProtocolError(error),
       }));
-      this.#monitor = new ResourceMonitor(this, link.pid);
+      this.#monitor = new ResourceMonitor(this, (bytes) => this.#context.onMeasured(this, bytes));
+      this.#context.monitor.add(this.#monitor);
       if (this.state === 'killed') link.kill();
       link.send('setup', 0, { ...this.program.setup, root: this.root, preload });
       exit = await link.closed;
@@ -271,7 +279,7 @@ export class Worker implements TaskLocation {
       }
       case 'print':
       case 'log':
-        return this.#print(pending, { source: frameType, ...parsePrint(parseBody(json).body) });
+        return this.#print(pending, { source: frameType, task: number, ...parsePrint(parseBody(json).body) });
       case 'progress':
         return pending?.reportProgress(parseBody(json).body, this);
       case 'request':
@@ -305,9 +313,11 @@ export class Worker implements TaskLocation {
     pending.location = undefined;
     this.inFlight.remove(pending, nowMs);
     if (done.used || done.mustRestart) this.inFlight.reclaimDropped();
-    this.#output.onTaskDone(pending.task.call);
+    this.#output.onTaskDone(this.tasks.length === 0 ? pending : undefined);
+    if (this.#hasStoppedTask) this.#hasStoppedTask = this.tasks.some(({ stopped }) => stopped);
     // The call may have exceeded a limit between two polls.
-    const checksLimits = done.runMs >= CHECK_AFTER_RUN_MS && this.tasks.length === 0;
+    const isFirst = this.finishedTasks++ === 0;
+    const checksLimits = isFirst || (done.runMs >= CHECK_AFTER_RUN_MS && this.tasks.length === 0);
     const overLimit = checksLimits ? this.#monitor!.checkProcesses('main') : undefined;
     const result = overLimit ?? resultOf(pending, done, limitError, this);
     // A shared worker was draining because of a cancelled call, and that call has now finished by itself.
@@ -337,7 +347,7 @@ export class Worker implements TaskLocation {
   /** Text that native code or a child process wrote directly to descriptor 1 or 2. */
   #onOutput(level: LogLevel, text: string): void {
     this.#printedOutOfMemory ||= OUT_OF_MEMORY_OUTPUT.test(text);
-    const pending = this.program.slots === 1 || this.tasks.length === 1 ? this.tasks[0] : undefined;
+    const pending = this.tasks.length === 1 && !this.#output.isShared ? this.tasks[0] : undefined;
     this.#print(pending, { source: 'pipe', level, text });
   }
 

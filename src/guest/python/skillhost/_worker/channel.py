@@ -9,9 +9,9 @@ import sys
 import time
 from _thread import RLock, start_new_thread
 from collections.abc import Iterator
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+from skillhost._worker.origin import inherit_origin, origin_task
 from skillhost._worker.values import encode
 from skillhost.errors import HostError, SkillError
 
@@ -113,7 +113,6 @@ class Channel:
 _decode = json.JSONDecoder().raw_decode
 
 running: dict[int, RunningTask] = {}
-origin_task: ContextVar[RunningTask | None] = ContextVar("origin_task", default=None)
 
 
 class RunningTask:
@@ -148,12 +147,9 @@ class RunningTask:
 
 
 def current_number() -> int:
-    """The task that printed output belongs to, or 0. A thread that a handler starts has no origin."""
+    """The task that started the current code, or 0. It may have finished, and left a thread running."""
     task = origin_task.get()
-    if task and task.number in running:
-        return task.number
-    numbers = list(running)
-    return numbers[0] if len(numbers) == 1 else 0
+    return task.number if task else 0
 
 
 class PrintSink(io.BufferedIOBase):
@@ -170,7 +166,7 @@ class PrintSink(io.BufferedIOBase):
             return os.write(self.name, content)
         number = current_number()
         self._partial_lines[number] = buffered = self._partial_lines.get(number, b"") + content
-        if buffered.endswith(b"\n") or len(buffered) > PRINT_BUFFER_BYTES:
+        if buffered.endswith(b"\n") or number not in running or len(buffered) > PRINT_BUFFER_BYTES:
             self.flush_task(number)
         return len(content)
 
@@ -194,6 +190,7 @@ class PrintSink(io.BufferedIOBase):
 
 
 def capture_prints(channel: Channel) -> tuple[PrintSink, PrintSink]:
+    inherit_origin()
     sinks = PrintSink(channel, 1, "info"), PrintSink(channel, 2, "warn")
     sys.stdout, sys.stderr = (
         io.TextIOWrapper(sink, "utf-8", "backslashreplace", write_through=True) for sink in sinks

@@ -6,7 +6,8 @@ import time
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
-from skillhost._worker.channel import Channel, RunningTask, capture_prints, monotonic_ms, origin_task, running
+from skillhost._worker.channel import Channel, RunningTask, capture_prints, monotonic_ms, running
+from skillhost._worker.origin import origin_task
 from skillhost._worker.skill_code import SkillCode, mount, result_fields, thrown_fields
 from skillhost._worker.values import encode
 
