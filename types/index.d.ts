@@ -59,3 +59,9 @@ export class SkillError extends Error {
   readonly code: string;
   readonly retryable: boolean;
 }
+
+/** Throw it in a validator to report several problems at once. */
+export class SkillValidationError extends SkillError {
+  constructor(problems: string | readonly string[]);
+  readonly problems: string[];
+}

@@ -51,6 +51,15 @@ export const REPAIRABLE: Record<string, Damage> = {
     );
     return absent.map(([name]) => stringifyJson({ ...input, [name]: null }));
   },
+  'empty text for an optional number': ({ input, input_schema }) =>
+    Object.entries(objectOf(input_schema.properties))
+      .filter(([name, schema]) => !(name in input) && isNumber(objectOf(schema)))
+      .map(([name]) => stringifyJson({ ...input, [name]: '' })),
+  'one quote of a key missing': ({ input }) => {
+    const [first = ''] = Object.keys(input);
+    if (!/^\w+$/.test(first)) return [];
+    return [`"${first}`, `${first}"`].map((key) => stringifyJson(input).replace(`"${first}"`, key));
+  },
 };
 
 /** Mistakes that make the meaning ambiguous. All must be rejected. */
@@ -71,7 +80,12 @@ export const UNREPAIRABLE: Record<string, Damage> = {
     type === 'array' || type === 'object' ? stringifyJson(stringifyJson(value).slice(0, -1)) : undefined,
   ),
   'decimal comma': eachArgument((_value, schema) => (isNumber(schema) ? '"1,5"' : undefined)),
-  'empty text for a number': eachArgument((_value, schema) => (isNumber(schema) ? '""' : undefined)),
+  'empty text for a required number': eachArgument((_value, schema, required) =>
+    required && isNumber(schema) ? '""' : undefined,
+  ),
+  'fraction that a double loses': eachArgument((_value, { type }) =>
+    type === 'integer' ? '4503599627370497.5' : undefined,
+  ),
   'null for a required number': eachArgument((_value, schema, required) =>
     required && isNumber(schema) ? 'null' : undefined,
   ),

@@ -138,7 +138,7 @@ function inputErrors(...call: Parameters<typeof prepareInput>): string[] {
 }
 
 function outputErrors({ outputSchema }: Skill, output: Json | undefined): string[] {
-  const issues = outputSchema && output !== undefined ? issuesOf(outputSchema, output) : [];
+  const issues = outputSchema && output !== undefined ? issuesOf(outputSchema, output, 'output') : [];
   return issues.length > 0 ? [`the output does not match the output schema: ${describeIssues(issues)}`] : [];
 }
 

@@ -1,5 +1,12 @@
 import { isUtf8 } from 'node:buffer';
-import { endOfString, type Json, type JsonDocument, type JsonObject, stringifyJson } from './json.ts';
+import {
+  endOfString,
+  type Json,
+  type JsonDocument,
+  type JsonObject,
+  stringifyJson,
+  wellFormedJson,
+} from './json.ts';
 import { KB } from './units.ts';
 
 /** A call's arguments as they arrived, before any parsing or repair. */
@@ -7,7 +14,7 @@ export type Arguments =
   /** Text that a model wrote. */
   | { source: 'text'; text: string }
   /** Part of a request body. The pipeline owns `value`; `text` returns its source text (`1.10`) when that matters. */
-  | { source: 'parsed'; value: Json; text: () => string }
+  | { source: 'parsed'; value: Json; text: () => string; losesFraction?: boolean }
   /** Passed by a workflow or by code: never repaired or mutated. */
   | { source: 'program'; value: Json };
 
@@ -20,7 +27,8 @@ export function argumentsAt(document: JsonDocument, path: JsonPath): Arguments {
   if (value === undefined || value === null) return { source: 'text', text: '{}' };
   if (typeof value === 'string') return { source: 'text', text: value };
   const text = (): string => textAt(document.text, path);
-  return document.repeatsKey ? { source: 'text', text: text() } : { source: 'parsed', value, text };
+  const { repeatsKey, losesFraction } = document;
+  return repeatsKey ? { source: 'text', text: text() } : { source: 'parsed', value, text, losesFraction };
 }
 
 export function argumentsText(received: Arguments): string {
@@ -73,7 +81,9 @@ export function cacheSourceBytes(container: Json, key: string, bytes: Buffer): v
   sources.set(member, () => {
     // JSON's structure is ASCII, so a byte may stand for a character.
     const source = textAt(bytes.toString('latin1'), [key]);
-    return NEEDS_REENCODING.test(source) || !isUtf8(bytes) ? undefined : Buffer.from(source, 'latin1');
+    return NEEDS_REENCODING.test(source) || !isUtf8(bytes)
+      ? undefined
+      : Buffer.from(wellFormedJson(source), 'latin1');
   });
 }
 

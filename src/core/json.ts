@@ -14,6 +14,8 @@ export interface JsonDocument {
   value: Json;
   /** Some object names a key twice; `value` holds the last. */
   repeatsKey: boolean;
+  /** Some number has a fraction that a double cannot hold, so in `value` it looks like an integer. */
+  losesFraction?: boolean;
 }
 
 /** `JSON.parse`, with a depth limit, and with integers beyond 2^53 exact as BigInts. Throws `SyntaxError`. */
@@ -22,20 +24,36 @@ export function parseJson(text: string, maxDepth: number = JSON_LIMITS.depth): J
 }
 
 export function parseDocument(text: string): JsonDocument {
-  const { keys, bigIntegers } = scan(text, JSON_LIMITS.depth);
+  const { keys, bigIntegers, losesFraction } = scan(text, JSON_LIMITS.depth);
   const value = decode(text, bigIntegers);
-  return { text, value, repeatsKey: countKeys(value) !== keys };
+  return { text, value, repeatsKey: countKeys(value) !== keys, losesFraction };
 }
 
-/** `JSON.stringify` that writes a BigInt as its digits. */
+/** `JSON.stringify` that writes a BigInt as its digits, and only well-formed Unicode. */
 export function stringifyJson(value: unknown, indent?: number): string {
+  let text: string;
   try {
-    return JSON.stringify(value, undefined, indent);
+    text = JSON.stringify(value, undefined, indent);
   } catch {
     const marker = newMarker();
     const mark = (_key: string, item: unknown): unknown => (typeof item === 'bigint' ? marker + item : item);
-    return JSON.stringify(value, mark, indent).replace(new RegExp(`"${marker}(-?\\d+)"`, 'g'), '$1');
+    text = JSON.stringify(value, mark, indent).replace(new RegExp(`"${marker}(-?\\d+)"`, 'g'), '$1');
   }
+  // It is undefined for a value with no JSON form.
+  return text && wellFormedJson(text);
+}
+
+/** Replaces each escaped lone surrogate with U+FFFD, since strict parsers reject the whole text for one. */
+export function wellFormedJson(text: string): string {
+  if (!text.includes('\\u')) return text;
+  return text.replace(SURROGATE_ESCAPE, (escape, lone?: string) => (lone ? '\\ufffd' : escape));
+}
+
+/** Whether a number token has a fraction, yet is whole as a double: 4503599627370497.5, or 1e-400. */
+export function hasLostFraction(token: string): boolean {
+  if (!Number.isInteger(Number(token))) return false;
+  const [, whole = '', fraction = '', exponent = '0'] = /(\d+)\.?(\d*)(?:e(.*))?/i.exec(token) ?? [];
+  return /[1-9]/.test((whole + fraction).slice(Math.max(0, whole.length + Number(exponent))));
 }
 
 export function isJsonObject(value: unknown): value is JsonObject {
@@ -55,6 +73,14 @@ export function endOfString(text: string, start: number): number {
 const [QUOTE, BACKSLASH, COLON, MINUS, ZERO, NINE] = [34, 92, 58, 45, 48, 57];
 const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [91, 93, 123, 125];
 const NUMBER = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/y;
+/** Also matches an escaped backslash and a whole pair, in order to skip them. */
+const SURROGATE_ESCAPE = /\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][\da-fA-F]{2}))/g;
+
+interface Scan {
+  keys: number;
+  bigIntegers: BigIntegerToken[];
+  losesFraction: boolean;
+}
 
 interface BigIntegerToken {
   start: number;
@@ -62,10 +88,11 @@ interface BigIntegerToken {
   digits: string;
 }
 
-function scan(text: string, maxDepth: number): { keys: number; bigIntegers: BigIntegerToken[] } {
+function scan(text: string, maxDepth: number): Scan {
   const bigIntegers: BigIntegerToken[] = [];
   let keys = 0;
   let depth = 0;
+  let losesFraction = false;
   for (let at = 0; at < text.length; at++) {
     const char = text.charCodeAt(at);
     if (char === QUOTE) at = endOfString(text, at) - 1;
@@ -78,13 +105,15 @@ function scan(text: string, maxDepth: number): { keys: number; bigIntegers: BigI
       if (!NUMBER.test(text)) continue;
       const end = NUMBER.lastIndex;
       const token = text.slice(at, end);
-      const digits =
-        token.length > 15 || token.includes('e') || token.includes('E') ? unsafeInteger(token) : '';
-      if (digits) bigIntegers.push({ start: at, end, digits });
+      if (token.length > 15 || token.includes('e') || token.includes('E')) {
+        const digits = unsafeInteger(token);
+        if (digits) bigIntegers.push({ start: at, end, digits });
+        else losesFraction ||= hasLostFraction(token);
+      }
       at = end - 1;
     }
   }
-  return { keys, bigIntegers };
+  return { keys, bigIntegers, losesFraction };
 }
 
 /** The digits of a number token that is whole and that a double cannot represent; otherwise ''. */
@@ -105,7 +134,8 @@ function unsafeInteger(token: string): string {
   return '';
 }
 
-function decode(text: string, bigIntegers: BigIntegerToken[]): Json {
+function decode(source: string, bigIntegers: BigIntegerToken[]): Json {
+  const text = wellFormedJson(source); // The length is unchanged, so the tokens' positions hold.
   const value = JSON.parse(text) as Json;
   if (bigIntegers.length === 0) return value;
   // Node 20's parser does not pass the source text to a reviver, so such numbers are parsed as marked strings.

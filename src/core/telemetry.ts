@@ -2,6 +2,7 @@ import { type DestinationStream, type Logger, pino } from 'pino';
 import { Counter, Histogram, Registry } from 'prom-client';
 import type { Call } from './call.ts';
 import { catalogueCode, type Failure } from './errors.ts';
+import { wellFormedJson } from './json.ts';
 import type { Outcome } from './outcome.ts';
 import type { Tracing } from './span-exporter.ts';
 import { KB, MB } from './units.ts';
@@ -13,7 +14,10 @@ export interface Telemetry {
 }
 
 export function createTelemetry(level: string, logStream: DestinationStream): Telemetry {
-  return { log: pino({ level, base: undefined }, logStream), metrics: new Registry() };
+  return {
+    log: pino({ level, base: undefined, hooks: { streamWrite: wellFormedJson } }, logStream),
+    metrics: new Registry(),
+  };
 }
 
 /** Lines wait here while the reader is slow; past it they are dropped, since calls matter more than their logs. */

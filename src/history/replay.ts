@@ -186,8 +186,8 @@ export function exportCases(entries: readonly JournalEntry[], { asRecorded = fal
 /** Anything other than a single valid JSON object stays a string, exactly as the model wrote it. */
 function parseInput(text: string): Json {
   try {
-    const { value, repeatsKey } = parseDocument(text);
-    return isJsonObject(value) && !repeatsKey ? value : text;
+    const { value, repeatsKey, losesFraction } = parseDocument(text);
+    return isJsonObject(value) && !repeatsKey && !losesFraction ? value : text;
   } catch {
     return text;
   }

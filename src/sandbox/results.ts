@@ -2,14 +2,16 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { basename } from 'node:path';
 import { Failure, type FailureOptions } from '../core/errors.ts';
-import { isJsonObject, type Json } from '../core/json.ts';
+import { isJsonObject, textOf, type Json } from '../core/json.ts';
 import { isWithin } from '../core/files.ts';
 import { megabytes } from '../core/units.ts';
 import type { DoneFrame, Thrown } from '../guest/protocol.ts';
+import { shorten } from '../schema/values.ts';
 import { exceedsFolderLimit, folderLimitFailure, readOutputFiles, type RunFolder } from './folders.ts';
 import { optionalText } from './frames.ts';
 import { CALL_LIMITS, TEXT_LIMITS } from './limits.ts';
 import type { Program } from './program/program.ts';
+import { asResultWrapper } from './result-wrapper.ts';
 import { maskText } from './secrets.ts';
 import type { Task, TaskResult } from './task.ts';
 
@@ -54,7 +56,13 @@ export function resultOf(
       ),
     };
   const returned = returnedError(data);
-  return returned ? failureOf(finished, returned, source) : { data, summary: summary ?? undefined };
+  if (returned) return failureOf(finished, returned, source);
+  const { skill, call } = finished.task;
+  const wrapper = asResultWrapper(data, skill.outputSchema);
+  if (!wrapper) return { data, summary: summary ?? undefined };
+  const raw = call.recorded ? textOf(wrapper.raw_output ?? '') : '';
+  const rawOutput = shorten(source.program.mask(maskText(raw, call.maskedValues)), TEXT_LIMITS.lineLength);
+  return { data: wrapper.data, summary: wrapper.model_output ?? summary ?? undefined, rawOutput };
 }
 
 /**

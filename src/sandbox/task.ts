@@ -35,6 +35,8 @@ export interface TaskResult {
   data: Json;
   /** The result of the handler's `summarize` function. */
   summary?: Json;
+  /** A returned wrapper's `raw_output`, masked and shortened. It is only for the log. */
+  rawOutput?: string;
   /** The files passed to `ctx.keep`. */
   outputFiles?: CallFile[];
 }

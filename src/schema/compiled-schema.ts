@@ -1,21 +1,27 @@
 import { createContext, Script, type Context } from 'node:vm';
 import type { Issue } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
-import { compilePattern, Compiler, type Pattern } from './compiler.ts';
+import { Compiler } from './compiler.ts';
+import type { Direction } from './formats.ts';
 import { unknownKeyIssue } from './issues.ts';
 import { isRecursive, listOf, objectOf, resolveRef, subschemasOf } from './keywords.ts';
 import { SCHEMA_LIMITS } from './limits.ts';
+import { compilePattern, type Pattern } from './patterns.ts';
 import { Shape, type Branch } from './shape.ts';
 
 export const TIMED_OUT = Symbol('timed out');
 
 // A schema object belongs to one version of one skill, so its entry is freed together with that version.
-const cache = new WeakMap<JsonObject, CompiledSchema>();
+const caches: Record<Direction, WeakMap<JsonObject, CompiledSchema>> = {
+  input: new WeakMap(),
+  output: new WeakMap(),
+};
 
 /** Compiles a schema on first use and caches the result. */
-export function compileSchema(schema: JsonObject): CompiledSchema {
+export function compileSchema(schema: JsonObject, direction: Direction = 'input'): CompiledSchema {
+  const cache = caches[direction];
   let compiled = cache.get(schema);
-  if (!compiled) cache.set(schema, (compiled = new CompiledSchema(schema)));
+  if (!compiled) cache.set(schema, (compiled = new CompiledSchema(schema, direction)));
   return compiled;
 }
 
@@ -28,19 +34,21 @@ export class CompiledSchema {
   readonly #needsTimeLimit: boolean;
   #allErrors: Compiler | undefined;
 
-  constructor(readonly root: JsonObject) {
+  constructor(
+    readonly root: JsonObject,
+    readonly direction: Direction,
+  ) {
     const subschemas = [...subschemasOf(root).keys()];
     this.shape = new Shape(root);
-    this.failFast = new Compiler(root, 'first error');
+    this.failFast = new Compiler(root, direction, 'first error');
     this.arguments = new ArgumentNames(root);
     this.hasDefaults = subschemas.some((schema) => schema.default !== undefined);
-    this.#needsTimeLimit =
-      this.failFast.backtracks || subschemas.some((schema) => schema.$dynamicRef) || isRecursive(root);
+    this.#needsTimeLimit = this.failFast.backtracks || isRecursive(root);
   }
 
   /** Reports every error. Compiled when the first invalid value is seen. */
   allErrors(): Compiler {
-    return (this.#allErrors ??= new Compiler(this.root, 'all errors'));
+    return (this.#allErrors ??= new Compiler(this.root, this.direction, 'all errors'));
   }
 
   /** Whether `value` is valid against all of the given subschemas. */
@@ -57,7 +65,7 @@ export class CompiledSchema {
   withTimeLimit<T>(limitMs: number, work: () => T): T | typeof TIMED_OUT {
     const result = runWithCpuLimit(limitMs, work);
     // Interrupted work may have left a validator partly compiled.
-    if (result === TIMED_OUT) cache.delete(this.root);
+    if (result === TIMED_OUT) caches[this.direction].delete(this.root);
     return result;
   }
 }

@@ -1,18 +1,10 @@
-import { createRequire } from 'node:module';
-import {
-  _,
-  Ajv,
-  Name,
-  type CodeKeywordDefinition,
-  type ErrorObject,
-  type Format,
-  type ValidateFunction,
-} from 'ajv';
-import { fullFormats, type FormatName } from 'ajv-formats/dist/formats.js';
+import { _, Ajv, Name, type CodeKeywordDefinition, type ErrorObject, type ValidateFunction } from 'ajv';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { Failure, messageOf } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
-import { isDraft7, subschemasOf } from './keywords.ts';
+import { FORMATS, type Direction } from './formats.ts';
+import { isDraft7, pointerRef, subschemasOf } from './keywords.ts';
+import { compilePattern, type Pattern } from './patterns.ts';
 import { canonicalJson, isNumeric } from './values.ts';
 
 const ROOT_KEY = 'skillhost-root';
@@ -26,7 +18,7 @@ export class Compiler {
   readonly #validators = new Map<JsonObject, ValidateFunction>();
   #pointers: Map<JsonObject, string> | undefined;
 
-  constructor(root: JsonObject, reports: 'first error' | 'all errors') {
+  constructor(root: JsonObject, direction: Direction, reports: 'first error' | 'all errors') {
     const regExp = (source: string): Pattern => {
       const pattern = compilePattern(source);
       this.backtracks ||= pattern.backtracks;
@@ -44,10 +36,10 @@ export class Compiler {
       strict: false,
       strictNumbers: true,
       logger: false,
-      formats: FORMATS,
+      formats: FORMATS[direction],
       code: { regExp: Object.assign(regExp, { code: 'compilePattern' }) },
     });
-    this.#ajv.removeKeyword('id');
+    for (const keyword of ['id', '$recursiveRef', '$recursiveAnchor']) this.#ajv.removeKeyword(keyword);
     for (const definition of EXACT_KEYWORDS)
       this.#ajv.removeKeyword(definition.keyword).addKeyword(definition);
     for (const keyword of ['anyOf', 'oneOf', 'contains']) countInnerErrors(this.#ajv, keyword);
@@ -57,7 +49,12 @@ export class Compiler {
   /** Returns ajv's errors for `value` against the root or a subschema, or `undefined` if it is valid. */
   errors(schema: JsonObject, value: Json): ErrorObject[] | undefined {
     const validate = this.#validator(schema);
-    if (containsBigInt(value) ? validateNumericCopy(validate, value) : validate(value)) return undefined;
+    try {
+      if (containsBigInt(value) ? validateNumericCopy(validate, value) : validate(value)) return undefined;
+    } catch (error) {
+      // ajv generates faulty code for a few combinations of keywords.
+      throw new Failure('UNAVAILABLE', `The skill's schema cannot be evaluated: ${messageOf(error)}`);
+    }
     const errors = validate.errors ?? [];
     validate.errors = null; // The errors reference the caller's data, which must not be retained.
     return errors;
@@ -83,9 +80,7 @@ export class Compiler {
           .getSchema(ROOT_KEY) as ValidateFunction;
       const pointer = (this.#pointers ??= subschemasOf(this.root)).get(schema);
       if (pointer === undefined) return this.#ajv.compile(schema);
-      return this.#ajv.compile({
-        $ref: `${ROOT_KEY}#${pointer.split('/').map(encodeURIComponent).join('/')}`,
-      });
+      return this.#ajv.compile({ $ref: ROOT_KEY + pointerRef(pointer) });
     } catch (error) {
       throw new Failure('UNAVAILABLE', `The skill's schema cannot be compiled: ${messageOf(error)}`);
     }
@@ -99,78 +94,6 @@ function countInnerErrors(ajv: Ajv, keyword: string): void {
     message: keyword,
     params: ({ errsCount }) => _`{inner: ${new Name('errors')} - ${errsCount}}`,
   };
-}
-
-// Patterns
-
-export interface Pattern {
-  test(text: string): boolean;
-  /** True if it has a lookaround or a backreference, which a linear-time engine cannot match. */
-  backtracks: boolean;
-  /** ajv uses this as its cache key. */
-  toString(): string;
-}
-
-/** Compiles a pattern with RE2 (linear time) if possible, otherwise as a native `RegExp`. */
-export function compilePattern(source: string): Pattern {
-  const linear = linearPattern(source);
-  const engine = linear ?? nativePattern(source);
-  if (!engine) throw new SyntaxError(`${source} is not a regular expression`);
-  return { test: (text) => engine.test(text), backtracks: !linear, toString: () => source };
-}
-
-export function isPattern(source: string): boolean {
-  return (nativePattern(source) ?? linearPattern(source)) !== undefined;
-}
-
-const require = createRequire(import.meta.url);
-
-function linearPattern(source: string): Pick<RegExp, 'test'> | undefined {
-  // Loaded lazily, because most schemas have no pattern.
-  const { RE2JS } = require('re2js') as typeof import('re2js');
-  try {
-    return RE2JS.compile(RE2JS.translateRegExp(nativePattern(source) ?? source));
-  } catch {
-    return undefined;
-  }
-}
-
-function nativePattern(source: string): RegExp | undefined {
-  for (const flags of ['u', '']) {
-    try {
-      return new RegExp(source, flags);
-    } catch {
-      // Authors often write `\-` and `\_`, which Unicode mode rejects.
-    }
-  }
-  return undefined;
-}
-
-// Formats
-
-type FormatTest = (text: string) => boolean;
-
-/** The formats of ajv-formats. Those that are slow on long strings are length-limited or replaced. */
-export const FORMATS: Readonly<Record<string, Format>> = {
-  ...fullFormats,
-  ...withMaxLength(100, ['date-time', 'iso-date-time']),
-  ...withMaxLength(254, ['email']),
-  ...withMaxLength(2000, ['regex']),
-  ...withMaxLength(1_000_000, ['uri', 'uri-reference', 'uri-template', 'json-pointer']),
-  url: (text: string) => /^(?:https?|ftp):\/\/\S+$/i.test(text) && URL.canParse(text),
-  byte: (text: string) => text.length % 4 === 0 && /^[A-Za-z0-9+/]*={0,2}$/.test(text),
-};
-
-function withMaxLength(maxChars: number, names: FormatName[]): Record<string, Format> {
-  const bounded = names.map((name) => {
-    const format = fullFormats[name];
-    const check = (typeof format === 'object' && 'validate' in format ? format.validate : format) as
-      RegExp | FormatTest;
-    const test: FormatTest = (text) =>
-      text.length <= maxChars && (check instanceof RegExp ? check.test(text) : check(text));
-    return [name, test] as const;
-  });
-  return Object.fromEntries(bounded);
 }
 
 // Exact numbers. ajv does not support BigInt, so it validates a copy in which BigInts are doubles.

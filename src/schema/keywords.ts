@@ -61,20 +61,19 @@ export function subschemasOf(root: JsonObject): Map<JsonObject, string> {
   return found;
 }
 
-/** Resolves a `$ref` (a pointer, an anchor or an `$id`) within `root`. Never fetches anything. */
+/** Resolves a `$ref` within `root`. After `normalizeSchema`, every `$ref` is a JSON Pointer from the root. */
 export function resolveRef(root: JsonObject, ref: string): Json | undefined {
-  const [id = '', fragment = ''] = ref.split('#');
-  const find = (test: (schema: JsonObject) => boolean): JsonObject | undefined =>
-    [...subschemasOf(root).keys()].find(test);
-  if (fragment && !fragment.startsWith('/'))
-    return find((schema) => schema.$anchor === fragment || schema.$id === `#${fragment}`);
-  const hasId = ({ $id }: JsonObject): boolean =>
-    typeof $id === 'string' && `/${$id.replace(/#$/, '')}`.endsWith(`/${id}`);
+  if (!/^#(?:\/|$)/.test(ref)) return undefined;
   try {
-    return valueAt(id ? find(hasId) : root, decodeURIComponent(fragment));
+    return valueAt(root, decodeURIComponent(ref.slice(1)));
   } catch {
     return undefined; // Malformed percent-encoding.
   }
+}
+
+/** The `$ref` for a JSON Pointer. */
+export function pointerRef(pointer: string): string {
+  return `#${encodeURI(pointer).replaceAll('#', '%23')}`;
 }
 
 /** Whether the schema's `$ref`s form a cycle. `follows` selects the keywords to traverse. */

@@ -1,20 +1,23 @@
 import { messageOf } from '../core/errors.ts';
-import { type Json, JSON_LIMITS, parseDocument, parseJson } from '../core/json.ts';
+import { type Json, JSON_LIMITS, parseDocument } from '../core/json.ts';
+import { SCHEMA_LIMITS } from './limits.ts';
+import { headOf } from './values.ts';
 
 /** `problem` completes the sentence "The text …". */
-type LenientResult = (StrictText & { value: Json }) | { problem: string };
+type LenientResult = (StrictText & { value: Json; losesFraction?: boolean }) | { problem: string };
 
 /** Parses JSON that a model wrote, if it has exactly one possible meaning. Otherwise returns the reason. */
 export function parseLenientJson(text: string): LenientResult {
   try {
-    const { value, repeatsKey } = parseDocument(text);
-    if (!repeatsKey) return { value, json: text, fixes: [] };
+    const { value, repeatsKey, losesFraction } = parseDocument(text);
+    if (!repeatsKey) return { value, json: text, fixes: [], losesFraction };
   } catch {
     // The lenient parser below either repairs the text or gives a more precise error.
   }
   try {
-    const strict = toStrictJson(text);
-    return { ...strict, value: parseJson(strict.json) };
+    const strict = repairText(text);
+    const { value, losesFraction } = parseDocument(strict.json);
+    return { ...strict, value, losesFraction };
   } catch (error) {
     return {
       problem: error instanceof LenientParseError ? error.message : `cannot be parsed: ${messageOf(error)}`,
@@ -25,10 +28,41 @@ export function parseLenientJson(text: string): LenientResult {
 /** Thrown for text that is incomplete or ambiguous. */
 class LenientParseError extends Error {}
 
+/** The text ends inside a string value. Closing it could turn a truncated value into a complete one. */
+class UnclosedValueError extends LenientParseError {}
+
 interface StrictText {
   json: string;
   /** A description of each correction that was made. */
   fixes: string[];
+}
+
+function repairText(text: string): StrictText {
+  try {
+    return toStrictJson(text);
+  } catch (error) {
+    const [only, ...others] = error instanceof UnclosedValueError ? [] : readingsWithOneMoreQuote(text);
+    if (!only || others.some(({ json }) => json !== only.json)) throw error;
+    return { json: only.json, fixes: [...only.fixes, 'added a missing quote'] };
+  }
+}
+
+/** Tries a quote at each place where a string could start or end. */
+function readingsWithOneMoreQuote(text: string): StrictText[] {
+  const [quoteChar] = /["']/.exec(text) ?? [];
+  if (!quoteChar || !/[\]}`~]$/.test(text.trimEnd())) return [];
+  const places: number[] = [];
+  for (const { 0: match, index } of text.matchAll(/[{[,:]\s*(?=\S)/g)) places.push(index + match.length);
+  for (const { index } of text.matchAll(/\S(?=\s*[:,\]}])/g)) places.push(index + 1);
+  if (places.length * text.length > SCHEMA_LIMITS.quoteSearchChars) return [];
+  return places.flatMap((place) => {
+    try {
+      const reading = toStrictJson(text.slice(0, place) + quoteChar + text.slice(place));
+      return reading.fixes.includes(ADDED_QUOTES) ? [] : [reading];
+    } catch {
+      return [];
+    }
+  });
 }
 
 /**
@@ -49,13 +83,13 @@ function toStrictJson(source: string): StrictText {
     return text.charAt(index);
   };
   const unexpected = (): LenientParseError =>
-    new LenientParseError(`is not valid JSON at character ${index + 1}: ${text.slice(index, index + 20)}`);
+    new LenientParseError(`is not valid JSON at character ${index + 1}: ${headOf(text.slice(index), 20)}`);
 
-  function readQuoted(): string {
+  function readQuoted(Unclosed: typeof LenientParseError): string {
     const quoteChar = text.charAt(index++);
     const start = index;
     while (text[index] !== quoteChar || (quoteChar === "'" && isApostrophe(text, index))) {
-      if (index >= text.length) throw new LenientParseError(CUT_OFF);
+      if (index >= text.length) throw new Unclosed(CUT_OFF);
       index += text[index] === '\\' ? 2 : 1;
     }
     if (quoteChar === "'") fixes.add('replaced single quotes');
@@ -73,11 +107,11 @@ function toStrictJson(source: string): StrictText {
 
   function readKey(): void {
     const isQuoted = QUOTES.includes(peek());
-    const name = isQuoted ? readQuoted() : readUnquoted(UNQUOTED_KEY);
-    if (!isQuoted) fixes.add('added missing quotes');
+    const name = isQuoted ? readQuoted(LenientParseError) : readUnquoted(UNQUOTED_KEY);
+    if (!isQuoted) fixes.add(ADDED_QUOTES);
     if (peek() !== ':') throw unexpected();
     if (keys.at(-1)?.has(name))
-      throw new LenientParseError(`has two values for the key ${JSON.stringify(name.slice(0, 80))}`);
+      throw new LenientParseError(`has two values for the key ${JSON.stringify(headOf(name, 80))}`);
     keys.at(-1)?.add(name);
     json += `${JSON.stringify(name)}:`;
     index++;
@@ -92,7 +126,7 @@ function toStrictJson(source: string): StrictText {
       json += text.charAt(index++);
       return false;
     }
-    if (QUOTES.includes(char)) json += JSON.stringify(readQuoted());
+    if (QUOTES.includes(char)) json += JSON.stringify(readQuoted(UnclosedValueError));
     else if (closers.length === 0) throw unexpected();
     else json += unquotedValue(readUnquoted(UNQUOTED_VALUE), closers.at(-1) === ']', fixes);
     return true;
@@ -118,6 +152,7 @@ function toStrictJson(source: string): StrictText {
   return { json, fixes: [...fixes] };
 }
 
+const ADDED_QUOTES = 'added missing quotes';
 const CUT_OFF = 'was cut off before the end';
 const TOO_DEEP = `is nested more than ${JSON_LIMITS.depth} levels deep`;
 const SPACE = /\s/;
@@ -151,8 +186,8 @@ function unquotedValue(word: string, inArray: boolean, fixes: Set<string>): stri
   if (constant) return constant;
   // [1,000] and [1 2] are malformed numbers, not unquoted strings.
   if (AMBIGUOUS_VALUE.test(word) || (inArray && /^[\d\s.+-]+$/.test(word)))
-    throw new LenientParseError(`has ${word.slice(0, 40)} where a JSON value is expected`);
-  fixes.add('added missing quotes');
+    throw new LenientParseError(`has ${headOf(word, 40)} where a JSON value is expected`);
+  fixes.add(ADDED_QUOTES);
   return JSON.stringify(word);
 }
 

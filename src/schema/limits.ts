@@ -13,6 +13,8 @@ export const SCHEMA_LIMITS = {
   checkMs: 100,
   /** That limit grows by one millisecond for this many members of the value. */
   membersPerMs: 2000,
+  /** Characters parsed in the search for one missing quote: the text's length times the places to try. */
+  quoteSearchChars: 500_000,
   /** Time limit for repairing an invalid value. */
   repairMs: 250,
   /** Time limit for listing all errors. After it, only the first error is reported. */

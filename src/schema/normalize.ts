@@ -1,6 +1,6 @@
 import type { JsonPath } from '../core/arguments.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
-import { FORMATS, isPattern } from './compiler.ts';
+import { FORMATS } from './formats.ts';
 import {
   isDraft7,
   isRecursive,
@@ -8,9 +8,10 @@ import {
   listOf,
   mapSubschemas,
   objectOf,
-  resolveRef,
   type KeywordKind,
 } from './keywords.ts';
+import { translatePattern } from './patterns.ts';
+import { linkReferences } from './references.ts';
 import { closestMatch, hasType, isNumeric, memberOf, quote, TYPES } from './values.ts';
 
 export interface SchemaFinding {
@@ -23,7 +24,7 @@ export interface SchemaFinding {
 /** Converts a hand-written schema to standard JSON Schema and reports its problems. Does not compile it. */
 export function normalizeSchema(raw: unknown): { schema: JsonObject; findings: SchemaFinding[] } {
   const findings: SchemaFinding[] = [];
-  const refs: { ref: string; path: JsonPath }[] = [];
+  const paths = new Map<JsonObject, JsonPath>();
   const headers = new Set<string>();
   const fail = (path: JsonPath, message: string): void => void findings.push({ path, ...error(message) });
   const draft7 = isJsonObject(raw) && isDraft7(raw);
@@ -38,7 +39,14 @@ export function normalizeSchema(raw: unknown): { schema: JsonObject; findings: S
     }
     const { schema, originalKeys } = normalizeKeywords(node, draft7);
     const pathTo = (key: string): JsonPath => [...path, originalKeys.get(key) ?? key];
+    const stray = strayPropertyName(schema, path.length === 0);
+    if (stray !== undefined)
+      fail(
+        pathTo(stray),
+        `"${stray}" is not a schema keyword, so this schema checks nothing; write properties: {${stray}: {type: …, description: …}}`,
+      );
     for (const [key, value] of Object.entries(schema)) {
+      if (stray !== undefined && !KEYWORDS.has(key)) continue;
       const finding = KEYWORDS.has(key) ? checkKeyword(key, value, schema) : checkUnknownKeyword(key);
       if (finding) findings.push({ path: pathTo(key), ...finding });
     }
@@ -46,27 +54,33 @@ export function normalizeSchema(raw: unknown): { schema: JsonObject; findings: S
       const problem = checkMcpHeader(schema, path, headers);
       if (problem) fail(pathTo(MCP_HEADER), `${MCP_HEADER} ${problem}; MCP clients would hide this skill`);
     }
-    if (typeof schema.$ref === 'string') refs.push({ ref: schema.$ref, path: pathTo('$ref') });
-    return mapSubschemas(schema, (subschema, [key, ...rest]) =>
+    const visited = mapSubschemas(schema, (subschema, [key, ...rest]) =>
       visit(subschema, [...pathTo(String(key)), ...rest]),
     );
+    translatePatterns(visited);
+    const nonNull = node.nullable === true ? takeNullRejecting(visited) : undefined;
+    if (nonNull) visited.anyOf = [nonNull, { type: 'null' }];
+    paths.set(visited, path).set(nonNull ?? visited, path);
+    return visited;
   }
 
   const isBare = isBareProperties(raw);
   const visited = visit((isBare ? { type: 'object', properties: raw } : (raw ?? null)) as Json, []);
   const schema = visited === false ? { not: {} } : objectOf(visited);
-  for (const { ref, path } of refs) {
-    const target = resolveRef(schema, ref);
-    if (!isJsonObject(target) && typeof target !== 'boolean')
-      fail(path, `$ref "${ref}" cannot be resolved in this schema; other files and URLs are not read`);
-  }
-  if (refs[0] && isRecursive(schema, (keyword) => IN_PLACE_APPLICATORS.has(keyword)))
-    fail(refs[0].path, 'a $ref is circular: it refers to itself without entering a property or an item');
+  for (const broken of linkReferences(schema))
+    fail([...(paths.get(broken.schema) ?? []), broken.keyword], broken.problem);
+  const [, refPath] = [...paths].find(([{ $ref }]) => $ref !== undefined) ?? [];
+  if (refPath && isRecursive(schema, (keyword) => IN_PLACE_APPLICATORS.has(keyword)))
+    fail(
+      [...refPath, '$ref'],
+      'a $ref is circular: it refers to itself without entering a property or an item',
+    );
   if (isBare) for (const finding of findings) finding.path = finding.path.slice(1);
   return { schema, findings: [...findings, ...checkRequiredNames(schema)] };
 }
 
-const IN_PLACE_APPLICATORS = new Set(['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else']);
+const COMBINATORS = ['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else'];
+const IN_PLACE_APPLICATORS = new Set([...COMBINATORS, 'dependentSchemas', 'dependencies']);
 
 // Alternative spellings
 
@@ -137,6 +151,23 @@ function normalizeTypes(schema: JsonObject): void {
   if (typeof schema.nullable === 'boolean') delete schema.nullable;
   if (types.length > 1 || Array.isArray(schema.type)) schema.type = [...new Set(types)];
   else if (types[0] !== undefined) schema.type = types[0];
+}
+
+/** Removes and returns the keywords that could reject null although `type` allows it. */
+function takeNullRejecting(schema: JsonObject): JsonObject | undefined {
+  const keywords = ['$ref', '$dynamicRef', 'const', ...COMBINATORS];
+  const taken = Object.entries(schema).filter(([keyword]) => keywords.includes(keyword));
+  for (const [keyword] of taken) delete schema[keyword];
+  return taken.length > 0 ? Object.fromEntries(taken) : undefined;
+}
+
+function translatePatterns(schema: JsonObject): void {
+  const { pattern, patternProperties } = schema;
+  if (typeof pattern === 'string') schema.pattern = translatePattern(pattern) ?? pattern;
+  if (isJsonObject(patternProperties))
+    schema.patternProperties = Object.fromEntries(
+      Object.entries(patternProperties).map(([key, member]) => [translatePattern(key) ?? key, member]),
+    );
 }
 
 /** Moves `required: true` from a property to its parent's `required` list. */
@@ -239,16 +270,25 @@ function checkType(value: Json): KeywordFinding | undefined {
 }
 
 function checkFormat(format: string): KeywordFinding | undefined {
-  if (Object.hasOwn(FORMATS, format)) return undefined;
-  const advice = didYouMean(closestMatch(format, Object.keys(FORMATS)));
+  if (Object.hasOwn(FORMATS.input, format)) return undefined;
+  const advice = didYouMean(closestMatch(format, Object.keys(FORMATS.input)));
   return warning(`the format "${format}" is unknown and not checked${advice}`);
 }
 
 function checkPatterns(patterns: string[]): KeywordFinding | undefined {
-  const invalid = patterns.find((pattern) => !isPattern(pattern));
+  const invalid = patterns.find((pattern) => translatePattern(pattern) === undefined);
   return invalid === undefined
     ? undefined
-    : error(`the pattern ${quote(invalid)} is not a regular expression`);
+    : error(`the pattern ${quote(invalid)} is not a regular expression in JavaScript's syntax`);
+}
+
+/** Finds `city` in `{city: The name of the city}`: a property in the place of a keyword, with no constraint beside it. */
+function strayPropertyName(schema: JsonObject, isRoot: boolean): string | undefined {
+  const keys = Object.keys(schema).filter((key) => !key.startsWith('x-'));
+  const checksNothing = (key: string): boolean =>
+    !KEYWORDS.has(key) ||
+    (isRoot && (KEYWORDS.get(key) === 'annotation' || key === '$schema' || schema[key] === 'object'));
+  return keys.every(checksNothing) ? keys.find((key) => !closestMatch(key, KEYWORDS.keys())) : undefined;
 }
 
 function checkUnknownKeyword(key: string): KeywordFinding | undefined {

@@ -1,11 +1,12 @@
 import { memberTexts } from '../core/arguments.ts';
-import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
+import type { Issue } from '../core/errors.ts';
+import { hasLostFraction, isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import type { Repair } from '../core/outcome.ts';
 import { withDefaults, type CompiledSchema } from './compiled-schema.ts';
 import { parseLenientJson } from './lenient-json.ts';
 import { SCHEMA_LIMITS } from './limits.ts';
 import type { Branch, Shape } from './shape.ts';
-import { canonicalJson, childPointer, isNumeric, TYPES } from './values.ts';
+import { canonicalJson, childPointer, isNumeric, shorten, TYPES } from './values.ts';
 
 /** A value with its JSON Pointer and its source text. */
 interface SourceValue {
@@ -35,6 +36,25 @@ export function repairValue(
   const valid = candidates.filter(({ value }) => isValid(value));
   const distinct = new Set(valid.map(({ value }) => canonicalJson(value)));
   return distinct.size === 1 ? (valid[0] ?? unchanged) : unchanged;
+}
+
+/** Finds fractions that were sent for integers, and that validation misses because they are whole as doubles. */
+export function findLostFractions(source: SourceValue, shapes: readonly Pick<Shape, 'branches'>[]): Issue[] {
+  const { value, path } = source;
+  const branches = shapes.flatMap((shape) => shape.branches).filter((branch) => branch.acceptsTypeOf(value));
+  if (branches.length === 0) return [];
+  if (typeof value === 'number') {
+    if (branches.some(({ types }) => types.includes('number')) || !hasLostFraction(source.text())) return [];
+    return [{ path, expected: 'integer', received: shorten(source.text(), SCHEMA_LIMITS.quotedChars) }];
+  }
+  if (typeof value !== 'object' || value === null) return [];
+  const member = memberSources(source);
+  const members = Array.isArray(value) ? [...value.entries()] : Object.entries(value);
+  return members.flatMap(([key, item]) => {
+    const shapeIn = (branch: Branch): Shape =>
+      typeof key === 'number' ? branch.item(key) : (branch.properties.get(key) ?? branch.otherProperties);
+    return findLostFractions(member(key, item), branches.map(shapeIn));
+  });
 }
 
 function candidatesFor(compiled: CompiledSchema, source: SourceValue, branch: Branch): Repaired[] {
@@ -75,21 +95,16 @@ function candidatesFromString(
   const trimmed = text.trim();
   const parsed = parseLenientJson(/^(?:true|false)$/i.test(trimmed) ? trimmed.toLowerCase() : trimmed);
   if ('problem' in parsed || parsed.value === null || typeof parsed.value === 'string') return [];
-  const { value, json, fixes } = parsed;
+  const { value, json, fixes, losesFraction } = parsed;
+  const source = { value, path, text: () => json };
+  if (losesFraction && findLostFractions(source, [{ branches: [branch] }]).length > 0) return [];
   if (typeof value === 'object') {
-    const candidates = candidatesFor(compiled, { value, path, text: () => json }, branch);
+    const candidates = candidatesFor(compiled, source, branch);
     return candidates.map((inner) => prependRepairs(['parsed a JSON string', ...fixes], path, inner));
   }
-  // A fraction that rounds to a whole number as a double is still not an integer.
-  const rounded = Number.isInteger(value) && !branch.types.includes('number') && hasFraction(json);
-  if (rounded || !branch.acceptsTypeOf(value)) return [];
+  if (!branch.acceptsTypeOf(value)) return [];
   const message = `converted a string to a ${isNumeric(value) ? 'number' : 'boolean'}`;
   return [{ value, repairs: [{ path, message }] }];
-}
-
-function hasFraction(number: string): boolean {
-  const [, whole = '', fraction = '', exponent = '0'] = /(\d+)\.?(\d*)(?:e(.*))?/i.exec(number) ?? [];
-  return /[1-9]/.test((whole + fraction).slice(Math.max(0, whole.length + Number(exponent))));
 }
 
 function isSingleItem(value: Json, branch: Branch): boolean {
@@ -122,14 +137,14 @@ function repairProperties(
   const entries = Object.entries(object).flatMap(([name, value]): [string, Json][] => {
     const shape = branch.properties.get(name);
     // If the root is a union, a model in strict mode sends null for the arguments of the other options.
-    const rejectsNull = (): boolean =>
+    const meansAbsent = (): boolean =>
       shape
-        ? !compiled.matches(shape.schemas, null)
-        : source.path === '' && compiled.arguments.names.has(name);
-    if (value === null && !branch.required.has(name) && rejectsNull()) {
+        ? !compiled.matches(shape.schemas, value) && (value === null || !shape.branches.some(isFreeText))
+        : value === null && source.path === '' && compiled.arguments.names.has(name);
+    if ((value === null || value === '') && !branch.required.has(name) && meansAbsent()) {
       repairs.push({
         path: childPointer(source.path, name),
-        message: 'removed an optional argument that was null',
+        message: `removed an optional argument that was ${value === null ? 'null' : 'empty'}`,
       });
       return [];
     }
@@ -137,6 +152,14 @@ function repairProperties(
     return [[name, collectRepairs(repaired, repairs)]];
   });
   return { value: Object.fromEntries(entries), repairs };
+}
+
+/** For free text, "" is a value, and `minLength` is the author's decision to reject it. */
+function isFreeText(branch: Branch): boolean {
+  return (
+    branch.types.includes('string') &&
+    !(branch.allowed ?? branch.keyword('format') ?? branch.keyword('pattern'))
+  );
 }
 
 /** Returns a function that gives each member its path and source text. The text is split only on demand. */

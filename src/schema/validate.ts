@@ -3,10 +3,11 @@ import { Failure, type Issue } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import type { Repair } from '../core/outcome.ts';
 import { compileSchema, TIMED_OUT, withDefaults, type CompiledSchema } from './compiled-schema.ts';
+import type { Direction } from './formats.ts';
 import { dedupeIssues, findIssues, MISSING } from './issues.ts';
 import { parseLenientJson } from './lenient-json.ts';
 import { SCHEMA_LIMITS } from './limits.ts';
-import { repairValue } from './repair.ts';
+import { findLostFractions, repairValue } from './repair.ts';
 import { pointerKeys, quote, shorten } from './values.ts';
 
 /** Parses, repairs and validates a call's arguments, and applies defaults. Throws `INVALID_PARAMS`. */
@@ -15,7 +16,7 @@ export function prepareInput(
   received: Arguments,
 ): { input: JsonObject; repairs: Repair[] } {
   const compiled = compileSchema(skill.inputSchema);
-  const { value, text, repairs } = parseArguments(compiled, received);
+  const { value, text, repairs, losesFraction } = parseArguments(compiled, received);
   if (!isJsonObject(value)) throw invalidParams([{ path: '', expected: 'object', received: quote(value) }]);
 
   let input: Json = value;
@@ -33,8 +34,12 @@ export function prepareInput(
   const unknown =
     valid === TIMED_OUT ? valid : compiled.runCheck(value, () => compiled.arguments.unknownIn(value));
   if (unknown === TIMED_OUT) throw invalidParams([timeoutIssue(value)]);
-  if (valid === undefined) throw invalidParams([...explainInvalid(compiled, input), ...unknown]);
-  if (unknown.length > 0) throw invalidParams(unknown);
+  const issues =
+    losesFraction && text
+      ? [...findLostFractions({ value, path: '', text }, [compiled.shape]), ...unknown]
+      : unknown;
+  if (valid === undefined) throw invalidParams([...explainInvalid(compiled, input), ...issues]);
+  if (issues.length > 0) throw invalidParams(issues);
   return { input: valid as JsonObject, repairs };
 }
 
@@ -44,7 +49,7 @@ export function validateOutput(
   data: Json,
 ): Issue[] {
   if (!outputSchema) return [];
-  const { value, issues } = validate(outputSchema, data);
+  const { value, issues } = validate(outputSchema, data, 'output');
   if (value !== data && (isJsonObject(data) || Array.isArray(data))) {
     clearSourceBytes(data);
     Object.defineProperties(data, Object.getOwnPropertyDescriptors(value as object));
@@ -53,8 +58,8 @@ export function validateOutput(
 }
 
 /** Validates `value` against a schema from `normalizeSchema`. A missing field that has a default is valid. */
-export function issuesOf(schema: JsonObject, value: Json): Issue[] {
-  return validate(schema, value).issues;
+export function issuesOf(schema: JsonObject, value: Json, direction: Direction = 'input'): Issue[] {
+  return validate(schema, value, direction).issues;
 }
 
 /** Formats issues as one message that lists each invalid field with its expected and received value. */
@@ -67,14 +72,20 @@ interface ParsedArguments {
   value: Json;
   /** Returns the value's source text. Absent if the value must not be repaired. */
   text?: () => string;
+  losesFraction?: boolean;
   repairs: Repair[];
 }
 
 function parseArguments(compiled: CompiledSchema, received: Arguments): ParsedArguments {
   if (received.source === 'program') return { value: received.value, repairs: [] };
-  if (received.source === 'parsed') return { value: received.value, text: received.text, repairs: [] };
+  if (received.source === 'parsed') {
+    const { value, text, losesFraction } = received;
+    return { value, text, losesFraction, repairs: [] };
+  }
   // Models send an empty string for a tool with no parameters. For other tools it means truncated output.
   if (compiled.arguments.names.size === 0 && received.text.trim() === '') return { value: {}, repairs: [] };
+  if (/^\s*(?:null|None)\s*$/.test(received.text))
+    return { value: {}, repairs: [{ path: '', message: 'read null as no arguments' }] };
   const outer = parseArgumentText(received.text);
   if (typeof outer.value !== 'string') return outer;
   const inner = parseArgumentText(outer.value);
@@ -92,12 +103,12 @@ function parseArgumentText(text: string): ParsedArguments {
     throw new Failure('INVALID_PARAMS', message, { issues: [issue] });
   }
   const repairs = parsed.fixes.map((message) => ({ path: '', message }));
-  return { value: parsed.value, text: () => parsed.json, repairs };
+  return { value: parsed.value, text: () => parsed.json, repairs, losesFraction: parsed.losesFraction };
 }
 
 /** The returned value includes defaults. The argument is never modified. */
-function validate(schema: JsonObject, value: Json): { value: Json; issues: Issue[] } {
-  const compiled = compileSchema(schema);
+function validate(schema: JsonObject, value: Json, direction: Direction): { value: Json; issues: Issue[] } {
+  const compiled = compileSchema(schema, direction);
   const valid = tryValidate(compiled, value);
   if (valid === TIMED_OUT) return { value, issues: [timeoutIssue(value)] };
   if (valid === undefined) return { value, issues: explainInvalid(compiled, value) };

@@ -31,7 +31,7 @@ export function canonicalJson(value: Json): string {
 /** Formats a value as JSON, truncated for use in a message. */
 export function quote(value: Json): string {
   const { quotedChars } = SCHEMA_LIMITS;
-  return shorten(stringifyJson(typeof value === 'string' ? value.slice(0, quotedChars) : value), quotedChars);
+  return shorten(stringifyJson(typeof value === 'string' ? headOf(value, quotedChars) : value), quotedChars);
 }
 
 export function shorten(text: string, maxChars: number): string {

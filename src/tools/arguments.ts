@@ -64,21 +64,23 @@ interface SplitArguments {
 export function splitArguments(args: Arguments, names: readonly string[]): SplitArguments | undefined {
   const parsed = parseArguments(args);
   if (!parsed || !isJsonObject(parsed.value)) return undefined;
-  const { value, text } = parsed;
+  const { value, text, losesFraction } = parsed;
   const [selected, rest] = partition(value, (name) => names.includes(name));
   return {
     selected: { source: 'parsed', value: selected, text },
-    rest: { source: 'parsed', value: rest, text },
-    nested: (name) => argumentsAt({ value, text: text(), repeatsKey: false }, [name]),
+    rest: { source: 'parsed', value: rest, text, losesFraction },
+    nested: (name) => argumentsAt({ value, text: text(), repeatsKey: false, losesFraction }, [name]),
   };
 }
 
-export function parseArguments(args: Arguments): { value: Json; text: () => string } | undefined {
+export function parseArguments(
+  args: Arguments,
+): { value: Json; text: () => string; losesFraction?: boolean } | undefined {
   if (args.source !== 'text') return args.source === 'parsed' ? args : undefined;
   const parsed = parseLenientJson(args.text);
   if ('problem' in parsed) return undefined;
   if (typeof parsed.value === 'string') return parseArguments({ source: 'text', text: parsed.value });
-  return { value: parsed.value, text: () => parsed.json };
+  return { value: parsed.value, text: () => parsed.json, losesFraction: parsed.losesFraction };
 }
 
 /** Strict modes require `files` to be a list, but a model that knows the REST API may send a map from path to text. */

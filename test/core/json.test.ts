@@ -49,6 +49,19 @@ describe('the JSON codec', () => {
     expect(stringifyJson(parseJson(text))).toBe(text);
   });
 
+  test('reads and writes only well-formed Unicode', () => {
+    const units = fc.array(fc.constantFrom('\ud83d', '\ude00', '\\', 'ud83d', '"'), { maxLength: 6 });
+    fc.assert(
+      fc.property(units, (parts) => {
+        const text = parts.join('');
+        const wellFormed = Buffer.from(text).toString();
+        const escaped = JSON.stringify(text).replaceAll('😀', '\\uD83D\\uDE00');
+        expect([JSON.parse(stringifyJson(text)), parseJson(escaped)]).toEqual([wellFormed, wellFormed]);
+      }),
+      seeded,
+    );
+  });
+
   test('notices a repeated key, and only that', () => {
     expect(parseDocument('{"a":{"b":1,"\\u0062":2}}').repeatsKey).toBe(true);
     expect(parseDocument('{"a":{"a":"x:y"},"b":[{"a":1},{"a":1}]}').repeatsKey).toBe(false);

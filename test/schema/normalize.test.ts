@@ -51,6 +51,30 @@ test.each([
     'error',
     'twice',
   ],
+  ...['\\h+', 'a++', '(?>a)', '[a-z&&[^b]]', '[]a]', '[[:^alpha:]]', '\\Gx', '/^a$/i', '(?x) a'].map(
+    (pattern) => [{ pattern }, ['pattern'], 'error', "JavaScript's syntax"],
+  ),
+  [{ city: 'The name of a city', days: 'How many days' }, ['city'], 'error', 'checks nothing'],
+  [{ type: 'object', city: { description: 'A city' } }, ['city'], 'error', 'checks nothing'],
+  [
+    { properties: { to: { street: 'The street' } } },
+    ['properties', 'to', 'street'],
+    'error',
+    'checks nothing',
+  ],
+  [{ type: 'string', unit: 'kg' }, ['unit'], 'warning', 'is ignored'],
+  [{ dependentSchemas: { a: { $ref: '#' } } }, ['dependentSchemas', 'a', '$ref'], 'error', 'is circular'],
+  [
+    {
+      $defs: {
+        a: { $id: 'a', $dynamicAnchor: 'n', items: { $dynamicRef: '#n' } },
+        b: { $id: 'b', $dynamicAnchor: 'n' },
+      },
+    },
+    ['$defs', 'a', 'items', '$dynamicRef'],
+    'error',
+    'several possible targets',
+  ],
   [{ enum: [] }, ['enum'], 'error', 'not empty'],
   [{ pattern: '(' }, ['pattern'], 'error', 'not a regular expression'],
   [{ properties: ['a'] }, ['properties'], 'error', 'mapping'],

@@ -27,6 +27,18 @@ test.each([
   [string, 'New York', 'New York'],
   [string, 'https://example.com/a?b=1', 'https://example.com/a?b=1'],
   [string, '01234', '01234'],
+  [string, 'Oslo"', 'Oslo'],
+  [strings, '["a, "b"]', ['a', 'b']],
+  [point, '{"label: "Oslo"}', { label: 'Oslo' }],
+  [point, '{label": "Oslo"}', { label: 'Oslo' }],
+  [point, '{"label": "Oslo, "n": 3}', { label: 'Oslo', n: 3 }],
+  [point, '{"label": "Oslo", "n: 3}', { label: 'Oslo', n: 3 }],
+  [point, '{"n": ""}', {}],
+  [
+    { properties: { a: { type: 'string', format: 'date' }, b: { enum: ['x'] }, c: string } },
+    '{"a": "", "b": "", "c": ""}',
+    { c: '' },
+  ],
   [string, '"two\nlines"', 'two\nlines'],
   [strings, '"vip"', ['vip']],
   [strings, '[1.50, 2,]', ['1.50', '2']],
@@ -55,6 +67,13 @@ test.each([
   [integer, '"9007199254740993.5"'],
   [integer, '"1e-400"'],
   [integer, '"90071992547409935e-1"'],
+  [integer, '4503599627370497.5'],
+  [integer, '1.00000000000000000001'],
+  [{ type: 'array', items: { anyOf: [integer, { type: 'null' }] } }, '[1, 9007199254740993.5]'],
+  [{ type: 'array', items: integer }, '"[4503599627370497.5]"'],
+  [string, '"Oslo'],
+  [strings, '[1, 2"]'],
+  [{ properties: { a: { type: 'string', minLength: 1 } } }, '{"a": ""}'],
   [integer, 'true'],
   [boolean, '1'],
   [boolean, '"yes"'],
@@ -139,6 +158,11 @@ test('an unknown argument is rejected unless the schema allows it', () => {
     },
   ])
     expect(send(open, '{"b": 1}').input).toEqual({ b: 1 });
+});
+
+test('the text null means no arguments', () => {
+  expect(send({ type: 'object' }, 'null')).toMatchObject({ input: {}, repairs: [{ path: '' }] });
+  expect(send({ required: ['a'] }, 'null').error.message).toContain('a is missing');
 });
 
 test('empty text is valid only for a skill with no parameters', () => {

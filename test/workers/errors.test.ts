@@ -72,7 +72,7 @@ test.each([
   [js('return { a: [{}, new Map([[1, 2]])] };'), {}, 'EXEC_FAILED', /a Map: use Object\.fromEntries/],
   [js('return new Set([1]);'), {}, 'EXEC_FAILED', /a Set/],
   [js('return [Promise.resolve(1)];'), {}, 'EXEC_FAILED', /await it/],
-  ['def run(input, ctx): pass', { a: 1 }, 'EXEC_FAILED', /argument 'a'.*def run\(ctx, \*\*input\)/],
+  ['def run(input, ctx): pass', { a: 1 }, 'EXEC_FAILED', /argument: 'input'.*def run\(ctx, \*\*input\)/],
   ['async def run(input): pass', {}, 'EXEC_FAILED', /'input'.*keyword argument/],
   [py('len(1)'), {}, 'EXEC_FAILED', /has no len\(\)$/],
   [py('pass'), { ctx: 1 }, 'INVALID_PARAMS', /field named ctx/],

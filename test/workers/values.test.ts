@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parseJson, stringifyJson } from '../../src/core/json.ts';
 import { encodeFrame, FrameReader } from '../../src/guest/protocol.ts';
 import { type Harness, openHarness } from './harness.ts';
+import { pythonValuesSuite } from './python-values-suite.ts';
 
 let h: Harness;
 beforeAll(async () => void (h = await openHarness()));
@@ -10,7 +11,7 @@ afterAll(() => h.close());
 
 const anyText = fc.oneof(
   fc.string({ unit: 'binary' }),
-  fc.constantFrom('__proto__', 'NaN', '\ud800', 'a\udc80', '\n', '\u2028', '"12345678901234567890"'),
+  fc.constantFrom('__proto__', 'NaN', '\\ud800', '\n', '\u2028', '"12345678901234567890"'),
 );
 const { value: anyJson } = fc.letrec((tie) => ({
   value: fc.oneof(
@@ -135,3 +136,5 @@ def run():
     return [NAType(), NaTType()]`);
   expect(await h.data(skill)).toEqual([null, null]);
 });
+
+describe('the standard library', () => pythonValuesSuite());

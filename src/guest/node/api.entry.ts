@@ -1,1 +1,1 @@
-export { SkillError } from './skill-error.ts';
+export { SkillError, SkillValidationError } from './skill-error.ts';

@@ -6,7 +6,7 @@ import type { Context } from '../../../types/index.d.ts';
 import { isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
 import type { Role, Thrown } from '../protocol.ts';
 import { failedRequests, send, type RunningTask } from './channel.ts';
-import { SkillError } from './skill-error.ts';
+import { SkillError, SkillValidationError } from './skill-error.ts';
 
 export interface SkillCode {
   run(input: Json, ctx: Context): unknown;
@@ -20,7 +20,8 @@ export async function loadCode(role: Role, file: string): Promise<SkillCode> {
   const name = role === 'handler' ? 'run' : 'validate';
   const main = exported(module, name) ?? exported(module, 'default');
   if (!main) throw new Error(`${basename(file, '.js')} must export a function named ${name}.`);
-  if (role === 'handler') return { run: main, summarize: exported(module, 'summarize') };
+  if (role === 'handler')
+    return { run: main, summarize: exported(module, 'summarize') ?? exported(module, 'summarizer') };
   return { run: (pair) => validate(main, pair as JsonObject) };
 }
 
@@ -38,7 +39,9 @@ async function validate(check: Callable, { output, input }: JsonObject): Promise
     // A validator that throws on failure often returns the output on success, or a schema library's copy of it.
     return isJsonObject(output) && isDeepStrictEqual(returned, output) ? [] : returned;
   } catch (thrown) {
-    return [describeThrown(thrown).message];
+    return thrown instanceof SkillValidationError
+      ? [false, thrown.problems]
+      : [describeThrown(thrown).message];
   }
 }
 

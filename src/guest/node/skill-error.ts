@@ -1,4 +1,8 @@
-import type { SkillError as Declared, SkillErrorOptions } from '../../../types/index.d.ts';
+import type {
+  SkillError as Declared,
+  SkillErrorOptions,
+  SkillValidationError as DeclaredValidation,
+} from '../../../types/index.d.ts';
 
 const KEY = Symbol.for('skillhost.SkillError');
 
@@ -16,3 +20,17 @@ export const SkillError: typeof Declared = ((globalThis as { [KEY]?: typeof Decl
       this.retryable = options.retryable ?? retryable;
     }
   });
+
+const VALIDATION_KEY = Symbol.for('skillhost.SkillValidationError');
+
+export const SkillValidationError: typeof DeclaredValidation = ((
+  globalThis as { [VALIDATION_KEY]?: typeof DeclaredValidation }
+)[VALIDATION_KEY] ??= class SkillValidationError extends SkillError {
+  override name = 'SkillValidationError';
+  readonly problems: string[];
+
+  constructor(problems: string | readonly string[]) {
+    super([problems].flat().join('; '));
+    this.problems = [problems].flat();
+  }
+});

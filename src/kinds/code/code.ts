@@ -22,7 +22,7 @@ export const codeKind: SkillKind = {
 /** Maps each failure that `ctx.invoke` threw in the handler to the id of the skill that failed. */
 type SubSkillFailures = Map<Failure, string>;
 
-function createRunner({ sandbox, fetch, model }: KindServices): Runner {
+function createRunner({ sandbox, fetch, model, telemetry }: KindServices): Runner {
   return async (run) => {
     const { call, skill, input, files } = run;
     let failures: SubSkillFailures | undefined;
@@ -32,7 +32,10 @@ function createRunner({ sandbox, fetch, model }: KindServices): Runner {
       return serveInvoke(run, request.ref, request.input, (failures ??= new Map<Failure, string>()));
     };
     try {
-      return await runRecorded(sandbox, { call, skill, role: 'handler', input, files, serve });
+      const result = await runRecorded(sandbox, { call, skill, role: 'handler', input, files, serve });
+      if (result.rawOutput)
+        telemetry.log.info({ id: call.id, skill: skill.id, raw_output: result.rawOutput }, 'raw output');
+      return result;
     } catch (thrown) {
       throw failures ? wrapSubSkillFailure(Failure.from(thrown), failures) : thrown;
     }

@@ -11,6 +11,14 @@ class SkillError(Exception):
         self.retryable = retryable
 
 
+class SkillValidationError(SkillError):
+    """Raise it in a validator to report several problems at once."""
+
+    def __init__(self, problems: str | list[str]) -> None:
+        self.problems = [problems] if isinstance(problems, str) else list(problems)
+        super().__init__("; ".join(map(str, self.problems)))
+
+
 class HostError(SkillError):
     """A failed `fetch`, `invoke` or `model`. The host finds the details by `request_number`."""
 

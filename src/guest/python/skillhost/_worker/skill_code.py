@@ -12,10 +12,13 @@ from typing import Any, Callable
 from skillhost._worker.channel import RunningTask
 from skillhost._worker.values import encode, plain
 from skillhost.context import Context
-from skillhost.errors import SkillError
+from skillhost.errors import SkillError, SkillValidationError
 
 PACKAGE = "_skill"
+CO_VARKEYWORDS = 0x08
 CO_COROUTINE = 0x80
+# A hint made only of these words needs no conversion.
+JSON_HINT_WORDS = {*"str int bool dict list object None Any Dict List Optional typing class".split()}
 SUMMARY_WAIT_S = 1
 SIGNATURE_HINT = "Each field of the input is a keyword argument: name them, or write def run(ctx, **input)."
 
@@ -44,20 +47,27 @@ class SkillCode:
                 f"{name} must define a function named {'validate' if self.validates else 'run'}."
             )
         self.summarize: Callable[[Any], Any] | None = (
-            None if self.validates else getattr(module, "summarize", None)
+            None if self.validates else getattr(module, "summarize", getattr(module, "summarizer", None))
         )
         self._function: Callable[..., Any] = function
         self._config_text = config_text
-        self._parameters = _parameters(function)
+        self._parameters, self._takes_any_keyword = _parameters(function)
+        self._convert: Callable[[dict[str, Any]], None] | None = None
+        if not self.validates and _needs_conversion(function):
+            from skillhost._worker.hints import TypedArguments
+
+            self._convert = TypedArguments(function).convert
         self.is_async = bool(_flags(function) & CO_COROUTINE)
 
     def call(self, task: RunningTask) -> Any:
         arguments = task.frame["input"]
         if self.validates:
-            returned = self._function(
-                *(arguments["output"], arguments["input"])[: 2 if self._parameters[1:] else 1]
-            )
-            return None if _is_same_output(returned, arguments["output"]) else returned
+            return self._validate(arguments["output"], arguments["input"])
+        if not self._takes_any_keyword and (extra := arguments.keys() - self._parameters):
+            print(f"run has no parameter for {', '.join(sorted(extra))}: not passed", file=sys.stderr)
+            arguments = {name: value for name, value in arguments.items() if name not in extra}
+        if self._convert:
+            self._convert(arguments)
         if "ctx" in self._parameters:
             if "ctx" in arguments:
                 raise SkillError("The input may not have a field named ctx.", "INVALID_PARAMS")
@@ -68,6 +78,13 @@ class SkillCode:
             if error.__traceback__ and error.__traceback__.tb_next:  # Raised inside the handler.
                 raise
             raise TypeError(f"{error}. {SIGNATURE_HINT}") from None
+
+    def _validate(self, output: Any, input: Any) -> Any:
+        try:
+            returned = self._function(*(output, input)[: 2 if self._parameters[1:] else 1])
+        except SkillValidationError as error:
+            return [False, error.problems]
+        return None if _is_same_output(returned, output) else returned
 
 
 def _validator(module: ModuleType) -> Any:
@@ -85,9 +102,8 @@ def _is_same_output(returned: Any, output: Any) -> bool:
     """A validator that raises on failure often returns the output, or a pydantic model of it."""
     if not isinstance(output, dict):
         return False
-    fields = set(
-        getattr(type(returned), "model_fields", None) or getattr(type(returned), "__fields__", None) or ()
-    )
+    model = getattr(type(returned), "model_fields", None) or getattr(type(returned), "__fields__", None) or {}
+    fields = {getattr(field, "alias", None) or name for name, field in model.items()}
     return returned is output or bool(fields and output and (fields <= set(output) or fields >= set(output)))
 
 
@@ -95,14 +111,34 @@ def _flags(function: Any) -> int:
     return int(getattr(getattr(function, "__code__", None), "co_flags", 0))
 
 
-def _parameters(function: Any) -> tuple[str, ...]:
-    # Importing `inspect` takes longer than starting Python, so a plain function is examined directly.
-    if type(function) is type(mount) and not hasattr(function, "__wrapped__"):
+def _is_plain_function(function: Any) -> bool:
+    """Importing `inspect` takes longer than starting Python, so a plain function is examined directly."""
+    return type(function) is type(mount) and not hasattr(function, "__wrapped__")
+
+
+def _parameters(function: Any) -> tuple[tuple[str, ...], bool]:
+    """The names of the parameters, and whether there is also a `**kwargs`."""
+    if _is_plain_function(function):
         code = function.__code__
-        return tuple(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        return names, bool(code.co_flags & CO_VARKEYWORDS)
     from inspect import signature
 
-    return tuple(signature(function).parameters)
+    parameters = signature(function).parameters
+    return tuple(parameters), any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def _needs_conversion(function: Any) -> bool:
+    if not _is_plain_function(function):
+        return True
+    try:
+        hints = [hint for name, hint in function.__annotations__.items() if name not in ("ctx", "return")]
+    except NameError:  # Since Python 3.14, hints are evaluated here.
+        return False
+    words = "".join(char if char.isalnum() else " " for char in " ".join(map(str, hints))).split()
+    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    has_field = any(type(default).__name__ == "FieldInfo" for default in defaults)
+    return has_field or not JSON_HINT_WORDS.issuperset(words)
 
 
 def result_fields(output: Any, summarize: Callable[[Any], Any] | None, limit_bytes: int) -> bytes:
