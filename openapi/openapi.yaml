@@ -1075,6 +1075,18 @@ paths:
           name: tag
           required: false
           description: List only skills with this tag
+        - schema:
+            type: boolean
+          in: query
+          name: structured
+          required: false
+          description: Send output schemas and `structuredContent`
+        - schema:
+            type: boolean
+          in: query
+          name: portable
+          required: false
+          description: False lists input schemas as they were written
       responses:
         "200":
           description: A JSON-RPC response, or an event stream that ends with one

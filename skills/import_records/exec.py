@@ -7,14 +7,19 @@ from pathlib import Path
 from typing import Callable
 
 from skillhost import SkillError
-from table import read_table
+from table import find_totals, match_columns, read_table
 
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 # Only spellings with one meaning pass: 1,234 and 01/02/2026 differ from country to country.
 TYPES: dict[str, tuple[str, str, Callable[[str], object]]] = {
     "string": ("text", r".*", str),
-    "integer": ("a whole number such as 1200", r"[+-]?\d{1,100}", int),
+    # A spreadsheet may write 2 as 2.0 or 2.00, but 2.000 can mean two thousand.
+    "integer": (
+        "a whole number such as 1200",
+        r"[+-]?\d{1,100}(\.(0{1,2}|0{4,}))?",
+        lambda text: int(text.partition(".")[0]),
+    ),
     "number": (
         "a number such as 1200.5",
         r"[+-]?(\d{1,100}(\.\d*)?|\.\d+)(e[+-]?\d\d?)?",
@@ -37,11 +42,16 @@ def run(
 ) -> dict[str, object]:
     required, types = required or [], types or {}
     columns, lines = read_table((read_file(filename) if csv is None else csv).lstrip("\ufeff"))
+    columns = match_columns(columns, [*required, *types])
     for name in [*required, *types]:
         if name not in columns:
             raise SkillError(f"There is no column {name!r}; the header has {columns}.", "INVALID_PARAMS")
     rows, errors = [], []
+    totals = find_totals(lines)
     for line, cells in lines:
+        if line in totals:
+            errors.append({"line": line, "message": "this is a totals row, not a record"})
+            continue
         try:
             rows.append(read_record(columns, cells, required, types))
         except ValueError as error:

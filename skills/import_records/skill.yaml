@@ -1,6 +1,6 @@
 id: import_records
 name: Import records
-version: 1.0.0
+version: 1.1.0
 description: >-
   Reads a UTF-8 CSV file, or CSV text, into records and checks each one, listing the lines that fail and why.
   Commas, semicolons and tabs all separate. Use it when the user uploads or pastes a table.

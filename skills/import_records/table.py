@@ -7,6 +7,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import islice
 
 from skillhost import SkillError
@@ -14,6 +15,10 @@ from skillhost import SkillError
 Row = tuple[int, list[str]]
 
 SAMPLE_ROWS = 50
+TOTAL = re.compile(
+    r"(totals?|sum|(?P<certain>(grand |sub[ -]?)totals?|合计|总计|小计))\s*[:：]?", re.IGNORECASE
+)
+NUMBER = re.compile(r"[+-]?\d{1,100}(\.\d{1,100})?")
 
 
 def read_table(text: str) -> tuple[list[str], list[Row]]:
@@ -40,6 +45,40 @@ def read_table(text: str) -> tuple[list[str], list[Row]]:
     if repeated:
         raise SkillError(f"Line {line} names the column {repeated[0]!r} twice. Rename one.", "INVALID_PARAMS")
     return columns, rows[start + 1 :]
+
+
+def match_columns(columns: list[str], wanted: list[str]) -> list[str]:
+    """Gives a column the caller's spelling if they differ only in letter case, spaces and underscores."""
+
+    def key(name: str) -> str:
+        return re.sub(r"[\s_-]+", " ", name).casefold()
+
+    counts = Counter(map(key, columns))
+    names = {key(name): name for name in wanted if name not in columns and counts[key(name)] == 1}
+    # If the header is in capitals and the caller's names are not, the other columns follow the caller too.
+    lower = bool(names) and "".join(columns).isupper() and "".join(wanted).islower()
+    return [names.get(key(name), name.lower() if lower else name) for name in columns]
+
+
+def find_totals(rows: list[Row]) -> set[int]:
+    """The lines that total other rows. "Total" can also be a name, so it must come last or add up."""
+    totals = set()
+    sums: dict[int, Decimal] = {}
+    for at, (line, cells) in enumerate(rows):
+        numbers = {column: Decimal(cell) for column, cell in enumerate(cells) if NUMBER.fullmatch(cell)}
+        words = [cell for cell in cells if cell and not re.fullmatch(r"[\W\d]+", cell)]
+        label = TOTAL.fullmatch(words[0]) if len(words) == 1 and len(cells) > 1 else None
+        adds_up = [sums.get(column) == number for column, number in numbers.items()]
+        is_last = at == len(rows) - 1
+        is_unlabelled = is_last and at > 1 and rows[0][1][0] and not cells[0] and not words
+        if (label and at and (label["certain"] or is_last or any(adds_up))) or (
+            is_unlabelled and adds_up and all(adds_up)
+        ):
+            totals.add(line)
+        else:
+            for column, number in numbers.items():
+                sums[column] = sums.get(column, 0) + number
+    return totals
 
 
 def is_title(cells: list[str]) -> bool:

@@ -1,6 +1,6 @@
 id: review_sentiment
 name: Review sentiment
-version: 1.0.0
+version: 1.1.0
 description: >-
   Judges whether one product or service review, in English or Chinese, is positive, negative or neutral,
   from a word list that allows for negation and contrast. Use it when the mood of a single text is wanted.

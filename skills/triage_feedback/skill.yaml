@@ -1,11 +1,13 @@
 id: triage_feedback
 name: Feedback triage
-version: 1.0.0
+version: 1.1.0
 description: >-
   Splits raw user feedback, in English or Chinese, into separate items and gives each a category and a
   priority. Use it to turn a pile of comments or support messages into a work list.
   Not for judging the overall mood of one review, and not for replying to users.
 tags: [feedback]
+timeout: 120s
+permissions: { model: true }
 routing_keywords: [triage, 反馈分类, 反馈整理]
 example_requests:
   - Sort these user comments into bugs and feature requests
@@ -31,6 +33,9 @@ output_schema:
           category: { enum: [security, billing, bug, performance, feature_request, usability, praise, other] }
           priority: { enum: [high, medium, low] }
         required: [text, category, priority]
-  required: [items]
+    method:
+      enum: [model, rules]
+      description: Rules are used if no model is set or it fails. They match cue words, and say other when unsure.
+  required: [items, method]
 examples:
   - input: { text: The app crashes when I log in. Please add a dark mode. }

@@ -1,5 +1,6 @@
 import type { JsonObject } from '../core/json.ts';
-import { settingsOf, type Completion, type Message, type ModelClient } from '../llm/client.ts';
+import { type Completion, type Message, type ModelClient, withoutReasoning } from '../llm/client.ts';
+import { settingsOf } from '../llm/settings.ts';
 import { expandConfig } from '../sandbox/secrets.ts';
 import type { RunContext } from './kind.ts';
 
@@ -10,7 +11,7 @@ export async function askModel(
   messages: Message[],
   schema?: JsonObject,
 ): Promise<Completion> {
-  if (call.stubs?.model) return { text: call.stubs.model(), truncated: false };
+  if (call.stubs?.model) return { text: withoutReasoning(call.stubs.model()), truncated: false };
   const settings = settingsOf(expandConfig(skill.config, skill, model.env) as JsonObject);
   return model.complete({
     skill: skill.id,

@@ -6,6 +6,7 @@ import {
   KEYWORDS,
   listOf,
   mapSubschemas,
+  memoizeBySchema,
   objectOf,
   resolveRef,
   subschemasOf,
@@ -17,10 +18,13 @@ import { canonicalJson, hasType, pointerKeys, TYPES } from '../schema/values.ts'
 const UNSUPPORTED_AT_ROOT: readonly string[] = ['anyOf', 'oneOf', 'allOf', 'not', 'enum', 'const'];
 
 /** Anthropic rejects the whole request if any parameter name does not match this pattern. */
-export const ANTHROPIC_PARAMETER = /^[\w.-]{1,64}$/;
+const ANTHROPIC_PARAMETER = /^[\w.-]{1,64}$/;
 
 /** Prevents exponential growth when each definition references the next one twice. */
 const MAX_REFS = 200;
+
+/** Providers reject a request with a very deep or very large schema, so its deepest levels are left out. */
+const PORTABLE_LIMITS = { depth: 16, chars: 200_000 };
 
 /** OpenAI's limits for a strict schema. */
 const STRICT_LIMITS = {
@@ -54,9 +58,7 @@ const STRICT_FORMATS = ['date-time', 'time', 'date', 'duration', 'email', 'hostn
 const SUPPORTS: Record<StrictProvider, (keyword: string, setting: Json) => boolean> = {
   openai: (keyword, setting) => {
     if (keyword === 'format') return STRICT_FORMATS.includes(setting as string);
-    // OpenAI does not support lookaround, flags, backreferences or Unicode classes.
-    if (keyword === 'pattern') return !/\(\?|\\[1-9kpP]/.test((setting as string).replaceAll('(?:', '('));
-    return [...BOUNDS, 'minItems', 'maxItems'].includes(keyword);
+    return [...BOUNDS, 'pattern', 'minItems', 'maxItems'].includes(keyword);
   },
   // Anthropic rejects the whole request if it finds a pattern too complex, so patterns are never sent.
   anthropic: (keyword, setting) =>
@@ -65,9 +67,96 @@ const SUPPORTS: Record<StrictProvider, (keyword: string, setting: Json) => boole
       : keyword === 'minItems' && (setting as number) <= 1,
 };
 
-/** Converts an input schema to a form that every provider accepts: a plain object at the root, with no references. */
-export function portableSchema(original: JsonObject): JsonObject {
-  const root = objectOf(withItems(inlineSchema(original)));
+/**
+ * Converts an object's schema to a form that every provider and MCP client accepts: a plain object at the root, with no
+ * references. It accepts at least what the original does, and describes the constraints that it cannot express.
+ */
+export const portableSchema = memoizeBySchema((original) =>
+  simplify(flattenRoot(inlineSchema(original)), isPortable),
+);
+
+/** Like `portableSchema`, for the schema that an MCP client validates results against. Its root may have any type. */
+export const portableOutputSchema = memoizeBySchema((original) => {
+  const { branches } = new Shape(original);
+  // Without `type: object` at the root, the SDK wraps even an object in `{result}` for 2025 clients.
+  const isObject = branches.length > 0 && branches.every(describesObject);
+  return { ...simplify(inlineSchema(original), isValidatedAlike), ...(isObject && { type: 'object' }) };
+});
+
+type KeywordTest = (keyword: string, value: Json, parent: JsonObject) => boolean;
+
+const isPortable: KeywordTest = (keyword, value, parent) => {
+  if (keyword === 'pattern') return isPortablePattern(value as string);
+  // Without its `patternProperties`, an object that is closed to other keys would reject the matching ones.
+  if (['patternProperties', 'additionalProperties', 'unevaluatedProperties'].includes(keyword))
+    return Object.keys(objectOf(parent.patternProperties)).every(isPortablePattern);
+  return true;
+};
+
+/** Clients have their own rules for formats, and many use draft-07 and floating-point numbers. */
+const isValidatedAlike: KeywordTest = (keyword, value, parent) => {
+  if (keyword === 'items') return parent.prefixItems === undefined;
+  if (keyword === 'multipleOf') return Number.isInteger(value);
+  // The options of a `oneOf` can overlap once a recursive reference is truncated.
+  return keyword !== 'format' && keyword !== 'oneOf' && isPortable(keyword, value, parent);
+};
+
+/** OpenAI rejects lookaround, flags, backreferences and Unicode classes. JavaScript clients compile with the `u` flag. */
+function isPortablePattern(source: string): boolean {
+  if (/\(\?(?!:)|\\[1-9kpPc]|\\u\{|\[\^?\]/.test(source.replace(/\\[\\([]/g, '_'))) return false;
+  try {
+    return new RegExp(source, 'u').unicode;
+  } catch {
+    return false;
+  }
+}
+
+/** Moves the keywords that fail `supports` into descriptions, and drops the deepest levels until the schema fits. */
+function simplify(root: JsonObject, supports: KeywordTest): JsonObject {
+  const isExact = (schema: Json | undefined): boolean =>
+    [...subschemasOf(objectOf(schema)).keys()].every((each) =>
+      Object.entries(each).every(([keyword, value]) => supports(keyword, value, each)),
+    );
+
+  function convert(schema: JsonObject, levels: number): JsonObject {
+    if (levels === 0)
+      return listOf(schema.type).includes('array')
+        ? {}
+        : partition(schema, (keyword) => keyword === 'type')[0];
+    // A looser schema under one of these keywords would make the whole stricter.
+    const [kept, moved] = partition(schema, (keyword, value) => {
+      if (!supports(keyword, value, schema)) return false;
+      if (keyword === 'not' || keyword === 'oneOf') return levels > 1 && listOf(value).every(isExact);
+      return !CONDITIONS.includes(keyword) || (levels > 1 && isExact(schema.if));
+    });
+    if (moved.oneOf && !kept.anyOf) {
+      kept.anyOf = moved.oneOf;
+      delete moved.oneOf;
+    }
+    // OpenAI and VS Code reject an array without an `items` object, and older clients reject a boolean property.
+    if (kept.items === false) kept.maxItems = listOf(kept.prefixItems).length;
+    if (listOf(kept.type).includes('array')) kept.items = objectOf(kept.items);
+    const converted = mapSubschemas(kept, (subschema, [keyword]) => {
+      if (isJsonObject(subschema)) return convert(subschema, levels - 1);
+      if (keyword !== 'properties') return subschema;
+      return subschema ? {} : { not: {} };
+    });
+    return describeConstraints(converted, moved);
+  }
+
+  for (let levels = PORTABLE_LIMITS.depth; levels > 0; levels--) {
+    const schema = convert(root, levels);
+    if (stringifyJson(schema).length <= PORTABLE_LIMITS.chars) return schema;
+  }
+  return { type: 'object', properties: {}, additionalProperties: true };
+}
+
+function describesObject({ types, properties }: Branch): boolean {
+  return types.length === TYPES.length ? properties.size > 0 : types.every((type) => type === 'object');
+}
+
+/** Replaces alternatives at the root with one object that has the properties of them all. */
+function flattenRoot(root: JsonObject): JsonObject {
   if (!UNSUPPORTED_AT_ROOT.some((keyword) => keyword in root))
     return { properties: {}, ...root, type: 'object' };
   const { branches } = new Shape(root);
@@ -86,16 +175,18 @@ export function portableSchema(original: JsonObject): JsonObject {
   return describeConstraints({ ...kept, type: 'object', properties: flat, required }, moved);
 }
 
-/** Moves parameters whose names do not match `allowed` into the description. */
-export function withoutParameters(schema: JsonObject, allowed: RegExp): JsonObject {
-  const [properties, moved] = partition(objectOf(schema.properties), (name) => allowed.test(name));
+/** Moves the parameters whose names Anthropic rejects into the description. */
+export function withAnthropicNames(schema: JsonObject): JsonObject {
+  const [properties, moved] = partition(objectOf(schema.properties), (name) =>
+    ANTHROPIC_PARAMETER.test(name),
+  );
   if (Object.keys(moved).length === 0) return schema;
   const names = listOf(schema.required) as string[];
-  const required = names.filter((name) => allowed.test(name));
+  const required = names.filter((name) => ANTHROPIC_PARAMETER.test(name));
   const open = { ...schema, properties, required, additionalProperties: true };
   return describeConstraints(open, {
     properties: moved,
-    required: names.filter((name) => !allowed.test(name)),
+    required: names.filter((name) => !ANTHROPIC_PARAMETER.test(name)),
   });
 }
 
@@ -103,7 +194,7 @@ export function withoutParameters(schema: JsonObject, allowed: RegExp): JsonObje
  * Returns a self-contained 2020-12 schema with only standard keywords, and each `$ref` replaced by its target.
  * Recursive references, and references over the limit, become looser schemas.
  */
-export function inlineSchema(root: JsonObject): JsonObject {
+function inlineSchema(root: JsonObject): JsonObject {
   let refsLeft = MAX_REFS;
 
   function inline(schema: Json, ancestors: Json[]): Json {
@@ -256,6 +347,13 @@ export function providerRejections(schema: JsonObject, { strict = false } = {}):
   for (const [subschema, pointer] of subschemas)
     if (listOf(subschema.type).includes('array') && subschema.items === undefined)
       reject('openai', pointerKeys(pointer), 'an array needs items');
+  for (const [{ pattern }, pointer] of subschemas)
+    if (typeof pattern === 'string' && !isPortablePattern(pattern))
+      reject(
+        'openai',
+        pointerKeys(pointer),
+        'a pattern cannot use lookaround, backreferences or Unicode classes',
+      );
   const firstRef = subschemas.find(([subschema]) => subschema.$ref);
   if (firstRef && isRecursive(schema))
     reject(
@@ -285,15 +383,6 @@ function describeConstraints(schema: JsonObject, constraints: JsonObject): JsonO
   const label = Object.keys(constraints).every(isAnnotation) ? '' : 'Must also satisfy: ';
   const before = typeof schema.description === 'string' ? `${schema.description.trimEnd()} ` : '';
   return { ...schema, description: before + label + stringifyJson(constraints) };
-}
-
-/** OpenAI rejects an array schema without `items`. */
-function withItems(schema: Json): Json {
-  if (!isJsonObject(schema)) return schema;
-  const mapped = mapSubschemas(schema, (subschema, [keyword]) =>
-    subschema === true && keyword === 'properties' ? {} : withItems(subschema),
-  );
-  return listOf(schema.type).includes('array') ? { ...mapped, items: mapped.items ?? {} } : mapped;
 }
 
 function isAnnotation(keyword: string): boolean {

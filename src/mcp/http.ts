@@ -14,9 +14,19 @@ import { listOf, objectOf } from '../schema/keywords.ts';
 import type { McpClient } from '../tools/selection.ts';
 import { type Era, eraOf, HEADER_MISMATCH } from './headers.ts';
 import { MCP_LIMITS } from './limits.ts';
-import { type McpRequest, type McpServices, type RequestLookup, takeArguments } from './request.ts';
+import {
+  type McpRequest,
+  type McpServices,
+  needsContentOnly,
+  type RequestLookup,
+  takeArguments,
+  withContentOnly,
+} from './request.ts';
 import { createServer } from './server.ts';
 import { type SharedServer, startSharedServer } from './shared-server.ts';
+
+/** A 2025 client names itself only in `initialize`, so this suffix of its session id tells every replica. */
+const CONTENT_ONLY_SESSION = '.content';
 
 /**
  * The Streamable HTTP transport. Ordinary requests go to one shared server per protocol era. The SDK's HTTP handler
@@ -63,9 +73,13 @@ export class McpOverHttp {
     for (const { method, params } of messages)
       if (method === 'notifications/cancelled')
         this.#cancellers.get(cancelKeyOf(objectOf(params).requestId))?.();
+    const contentOnly =
+      session?.endsWith(CONTENT_ONLY_SESSION) || needsContentOnly(messages[0], headers['user-agent']);
+    if (contentOnly) client = withContentOnly(client);
     if (!era) {
-      // A session has no state. It only separates the request ids of clients that share an API key.
-      if (messages[0]?.method === 'initialize') response.setHeader('mcp-session-id', randomUUID());
+      // The server stores nothing for a session. Its id separates the request ids of clients that share an API key.
+      if (messages[0]?.method === 'initialize')
+        response.setHeader('mcp-session-id', randomUUID() + (contentOnly ? CONTENT_ONLY_SESSION : ''));
       // The body is parsed again because the SDK cannot serialize a BigInt.
       return void this.#serveWithSdk(request, response, isPost ? JSON.parse(document.text) : undefined);
     }

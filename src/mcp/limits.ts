@@ -12,8 +12,6 @@ export const MCP_LIMITS = {
   lineBytes: 10 * MB,
   /** The largest output file that `resources/read` returns. */
   resourceBytes: 16 * MB,
-  /** The total size of the files embedded in one tool result. */
-  inlineBytes: 4 * MB,
   /** A slow response switches to SSE and sends a comment at this interval, so proxies and clients do not time out. */
   keepAliveMs: 15_000,
   taskPollMs: 1000,

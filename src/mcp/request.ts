@@ -7,6 +7,7 @@ import { isJsonObject, type Json, type JsonDocument } from '../core/json.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import type { OutputFiles } from '../invoke/output-file-store.ts';
 import type { JobService } from '../jobs/service.ts';
+import { objectOf } from '../schema/keywords.ts';
 import type { Skill } from '../skill/skill.ts';
 import type { McpClient } from '../tools/selection.ts';
 import type { Toolbox } from '../tools/toolbox.ts';
@@ -39,6 +40,24 @@ export function takeArguments(document: JsonDocument, path: JsonPath, message: J
   if (isJsonObject(message) && message.method === 'tools/call' && isJsonObject(message.params))
     message.params.arguments = {};
   return received;
+}
+
+/** These clients give their model `structuredContent` in place of the short form, the file list and images. */
+const SHOWS_STRUCTURED_CONTENT = /^(?:claude[- ]code|visual studio code|codex|opencode)/i;
+
+/** Whether the message, or the `User-Agent` header, comes from a client that must not get `structuredContent`. */
+export function needsContentOnly(message: Json | undefined, userAgent = ''): boolean {
+  const { clientInfo, _meta } = objectOf(objectOf(message).params);
+  const { name } = objectOf(clientInfo ?? objectOf(_meta)['io.modelcontextprotocol/clientInfo']);
+  return (
+    SHOWS_STRUCTURED_CONTENT.test(userAgent) ||
+    (typeof name === 'string' && SHOWS_STRUCTURED_CONTENT.test(name))
+  );
+}
+
+/** Turns `structuredContent` off, unless the client chose otherwise. */
+export function withContentOnly(client: McpClient): McpClient {
+  return { ...client, choice: { ...client.choice, structured: client.choice.structured ?? false } };
 }
 
 const CURSOR_PREFIX = 'after:';

@@ -8,34 +8,31 @@ import {
 } from '@modelcontextprotocol/server';
 import mime from 'mime';
 import { Failure } from '../core/errors.ts';
+import type { Json } from '../core/json.ts';
 import type { OutputFile } from '../core/outcome.ts';
-import { resultText, type ToolResult } from '../tools/results.ts';
+import type { Attachment } from '../tools/attachments.ts';
+import { OUTPUT_FILE_URL, resultText, type ToolResult } from '../tools/results.ts';
 import type { McpClient } from '../tools/selection.ts';
 import { MCP_LIMITS } from './limits.ts';
 import { isNotFound, type McpServices } from './request.ts';
 
-/** Output files in this folder are also embedded in the result, so that a model can see a chart, for example. */
-const INLINE_FOLDER = 'inline/';
-const OUTPUT_FILE_URI = /\/v1\/invocations\/([\w-]{1,64})\/files\/([^]+)$/;
-
 /** Builds an MCP result: the short form as text for the model, and the full result as structured content. */
-export async function toCallToolResult(
-  services: McpServices,
-  client: McpClient,
-  result: ToolResult,
-): Promise<CallToolResult> {
+export function toCallToolResult(client: McpClient, result: ToolResult): CallToolResult {
   const content: CallToolResult['content'] = [{ type: 'text', text: resultText(result) }];
   // No structured content: older clients would validate it against the output schema and hide the real error.
   if (result.kind === 'error') return { content, isError: true };
-  const outcome = result.kind === 'result' ? result.outcome : undefined;
-  if (!outcome) return { content, structuredContent: result.modelOutput };
-  const { id, version, repairs, files, data } = outcome;
-  if (files) content.push(...(await fileBlocks(services, client, files)));
-  return { content, structuredContent: data, _meta: { 'skillhost/call': { id, version, repairs } } };
+  const structured = (value: Json): object =>
+    client.choice.structured === false ? {} : { structuredContent: value };
+  if (result.kind === 'job') return { content, ...structured(result.modelOutput) };
+  const { outcome, attachments = [] } = result;
+  content.push(...fileBlocks(client, outcome?.files ?? [], attachments));
+  if (!outcome) return { content, ...(attachments.length === 0 && structured(result.modelOutput)) };
+  const { id, version, repairs, data } = outcome;
+  return { content, ...structured(data), _meta: { 'skillhost/call': { id, version, repairs } } };
 }
 
 export function isOutputFileUri(uri: unknown): uri is string {
-  return typeof uri === 'string' && !uri.startsWith('skill://') && OUTPUT_FILE_URI.test(uri);
+  return typeof uri === 'string' && !uri.startsWith('skill://') && OUTPUT_FILE_URL.test(uri);
 }
 
 /** Implements `resources/read` for an output file. */
@@ -65,29 +62,31 @@ export function mimeTypeOf(path: string): string {
   return mime.getType(path) ?? 'application/octet-stream';
 }
 
-/** Returns a link for each output file. The same URI works as a download URL and with `resources/read`. */
-async function fileBlocks(
-  services: McpServices,
-  client: McpClient,
+/** Returns the attachments, then a link for each output file. A link works as a URL and with `resources/read`. */
+function fileBlocks(
+  { origin }: McpClient,
   files: readonly OutputFile[],
-): Promise<ContentBlock[]> {
-  const blocks: ContentBlock[] = [];
-  let inlineBytesLeft: number = MCP_LIMITS.inlineBytes;
-  for (const { path, size, url } of files) {
-    const uri = url.startsWith('/') ? client.origin + url : url;
-    if (path.startsWith(INLINE_FOLDER) && (inlineBytesLeft -= size) >= 0)
-      blocks.push(inlineBlock(uri, await loadFile(services, client, uri)));
-    blocks.push({ type: 'resource_link', uri, name: path, size, mimeType: mimeTypeOf(path) });
-  }
-  return blocks;
-}
-
-function inlineBlock(uri: string, bytes: Buffer): ContentBlock {
-  const mimeType = mimeTypeOf(uri);
-  const type = (['image', 'audio'] as const).find((kind) => mimeType.startsWith(kind));
-  return type
-    ? { type, mimeType, data: bytes.toString('base64') }
-    : { type: 'resource', resource: resourceContents(uri, bytes) };
+  attachments: Attachment[],
+): ContentBlock[] {
+  const links = files.map(({ path, size, url }) => ({
+    type: 'resource_link' as const,
+    uri: url.startsWith('/') ? origin + url : url,
+    name: path,
+    size,
+    mimeType: mimeTypeOf(path),
+  }));
+  const embedded = attachments.flatMap(({ path, bytes, imageType }): ContentBlock[] => {
+    const mimeType = imageType ?? mimeTypeOf(path);
+    if (imageType || mimeType.startsWith('audio/'))
+      return [{ type: imageType ? 'image' : 'audio', mimeType, data: bytes.toString('base64') }];
+    const uri = links.find(({ name }) => name === path)?.uri;
+    const resource = uri && resourceContents(uri, bytes);
+    // Clients pass a blob with an image type to the provider, which would reject this one.
+    return !resource || ('blob' in resource && mimeType.startsWith('image/'))
+      ? []
+      : [{ type: 'resource', resource }];
+  });
+  return [...embedded, ...links];
 }
 
 function resourceContents(uri: string, bytes: Buffer): ReadResourceResult['contents'][number] {
@@ -98,7 +97,7 @@ function resourceContents(uri: string, bytes: Buffer): ReadResourceResult['conte
 }
 
 async function loadFile({ outputFiles }: McpServices, { options }: McpClient, uri: string): Promise<Buffer> {
-  const [, id = '', path = ''] = OUTPUT_FILE_URI.exec(uri) ?? [];
+  const [, id = '', path = ''] = OUTPUT_FILE_URL.exec(uri) ?? [];
   const { size, parts } = await outputFiles.open(id, decodeURIComponent(path), options.caller);
   if (size > MCP_LIMITS.resourceBytes)
     throw new Failure(

@@ -12,7 +12,14 @@ import { messageOf } from '../core/errors.ts';
 import { parseDocument, stringifyJson } from '../core/json.ts';
 import type { McpClient } from '../tools/selection.ts';
 import { MCP_LIMITS } from './limits.ts';
-import { type McpRequest, type McpServices, type RequestLookup, takeArguments } from './request.ts';
+import {
+  type McpRequest,
+  type McpServices,
+  type RequestLookup,
+  needsContentOnly,
+  takeArguments,
+  withContentOnly,
+} from './request.ts';
 import { createServer } from './server.ts';
 
 interface StdioOptions {
@@ -60,7 +67,7 @@ class LineTransport implements Transport {
   #onIdle: (() => void) | undefined;
 
   constructor(
-    private readonly client: McpClient,
+    private client: McpClient,
     private readonly output: Writable,
   ) {}
 
@@ -79,6 +86,7 @@ class LineTransport implements Transport {
     if (!line.trim()) return;
     try {
       const document = parseDocument(line);
+      if (needsContentOnly(document.value)) this.client = withContentOnly(this.client);
       const request = { ...this.client, arguments: takeArguments(document, [], document.value) };
       const message = parseJSONRPCMessage(document.value);
       if ('method' in message && message.method === 'notifications/cancelled')

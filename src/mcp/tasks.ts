@@ -25,8 +25,8 @@ export function tasksExtension(services: McpServices, requestOf: RequestLookup):
       const { code, message, data } = protocolError(job.error);
       return { ...taskOf(job), status: 'failed', statusMessage: message, error: { code, message, data } };
     }
-    const result = await toolbox.results.format(registry.viewFor(caller), job);
-    return { ...taskOf(job), status: 'completed', result: await toCallToolResult(services, client, result) };
+    const result = await toolbox.results.format(registry.viewFor(caller), caller, job);
+    return { ...taskOf(job), status: 'completed', result: toCallToolResult(client, result) };
   }
 
   return new TasksExtension(

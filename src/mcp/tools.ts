@@ -14,10 +14,9 @@ import { Failure } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, stringifyJson } from '../core/json.ts';
 import { validTraceparent } from '../core/telemetry.ts';
 import { forEachInSlices } from '../core/time-slice.ts';
-import { inlineSchema, partition } from '../llm/tool-schemas.ts';
+import { partition, portableOutputSchema, portableSchema, withAnthropicNames } from '../llm/tool-schemas.ts';
 import { mapSubschemas, memoizeBySchema, objectOf } from '../schema/keywords.ts';
-import { type Branch, Shape } from '../schema/shape.ts';
-import { TYPES } from '../schema/values.ts';
+import { memberOf } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
 import { parseArguments } from '../tools/arguments.ts';
 import { findBuiltIn, type Tool, toolOf } from '../tools/definitions.ts';
@@ -81,8 +80,8 @@ export async function callTool(
     return { resultType: 'task', ...taskOf(result.job) } as unknown as CallToolResult;
   const skill = result.kind === 'result' && !isBuiltIn ? result.skill : undefined;
   return server.projectCallToolResult(
-    await toCallToolResult(services, request, result),
-    skill && outputSchemaOf(skill),
+    toCallToolResult(request, result),
+    skill && outputSchemaOf(skill, request.choice),
   );
 }
 
@@ -97,8 +96,8 @@ export async function listTools(
   const { page, nextCursor } = paginate(skills, cursor, MCP_LIMITS.toolsPerPage);
   const builtIns = cursor ? [] : toolbox.selector.builtIns(view, skills, choice);
   const tools: McpTool[] = [];
-  await forEachInSlices(page, (skill) => tools.push(skillTool(view, skill)));
-  tools.push(...builtIns.map((tool) => builtInTool(view, tool)));
+  await forEachInSlices(page, (skill) => tools.push(skillTool(view, skill, choice)));
+  tools.push(...builtIns.map((tool) => builtInTool(view, tool, choice)));
   return { tools, ...(nextCursor && { nextCursor }) };
 }
 
@@ -132,14 +131,16 @@ function progressListener({ mcpReq }: ServerContext): CallOptions['onEvent'] {
   };
 }
 
-function skillTool(view: CatalogView, skill: Skill): McpTool {
+type Choice = McpRequest['choice'];
+
+function skillTool(view: CatalogView, skill: Skill, choice: Choice): McpTool {
   const { network, model, skills } = skill.permissions;
   const hasEffects = view.hasEffects(skill);
   const callsSkills = skills.length > 0 || skill.kind.delegates === true;
   const usesModel = model || skill.kind.needsModel === true;
-  const outputSchema = outputSchemaOf(skill);
+  const outputSchema = outputSchemaOf(skill, choice);
   return {
-    ...toMcpTool(toolOf(skill)),
+    ...toMcpTool(toolOf(skill), choice),
     title: skill.name,
     ...(outputSchema && { outputSchema }),
     annotations: {
@@ -151,69 +152,47 @@ function skillTool(view: CatalogView, skill: Skill): McpTool {
   };
 }
 
-function builtInTool(view: CatalogView, tool: Tool): McpTool {
+function builtInTool(view: CatalogView, tool: Tool, choice: Choice): McpTool {
   const invokes = findBuiltIn(view, tool.name) === 'invoke_skill';
-  return { ...toMcpTool(tool), annotations: { readOnlyHint: !invokes, openWorldHint: invokes } };
+  return { ...toMcpTool(tool, choice), annotations: { readOnlyHint: !invokes, openWorldHint: invokes } };
 }
 
-function toMcpTool({ name, description, inputSchema }: Tool): McpTool {
-  return { name, description, inputSchema: clientInputSchema(inputSchema) as McpTool['inputSchema'] };
+function toMcpTool({ name, description, inputSchema }: Tool, { portable = true }: Choice): McpTool {
+  const schema = portable ? clientInputSchema(inputSchema) : withoutExtensions(inputSchema);
+  return { name, description, inputSchema: schema as McpTool['inputSchema'] };
 }
 
 /** Clients reject a result that does not match the output schema, such as a job id or a skill's instructions. */
-function outputSchemaOf(skill: Skill): JsonObject | undefined {
+function outputSchemaOf(skill: Skill, { structured = true }: Choice): JsonObject | undefined {
   const hasOtherResults = skill.mode === 'async' || skill.kind.runsScripts;
-  return skill.outputSchema && !hasOtherResults ? clientOutputSchema(skill.outputSchema) : undefined;
+  return skill.outputSchema && structured && !hasOtherResults
+    ? portableOutputSchema(skill.outputSchema)
+    : undefined;
 }
 
-/** The original schema without `x-` keywords, except the one that MCP defines. */
+/** A client may pass its tools to any provider, so they must suit the strictest. */
 const clientInputSchema = memoizeBySchema((schema) =>
-  objectOf(filterKeywords(schema, (keyword) => !keyword.startsWith('x-') || keyword === 'x-mcp-header')),
+  withAnthropicNames(withHeaderAnnotations(portableSchema(schema), schema)),
 );
 
-/**
- * Clients validate results against this schema. They cache one validator per `$id`, and many use draft-07 rules and
- * floating-point numbers. Keywords that could make them reject a valid result are removed.
- */
-const clientOutputSchema = memoizeBySchema((schema) => {
-  const { branches } = new Shape(schema);
-  // Without `type: object` at the root, the SDK wraps even an object in `{result}` for 2025 clients.
-  const isObject = branches.length > 0 && branches.every(describesObject);
-  return {
-    ...objectOf(filterKeywords(inlineSchema(schema), isPortable)),
-    ...(isObject && { type: 'object' }),
-  };
-});
-
-function describesObject({ types, properties }: Branch): boolean {
-  return types.length === TYPES.length ? properties.size > 0 : types.every((type) => type === 'object');
+/** Copies the `x-mcp-header` annotations, which a portable schema omits, from the original. */
+function withHeaderAnnotations(portable: JsonObject, original: JsonObject): JsonObject {
+  const annotated = mapSubschemas(portable, (subschema, [keyword, name]) =>
+    keyword === 'properties'
+      ? withHeaderAnnotations(objectOf(subschema), objectOf(memberOf(original.properties, String(name))))
+      : subschema,
+  );
+  const { 'x-mcp-header': header, type } = original;
+  return header && type ? { ...annotated, type, 'x-mcp-header': header } : annotated;
 }
 
-/** Whether clients validate this keyword in the same way as the server. */
-function isPortable(keyword: string, value: Json, parent: JsonObject): boolean {
-  if (keyword === 'items') return parent.prefixItems === undefined;
-  if (keyword === 'multipleOf') return Number.isInteger(value);
-  if (keyword === 'format') return value !== 'url';
-  return keyword !== 'pattern' || isUnicodePattern(value as string);
-}
-
-function filterKeywords(
-  schema: Json,
-  test: (keyword: string, value: Json, parent: JsonObject) => boolean,
-): Json {
+/** Removes the `x-` keywords, except the one that MCP defines. */
+function withoutExtensions(schema: Json): Json {
   if (!isJsonObject(schema)) return schema;
-  const [filtered] = partition(schema, (keyword, value) => test(keyword, value, schema));
-  return mapSubschemas(filtered, (subschema, [keyword]) => {
+  const [standard] = partition(schema, (keyword) => !keyword.startsWith('x-') || keyword === 'x-mcp-header');
+  return mapSubschemas(standard, (subschema, [keyword]) => {
     // Older clients do not accept boolean schemas for properties.
     if (keyword === 'properties' && typeof subschema === 'boolean') return subschema ? {} : { not: {} };
-    return filterKeywords(subschema, test);
+    return withoutExtensions(subschema);
   });
-}
-
-function isUnicodePattern(source: string): boolean {
-  try {
-    return new RegExp(source, 'u').unicode;
-  } catch {
-    return false;
-  }
 }

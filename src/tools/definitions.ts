@@ -67,7 +67,8 @@ export const BUILT_INS = {
     inputSchema: objectSchema({ skill: SKILL_ID }, ['skill']),
   },
   invoke_skill: {
-    description: 'Run a skill. The input must match the input_schema returned by describe_skill.',
+    description:
+      'Run a skill. The input must match the input_schema returned by describe_skill. To read an output file, run the skill get_result with the input {id: call_id, file: path}.',
     inputSchema: invokeSchema({
       type: 'object',
       additionalProperties: true,
@@ -77,7 +78,7 @@ export const BUILT_INS = {
   },
   get_result: {
     description:
-      "Get the result of a job, the rest of a trimmed result, or the text of a call's output file.",
+      "Get the result of a job, the rest of a trimmed result, or a call's output file (text or an image).",
     inputSchema: objectSchema(
       {
         id: stringSchema('The id of the job or call.'),

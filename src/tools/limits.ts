@@ -13,6 +13,12 @@ export const TOOL_LIMITS = {
   descriptionChars: 4000,
   /** Output files listed in one result. */
   listedFiles: 50,
+  /** The total size of the files attached to one result, and their number. */
+  attachedBytes: 4 * MB,
+  attachedFiles: 20,
+  /** Anthropic's limits for one image: 5 MB as Base64, and 8,000 pixels a side. */
+  imageBytes: 3.75 * MB,
+  imageSide: 8000,
   /** How long `get_result` waits for a job before reporting that it is still running. */
   resultWaitMs: 10_000,
   /** A skill's own file is returned to a model untrimmed up to this length. */

@@ -1,16 +1,16 @@
 import { type Arguments, argumentsAt, type JsonPath } from '../core/arguments.ts';
 import { Failure } from '../core/errors.ts';
-import { isJsonObject, type Json, type JsonDocument, type JsonObject } from '../core/json.ts';
+import { isJsonObject, type Json, type JsonDocument, type JsonObject, stringifyJson } from '../core/json.ts';
 import {
-  ANTHROPIC_PARAMETER,
   portableSchema,
   type StrictProvider,
   type StrictSchema,
   strictSchema,
-  withoutParameters,
+  withAnthropicNames,
 } from '../llm/tool-schemas.ts';
 import { memoizeBySchema, objectOf } from '../schema/keywords.ts';
 import { quote } from '../schema/values.ts';
+import type { ImageType } from './attachments.ts';
 import type { Tool } from './definitions.ts';
 import { TOOL_LIMITS } from './limits.ts';
 import { resultText, type ToolResult } from './results.ts';
@@ -45,16 +45,37 @@ export interface ProviderTool {
   gemini: { functionDeclarations: { name: string; description: string; parametersJsonSchema: Parameters }[] };
 }
 
+interface Image {
+  mimeType: ImageType;
+  /** Base64. */
+  data: string;
+}
+
+type AnthropicBlock =
+  | { type: 'text'; text: string }
+  | { type: 'image'; source: { type: 'base64'; media_type: ImageType; data: string } };
+
 export interface ProviderMessage {
   openai: { role: 'tool'; tool_call_id: string; content: string };
-  'openai-responses': { type: 'function_call_output'; call_id: string; output: string };
+  'openai-responses': {
+    type: 'function_call_output';
+    call_id: string;
+    output: string | ({ type: 'input_text'; text: string } | { type: 'input_image'; image_url: string })[];
+  };
   anthropic: {
     role: 'user';
-    content: { type: 'tool_result'; tool_use_id: string; content: string; is_error?: true }[];
+    content: {
+      type: 'tool_result';
+      tool_use_id: string;
+      content: string | AnthropicBlock[];
+      is_error?: true;
+    }[];
   };
   gemini: {
     role: 'user';
-    parts: { functionResponse: { id?: string; name: string; response: JsonObject } }[];
+    parts: {
+      functionResponse: { id?: string; name: string; response: JsonObject; parts?: { inlineData: Image }[] };
+    }[];
   };
 }
 
@@ -127,7 +148,7 @@ const TOOL_FORMATTERS: { [F in Format]: (tools: readonly Tool[], useStrict: bool
       const functionDeclarations = tools.map(({ name, description, inputSchema }) => ({
         name: toGeminiName(name),
         description,
-        parametersJsonSchema: cachedPortable(inputSchema),
+        parametersJsonSchema: portableSchema(inputSchema) as Parameters,
       }));
       return tools.length > 0 ? [{ functionDeclarations }] : [];
     },
@@ -136,7 +157,7 @@ const TOOL_FORMATTERS: { [F in Format]: (tools: readonly Tool[], useStrict: bool
 function toOpenAiFunction(tool: Tool, useStrict: boolean): OpenAiFunction {
   const { name, description, inputSchema } = tool;
   const strict = useStrict ? strictSchemaOf(tool, 'openai') : undefined;
-  const parameters = (strict?.schema as Parameters) ?? cachedPortable(inputSchema);
+  const parameters = (strict?.schema ?? portableSchema(inputSchema)) as Parameters;
   return { name, description, parameters, strict: !!strict };
 }
 
@@ -144,8 +165,8 @@ function toAnthropicTools(tools: readonly Tool[], useStrict: boolean): ProviderT
   const remaining = { ...ANTHROPIC_STRICT_LIMITS };
   return tools.map((tool) => {
     const { name, description } = tool;
-    const portable = cachedPortable(tool.inputSchema);
-    const nonStrict = withoutParameters(portable, ANTHROPIC_PARAMETER) as Parameters;
+    const portable = portableSchema(tool.inputSchema);
+    const nonStrict = withAnthropicNames(portable) as Parameters;
     const canBeStrict = useStrict && remaining.tools > 0 && nonStrict === portable;
     const strict = canBeStrict ? strictSchemaOf(tool, 'anthropic') : undefined;
     if (!strict || strict.optional > remaining.optional || strict.unions > remaining.unions)
@@ -167,11 +188,9 @@ function fromGeminiName(name: string): string {
 }
 
 function strictSchemaOf(tool: Tool, provider: StrictProvider): StrictSchema | undefined {
-  const strict = cachedStrict[provider](cachedPortable(tool.strictSchema ?? tool.inputSchema));
+  const strict = cachedStrict[provider](portableSchema(tool.strictSchema ?? tool.inputSchema));
   return 'schema' in strict ? strict : undefined;
 }
-
-const cachedPortable = memoizeBySchema((schema) => portableSchema(schema) as Parameters);
 
 const cachedStrict = {
   openai: memoizeBySchema((schema) => strictSchema(schema, 'openai')),
@@ -221,7 +240,7 @@ const MESSAGE_FORMATTERS: { [F in Format]: (calls: CompletedCall[]) => ProviderM
     calls.map(({ id = '', result }) => ({
       type: 'function_call_output',
       call_id: id,
-      output: resultText(result),
+      output: toResponsesOutput(result),
     })),
   anthropic: (calls) => [
     {
@@ -229,7 +248,7 @@ const MESSAGE_FORMATTERS: { [F in Format]: (calls: CompletedCall[]) => ProviderM
       content: calls.map(({ id = '', result }) => ({
         type: 'tool_result',
         tool_use_id: id,
-        content: resultText(result),
+        content: toAnthropicContent(result),
         ...(result.kind === 'error' && { is_error: true }),
       })),
     },
@@ -237,9 +256,45 @@ const MESSAGE_FORMATTERS: { [F in Format]: (calls: CompletedCall[]) => ProviderM
   gemini: (calls) => [
     {
       role: 'user',
-      parts: calls.map(({ id, originalName: name, result: { kind, modelOutput } }) => ({
-        functionResponse: { id, name, response: kind === 'error' ? modelOutput : { output: modelOutput } },
+      parts: calls.map(({ id, originalName: name, result }) => ({
+        functionResponse: { id, name, ...toGeminiResponse(result) },
       })),
     },
   ],
 };
+
+function toResponsesOutput(result: ToolResult): ProviderMessage['openai-responses']['output'] {
+  const text = resultText(result);
+  const images = imagesOf(result).map(({ mimeType, data }) => ({
+    type: 'input_image' as const,
+    image_url: `data:${mimeType};base64,${data}`,
+  }));
+  return images.length > 0 ? [{ type: 'input_text', text }, ...images] : text;
+}
+
+function toAnthropicContent(result: ToolResult): string | AnthropicBlock[] {
+  const text = resultText(result);
+  const images = imagesOf(result).map(({ mimeType, data }): AnthropicBlock => ({
+    type: 'image',
+    source: { type: 'base64', media_type: mimeType, data },
+  }));
+  return images.length > 0 ? [{ type: 'text', text }, ...images] : text;
+}
+
+function toGeminiResponse(result: ToolResult): { response: JsonObject; parts?: { inlineData: Image }[] } {
+  if (result.kind === 'error') return { response: result.modelOutput };
+  // Gemini reads a `$ref` key as a reference to an attachment and rejects the request, so such a result is sent as text.
+  const json = stringifyJson(result.modelOutput);
+  const output = json.includes('"$ref":') ? json : result.modelOutput;
+  const parts = imagesOf(result)
+    .filter(({ mimeType }) => mimeType !== 'image/gif')
+    .map((inlineData) => ({ inlineData }));
+  return { response: { output }, ...(parts.length > 0 && { parts }) };
+}
+
+function imagesOf(result: ToolResult): Image[] {
+  const attachments = (result.kind === 'result' && result.attachments) || [];
+  return attachments.flatMap(({ imageType, bytes }) =>
+    imageType ? [{ mimeType: imageType, data: bytes.toString('base64') }] : [],
+  );
+}

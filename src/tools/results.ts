@@ -3,22 +3,23 @@ import { readFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import type { CatalogView } from '../catalog/view.ts';
-import type { Call } from '../core/call.ts';
+import type { Call, Caller } from '../core/call.ts';
 import { type ErrorBody, Failure } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, stringifyJson } from '../core/json.ts';
-import type { Outcome, Succeeded } from '../core/outcome.ts';
+import type { Outcome, OutputFile, Succeeded } from '../core/outcome.ts';
 import type { OutputFiles } from '../invoke/output-file-store.ts';
 import { isFinished, isJob, type Job, type PendingJob } from '../jobs/job.ts';
 import type { JobService } from '../jobs/service.ts';
 import { isTrimmed, TRIM_LIMITS, trimValue } from '../llm/trim.ts';
 import { headOf, quote, valueAt } from '../schema/values.ts';
 import { publicFiles, type Skill } from '../skill/skill.ts';
+import { type Attachment, attachmentOf } from './attachments.ts';
 import { builtInName } from './definitions.ts';
 import { TOOL_LIMITS } from './limits.ts';
 
-/** The result of a tool call. The model sees only `modelOutput`. */
+/** The result of a tool call. The model sees only `modelOutput` and `attachments`. */
 export type ToolResult =
-  | { kind: 'result'; modelOutput: Json; outcome?: Succeeded; skill?: Skill }
+  | { kind: 'result'; modelOutput: Json; attachments?: Attachment[]; outcome?: Succeeded; skill?: Skill }
   | { kind: 'job'; modelOutput: Json; job: PendingJob }
   | { kind: 'error'; modelOutput: JsonObject; error: ErrorBody };
 
@@ -29,6 +30,12 @@ interface ResultQuery {
   file?: string;
   offset?: number;
 }
+
+/** Output files in this folder are attached to the result, so that a model can see a chart, for example. */
+const INLINE_FOLDER = 'inline/';
+
+/** Captures the id of the call that saved an output file, and the file's encoded path. */
+export const OUTPUT_FILE_URL = /\/v1\/invocations\/([\w-]{1,64})\/files\/([^]+)$/;
 
 const ASK_FOR_LESS = 'call again and ask for less';
 const DO_NOT_REPEAT =
@@ -43,7 +50,13 @@ export class ToolResults {
   ) {}
 
   /** Pass `call` if the outcome is not stored yet, so that the full result can be stored when it is trimmed. */
-  async format(view: CatalogView, outcome: Outcome | Job, skill?: Skill, call?: Call): Promise<ToolResult> {
+  async format(
+    view: CatalogView,
+    caller: Caller,
+    outcome: Outcome | Job,
+    skill?: Skill,
+    call?: Call,
+  ): Promise<ToolResult> {
     if (isJob(outcome) && !isFinished(outcome))
       return pendingJobResult(outcome, builtInName(view, 'get_result'));
     if (!outcome.success) return errorResult(outcome.error);
@@ -62,7 +75,14 @@ export class ToolResults {
             note: `This result was trimmed and is not stored. If you need the rest, ${fallback}.`,
           };
     }
-    return { kind: 'result', modelOutput: withOutputFiles(modelOutput, outcome), outcome, skill };
+    const attachments = outcome.files && (await this.#loadInlineFiles(outcome.files, caller));
+    return {
+      kind: 'result',
+      modelOutput: withOutputFiles(modelOutput, outcome),
+      attachments,
+      outcome,
+      skill,
+    };
   }
 
   /** Implements `get_result`. */
@@ -70,15 +90,39 @@ export class ToolResults {
     if (file) {
       const { size, parts } = await this.outputFiles.open(id, file, call.caller);
       checkReadableSize(file, size);
-      return { kind: 'result', modelOutput: pageOf(decodeTextFile(file, await buffer(parts)), offset ?? 0) };
+      const bytes = await buffer(parts);
+      return (
+        imageResult(file, bytes) ?? {
+          kind: 'result',
+          modelOutput: pageOf(decodeTextFile(file, bytes), offset ?? 0),
+        }
+      );
     }
     const job = await this.jobs.get(id, call.caller, {
       waitMs: TOOL_LIMITS.resultWaitMs,
       signal: call.signal,
     });
     if (!isFinished(job) || !job.success || (path === undefined && offset === undefined))
-      return this.format(view, job);
+      return this.format(view, call.caller, job);
     return { kind: 'result', modelOutput: pageOf(selectPath(job.data, path ?? ''), offset ?? 0) };
+  }
+
+  async #loadInlineFiles(files: readonly OutputFile[], caller: Caller): Promise<Attachment[]> {
+    const attachments: Attachment[] = [];
+    let bytesLeft: number = TOOL_LIMITS.attachedBytes;
+    for (const { path, size, url } of files) {
+      if (!path.startsWith(INLINE_FOLDER) || size > bytesLeft) continue;
+      if (attachments.length === TOOL_LIMITS.attachedFiles) break;
+      // The call has succeeded, so a file that has expired since is only left out.
+      const bytes = await this.outputFiles
+        .open(OUTPUT_FILE_URL.exec(url)![1]!, path, caller)
+        .then(({ parts }) => buffer(parts))
+        .catch(() => undefined);
+      if (!bytes) continue;
+      bytesLeft -= size;
+      attachments.push(attachmentOf(path, bytes));
+    }
+    return attachments;
   }
 
   /** The model's tool list is unknown here, so the note must work both with and without `get_result`. */
@@ -96,13 +140,23 @@ export function errorResult(error: ErrorBody): ToolResult {
   return { kind: 'error', error, modelOutput: { success: false, error: error as unknown as JsonObject } };
 }
 
+/** Returns a result that shows the file to the model as an image, or `undefined` if it is not one. */
+export function imageResult(path: string, bytes: Buffer): ToolResult | undefined {
+  const image = attachmentOf(path, bytes);
+  const { imageType: type } = image;
+  return type && { kind: 'result', modelOutput: { path, type, size: bytes.length }, attachments: [image] };
+}
+
 export function resultText({ modelOutput }: ToolResult): string {
   return typeof modelOutput === 'string' && modelOutput !== '' ? modelOutput : stringifyJson(modelOutput);
 }
 
 /** Implements the `read` argument. Reference documents are returned in full; large data files are trimmed. */
 export async function skillFileResult(skill: Skill, path: string): Promise<ToolResult> {
-  const text = decodeTextFile(path, await readPublicFile(skill, path));
+  const bytes = await readPublicFile(skill, path);
+  const image = imageResult(path, bytes);
+  if (image) return image;
+  const text = decodeTextFile(path, bytes);
   if (text.length <= TOOL_LIMITS.resourceChars) return { kind: 'result', modelOutput: text };
   const note = `This file was trimmed. Programs can fetch the full file with GET /v1/skills/${skill.id}/files/${encodeURI(path)}`;
   return { kind: 'result', modelOutput: { trimmed: true, note, result: trimValue(text) ?? text } };
@@ -140,7 +194,9 @@ function withOutputFiles(output: Json, { id, files }: Succeeded): Json {
 function decodeTextFile(path: string, content: Buffer): string {
   checkReadableSize(path, content.length);
   if (!isUtf8(content))
-    throw new Failure('INVALID_PARAMS', `${quote(path)} is not a text file.`, { action: 'try_another_way' });
+    throw new Failure('INVALID_PARAMS', `${quote(path)} is neither text nor an image that a model accepts.`, {
+      action: 'try_another_way',
+    });
   return content.toString();
 }
 

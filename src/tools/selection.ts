@@ -17,14 +17,19 @@ interface SkillFilter {
 interface ToolChoice extends SkillFilter {
   /** List the meta-tools instead of one tool per skill. */
   meta?: boolean;
-  /** Whether to list `get_result`. By default it is listed only together with an asynchronous skill. */
+  /** Whether to list `get_result`. By default it is listed only together with a skill that is asynchronous or runs scripts. */
   results?: boolean;
 }
 
 /** An MCP client's identity and tool list options. Defined here because both `http` and `mcp` use it. */
 export interface McpClient {
   options: CallOptions;
-  choice: Pick<ToolChoice, 'meta' | 'results' | 'tag'>;
+  choice: Pick<ToolChoice, 'meta' | 'results' | 'tag'> & {
+    /** False sends neither output schemas nor `structuredContent`. The default depends on the client's name. */
+    structured?: boolean;
+    /** False lists input schemas as their authors wrote them. */
+    portable?: boolean;
+  };
   /** The prefix that makes a link such as `/v1/invocations/…` absolute. */
   origin: string;
 }
@@ -58,7 +63,7 @@ export class ToolSelector {
 
   /** Returns the built-in tools to list together with `skills`. */
   builtIns(view: CatalogView, skills: readonly Skill[], { meta, results }: ToolChoice): Tool[] {
-    const withResults = results ?? skills.some(({ mode }) => mode === 'async');
+    const withResults = results ?? skills.some(({ mode, kind }) => mode === 'async' || kind.runsScripts);
     const names = [...(meta ? META_TOOLS : []), ...(withResults ? (['get_result'] as const) : [])];
     return names.map((name) => builtInTool(view, name));
   }

@@ -89,7 +89,7 @@ export class Toolbox {
     // An unknown name also goes through the pipeline, so it is counted and logged like any other rejected call.
     const request = { call, target: skill ?? name, catalog: view, arguments: args, ...inputFiles };
     const outcome = await this.options.pipeline.submit(request, this.options.jobs, { idempotencyKey });
-    return this.results.format(view, outcome, skill, call);
+    return this.results.format(view, call.caller, outcome, skill, call);
   }
 
   async #runBuiltIn(

@@ -9,6 +9,7 @@ import { packageRoot } from '../../src/core/files.ts';
 import { codeSkill, tempFolder } from '../support/files.ts';
 import { listenOnLoopback } from '../support/loopback.ts';
 import { startService, type TestService } from '../support/service.ts';
+import { PNG } from '../tools/skills.ts';
 
 // docs/mcp.md says how to install the suite, and lists these exceptions.
 const node22 = join(packageRoot, '.tools/node22/bin/node');
@@ -22,7 +23,7 @@ const keeping = (id: string, ...names: string[]) =>
     `import { mkdirSync, writeFileSync } from 'node:fs';
     export async function run(_input, ctx) {
       mkdirSync('inline');
-      for (const name of ${JSON.stringify(names)}) { writeFileSync('inline/' + name, '{}'); await ctx.keep('inline/' + name); }
+      for (const name of ${JSON.stringify(names)}) { writeFileSync('inline/' + name, name === 'a.png' ? Buffer.from('${PNG}', 'base64') : '{}'); await ctx.keep('inline/' + name); }
       return 'kept';
     }`,
   );
@@ -93,7 +94,8 @@ const RESOURCES: Record<string, [string, string]> = {
   'resources-templates-read': ['test://template/123/data', 'skill://notes/123/data.json'],
 };
 const NEEDS_TASKS = 'tasks-required-task-error';
-const RUN_APART = [...Object.keys(RESOURCES), NEEDS_TASKS];
+const NEEDS_ORIGINAL_SCHEMAS = 'json-schema-2020-12';
+const RUN_APART = [...Object.keys(RESOURCES), NEEDS_TASKS, NEEDS_ORIGINAL_SCHEMAS];
 
 /** Single checks of the same kind, in scenarios that otherwise apply. */
 const OUT_OF_SCOPE_CHECKS = [
@@ -128,6 +130,10 @@ test.each([[], ['--spec-version', '2025-11-25'], ['--spec-version', '2026-07-28'
 
 test(`${NEEDS_TASKS} passes where get_result is not offered`, async () => {
   await expectToPass(`${s.url}/mcp?results=false`, ['--scenario', NEEDS_TASKS]);
+});
+
+test(`${NEEDS_ORIGINAL_SCHEMAS} passes where schemas are listed as written`, async () => {
+  await expectToPass(`${s.url}/mcp?portable=false`, ['--scenario', NEEDS_ORIGINAL_SCHEMAS]);
 });
 
 test.each(Object.entries(RESOURCES))("%s passes on a skill's file", async (scenario, [fixed, ours]) => {

@@ -2,6 +2,10 @@ import { codeSkill, type Files } from '../support/files.ts';
 
 export const BIG = 2026010100000000001n;
 
+/** One pixel, as Base64. */
+export const PNG =
+  'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==';
+
 const json = (key: string, value: unknown) => `${key}: ${JSON.stringify(value)}\n`;
 const order = {
   type: 'object',

@@ -1,3 +1,7 @@
+/** Only real tags, so that `<ann@example.com>` and `List<String>` stay. */
+const HTML_TAG =
+  /<\/?(?:a|b|i|u|p|br|hr|em|strong|span|div|font|img|[uo]l|li|h[1-6]|blockquote|pre|code|table|t[rdh]|html|body)(?:\s+[\w-]+=[^<>]*|\s*\/?)>/gi;
+
 export function run({ feedback }: { feedback: string[] }): { comments: string[] } {
   const distinct = new Map<string, string>();
   for (const comment of feedback.map(tidy)) {
@@ -9,7 +13,7 @@ export function run({ feedback }: { feedback: string[] }): { comments: string[] 
 
 function tidy(comment: string): string {
   return comment
-    .replace(/<\/?[a-z][^<>]*>/gi, ' ')
+    .replace(HTML_TAG, ' ')
     .replace(/[\s\u200b]+/g, ' ')
     .trim();
 }

@@ -1,5 +1,5 @@
 id: clean_feedback
-version: 1.0.0
+version: 1.0.1
 internal: true
 description: >-
   Strips HTML tags and stray white space from comments, and drops the blank and the repeated.

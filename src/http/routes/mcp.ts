@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Type } from '@sinclair/typebox';
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
+import { isCrossOrigin } from '../../auth/keys.ts';
 import { Failure } from '../../core/errors.ts';
 import type { JsonDocument } from '../../core/json.ts';
 import type { McpClient } from '../../tools/selection.ts';
@@ -25,6 +26,8 @@ const querystring = Type.Object({
   ),
   results: Type.Optional(Type.Boolean({ description: 'Include `get_result` in the tool list' })),
   tag: Type.Optional(Type.String({ description: 'List only skills with this tag' })),
+  structured: Type.Optional(Type.Boolean({ description: 'Send output schemas and `structuredContent`' })),
+  portable: Type.Optional(Type.Boolean({ description: 'False lists input schemas as they were written' })),
 });
 
 const post = {
@@ -37,6 +40,7 @@ const post = {
 };
 
 export function mcpRoutes(app: App, { baseUrl }: HttpServices, openMcp: () => Promise<McpEndpoint>): void {
+  const publicOrigin = baseUrl ? new URL(baseUrl).origin : undefined;
   let loading: Promise<McpEndpoint> | undefined;
   app.addHook('preClose', async () => (await loading)?.close());
 
@@ -49,6 +53,16 @@ export function mcpRoutes(app: App, { baseUrl }: HttpServices, openMcp: () => Pr
       config,
       schema,
       errorHandler: handleParseError,
+      // The protocol requires this check even for a request that has a key.
+      onRequest({ headers }, _reply, done) {
+        const isForeign =
+          headers.origin !== undefined && headers.origin !== publicOrigin && isCrossOrigin(headers);
+        done(
+          isForeign
+            ? new Failure('PERMISSION_DENIED', 'The Origin header must match --public-url.')
+            : undefined,
+        );
+      },
       async handler(request, reply) {
         const origin = baseUrl || `${request.protocol}://${request.host}`;
         const client = { options: callOptionsOf(request), choice: request.query, origin };

@@ -98,6 +98,7 @@ async function serveModel(model: ModelClient, run: RunContext, messages: Json): 
     throw new Failure('PERMISSION_DENIED', 'ctx.model needs `permissions.model: true` in the manifest.');
   const { text, truncated } = await askModel(model, run, toMessages(messages));
   if (truncated) throw new Failure('EXEC_FAILED', "The model's answer was cut off at its token limit.");
+  if (!text.trim()) throw new Failure('EXEC_FAILED', "The model's answer is empty.");
   return text;
 }
 
