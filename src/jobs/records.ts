@@ -1,5 +1,6 @@
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
 import type { Call } from '../core/call.ts';
+import type { EffectLog } from '../core/effects.ts';
 import { Failure } from '../core/errors.ts';
 import { parseJson, stringifyJson } from '../core/json.ts';
 import type { Failed, Outcome } from '../core/outcome.ts';
@@ -59,15 +60,23 @@ export class JobRecords {
   }
 
   /**
-   * Requeues or fails a job whose process stopped. It runs again only if that is safe: it had not started, or the
-   * skill is idempotent. Only a process that shuts down gracefully knows `started`; after a crash it is assumed.
+   * Requeues or fails a job whose process stopped. It runs again only if that repeats no effect. Only a process that
+   * shuts down gracefully knows `started` and `effects`; after a crash the worst is assumed.
    */
-  async handleInterruption(row: JobState, started: boolean = row.status === 'running'): Promise<void> {
+  async handleInterruption(
+    row: JobState,
+    started: boolean = row.status === 'running',
+    effects?: EffectLog,
+  ): Promise<void> {
     const { id, skill } = row;
-    const mayRerun = !started || (row.idempotent === 1 && row.runs < JOB_LIMITS.runs);
+    const isUnsafe = row.effects === 1 && row.idempotent === 0 && (effects?.isUnsafeToRepeat ?? started);
+    const mayRerun = !isUnsafe && (!started || row.runs < JOB_LIMITS.runs);
     if (mayRerun && isSynchronous(row)) await this.writes.discard(row);
     else if (mayRerun && row.retained !== null && !row.cancelling) await this.writes.requeue(row);
-    else await this.finish(row, failedOutcome(row, interruptionFailure(row, started)));
+    else {
+      const failure = interruptionFailure(row, started || isUnsafe);
+      await this.finish(row, failedOutcome(row, effects?.annotate(failure) ?? failure));
+    }
     this.signals.send(TOPICS.status, id);
     if (!started) return;
     this.metrics.interrupted.inc();
@@ -151,8 +160,9 @@ function isSynchronous({ status, runs }: JobState): boolean {
   return status === 'running' && runs === 0;
 }
 
-function interruptionFailure({ cancelling }: JobState, started: boolean): Failure {
+function interruptionFailure({ cancelling, effects }: JobState, started: boolean): Failure {
   const code = cancelling ? 'CANCELLED' : 'UNEXPECTED_ERROR';
+  if (started && !effects) return new Failure(code, 'The service stopped while this call was running.');
   if (started)
     return new Failure(code, 'The service stopped while this call was running, so its outcome is unknown.', {
       outcome_unknown: true,

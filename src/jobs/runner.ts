@@ -1,5 +1,6 @@
 import type { VersionRetainer } from '../catalog/view.ts';
 import { Call, type CallEvent, LOCAL_CALLER } from '../core/call.ts';
+import type { EffectLog } from '../core/effects.ts';
 import { Failure } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
 import type { Outcome } from '../core/outcome.ts';
@@ -36,6 +37,7 @@ interface Attempt {
   /** Undefined if a shutdown interrupted the job. */
   outcome?: Outcome;
   started: boolean;
+  effects?: EffectLog;
   hasInputFiles?: boolean;
 }
 
@@ -134,13 +136,18 @@ export class JobRunner {
 
     const events = new EventLog(records, row);
     metrics.running.inc();
-    const { outcome, started, hasInputFiles } = await this.#execute(row, control, events, unrecorded);
+    const { outcome, started, effects, hasInputFiles } = await this.#execute(
+      row,
+      control,
+      events,
+      unrecorded,
+    );
     metrics.running.dec();
     // The next job may start while this result is written, unless only one may have the status `running`.
     if (row.sharing > 0) release(started ? outcome?.execution_ms : undefined);
 
     await events.written;
-    if (!outcome) return this.#retry(() => records.handleInterruption(row, started));
+    if (!outcome) return this.#retry(() => records.handleInterruption(row, started, effects));
     const options = { recorded: row.request !== null, eventBytes: events.bytes };
     await this.#retry(() => records.finish(row, outcome, options));
     // If this fails, the periodic sweep deletes the files.
@@ -158,7 +165,7 @@ export class JobRunner {
     control.onCancel((reason) => call.cancel(reason));
     const outcome = await this.#options.pipeline.execute(prepared, call);
     const started = call.startedAt !== undefined;
-    if (!outcome.success && cancelledByShutdown(call)) return { started };
+    if (!outcome.success && cancelledByShutdown(call)) return { started, effects: call.effects };
     return { outcome, started, hasInputFiles: prepared.files.length > 0 };
   }
 

@@ -244,7 +244,7 @@ export class JobService implements DurableCalls<Job> {
       const save =
         outcome.success || (started && !cancelledByShutdown(call))
           ? () => this.#records.finish(row, outcome, { recorded: call.recorded })
-          : () => this.#records.handleInterruption(row, started);
+          : () => this.#records.handleInterruption(row, started, call.effects);
       await save().catch(() => this.#writeInBackground(save));
       return outcome;
     };
@@ -340,6 +340,11 @@ function idempotencyColumns(key: string, request: InvokeRequest): IdempotencyCol
     filesFrom,
   };
   return { idempotency_key: key, fingerprint: hash('sha256', key + stringifyJson(sortKeys(fields))) };
+}
+
+/** Derives a key that only a repeat of this request has from one that different requests share. */
+export function keyForRequest(sharedKey: string, request: InvokeRequest): string {
+  return `#${idempotencyColumns(sharedKey, request).fingerprint}`;
 }
 
 function parseOrKeepText(text: string): Json {

@@ -66,7 +66,12 @@ export async function callTool(
         requiredCapabilities: { extensions: { [TASKS_EXTENSION_ID]: {} } },
       });
   }
-  const result = await services.toolbox.run({ call, name, arguments: request.arguments });
+  const result = await services.toolbox.run({
+    call,
+    name,
+    arguments: request.arguments,
+    sharedKey: request.idempotencyKey,
+  });
 
   const isBuiltIn = findBuiltIn(view, name) !== undefined;
   if (
@@ -76,7 +81,7 @@ export async function callTool(
     call.startedAt === undefined
   )
     throw protocolError(result.error);
-  if (result.kind === 'job' && result.job.id === call.id && declaresTasksExtension(context))
+  if (result.kind === 'job' && (result.job.id === call.id || !isBuiltIn) && declaresTasksExtension(context))
     return { resultType: 'task', ...taskOf(result.job) } as unknown as CallToolResult;
   const skill = result.kind === 'result' && !isBuiltIn ? result.skill : undefined;
   return server.projectCallToolResult(

@@ -32,6 +32,7 @@ export interface McpClient {
   };
   /** The prefix that makes a link such as `/v1/invocations/…` absolute. */
   origin: string;
+  idempotencyKey?: string;
 }
 
 /** Selects the skills and built-in tools to list for a model. */

@@ -7,7 +7,7 @@ import type { Json } from '../core/json.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import type { OutputFiles } from '../invoke/output-file-store.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
-import type { JobService } from '../jobs/service.ts';
+import { type JobService, keyForRequest } from '../jobs/service.ts';
 import { prepareInput } from '../schema/validate.ts';
 import type { Router } from '../search/router.ts';
 import type { Skill } from '../skill/skill.ts';
@@ -41,6 +41,8 @@ interface ToolRequest {
   name: string;
   arguments: Arguments;
   idempotencyKey?: string;
+  /** An idempotency key that the client may send with other calls too, as an MCP client does with any header. */
+  sharedKey?: string;
 }
 
 /** Exposes skills as tools. Both `/v1/tool-calls` and MCP run their calls through it. */
@@ -71,7 +73,7 @@ export class Toolbox {
 
   async #runSkill(
     view: CatalogView,
-    { call, name, arguments: args, idempotencyKey }: ToolRequest,
+    { call, name, arguments: args, idempotencyKey, sharedKey }: ToolRequest,
     inputFiles: InputFiles,
   ): Promise<ToolResult> {
     const skill = findSkill(view, name, call);
@@ -88,6 +90,9 @@ export class Toolbox {
     }
     // An unknown name also goes through the pipeline, so it is counted and logged like any other rejected call.
     const request = { call, target: skill ?? name, catalog: view, arguments: args, ...inputFiles };
+    // A call that is safe to repeat must run again: a second read, or "on" after "on" and "off", is not a retry.
+    if (sharedKey && skill && !skill.idempotent && view.hasEffects(skill))
+      idempotencyKey = keyForRequest(sharedKey, { ...request, target: skill.id });
     const outcome = await this.options.pipeline.submit(request, this.options.jobs, { idempotencyKey });
     return this.results.format(view, call.caller, outcome, skill, call);
   }
@@ -95,7 +100,7 @@ export class Toolbox {
   async #runBuiltIn(
     view: CatalogView,
     builtIn: BuiltIn,
-    { call, arguments: args, idempotencyKey }: ToolRequest,
+    { call, arguments: args, ...keys }: ToolRequest,
   ): Promise<ToolResult> {
     const validated = <Input>(input: Arguments = args): Input =>
       prepareInput(BUILT_INS[builtIn], input).input as Input;
@@ -120,7 +125,7 @@ export class Toolbox {
         const files = splitArguments(args, Object.keys(FILE_PARAMETERS));
         if (!outer || !files || findBuiltIn(view, name) === builtIn)
           throw new Failure('INVALID_PARAMS', 'skill must be the id of a skill.');
-        const request = { call, name, arguments: outer.nested('input'), idempotencyKey };
+        const request = { ...keys, call, name, arguments: outer.nested('input') };
         return this.#run(view, request, parseFileArguments(files.selected));
       }
     }

@@ -81,6 +81,13 @@ describe.each(Object.keys(CODE))('ctx.invoke in %s', (language) => {
     expect(result.data).toEqual({ n: 4052020200000000002n, user: 7 });
   });
 
+  test('takes the input as JSON text too', async () => {
+    expect((await relay({ ref: 'double', input: '{"n": 2026010100000000001}' })).data).toEqual({
+      n: 4052020200000000002n,
+    });
+    expect((await relay({ ref: 'double', input: '{"n": 1' })).error.cause.code).toBe('INVALID_PARAMS');
+  });
+
   test('is limited to permissions.skills', async () => {
     const { error } = await relay({ ref: 'other', input: {} });
     expect(error).toMatchObject({

@@ -1,7 +1,8 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import type { Backend } from '../db/backend.ts';
+import { actorCode, startProcessor } from '../invoke/payments.ts';
 import { runCli, serveCli } from '../support/cli.ts';
-import { tempFolder, writeFiles } from '../support/files.ts';
+import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
 import { follow, Gates, resultOf, submit } from './gated.ts';
 
 const gates = new Gates();
@@ -10,6 +11,7 @@ const skills = {
   ...gates.skill('repeatable', 'idempotent: true'),
   ...gates.skill('private', 'record: false\nidempotent: true'),
   ...gates.skill('gated'),
+  ...gates.skill('reads', 'read_only: true'),
 };
 const UNKNOWN = { success: false, error: { outcome_unknown: true, action: 'tell_user' } };
 
@@ -37,9 +39,11 @@ export function restartSuite(backend: Backend): void {
       const queued = await submit(before, 'pays', waiting.open().input);
       const repeated = await submit(before, 'repeatable', repeating.input);
       const unrecorded = await submit(before, 'private', hidden.input);
+      const reading = gates.gate();
+      const reread = await submit(before, 'reads', reading.input);
       const key = { 'idempotency-key': 'order-7' };
       const cutOff = before.invoke('gated', keyed.input, key).catch(() => 'cut off');
-      for (const gate of [repeating, hidden, keyed]) await gate.reached();
+      for (const gate of [repeating, hidden, keyed, reading]) await gate.reached();
 
       await before.stop('SIGKILL');
       expect(await cutOff).toBe('cut off');
@@ -47,11 +51,13 @@ export function restartSuite(backend: Backend): void {
       const after = await site.serve();
       await repeating.reached(2);
       repeating.open();
+      reading.open();
 
       expect(await resultOf(after, interrupted)).toMatchObject({ status: 'failed', ...UNKNOWN });
       expect(await resultOf(after, unrecorded)).toMatchObject({ status: 'failed', ...UNKNOWN });
       expect(await after.invoke('gated', keyed.input, key)).toMatchObject(UNKNOWN);
-      for (const id of [queued, repeated]) expect((await resultOf(after, id)).status).toBe('succeeded');
+      for (const id of [queued, repeated, reread])
+        expect((await resultOf(after, id)).status).toBe('succeeded');
       expect([paying, waiting, repeating, hidden, keyed].map((gate) => gate.starts())).toEqual([
         1, 1, 2, 1, 1,
       ]);
@@ -89,6 +95,23 @@ export function restartSuite(backend: Backend): void {
       expect(await stopped).toBe(0);
     });
 
+    test('runs a job again if the drain stopped it before its first effect', async () => {
+      const [site, processor] = [await newSite(), await startProcessor()];
+      onTestFinished(() => void processor.close());
+      writeFiles(
+        `${site.cwd}/skills`,
+        codeSkill('charge', actorCode(processor.url), `timeout: 60s\npermissions: {${processor.grant}}`),
+      );
+      const before = await site.serve('--drain-seconds', '0');
+      const id = await submit(before, 'charge', {
+        actions: [{ get: '/quote/hang,200' }, { post: '/pay/200' }],
+      });
+      await processor.reached('quote');
+      await before.stop();
+      expect((await resultOf(await site.serve(), id)).status).toBe('succeeded');
+      expect(processor.replies('pay')).toEqual(['200']);
+    });
+
     test('after a drain that timed out treats the running jobs as interrupted', async () => {
       const site = await newSite();
       const before = await site.serve('--drain-seconds', '0');
@@ -103,7 +126,8 @@ export function restartSuite(backend: Backend): void {
       repeating.open();
 
       const after = await site.serve();
-      expect(await resultOf(after, interrupted)).toMatchObject(UNKNOWN);
+      const effects = [{ skill: 'pays', outcome: 'unknown' }];
+      expect((await resultOf(after, interrupted)).error).toMatchObject({ ...UNKNOWN.error, effects });
       expect((await resultOf(after, repeated)).status).toBe('succeeded');
       expect((await after.invoke('repeatable', repeating.input, key)).success).toBe(true);
       expect([paying.starts(), repeating.starts()]).toEqual([1, 4]);

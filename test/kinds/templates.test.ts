@@ -126,6 +126,16 @@ test.each<[Json | undefined, string, Json, boolean]>([
   ['an ORDER 12', 'matches', '(?i)order \\d+', true],
   [404, 'matches', '^4', true],
   [null, 'matches', 'null', false],
+  [99.5, 'less_than', 100, true],
+  [100, 'less_than', 100, false],
+  [100, 'at_most', 100, true],
+  [100, 'greater_than', 100, false],
+  [100, 'at_least', 100, true],
+  [1, 'at_least', '{{steps.ran.output.n}}', true],
+  [9007199254740993n, 'greater_than', 9007199254740992, true],
+  [2026010100000000002n, 'at_most', 2026010100000000001n, false],
+  [undefined, 'less_than', 1, false],
+  [null, 'at_most', 1, false],
   // A backtracking engine would not finish this one.
   [`${'a'.repeat(200)}!`, 'matches', '^(a+)+$', false],
 ])('condition %#', (v, operator, operand, expected) => {
@@ -133,4 +143,12 @@ test.each<[Json | undefined, string, Json, boolean]>([
   const conditions = parseConditions({ value: '{{request.v}}', [operator]: operand }, [], context);
   expect(context.errors).toEqual([]);
   expect(conditionsMatch(conditions, scopeOf(v === undefined ? {} : { v }))).toBe(expected);
+});
+
+test('a comparison with something other than a number is an error', () => {
+  const context = newContext();
+  const conditions = parseConditions({ value: '{{request.v}}', greater_than: 100 }, [], context);
+  expect(() => conditionsMatch(conditions, scopeOf({ v: '5000' }))).toThrow('compares numbers');
+  parseConditions({ value: '{{request.v}}', at_most: 'ten' }, [], context);
+  expect(context.errors).toMatchObject([{ message: expect.stringContaining('at_most needs a number') }]);
 });

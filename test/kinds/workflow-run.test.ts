@@ -98,6 +98,15 @@ steps:
     expect(outcomesOf(result)).toEqual(['echo succeeded', 'double skipped']);
   });
 
+  test('can be written with `if`, on a step or a group', async () => {
+    const id = await define(`
+steps:
+- {skill: echo, if: {value: "{{request.n}}", at_most: 2026010100000000001}}
+- {steps: [double], if: {value: "{{request.n}}", greater_than: 2026010100000000001}}`);
+    const result = await s.invoke(id, { n: 2026010100000000002n });
+    expect(outcomesOf(result)).toEqual(['echo skipped', 'double succeeded']);
+  });
+
   test('is an error for a template with no default', async () => {
     const { error } = await runWorkflow(
       `${steps}\n- {id: b, skill: echo, inputs: {x: "{{steps.double.output}}"}}`,
@@ -146,6 +155,14 @@ steps:
     expect(outcomesOf(await result)).toEqual(['visit cancelled', 'visit failed']);
     expect((await result).error.message).toBe('Step "visit" (item 1) failed: declined');
     expect(backend.hits('never')).toBe(0);
+  });
+
+  test('has a default timeout that covers every item', async () => {
+    const timeoutOf = async (items: string) =>
+      (await s.request('GET', `/v1/skills/${await define(`steps: [{skill: echo, for_each: ${items}}]`)}`))
+        .body.timeout_ms;
+    expect(await timeoutOf('[1, 2, 3]')).toBe(3 * 10_000);
+    expect(await timeoutOf('"{{request.list}}"')).toBe(1000 * 10_000);
   });
 
   test('limits the total size of the collected outputs', async () => {

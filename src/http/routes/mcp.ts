@@ -65,7 +65,8 @@ export function mcpRoutes(app: App, { baseUrl }: HttpServices, openMcp: () => Pr
       },
       async handler(request, reply) {
         const origin = baseUrl || `${request.protocol}://${request.host}`;
-        const client = { options: callOptionsOf(request), choice: request.query, origin };
+        const idempotencyKey = request.headers['idempotency-key'] as string | undefined;
+        const client = { options: callOptionsOf(request), choice: request.query, origin, idempotencyKey };
         const endpoint = await (loading ??= openMcp());
         reply.hijack();
         endpoint.handle(request.raw, reply.raw, request.document, client);
