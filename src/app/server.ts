@@ -1,12 +1,15 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { collectDefaultMetrics } from 'prom-client';
-import { generateAdminKey, isLoopback, Keys, storedAdminKey } from '../auth/keys.ts';
+import { isLoopback, Keys } from '../auth/keys.ts';
 import { RateLimiter } from '../auth/rate-limit.ts';
+import { withFileVariables } from '../auth/variables.ts';
 import { Failure } from '../core/errors.ts';
 import type { App } from '../http/request.ts';
 import { addApiRoutes, addOperationsRoutes } from '../http/routes.ts';
+import type { Reload } from '../http/routes/reload.ts';
 import { type AccessRules, createApp } from '../http/server.ts';
 import type { Admission } from '../invoke/admission.ts';
+import { createReloader } from './reload.ts';
 import { Resources } from './resources.ts';
 import { buildHost, type Host, type ServiceOptions } from './service.ts';
 import type { Settings } from './settings.ts';
@@ -14,14 +17,16 @@ import type { Settings } from './settings.ts';
 export interface Server {
   url: string;
   service: Host;
+  reload: Reload;
   /** Drains, then stops everything. */
   close(): Promise<void>;
 }
 
 export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Server> {
-  const { settings, env } = options;
+  const { settings } = options;
   return Resources.open(async (resources) => {
-    if (!isLoopback(settings.host) && !env.SKILLHOST_API_KEY && !env.SKILLHOST_ADMIN_KEY)
+    const env = withFileVariables(options.env);
+    if (!isLoopback(settings.host) && !env.SKILLHOST_API_KEY?.trim() && !env.SKILLHOST_ADMIN_KEY?.trim())
       throw new Error(
         `Other machines can reach ${settings.host}. Set SKILLHOST_API_KEY, or listen on 127.0.0.1.`,
       );
@@ -33,6 +38,7 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
       telemetry.metrics.removeSingleMetric(`nodejs_active_${kind}_total`);
 
     const access = accessRules(service);
+    const { reload } = resources.add(createReloader(service, () => access.keys.reload()));
     const app = createApp({ access, trustProxy: settings.trustProxy, telemetry });
     let ready = true;
     resources.add({
@@ -44,20 +50,19 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
       },
     });
     const openMcp = async () => new (await import('../mcp/http.ts')).McpOverHttp(service);
-    if (settings.role !== 'worker') await addApiRoutes(app, service, { access, openMcp });
+    if (settings.role !== 'worker') await addApiRoutes(app, service, { access, openMcp, reload });
     addOperationsRoutes(app, telemetry.metrics, () => ready);
 
     const url = await listen(app, settings);
     if (!sandbox.confined) telemetry.log.warn("The sandbox is off: skills have all of this user's rights.");
     telemetry.log.info({ url }, 'listening');
-    return { url, service, close: () => resources.close() };
+    return { url, service, reload, close: () => resources.close() };
   });
 }
 
 function accessRules({ settings, env, agentKeys }: Host): AccessRules {
-  const admin = env.SKILLHOST_ADMIN_KEY || (storedAdminKey(settings.data) ?? generateAdminKey(settings.data));
   return {
-    keys: new Keys({ admin, api: env.SKILLHOST_API_KEY, metrics: env.SKILLHOST_METRICS_KEY }, agentKeys),
+    keys: new Keys(env, settings.data, agentKeys),
     local: isLoopback(settings.host) && !settings.publicUrl && !settings.trustProxy,
     rateLimit: settings.rateLimit ? new RateLimiter(settings.rateLimit) : undefined,
   };

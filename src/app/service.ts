@@ -1,6 +1,7 @@
 import type { DestinationStream } from 'pino';
 import { AgentKeys } from '../auth/agents.ts';
 import { loadPolicy, type Policy } from '../auth/policy.ts';
+import { withFileVariables } from '../auth/variables.ts';
 import { openSkillFolders, type SkillFolders } from '../catalog/folders.ts';
 import { Registry } from '../catalog/registry.ts';
 import { VersionStore } from '../catalog/version-store.ts';
@@ -46,6 +47,7 @@ export interface ServiceOptions {
 
 export interface Service {
   settings: Settings;
+  /** Includes the variables that come from files. A reload updates them in place. */
   env: NodeJS.ProcessEnv;
   /** The prefix of links: the public URL, or ''. */
   baseUrl: string;
@@ -75,7 +77,8 @@ export function buildService(options: ServiceOptions): Promise<Service> {
 }
 
 async function assemble(options: ServiceOptions, resources: Resources): Promise<Service> {
-  const { settings, env, watch, runsSkills = true } = options;
+  const { settings, watch, runsSkills = true } = options;
+  const env = withFileVariables(options.env);
   const { data: dataDir, skills: roots, databaseUrl, maxWorkers, maxMemory } = settings;
   const telemetry = createTelemetry(settings.logLevel, options.logStream);
   const policy = loadPolicy({ file: settings.policy, dataDir, roots, env });
@@ -153,6 +156,7 @@ async function assemble(options: ServiceOptions, resources: Resources): Promise<
       telemetry,
     }),
   );
+  if (watch) components.audit.watchEdits(folders);
   versionStore.startSweeping(telemetry.log);
   return { settings, env, baseUrl, telemetry, ...components, releases, close: () => resources.close() };
 }

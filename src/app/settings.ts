@@ -1,4 +1,5 @@
 import { delimiter, resolve } from 'node:path';
+import { withFileVariables } from '../auth/variables.ts';
 
 export interface Settings {
   skills: string[];
@@ -84,7 +85,8 @@ export function variableOf(name: string): string {
 }
 
 /** Precedence: the flag, then its environment variable, then the default. */
-export function readSettings(flags: Flags, env: NodeJS.ProcessEnv): Settings {
+export function readSettings(flags: Flags, variables: NodeJS.ProcessEnv): Settings {
+  const env = withFileVariables(variables);
   const entries = Object.entries(SETTINGS).map(([name, setting]: [string, Setting<unknown>]) => {
     const flag = flags[name as keyof Settings];
     const text =

@@ -6,13 +6,6 @@ import { ADMIN_CALLER, API_CALLER, type Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import type { AgentKeys } from './agents.ts';
 
-/** The keys that are set at startup. */
-export interface StaticKeys {
-  admin: string;
-  api?: string;
-  metrics?: string;
-}
-
 /** The access level that a route requires. */
 export type Access = 'public' | 'caller' | 'metrics' | 'admin';
 
@@ -36,21 +29,36 @@ const FORWARDING_HEADERS = [
 
 /** Authenticates bearer keys. */
 export class Keys {
-  readonly #staticKeys: StaticKeys;
-  readonly #digests: { digest: Buffer; caller: Caller }[];
+  readonly #env: NodeJS.ProcessEnv;
+  readonly #dataDir: string;
   readonly #agents: AgentKeys;
+  #generatedAdminKey: string | undefined;
+  #digests: { digest: Buffer; caller: Caller }[] = [];
+  #roles = new Set<Caller['role']>();
 
-  constructor(staticKeys: StaticKeys, agents: AgentKeys) {
-    const callers = [
-      [staticKeys.admin, ADMIN_CALLER],
-      [staticKeys.api, API_CALLER],
-      [staticKeys.metrics, METRICS_CALLER],
-    ] as const;
-    this.#staticKeys = staticKeys;
-    this.#digests = callers.flatMap(([key, caller]) =>
-      key ? [{ digest: hash('sha256', key, 'buffer'), caller }] : [],
-    );
+  constructor(env: NodeJS.ProcessEnv, dataDir: string, agents: AgentKeys) {
+    this.#env = env;
+    this.#dataDir = dataDir;
     this.#agents = agents;
+    this.reload();
+  }
+
+  /** Takes the keys from the variables again. */
+  reload(): void {
+    const admin = keysIn(this.#env, 'SKILLHOST_ADMIN_KEY');
+    if (admin.length === 0)
+      admin.push(
+        (this.#generatedAdminKey ??= storedAdminKey(this.#dataDir) ?? generateAdminKey(this.#dataDir)),
+      );
+    const callers = [
+      [admin, ADMIN_CALLER],
+      [keysIn(this.#env, 'SKILLHOST_API_KEY'), API_CALLER],
+      [keysIn(this.#env, 'SKILLHOST_METRICS_KEY'), METRICS_CALLER],
+    ] as const;
+    this.#digests = callers.flatMap(([keys, caller]) =>
+      keys.map((key) => ({ digest: hash('sha256', key, 'buffer'), caller })),
+    );
+    this.#roles = new Set(this.#digests.map(({ caller }) => caller.role));
   }
 
   /** Compares and looks up only digests, so that timing reveals nothing about a key. */
@@ -64,17 +72,28 @@ export class Keys {
 
   /** True until the operator issues a key for this access level. */
   openWithoutKey(access: Access): boolean {
-    if (access === 'admin' || (access === 'metrics' && this.#staticKeys.metrics)) return false;
-    return !this.#staticKeys.api && !this.#agents.anyAgentCreated;
+    if (access === 'admin' || (access === 'metrics' && this.#roles.has('metrics'))) return false;
+    return !this.#roles.has('api') && !this.#agents.anyAgentCreated;
   }
+}
+
+export function hasAccess(caller: Caller | undefined, access: Access): boolean {
+  return !!caller && (access === 'public' || ALLOWED_ROLES[access].roles.includes(caller.role));
 }
 
 /** Returns the caller, or throws if it is missing or lacks the access level. */
 export function authorize(caller: Caller | undefined, access: Exclude<Access, 'public'>): Caller {
-  const { roles, keyName } = ALLOWED_ROLES[access];
+  const { keyName } = ALLOWED_ROLES[access];
   if (!caller) throw new Failure('UNAUTHORIZED', `Send ${keyName} as "Authorization: Bearer KEY".`);
-  if (!roles.includes(caller.role)) throw new Failure('PERMISSION_DENIED', `This route needs ${keyName}.`);
+  if (!hasAccess(caller, access)) throw new Failure('PERMISSION_DENIED', `This route needs ${keyName}.`);
   return caller;
+}
+
+/** The keys in a variable, one on each line, and then those in `NAME_PREVIOUS`. All are valid during a rotation. */
+export function keysIn(env: NodeJS.ProcessEnv, name: string): string[] {
+  return [env[name], env[`${name}_PREVIOUS`]].flatMap((text = '') =>
+    text.split('\n').flatMap((key) => key.trim() || []),
+  );
 }
 
 /** Reads the generated admin key from the data folder, if there is one. */
@@ -83,7 +102,7 @@ export function storedAdminKey(dataDir: string): string | undefined {
   return (existsSync(file) && readFileSync(file, 'utf8').trim()) || undefined;
 }
 
-export function generateAdminKey(dataDir: string): string {
+function generateAdminKey(dataDir: string): string {
   const key = `sh_admin_${randomBytes(24).toString('base64url')}`;
   writeFileSync(join(dataDir, 'admin.key'), `${key}\n`, { mode: 0o600, flush: true });
   return key;

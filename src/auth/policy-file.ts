@@ -1,13 +1,15 @@
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { formatProblem, messageOf } from '../core/errors.ts';
-import type { JsonObject } from '../core/json.ts';
+import { isJsonObject, type JsonObject } from '../core/json.ts';
 import { normalizeSchema } from '../schema/normalize.ts';
 import { decodeText, Report, Value } from '../skill/document.ts';
 import {
+  choice,
   duration,
   type Field,
   type FieldValue,
+  flag,
   integer,
   list,
   mapping,
@@ -19,8 +21,12 @@ import { permissionsField, versionField } from '../skill/manifest.ts';
 import type { Permissions } from '../skill/skill.ts';
 import { parseYamlDocument } from '../skill/yaml.ts';
 
+/** Weakest first. */
+export const ISOLATION_LEVELS = ['shared', 'warm', 'fresh'] as const;
+
 const timeout = duration(1, SKILL_LIMITS.timeoutMs);
 const memory = size(SKILL_LIMITS.minMemoryBytes);
+const isolation = choice(...ISOLATION_LEVELS);
 const pattern = matching(/^[\w*-]+$/, 'a name, in which * is a wildcard');
 
 const schema: Field<JsonObject> = {
@@ -62,6 +68,8 @@ const caps = mapping({
   memory,
   concurrency: integer(1, SKILL_LIMITS.concurrency),
   permissions: permissionCaps,
+  isolation,
+  record: flag,
 });
 
 const ruleFields = mapping({
@@ -69,6 +77,8 @@ const ruleFields = mapping({
   permissions: permissionsField,
   timeout,
   memory,
+  isolation,
+  record: flag,
   dependencies: list(matching(/\S/, 'a package name')),
   version: versionField,
   input_schema: schema,
@@ -91,12 +101,25 @@ type PolicyFile = FieldValue<typeof policyFile>;
 export function readPolicyFile(file: string): PolicyFile {
   const report = new Report();
   const root = Value.read(file, report, () => parseYamlDocument(decodeText(readBytes(file))));
+  if (root) rejectMissingValues(root);
   const policy = root && !root.isAbsent ? policyFile.read(root) : {};
   const problems = report.problems.map((problem) =>
     formatProblem({ ...problem, severity: 'error', message: problem.message.replace(/ is ignored$/, '') }),
   );
   if (!policy || problems.length > 0) throw new Error(`The policy file is invalid:\n${problems.join('\n')}`);
   return policy;
+}
+
+/** A file that is empty or ends after a key is usually half written. Reading it would lift every cap. */
+function rejectMissingValues(root: Value): void {
+  const setsNothing =
+    root.isAbsent || (isJsonObject(root.json) && root.keys.every((key) => root.at(key).isAbsent));
+  if (setsNothing)
+    return void root.report('error', 'the file sets nothing; write "caps: {}" to have no caps');
+  const caps = root.at('caps');
+  const values = root.keys.includes('caps') ? [caps, ...caps.keys.map((key) => caps.at(key))] : [];
+  for (const value of values.filter(({ isAbsent }) => isAbsent))
+    value.report('error', 'a value is missing; set it, or remove the key');
 }
 
 function readBytes(file: string): Buffer {

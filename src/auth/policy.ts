@@ -6,15 +6,18 @@ import { isWithin, realPath } from '../core/files.ts';
 import { idOf } from '../core/ref.ts';
 import { coversAddress, parseHostRule } from '../sandbox/confine/hosts.ts';
 import { createPathGuard, type PathGuard } from '../sandbox/confine/path-guard.ts';
-import { expandVariables } from '../sandbox/secrets.ts';
+import { credentialNames, expandVariables } from '../sandbox/secrets.ts';
 import type { HostGrant, Skill } from '../skill/skill.ts';
-import { type Caps, readPolicyFile, type SkillRule } from './policy-file.ts';
+import { type Caps, ISOLATION_LEVELS, readPolicyFile, type SkillRule } from './policy-file.ts';
+import { isServiceVariable, variableFiles } from './variables.ts';
 
 export interface Policy {
   /** Private addresses, ranges and host names that `fetch` is allowed to reach. */
   readonly privateAddresses: readonly string[];
   /** Returns the skill with rules and caps applied and paths resolved, or no skill if it requests a forbidden grant. */
   apply(this: void, skill: Skill): { skill?: Skill; problems: Problem[] };
+  /** Reads the file again, for later uses of the members above. If it is invalid, this throws and changes nothing. */
+  reload(): void;
 }
 
 interface PolicyOptions {
@@ -31,11 +34,20 @@ type ReportProblem = (severity: Problem['severity'], message: string, grantKey?:
 
 /** Throws if the policy file is invalid. Without a file there are no caps, but protected paths are still denied. */
 export function loadPolicy({ file, dataDir, roots = [], env }: PolicyOptions): Policy {
-  const { caps = {}, skills: rules = [], private_addresses = [] } = file ? readPolicyFile(file) : {};
-  const pathGuard = createPathGuard({ dataDir, env, neverWritten: [...roots, ...(file ? [file] : [])] });
+  const read = () => ({ private_addresses: [], ...(file ? readPolicyFile(file) : {}) });
+  let current = read();
+  const guard = createPathGuard({ dataDir, env, neverWritten: [...roots, ...(file ? [file] : [])] });
+  const keyFiles = variableFiles(env).filter(([name]) => isServiceVariable(name));
+  const pathGuard: PathGuard = (path, access) =>
+    guard(path, access) ??
+    (keyFiles.some(([, keyFile]) => isWithin(realPath(resolve(keyFile)), realPath(path)))
+      ? "the service's keys"
+      : undefined);
   const home = env.HOME || homedir();
 
   const apply: Policy['apply'] = (loaded) => {
+    const { caps = {}, skills: allRules = [] } = current;
+    const rules = allRules.filter(({ match = [] }) => matchesAny(match, loaded.id));
     const problems: Problem[] = [];
     const withRules = applyRules(loaded, rules);
     const { id, version, source } = withRules;
@@ -56,9 +68,17 @@ export function loadPolicy({ file, dataDir, roots = [], env }: PolicyOptions): P
     checkEnvAndHosts(skill, report);
     for (const grant of grantsExceedingCaps(skill, caps.permissions, env))
       report('error', `the policy file does not allow permissions.${grant}`, grant.split(':')[0]);
-    return problems.some(({ severity }) => severity === 'error') ? { problems } : { skill, problems };
+    if (problems.some(({ severity }) => severity === 'error')) return { problems };
+    // Always a new object: the sandbox caches a skill's variables by identity, and a reload may have changed them.
+    return { skill: { ...[caps, ...rules].reduce(impose, skill), timeoutCapMs: caps.timeout }, problems };
   };
-  return { privateAddresses: private_addresses, apply };
+  return {
+    get privateAddresses() {
+      return current.private_addresses;
+    },
+    apply,
+    reload: () => void (current = read()),
+  };
 }
 
 /** Resolves symlinks once, so that the kernel is given the same paths that were checked. */
@@ -86,15 +106,24 @@ function withRealPaths(skill: Skill, home: string, pathGuard: PathGuard, report:
   };
 }
 
-function checkEnvAndHosts({ permissions: { env, network } }: Skill, report: ReportProblem): void {
-  for (const name of env.filter((each) => /^SKILLHOST_/i.test(each)))
+function checkEnvAndHosts(skill: Skill, report: ReportProblem): void {
+  const { env, network } = skill.permissions;
+  for (const name of credentialNames(skill).env.filter(isServiceVariable)) {
+    const key = env.includes(name) ? 'env' : 'network';
     report(
       'error',
-      `permissions.env: ${name} is one of the service's own variables, which no skill may read`,
-      'env',
+      `permissions.${key}: ${name} is one of the service's own variables, which no skill may read`,
+      key,
     );
+  }
   for (const grant of network === true ? [] : network)
-    if (!grant.host.includes('${') && !parseHostRule(grant))
+    if (grant.headers && parseHostRule(grant)?.hostname === '*')
+      report(
+        'error',
+        'permissions.network: headers need a named host, or code could send them anywhere',
+        'network',
+      );
+    else if (!grant.host.includes('${') && !parseHostRule(grant))
       report(
         'error',
         `permissions.network: ${grant.host} is not a host; expected a value such as api.example.com:8443`,
@@ -105,7 +134,16 @@ function checkEnvAndHosts({ permissions: { env, network } }: Skill, report: Repo
 /** Applies the matching rules to a skill that has no `skill.yaml`. Later rules override earlier ones, key by key. */
 function applyRules(skill: Skill, rules: readonly SkillRule[]): Skill {
   if (/^skill\.ya?ml$/i.test(skill.source.manifest)) return skill;
-  return rules.filter(({ match = [] }) => matchesAny(match, skill.id)).reduce(applyRule, skill);
+  return rules.reduce(applyRule, skill);
+}
+
+/** These two settings apply to any skill, and can only make it stricter. */
+function impose(
+  skill: Skill,
+  { isolation = 'shared', record = true }: Pick<Caps, 'isolation' | 'record'>,
+): Skill {
+  const isStricter = ISOLATION_LEVELS.indexOf(isolation) > ISOLATION_LEVELS.indexOf(skill.isolation);
+  return { ...skill, isolation: isStricter ? isolation : skill.isolation, record: skill.record && record };
 }
 
 function applyRule(skill: Skill, rule: SkillRule): Skill {
@@ -114,6 +152,7 @@ function applyRule(skill: Skill, rule: SkillRule): Skill {
     permissions: rule.permissions ?? skill.permissions,
     timeoutMs: rule.timeout ?? skill.timeoutMs,
     memoryBytes: rule.memory ?? skill.memoryBytes,
+    isolation: rule.isolation ?? skill.isolation,
     dependencies: rule.dependencies ?? skill.dependencies,
     // Only for SKILL.md skills: a workflow file can declare these itself.
     ...(skill.source.skillMdBody !== undefined && {
@@ -126,7 +165,8 @@ function applyRule(skill: Skill, rule: SkillRule): Skill {
 
 /** Lists the grants that exceed the caps, in manifest syntax. A permission with no cap is unrestricted. */
 function grantsExceedingCaps(skill: Skill, caps: Caps['permissions'] = {}, env: NodeJS.ProcessEnv): string[] {
-  const { read, write, network, model, env: variables, skills } = skill.permissions;
+  const { read, write, network, model, skills } = skill.permissions;
+  const { env: variables, secrets } = credentialNames(skill);
   const within = (folders: readonly string[]) => (path: string) =>
     folders.some((folder) => isWithin(path, realPath(folder)));
   const exceeding = <Cap>(
@@ -141,6 +181,7 @@ function grantsExceedingCaps(skill: Skill, caps: Caps['permissions'] = {}, env: 
     // Write access implies read access, so the read cap also limits writing if there is no write cap.
     ...exceeding('write', write, caps.write ?? caps.read, within),
     ...exceeding('env', variables, caps.env, (names) => (name) => names.includes(name)),
+    ...exceeding('secrets', secrets, caps.secrets, (names) => (name) => names.includes(name)),
     ...exceeding('skills', skills, caps.skills, (ids) => (ref) => matchesAny(ids, idOf(ref))),
     ...(model && caps.model === false ? ['model: true'] : []),
     ...hostsExceedingCap(network, caps.network, (host) => expandVariables(host, skill, env)),

@@ -33,11 +33,16 @@ export interface AdmitResult {
 export class Assembler {
   readonly #idHistory: IdHistory;
   readonly #admit: Admit;
-  readonly #admitted = new WeakMap<Skill, AdmitResult & { id: string }>();
+  #admitted = new WeakMap<Skill, AdmitResult & { id: string }>();
 
   constructor(idHistory: IdHistory, admit: Admit) {
     this.#idHistory = idHistory;
     this.#admit = admit;
+  }
+
+  /** Makes the next `assemble` apply the policy to every skill again. */
+  forgetAdmitted(): void {
+    this.#admitted = new WeakMap();
   }
 
   async assemble(roots: readonly Root[], yieldIfDue: Yielder): Promise<FolderSkills> {

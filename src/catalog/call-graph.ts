@@ -47,7 +47,10 @@ export class CallGraph {
     this.#timeoutsMs.set(skill, 0);
     const slowestMs = (ref: string): number =>
       Math.max(0, ...this.#stableAndCanary(ref).map((callee) => this.timeoutMs(callee)));
-    const timeoutMs = Math.min(skill.kind.defaultTimeoutMs(skill, slowestMs), MAX_TIMER_MS);
+    const timeoutMs = Math.min(
+      skill.kind.defaultTimeoutMs(skill, slowestMs),
+      skill.timeoutCapMs ?? MAX_TIMER_MS,
+    );
     this.#timeoutsMs.set(skill, timeoutMs);
     return timeoutMs;
   }

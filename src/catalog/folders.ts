@@ -31,6 +31,8 @@ export interface SkillFolders {
   onChange(listener: (current: FolderSkills) => void): void;
   /** Scans all roots now, without waiting for a change event. */
   reload(): Promise<void>;
+  /** Applies the policy to every skill again. */
+  readmit(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -89,6 +91,10 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
     },
     onChange: (listener) => void listeners.push(listener),
     reload,
+    readmit() {
+      assembler.forgetAdmitted();
+      return enqueue(() => target.load(new Map()));
+    },
     close() {
       closing.abort();
       return enqueue(() => {});

@@ -27,6 +27,7 @@ export class StoredVersions {
   readonly #admit: Admit;
   readonly #saved: LRUCache<string, true, Skill>;
   readonly #loaded: LRUCache<string, AdmitResult, VersionId>;
+  readonly #beforePolicy = new WeakMap<AdmitResult, Skill>();
 
   constructor({ store, versionStore, kinds, admit }: StoredVersionsOptions) {
     this.versionStore = versionStore;
@@ -57,6 +58,17 @@ export class StoredVersions {
   load(version: VersionId): Promise<AdmitResult> {
     const forceRefresh = !this.versionStore.retained.has(version.digest);
     return this.#loaded.forceFetch(versionKey(version), { context: version, forceRefresh });
+  }
+
+  /** Applies the policy again to results of `load`, without the database. Later loads apply it again too. */
+  readmit(loaded: ReadonlyMap<string, AdmitResult>): Map<string, AdmitResult> {
+    this.#loaded.clear();
+    return new Map(
+      [...loaded].map(([key, result]) => {
+        const skill = this.#beforePolicy.get(result);
+        return [key, skill ? this.#applyPolicy(skill) : result];
+      }),
+    );
   }
 
   /** Deletes the archives that are not referenced and were not saved recently, and then unused snapshots. */
@@ -113,7 +125,13 @@ export class StoredVersions {
     }
     const routingKeywords =
       keywords === undefined ? skill.routingKeywords : (JSON.parse(keywords) as string[]);
-    return this.#admit({ ...skill, routingKeywords });
+    return this.#applyPolicy({ ...skill, routingKeywords });
+  }
+
+  #applyPolicy(skill: Skill): AdmitResult {
+    const result = this.#admit(skill);
+    this.#beforePolicy.set(result, skill);
+    return result;
   }
 
   #unpacker(key: string): (folder: string) => Promise<void> {

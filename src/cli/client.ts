@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { readSettings } from '../app/settings.ts';
-import { storedAdminKey } from '../auth/keys.ts';
+import { keysIn, storedAdminKey } from '../auth/keys.ts';
+import { withFileVariables } from '../auth/variables.ts';
 import { type ErrorBody, Failure } from '../core/errors.ts';
 import { parseJson, stringifyJson } from '../core/json.ts';
 import { withSettings } from './options.ts';
@@ -29,12 +30,12 @@ export class Client {
   constructor(
     flags: ClientFlags,
     access: 'admin' | 'caller' = 'admin',
-    env: NodeJS.ProcessEnv = process.env,
+    env: NodeJS.ProcessEnv = withFileVariables(process.env),
   ) {
     this.url = (flags.url ?? (env.SKILLHOST_URL || 'http://127.0.0.1:8080')).replace(/\/+$/, '');
     this.#key =
-      env.SKILLHOST_ADMIN_KEY ||
-      (access === 'caller' && env.SKILLHOST_API_KEY) ||
+      keysIn(env, 'SKILLHOST_ADMIN_KEY')[0] ||
+      (access === 'caller' && keysIn(env, 'SKILLHOST_API_KEY')[0]) ||
       storedAdminKey(readSettings({ data: flags.data }, env).data);
   }
 

@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { promisify } from 'node:util';
 import type { Settings } from '../app/settings.ts';
 import { loadPolicy } from '../auth/policy.ts';
+import { credentialNames } from '../sandbox/secrets.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { formatProblem, messageOf } from '../core/errors.ts';
 import { LANDLOCK_ABI } from '../sandbox/confine/kernel/syscalls.ts';
@@ -105,7 +106,7 @@ async function checkSkills(
   ];
   for (const skill of all) {
     const name = `${skill.id}@${skill.version}`;
-    const unset = skill.permissions.env.filter((variable) => env[variable] === undefined);
+    const unset = credentialNames(skill).env.filter((variable) => env[variable] === undefined);
     if (unset.length > 0) checks.push({ name, status: 'missing', detail: `not set: ${unset.join(', ')}` });
     const packages = await check(name, 'missing', () => checkPackages(skill, runtimes));
     if (packages.status !== 'ok') checks.push(packages);

@@ -13,7 +13,7 @@ import {
   rollbackCommand,
   shadowCommand,
 } from './commands/releases.ts';
-import { doctorCommand, mcpCommand, moveCommand, serveCommand } from './commands/serving.ts';
+import { doctorCommand, mcpCommand, moveCommand, reloadCommand, serveCommand } from './commands/serving.ts';
 import {
   depsCommand,
   describeCommand,
@@ -53,6 +53,7 @@ const groups = {
     reviewCommand(),
     exportCommand(),
     replayCommand(),
+    reloadCommand(),
   ],
 };
 for (const [heading, commands] of Object.entries(groups))

@@ -1,3 +1,4 @@
+import type { SkillFolders } from '../catalog/folders.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import type { Store } from '../db/store.ts';
 import { type LogQuery, LogTable, type Page, type PendingLogRow } from './log.ts';
@@ -7,7 +8,7 @@ export interface AdminAction {
   action: string;
   /** The skill, version, pack, agent or review that the action applies to. */
   subject: string;
-  /** The client's address. */
+  /** The client's address, or what else caused the action. */
   from?: string;
   /** Must never contain a key, or a skill's input or output. */
   detail?: object;
@@ -22,7 +23,7 @@ interface AuditQuery extends Omit<LogQuery, 'where'> {
   subject?: string;
 }
 
-/** Records the actions taken with the admin key. Entries are never pruned. */
+/** Records the actions taken with the admin key, reloads and live edits. Entries are never pruned. */
 export class AuditLog {
   readonly #table: LogTable<AuditEntry>;
   readonly #log: Telemetry['log'];
@@ -35,6 +36,31 @@ export class AuditLog {
   async record(action: AdminAction): Promise<void> {
     await this.#table.append([this.rowFor(action).row]);
     this.logCommitted(action);
+  }
+
+  /** For something that has already happened. If the database is down, only the service's log has it. */
+  recordOrLog(action: AdminAction): Promise<void> {
+    return this.record(action).catch((err: unknown) =>
+      this.#log.error({ ...action, err }, 'an audit entry could not be stored'),
+    );
+  }
+
+  /** Records each edit that gives a served version other files. */
+  watchEdits(folders: Pick<SkillFolders, 'current' | 'onChange'>): void {
+    // A version stays in here after it is removed, so that deleting a folder first does not hide an edit.
+    const digests = new Map<string, string>();
+    const compare = (): void => {
+      for (const { id, version, digest, source } of folders.current.skills) {
+        const subject = `${id}@${version}`;
+        const previous = digests.get(subject) ?? digest;
+        digests.set(subject, digest);
+        if (previous === digest) continue;
+        const detail = { folder: source.folder, previous_digest: previous, digest };
+        void this.recordOrLog({ action: 'edit', subject, detail });
+      }
+    };
+    compare();
+    folders.onChange(compare);
   }
 
   /** For a write that inserts the entry in its own transaction. It calls `logCommitted` afterwards. */

@@ -1,4 +1,5 @@
 import { Counter } from 'prom-client';
+import { Redaction } from '../auth/redaction.ts';
 import type { Registry } from '../catalog/registry.ts';
 import { type Arguments, argumentsText } from '../core/arguments.ts';
 import { type Caller, mayRead } from '../core/call.ts';
@@ -16,7 +17,7 @@ import { LOG_LIMITS, LogBuffer, type LogQuery, LogTable, type Page } from './log
 export const JOURNAL_LIMITS = {
   /** The arguments and files of one call. A larger call is recorded without them. */
   inputBytes: 256 * KB,
-  /** The oldest entries are deleted when any of these is exceeded. */
+  /** Past a size, the callers that use the most lose their oldest entries. */
   retention: { ageMs: 14 * DAY_MS, rowsPerSkill: 1000, bytesPerSkill: 16 * MB, bytes: 64 * MB },
   /** Concurrent calls in one replay. */
   replayConcurrency: 4,
@@ -44,6 +45,10 @@ export interface JournalEntry extends Partial<SerializedArguments> {
   context?: JsonObject;
   files?: { path: string; base64: string }[];
   files_from?: string;
+  /** Where credentials were removed, as JSON Pointers into this entry. */
+  redacted?: string[];
+  /** The call had `secrets`, which are never recorded. */
+  had_secrets?: true;
   /** Why `arguments` is absent. */
   omitted?: 'not_recorded' | 'unknown_skill' | 'too_large';
 }
@@ -143,7 +148,7 @@ export class Journal {
       error: mayRecord ? error : redactError(error),
       execution_ms,
       ...(isKnown && mayRecord
-        ? serializeInput(request)
+        ? serializeInput(request, candidates)
         : { omitted: mayRecord ? 'unknown_skill' : 'not_recorded' }),
     };
   }
@@ -171,7 +176,7 @@ export function rootCause(error: ErrorBody): ErrorBody {
   return error.cause ? rootCause(error.cause) : error;
 }
 
-function serializeInput(request: InvokeRequest): Partial<JournalEntry> {
+function serializeInput(request: InvokeRequest, skills: (Skill | undefined)[]): Partial<JournalEntry> {
   const { call, files = [], filesFrom } = request;
   const input = serializeArguments(request.arguments);
   const bytes = files.reduce(
@@ -179,14 +184,23 @@ function serializeInput(request: InvokeRequest): Partial<JournalEntry> {
     Buffer.byteLength(input.arguments),
   );
   if (bytes > JOURNAL_LIMITS.inputBytes) return { omitted: 'too_large' };
+  const redaction = new Redaction(
+    call,
+    skills.map((skill) => skill?.inputSchema),
+  );
+  redaction.learn(input.arguments, call.context);
+  const storedFiles = files.map(({ path, content }, index) => ({
+    path,
+    base64: redaction.redactFile(content, `/files/${index}`).toString('base64'),
+  }));
   return {
     ...input,
-    context: Object.keys(call.context).length > 0 ? call.context : undefined,
-    files:
-      files.length > 0
-        ? files.map(({ path, content }) => ({ path, base64: content.toString('base64') }))
-        : undefined,
+    arguments: redaction.redact(input.arguments, '/arguments'),
+    context: Object.keys(call.context).length > 0 ? redaction.redact(call.context, '/context') : undefined,
+    files: files.length > 0 ? storedFiles : undefined,
     files_from: filesFrom?.slice(0, 100),
+    redacted: redaction.paths.length > 0 ? redaction.paths : undefined,
+    had_secrets: call.secrets && true,
   };
 }
 

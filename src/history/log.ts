@@ -11,9 +11,11 @@ import type { Store } from '../db/store.ts';
 export const LOG_LIMITS = {
   /** The delay between batch writes. With `rows` and `bytes`, it caps the write rate during a burst. */
   flushMs: 200,
-  /** Buffered per subject. The whole buffer holds twice as much, so one subject cannot fill it. */
+  /** Buffered for one caller and subject. */
   rows: 500,
   bytes: 4 * MB,
+  /** The size of the whole buffer, as a multiple of those. A caller may use only as much as it leaves free. */
+  bufferMultiple: 4,
   /** Pruning scans a whole index, so it runs only after this fraction of the quota is written, or after `pruneMs`. */
   pruneFraction: 0.02,
   pruneMs: 60_000,
@@ -68,6 +70,11 @@ interface Retention {
   bytes: number;
 }
 
+interface Usage {
+  rows: number;
+  bytes: number;
+}
+
 /** An append-only table that is read newest first. */
 export class LogTable<Entry> {
   readonly name: string;
@@ -118,20 +125,40 @@ export class LogTable<Entry> {
     };
   }
 
-  /** Deletes the oldest rows. Per-subject quotas apply first, so that one subject cannot evict the others. */
+  /** Per-subject quotas apply first, so that one subject cannot evict the others. */
   async prune(
     { ageMs, rowsPerSkill, bytesPerSkill, bytes }: Retention,
     subjects: Iterable<string>,
   ): Promise<void> {
-    for (const subject of subjects) await this.#keepNewest({ subject }, rowsPerSkill, bytesPerSkill);
-    await this.#keepNewest({}, Number.MAX_SAFE_INTEGER, bytes);
+    for (const subject of subjects)
+      await this.#enforceQuota({ subject }, { rows: rowsPerSkill, bytes: bytesPerSkill });
+    await this.#enforceQuota({}, { rows: Number.MAX_SAFE_INTEGER, bytes });
     await this.#db
       .deleteFrom(this.name)
       .where('seq', '<', (Date.now() - ageMs) * 1000)
       .execute();
   }
 
-  async #keepNewest(where: Partial<Labels>, rows: number, bytes: number): Promise<void> {
+  /** Deletes the oldest rows of the owners that use more than a fair share of the quota. */
+  async #enforceQuota(where: Partial<Labels>, quota: Usage): Promise<void> {
+    const usage = this.#db
+      .selectFrom(this.name)
+      .select([sql<number>`count(*)`.as('rows'), sql<number>`coalesce(sum(bytes), 0)`.as('bytes')])
+      .where((row) => row.and(where));
+    // The total needs only an index. The usage of each owner needs the rows.
+    if (!exceeds(await usage.executeTakeFirstOrThrow(), quota)) return;
+    const owners = await usage.select('owner').groupBy('owner').execute();
+    const shareOf = (unit: keyof Usage): number =>
+      fairShare(
+        owners.map((owner) => Number(owner[unit])),
+        quota[unit],
+      );
+    const share = { rows: shareOf('rows'), bytes: shareOf('bytes') };
+    for (const { owner } of owners.filter((used) => exceeds(used, share)))
+      await this.#keepNewest({ ...where, owner }, share);
+  }
+
+  async #keepNewest(where: Partial<Labels>, { rows, bytes }: Usage): Promise<void> {
     const runningTotals = this.#db
       .selectFrom(this.name)
       .select([
@@ -159,9 +186,8 @@ export class LogBuffer<Entry> {
   readonly #onDrop: (rows: number) => void;
   readonly #mutex = pLimit(1);
   readonly #queued: LogRow[] = [];
-  readonly #queuedBySubject = new Map<string, { rows: number; bytes: number }>();
-  /** Includes the rows that are being written. */
-  readonly #buffered = { rows: 0, bytes: 0 };
+  /** Of the whole buffer, of each owner, and of each owner's subjects. Includes the rows that are being written. */
+  readonly #usage = new Map<string, Usage>();
   #sincePrune = { atMs: 0, rows: 0, bytes: 0, subjects: new Set<string>() };
   #timer: NodeJS.Timeout | undefined;
 
@@ -173,17 +199,14 @@ export class LogBuffer<Entry> {
 
   /** Calls `createEntry` only if the buffer has room. */
   add(labels: Labels, createEntry: () => Entry): void {
-    const ofSubject = this.#queuedBySubject.get(labels.subject) ?? { rows: 0, bytes: 0 };
-    const usage = ({ rows, bytes }: typeof ofSubject): number =>
-      Math.max(rows / LOG_LIMITS.rows, bytes / LOG_LIMITS.bytes);
-    if (usage(ofSubject) >= 1 || usage(this.#buffered) >= 2) return this.#onDrop(1);
+    const [all = 0, ofOwner = 0, ofSubject = 0] = usageKeys(labels).map((key) => {
+      const { rows = 0, bytes = 0 } = this.#usage.get(key) ?? {};
+      return Math.max(rows / LOG_LIMITS.rows, bytes / LOG_LIMITS.bytes);
+    });
+    if (ofSubject >= 1 || ofOwner >= LOG_LIMITS.bufferMultiple - all) return this.#onDrop(1);
     const row = this.#table.row(labels, createEntry());
     this.#queued.push(row);
-    this.#queuedBySubject.set(labels.subject, ofSubject);
-    for (const count of [ofSubject, this.#buffered]) {
-      count.rows++;
-      count.bytes += row.bytes;
-    }
+    this.#count(row, 1);
     this.#timer ??= setTimeout(() => void this.flush(), LOG_LIMITS.flushMs).unref();
   }
 
@@ -193,12 +216,10 @@ export class LogBuffer<Entry> {
       clearTimeout(this.#timer);
       this.#timer = undefined;
       const rows = this.#queued.splice(0);
-      this.#queuedBySubject.clear();
       if (rows.length === 0) return;
       const bytes = rows.reduce((sum, row) => sum + row.bytes, 0);
       await this.#table.append(rows).catch(() => this.#onDrop(rows.length));
-      this.#buffered.rows -= rows.length;
-      this.#buffered.bytes -= bytes;
+      for (const row of rows) this.#count(row, -1);
       this.#sincePrune.rows += rows.length;
       this.#sincePrune.bytes += bytes;
       for (const { subject } of rows) this.#sincePrune.subjects.add(subject);
@@ -209,6 +230,14 @@ export class LogBuffer<Entry> {
   /** Prunes now, for entries that expired while nothing was written. Never rejects. */
   expire(): Promise<void> {
     return this.#mutex(() => this.#prune());
+  }
+
+  #count(row: LogRow, sign: 1 | -1): void {
+    for (const key of usageKeys(row)) {
+      const { rows = 0, bytes = 0 } = this.#usage.get(key) ?? {};
+      if (rows + sign === 0) this.#usage.delete(key);
+      else this.#usage.set(key, { rows: rows + sign, bytes: bytes + sign * row.bytes });
+    }
   }
 
   #isPruneDue(): boolean {
@@ -226,6 +255,25 @@ export class LogBuffer<Entry> {
       // The store logs its own outages, and the next write retries.
     }
   }
+}
+
+function usageKeys({ owner, subject }: Labels): string[] {
+  return ['all', `owner ${owner ?? ''}`, `subject ${subject} ${owner ?? ''}`];
+}
+
+function exceeds(used: Usage, limit: Usage): boolean {
+  return used.rows > limit.rows || used.bytes > limit.bytes;
+}
+
+/** The max-min fair share: the most that each user may keep, if those that use less keep everything. */
+function fairShare(amounts: readonly number[], total: number): number {
+  let left = total;
+  for (const [index, amount] of amounts.toSorted((a, b) => a - b).entries()) {
+    const share = Math.ceil(left / (amounts.length - index));
+    if (amount > share) return share;
+    left -= amount;
+  }
+  return total;
 }
 
 /** Part of a released migration: do not change it. */

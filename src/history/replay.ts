@@ -11,6 +11,7 @@ import {
   type PreparedCall,
 } from '../invoke/prepared-call.ts';
 import { trimResult } from '../llm/trim.ts';
+import { credentialNames } from '../sandbox/secrets.ts';
 import type { Skill } from '../skill/skill.ts';
 import {
   deserializeArguments,
@@ -132,6 +133,13 @@ async function replayEntry(
   if (isUnresolved(entry)) return { verdict: 'skipped', reason: 'it requested a skill that was not found' };
   if (entry.arguments === undefined)
     return { verdict: 'skipped', reason: entry.omitted && OMISSION_REASONS[entry.omitted] };
+  if (entry.redacted)
+    return { verdict: 'skipped', reason: `its credentials were redacted (${entry.redacted.join(', ')})` };
+  if (
+    entry.had_secrets &&
+    catalog.lock(target).skills.some((skill) => credentialNames(skill).secrets.length > 0)
+  )
+    return { verdict: 'skipped', reason: 'it needs its secrets, which are never recorded' };
   const original: RepeatableCall = {
     caller: ADMIN_CALLER,
     context: entry.context ?? {},

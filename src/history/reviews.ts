@@ -1,9 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import type { Kysely } from 'kysely';
+import { Redaction, type RunningCall } from '../auth/redaction.ts';
 import { type ErrorBody, Failure } from '../core/errors.ts';
 import { type Json, type JsonObject, parseJson, stringifyJson } from '../core/json.ts';
 import { notNull } from '../db/migrate.ts';
 import type { Store } from '../db/store.ts';
+import { maskFailure } from '../sandbox/secrets.ts';
 
 export const REVIEW_LIMITS = {
   /** Per skill and status, so that one failing skill cannot evict another's reviews. The oldest are deleted first. */
@@ -18,7 +20,7 @@ export type ReviewStatus = (typeof REVIEW_STATUSES)[number];
 
 interface ReviewData {
   input: JsonObject;
-  /** The model's last answer, unmodified. */
+  /** The model's last answer. */
   answer: string;
   error: ErrorBody;
 }
@@ -58,15 +60,13 @@ export class Reviews {
     this.#db = store.tables();
   }
 
-  /** Omit `data` if the call must not be recorded. */
-  async add(item: {
-    invocationId: string;
-    skill: string;
-    version: string;
-    data?: ReviewData;
-  }): Promise<void> {
+  /** Omit `data` if the call must not be recorded. The credentials of `run` are removed from it. */
+  async add(
+    item: { invocationId: string; skill: string; version: string; data?: ReviewData },
+    run?: RunningCall,
+  ): Promise<void> {
     const { invocationId, skill, version } = item;
-    let data = stringifyJson(item.data ?? { omitted: 'not_recorded' });
+    let data = stringifyJson(item.data ? redactReview(item.data, run) : { omitted: 'not_recorded' });
     if (data.length > REVIEW_LIMITS.characters) data = stringifyJson({ omitted: 'too_large' });
     const now = Date.now();
     const id = `rev_${now.toString(16).padStart(12, '0')}${randomBytes(5).toString('hex')}`;
@@ -135,6 +135,19 @@ export class Reviews {
       .limit(this.maxItems);
     await this.#db.deleteFrom('reviews').where('id', 'in', excess).execute();
   }
+}
+
+function redactReview({ input, answer, error }: ReviewData, run: RunningCall | undefined): ReviewData {
+  const redaction = new Redaction(run?.call ?? { maskedValues: [] }, [
+    run?.skill.inputSchema,
+    run?.skill.outputSchema,
+  ]);
+  redaction.learn(input, answer);
+  return {
+    input: redaction.redact(input, '/input'),
+    answer: redaction.redact(answer, '/answer'),
+    error: maskFailure(Failure.fromBody(error), redaction.values).body,
+  };
 }
 
 function toReview({ data, output, created_at, ...rest }: ReviewTables['reviews']): Review {

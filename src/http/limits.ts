@@ -14,6 +14,8 @@ export const HTTP_LIMITS = {
   receiveMs: 60_000,
   /** How long a connection may stay idle while a response is waiting to be read. */
   stalledReplyMs: 60_000,
+  /** How many refused keys are logged in each period. The rest are counted. */
+  loggedRefusals: { lines: 10, periodMs: 60_000 },
   /** Skills that get their own operation in the OpenAPI document. */
   documentedSkills: 200,
 } as const;

@@ -12,6 +12,7 @@ import { jobRoutes } from './routes/jobs.ts';
 import { type McpEndpoint, mcpRoutes } from './routes/mcp.ts';
 import { publishRoutes } from './routes/publish.ts';
 import { releaseRoutes } from './routes/releases.ts';
+import { type Reload, reloadRoute } from './routes/reload.ts';
 import { toolRoutes } from './routes/tools.ts';
 import type { AccessRules } from './server.ts';
 
@@ -19,13 +20,14 @@ interface ApiOptions {
   access: AccessRules;
   /** Called once, on the first MCP request. The SDK is slow to load, and many deployments never use it. */
   openMcp: () => Promise<McpEndpoint>;
+  reload: Reload;
 }
 
 /** Adds the REST API, its documentation and the MCP endpoint. */
 export async function addApiRoutes(
   app: App,
   services: HttpServices,
-  { access, openMcp }: ApiOptions,
+  { access, openMcp, reload }: ApiOptions,
 ): Promise<void> {
   await addOpenApiRoutes(app, services, access);
   for (const addRoutes of [catalogRoutes, invokeRoutes, toolRoutes, invocationRoutes])
@@ -33,6 +35,7 @@ export async function addApiRoutes(
   mcpRoutes(app, services, openMcp);
   for (const addRoutes of [publishRoutes, releaseRoutes, agentRoutes, historyRoutes, jobRoutes])
     addRoutes(app, services);
+  reloadRoute(app, reload);
 }
 
 /** Adds health checks and metrics. A replica that only runs jobs has these routes and no others. */

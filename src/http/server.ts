@@ -1,9 +1,9 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { Ajv } from 'ajv';
 import formats from 'ajv-formats';
-import Fastify, { type FastifyError } from 'fastify';
+import Fastify, { type FastifyError, type FastifyRequest } from 'fastify';
 import { Counter, Histogram, type Registry } from 'prom-client';
-import { type Access, authorize, isCrossOrigin, isForwarded, type Keys } from '../auth/keys.ts';
+import { type Access, authorize, hasAccess, isCrossOrigin, isForwarded, type Keys } from '../auth/keys.ts';
 import type { RateLimiter } from '../auth/rate-limit.ts';
 import { cacheSourceBytes } from '../core/arguments.ts';
 import { type Caller, LOCAL_CALLER } from '../core/call.ts';
@@ -68,7 +68,7 @@ export function createApp({ access, trustProxy, telemetry }: AppOptions): App {
     done(null, payload);
   });
   for (const schema of SHARED_SCHEMAS) app.addSchema(schema);
-  useAuthentication(app, access);
+  useAuthentication(app, access, telemetry);
   useBodyMemoryLimit(app);
   useExactJson(app);
   useValidation(app);
@@ -77,13 +77,16 @@ export function createApp({ access, trustProxy, telemetry }: AppOptions): App {
 }
 
 /** Authenticates and authorizes each request before its body is read. */
-function useAuthentication(app: App, rules: AccessRules): void {
+function useAuthentication(app: App, rules: AccessRules, telemetry: Telemetry): void {
+  const logRefusal = createRefusalLog(telemetry);
   app.decorateRequest('caller', null as unknown as Caller);
   app.addHook('onRequest', (request, _reply, done) => {
     const access = request.is404 ? 'public' : (request.routeOptions.config.access ?? 'admin');
+    const { headers } = request;
+    const caller = identify(rules, headers, access);
+    // Public routes count too, because `/openapi.json` shows whether a key is valid.
+    if (headers.authorization && !hasAccess(caller, access)) logRefusal(request, caller);
     if (access !== 'public') {
-      const { headers } = request;
-      const caller = identify(rules, headers, access);
       if (!caller && !headers.authorization && allowsKeyless(rules, headers, access))
         throw new Failure(
           'PERMISSION_DENIED',
@@ -94,6 +97,27 @@ function useAuthentication(app: App, rules: AccessRules): void {
     }
     done();
   });
+}
+
+/** Logs a key that is unknown or lacks the route's access level. The line has no part of the key. */
+function createRefusalLog({ log, metrics }: Telemetry): (request: FastifyRequest, caller?: Caller) => void {
+  const refusals = new Counter({
+    name: 'skillhost_refused_keys_total',
+    help: 'Requests whose key was unknown, or not allowed on the route.',
+    registers: [metrics],
+  });
+  const { lines, periodMs } = HTTP_LIMITS.loggedRefusals;
+  let inPeriod = 0;
+  const endPeriod = (): void => {
+    if (inPeriod > lines) log.warn({ count: inPeriod - lines }, 'more keys were refused');
+    inPeriod = 0;
+  };
+  return ({ ip, method, routeOptions }, caller) => {
+    refusals.inc();
+    if (inPeriod++ === 0) setTimeout(endPeriod, periodMs).unref();
+    if (inPeriod <= lines)
+      log.warn({ ip, method, route: routeOptions.url, caller: caller?.owner }, 'key refused');
+  };
 }
 
 /** Returns the caller that the headers identify, or `undefined` if they identify none. */

@@ -1,4 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import { valuesToMask } from '../auth/redaction.ts';
 import type { CatalogView } from '../catalog/view.ts';
 import type { Call } from '../core/call.ts';
 import { EffectLog } from '../core/effects.ts';
@@ -31,6 +32,7 @@ export class Execution implements RunContext {
   readonly #options: ExecutionOptions;
   /** The unfinished child calls, if this call can have effects. */
   #running: Map<Call, Promise<Outcome>> | undefined;
+  #childMask: readonly string[] | undefined;
 
   constructor({ skill, catalog, input, files }: PreparedCall, call: Call, options: ExecutionOptions) {
     this.call = call;
@@ -67,6 +69,7 @@ export class Execution implements RunContext {
   }
 
   async invoke(target: string | Skill, input: Json, call: Call = this.call.child()): Promise<Outcome> {
+    call.maskedValues = this.#childMask ??= valuesToMask(this);
     // A delegating skill, such as a workflow, has no request folder, so its input files go to its steps.
     const files = this.skill.kind.delegates && this.files.length > 0 ? this.files : undefined;
     const received = { source: 'program', value: input } as const;

@@ -1,3 +1,4 @@
+import { redactFailure } from '../auth/redaction.ts';
 import type { CatalogView } from '../catalog/view.ts';
 import type { Call, Caller } from '../core/call.ts';
 import { Failure, type Issue } from '../core/errors.ts';
@@ -7,7 +8,7 @@ import { idOf } from '../core/ref.ts';
 import type { Tracing } from '../core/span-exporter.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { trimResult } from '../llm/trim.ts';
-import { maskFailure, secretsOf } from '../sandbox/secrets.ts';
+import { secretsOf } from '../sandbox/secrets.ts';
 import { prepareInput } from '../schema/validate.ts';
 import type { Skill } from '../skill/skill.ts';
 import { Admission } from './admission.ts';
@@ -133,7 +134,7 @@ export class Pipeline {
       if (outputFiles.length > 0) outcome.files = outputFiles;
     } catch (thrown) {
       const cause = Failure.from(thrown);
-      failure = maskFailure(call.effects?.annotate(cause) ?? cause, call.maskedValues);
+      failure = redactFailure(request, skill, call.effects?.annotate(cause) ?? cause);
       outcome = failureOutcome(request, skill, failure);
     }
     if (repairs.length > 0) outcome.repairs = repairs;
@@ -147,7 +148,7 @@ export class Pipeline {
 
   /** Fails a call without running it. */
   reject(request: InvokeRequest, skill: Skill | undefined, cause: Failure): Failed {
-    const failure = maskFailure(cause, request.call.maskedValues);
+    const failure = redactFailure(request, skill, cause);
     const outcome = failureOutcome(request, skill, failure);
     this.#finish({ request, skill, outcome, failure });
     return outcome;

@@ -56,7 +56,7 @@ export interface KindServices {
   model: ModelClient;
   fetch: ServerFetch;
   /** Stores a rejected model response for human review. */
-  reviews: { add(review: ReviewRequest): Promise<unknown> };
+  reviews: { add(review: ReviewRequest, run: RunContext): Promise<unknown> };
   env: NodeJS.ProcessEnv;
   telemetry: Telemetry;
 }

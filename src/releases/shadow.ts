@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { Counter } from 'prom-client';
+import { Redaction } from '../auth/redaction.ts';
 import type { Registry } from '../catalog/registry.ts';
 import type { CatalogView } from '../catalog/view.ts';
 import { diffJson } from '../checks/json-diff.ts';
@@ -58,6 +59,7 @@ interface ShadowRunnerOptions {
 /** A live call that was selected for a shadow run. */
 interface Sample {
   original: RepeatableCall;
+  maskedValues: readonly string[];
   stable: Skill;
   live: Outcome;
 }
@@ -99,7 +101,12 @@ export class ShadowRunner {
       release?.shadow && release.stable === skill?.version && Math.random() * 100 < release.shadow.percent;
     if (isSampled && !wasShedOrCancelled(outcome)) {
       const samples = this.#samplesByRoot.get(call.root) ?? [];
-      const sample = { original: toRepeatableCall(finished), stable: skill, live: outcome };
+      const sample = {
+        original: toRepeatableCall(finished),
+        maskedValues: call.maskedValues,
+        stable: skill,
+        live: outcome,
+      };
       if (samples.length < SHADOW_LIMITS.queuedSamples)
         this.#samplesByRoot.set(call.root, [...samples, sample]);
       else this.#drop(skill.id);
@@ -144,7 +151,7 @@ export class ShadowRunner {
       .finally(() => (this.#queuedBytes -= bytes));
   }
 
-  async #run({ original, stable, live }: Sample, deadline: number): Promise<void> {
+  async #run({ original, maskedValues, stable, live }: Sample, deadline: number): Promise<void> {
     const { pipeline, registry } = this.#options;
     while (pipeline.admission.size > SHADOW_LIMITS.callsInFlight) {
       if (this.#stopped || performance.now() > deadline) return this.#drop(stable.id);
@@ -166,7 +173,11 @@ export class ShadowRunner {
     this.#running.delete(request.call);
     if (wasShedOrCancelled(shadow)) return this.#drop(stable.id);
 
-    const run = compareCalls({ stable, candidate, catalog, live, shadow, input });
+    const redaction = new Redaction(
+      { maskedValues: [...maskedValues, ...request.call.maskedValues] },
+      [stable, candidate].flatMap(({ inputSchema, outputSchema }) => [inputSchema, outputSchema]),
+    ).learn(input ?? null, original.context);
+    const run = compareCalls({ stable, candidate, catalog, live, shadow, input, redaction });
     const result = run.not_run ? 'not_run' : run.differences.length > 0 ? 'differed' : 'agreed';
     const dropped = this.#dropped.get(stable.id) ?? 0;
     this.#dropped.delete(stable.id);
@@ -194,16 +205,18 @@ interface Comparison {
   shadow: Outcome;
   /** The original arguments. Undefined if the call may not be recorded. */
   input: string | undefined;
+  redaction: Redaction;
 }
 
 function compareCalls(comparison: Comparison): Omit<ShadowRun, 'dropped'> {
-  const { stable, candidate, live, shadow, input } = comparison;
+  const { stable, candidate, live, shadow, input, redaction } = comparison;
   const results = { id: live.id, stable: resultOf(stable, live), candidate: resultOf(candidate, shadow) };
   if (wasBlockedByDisabledEffects(comparison))
     return { ...results, not_run: 'it needs effects, which are off in a shadow run', differences: [] };
-  const differences = diffOutcomes(live, shadow);
+  const differences = diffOutcomes(live, shadow, redaction);
   if (differences.length === 0) return { ...results, differences };
-  if (input !== undefined) return { ...results, differences, input: truncate(input) };
+  if (input !== undefined)
+    return { ...results, differences, input: truncate(redaction.redact(input, '/input')) };
   const fields = new Set(differences.map(({ field }) => redactField(field, [stable, candidate])));
   return { ...results, differences: [...fields].map((field) => ({ field })) };
 }
@@ -219,7 +232,7 @@ function wasBlockedByDisabledEffects({ catalog, candidate, live, shadow }: Compa
 }
 
 /** Lists each differing field once. Two failures are equal if they have the same error code. */
-function diffOutcomes(live: Outcome, shadow: Outcome): FieldDifference[] {
+function diffOutcomes(live: Outcome, shadow: Outcome, redaction: Redaction): FieldDifference[] {
   if (!live.success || !shadow.success) {
     const [stable, candidate] = [codeOf(live), codeOf(shadow)];
     return stable === candidate ? [] : [{ field: '(outcome)', stable, candidate }];
@@ -228,11 +241,16 @@ function diffOutcomes(live: Outcome, shadow: Outcome): FieldDifference[] {
   diffJson(live.data, shadow.data, (path, stable, candidate) => {
     const field = path.reduce<string>(
       (pointer, key) =>
-        childPointer(pointer, typeof key === 'number' ? '*' : key.slice(0, SHADOW_LIMITS.keyLength)),
+        childPointer(
+          pointer,
+          typeof key === 'number' ? '*' : redaction.redact(key, '/data').slice(0, SHADOW_LIMITS.keyLength),
+        ),
       '',
     );
+    const sample = (value: Json | undefined): Json | undefined =>
+      value === undefined ? undefined : sampleValue(redaction.redactPart(value, path));
     if (!byField.has(field))
-      byField.set(field, { field, stable: sampleValue(stable), candidate: sampleValue(candidate) });
+      byField.set(field, { field, stable: sample(stable), candidate: sample(candidate) });
     return byField.size < SHADOW_LIMITS.fieldsPerCall;
   });
   return [...byField.values()];
@@ -252,8 +270,7 @@ function codeOf(outcome: Outcome): string {
 }
 
 /** Returns a short value unchanged, and a long one as truncated JSON text. */
-function sampleValue(value: Json | undefined): Json | undefined {
-  if (value === undefined) return undefined;
+function sampleValue(value: Json): Json {
   const text = stringifyJson(value);
   return text.length > SHADOW_LIMITS.sampleLength ? truncate(text) : value;
 }

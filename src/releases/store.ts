@@ -70,6 +70,14 @@ export class RecordStore {
     });
   }
 
+  /** Applies the policy to the stored versions again. */
+  readmit(): Promise<void> {
+    return this.#applyMutex(() => {
+      this.#loaded = this.#options.stored.readmit(this.#loaded);
+      return this.#apply({ ...this.#records }, this.#revision);
+    });
+  }
+
   /** Returns a private copy of the latest state, for reading or for a dry run. */
   async draft(): Promise<Draft> {
     const { records } = await this.refresh();

@@ -5,7 +5,7 @@ import { megabytes } from '../core/units.ts';
 import type { LogLevel } from '../guest/protocol.ts';
 import { CALL_LIMITS, TEXT_LIMITS } from './limits.ts';
 import type { Program } from './program/program.ts';
-import { maskText } from './secrets.ts';
+import { maskText, withRecent } from './secrets.ts';
 import type { Task } from './task.ts';
 
 export interface Printed {
@@ -34,6 +34,9 @@ export class WorkerOutput {
   #lastTask: { number: number; call: Call } | undefined;
   /** After an unrecorded call, any output that is not certain to be another call's could contain its data. */
   #ranUnrecordedCall: boolean;
+  /** Code can keep a secret after its call, and print it late or during another call. */
+  #recentSecrets: readonly string[] = [];
+  readonly #mask = (text: string): string => maskText(text, this.#recentSecrets);
 
   constructor(program: Program, log: Logger) {
     this.#program = program;
@@ -43,6 +46,7 @@ export class WorkerOutput {
 
   onTaskSent(call: Call): void {
     this.#ranUnrecordedCall ||= !call.recorded;
+    if (call.secrets) this.#recentSecrets = withRecent(this.#recentSecrets, Object.values(call.secrets));
     this.isShared ||= call.caller.owner !== (this.#owner ??= call.caller.owner);
     this.#lastTask = undefined;
   }
@@ -57,7 +61,7 @@ export class WorkerOutput {
   write(owner: { task: Task; prints: PrintLog | undefined } | undefined, printed: Printed): boolean {
     const call = owner?.task.call;
     const prints = owner
-      ? (owner.prints ??= new PrintLog(this.#log, this.#program, call, call?.onEvent))
+      ? (owner.prints ??= new PrintLog(this.#log, this.#program, call, call?.onEvent, this.#mask))
       : this.#withoutTask(printed);
     this.usesPipes ||= printed.source === 'pipe';
     return prints.write(
@@ -76,8 +80,8 @@ export class WorkerOutput {
     const last = this.#lastTask;
     const isLate = source === 'pipe' ? this.#program.slots === 1 && !this.isShared : task === last?.number;
     return last && isLate
-      ? (this.#late ??= new PrintLog(this.#log, this.#program, last.call, undefined))
-      : (this.#unattributed ??= new PrintLog(this.#log, this.#program, undefined, undefined));
+      ? (this.#late ??= new PrintLog(this.#log, this.#program, last.call, undefined, this.#mask))
+      : (this.#unattributed ??= new PrintLog(this.#log, this.#program, undefined, undefined, this.#mask));
   }
 }
 
@@ -87,13 +91,21 @@ export class PrintLog {
   readonly #program: Program;
   readonly #call: Call | undefined;
   readonly #onEvent: Call['onEvent'];
+  readonly #maskRecent: (text: string) => string;
   readonly #partialLines = new Map<string, { level: LogLevel; line: string }>();
   #bytes = 0;
   #lines = 0;
   #loggedLength = 0;
   #loggedLines = 0;
 
-  constructor(log: Logger, program: Program, call: Call | undefined, onEvent: Call['onEvent']) {
+  constructor(
+    log: Logger,
+    program: Program,
+    call: Call | undefined,
+    onEvent: Call['onEvent'],
+    maskRecent: (text: string) => string,
+  ) {
+    this.#maskRecent = maskRecent;
     this.#log = log;
     this.#program = program;
     this.#call = call;
@@ -124,7 +136,9 @@ export class PrintLog {
 
   #logLine(level: LogLevel, line: string): void {
     if (this.#isFull || line.trim() === '') return;
-    const masked = this.#program.mask(maskText(line, this.#call?.maskedValues ?? [])).trimEnd();
+    const masked = this.#program
+      .mask(this.#maskRecent(maskText(line, this.#call?.maskedValues ?? [])))
+      .trimEnd();
     const message =
       masked.length > TEXT_LIMITS.lineLength ? `${masked.slice(0, TEXT_LIMITS.lineLength)}…` : masked;
     this.#loggedLines++;

@@ -4,7 +4,7 @@ import type { Json } from '../core/json.ts';
 import type { Skill } from '../skill/skill.ts';
 import { TEXT_LIMITS } from './limits.ts';
 
-export const MASK = '***';
+const MASK = '***';
 
 /** `${VAR}` or `${secrets.NAME}` in the value of a grant's header. */
 export const HEADER_PLACEHOLDER = /\$\{(secrets\.)?([\w.-]+)\}/g;
@@ -57,6 +57,14 @@ export function secretMask(skill: Granted, env: NodeJS.ProcessEnv): (text: strin
   return maskOf(secretsOf(skill, env));
 }
 
+/** How many per-call secrets a worker's output is still searched for after their calls have ended. */
+const RECENT_SECRETS = 64;
+
+export function withRecent(recent: readonly string[], secrets: readonly string[]): readonly string[] {
+  const added = secrets.filter((secret) => !recent.includes(secret));
+  return added.length === 0 ? recent : [...recent, ...added].slice(-RECENT_SECRETS);
+}
+
 const masks = new WeakMap<readonly string[], (text: string) => string>();
 
 export function maskText(text: string, secrets: readonly string[]): string {
@@ -107,6 +115,6 @@ function maskTruncated(text: string, secret: string): string {
   return [...parts.slice(0, -1).map(maskEnd), parts.at(-1)].join('…');
 }
 
-function isMaskable(secret: string): boolean {
+export function isMaskable(secret: string): boolean {
   return secret.length >= TEXT_LIMITS.shortestSecret;
 }

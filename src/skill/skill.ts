@@ -25,6 +25,8 @@ export interface Skill<I extends Implementation = Implementation> {
   readonly validator?: SourceFile;
   /** If undefined, the default timeout of the skill's kind applies. */
   readonly timeoutMs?: number;
+  /** The policy's cap on that default. */
+  readonly timeoutCapMs?: number;
   readonly mode: 'sync' | 'async';
   readonly allowParallel: boolean;
   readonly concurrency: number;

@@ -46,6 +46,11 @@ describe('with no policy file', () => {
     ['read: [catalog]', 'must be an absolute path'],
     ['env: [SKILLHOST_ADMIN_KEY]', "the service's own variables"],
     ['network: ["http://"]', 'is not a host'],
+    [
+      'network: [{host: a.example.com, headers: {key: "${SKILLHOST_ADMIN_KEY}"}}]',
+      "the service's own variables",
+    ],
+    ['network: [{host: "*", headers: {key: "${secrets.crm}"}}]', 'headers need a named host'],
   ];
   let s: TestService;
   beforeAll(async () => {
@@ -96,7 +101,11 @@ describe('with a policy file', () => {
     model: false
     env: [ORDERS_HOST]
     skills: [query_*]
+    secrets: [crm]
+  isolation: warm
 skills:
+  - {match: private, isolation: fresh, record: false}
+  - {match: slow, isolation: shared}
   - {match: "*", timeout: 5s}
   - match: pdf*
     version: 1.10
@@ -117,6 +126,9 @@ skills:
     'model: true',
     'env: [PATH]',
     'skills: [refund]',
+    'secrets: [bank]',
+    'network: [{host: a.example.com, headers: {key: "${PATH}"}}]',
+    'network: [{host: a.example.com, headers: {key: "${secrets.bank}"}}]',
   ];
   const within = `timeout: 10m\npermissions: {read: [${shared}/out], write: [${shared}/out], skills: [query_stock@1],
     network: [a.example.com, {host: "api.example.com:443", methods: [GET, POST]}]}`;
@@ -134,6 +146,8 @@ skills:
         ...skillsWith(beyond.map((grant) => `permissions: {${grant}}`)),
         ...codeSkill('within', CODE, within),
         ...codeSkill('pdf_code', CODE),
+        ...codeSkill('private', 'export function run() { throw new Error(process.pid); }'),
+        'slow/skill.yaml': 'id: slow\ndescription: Slow.\ninstructions: Answer.\nisolation: shared',
         ...Object.assign({}, ...['pdf-forms', 'notes', 'greedy'].map(guide)),
       },
     });
@@ -162,6 +176,18 @@ skills:
     expect(await described('pdf_code')).toMatchObject({ version: '0.0.0', timeout_ms: 10_000 });
   });
 
+  test("the timeout cap also lowers a kind's default", async () => {
+    expect((await described('slow')).timeout_ms).toBe(30_000);
+  });
+
+  test('isolation and record: false are imposed on a skill with a manifest', async () => {
+    expect((await described('slow')).isolation).toBe('warm');
+    const [first, second] = [await s.invoke('private'), await s.invoke('private')];
+    expect(first.error.message).not.toBe(second.error.message);
+    const { invocations } = (await s.admin('GET', `/v1/invocations?id=${first.id}`)).body;
+    expect(invocations).toMatchObject([{ omitted: 'not_recorded' }]);
+  });
+
   test('the caps also apply to rules', () => {
     expect(problemsOf(s, 'greedy')).toContainEqual(expect.stringContaining('network: true'));
   });
@@ -174,6 +200,11 @@ test.each([
   ['skills:\n  - timeout: 5s', /:2: .*match must be an id pattern/],
   ['caps: [', /policy.yaml:\d/],
   [null, /cannot be read/],
+  ['', /sets nothing/],
+  ['# caps:\n', /sets nothing/],
+  ['caps:\n', /sets nothing/],
+  ['private_addresses: []\ncaps:\n', /:2: .*a value is missing/],
+  ['caps:\n  memory: 1GB\n  permissions:\n', /:3: .*a value is missing/],
 ])('an invalid policy file prevents startup: %j', (content, message) => {
   const folder = writeFiles(tempFolder(), { 'policy.yaml': content });
   expect(() => loadPolicy({ file: join(folder, 'policy.yaml'), dataDir: folder, env: {} })).toThrow(message);

@@ -106,6 +106,24 @@ export function releaseStoreSuite(backend: Backend) {
     expect(await stored()).toEqual([['pinned', 'stays'], 2]);
   });
 
+  test('a caller that floods a log loses only its own entries', async () => {
+    const log = new LogTable<string>(await storeAt(await newPlace(backend)), 'journal');
+    const retention = { ageMs: 3_600_000, rowsPerSkill: 10, bytesPerSkill: 50_000, bytes: 100_000 };
+    const buffer = new LogBuffer(log, retention, () => {});
+    const add = (owner: string, subject: string, count: number, padding = 0) => {
+      for (let n = 0; n < count; n++) buffer.add({ subject, owner, kind: 'X' }, () => ''.padEnd(padding));
+    };
+    const kept = async (owner: string) => (await log.read({ where: { owner }, limit: 1000 })).entries.length;
+    add('a', 'shared', 2);
+    for (const subject of ['shared', 'x', 'y', 'z']) add('b', subject, 1200);
+    add('a', 'shared', 1);
+    await buffer.flush();
+    expect([await kept('a'), await kept('b')]).toEqual([3, 7 + 10]);
+    for (const subject of ['p', 'q', 'r', 's']) add('b', subject, 2, 20_000);
+    await buffer.flush();
+    expect([await kept('a'), await kept('b')]).toEqual([3, 4]);
+  });
+
   test('a burst fills only the quota of its subject, and a log stays within its total size', async () => {
     const log = new LogTable<string>(await storeAt(await newPlace(backend)), 'journal');
     const retention = { ageMs: 3_600_000, rowsPerSkill: 10, bytesPerSkill: 50_000, bytes: 100_000 };

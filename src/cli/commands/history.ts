@@ -41,6 +41,11 @@ export function exportCommand(): Command {
       const omitted = entries.filter((entry) => entry.omitted).length;
       if (omitted > 0)
         console.error(`Skipped ${omitted} failed calls because their arguments were not recorded.`);
+      const incomplete = entries.filter((entry) => entry.redacted ?? entry.had_secrets).length;
+      if (incomplete > 0)
+        console.error(
+          `${incomplete} failed calls had credentials, which are not recorded. Add test values to their cases.`,
+        );
       const { exportCases } = await import('../../history/replay.ts');
       const cases = exportCases(entries, flags);
       if (flags.out === undefined) return printJson(cases);

@@ -2,6 +2,9 @@ import { Command, InvalidArgumentError } from 'commander';
 import { type Flags, readSettings, type Settings, SETTINGS } from '../../app/settings.ts';
 import { LOCAL_CALLER } from '../../core/call.ts';
 import { isJsonObject, type JsonObject, tryParseJson } from '../../core/json.ts';
+import { withFileVariables } from '../../auth/variables.ts';
+import type { ReloadResult } from '../../http/routes/reload.ts';
+import { Client, clientCommand, type ClientFlags } from '../client.ts';
 import { localCommand, withCatalog, withHost } from '../local.ts';
 import { readSecrets, withSecrets, withSettings } from '../options.ts';
 import { print, printJson, printTable, showLoadErrors } from '../output.ts';
@@ -15,15 +18,31 @@ export function serveCommand(): Command {
     .action(async (flags: Flags) => {
       const settings = readSettings(flags, process.env);
       const stopped = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
-      const { startServer } = await import('../../app/server.ts');
-      const { batchedStdout } = await import('../../core/telemetry.ts');
-      const logStream = batchedStdout();
-      const server = await startServer({ settings, env: process.env, logStream });
+      const starting = Promise.all([import('../../app/server.ts'), import('../../core/telemetry.ts')]).then(
+        ([{ startServer }, { batchedStdout }]) =>
+          startServer({ settings, env: process.env, logStream: batchedStdout() }),
+      );
+      // A signal during startup waits for it. A failed start or reload is reported where it happens.
+      process.on('SIGHUP', () => {
+        starting.then(({ reload }) => reload('SIGHUP', { allReplicas: false })).catch(() => undefined);
+      });
+      const server = await starting;
       if (process.stderr.isTTY)
         console.error(`skillhost is listening on ${server.url}; API docs: ${server.url}/docs`);
       await stopped;
       await server.close();
       setTimeout(() => process.exit(), LOG_FLUSH_TIMEOUT_MS).unref();
+    });
+}
+
+export function reloadCommand(): Command {
+  return clientCommand('reload')
+    .description('reload the policy file, and the keys and variables that come from files')
+    .action(async (flags: ClientFlags) => {
+      const result = await new Client(flags).request<ReloadResult>('POST', '/v1/reload');
+      if (flags.json) return printJson(result);
+      const changed = result.changed_variables.join(', ') || 'none';
+      print(`Reloaded. Changed variables: ${changed}. Load errors: ${result.load_errors}.`);
     });
 }
 
@@ -52,7 +71,10 @@ export function mcpCommand(): Command {
         choice: { meta, results, tag },
         origin: 'skillhost://local',
       };
-      const stopped = new Promise((resolve) => process.once('SIGTERM', resolve).once('SIGINT', resolve));
+      // Here SIGHUP means that the client's terminal has closed.
+      const stopped = new Promise((resolve) =>
+        process.once('SIGTERM', resolve).once('SIGINT', resolve).once('SIGHUP', resolve),
+      );
       await withHost(flags, async (service) => {
         showLoadErrors(service.registry.problems);
         await serveOverStdio(service, client, { input: process.stdin, output: process.stdout, stopped });
@@ -73,7 +95,7 @@ export function doctorCommand(): Command {
     .action(async (flags: Flags & { json?: boolean }) => {
       const { diagnose } = await import('../doctor.ts');
       const settings = readSettings(flags, process.env);
-      const report = await diagnose(settings, process.env, (run) =>
+      const report = await diagnose(settings, withFileVariables(process.env), (run) =>
         withCatalog(flags, ({ registry }) => run(registry.catalog)),
       );
       if (flags.json) printJson(report);

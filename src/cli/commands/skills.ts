@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Service } from '../../app/service.ts';
 import { type Flags, readSettings } from '../../app/settings.ts';
+import { withFileVariables } from '../../auth/variables.ts';
 import { listSkills } from '../../catalog/describe.ts';
 import { findTargets } from '../../checks/targets.ts';
 import { Call, LOCAL_CALLER } from '../../core/call.ts';
@@ -179,7 +180,7 @@ async function* installEach(skills: readonly Skill[], flags: Flags): AsyncGenera
   const { installDependencies } = await import('../../sandbox/dependencies/install.ts');
   const { Runtimes } = await import('../../sandbox/dependencies/runtimes.ts');
   const { data, sandbox } = readSettings(flags, process.env);
-  const options = { dataDir: data, env: process.env, confine: sandbox === 'on' };
+  const options = { dataDir: data, env: withFileVariables(process.env), confine: sandbox === 'on' };
   const runtimes = new Runtimes(options);
   for (const skill of skills) {
     const { id, version } = skill;

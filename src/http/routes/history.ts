@@ -39,7 +39,11 @@ const JournalEntry = Type.Object({
   version: Type.Optional(Type.String()),
   caller: Type.String(),
   error: AnyObject,
-  arguments: Type.Optional(Type.String({ description: 'The arguments, exactly as they were received' })),
+  arguments: Type.Optional(
+    Type.String({ description: 'The arguments as they were received, without credentials' }),
+  ),
+  redacted: Type.Optional(Type.Array(Type.String(), { description: 'Where credentials were removed' })),
+  had_secrets: Type.Optional(Type.Boolean()),
   omitted: Type.Optional(Type.String({ enum: ['not_recorded', 'unknown_skill', 'too_large'] })),
 });
 

@@ -1,0 +1,221 @@
+import type { Arguments, JsonPath } from '../core/arguments.ts';
+import type { Call } from '../core/call.ts';
+import type { Failure } from '../core/errors.ts';
+import { isJsonObject, type Json, type JsonObject, parseDocument, stringifyJson } from '../core/json.ts';
+import { isMaskable, maskFailure, maskText } from '../sandbox/secrets.ts';
+import { mapSubschemas, memoizeBySchema, objectOf, resolveRef, subschemasOf } from '../schema/keywords.ts';
+import { childPointer } from '../schema/values.ts';
+
+const REDACTED = '[redacted]';
+
+export const REDACTION_LIMITS = {
+  /** The locations that a stored call lists, and the length of each. */
+  paths: 20,
+  pathLength: 200,
+  /** The credentials of one call that are also masked wherever else they appear. Each costs a pass over the text. */
+  values: 64,
+  valueLength: 8192,
+} as const;
+
+/**
+ * Removes the credentials from the values of one call before they are stored. A credential is a member that a
+ * schema marks `writeOnly` or `format: password`, one whose name says so, or a copy of either or of a secret.
+ * Members are matched by name at any depth, because the arguments of a failed call often have the wrong shape.
+ */
+export class Redaction {
+  /** Where something was removed, as JSON Pointers. */
+  readonly paths: string[] = [];
+  readonly #markedNames: readonly ReadonlySet<string>[];
+  /** The call's secrets, and the credentials found so far. */
+  #values: readonly string[];
+  readonly #maxValues: number;
+
+  constructor({ maskedValues }: Pick<Call, 'maskedValues'>, schemas: readonly (JsonObject | undefined)[]) {
+    this.#values = maskedValues;
+    this.#maxValues = maskedValues.length + REDACTION_LIMITS.values;
+    this.#markedNames = schemas.flatMap((schema) => (schema ? [markedNames(schema)] : []));
+  }
+
+  get values(): readonly string[] {
+    return this.#values;
+  }
+
+  /** Finds the credentials in `values`, so that their copies are masked in everything that is redacted later. */
+  learn(...values: Json[]): this {
+    for (const value of values) this.#visitRoot(value, undefined);
+    return this;
+  }
+
+  /** Returns a redacted copy. A string is read as JSON text, valid or not, and changes only if it has a credential. */
+  redact<Value extends Json>(value: Value, path: string): Value {
+    return this.#visitRoot(value, path) as Value;
+  }
+
+  /** Redacts a part of a larger value. `keys` leads to it. */
+  redactPart(value: Json, keys: JsonPath): Json {
+    const isCredential = keys.some((key) => typeof key === 'string' && this.#isCredentialName(key));
+    return this.#visit(value, keys.reduce<string>(childPointer, '/data'), isCredential);
+  }
+
+  /** A file has no names to go by, so only copies are masked. */
+  redactFile(content: Buffer, path: string): Buffer {
+    return Buffer.from(this.#mask(content.toString('latin1'), path), 'latin1');
+  }
+
+  #visitRoot(value: Json, path: string | undefined): Json {
+    return typeof value === 'string' ? this.#visitJsonText(value, path) : this.#visit(value, path);
+  }
+
+  /** Without a `path`, it only collects credentials. Returns `value` itself if nothing in it changes. */
+  #visit(value: Json, path: string | undefined, isCredential = false): Json {
+    if (value === null || typeof value === 'boolean' || value === '') return value;
+    if (typeof value === 'object') {
+      let changed = false;
+      const members = Object.entries(value).map(([key, member]): [string, Json] => {
+        const isSecret = isCredential || (!Array.isArray(value) && this.#isCredentialName(key));
+        const name = path === undefined || Array.isArray(value) ? key : this.#mask(key, path);
+        const redacted = this.#visit(member, path && childPointer(path, name), isSecret);
+        changed ||= redacted !== member || name !== key;
+        return [name, redacted];
+      });
+      if (!changed) return value;
+      return Array.isArray(value) ? members.map(([, member]) => member) : Object.fromEntries(members);
+    }
+    if (isCredential) {
+      this.#remember(String(value));
+      return this.#changed(path) ? REDACTED : value;
+    }
+    if (typeof value !== 'string') return value;
+    // Models often send a nested object as a string.
+    return /^\s*[{[]/.test(value) ? this.#visitJsonText(value, path) : this.#mask(value, path);
+  }
+
+  #visitJsonText(text: string, path: string | undefined): string {
+    const value = parseStrictly(text);
+    if (value !== undefined) {
+      const redacted = this.#visit(value, path);
+      return redacted === value ? text : stringifyJson(redacted);
+    }
+    // In malformed text the end of a value is uncertain, so everything after the first credential's name goes.
+    let end: number | undefined;
+    for (const { 0: label, 1: name = '', index } of text.matchAll(MEMBER_NAME)) {
+      if (!this.#isCredentialName(name)) continue;
+      const start = index + label.length;
+      end ??= start;
+      const [, quoted, bare] =
+        MEMBER_VALUE.exec(text.slice(start, start + REDACTION_LIMITS.valueLength)) ?? [];
+      this.#remember(quoted ?? bare ?? '');
+    }
+    return end !== undefined && this.#changed(path)
+      ? this.#mask(text.slice(0, end), path) + REDACTED
+      : this.#mask(text, path);
+  }
+
+  #mask(text: string, path: string | undefined): string {
+    const masked = path === undefined ? text : maskText(text, this.#values);
+    if (masked !== text) this.#changed(path);
+    return masked;
+  }
+
+  /** Records a location. Returns false while only collecting. */
+  #changed(path: string | undefined): boolean {
+    const listed = path?.slice(0, REDACTION_LIMITS.pathLength);
+    if (listed && this.paths.length < REDACTION_LIMITS.paths && !this.paths.includes(listed))
+      this.paths.push(listed);
+    return path !== undefined;
+  }
+
+  #remember(value: string): void {
+    const fits = this.#values.length < this.#maxValues && value.length <= REDACTION_LIMITS.valueLength;
+    if (!value || !fits || this.#values.includes(value)) return;
+    // Code often takes the token out of `Bearer TOKEN`. A value too short to mask alone is masked where it is quoted.
+    const token = /^(?:Bearer|Basic) +(\S+)$/i.exec(value)?.slice(1) ?? [];
+    this.#values = [...this.#values, value, ...token, ...(isMaskable(value) ? [] : [`"${value}"`])];
+  }
+
+  #isCredentialName(name: string): boolean {
+    const letters = lettersOf(name);
+    return (
+      this.#markedNames.some((names) => names.has(letters)) ||
+      (CREDENTIAL_NAME.test(letters) && !CURSOR_NAME.test(letters)) ||
+      CREDENTIAL_WORD.test(name)
+    );
+  }
+}
+
+/** Masks a call's secrets and credentials in its error, which is logged and stored as well as returned. */
+export function redactFailure(
+  { call, arguments: received }: { call: Call; arguments: Arguments },
+  skill: { inputSchema: JsonObject } | undefined,
+  failure: Failure,
+): Failure {
+  const input = received.source === 'text' ? received.text : received.value;
+  return maskFailure(failure, new Redaction(call, [skill?.inputSchema]).learn(input, call.context).values);
+}
+
+/** Returns the values that a sub-skill's call must mask: it may get a credential under any name. */
+export function valuesToMask({ call, skill, input }: RunningCall): readonly string[] {
+  return new Redaction(call, [skill.inputSchema]).learn(input).values;
+}
+
+export function hasCredentials({
+  skill,
+  input,
+  context,
+}: Omit<RunningCall, 'call'> & { context: JsonObject }): boolean {
+  return new Redaction({ maskedValues: [] }, [skill.inputSchema]).learn(input, context).values.length > 0;
+}
+
+export interface RunningCall {
+  call: Call;
+  skill: { inputSchema: JsonObject; outputSchema?: JsonObject };
+  input: JsonObject;
+}
+
+/** These two are tested against a name in lower case, without separators. */
+const CREDENTIAL_NAME =
+  /(passw(or)?d(confirm(ation)?|hash)?|passphrase|passcode|secret|token|credential|authorization|cookie|(api|access|secret|private|signing|encryption|subscription|licen[sc]e|auth)key|connectionstring|密码|口令|密钥|令牌)(s(?<!tokens)|\d*)$/;
+const CURSOR_NAME = /(page|next|continuation|pagination|sync|cursor|idempotency|max)token$/;
+/** Too short to match inside a word: `pin`, `card_pin` or `cardPin`, but not `spin`. */
+const CREDENTIAL_WORD =
+  /(?:^|[^a-z])(?:auth|bearer|jwt|otp|pin|pwd|cvv|cvc)$|(?:^|[^A-Z])(?:AUTH|JWT|OTP|PIN|PWD|CVV|CVC)$|(?:Auth|Bearer|Jwt|Otp|Pin|Pwd|Cvv|Cvc)$/;
+
+const MEMBER_NAME = /(?<![\p{L}\d_-])([\p{L}\d_-]{1,64})\\?["'”’]?\s{0,8}[:：=]\s{0,8}/gu;
+const MEMBER_VALUE = /^\\?(?:["'“‘]([^"'”’]*)|([^\s,}\]]*))/;
+
+function lettersOf(name: string): string {
+  return name.toLowerCase().replace(/[\s_.-]/g, '');
+}
+
+function parseStrictly(text: string): Json | undefined {
+  try {
+    const { value, repeatsKey } = parseDocument(text);
+    return repeatsKey ? undefined : value;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The names of the properties, at any depth, that the schema marks as credentials. */
+const markedNames = memoizeBySchema((root): ReadonlySet<string> => {
+  const properties = [...subschemasOf(root).keys()].flatMap((schema) =>
+    Object.entries(objectOf(schema.properties)),
+  );
+  const marked = properties.filter(([, schema]) => isMarked(root, schema, new Set()));
+  return new Set(marked.map(([name]) => lettersOf(name)));
+});
+
+/** A mark on the items of a list, on one alternative or behind a `$ref` counts too. */
+function isMarked(root: JsonObject, schema: Json | undefined, seen: Set<Json>): boolean {
+  if (!isJsonObject(schema) || seen.has(schema)) return false;
+  seen.add(schema);
+  let marked =
+    schema.writeOnly === true ||
+    schema.format === 'password' ||
+    (typeof schema.$ref === 'string' && isMarked(root, resolveRef(root, schema.$ref), seen));
+  mapSubschemas(schema, (subschema, [keyword]) => {
+    const describesValue = !['properties', '$defs', 'definitions', 'not'].includes(String(keyword));
+    return (marked ||= describesValue && isMarked(root, subschema, seen));
+  });
+  return marked;
+}
