@@ -10,6 +10,8 @@ export interface Database {
   readonly file?: string;
   readonly db: Kysely<unknown>;
   readonly signals: Signals;
+  /** Gives the space of deleted rows back to the file system. PostgreSQL's autovacuum needs no such call. */
+  readonly reclaimSpace?: () => Promise<void>;
   close(): Promise<void>;
 }
 

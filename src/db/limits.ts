@@ -5,6 +5,9 @@ export const STORE_LIMITS = {
   sqliteBusyMs: 10_000,
   /** The write-ahead log is truncated to this size after a large write. */
   sqliteLogBytes: 16 * MB,
+  /** Free pages are given back when they exceed this size and this share of the file, in steps of that size. */
+  sqliteFreeBytes: 4 * MB,
+  sqliteFreeShare: 0.1,
   /** Prepared statements that the SQLite thread caches. */
   sqliteStatements: 200,
   /** Pool size per replica, not counting the LISTEN connection and BullMQ's connections. */

@@ -14,7 +14,7 @@ interface MigrationTables {
 }
 
 /** The PostgreSQL advisory lock id. It is arbitrary, but must be the same in every release. */
-const MIGRATION_LOCK = 0x736b696c;
+export const MIGRATION_LOCK = 0x736b696c;
 
 /** Applies pending migrations in one transaction. Safe when several processes start at the same time. */
 export async function migrate(

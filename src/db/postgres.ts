@@ -5,54 +5,61 @@ import { Failure } from '../core/errors.ts';
 import { LocalSignals, withoutNul, type Database } from './database.ts';
 import { groupCommit } from './group-commit.ts';
 import { STORE_LIMITS } from './limits.ts';
+import { MIGRATION_LOCK } from './migrate.ts';
 import type { OutageCause, OutageReporter } from './outages.ts';
+import { PostgresPool } from './postgres-pool.ts';
 
 export async function openPostgres(databaseUrl: string, outages: OutageReporter): Promise<Database> {
-  if (!/^postgres(ql)?:\/\//.test(databaseUrl))
-    throw new Failure('UNAVAILABLE', 'The database URL must begin with postgres://.');
+  const schema = await chooseSchema(databaseUrl).catch(({ message, code }: NodeJS.ErrnoException) => {
+    throw new Failure('UNAVAILABLE', `The PostgreSQL database cannot be opened: ${message || code}.`);
+  });
   const types = new pg.TypeOverrides();
   // Return counts, sums and timestamps as numbers, as SQLite does.
   types.setTypeParser(pg.types.builtins.INT8, Number);
   types.setTypeParser(pg.types.builtins.NUMERIC, Number);
-  const config = connectionConfig(databaseUrl);
-  const pool = new pg.Pool({ ...config, types });
-  // An unhandled error event would crash the process. The next statement on that connection fails instead.
-  pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+  const pool = new PostgresPool(databaseUrl, { max: STORE_LIMITS.postgresConnections, schema, types });
 
   const db = new Kysely<unknown>({
     dialect: new PostgresDialect({
       pool: { connect: () => acquireClient(pool, outages), end: () => pool.end() },
     }),
   });
-  try {
-    (await pool.connect()).release();
-  } catch (error) {
-    await pool.end();
-    const { message, code } = error as NodeJS.ErrnoException;
-    throw new Failure('UNAVAILABLE', `The PostgreSQL database cannot be opened: ${message || code}.`);
-  }
-  const signals = new PostgresSignals(config, pool);
+  const signals = new PostgresSignals(new PostgresPool(databaseUrl, { max: 1 }), pool);
   await signals.listen();
   let closed: Promise<void> | undefined;
   const close = (): Promise<void> => (closed ??= signals.close().then(() => pool.end()));
   return { kind: 'postgres', label: 'The PostgreSQL database', db, signals, close };
 }
 
-export function connectionConfig(databaseUrl: string): pg.PoolConfig & { password?: never } {
-  return {
-    connectionString: databaseUrl,
-    application_name: 'skillhost',
-    max: STORE_LIMITS.postgresConnections,
-    connectionTimeoutMillis: STORE_LIMITS.postgresConnectMs,
-    query_timeout: STORE_LIMITS.postgresQueryMs,
-    // A replica that freezes inside a transaction must not hold its row locks forever.
-    idle_in_transaction_session_timeout: STORE_LIMITS.postgresIdleTransactionMs,
-    keepAlive: true,
-  };
+/**
+ * The service's tables go in the session's schema, unless another program's tables were there first. Names such as
+ * `migrations` and `jobs` could clash with those, so the service then uses a schema of its own.
+ */
+async function chooseSchema(databaseUrl: string): Promise<string | undefined> {
+  const pool = new PostgresPool(databaseUrl, { max: 1 });
+  try {
+    const { rows } = await pool.query<{ current: string | null; tables: string[]; schemas: string[] }>(`
+      select current_schema() as current,
+        array(select tablename::text from pg_tables where schemaname = current_schema()) as tables,
+        array(select nspname::text from pg_namespace) as schemas`);
+    const { current, tables, schemas } = rows[0]!;
+    if (current === null) throw new Error('no schema in its search_path exists');
+    if (tables.includes('migrations') && tables.includes('kept_files')) return undefined;
+    // Not `skillhost`: a schema with the user's name would become the other program's default.
+    const own = `skillhost_${current}`;
+    if (schemas.includes(own)) return own;
+    if (tables.length === 0) return undefined;
+    await pool.query(
+      `select pg_advisory_xact_lock(${MIGRATION_LOCK}); create schema if not exists ${pg.escapeIdentifier(own)}`,
+    );
+    return own;
+  } finally {
+    await pool.end();
+  }
 }
 
 /** Wraps a pooled client so that outages become `UNAVAILABLE` and a broken connection is discarded. */
-async function acquireClient(pool: pg.Pool, outages: OutageReporter): Promise<PostgresPoolClient> {
+async function acquireClient(pool: PostgresPool, outages: OutageReporter): Promise<PostgresPoolClient> {
   const client = await pool.connect().catch((error: unknown) => {
     throw outages.report(pool.ending ? 'closed' : 'unreachable', error);
   });
@@ -97,14 +104,14 @@ const CHANNEL = 'skillhost';
 /** Signals that also reach the other replicas, through LISTEN and NOTIFY. */
 class PostgresSignals extends LocalSignals {
   readonly #sender = randomUUID();
-  readonly #config: pg.ClientConfig;
+  readonly #listeners: PostgresPool;
   readonly #notify: (payload: string) => Promise<void>;
-  #client: pg.Client | undefined;
+  #client: pg.PoolClient | undefined;
   #reconnectTimer: NodeJS.Timeout | undefined;
 
-  constructor(config: pg.ClientConfig, pool: pg.Pool) {
+  constructor(listeners: PostgresPool, pool: PostgresPool) {
     super();
-    this.#config = config;
+    this.#listeners = listeners;
     this.#notify = groupCommit(async (payloads: string[]) => {
       await pool.query('select pg_notify($1, payload) from unnest($2::text[]) payload', [CHANNEL, payloads]);
     });
@@ -117,26 +124,29 @@ class PostgresSignals extends LocalSignals {
 
   /** Listens until closed, and reconnects whenever the connection drops. */
   async listen(): Promise<void> {
-    const client = (this.#client = new pg.Client(this.#config));
+    const client = (this.#client = await this.#listeners.connect().catch(() => undefined));
     const reconnect = (): void => {
       if (this.#client !== client) return;
-      void this.close();
+      this.#disconnect();
+      if (this.#listeners.ending) return;
       this.#reconnectTimer = setTimeout(() => void this.listen(), STORE_LIMITS.retryMs);
     };
+    if (!client || this.#listeners.ending) return reconnect();
     client.on('error', reconnect).on('notification', ({ payload = '' }) => {
       const [sender, topic = '', ...subject] = payload.split(' ');
       if (sender !== this.#sender) super.send(topic, subject.join(' '));
     });
-    await client
-      .connect()
-      .then(() => client.query(`listen ${CHANNEL}`))
-      .catch(reconnect);
+    await client.query(`listen ${CHANNEL}`).catch(reconnect);
   }
 
-  async close(): Promise<void> {
+  close(): Promise<void> {
     clearTimeout(this.#reconnectTimer);
-    const client = this.#client;
+    this.#disconnect();
+    return this.#listeners.end();
+  }
+
+  #disconnect(): void {
+    this.#client?.release(true);
     this.#client = undefined;
-    await client?.end();
   }
 }

@@ -33,7 +33,9 @@ function execute({ sql, parameters }: Statement): StatementResult {
     // SQLite rolls back automatically on a full disk. A second rollback would fail and hide that error.
     if (sql === 'rollback' && !database.inTransaction) return { rows: [] };
     const statement = prepared.memo(sql);
-    if (statement.reader) return { rows: statement.all(parameters) as Record<string, unknown>[] };
+    // `run` takes a single step, and an incremental vacuum frees only one page in each.
+    if (statement.reader || sql.startsWith('pragma incremental_vacuum'))
+      return { rows: statement.all(parameters) as Record<string, unknown>[] };
     return { rows: [], changes: statement.run(parameters).changes };
   } catch (error) {
     const { rawCode = 0, message } = error as Error & { rawCode?: number };

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import {
   Kysely,
+  sql,
   SqliteAdapter,
   SqliteIntrospector,
   SqliteQueryCompiler,
@@ -47,7 +48,15 @@ export async function openSqlite(dataDir: string, outages: OutageReporter): Prom
       createIntrospector: (db) => new SqliteIntrospector(db),
     },
   });
-  return { kind: 'sqlite', label, file, db, signals: new LocalSignals(), close: () => thread.close() };
+  return {
+    kind: 'sqlite',
+    label,
+    file,
+    db,
+    signals: new LocalSignals(),
+    reclaimSpace: () => reclaimSpace(db),
+    close: () => thread.close(),
+  };
 }
 
 export function databaseFile(dataDir: string): string {
@@ -62,12 +71,32 @@ async function configure(thread: SqliteThread): Promise<void> {
   // The busy timeout does not apply while another process is also switching to WAL, so retry.
   for (let attemptsLeft = 20; ; attemptsLeft--) {
     try {
+      await thread.run('pragma auto_vacuum = incremental');
       return void (await thread.run('pragma journal_mode = wal'));
     } catch (error) {
       if (attemptsLeft === 0) throw error;
       await sleep(25);
     }
   }
+}
+
+async function reclaimSpace(db: Kysely<unknown>): Promise<void> {
+  const { rows } = await sql<Record<'freelist_count' | 'page_count' | 'page_size' | 'auto_vacuum', number>>`
+    select * from pragma_freelist_count, pragma_page_count, pragma_page_size, pragma_auto_vacuum`.execute(db);
+  const { freelist_count: free, page_count: total, page_size, auto_vacuum } = rows[0]!;
+  const step = STORE_LIMITS.sqliteFreeBytes / page_size;
+  if (free < step || free < total * STORE_LIMITS.sqliteFreeShare) return;
+  if (auto_vacuum) {
+    // In steps, so that other statements run in between.
+    for (let left = free; left > 0; left -= step)
+      await sql`pragma incremental_vacuum(${sql.lit(step)})`.execute(db);
+  } else if (free > total / 2) {
+    // A file created without `auto_vacuum` must be rewritten once. That blocks writes, so it waits until it pays.
+    await sql`pragma auto_vacuum = incremental`.execute(db);
+    await sql`vacuum`.execute(db);
+  } else return;
+  // The file shrinks when the write-ahead log is copied into it.
+  await sql`pragma wal_checkpoint(passive)`.execute(db);
 }
 
 /**

@@ -1,6 +1,6 @@
 import type { Kysely } from 'kysely';
 import type { Telemetry } from '../core/telemetry.ts';
-import type { Database, Signals } from './database.ts';
+import type { Database } from './database.ts';
 import { migrate, type Migration } from './migrate.ts';
 import { OutageReporter } from './outages.ts';
 import { openSqlite } from './sqlite.ts';
@@ -18,11 +18,7 @@ export interface StoreOptions {
  * The service's database. A statement or transaction is durable once it resolves. While the database is down
  * or full, statements reject with `UNAVAILABLE`; they work again as soon as it recovers.
  */
-export interface Store {
-  readonly kind: 'sqlite' | 'postgres';
-  /** The path of SQLite's file. */
-  readonly file?: string;
-  readonly signals: Signals;
+export interface Store extends Pick<Database, 'kind' | 'file' | 'signals' | 'reclaimSpace'> {
   /** The query builder, typed for one feature's tables. Inside a transaction, use only that transaction. */
   tables<Tables>(): Kysely<Tables>;
   close(): Promise<void>;
@@ -45,6 +41,13 @@ export async function openStore({
     await database.close();
     throw error;
   }
-  const { kind, file, signals, db } = database;
-  return { kind, file, signals, tables: <Tables>() => db as Kysely<Tables>, close: () => database.close() };
+  const { kind, file, signals, reclaimSpace, db } = database;
+  return {
+    kind,
+    file,
+    signals,
+    reclaimSpace,
+    tables: <Tables>() => db as Kysely<Tables>,
+    close: () => database.close(),
+  };
 }

@@ -1,14 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createPostgresBackend, type Job, Queue, Worker } from 'bullmq';
+import {
+  createPostgresBackend,
+  DEFAULT_SCHEMA,
+  type Job,
+  type PgPool,
+  Queue,
+  runMigrations,
+  Worker,
+} from 'bullmq';
 import type { Telemetry } from '../core/telemetry.ts';
 import { groupCommit } from '../db/group-commit.ts';
 import { STORE_LIMITS } from '../db/limits.ts';
-import { connectionConfig } from '../db/postgres.ts';
+import { PostgresPool } from '../db/postgres-pool.ts';
 import { HEARTBEAT } from '../db/replica.ts';
 import { JOB_LIMITS } from './limits.ts';
 import type { JobRef } from './queries.ts';
-
-const QUEUE = 'skillhost';
 
 /** Delivers jobs to the replicas that run them. It may lose or duplicate a message; the job's row is what counts. */
 export interface Broker {
@@ -25,24 +31,30 @@ export async function openBullMq(
   deliver: ((job: JobRef) => Promise<void>) | undefined,
   log: Telemetry['log'],
 ): Promise<Broker> {
-  // Debug level: the store already logs an outage, and BullMQ would repeat it several times a second.
-  const logError = ({ message }: Error): void => log.debug({ detail: message }, 'the job queue failed');
-  const connection = connectionConfig(databaseUrl);
-  const queue = new Queue(
-    QUEUE,
-    { connection: { ...connection, max: 2, migrate: true } },
-    createPostgresBackend,
-  );
+  let nextLogAt = 0;
+  // During an outage, BullMQ fails several times a second.
+  const logError = ({ message }: Error): void => {
+    if (performance.now() < nextLogAt) return;
+    nextLogAt = performance.now() + STORE_LIMITS.outageLogIntervalMs;
+    log.error({ detail: message }, 'the job queue failed');
+  };
+  const name = await prepareQueue(databaseUrl);
+  // BullMQ's own pool would set the schema in the startup message, which PgBouncer refuses.
+  const connection: PgPool = new PostgresPool(databaseUrl, {
+    max: JOB_LIMITS.brokerConnections,
+    schema: DEFAULT_SCHEMA,
+  });
+  const queue = new Queue(name, { connection }, createPostgresBackend);
   queue.on('error', logError);
   await queue.waitUntilReady();
 
   const worker =
     deliver &&
     new Worker(
-      QUEUE,
+      name,
       ({ data }: Job<JobRef>) => deliver(data),
       {
-        connection: { ...connection, max: JOB_LIMITS.workerConnections },
+        connection,
         concurrency: JOB_LIMITS.prefetch,
         lockDuration: HEARTBEAT.intervalMs * HEARTBEAT.maxMissed,
         stalledInterval: HEARTBEAT.intervalMs * 2,
@@ -63,9 +75,25 @@ export async function openBullMq(
     send: (job) => void (open && (sent = add(job).catch(logError))),
     async close() {
       open = false;
-      const closed = Promise.all([worker?.close(), Promise.resolve(sent).then(() => queue.close())]);
+      const closed = Promise.all([worker?.close(), Promise.resolve(sent).then(() => queue.close())]).then(
+        () => connection.end(),
+      );
       // The timeout is needed because closing blocks while the database is down.
       await Promise.race([closed, sleep(STORE_LIMITS.postgresConnectMs, undefined, { ref: false })]);
     },
   };
+}
+
+/** Creates BullMQ's tables, and returns the queue's name. Services in different schemas get different queues. */
+async function prepareQueue(databaseUrl: string): Promise<string> {
+  const pool = new PostgresPool(databaseUrl, { max: 1 });
+  const client = await pool.connect();
+  try {
+    await runMigrations(client, DEFAULT_SCHEMA);
+    const { rows } = await client.query<{ schema: string }>('select current_schema() as schema');
+    return `skillhost-${encodeURIComponent(rows[0]!.schema)}`;
+  } finally {
+    client.release();
+    await pool.end();
+  }
 }

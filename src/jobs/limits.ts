@@ -49,6 +49,6 @@ export const JOB_LIMITS = {
   redeliverAfterMs: 3000,
   /** Jobs that a replica takes from BullMQ before it has capacity to run them. */
   prefetch: 16,
-  /** PostgreSQL connections for BullMQ's worker. */
-  workerConnections: 8,
+  /** BullMQ's PostgreSQL connections. With the store's, they fill PgBouncer's default pool of 20. */
+  brokerConnections: 9,
 } as const;

@@ -69,6 +69,7 @@ export class JobService implements DurableCalls<Job> {
     const sweep = async (): Promise<void> => {
       await sweepJobs(store, JOB_LIMITS);
       await outputFiles.sweep();
+      await store.reclaimSpace?.();
     };
     await this.#pauseIfCopy();
     await this.#records.copies.advance().catch(logError);

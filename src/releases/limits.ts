@@ -19,8 +19,9 @@ export const SHADOW_LIMITS = {
   /** Samples waiting to run, and the total size of their inputs and results. Further samples are dropped. */
   queuedSamples: 256,
   queuedBytes: 16 * MB,
-  /** No run starts while more than this many calls are in flight. */
+  /** No run starts while more calls than this are in flight and the event loop is busier than this. */
   callsInFlight: 24,
+  eventLoopUtilization: 0.5,
   /** How long a sample waits for the load to fall before it is dropped. */
   maxWaitMs: 2000,
   /** The delay before a run, so that the live response is sent first. Also the interval between load checks. */

@@ -32,6 +32,8 @@ export interface AdminRecords {
 interface ReleaseRecord extends Release {
   /** Earlier stable versions, oldest first. */
   readonly previous: readonly string[];
+  /** Increases with each release and rollback. Absent means 1. */
+  readonly revision?: number;
 }
 
 export interface AgentRecord {

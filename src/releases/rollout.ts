@@ -4,6 +4,7 @@ import {
   type Standing,
   type TrafficShare,
   versionKey,
+  versionsOf,
   type VersionStatus,
 } from '../catalog/release-state.ts';
 import { isRevoked, resolveReference, type VersionEntry } from '../catalog/resolve.ts';
@@ -13,7 +14,12 @@ import { agentsUsing } from './agents.ts';
 import { RELEASE_LIMITS } from './limits.ts';
 import { type Draft, findEntry, knownEntries, versionName } from './records.ts';
 
-interface ReleaseRequest {
+interface Precondition {
+  /** The write fails with `CONFLICT` unless the release still has this revision. */
+  if_revision?: number;
+}
+
+interface ReleaseRequest extends Precondition {
   /** Default: the current stable version. */
   stable?: string;
   canary?: TrafficShare | null;
@@ -22,6 +28,7 @@ interface ReleaseRequest {
 
 export interface ReleaseResponse extends Release {
   skill: string;
+  revision: number;
   warnings?: string[];
 }
 
@@ -29,6 +36,7 @@ export interface ReleaseResponse extends Release {
 export function release(draft: Draft, id: string, request: ReleaseRequest): ReleaseResponse {
   const { catalog, records } = draft;
   const current = currentEntry(catalog, id, knownEntries(catalog, id));
+  const revision = nextRevision(draft, id, request);
   const requested = request.stable ?? current?.version;
   if (requested === undefined)
     throw new Failure('INVALID_PARAMS', `${id} has no stable version yet. Specify one in "stable".`);
@@ -51,26 +59,30 @@ export function release(draft: Draft, id: string, request: ReleaseRequest): Rele
   draft.updateVersion(id, stable.version, { standing: 'released' });
   if (canary && records.versions.get(versionName({ id, ...canary }))?.standing === 'unreleased')
     draft.updateVersion(id, canary.version, { standing: 'canary' });
-  return setRelease(draft, id, { stable: stable.version, canary, shadow }, previous);
+  return setRelease(draft, id, { stable: stable.version, canary, shadow, revision }, previous);
 }
 
-/** Ends the canary and shadow. If there is neither, restores the most recent stable version that can still run. */
-export function rollBack(draft: Draft, id: string): ReleaseResponse {
+/**
+ * Ends the canary and shadow. If there is neither, restores the most recent stable version that can still run.
+ * The versions that it withdraws stop being rollback targets, so a further rollback cannot bring them back.
+ */
+export function rollBack(draft: Draft, id: string, request: Precondition = {}): ReleaseResponse {
   knownEntries(draft.catalog, id);
+  const revision = nextRevision(draft, id, request);
   const current = draft.records.releases.get(id);
+  const previous = current?.previous.filter((version) => !versionsOf(current).includes(version)) ?? [];
   if (current?.canary ?? current?.shadow) {
     endCanary(draft, id);
-    return setRelease(draft, id, { stable: current.stable }, current.previous);
+    return setRelease(draft, id, { stable: current.stable, revision }, previous);
   }
-  const previous = [...(current?.previous ?? [])];
   for (let stable = previous.pop(); current && stable !== undefined; stable = previous.pop()) {
     // Set the release first: a version whose folder was deleted is in the catalog only while a release references it.
     draft.records.releases.set(id, { stable, previous });
     const entry = draft.preview().entry(id, stable);
-    if (stable === current.stable || !entry?.skill || isRevoked(entry)) continue;
+    if (!entry?.skill || isRevoked(entry)) continue;
     draft.updateVersion(id, current.stable, { standing: 'rolled_back' });
     draft.updateVersion(id, stable, { standing: 'released' });
-    return setRelease(draft, id, { stable }, previous);
+    return setRelease(draft, id, { stable, revision }, previous);
   }
   throw new Failure(
     'CONFLICT',
@@ -124,7 +136,27 @@ function endCanary(draft: Draft, id: string): void {
     draft.updateVersion(id, version, { standing: 'unreleased' });
 }
 
-function setRelease(draft: Draft, id: string, next: Release, previous: readonly string[]): ReleaseResponse {
+/** 0 for a skill that has never been released. */
+function revisionOf({ records }: Pick<Draft, 'records'>, id: string): number {
+  const current = records.releases.get(id);
+  return current ? (current.revision ?? 1) : 0;
+}
+
+function nextRevision(draft: Draft, id: string, { if_revision }: Precondition): number {
+  const revision = revisionOf(draft, id);
+  if (if_revision === undefined || if_revision === revision) return revision + 1;
+  throw new Failure(
+    'CONFLICT',
+    `The release of ${id} is at revision ${revision}, not ${if_revision}. Nothing was changed.`,
+  );
+}
+
+function setRelease(
+  draft: Draft,
+  id: string,
+  next: Release & { revision: number },
+  previous: readonly string[],
+): ReleaseResponse {
   draft.records.releases.set(id, { ...next, previous });
   const warnings = workflowsBrokenBy(draft).map(
     (name) => `The workflow ${name} is incompatible with this release. See /v1/problems.`,
@@ -134,6 +166,7 @@ function setRelease(draft: Draft, id: string, next: Release, previous: readonly 
 
 export interface ReleaseOverview extends Partial<Release> {
   skill: string;
+  revision: number;
   /** The rollback targets, most recent first. */
   previous: string[];
   versions: {
@@ -168,6 +201,7 @@ export function releaseOverview({ catalog, records }: Draft, id: string): Releas
   }));
   return {
     skill: id,
+    revision: revisionOf({ records }, id),
     stable: currentEntry(catalog, id)?.version,
     canary,
     shadow,

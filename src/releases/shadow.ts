@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { Counter } from 'prom-client';
@@ -153,10 +154,8 @@ export class ShadowRunner {
 
   async #run({ original, maskedValues, stable, live }: Sample, deadline: number): Promise<void> {
     const { pipeline, registry } = this.#options;
-    while (pipeline.admission.size > SHADOW_LIMITS.callsInFlight) {
+    while (await this.#isBusy())
       if (this.#stopped || performance.now() > deadline) return this.#drop(stable.id);
-      await sleep(SHADOW_LIMITS.delayMs);
-    }
     const version = registry.catalog.state.releases.get(stable.id)?.shadow?.version;
     const candidate = version === undefined ? undefined : registry.catalog.runnable(stable.id, version);
     if (!candidate || this.#stopped) return;
@@ -184,6 +183,14 @@ export class ShadowRunner {
     this.#counter.inc({ skill: stable.id, result });
     const labels = { subject: stable.id, kind: result, version: candidate.version };
     this.#buffer.add(labels, () => ({ ...run, dropped }));
+  }
+
+  /** Many calls in flight are no load if they are only waiting, so it also measures the event loop for a moment. */
+  async #isBusy(): Promise<boolean> {
+    if (this.#options.pipeline.admission.size <= SHADOW_LIMITS.callsInFlight) return false;
+    const before = performance.eventLoopUtilization();
+    await sleep(SHADOW_LIMITS.delayMs);
+    return performance.eventLoopUtilization(before).utilization > SHADOW_LIMITS.eventLoopUtilization;
   }
 
   #drop(skill: string): void {

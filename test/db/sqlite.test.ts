@@ -7,6 +7,7 @@ import { groupCommit } from '../../src/db/group-commit.ts';
 import { OutputFiles } from '../../src/invoke/output-file-store.ts';
 import { jobRowsSuite } from '../jobs/job-rows-suite.ts';
 import { newPlace, sqlite, storeAt } from './backend.ts';
+import { copyOfFirstFormat } from './first-format.ts';
 import { storeSuite } from './store-suite.ts';
 
 storeSuite(sqlite);
@@ -76,6 +77,25 @@ describe('a data folder', () => {
     });
     await waiting;
     expect(await first.selectFrom('t').selectAll().execute()).toEqual([{ a: 1 }, { a: 2 }]);
+  });
+
+  test.each([
+    ['that is new', () => newPlace(sqlite)],
+    ['in format 1', async () => ({ dataDir: copyOfFirstFormat() })],
+  ])('%s shrinks when its files expire', async (_, placeOf) => {
+    const place = await placeOf();
+    const store = await storeAt(place);
+    const size = () => statSync(join(place.dataDir, 'skillhost.db')).size;
+    const outputFiles = new OutputFiles(store, { retentionMs: 0 });
+    for (const id of ['first', 'second']) {
+      await outputFiles.save({ id, rootId: id, owner: 'local' }, [
+        { path: 'x', content: Buffer.alloc(10e6) },
+      ]);
+      expect(size()).toBeGreaterThan(10e6);
+      await outputFiles.sweep();
+      await store.reclaimSpace!();
+      expect(size()).toBeLessThan(1e6);
+    }
   });
 
   test('rejects a boolean parameter, which would abort the process', async () => {

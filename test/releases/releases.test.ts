@@ -46,6 +46,33 @@ test('rollback ends a canary first, then restores earlier stable versions in ord
   ]);
 });
 
+test.each([
+  ['a canary', { canary: { version: '2.0.0', percent: 10 } }],
+  ['the stable version', { stable: '2.0.0' }],
+])('a second rollback does not restore what the first withdrew: %s', async (name, last) => {
+  const id = name.replaceAll(' ', '_');
+  await publishAll(id, '1.0.0', '2.0.0');
+  for (const body of [{ stable: '2.0.0' }, { stable: '1.0.0' }, last]) await ops.release(id, body);
+  await ops.rollback(id);
+  expect(await errorOf('POST', `${id}/rollback`)).toMatchObject({ code: 'CONFLICT' });
+  expect(await ops.served(id)).toBe('1.0.0');
+});
+
+test('if_revision lets only one of two simultaneous changes through', async () => {
+  await publishAll('race', '1.0.0', '2.0.0', '3.0.0');
+  const { revision } = await ops.get('/v1/skills/race/release');
+  await ops.release('race', { stable: '2.0.0', if_revision: revision });
+  expect(await errorOf('PUT', 'race/release', { stable: '3.0.0', if_revision: revision })).toMatchObject({
+    code: 'CONFLICT',
+  });
+  const if_revision = (await ops.release('race', { stable: '3.0.0' })).revision;
+  const clicks = await Promise.all(
+    [1, 2].map(() => service.admin('POST', '/v1/skills/race/rollback', { if_revision })),
+  );
+  expect(clicks.map(({ status }) => status).sort()).toEqual([200, 409]);
+  expect(await ops.get('/v1/skills/race/release')).toMatchObject({ stable: '2.0.0', revision: revision + 3 });
+});
+
 test('a session stays on the canary as the percentage grows, and a range that excludes it never gets it', async () => {
   await publishAll('grow', '1.0.0', '2.0.0');
   const sessions = Array.from({ length: 60 }, (_, n) => `session-${n}`);

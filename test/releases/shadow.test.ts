@@ -158,13 +158,21 @@ describe.skipIf(!inject('canConfine'))('a shadow', () => {
     await reportAfter('single', 1);
   });
 
-  test('is dropped while the service is under load', async () => {
+  test('runs beside many waiting calls, and is dropped while the service is also busy', async () => {
     await service.write(versioned('busy', '1.0.0', ...holding()));
     await shadow('spared', ['return 1;'], ['return 1;']);
     const load = Array.from({ length: SHADOW_LIMITS.callsInFlight + 1 }, () => service.invoke('busy'));
     await expect.poll(() => held.length).toBe(load.length);
     expect((await service.invoke('spared')).success).toBe(true);
-    expect(await reportAfter('spared', 1)).toMatchObject({ compared: 0, dropped: 1 });
+    expect(await reportAfter('spared', 1)).toMatchObject({ compared: 1, dropped: 0 });
+
+    let busy = setImmediate(function spin() {
+      for (const end = performance.now() + 5; performance.now() < end;);
+      busy = setImmediate(spin);
+    });
+    await service.invoke('spared');
+    const report = await reportAfter('spared', 2).finally(() => clearImmediate(busy));
+    expect(report).toMatchObject({ compared: 1, dropped: 1 });
     release();
     await Promise.all(load);
   });

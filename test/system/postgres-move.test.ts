@@ -1,9 +1,13 @@
-import { afterAll, expect, test } from 'vitest';
+import { execFileSync } from 'node:child_process';
+import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { storeAt } from '../db/backend.ts';
 import { copyOfFirstFormat, expectFirstFormat } from '../db/first-format.ts';
+import { Gates, jobOf, resultOf, submit } from '../jobs/gated.ts';
+import { expectRestoreToPause } from '../jobs/restore-suite.ts';
 import { runCli } from '../support/cli.ts';
 import { tempFolder } from '../support/files.ts';
 import { startPostgres } from '../support/postgres.ts';
+import { startService } from '../support/service.ts';
 
 const postgres = await startPostgres();
 afterAll(() => postgres.close());
@@ -19,6 +23,33 @@ test('a moved data folder keeps all of its data, and cannot be moved twice', asy
   expect(Object.values(JSON.parse(stdout).rows)).not.toContain(0);
   expect(await move(data, databaseUrl)).toMatchObject(failureWith('not empty'));
   await expectFirstFormat({ databaseUrl });
+});
+
+test('queued jobs with effects run after a move, and are paused in the folder that was moved', async () => {
+  const [data, databaseUrl, gates] = [tempFolder(), await postgres.createDatabase(), new Gates()];
+  const [skills, gate] = [gates.skill('charge'), gates.gate().open()];
+  const api = await startService({ skills, settings: { data, role: 'api' } });
+  const id = await submit(api, 'charge', gate.input);
+  await api.close();
+  expect((await move(data, databaseUrl)).code).toBe(0);
+  const [moved, left] = [
+    await startService({ settings: { databaseUrl } }),
+    await startService({ settings: { data } }),
+  ];
+  onTestFinished(async () => void (await Promise.all([moved.close(), left.close()])));
+  expect((await resultOf(moved, id)).status).toBe('succeeded');
+  expect([(await jobOf(left, id)).paused, gate.starts()]).toEqual([true, 1]);
+});
+
+test('a restored dump pauses its jobs with effects', async () => {
+  const databaseUrl = await postgres.createDatabase();
+  await expectRestoreToPause({ databaseUrl }, async () => {
+    const input = execFileSync('pg_dump', ['--clean', '--if-exists', databaseUrl]);
+    return async () => {
+      execFileSync('psql', ['--set', 'ON_ERROR_STOP=1', databaseUrl], { input });
+      return { databaseUrl };
+    };
+  });
 });
 
 test('a folder that is in use or has no database is rejected, and a large table is copied completely', async () => {

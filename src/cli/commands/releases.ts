@@ -68,7 +68,13 @@ function printPublished({ skills, pack, warnings, cases }: PublishResponse): voi
   );
 }
 
+const IF_REVISION = [
+  '--if-revision <number>',
+  'change nothing unless the release has this revision',
+] as const;
+
 interface ReleaseFlags extends ClientFlags {
+  ifRevision?: number;
   stable?: string;
   canary?: string;
   shadow?: string;
@@ -84,10 +90,12 @@ export function releaseCommand(): Command {
     .option('--canary <version[:percent]>', 'route a percentage of calls to this version (default 10%)')
     .option('--shadow <version[:percent]>', 'mirror a percentage of calls to this version (default 100%)')
     .option('--percent <percent>', 'the percentage for a canary or shadow that does not specify one')
+    .option(...IF_REVISION, Number)
     .action(async (ref: string, version: string | undefined, flags: ReleaseFlags) => {
       const id = idOf(ref);
       const stable = version ?? flags.stable ?? rangeOf(ref);
       const body = {
+        if_revision: flags.ifRevision,
         stable,
         canary: parseTrafficShare(flags.canary, flags.percent ?? '10'),
         shadow: parseTrafficShare(flags.shadow, flags.percent ?? '100'),
@@ -103,8 +111,12 @@ export function rollbackCommand(): Command {
   return clientCommand('rollback')
     .description("stop a skill's canary and shadow; if it has neither, restore the previous stable version")
     .argument('<id>', 'the skill')
-    .action(async (id: string, flags: ClientFlags) =>
-      printRelease(await new Client(flags).request('POST', skillPath(id, 'rollback')), flags),
+    .option(...IF_REVISION, Number)
+    .action(async (id: string, flags: ReleaseFlags) =>
+      printRelease(
+        await new Client(flags).request('POST', skillPath(id, 'rollback'), { if_revision: flags.ifRevision }),
+        flags,
+      ),
     );
 }
 
@@ -127,7 +139,7 @@ function printOverview(
   { json }: ClientFlags,
 ): void {
   if (json) return printJson(overview);
-  print(`${overview.skill}: ${formatRelease(overview)}\n`);
+  print(`${overview.skill}: ${formatRelease(overview)} (revision ${overview.revision})\n`);
   printTable([
     ['VERSION', 'ORIGIN', 'STANDING', 'STATUS', 'AGENTS'],
     ...overview.versions.map(({ version = '?', origin, standing, status, agents }) => [

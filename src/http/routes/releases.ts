@@ -27,15 +27,23 @@ const shares = {
   shadow: Type.Optional(TrafficShare),
 };
 const HistoryEntry = Type.Object({ at: Timestamp, action: Type.String(), ...shares });
-const Release = Type.Object({ skill: Type.String(), ...shares, warnings: Type.Optional(Strings) });
+const Release = Type.Object({
+  skill: Type.String(),
+  revision: Type.Integer(),
+  ...shares,
+  warnings: Type.Optional(Strings),
+});
 const OptionalShare = Type.Optional(Type.Union([TrafficShare, Type.Null()]));
+const if_revision = Type.Optional(
+  Type.Integer({ minimum: 0, description: 'Fail with `CONFLICT` unless the release has this `revision`' }),
+);
 const common = { tags, params: Type.Object({ id: ShortString }) };
 
 const put = {
   ...common,
   summary: "Set a skill's stable version, canary and shadow",
   body: Type.Object(
-    { stable: Type.Optional(ShortString), canary: OptionalShare, shadow: OptionalShare },
+    { stable: Type.Optional(ShortString), canary: OptionalShare, shadow: OptionalShare, if_revision },
     noExtraFields,
   ),
   response: { 200: Release },
@@ -66,6 +74,7 @@ const get = {
 const rollback = {
   ...common,
   summary: 'End the canary and shadow or, if there are none, restore the previous stable version',
+  body: Type.Object({ if_revision }, noExtraFields),
   response: { 200: Release },
 };
 
@@ -118,8 +127,8 @@ export function releaseRoutes(app: App, { releases }: HttpServices): void {
     return { ...overview, history: entries, next_cursor };
   });
 
-  app.post('/v1/skills/:id/rollback', { config, schema: rollback }, ({ params: { id }, ip }) =>
-    writer.write({ action: 'rollback', subject: id, from: ip }, (draft) => rollBack(draft, id)),
+  app.post('/v1/skills/:id/rollback', { config, schema: rollback }, ({ params: { id }, body, ip }) =>
+    writer.write({ action: 'rollback', subject: id, from: ip }, (draft) => rollBack(draft, id, body)),
   );
 
   app.get('/v1/skills/:id/shadow', { config, schema: shadow }, ({ params }) =>
