@@ -7,6 +7,7 @@ import { idOf } from '../core/ref.ts';
 import { coversAddress, parseHostRule } from '../sandbox/confine/hosts.ts';
 import { createPathGuard, type PathGuard } from '../sandbox/confine/path-guard.ts';
 import { credentialNames, expandVariables } from '../sandbox/secrets.ts';
+import { headOf } from '../schema/values.ts';
 import type { HostGrant, Skill } from '../skill/skill.ts';
 import { type Caps, ISOLATION_LEVELS, readPolicyFile, type SkillRule } from './policy-file.ts';
 import { isServiceVariable, variableFiles } from './variables.ts';
@@ -87,7 +88,7 @@ function withRealPaths(skill: Skill, home: string, pathGuard: PathGuard, report:
   if (permissions.read.length + permissions.write.length === 0) return skill;
   const resolvePaths = (access: 'read' | 'write'): string[] =>
     permissions[access].flatMap((declared) => {
-      const grant = `permissions.${access}: ${declared.slice(0, 200)}`;
+      const grant = `permissions.${access}: ${headOf(declared, 200)}`;
       const path = declared.replace(/^~(?=\/|$)/, () => home);
       if (!isAbsolute(path) || path.length > PATH_MAX || path.includes('\0')) {
         report('error', `${grant} must be an absolute path`, access);

@@ -7,6 +7,7 @@ import { gunzip } from 'node:zlib';
 import { create, Parser, type ReadEntry } from 'tar';
 import yauzl from 'yauzl';
 import { Failure, messageOf } from '../core/errors.ts';
+import { headOf } from '../schema/values.ts';
 import { isIgnoredName } from '../skill/folder.ts';
 import { ARCHIVE_LIMITS } from './limits.ts';
 import { writeContents } from './version-store.ts';
@@ -157,6 +158,6 @@ function tooLarge(): Failure {
 function invalidEntry(path: string, reason: string): Failure {
   return new Failure(
     'INVALID_PARAMS',
-    `The archive was rejected: ${JSON.stringify(path.slice(0, 200))} ${reason}.`,
+    `The archive was rejected: ${JSON.stringify(headOf(path, 200))} ${reason}.`,
   );
 }

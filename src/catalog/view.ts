@@ -1,6 +1,7 @@
 import { distance } from 'fastest-levenshtein';
 import { Failure } from '../core/errors.ts';
 import { idOf } from '../core/ref.ts';
+import { headOf } from '../schema/values.ts';
 import type { LinkResult, Skill } from '../skill/skill.ts';
 import { CallGraph, type Linker } from './call-graph.ts';
 import type { Lock, VersionStatus } from './release-state.ts';
@@ -219,5 +220,5 @@ function similarIds(id: string, visible: readonly Skill[]): string[] {
 }
 
 function quote(text: string): string {
-  return JSON.stringify(text.slice(0, MAX_QUOTED_LENGTH));
+  return JSON.stringify(headOf(text, MAX_QUOTED_LENGTH));
 }

@@ -1,6 +1,6 @@
 import type { JsonPath } from '../core/arguments.ts';
 import { isJsonObject, type Json, stringifyJson } from '../core/json.ts';
-import { childPointer, isNumeric, memberOf, shorten } from '../schema/values.ts';
+import { childPointer, headOf, isNumeric, memberOf, shorten } from '../schema/values.ts';
 import { CHECK_LIMITS } from './limits.ts';
 
 /** A location where a value is not as expected. `expected` or `received` is absent if that side has no value there. */
@@ -73,7 +73,7 @@ export function describeDifferences(differences: readonly Difference[]): string 
     // Skip a long common prefix, or the truncated values would look identical.
     let prefixLength = 0;
     while (prefixLength < left.length && left[prefixLength] === right[prefixLength]) prefixLength++;
-    const start = prefixLength > CHECK_LIMITS.shownChars / 2 ? prefixLength - 40 : 0;
+    const start = prefixLength > CHECK_LIMITS.shownChars / 2 ? headOf(left, prefixLength - 40).length : 0;
     const excerpt = (text: string): string =>
       shorten((start ? '…' : '') + text.slice(start), CHECK_LIMITS.shownChars);
     return [`at ${path || 'the root'}`, `  - expected ${excerpt(left)}`, `  + received ${excerpt(right)}`];

@@ -11,6 +11,7 @@ import { DAY_MS, KB, MB } from '../core/units.ts';
 import { runPeriodically } from '../db/outages.ts';
 import type { Store } from '../db/store.ts';
 import type { InvokeRequest, Observer } from '../invoke/prepared-call.ts';
+import { headOf } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
 import { LOG_LIMITS, LogBuffer, type LogQuery, LogTable, type Page } from './log.ts';
 
@@ -198,7 +199,7 @@ function serializeInput(request: InvokeRequest, skills: (Skill | undefined)[]): 
     arguments: redaction.redact(input.arguments, '/arguments'),
     context: Object.keys(call.context).length > 0 ? redaction.redact(call.context, '/context') : undefined,
     files: files.length > 0 ? storedFiles : undefined,
-    files_from: filesFrom?.slice(0, 100),
+    files_from: filesFrom && headOf(filesFrom, 100),
     redacted: redaction.paths.length > 0 ? redaction.paths : undefined,
     had_secrets: call.secrets && true,
   };

@@ -6,6 +6,7 @@ import { type Json, type JsonObject, parseJson, stringifyJson } from '../core/js
 import { notNull } from '../db/migrate.ts';
 import type { Store } from '../db/store.ts';
 import { maskFailure } from '../sandbox/secrets.ts';
+import { headOf } from '../schema/values.ts';
 
 export const REVIEW_LIMITS = {
   /** Per skill and status, so that one failing skill cannot evict another's reviews. The oldest are deleted first. */
@@ -92,7 +93,7 @@ export class Reviews {
 
   async get(id: string): Promise<Review> {
     const row = await this.#db.selectFrom('reviews').selectAll().where('id', '=', id).executeTakeFirst();
-    if (!row) throw new Failure('NOT_FOUND', `There is no review ${id.slice(0, 64)}.`);
+    if (!row) throw new Failure('NOT_FOUND', `There is no review ${headOf(id, 64)}.`);
     return toReview(row);
   }
 

@@ -5,6 +5,7 @@ import { encodeJson } from '../core/arguments.ts';
 import { type ErrorBody, Failure, statusOf } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
 import type { Outcome } from '../core/outcome.ts';
+import { headOf } from '../schema/values.ts';
 
 export function sendOutcome(reply: FastifyReply, outcome: Outcome): FastifyReply {
   if (!outcome.success) return withStatus(reply, outcome.error).send(outcome);
@@ -31,7 +32,7 @@ export function toFailure(error: FastifyError | Failure, request: FastifyRequest
       'This route does not accept that content type. Send "Content-Type: application/json".',
     );
   if (statusCode === 404) return new Failure('NOT_FOUND', 'No such file.');
-  return statusCode < 500 ? new Failure('INVALID_PARAMS', message.slice(0, 300)) : Failure.from(error);
+  return statusCode < 500 ? new Failure('INVALID_PARAMS', headOf(message, 300)) : Failure.from(error);
 }
 
 /** Responds to errors that Node raises before a request object exists, such as malformed HTTP. */

@@ -3,6 +3,7 @@ import { Failure } from '../core/errors.ts';
 import type { CallFile, OutputFile } from '../core/outcome.ts';
 import { retryWhileUnavailable } from '../db/outages.ts';
 import type { RunContext } from '../kinds/kind.ts';
+import { headOf } from '../schema/values.ts';
 import { INVOKE_LIMITS } from './limits.ts';
 import type { OutputFiles } from './output-file-store.ts';
 import type { PreparedCall } from './prepared-call.ts';
@@ -57,7 +58,7 @@ export function decodeFile([path, value]: [string, string | { base64: string }])
   if (typeof value === 'string') return { path, content: Buffer.from(value) };
   // Node's decoder skips invalid characters, which would silently corrupt the file.
   if (/[^\w+/=\s-]|=[^=\s]/.test(value.base64))
-    throw new Failure('INVALID_PARAMS', `files: ${JSON.stringify(path.slice(0, 100))} is not valid base64.`);
+    throw new Failure('INVALID_PARAMS', `files: ${JSON.stringify(headOf(path, 100))} is not valid base64.`);
   return { path, content: Buffer.from(value.base64, 'base64') };
 }
 
@@ -79,7 +80,7 @@ function parentFolders(path: string): string[] {
 }
 
 function invalidPath(path: string, expected: string): Failure {
-  const received = JSON.stringify(path.slice(0, 100));
+  const received = JSON.stringify(headOf(path, 100));
   return new Failure('INVALID_PARAMS', `files: expected ${expected}, got ${received}`, {
     issues: [{ path: '/files', expected, received }],
   });

@@ -10,6 +10,7 @@ import { groupCommit, inGroups } from '../db/group-commit.ts';
 import { STORE_LIMITS } from '../db/limits.ts';
 import { notNull } from '../db/migrate.ts';
 import type { Store } from '../db/store.ts';
+import { headOf } from '../schema/values.ts';
 
 const OUTPUT_FILE_LIMITS = {
   /** After this time, an output file is `NOT_FOUND`. */
@@ -104,7 +105,7 @@ export class OutputFiles {
   async load(id: string, caller: Caller): Promise<CallFile[]> {
     const rows = await this.#find(id, caller);
     if (rows.length === 0)
-      throw new Failure('NOT_FOUND', `No output files are stored for the call ${id.slice(0, 64)}.`);
+      throw new Failure('NOT_FOUND', `No output files are stored for the call ${headOf(id, 64)}.`);
     const { loadBytes } = OUTPUT_FILE_LIMITS;
     if (rows.reduce((sum, { size }) => sum + size, 0) > loadBytes)
       throw new Failure(

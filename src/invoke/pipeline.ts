@@ -10,6 +10,7 @@ import type { Telemetry } from '../core/telemetry.ts';
 import { trimResult } from '../llm/trim.ts';
 import { secretsOf } from '../sandbox/secrets.ts';
 import { prepareInput } from '../schema/validate.ts';
+import { headOf } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
 import { Admission } from './admission.ts';
 import { Execution, type ExecutionOptions } from './execution.ts';
@@ -242,7 +243,7 @@ function failureOutcome(request: InvokeRequest, skill: Skill | undefined, { body
 }
 
 function skillIdOf({ target }: InvokeRequest): string {
-  return typeof target === 'string' ? idOf(target).slice(0, INVOKE_LIMITS.echoedRefLength) : target.id;
+  return typeof target === 'string' ? headOf(idOf(target), INVOKE_LIMITS.echoedRefLength) : target.id;
 }
 
 function runTimeMs({ startedAt }: Call): number {

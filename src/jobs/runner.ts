@@ -10,6 +10,7 @@ import type { Replica } from '../db/replica.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
 import { callFor, deserializeCall, type PreparedCall } from '../invoke/prepared-call.ts';
 import type { SkillLocks } from '../invoke/skill-locks.ts';
+import { headOf } from '../schema/values.ts';
 import { JOB_LIMITS } from './limits.ts';
 import type { JobRef } from './queries.ts';
 import {
@@ -209,7 +210,10 @@ class EventLog {
     const event = this.#filter(emitted);
     if (!event) return;
     const { id } = this.#row;
-    const text = stringifyJson({ ...event, message: event.message?.slice(0, JOB_LIMITS.eventMessageLength) });
+    const text = stringifyJson({
+      ...event,
+      message: event.message && headOf(event.message, JOB_LIMITS.eventMessageLength),
+    });
     this.bytes += text.length;
     this.written = this.#records.writes
       .addEvent({ job_id: id, seq: ++this.#seq, type: event.type, event: text })

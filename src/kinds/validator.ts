@@ -1,6 +1,7 @@
 import { Failure } from '../core/errors.ts';
 import { textOf, type Json } from '../core/json.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
+import { headOf } from '../schema/values.ts';
 import type { RunContext } from './kind.ts';
 
 const MAX_PROBLEMS = 20;
@@ -22,7 +23,7 @@ export async function runValidator(
   return [data]
     .flat()
     .slice(0, MAX_PROBLEMS)
-    .map((problem) => textOf(problem).slice(0, MAX_PROBLEM_LENGTH));
+    .map((problem) => headOf(textOf(problem), MAX_PROBLEM_LENGTH));
 }
 
 function denyHostRequest(): Promise<never> {

@@ -17,7 +17,7 @@ import { LogBuffer, LogTable } from '../history/log.ts';
 import { type RepeatableCall, repeatRequest, toRepeatableCall } from '../history/replay.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
 import type { Observer } from '../invoke/prepared-call.ts';
-import { childPointer } from '../schema/values.ts';
+import { childPointer, headOf, shorten } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
 import { SHADOW_LIMITS } from './limits.ts';
 
@@ -250,7 +250,7 @@ function diffOutcomes(live: Outcome, shadow: Outcome, redaction: Redaction): Fie
       (pointer, key) =>
         childPointer(
           pointer,
-          typeof key === 'number' ? '*' : redaction.redact(key, '/data').slice(0, SHADOW_LIMITS.keyLength),
+          typeof key === 'number' ? '*' : headOf(redaction.redact(key, '/data'), SHADOW_LIMITS.keyLength),
         ),
       '',
     );
@@ -283,5 +283,5 @@ function sampleValue(value: Json): Json {
 }
 
 function truncate(text: string): string {
-  return text.length > SHADOW_LIMITS.sampleLength ? `${text.slice(0, SHADOW_LIMITS.sampleLength)}…` : text;
+  return shorten(text, SHADOW_LIMITS.sampleLength);
 }

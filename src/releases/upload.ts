@@ -6,6 +6,7 @@ import { unpack } from '../catalog/archive.ts';
 import { scanFolder, type ScanOptions } from '../catalog/folders.ts';
 import { Failure, messageOf, type Problem } from '../core/errors.ts';
 import { isJsonObject } from '../core/json.ts';
+import { headOf } from '../schema/values.ts';
 import { decodeText } from '../skill/document.ts';
 import { asId, idFromFolder } from '../skill/identity.ts';
 import type { Skill } from '../skill/skill.ts';
@@ -69,14 +70,15 @@ async function readPackFile(file: string): Promise<Partial<NonNullable<Upload['p
     const document = parseYamlDocument(decodeText(bytes));
     const { value } = document;
     if (!isJsonObject(value)) throw new Error('it must be a mapping, with name, version and description');
-    const text = (key: string): string | undefined => {
+    const text = (key: string, maxChars = Infinity): string | undefined => {
       const item = value[key];
-      return document.spellingOf([key]) ?? (typeof item === 'object' ? undefined : item?.toString());
+      const whole = document.spellingOf([key]) ?? (typeof item === 'object' ? undefined : item?.toString());
+      return whole && headOf(whole, maxChars);
     };
     const name = text('name');
     if (name !== undefined && !asId(name))
       throw new Error('name must be at most 64 letters, digits, _ and -');
-    return { name, version: text('version')?.slice(0, 64), description: text('description')?.slice(0, 1000) };
+    return { name, version: text('version', 64), description: text('description', 1000) };
   } catch (thrown) {
     throw new Failure(
       'INVALID_PARAMS',

@@ -3,6 +3,7 @@ import type { Call, CallEvent } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { megabytes } from '../core/units.ts';
 import type { LogLevel } from '../guest/protocol.ts';
+import { shorten } from '../schema/values.ts';
 import { CALL_LIMITS, TEXT_LIMITS } from './limits.ts';
 import type { Program } from './program/program.ts';
 import { maskText, withRecent } from './secrets.ts';
@@ -139,8 +140,7 @@ export class PrintLog {
     const masked = this.#program
       .mask(this.#maskRecent(maskText(line, this.#call?.maskedValues ?? [])))
       .trimEnd();
-    const message =
-      masked.length > TEXT_LIMITS.lineLength ? `${masked.slice(0, TEXT_LIMITS.lineLength)}…` : masked;
+    const message = shorten(masked, TEXT_LIMITS.lineLength);
     this.#loggedLines++;
     this.#loggedLength += message.length;
     this.#emit({ type: 'log', level, message });

@@ -6,7 +6,7 @@ import { isJsonObject, textOf, type Json } from '../core/json.ts';
 import { isWithin } from '../core/files.ts';
 import { megabytes } from '../core/units.ts';
 import type { DoneFrame, Thrown } from '../guest/protocol.ts';
-import { shorten } from '../schema/values.ts';
+import { headOf, shorten } from '../schema/values.ts';
 import { exceedsFolderLimit, folderLimitFailure, readOutputFiles, type RunFolder } from './folders.ts';
 import { optionalText } from './frames.ts';
 import { CALL_LIMITS, TEXT_LIMITS } from './limits.ts';
@@ -93,18 +93,15 @@ export function callerMessage(text: string, { program, root }: ResultSource): st
   // The skill's files and the call's files keep their relative paths.
   const [code, calls] = [program.setup.codeDir, root].map((folder) => folder.replace(/\W/g, '\\$&'));
   const ownFolders = new RegExp(`(file://)?(${code}|${calls}(/\\w+)?)/?`, 'g');
-  const lines = program
-    .mask(text)
-    .slice(0, 4 * TEXT_LIMITS.messageLength)
+  const lines = headOf(program.mask(text), 4 * TEXT_LIMITS.messageLength)
     .split('\nRequire stack:')[0]!
     .split('\n');
-  return lines
+  const message = lines
     .filter((line) => !STACK_LINE.test(line))
     .join('\n')
     .replace(ownFolders, '')
-    .replace(ABSOLUTE_PATH, (path, top: string) => (TOP_FOLDERS.has(top) ? `…/${basename(path)}` : path))
-    .slice(0, TEXT_LIMITS.messageLength)
-    .trim();
+    .replace(ABSOLUTE_PATH, (path, top: string) => (TOP_FOLDERS.has(top) ? `…/${basename(path)}` : path));
+  return headOf(message, TEXT_LIMITS.messageLength).trim();
 }
 
 export function outOfMemory({ skill }: Program): Failure {
@@ -133,7 +130,7 @@ function failureOf({ task, failedRequests }: FinishedTask, thrown: Thrown, sourc
   return new Failure(code, callerMessage(maskText(message, maskedValues), source) || 'The handler failed.', {
     transient,
     origin: originOf(task, thrown),
-    detail: stack && source.program.mask(stack).slice(0, TEXT_LIMITS.lineLength),
+    detail: stack && headOf(source.program.mask(stack), TEXT_LIMITS.lineLength),
   });
 }
 

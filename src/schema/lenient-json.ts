@@ -50,7 +50,8 @@ function repairText(text: string): StrictText {
 /** Tries a quote at each place where a string could start or end. */
 function readingsWithOneMoreQuote(text: string): StrictText[] {
   const [quoteChar] = /["']/.exec(text) ?? [];
-  if (!quoteChar || !/[\]}`~]$/.test(text.trimEnd())) return [];
+  if (!quoteChar || text.length > SCHEMA_LIMITS.quoteSearchChars || !/[\]}`~]$/.test(text.trimEnd()))
+    return [];
   const places: number[] = [];
   for (const { 0: match, index } of text.matchAll(/[{[,:]\s*(?=\S)/g)) places.push(index + match.length);
   for (const { index } of text.matchAll(/\S(?=\s*[:,\]}])/g)) places.push(index + 1);

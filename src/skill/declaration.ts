@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import type { JsonPath } from '../core/arguments.ts';
 import { isJsonObject } from '../core/json.ts';
+import { headOf } from '../schema/values.ts';
 import { decodeText, parseJsonDocument, Report, Value, type Document } from './document.ts';
 import { proseOf, splitWords, type Field, type Fields, type FieldValues } from './fields.ts';
 import { HANDLER_FILES, MANIFEST_FILES, SKILL_MD_FILES, WORKFLOW_FILES, type SkillFiles } from './folder.ts';
@@ -140,7 +141,7 @@ function* specDeviations(front: Value, name: string | undefined, folder: string)
   else if (!SPEC_NAME.test(name))
     yield ['the name should be at most 64 lowercase letters, digits and single hyphens', at];
   if (name && name !== basename(folder) && name !== basename(splitVersion(folder).stem))
-    yield [`the name "${name.slice(0, 80)}" differs from the folder name`, at];
+    yield [`the name "${headOf(name, 80)}" differs from the folder name`, at];
   for (const [key, maxLength] of Object.entries(SPEC_MAX_LENGTHS))
     if ([...(front.at(key).text ?? '')].length > maxLength)
       yield [`${key} is longer than ${maxLength} characters`, front.at(key)];
@@ -174,5 +175,5 @@ function parseLineByLine(yaml: string): Document {
 function firstParagraph(body: string): string {
   const paragraphs = body.replace(/^#+ .*$/gm, '').split(/\n\s*\n/);
   const first = paragraphs.find((paragraph) => paragraph.trim()) ?? body.replace(/^#+ /, '');
-  return first.replace(/\s+/g, ' ').trim().slice(0, SPEC_MAX_LENGTHS.description);
+  return headOf(first.replace(/\s+/g, ' ').trim(), SPEC_MAX_LENGTHS.description);
 }

@@ -4,7 +4,7 @@ import type { JsonPath } from '../core/arguments.ts';
 import { messageOf, type Problem } from '../core/errors.ts';
 import { isJsonObject, type Json, JSON_LIMITS, parseJson, stringifyJson } from '../core/json.ts';
 import { megabytes } from '../core/units.ts';
-import { closestMatch } from '../schema/values.ts';
+import { closestMatch, headOf } from '../schema/values.ts';
 import { SKILL_LIMITS } from './limits.ts';
 
 /** A parsed YAML or JSON file, which can map a value back to its source text. */
@@ -149,7 +149,7 @@ export class Value {
   /** Reports an error: the value is not what `expected` describes. */
   mustBe(expected: string): undefined {
     const name = this.path.join('.') || 'the file';
-    const received = this.isAbsent ? 'empty' : (this.text ?? stringifyJson(this.json)).slice(0, 60);
+    const received = this.isAbsent ? 'empty' : headOf(this.text ?? stringifyJson(this.json), 60);
     this.report('error', `${name} must be ${expected}, not ${received}`);
   }
 
@@ -163,7 +163,7 @@ export class Value {
         : severity === 'warning'
           ? ' is ignored'
           : '';
-      this.at(key).report(severity, `unknown key "${key.slice(0, 80)}"${advice}`);
+      this.at(key).report(severity, `unknown key "${headOf(key, 80)}"${advice}`);
     }
   }
 }

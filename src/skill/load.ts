@@ -3,6 +3,7 @@ import { messageOf, type Problem } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { createYielder, type Yielder } from '../core/time-slice.ts';
 import { MB } from '../core/units.ts';
+import { headOf } from '../schema/values.ts';
 import { casesIn, isExampleFile } from './cases.ts';
 import { readDeclaration, type Declaration } from './declaration.ts';
 import { Report, type Value } from './document.ts';
@@ -271,7 +272,7 @@ function readConfig(files: SkillFiles): JsonObject {
 }
 
 function firstSentence(description: string): string {
-  const [paragraph = ''] = description.slice(0, 4 * MAX_SUMMARY_LENGTH).split(/\n\s*\n|\n(?=\s*[-*] )/, 1);
+  const [paragraph = ''] = headOf(description, 4 * MAX_SUMMARY_LENGTH).split(/\n\s*\n|\n(?=\s*[-*] )/, 1);
   const line = paragraph.replace(/\s+/g, ' ').trim();
   const sentence = /^.*?(?:[。！？]|(?<!\b(?:e\.g|i\.e|vs|etc|[A-Z]))[.!?](?= |$))/.exec(line)?.[0] ?? line;
   if (sentence.length <= MAX_SUMMARY_LENGTH) return sentence;

@@ -1,5 +1,6 @@
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { normalizeSchema } from '../schema/normalize.ts';
+import { headOf } from '../schema/values.ts';
 import type { Value } from './document.ts';
 import {
   choice,
@@ -76,7 +77,7 @@ const headersField: Field<Record<string, string>> = {
     const headers = new Map<string, string>();
     for (const name of value.keys) {
       const at = value.at(name);
-      if (!HEADER_NAME.test(name)) at.report('error', `"${name.slice(0, 80)}" is not a valid header name`);
+      if (!HEADER_NAME.test(name)) at.report('error', `"${headOf(name, 80)}" is not a valid header name`);
       else if (headers.has(name.toLowerCase())) at.report('error', `the header ${name} is listed twice`);
       else headers.set(name.toLowerCase(), headerValueField.read(at) ?? '');
     }

@@ -2,6 +2,7 @@ import { Composer, isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, 
 import type { Alias, CST, Node, Scalar, ScalarTag, YAMLError, YAMLMap } from 'yaml';
 import type { JsonPath } from '../core/arguments.ts';
 import { JSON_LIMITS, type Json } from '../core/json.ts';
+import { headOf } from '../schema/values.ts';
 import { TextError, type Document } from './document.ts';
 import { SKILL_LIMITS } from './limits.ts';
 
@@ -94,7 +95,7 @@ function parseTree(text: string): { root: Node | undefined; lineAt: LineAt } {
       errors.toSorted((a, b) => a.pos[0] - b.pos[0])[0] ??
       warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
     if (error) {
-      const reason = error.message.slice(0, 200).replace(/^[A-Z](?=[a-z ])/, (first) => first.toLowerCase());
+      const reason = headOf(error.message, 200).replace(/^[A-Z](?=[a-z ])/, (first) => first.toLowerCase());
       throw new YamlSyntaxError(reason, lineAt(errorOffset(error, errors)));
     }
     if (!contents || (isScalar(contents) && contents.value === null)) continue;
@@ -154,7 +155,7 @@ function toJson(root: Node | undefined, lineAt: LineAt): Omit<ParsedYaml, 'lines
   const dereference = (node: unknown): unknown => {
     if (!isAlias(node)) return node;
     const target = (aliasTargets ??= findAliasTargets(root)).get(node);
-    if (!target) throw syntaxError(`the alias *${node.source.slice(0, 80)} has no anchor before it`, node);
+    if (!target) throw syntaxError(`the alias *${headOf(node.source, 80)} has no anchor before it`, node);
     return target;
   };
 
@@ -171,7 +172,7 @@ function toJson(root: Node | undefined, lineAt: LineAt): Omit<ParsedYaml, 'lines
         continue;
       }
       const name = keyText(key);
-      if (ownKeys.has(name)) throw syntaxError(`duplicate key "${name.slice(0, 80)}"`, pair.key);
+      if (ownKeys.has(name)) throw syntaxError(`duplicate key "${headOf(name, 80)}"`, pair.key);
       ownKeys.add(name);
       members.set(name, pair.value);
     }

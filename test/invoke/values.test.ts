@@ -25,7 +25,7 @@ const ZOD_CASES: [string, z.ZodType, unknown][] = [
   ['base64', z.base64(), 'dGV4dA=='],
   ['emoji', z.emoji(), '😀'],
   ['affixes', z.string().startsWith('a-').endsWith('.b').includes('/'), 'a-/.b'],
-  ['regex', z.string().regex(/^[\w-.]+\@\d{2}$/), 'a-b@12'],
+  ['regex', z.string().regex(/^[\w-.]+@\d{2}$/), 'a-b@12'],
   ['template', z.templateLiteral([z.number(), 'px']), '1.5px'],
   ['int', z.int().multipleOf(5), -15],
   ['money', z.number().multipleOf(0.01), 19.99],
@@ -66,6 +66,7 @@ beforeAll(async () => {
         'cut',
         `export function run({ size }, ctx) { const text = 'ab😀'.slice(0, 3); ctx.log(text); return { [text]: text + 'x'.repeat(size) }; }\nexport const summarizer = () => '😀'[0];`,
       ),
+      codeSkill('fails', 'export function run({ value }) { throw new Error(value); }'),
       codeSkill('checked_js', ECHO),
       codeSkill(
         'checked_py',
@@ -107,6 +108,13 @@ test.each([0, 300_000])(
     });
   },
 );
+
+test.each(['', 'a'])('a long message is cut between characters (prefix %j)', async (prefix) => {
+  const value = prefix + '😀'.repeat(5000);
+  const { error } = await service.invoke('fails', { value });
+  expect(error.message.length).toBeLessThan(value.length);
+  expect(error.message).toMatch(/^a?(?:😀)+$/u);
+});
 
 test('a success wrapper is unwrapped, and its raw_output goes only to the log', async () => {
   const value = {

@@ -125,6 +125,18 @@ describe.each([
     expect(await evaluate(code)).toEqual(json);
   });
 
+  test('arguments arrive as arrays and frames, and a model that rejects one gives INVALID_PARAMS', async () => {
+    const handler =
+      'def run(a: np.ndarray, rows: pd.DataFrame, dog: Optional[Dog] = None):\n    return a * rows["n"].sum()';
+    await service.write(codeSkill('typed', PRELUDE + handler, 'timeout: 60s'));
+    const input = { a: [1, 2], rows: [{ n: 1 }, { n: 2 }] };
+    expect((await service.invoke('typed', input)).data).toEqual([3, 6]);
+    expect((await service.invoke('typed', { ...input, dog: { kind: 'dog' } })).error).toMatchObject({
+      code: 'INVALID_PARAMS',
+      message: expect.stringMatching(/^dog: .*orderId field required/i),
+    });
+  });
+
   test('the schemas that pydantic writes load, and a model makes the round trip', async () => {
     const isV1 = await evaluate('pydantic.VERSION < "2"');
     const fields = [...FIELDS, ...(isV1 ? PYDANTIC_1_FIELDS : PYDANTIC_2_FIELDS)];

@@ -70,7 +70,7 @@ test('long output below the limit is truncated in the log, and the call succeeds
   const call = newCall();
   await h.data(await h.skill(py('print("x" * 100_000 + "\\n" + "line\\n" * 50_000)')), {}, { call });
   const lines = h.logs.filter(({ id }) => id === call.id).map(({ msg }) => msg);
-  expect(lines[0]).toHaveLength(TEXT_LIMITS.lineLength + 1);
+  expect(lines[0]).toHaveLength(TEXT_LIMITS.lineLength);
   expect(lines.slice(TEXT_LIMITS.loggedLines)).toEqual(['Further output is not logged.']);
 });
 

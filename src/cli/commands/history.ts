@@ -6,6 +6,7 @@ import { idOf, rangeOf } from '../../core/ref.ts';
 import type { JournalEntry } from '../../history/journal.ts';
 import type { ReplayReport, ReplayResult } from '../../history/replay.ts';
 import type { Review, ReviewPage } from '../../history/reviews.ts';
+import { headOf } from '../../schema/values.ts';
 import { allPages, Client, clientCommand, type ClientFlags } from '../client.ts';
 import { readInput } from '../options.ts';
 import { print, printJson, printTable } from '../output.ts';
@@ -117,7 +118,7 @@ function filtersOf(
 function describeReplay({ after, reason }: ReplayResult): string {
   if (reason !== undefined || !after) return reason ?? '';
   const text = 'error' in after ? `${after.error.code}: ${after.error.message}` : stringifyJson(after.data);
-  return `→ ${text.slice(0, 120)}`;
+  return `→ ${headOf(text, 120)}`;
 }
 
 interface ListFlags extends ClientFlags {
@@ -179,7 +180,7 @@ async function listReviews(flags: ListFlags): Promise<void> {
       id,
       `${skill}@${version}`,
       created_at,
-      error?.message.slice(0, 160) ?? `(${omitted})`,
+      error ? headOf(error.message, 160) : `(${omitted})`,
     ]),
   ]);
 }

@@ -9,6 +9,7 @@ import type { ReleaseOverview, ReleaseResponse } from '../../releases/rollout.ts
 import type { ShadowReport } from '../../releases/shadow-report.ts';
 import type { ReleaseHistoryEntry } from '../../releases/store.ts';
 import type { VersionStatusResult } from '../../releases/versions.ts';
+import { headOf } from '../../schema/values.ts';
 import { Client, clientCommand, type ClientFlags } from '../client.ts';
 import { print, printJson, printTable } from '../output.ts';
 
@@ -189,7 +190,7 @@ function printShadowReport({
       [side, version, errors, latency_ms.p50 ?? '-', latency_ms.p95 ?? '-'].map(String),
     ),
   ]);
-  const preview = (value: unknown): string => (value === undefined ? '-' : stringifyJson(value).slice(0, 40));
+  const preview = (value: unknown): string => (value === undefined ? '-' : headOf(stringifyJson(value), 40));
   const rows = differences.map(({ field, count, samples: [sample] }) => [
     field,
     `${count}`,

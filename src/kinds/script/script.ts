@@ -3,7 +3,7 @@ import { Failure } from '../../core/errors.ts';
 import { stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
 import { trimResult, trimValue } from '../../llm/trim.ts';
 import { secretMask } from '../../sandbox/secrets.ts';
-import { closestMatch } from '../../schema/values.ts';
+import { closestMatch, headOf } from '../../schema/values.ts';
 import { hasWriteGrants, publicFiles, type Skill } from '../../skill/skill.ts';
 import { runRecorded } from '../effects.ts';
 import type { KindServices, Runner, RunResult, SkillKind } from '../kind.ts';
@@ -116,7 +116,7 @@ function validateArguments(args: Json): string[] {
 }
 
 function invalidParameter(key: string, expected: string, value: Json): Failure {
-  const received = stringifyJson(value).slice(0, 200);
+  const received = headOf(stringifyJson(value), 200);
   return new Failure('INVALID_PARAMS', `${key} must be ${expected}; got ${received}`, {
     issues: [{ path: `/${key}`, expected, received }],
   });

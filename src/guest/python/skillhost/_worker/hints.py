@@ -14,7 +14,7 @@ from skillhost.errors import SkillError
 
 JSON_TYPES = (str, int, bool, dict, list, type(None))
 # Classes, with their subclasses, that are built by calling them with the JSON value.
-FROM_VALUE = {"Enum", "UUID", "PurePath", "ZoneInfo", "_IPAddressBase"}
+FROM_VALUE = {"Enum", "UUID", "PurePath", "ZoneInfo", "_IPAddressBase", "DataFrame", "Series", "generic"}
 # Built from a number's digits, so that 0.1 does not become 0.1000000000000000055….
 FROM_DIGITS = {"Decimal", "Fraction"}
 # A year and a month have the lengths that pydantic writes.
@@ -281,6 +281,8 @@ def _scalar(target: Any, value: Any) -> Any:
         return value.encode()
     if classes & FROM_VALUE:
         return target(value)
+    if "ndarray" in classes:
+        return sys.modules["numpy"].array(value)
     if classes & FROM_DIGITS:
         return target(str(value))
     if "timedelta" in classes:
