@@ -1,37 +1,11 @@
 from __future__ import annotations
 
-import re
-from datetime import date
 from itertools import zip_longest
 from pathlib import Path
-from typing import Callable
 
+from cells import convert, find_decimal_mark
 from skillhost import SkillError
 from table import find_totals, match_columns, read_table
-
-BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-# Only spellings with one meaning pass: 1,234 and 01/02/2026 differ from country to country.
-TYPES: dict[str, tuple[str, str, Callable[[str], object]]] = {
-    "string": ("text", r".*", str),
-    # A spreadsheet may write 2 as 2.0 or 2.00, but 2.000 can mean two thousand.
-    "integer": (
-        "a whole number such as 1200",
-        r"[+-]?\d{1,100}(\.(0{1,2}|0{4,}))?",
-        lambda text: int(text.partition(".")[0]),
-    ),
-    "number": (
-        "a number such as 1200.5",
-        r"[+-]?(\d{1,100}(\.\d*)?|\.\d+)(e[+-]?\d\d?)?",
-        lambda text: float(text) if re.search("[.eE]", text) else int(text),
-    ),
-    "boolean": ("true or false", "|".join(BOOLEANS), lambda text: BOOLEANS[text.lower()]),
-    "date": (
-        "a date such as 2026-01-31",
-        r"\d{4}-\d\d-\d\d",
-        lambda text: date.fromisoformat(text).isoformat(),
-    ),
-}
 
 
 def run(
@@ -47,13 +21,15 @@ def run(
         if name not in columns:
             raise SkillError(f"There is no column {name!r}; the header has {columns}.", "INVALID_PARAMS")
     rows, errors = [], []
+    numeric = [at for at, name in enumerate(columns) if types.get(name) in ("integer", "number")]
+    mark = find_decimal_mark(cells[at] for _, cells in lines for at in numeric if at < len(cells))
     totals = find_totals(lines)
     for line, cells in lines:
         if line in totals:
             errors.append({"line": line, "message": "this is a totals row, not a record"})
             continue
         try:
-            rows.append(read_record(columns, cells, required, types))
+            rows.append(read_record(columns, cells, required, types, mark))
         except ValueError as error:
             errors.append({"line": line, "message": str(error)})
     return {"columns": list(filter(None, columns)), "rows": rows, "errors": errors}
@@ -77,7 +53,7 @@ def read_file(filename: str | None) -> str:
 
 
 def read_record(
-    columns: list[str], cells: list[str], required: list[str], types: dict[str, str]
+    columns: list[str], cells: list[str], required: list[str], types: dict[str, str], decimal_mark: str | None
 ) -> dict[str, object]:
     record: dict[str, object] = {}
     for name, text in zip_longest(columns, cells, fillvalue=""):
@@ -86,17 +62,5 @@ def read_record(
         if not text and name in required:
             raise ValueError(f"{name} is required")
         if name:
-            record[name] = convert(name, text, types.get(name, "string"))
+            record[name] = convert(name, text, types.get(name, "string"), decimal_mark)
     return record
-
-
-def convert(name: str, text: str, kind: str) -> object:
-    expected, pattern, parse = TYPES[kind]
-    if not text and kind != "string":
-        return None
-    try:
-        if re.fullmatch(pattern, text, re.IGNORECASE | re.DOTALL):
-            return parse(text)
-    except ValueError:
-        pass
-    raise ValueError(f"{name} must be {expected}, got {text!r}")

@@ -13,6 +13,7 @@ export interface Settings {
   host: string;
   port: number;
   publicUrl?: string;
+  allowedOrigins?: string[];
   trustProxy?: boolean | string;
   role: 'all' | 'api' | 'worker';
   rateLimit?: number;
@@ -63,6 +64,11 @@ export const SETTINGS: { [Name in keyof Settings]-?: Setting<Settings[Name]> } =
   host: { value: '<address>', help: 'the address to listen on', default: '127.0.0.1', parse: String },
   port: { value: '<port>', help: 'the port; 0 picks a free one', default: '8080', parse: integer(0, 65_535) },
   publicUrl: { value: '<url>', help: 'where callers reach the service', parse: url('http:', 'https:') },
+  allowedOrigins: {
+    value: '<origins>',
+    help: 'web pages that may call /mcp, separated by commas',
+    parse: origins,
+  },
   trustProxy: { value: '[addresses]', help: "trust these proxies' forwarding headers", parse: trueOrText },
   role: { value: '<role>', help: 'all, api or worker', default: 'all', parse: oneOf('all', 'api', 'worker') },
   rateLimit: { value: '<count>', help: 'requests a second for each key', parse: integer(1, 1_000_000) },
@@ -106,6 +112,10 @@ function folders(text: string): string[] {
     .split(delimiter)
     .filter(Boolean)
     .map((folder) => resolve(folder));
+}
+
+function origins(text: string): string[] {
+  return text.split(',').map((item) => new URL(url('https:', 'http:')(item.trim())).origin);
 }
 
 function trueOrText(text: string): boolean | string {

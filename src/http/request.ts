@@ -48,6 +48,7 @@ export interface HttpServices {
   audit: AuditLog;
   /** The prefix for links: the public URL, or '' for relative links. */
   baseUrl: string;
+  settings: { allowedOrigins?: string[] };
 }
 
 export type App = FastifyInstance<

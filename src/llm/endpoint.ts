@@ -83,7 +83,7 @@ export class Endpoint {
       maxRetries: 0,
       timeout: 2 ** 31 - 1,
       fetch: fetch as unknown as typeof globalThis.fetch,
-      fetchOptions: { dispatcher: await createDispatcher(this.#env) } as object,
+      fetchOptions: { dispatcher: await createDispatcher(this.#env) },
       logLevel: 'off',
     });
   }

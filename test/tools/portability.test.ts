@@ -37,7 +37,7 @@ beforeAll(async () => {
       return { drawn: true };
     }`;
   s = await startService({
-    settings: { publicUrl: 'https://skills.example' },
+    settings: { publicUrl: 'https://skills.example', allowedOrigins: ['https://app.example'] },
     skills: {
       ...SKILLS,
       ...codeSkill(
@@ -183,6 +183,6 @@ test.each<[string, () => [any, unknown]]>([
 
 test('/mcp rejects a foreign Origin, even with a key', async () => {
   const statusFor = async (origin: string) => (await rpc('ping', {}, '', { origin })).status;
-  const origins = ['https://other.example', 'null', 'https://skills.example', s.url];
-  expect(await Promise.all(origins.map(statusFor))).toEqual([403, 403, 200, 200]);
+  const origins = ['https://other.example', 'null', 'https://skills.example', 'https://app.example', s.url];
+  expect(await Promise.all(origins.map(statusFor))).toEqual([403, 403, 200, 200, 200]);
 });

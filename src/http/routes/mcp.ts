@@ -39,8 +39,13 @@ const post = {
   },
 };
 
-export function mcpRoutes(app: App, { baseUrl }: HttpServices, openMcp: () => Promise<McpEndpoint>): void {
-  const publicOrigin = baseUrl ? new URL(baseUrl).origin : undefined;
+export function mcpRoutes(
+  app: App,
+  { baseUrl, settings }: HttpServices,
+  openMcp: () => Promise<McpEndpoint>,
+): void {
+  const allowedOrigins = new Set(settings.allowedOrigins);
+  if (baseUrl) allowedOrigins.add(new URL(baseUrl).origin);
   let loading: Promise<McpEndpoint> | undefined;
   app.addHook('preClose', async () => (await loading)?.close());
 
@@ -56,10 +61,10 @@ export function mcpRoutes(app: App, { baseUrl }: HttpServices, openMcp: () => Pr
       // The protocol requires this check even for a request that has a key.
       onRequest({ headers }, _reply, done) {
         const isForeign =
-          headers.origin !== undefined && headers.origin !== publicOrigin && isCrossOrigin(headers);
+          headers.origin !== undefined && !allowedOrigins.has(headers.origin) && isCrossOrigin(headers);
         done(
           isForeign
-            ? new Failure('PERMISSION_DENIED', 'The Origin header must match --public-url.')
+            ? new Failure('PERMISSION_DENIED', 'This Origin is not in --allowed-origins.')
             : undefined,
         );
       },
