@@ -98,7 +98,7 @@ async function assemble(options: ServiceOptions, resources: Resources): Promise<
       : Promise.resolve(NO_SANDBOX),
     openSkillFolders({ ...loading, roots, dataDir, watch, telemetry }),
   ]);
-  if (watch && sandbox instanceof Sandbox) sandbox.runtimes.warmUp();
+  if (watch && sandbox instanceof Sandbox) sandbox.warmUp();
   const registry = new Registry(folders, telemetry);
   const model = new ModelClient({ env, telemetry });
   const router = resources.add(new Router({ env, dataDir, telemetry }));

@@ -97,10 +97,17 @@ export interface Thrown {
   whileLoading?: true;
 }
 
-/** `ctx.config` of the built-in handler that runs Agent Skills scripts. */
+/** `ctx.config` of the built-in handlers that run Agent Skills scripts. */
 export type ScriptConfig = {
+  /** The copy of `snapshot` that is prepared for Node. All scripts run from it, because any may start Node. */
   root: string;
-  python: string | null;
+  snapshot: string;
+  /** The limit for standard output and standard error together. */
+  outputBytes: number;
+  /** How long a script's children, such as `tee`, may keep writing after it exits. */
+  lingerMs: number;
+  /** Caches that tools create in their home folder. They are not output files. */
+  cacheFolders: string[];
   /** Maps each file that Node might run to a copy with TypeScript transformed and imports resolved. */
   modules: Record<string, string>;
 };

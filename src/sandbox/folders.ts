@@ -47,8 +47,8 @@ export class RunFolder {
     return folder;
   }
 
-  newPath(prefix: string): string {
-    return `${this.path}/${prefix}${++this.#count}`;
+  newPath(prefix: string, parent = this.path): string {
+    return `${parent}/${prefix}${++this.#count}`;
   }
 
   /** Synchronously moves a folder out of its worker's reach. Returns the new path, if the folder existed. */

@@ -23,6 +23,26 @@ export interface LaunchOptions {
   /** The limits that `ResourceMonitor` enforces. The launcher sets much higher kernel limits as a fallback. */
   memoryBytes: number;
   fileBytes: number;
+  /** Fork the process from a Python template if possible. `args` must then be a file and its arguments. */
+  template?: TemplateOptions;
+}
+
+export interface TemplateOptions {
+  /** The part of `env` that Python reads when it starts. All skills share the template, so it holds no secret. */
+  env: Readonly<Record<string, string>>;
+  preload?: Preload;
+}
+
+/** Imports to hold in a template of the skill's own, which has the same permissions as the launch. */
+export interface Preload {
+  /** Each is a module, followed by the names taken from it. */
+  imports: readonly (readonly string[])[];
+  /** Must contain `cwd` and all of `write`, because a fork cannot access more than its template. */
+  folder: string;
+  /** Whether every call needs a new process. If not, the template is started only for a second process. */
+  eager: boolean;
+  /** How long a launch may wait for the imports before it goes ahead without them. */
+  waitMs?: number;
 }
 
 /** A started process. It is the leader of a process group that its descendants cannot leave. */
@@ -46,5 +66,9 @@ export interface Launcher {
   readonly confined: boolean;
   readonly landlockAbi?: number;
   launch(launch: LaunchOptions): Promise<LaunchedProcess>;
+  /** Starts the template that such launches are forked from, so that the first need not wait for it. */
+  warmUp(command: string, template: TemplateOptions): void;
+  /** The processes that it runs besides those launched: the supervisor and the templates. */
+  helperPids(): number[];
   close(): Promise<void>;
 }

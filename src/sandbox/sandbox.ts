@@ -14,7 +14,14 @@ import { Fleet } from './pool/fleet.ts';
 import { acquireLease, type LeaseRequest, type WorkerLease } from './pool/lease.ts';
 import { Pool } from './pool/pool.ts';
 import { removeStaleModules } from './program/modules.ts';
-import { buildProgram, type Program, type ProgramKind, type ProgramSources } from './program/program.ts';
+import {
+  buildProgram,
+  type Program,
+  type ProgramKind,
+  programKindOf,
+  type ProgramSources,
+} from './program/program.ts';
+import { baseTemplate } from './program/python.ts';
 import type { Task, TaskResult } from './task.ts';
 
 export interface SandboxOptions extends CapacityOptions {
@@ -40,7 +47,7 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
     const dataDir = await realpath(options.dataDir);
     const hidden = [dataDir, ...(options.hidden ?? [])];
     const [launcher] = await Promise.all([
-      createLauncher({ confine: options.confine, runDir: run.path, hidden }),
+      createLauncher({ confine: options.confine, runDir: run.path, hidden, log: options.telemetry.log }),
       removeStaleModules(modulesDir(dataDir), run),
     ]);
     return new Sandbox({ ...options, dataDir }, run, launcher);
@@ -78,6 +85,14 @@ export class Sandbox {
     this.#fleet = new Fleet({ maxWorkers, maxMemory, cores, launcher, runFolder: run, log, metrics });
     const cleanUp = (): void => void removeStaleModules(modulesDir(dataDir), run);
     this.#cleanupTimer = setInterval(cleanUp, MODULE_CLEANUP_MS).unref();
+  }
+
+  /** Locates Python and starts its template, so that the first call need not wait for them. */
+  warmUp(): void {
+    this.runtimes.python().then(
+      ({ executable }) => this.#launcher.warmUp(executable, baseTemplate(this.confined)!),
+      () => {},
+    );
   }
 
   /** Runs a task in any worker of its skill's pool. Rejects with a `Failure`. */
@@ -177,11 +192,6 @@ export class Sandbox {
 /** The caller that a task's workers belong to. A `fresh` worker runs one call, so its pool can serve everyone. */
 function poolOwner({ skill, call }: Task): string {
   return skill.isolation === 'warm' ? call.caller.owner : '';
-}
-
-function programKindOf({ role, skill: { implementation, validator } }: LeaseRequest): ProgramKind {
-  if (role === 'validator') return validator!.language;
-  return implementation.entry?.language ?? 'script';
 }
 
 function modulesDir(dataDir: string): string {

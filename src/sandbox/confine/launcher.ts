@@ -1,8 +1,12 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { mkdtemp, rm } from 'node:fs/promises';
 import type { Socket } from 'node:net';
+import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import type { Logger } from 'pino';
 import { Failure, messageOf } from '../../core/errors.ts';
+import { KB } from '../../core/units.ts';
 import type { ExitStatus, LaunchedProcess, Launcher, LaunchOptions } from '../launch.ts';
 import { ARCHITECTURES } from './kernel/syscalls.ts';
 import { killGroup } from './supervisor-protocol.ts';
@@ -17,6 +21,7 @@ export interface LauncherOptions {
   hidden?: readonly string[];
   /** Use no Landlock features newer than this ABI version. Lets tests simulate an older kernel. */
   highestAbi?: number;
+  log?: Pick<Logger, 'info'>;
 }
 
 /**
@@ -24,65 +29,94 @@ export interface LauncherOptions {
  * that fails.
  */
 export async function createLauncher(options: LauncherOptions): Promise<Launcher> {
-  if (!options.confine) return unconfinedLauncher();
-  if (process.platform !== 'linux' || !Object.hasOwn(ARCHITECTURES, process.arch))
+  const { confine, runDir, hidden = [], highestAbi = Number.MAX_SAFE_INTEGER, log } = options;
+  const isSupported = process.platform === 'linux' && Object.hasOwn(ARCHITECTURES, process.arch);
+  if (confine && !isSupported)
     throw new ConfinementUnavailableError(
       `confinement requires Linux on x86-64 or arm64, not ${process.platform} on ${process.arch}`,
     );
 
-  const { runDir, hidden = [], highestAbi = Number.MAX_SAFE_INTEGER } = options;
-  const supervisor = new Supervisor();
-  const system = systemPaths([runDir, ...hidden]);
-  const launch: Launcher['launch'] = ({ read, write, ...rest }) =>
-    supervisor.launch(
-      { ...rest, read: [...system, ...read], write: [...ALWAYS_WRITABLE, ...write] },
-      highestAbi,
-    );
+  const supervisor = new Supervisor(confine ? highestAbi : undefined, (message) => log?.info(message));
+  const system = confine ? systemPaths([runDir, ...hidden]) : [];
+  const supervised: Launcher['launch'] = ({ read, write, ...rest }) =>
+    supervisor.launch({ ...rest, read: [...system, ...read], write: [...ALWAYS_WRITABLE, ...write] });
+  const execute: Launcher['launch'] = confine ? supervised : (launch) => launchUnconfined(launch, supervisor);
   try {
-    await verifyConfinement(launch, runDir);
+    if (confine) await verifyConfinement(execute, runDir);
   } catch (error) {
     await supervisor.close();
-    throw new ConfinementUnavailableError(
-      `the test launch failed (Landlock and seccomp are required): ${messageOf(error)}`,
-    );
+    throw new ConfinementUnavailableError(messageOf(error));
   }
-  return { confined: true, landlockAbi: supervisor.abi, launch, close: () => supervisor.close() };
+
+  let isClosed = false;
+  return {
+    confined: confine,
+    landlockAbi: supervisor.abi,
+    async launch({ template, ...launch }) {
+      if (!template || !isSupported) return execute(launch);
+      try {
+        return await supervised({ ...launch, template });
+      } catch (error) {
+        if (isClosed) throw error;
+        // A template only saves time. The supervisor has reported why it is unavailable.
+        return execute(launch);
+      }
+    },
+    warmUp: (command, template) => void (isSupported && !isClosed && supervisor.warmUp(command, template)),
+    helperPids: () => supervisor.pids,
+    close() {
+      isClosed = true;
+      return supervisor.close();
+    },
+  };
 }
 
-/** Checks that a confined shell runs, and is denied access to a folder that it could otherwise open. */
+const CONFINEMENT_TEST = `
+if (: < .) 2>/dev/null; then echo open
+elif (echo test > "$1/file" && read line < "$1/file") 2>/dev/null; then echo enforced
+else echo closed; fi`;
+
+/** Checks that a confined shell is denied access to a folder, and can use a subfolder that it was granted. */
 async function verifyConfinement(launch: Launcher['launch'], cwd: string): Promise<void> {
-  const testLaunch: LaunchOptions = {
-    command: '/bin/sh',
-    args: ['-c', 'if (: < .) 2>/dev/null; then echo open; else echo refused; fi'],
-    env: {},
-    cwd,
-    read: [],
-    write: [],
-    sockets: false,
-    memoryBytes: Number.MAX_SAFE_INTEGER,
-    fileBytes: 0,
-  };
-  const { channel, output, exited } = await launch(testLaunch);
-  channel.destroy();
-  const printed = (await Promise.all(output.map((stream) => text(stream)))).join('').trim();
-  const { code, signal } = await exited;
-  if (printed === 'open') throw new Error('the kernel did not enforce the rules');
-  if (printed !== 'refused') throw new Error(`the test process exited with ${signal ?? code} ${printed}`);
+  const verdict = await runConfinementTest(launch, cwd).catch((error) => messageOf(error));
+  if (verdict === 'enforced') return;
+  if (verdict === 'closed')
+    throw new Error(
+      `a confined process cannot use a folder that it was granted in ${cwd}. Either Landlock does not work on ` +
+        "that file system (such as a bind mount of Docker Desktop), or the path is inside another user's " +
+        'private folder. Put the data folder on a local disk or in a Docker volume',
+    );
+  const cause = verdict === 'open' ? 'the kernel did not enforce the rules' : verdict;
+  throw new Error(`the test launch failed (Landlock and seccomp are required): ${cause}`);
+}
+
+async function runConfinementTest(launch: Launcher['launch'], cwd: string): Promise<string> {
+  const granted = await mkdtemp(join(cwd, 'probe-'));
+  try {
+    const { channel, output, exited } = await launch({
+      command: '/bin/sh',
+      args: ['-c', CONFINEMENT_TEST, 'sh', granted],
+      env: {},
+      cwd,
+      read: [],
+      write: [granted],
+      sockets: false,
+      memoryBytes: Number.MAX_SAFE_INTEGER,
+      fileBytes: KB,
+    });
+    channel.destroy();
+    const printed = (await Promise.all(output.map((stream) => text(stream)))).join('').trim();
+    const { code, signal } = await exited;
+    return code === 0 ? printed : `the test process exited with ${signal ?? code} ${printed}`;
+  } finally {
+    await rm(granted, { recursive: true, force: true });
+  }
 }
 
 /**
  * For `--sandbox off`: a worker gets a process group and a clean environment, but keeps all permissions of
  * the server's user.
  */
-function unconfinedLauncher(): Launcher {
-  const supervisor = new Supervisor();
-  return {
-    confined: false,
-    launch: (launch) => launchUnconfined(launch, supervisor),
-    close: () => supervisor.close(),
-  };
-}
-
 async function launchUnconfined(
   { command, args, env, cwd }: LaunchOptions,
   supervisor: Supervisor,

@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { builtFile } from '../../core/files.ts';
-import type { ExitStatus, LaunchedProcess, LaunchOptions } from '../launch.ts';
+import type { ExitStatus, LaunchedProcess, LaunchOptions, TemplateOptions } from '../launch.ts';
 import {
   FORK_SAFE_NODE_FLAG,
   killGroup,
@@ -25,15 +25,33 @@ export class Supervisor {
   /** The Landlock ABI version in use. Known after the first confined launch. */
   abi: number | undefined;
 
+  readonly #highestAbi: number | undefined;
+  readonly #onNotice: (message: string) => void;
   readonly #launches = new Map<number, LaunchState>();
   readonly #watched = new Set<number>();
   #process: ChildProcess | undefined;
+  #templatePids: number[] = [];
   #lastId = 0;
 
-  launch(launch: LaunchOptions, highestAbi: number): Promise<LaunchedProcess> {
+  /** Without `highestAbi`, it confines nothing. `onNotice` receives messages for the operator. */
+  constructor(highestAbi: number | undefined, onNotice: (message: string) => void) {
+    this.#highestAbi = highestAbi;
+    this.#onNotice = onNotice;
+  }
+
+  /** The supervisor process and the templates. */
+  get pids(): number[] {
+    return this.#process?.pid ? [this.#process.pid, ...this.#templatePids] : [];
+  }
+
+  warmUp(command: string, template: TemplateOptions): void {
+    this.#send({ type: 'warm-up', command, template, highestAbi: this.#highestAbi });
+  }
+
+  launch(launch: LaunchOptions): Promise<LaunchedProcess> {
     return new Promise((resolve, reject) => {
       const id = ++this.#lastId;
-      this.#send({ type: 'launch', id, launch, highestAbi });
+      this.#send({ type: 'launch', id, launch, highestAbi: this.#highestAbi });
       this.#launches.set(id, { streams: [], resolve, reject });
       this.#process?.channel?.ref();
     });
@@ -80,6 +98,8 @@ export class Supervisor {
   }
 
   #onEvent(message: SupervisorEvent, stream: Socket | undefined): void {
+    if (message.type === 'templates') return void (this.#templatePids = message.pids);
+    if (message.type === 'notice') return this.#onNotice(message.message);
     const state = this.#launches.get(message.id);
     if (!state) stream?.destroy();
     else if (message.type === 'stream') state.streams.push(...(stream ? [stream] : []));
@@ -87,7 +107,7 @@ export class Supervisor {
     else this.#finish(message.id, state, message.type === 'exited' ? message.exit : message.reason);
   }
 
-  #onStarted(state: LaunchState, { pid, abi }: { pid: number; abi: number }): void {
+  #onStarted(state: LaunchState, { pid, abi }: { pid: number; abi?: number }): void {
     this.abi = abi;
     const [stdout, stderr, channel] = state.streams;
     // A handle is lost in transit when the server has run out of file descriptors.
@@ -115,6 +135,7 @@ export class Supervisor {
   #shutDown(child: ChildProcess): void {
     if (this.#process !== child) return;
     this.#process = undefined;
+    this.#templatePids.splice(0).forEach(killGroup);
     this.#watched.forEach(killGroup);
     for (const [id, state] of this.#launches) {
       if (state.running) killGroup(state.running.pid);

@@ -57,11 +57,6 @@ export class Runtimes {
     this.#options = options;
   }
 
-  /** Starts locating Python so that the first call does not have to wait. */
-  warmUp(): void {
-    this.python().catch(() => {});
-  }
-
   python(): Promise<Python> {
     return (this.#python ??= findPython(this.#options.env).then(
       (python) => ({ ...python, read: python.read.filter((path) => this.#isShareable(path)) }),

@@ -100,7 +100,7 @@ export class Worker implements TaskLocation {
   /** `preload`: code to import at once, before any task arrives. */
   constructor(program: Program, listener: WorkerListener, context: WorkerContext, preload?: Role) {
     this.program = program;
-    this.root = context.runFolder.newPath('w');
+    this.root = context.runFolder.newPath('w', program.parentFolder);
     this.#listener = listener;
     this.#context = context;
     this.#output = new WorkerOutput(program, context.log);

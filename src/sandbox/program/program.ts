@@ -1,5 +1,6 @@
+import { hash } from 'node:crypto';
 import { realpath, stat } from 'node:fs/promises';
-import { delimiter, extname, join } from 'node:path';
+import { extname, join } from 'node:path';
 import { Failure } from '../../core/errors.ts';
 import { builtFile, packageRoot } from '../../core/files.ts';
 import { stringifyJson } from '../../core/json.ts';
@@ -12,10 +13,12 @@ import type { RunFolder } from '../folders.ts';
 import type { LaunchOptions } from '../launch.ts';
 import { CALL_LIMITS, WORKER_LIMITS } from '../limits.ts';
 import { expandConfig, grantedVariables, secretMask } from '../secrets.ts';
+import type { Task } from '../task.ts';
 import { type Modules, buildModules } from './modules.ts';
+import { baseTemplate, handlerImports, isPythonScript, pythonEnv, scriptImports } from './python.ts';
 
-/** An Agent Skills script needs both runtimes. */
-export type ProgramKind = Language | 'script';
+/** A handler or validator in that language, or one script of an Agent Skill. */
+export type ProgramKind = Language | `script:${string}`;
 
 /** Everything that is fixed when a worker starts. Programs with the same `key` can share workers. */
 export interface Program {
@@ -25,6 +28,8 @@ export interface Program {
   readonly slots: number;
   readonly launch: Omit<LaunchOptions, 'cwd' | 'write'>;
   readonly setup: Omit<WorkerSetup, 'root'>;
+  /** If set, its workers' folders must be inside this one. */
+  readonly parentFolder?: string;
   /** Whether the sandbox blocks sockets. */
   readonly offline: boolean;
   readonly mask: (text: string) => string;
@@ -39,9 +44,24 @@ export interface ProgramSources {
 }
 
 const NODE_OVERHEAD_MB = 16;
+const SCRIPT_RULES = { outputBytes: 8 * MB, lingerMs: 250, cacheFolders: ['.cache', '.npm', '__pycache__'] };
 const GUEST = builtFile('guest');
+const PYTHON_SCRIPT_HANDLER = 'python/skillhost/_worker/script.py';
 // `type` is deliberately removed from a skill's package.json (see modules.ts).
 const NODE_FLAGS = ['--disable-warning=MODULE_TYPELESS_PACKAGE_JSON'];
+
+/** A script's task has the script's path as `input.script`. */
+export function programKindOf({
+  role,
+  skill,
+  input,
+}: Pick<Task, 'role' | 'skill'> & Partial<Task>): ProgramKind {
+  if (role === 'validator') return skill.validator!.language;
+  return (
+    skill.implementation.entry?.language ??
+    `script:${(input as { script?: string } | undefined)?.script ?? ''}`
+  );
+}
 
 export async function buildProgram(
   skill: Skill,
@@ -49,28 +69,35 @@ export async function buildProgram(
   effects: boolean,
   { runtimes, env, confined, modulesDir, run }: ProgramSources,
 ): Promise<Program> {
+  const script = kind.startsWith('script:') ? kind.slice('script:'.length) : undefined;
+  const isScript = script !== undefined;
+  // Any script may start either runtime.
   const [snapshot, node, python] = await Promise.all([
     skill.source.snapshot().then((path) => realpath(path)),
     kind === 'python' ? undefined : runtimes.for(skill, 'node'),
-    kind === 'node' ? undefined : pythonFor(skill, kind, runtimes),
+    kind === 'node' ? undefined : pythonFor(skill, isScript, runtimes),
   ]);
   const modules =
     node && (await buildModules({ skill, snapshot, nodeModules: node.nodeModules }, modulesDir, run));
   const codeDir = modules?.codeDir ?? snapshot;
+  const runsPython = kind === 'python' || (!!script && (await isPythonScript(snapshot, script)));
+  if (runsPython && !python)
+    throw new Failure('UNAVAILABLE', `${script} needs Python 3, which is not installed.`);
+  const variables = grantedVariables(skill, env);
   const { permissions, memoryBytes, isolation } = skill;
   const { read, write } = permissions;
   const launch: Program['launch'] = {
-    command: (node ?? python)!.command,
-    args: node
-      ? [...NODE_FLAGS, ...heapFlags(skill), join(GUEST, 'node/worker.js')]
-      : [join(GUEST, 'python/worker.py')],
+    command: (runsPython ? python : node)!.command,
+    args: runsPython
+      ? [join(GUEST, 'python/worker.py'), ...(isScript ? ['scripts'] : [])]
+      : [...NODE_FLAGS, ...heapFlags(skill), join(GUEST, 'node/worker.js')],
     env: {
       LANG: 'C.UTF-8',
       OPENBLAS_NUM_THREADS: String(BACKSTOP.blasThreads),
-      ...(kind === 'script' && { NODE_OPTIONS: NODE_FLAGS.join(' ') }),
+      ...(isScript && { NODE_OPTIONS: NODE_FLAGS.join(' '), SKILL_DIR: codeDir, CLAUDE_SKILL_DIR: codeDir }),
       ...node?.env,
-      ...(python && pythonEnv(python, kind === 'script' ? [snapshot] : [], confined)),
-      ...grantedVariables(skill, env),
+      ...(python && pythonEnv(python, isScript ? [snapshot] : [], confined)),
+      ...variables,
     },
     read: [GUEST, join(packageRoot, 'package.json'), snapshot].concat(
       modules?.folder ?? [],
@@ -81,17 +108,19 @@ export async function buildProgram(
     sockets: effects && permissions.network === true,
     memoryBytes,
     fileBytes: CALL_LIMITS.folderBytes,
+    template: runsPython ? baseTemplate(confined, variables) : undefined,
   };
   // A script needs exclusive use of the working directory.
-  const slots = isolation === 'fresh' || kind === 'script' ? 1 : skill.concurrency;
+  const slots = isolation === 'fresh' || isScript ? 1 : skill.concurrency;
   const pathOf = (file: SourceFile | undefined): string | undefined =>
     file?.language === kind ? join(codeDir, modules?.outputs.get(file.path) ?? file.path) : undefined;
-  const config =
-    kind === 'script' ? scriptConfig(snapshot, modules!, python) : expandConfig(skill.config, skill, env);
+  const config = isScript ? scriptConfig(snapshot, modules!) : expandConfig(skill.config, skill, env);
   const setup: Program['setup'] = {
     codeDir,
     entries: {
-      handler: kind === 'script' ? join(GUEST, 'node/script.js') : pathOf(skill.implementation.entry),
+      handler: isScript
+        ? join(GUEST, runsPython ? PYTHON_SCRIPT_HANDLER : 'node/script.js')
+        : pathOf(skill.implementation.entry),
       validator: pathOf(skill.validator),
     },
     config: stringifyJson(config),
@@ -101,6 +130,12 @@ export async function buildProgram(
     // their names are never reused.
     folderNames: slots === 1 ? WORKER_LIMITS.folderNames : Number.MAX_SAFE_INTEGER,
   };
+  const mainFile = [skill.implementation.entry, skill.validator].find((file) => file?.language === kind);
+  const imports = !launch.template
+    ? []
+    : await (isScript
+        ? scriptImports(skill, snapshot, script)
+        : handlerImports(skill, snapshot, mainFile!.path));
   // Landlock rules apply to inodes, not paths, so a recreated snapshot needs new workers.
   const { ino } = await stat(snapshot);
   const key = JSON.stringify([
@@ -112,13 +147,19 @@ export async function buildProgram(
     python?.key,
     launch,
     setup,
+    imports,
   ]);
+  const parentFolder =
+    imports.length > 0 ? join(run.path, `t${hash('sha256', key).slice(0, 16)}`) : undefined;
+  const eager = isScript || isolation === 'fresh';
+  const preload = parentFolder && { imports, folder: parentFolder, eager, waitMs: skill.timeoutMs };
   return {
     key,
     skill,
     slots,
-    launch,
+    launch: preload ? { ...launch, template: { ...launch.template!, preload } } : launch,
     setup,
+    parentFolder,
     offline: confined && !launch.sockets,
     mask: secretMask(skill, env),
   };
@@ -134,34 +175,17 @@ function heapFlags({ memoryBytes, isolation, kind }: Skill): string[] {
 }
 
 /** Shell and Node scripts still run on a machine without Python. */
-async function pythonFor(skill: Skill, kind: ProgramKind, runtimes: Runtimes): Promise<Runtime | undefined> {
+async function pythonFor(skill: Skill, isScript: boolean, runtimes: Runtimes): Promise<Runtime | undefined> {
   try {
     return await runtimes.for(skill, 'python');
   } catch (error) {
-    if (kind === 'script' && Failure.from(error).code === 'UNAVAILABLE') return undefined;
+    if (isScript && Failure.from(error).code === 'UNAVAILABLE') return undefined;
     throw error;
   }
 }
 
-function pythonEnv(python: Runtime, roots: string[], confined: boolean): Record<string, string> {
-  const shims = confined ? [join(GUEST, 'python/shims')] : [];
-  const path = [...shims, ...roots, python.env.PYTHONPATH ?? []].flat();
-  return {
-    ...python.env,
-    PYTHONPATH: path.join(delimiter),
-    PYTHONUTF8: '1',
-    PYTHONDONTWRITEBYTECODE: '1',
-    // HOME is the worker's writable folder, where one call could leave code that a later process imports.
-    PYTHONNOUSERSITE: '1',
-  };
-}
-
-function scriptConfig(
-  root: string,
-  { codeDir, outputs }: Modules,
-  python: Runtime | undefined,
-): ScriptConfig {
+function scriptConfig(snapshot: string, { codeDir, outputs }: Modules): ScriptConfig {
   const runnable = [...outputs].filter(([, output]) => /^(\.[cm]?js)?$/.test(extname(output)));
   const modules = Object.fromEntries(runnable.map(([file, output]) => [file, join(codeDir, output)]));
-  return { root, python: python?.command ?? null, modules };
+  return { root: codeDir, snapshot, modules, ...SCRIPT_RULES };
 }

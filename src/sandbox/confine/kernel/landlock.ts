@@ -9,6 +9,7 @@ const FIRST_ABI_RIGHTS = (1 << 13) - 1;
 /** The only rights that are valid in a rule for something other than a folder. */
 const FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV;
 const [SCOPE_ABSTRACT_UNIX_SOCKET, SCOPE_SIGNAL] = [1 << 0, 1 << 1];
+const SCOPES = SCOPE_ABSTRACT_UNIX_SOCKET | SCOPE_SIGNAL;
 const [CREATE_RULESET_VERSION, RULE_PATH_BENEATH] = [1, 1];
 const [AT_FDCWD, O_PATH, O_CLOEXEC] = [-100, 0o10000000, 0o2000000];
 
@@ -18,9 +19,16 @@ const RIGHTS = {
   write: ~(MAKE_CHAR | MAKE_BLOCK),
 };
 
-/** Returns the kernel's Landlock ABI version. Throws if Landlock is missing or disabled. */
+/** Returns the Landlock ABI version whose rules the kernel accepts. Throws if Landlock is missing or disabled. */
 export function landlockAbi(): number {
-  return syscall('landlock_create_ruleset', null, 0, CREATE_RULESET_VERSION);
+  const reported = syscall('landlock_create_ruleset', null, 0, CREATE_RULESET_VERSION);
+  if (reported < LANDLOCK_ABI.scopes) return reported;
+  // RHEL 9.7 reports ABI 6, but refuses the signal scope.
+  const attributes = rulesetAttributes(FIRST_ABI_RIGHTS, SCOPES);
+  const ruleset = trySyscall('landlock_create_ruleset', attributes, attributes.byteLength, 0);
+  if (ruleset === -1) return LANDLOCK_ABI.scopes - 1;
+  syscall('close', ruleset);
+  return reported;
 }
 
 /** Returns a ruleset file descriptor, which the caller must close. Paths that do not exist are skipped. */
@@ -33,9 +41,7 @@ export function createRuleset(
     (abi >= LANDLOCK_ABI.refer ? REFER : 0) |
     (abi >= LANDLOCK_ABI.truncate ? TRUNCATE : 0) |
     (abi >= LANDLOCK_ABI.deviceIoctl ? IOCTL_DEV : 0);
-  const scoped = abi >= LANDLOCK_ABI.scopes ? SCOPE_ABSTRACT_UNIX_SOCKET | SCOPE_SIGNAL : 0;
-  // An older kernel accepts the larger struct as long as its unknown fields are zero.
-  const attributes = new BigUint64Array([BigInt(handled), 0n, BigInt(scoped)]);
+  const attributes = rulesetAttributes(handled, abi >= LANDLOCK_ABI.scopes ? SCOPES : 0);
   const ruleset = syscall('landlock_create_ruleset', attributes, attributes.byteLength, 0);
   for (const kind of ['list', 'read', 'write'] as const)
     for (const path of paths[kind] ?? []) allow(ruleset, path, RIGHTS[kind] & handled);
@@ -46,9 +52,17 @@ export function createRuleset(
 
 /** Restricts this thread and its future children to the ruleset, plus this process's own /proc folder. */
 export function enforceRuleset(ruleset: number): void {
-  const procSelf = syscall('openat', AT_FDCWD, '/proc/self', O_PATH | O_CLOEXEC);
-  syscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, pathBeneath(procSelf, RIGHTS.read), 0);
+  allowReading(ruleset, syscall('openat', AT_FDCWD, '/proc/self', O_PATH | O_CLOEXEC));
   syscall('landlock_restrict_self', ruleset, 0);
+}
+
+export function allowReading(ruleset: number, openFolder: number): void {
+  syscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, pathBeneath(openFolder, RIGHTS.read), 0);
+}
+
+/** An older kernel accepts the larger struct as long as its unknown fields are zero. */
+function rulesetAttributes(handled: number, scoped: number): BigUint64Array {
+  return new BigUint64Array([BigInt(handled), 0n, BigInt(scoped)]);
 }
 
 function allow(ruleset: number, path: string, rights: number, links: 'follow' | 'refuse' = 'follow'): void {

@@ -136,7 +136,8 @@ function oneProcessGroup(): Rule[] {
     // After a faked `setpgid`, a child that signals its own group would also signal the worker.
     ...byArgument('kill', 0, [0], failWith(EPERM)),
     { calls: ['kill'], when: [{ argument: 0, mask: SIGN_BIT, equals: SIGN_BIT }], action: failWith(EPERM) },
-    ...byArgument('prctl', 0, [PR_SET_CHILD_SUBREAPER], FAKE_SUCCESS),
+    // A process may become a subreaper, as a template's fork must, but may not stop being one.
+    { calls: ['prctl'], when: [is(0, PR_SET_CHILD_SUBREAPER), is(1, 0)], action: FAKE_SUCCESS },
     ...[CLONE_PARENT, CLONE_NEWUSER].map((flag): Rule => ({
       calls: ['clone', 'unshare'],
       when: [{ argument: 0, mask: flag, equals: flag }],
