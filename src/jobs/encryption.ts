@@ -1,8 +1,11 @@
 import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { Secrets } from '../core/call.ts';
+import { keysIn } from '../auth/keys.ts';
+import { Redaction } from '../auth/redaction.ts';
+import type { Call, Secrets } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
+import type { PreparedCall } from '../invoke/prepared-call.ts';
 
 export interface EncryptionOptions {
   env: NodeJS.ProcessEnv;
@@ -10,6 +13,8 @@ export interface EncryptionOptions {
   databaseUrl?: string;
 }
 
+const KEY = 'SKILLHOST_ENCRYPTION_KEY';
+const ADMIN_KEY = 'SKILLHOST_ADMIN_KEY';
 const PREFIX = 'aes-256-gcm:';
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
@@ -36,11 +41,18 @@ export class JobEncryption {
     return JSON.parse(this.decrypt(id, stored)) as { text: string; secrets?: Secrets };
   }
 
+  /** A result must reach its caller unchanged, so one that quotes a credential is encrypted instead of redacted. */
+  encryptIfQuoting(id: string, json: string, credentials: readonly string[]): string {
+    const quotes = credentials.some((value) => json.includes(JSON.stringify(value).slice(1, -1)));
+    return quotes ? this.encrypt(id, json) : json;
+  }
+
   /** The result decrypts only for the same job id. */
   encrypt(id: string, text: string): string {
     const { env, databaseUrl } = this.#options;
     // Replicas share the admin key, but not a data folder.
-    const [configured] = listOf(env.SKILLHOST_ENCRYPTION_KEY || (databaseUrl && env.SKILLHOST_ADMIN_KEY));
+    const variable = (databaseUrl ? [KEY, ADMIN_KEY] : [KEY]).find((name) => env[name]);
+    const configured = variable && keysIn(env, variable)[0];
     const iv = randomBytes(IV_BYTES);
     const cipher = createCipheriv('aes-256-gcm', this.#key(configured ?? this.#generatedPassphrase()), iv);
     const encrypted = [cipher.setAAD(Buffer.from(id)).update(text), cipher.final()];
@@ -50,9 +62,9 @@ export class JobEncryption {
   /** Returns text that is not encrypted unchanged. Throws `UNAVAILABLE` if no known key fits. */
   decrypt(id: string, stored: string): string {
     if (!stored.startsWith(PREFIX)) return stored;
-    const { SKILLHOST_ENCRYPTION_KEY, SKILLHOST_ADMIN_KEY } = this.#options.env;
+    const { env } = this.#options;
     const bytes = Buffer.from(stored.slice(PREFIX.length), 'base64');
-    const configured = [SKILLHOST_ENCRYPTION_KEY, this.#readKeyFile(), SKILLHOST_ADMIN_KEY].flatMap(listOf);
+    const configured = [keysIn(env, KEY), this.#readKeyFile() ?? [], keysIn(env, ADMIN_KEY)].flat();
     for (const passphrase of new Set([...this.#keys.keys(), ...configured])) {
       const decipher = createDecipheriv('aes-256-gcm', this.#key(passphrase), bytes.subarray(0, IV_BYTES));
       decipher.setAAD(Buffer.from(id)).setAuthTag(bytes.subarray(IV_BYTES, IV_BYTES + TAG_BYTES));
@@ -92,10 +104,11 @@ export class JobEncryption {
   }
 
   #readKeyFile(): string | undefined {
-    return existsSync(this.#keyFile) ? listOf(readFileSync(this.#keyFile, 'utf8'))[0] : undefined;
+    return existsSync(this.#keyFile) ? readFileSync(this.#keyFile, 'utf8').split('\n')[0] : undefined;
   }
 }
 
-function listOf(keys: string | undefined): string[] {
-  return (keys ?? '').split(/\s*[,\n]\s*/).filter(Boolean);
+/** The call's secrets, and the credentials in its input and context. */
+export function credentialsOf(call: Call, { skill, input }: Partial<PreparedCall> = {}): readonly string[] {
+  return new Redaction(call, [skill?.inputSchema]).learn(input ?? {}, call.context).values;
 }

@@ -8,7 +8,7 @@ import type { Telemetry } from '../core/telemetry.ts';
 import { CopyDetector } from '../db/copy-detector.ts';
 import { STORE_LIMITS } from '../db/limits.ts';
 import type { Store } from '../db/store.ts';
-import type { JobEncryption } from './encryption.ts';
+import { credentialsOf, type JobEncryption } from './encryption.ts';
 import type { Job } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
 import { type Completion, JobReads, type JobState, JobWrites } from './queries.ts';
@@ -49,10 +49,14 @@ export class JobRecords {
   }
 
   /** Stores a job's outcome, unless another replica has taken over the job since `row` was read. */
-  async finish(row: JobState, outcome: Outcome, { recorded = true, eventBytes = 0 } = {}): Promise<void> {
+  async finish(
+    row: JobState,
+    outcome: Outcome,
+    { recorded = true, eventBytes = 0, credentials = [] as readonly string[] } = {},
+  ): Promise<void> {
     const { id, replica, runs } = row;
     if (!recorded) this.unrecorded.add(row, stringifyJson(outcome), { isJob: !isSynchronous(row) });
-    const completion = { id, replica, runs, ...outcomeColumns(outcome, recorded) };
+    const completion = { id, replica, runs, ...this.#outcomeColumns(outcome, recorded, credentials) };
     completion.size += eventBytes;
     if (!(await this.writes.finish(completion))) return;
     if (!isSynchronous(row)) this.metrics.finished.inc({ status: completion.status });
@@ -86,13 +90,18 @@ export class JobRecords {
   /** Stores the outcome of a synchronous call that has already finished. */
   async insertFinished(call: Call, outcome: Outcome): Promise<void> {
     const { id, skill, version = '' } = outcome;
-    const columns = outcomeColumns(outcome, true);
+    const columns = this.#outcomeColumns(outcome, true, credentialsOf(call));
     await this.writes.insert(newRow(call, { id, skill, version, finished_at: Date.now(), ...columns }));
   }
 
   toOutcome(row: JobState): Outcome {
     const text = row.outcome ?? this.unrecorded.read(row.id);
-    if (text !== undefined) return parseJson(text, Infinity) as unknown as Outcome;
+    try {
+      if (text !== undefined)
+        return parseJson(this.encryption.decrypt(row.id, text), Infinity) as unknown as Outcome;
+    } catch (thrown) {
+      return failedOutcome(row, Failure.from(thrown));
+    }
     const message =
       `The call has ${row.status === 'cancelled' ? 'been cancelled' : row.status}, but its result is not available. ` +
       'Either newer results evicted it, or the skill has record: false and only the process that ran it had it.';
@@ -108,6 +117,19 @@ export class JobRecords {
     if (status === 'queued' && row.paused) return { id, skill, version, status, paused: true, ...times };
     if (status === 'queued' || status === 'running') return { id, skill, version, status, ...times };
     return { ...this.toOutcome(row), status, ...times, finished_at: toIsoString(row.finished_at!) };
+  }
+
+  /** An outcome that may not be recorded is left out. */
+  #outcomeColumns(
+    outcome: Outcome,
+    recorded: boolean,
+    credentials: readonly string[],
+  ): Pick<Completion, 'status' | 'outcome' | 'size'> {
+    const text = recorded
+      ? this.encryption.encryptIfQuoting(outcome.id, stringifyJson(outcome), credentials)
+      : null;
+    const size = Buffer.byteLength(text ?? '') + STORE_LIMITS.rowOverheadBytes;
+    return { status: finalStatus(outcome), outcome: text, size };
   }
 }
 
@@ -175,16 +197,6 @@ function interruptionFailure({ cancelling, effects }: JobState, started: boolean
 function finalStatus(outcome: Outcome): Completion['status'] {
   if (outcome.success) return 'succeeded';
   return outcome.error.code === 'CANCELLED' ? 'cancelled' : 'failed';
-}
-
-/** An outcome that may not be recorded is left out. */
-function outcomeColumns(
-  outcome: Outcome,
-  recorded: boolean,
-): Pick<Completion, 'status' | 'outcome' | 'size'> {
-  const text = recorded ? stringifyJson(outcome) : null;
-  const size = Buffer.byteLength(text ?? '') + STORE_LIMITS.rowOverheadBytes;
-  return { status: finalStatus(outcome), outcome: text, size };
 }
 
 function toIsoString(timeMs: number): string {

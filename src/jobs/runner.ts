@@ -11,6 +11,7 @@ import type { Pipeline } from '../invoke/pipeline.ts';
 import { callFor, deserializeCall, type PreparedCall } from '../invoke/prepared-call.ts';
 import type { SkillLocks } from '../invoke/skill-locks.ts';
 import { headOf } from '../schema/values.ts';
+import { credentialsOf } from './encryption.ts';
 import { JOB_LIMITS } from './limits.ts';
 import type { JobRef } from './queries.ts';
 import {
@@ -40,6 +41,7 @@ interface Attempt {
   started: boolean;
   effects?: EffectLog;
   hasInputFiles?: boolean;
+  credentials?: readonly string[];
 }
 
 /** Claims a job, runs it and stores its result, retrying each database step through an outage. */
@@ -137,7 +139,7 @@ export class JobRunner {
 
     const events = new EventLog(records, row);
     metrics.running.inc();
-    const { outcome, started, effects, hasInputFiles } = await this.#execute(
+    const { outcome, started, effects, hasInputFiles, credentials } = await this.#execute(
       row,
       control,
       events,
@@ -149,7 +151,7 @@ export class JobRunner {
 
     await events.written;
     if (!outcome) return this.#retry(() => records.handleInterruption(row, started, effects));
-    const options = { recorded: row.request !== null, eventBytes: events.bytes };
+    const options = { recorded: row.request !== null, eventBytes: events.bytes, credentials };
     await this.#retry(() => records.finish(row, outcome, options));
     // If this fails, the periodic sweep deletes the files.
     if (hasInputFiles) await writes.deleteInputFiles(id).catch(() => {});
@@ -163,11 +165,13 @@ export class JobRunner {
       return { outcome, started: false };
     }
     const call = callFor(prepared, { id: row.id, purpose: 'job', onEvent: (event) => events.add(event) });
+    // A job's log and progress are stored, so its credentials are masked in them.
+    const credentials = (call.maskedValues = credentialsOf(call, prepared));
     control.onCancel((reason) => call.cancel(reason));
     const outcome = await this.#options.pipeline.execute(prepared, call);
     const started = call.startedAt !== undefined;
     if (!outcome.success && cancelledByShutdown(call)) return { started, effects: call.effects };
-    return { outcome, started, hasInputFiles: prepared.files.length > 0 };
+    return { outcome, started, credentials, hasInputFiles: prepared.files.length > 0 };
   }
 
   async #load({ id, request, retained }: JobRow): Promise<PreparedCall> {

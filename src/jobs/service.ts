@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { hasCredentials } from '../auth/redaction.ts';
 import { argumentsText } from '../core/arguments.ts';
 import type { Call, Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
@@ -12,7 +13,7 @@ import type { OutputFiles } from '../invoke/output-file-store.ts';
 import type { DurableCalls } from '../invoke/pipeline.ts';
 import { type InvokeRequest, type PreparedCall, serializeCall } from '../invoke/prepared-call.ts';
 import { Backlog } from './backlog.ts';
-import { type EncryptionOptions, JobEncryption } from './encryption.ts';
+import { credentialsOf, type EncryptionOptions, JobEncryption } from './encryption.ts';
 import type { Job, JobEvent } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
 import { type JobFilter, type JobState, pauseJobsWithEffects, sweepJobs } from './queries.ts';
@@ -212,7 +213,10 @@ export class JobService implements DurableCalls<Job> {
     const row = rowFor(job, call, { ...keyed, size });
 
     if (job.recorded) {
-      row.request = job.secrets ? this.#records.encryption.encryptRequest(row.id, text, job.secrets) : text;
+      row.request =
+        job.secrets || hasCredentials(job)
+          ? this.#records.encryption.encryptRequest(row.id, text, job.secrets)
+          : text;
       row.retained = await versions.retain(job.catalog, job.skill, job.sessionId);
       if (!(await this.#backlog.admit(row, () => this.#insert(row, files)))) return undefined;
       this.#queue.send(row);
@@ -244,7 +248,11 @@ export class JobService implements DurableCalls<Job> {
       // A call that never started frees its key for a retry.
       const save =
         outcome.success || (started && !cancelledByShutdown(call))
-          ? () => this.#records.finish(row, outcome, { recorded: call.recorded })
+          ? () =>
+              this.#records.finish(row, outcome, {
+                recorded: call.recorded,
+                credentials: credentialsOf(call, prepared),
+              })
           : () => this.#records.handleInterruption(row, started, call.effects);
       await save().catch(() => this.#writeInBackground(save));
       return outcome;

@@ -168,6 +168,26 @@ export function sharedStoreSuite(backend: Backend): void {
       expect(await stored()).toEqual({ request: null });
     });
 
+    test('a credential argument is never stored in clear, but the caller gets its whole result', async () => {
+      const db = api.service.store.tables<any>();
+      const stored = async () =>
+        JSON.stringify(
+          await Promise.all(
+            ['jobs', 'job_events'].map((table) => db.selectFrom(table).selectAll().execute()),
+          ),
+        );
+      const gate = gates.gate('correct-horse');
+      const input = { ...gate.input, password: 'correct-horse' };
+      const id = await submit(api, 'gated', input);
+      expect(await stored()).not.toContain('correct-horse');
+      gate.open();
+      expect((await resultOf(api, id)).data.note).toBe('correct-horse');
+      const key = newKey();
+      for (const s of [api, other])
+        expect((await s.invoke('gated', input, key)).data.note).toBe('correct-horse');
+      expect(await stored()).not.toContain('correct-horse');
+    });
+
     test('record: false runs where it was accepted, and none of its input or messages are stored', async () => {
       const [gate, key] = [gates.gate('my-diagnosis').open(), newKey()];
       const id = await submit(api, 'private', gate.input);
