@@ -1,3 +1,4 @@
+import { createSkillIdTable } from '../catalog/shared-ids.ts';
 import { createArchiveTable } from '../catalog/stored-versions.ts';
 import { createBlobTable } from '../db/blobs.ts';
 import { createIdentityTable } from '../db/copy-detector.ts';
@@ -23,6 +24,8 @@ export const MIGRATIONS: readonly Migration[] = [
   inOrder(createReleaseTables, createArchiveTable, createHistoryTables),
   // Paused jobs, the detection of a restored database, and sizes by caller.
   inOrder(addJobPausing, createIdentityTable, indexOutputFileOwners),
+  // The ids of SKILL.md folders, on which replicas must agree.
+  createSkillIdTable,
 ];
 
 /** Combines the tables of several features into one migration. */

@@ -96,7 +96,15 @@ async function assemble(options: ServiceOptions, resources: Resources): Promise<
     runsSkills
       ? openSandbox({ dataDir, confine, env, maxWorkers, maxMemory, hidden: roots, telemetry })
       : Promise.resolve(NO_SANDBOX),
-    openSkillFolders({ ...loading, roots, dataDir, watch, telemetry }),
+    openSkillFolders({
+      ...loading,
+      roots,
+      dataDir,
+      env,
+      sharedStore: databaseUrl ? store : undefined,
+      watch,
+      telemetry,
+    }),
   ]);
   if (watch && sandbox instanceof Sandbox) sandbox.warmUp();
   const registry = new Registry(folders, telemetry);

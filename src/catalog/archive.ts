@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
-import { mkdir } from 'node:fs/promises';
+import { cp, mkdir, mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { basename, dirname, join, posix, relative, win32 } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { promisify } from 'node:util';
@@ -8,7 +9,7 @@ import { create, Parser, type ReadEntry } from 'tar';
 import yauzl from 'yauzl';
 import { Failure, messageOf } from '../core/errors.ts';
 import { headOf } from '../schema/values.ts';
-import { isIgnoredName } from '../skill/folder.ts';
+import { isIgnoredName, type FileContents } from '../skill/folder.ts';
 import { ARCHIVE_LIMITS } from './limits.ts';
 import { writeContents } from './version-store.ts';
 
@@ -28,15 +29,24 @@ export async function unpack(archive: Buffer, folder: string): Promise<void> {
   await contents.writeTo(folder);
 }
 
-/** Packs a folder as `.tar.gz`, without tool and editor files. It keeps its name, which may supply the skill's id. */
-export function packFolder(folder: string): Promise<Buffer> {
+/**
+ * Packs a folder as `.tar.gz`, without tool and editor files. It keeps its name, which may supply the skill's id.
+ * `extraFiles` are added to it.
+ */
+export async function packFolder(folder: string, extraFiles: FileContents = new Map()): Promise<Buffer> {
   const top = basename(folder);
-  const isVirtualEnv = (path: string): boolean => existsSync(join(folder, '..', path, 'pyvenv.cfg'));
-  return pack(
-    dirname(folder),
-    [top],
-    (path) => path === `./${top}` || !(isIgnoredName(basename(path)) || isVirtualEnv(path)),
-  );
+  const isWanted = (path: string): boolean =>
+    path === folder || !(isIgnoredName(basename(path)) || existsSync(join(path, 'pyvenv.cfg')));
+  const parent = dirname(folder);
+  if (extraFiles.size === 0) return pack(parent, [top], (path) => isWanted(join(parent, path)));
+  const staging = await mkdtemp(join(tmpdir(), 'skillhost-pack-'));
+  try {
+    await writeContents(join(staging, top), extraFiles);
+    await cp(folder, join(staging, top), { recursive: true, filter: isWanted, verbatimSymlinks: true });
+    return await pack(staging, [top]);
+  } finally {
+    await rm(staging, { recursive: true, force: true });
+  }
 }
 
 /** Packs the given paths below `cwd` as `.tar.gz`. */

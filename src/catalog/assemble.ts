@@ -6,8 +6,8 @@ import { replaceFile } from '../core/files.ts';
 import type { Yielder } from '../core/time-slice.ts';
 import { SKILL_MD_FILES } from '../skill/folder.ts';
 import { splitVersion, withHashSuffix } from '../skill/identity.ts';
-import type { Skill } from '../skill/skill.ts';
-import { skillProblem, type FolderEntry, type Root } from './root.ts';
+import { skillProblem, type Skill } from '../skill/skill.ts';
+import { servedBy, type FolderEntry, type Root } from './root.ts';
 
 /** The contents of all skills roots at one point in time. */
 export interface FolderSkills {
@@ -53,7 +53,7 @@ export class Assembler {
     const failed: FolderEntry[] = [];
     for (const entry of roots.flatMap((root) => [...root.entries.values()])) {
       await yieldIfDue();
-      const skill = entry.loaded.skill ?? entry.lastGood;
+      const skill = servedBy(entry);
       if (!entry.loaded.skill) failed.push(entry);
       if (skill) append(candidatesByName, skill.id, { root: entry.root, skill });
     }

@@ -4,10 +4,14 @@ import pLimit from 'p-limit';
 import { isWithin, realPath } from '../core/files.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { createYielder } from '../core/time-slice.ts';
-import type { KindLoader, LoadOptions } from '../skill/load.ts';
+import type { Store } from '../db/store.ts';
+import { copiesFrom } from '../skill/include.ts';
+import { folderAsSnapshot, type KindLoader, type LoadOptions } from '../skill/load.ts';
 import { Assembler, IdHistory, type Admit, type FolderSkills } from './assemble.ts';
+import { checkEdits, type CheckEdits } from './edits.ts';
 import { Root, type Scan } from './root.ts';
-import type { VersionStore } from './version-store.ts';
+import { SharedIds } from './shared-ids.ts';
+import { writeContents, type VersionStore } from './version-store.ts';
 import { FolderWatcher, type WatchTarget } from './watcher.ts';
 import { YamlCache } from './yaml-cache.ts';
 
@@ -22,6 +26,9 @@ export interface SkillFoldersOptions extends ScanOptions {
   /** Reload on changes until closed. */
   watch: boolean;
   versionStore: VersionStore;
+  env: NodeJS.ProcessEnv;
+  /** A database that processes with other data folders use too. */
+  sharedStore?: Store;
   telemetry: Telemetry;
 }
 
@@ -42,6 +49,7 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
   const idHistory = new IdHistory();
   const idHistoryFile = join(dataDir, 'skill-ids.json');
   const assembler = new Assembler(idHistory, options.admit);
+  const sharedIds = options.sharedStore && new SharedIds(options.sharedStore, idHistory, roots);
   const loadOptions: LoadOptions = { kinds, saveSnapshot: versionStore.add.bind(versionStore) };
   const listeners: ((current: FolderSkills) => void)[] = [];
   const closing = new AbortController();
@@ -49,7 +57,19 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
   const enqueue = pLimit(1);
   const logWarning = (message: string) => (err: unknown) => telemetry.log.warn({ err }, message);
   let current: FolderSkills = { skills: [], broken: [], problems: [] };
+  // Unset during the first load, which has no version to protect and must be quick.
+  let checkLiveEdits: CheckEdits | undefined = undefined;
 
+  const assemble = async (): Promise<FolderSkills> => {
+    const logUnshared = logWarning('The skill ids could not be compared with those of other replicas.');
+    const adopted = await sharedIds?.adopt().catch(logUnshared);
+    const assembled = await assembler.assemble(roots, yieldIfDue);
+    // A local command may have other roots than the replicas, so it only reads.
+    if (!adopted || !options.watch || !(await sharedIds?.share(adopted).catch(logUnshared))) return assembled;
+    // Another replica may have recorded an id first.
+    await sharedIds?.adopt().catch(logUnshared);
+    return assembler.assemble(roots, yieldIfDue);
+  };
   const target: WatchTarget = {
     roots,
     enqueue,
@@ -63,8 +83,8 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
       return scans;
     },
     async load(scans) {
-      for (const [root, scan] of scans) await root.load(scan, yieldIfDue, loadOptions);
-      const next = await assembler.assemble(roots, yieldIfDue);
+      for (const [root, scan] of scans) await root.load(scan, loadOptions, checkLiveEdits);
+      const next = await assemble();
       await idHistory.save(idHistoryFile).catch(logWarning('The skill ids could not be saved.'));
       if (isUnchanged(next, current)) return;
       // The listeners do blocking work too, so they start in a new event loop iteration.
@@ -82,6 +102,11 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
   loadOptions.parseYaml = yamlCache.parse.bind(yamlCache);
   await reload();
   delete loadOptions.parseYaml;
+  checkLiveEdits = (edits) =>
+    checkEdits(edits, options.env).catch((err: unknown) => {
+      telemetry.log.warn({ err }, 'The code of the edited skills could not be checked.');
+      return new Map();
+    });
   await yamlCache.save().catch(logWarning('The YAML cache could not be saved.'));
   void watcher?.poll();
 
@@ -102,11 +127,15 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
   };
 }
 
-/** Loads the skills in an immutable folder, such as an unpacked archive. They run in place, with no snapshot. */
+/** Loads the skills of an unpacked archive. They run in place, so what they include is copied into their folders. */
 export async function scanFolder(folder: string, { kinds, admit }: ScanOptions): Promise<FolderSkills> {
   const root = new Root(resolve(folder));
   const yieldIfDue = createYielder();
-  await root.load(await root.scan({ yieldIfDue }), yieldIfDue, { kinds });
+  const saveSnapshot: LoadOptions['saveSnapshot'] = async (_digest, contents, origin) => {
+    await writeContents(origin.folder, copiesFrom(contents, origin.included));
+    return folderAsSnapshot(origin.folder);
+  };
+  await root.load(await root.scan({ yieldIfDue }), { kinds, saveSnapshot });
   return new Assembler(new IdHistory(), admit).assemble([root], yieldIfDue);
 }
 

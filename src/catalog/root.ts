@@ -3,7 +3,6 @@ import { basename, dirname, join, sep } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import type { Problem } from '../core/errors.ts';
 import { isWithin } from '../core/files.ts';
-import type { Yielder } from '../core/time-slice.ts';
 import {
   DEFINING_FILES,
   errnoCode,
@@ -16,8 +15,10 @@ import {
   type WalkOptions,
 } from '../skill/folder.ts';
 import type { RegistryFileEntry } from '../skill/identity.ts';
+import { listIncludable, type Includable } from '../skill/include.ts';
 import { loadListing, type LoadOptions, type LoadResult } from '../skill/load.ts';
 import type { Skill } from '../skill/skill.ts';
+import type { CheckEdits, Edit } from './edits.ts';
 import { FOLDER_LIMITS } from './limits.ts';
 import {
   readRegistryFile,
@@ -30,6 +31,9 @@ import {
 export interface Scan {
   subtrees: ReadonlySet<string>;
   listings: Listing[];
+  /** The folders that those skills include, by path. Loading adds those that were not known before. */
+  included: Map<string, Includable>;
+  walk: WalkOptions;
   /** Problems outside any skill's folder. */
   problems: Problem[];
   registryFingerprint: string;
@@ -59,6 +63,8 @@ export class Root {
   readonly entries = new Map<string, FolderEntry>();
   /** Has every skill folder, including those that `registry.json` does not list. */
   readonly #fingerprints = new Map<string, string>();
+  /** The folders that each skill folder includes, or tries to. Skills that include none are left out. */
+  readonly #includes = new Map<string, string[]>();
   #scanProblems: Problem[] = [];
   #registry: RegistryFile | undefined;
   #registryFingerprint = '';
@@ -83,30 +89,51 @@ export class Root {
     return [...this.#scanProblems, ...(this.#registry?.problems ?? []), ...missing];
   }
 
-  /** Scans the subtrees, or the whole root if `registry.json` has changed. */
-  async scan(walk: WalkOptions, requested: ReadonlySet<string> = new Set([this.path])): Promise<Scan> {
+  /** Scans the subtrees and the skills that include them, or the whole root if `registry.json` has changed. */
+  async scan(walk: WalkOptions, changed: ReadonlySet<string> = new Set([this.path])): Promise<Scan> {
+    const requested = changed.has(this.path)
+      ? changed
+      : new Set([...changed, ...this.#usersOf([...changed])]);
     const registryFingerprint = registryFileFingerprint(this.path);
     const outermost = [...requested].filter(
       (subtree) => ancestors(subtree, this.path).filter((folder) => requested.has(folder)).length === 1,
     );
     const subtrees = new Set(registryFingerprint === this.#registryFingerprint ? outermost : [this.path]);
-    return { ...(await findSkillFolders(this.path, subtrees, walk)), subtrees, registryFingerprint };
+    const found = await findSkillFolders(this.path, subtrees, walk);
+    const scan: Scan = { ...found, subtrees, registryFingerprint, included: new Map(), walk };
+    for (const { folder } of scan.listings)
+      for (const path of this.#includes.get(folder) ?? []) await this.#listIncludable(scan, path);
+    return scan;
   }
 
   /** Brings `entries` up to date with a scan. Unchanged folders are not read again. */
-  async load(scan: Scan, yieldIfDue: Yielder, options: LoadOptions): Promise<void> {
+  async load(scan: Scan, options: LoadOptions, checkEdits?: CheckEdits): Promise<void> {
     if (scan.registryFingerprint !== this.#registryFingerprint) this.#readRegistry(scan.registryFingerprint);
     for (const folder of this.removedFolders(scan)) {
       this.#fingerprints.delete(folder);
+      this.#includes.delete(folder);
       this.entries.delete(folder);
     }
+    const edited = new Map<FolderEntry, Edit>();
     for (const listing of scan.listings) {
       const { folder } = listing;
-      await yieldIfDue();
-      this.#fingerprints.set(folder, listing.fingerprint);
+      await scan.walk.yieldIfDue();
       const listed = this.#registryEntryFor(folder);
       if (this.#registry && !listed) this.entries.delete(folder);
-      else this.entries.set(folder, await this.#loadFolder(listing, yieldIfDue, { ...options, listed }));
+      else {
+        const previous = servedBy(this.entries.get(folder));
+        const entry = await this.#loadFolder(listing, scan, { ...options, listed });
+        const { skill } = entry.loaded;
+        if (checkEdits && skill && skill.digest !== previous?.digest) edited.set(entry, { skill, previous });
+        else this.entries.set(folder, entry);
+      }
+      this.#fingerprints.set(folder, this.#fingerprintOf(listing, scan));
+    }
+    const rejected = edited.size > 0 ? await checkEdits?.([...edited.values()]) : undefined;
+    for (const [entry, { skill }] of edited) {
+      const { id, version } = skill;
+      const problems = rejected?.get(skill);
+      this.entries.set(entry.folder, problems ? this.#failed(entry, { id, version, problems }) : entry);
     }
     const elsewhere = this.#scanProblems.filter(({ file }) => !this.covers(scan, file));
     this.#scanProblems = [...elsewhere, ...scan.problems];
@@ -124,7 +151,7 @@ export class Root {
   /** The paths at which a scan differs from what is loaded. */
   changedPaths(scan: Scan): string[] {
     const edited = scan.listings.filter(
-      ({ folder, fingerprint }) => this.#fingerprints.get(folder) !== fingerprint,
+      (listing) => this.#fingerprints.get(listing.folder) !== this.#fingerprintOf(listing, scan),
     );
     const before = new Set(
       this.#scanProblems.map(({ file }) => file).filter((file) => this.covers(scan, file)),
@@ -151,29 +178,67 @@ export class Root {
   }
 
   /** Reuses the previous `Skill` object if the folder's files are the same. */
-  async #loadFolder(listing: Listing, yieldIfDue: Yielder, options: LoadOptions): Promise<FolderEntry> {
-    const { folder, fingerprint } = listing;
+  async #loadFolder(listing: Listing, scan: Scan, options: LoadOptions): Promise<FolderEntry> {
+    const { folder } = listing;
     const { listed } = options;
     const previous = this.entries.get(folder);
     const hasSameRegistryEntry = isDeepStrictEqual(previous?.listed, listed);
-    if (previous?.fingerprint === fingerprint && hasSameRegistryEntry) return previous;
-    const isFingerprintReliable = Date.now() - listing.changedAtMs > TIMESTAMP_RESOLUTION_MS;
-    const lastGood = previous?.loaded.skill ?? previous?.lastGood;
-    let loaded = await loadListing(listing, yieldIfDue, options);
-    const { skill } = loaded;
-    if (skill && lastGood && hasSameRegistryEntry && isUnchanged(skill, lastGood))
-      loaded = { skill: lastGood, problems: lastGood.warnings };
-    else if (skill && lastGood && lostImplementation(skill, lastGood))
-      loaded = lostImplementationError(skill);
-    return {
-      root: this.path,
-      folder,
-      loaded,
-      lastGood: loaded.skill ? undefined : lastGood,
-      isNew: !loaded.skill && !lastGood && (previous?.isNew ?? this.#hasLoaded),
-      listed,
-      fingerprint: isFingerprintReliable ? fingerprint : undefined,
+    if (previous?.fingerprint === this.#fingerprintOf(listing, scan) && hasSameRegistryEntry) return previous;
+
+    const includes: string[] = [];
+    const startedAtMs = Date.now();
+    let { changedAtMs } = listing;
+    const listAndRecord = async (path: string): Promise<Includable> => {
+      const found = await this.#listIncludable(scan, path);
+      includes.push(path);
+      if (typeof found === 'object') changedAtMs = Math.max(changedAtMs, found.changedAtMs);
+      return found;
     };
+    const loaded = await loadListing(listing, scan.walk.yieldIfDue, {
+      ...options,
+      listIncludable: listAndRecord,
+    });
+    if (includes.length > 0) this.#includes.set(folder, includes);
+    else this.#includes.delete(folder);
+
+    const isFingerprintReliable = startedAtMs - changedAtMs > TIMESTAMP_RESOLUTION_MS;
+    const fingerprint = isFingerprintReliable ? this.#fingerprintOf(listing, scan) : undefined;
+    const entry = { root: this.path, folder, loaded, isNew: false, listed, fingerprint };
+    if (!loaded.skill) return this.#failed(entry, loaded);
+    const lastGood = servedBy(previous);
+    return lastGood && hasSameRegistryEntry && isUnchanged(loaded.skill, lastGood)
+      ? { ...entry, loaded: { skill: lastGood, problems: lastGood.warnings } }
+      : entry;
+  }
+
+  /** The entry of a folder that does not load. It keeps the skill that the folder serves now. */
+  #failed(entry: FolderEntry, loaded: LoadResult): FolderEntry {
+    const previous = this.entries.get(entry.folder);
+    const lastGood = servedBy(previous);
+    return { ...entry, loaded, lastGood, isNew: !lastGood && (previous?.isNew ?? this.#hasLoaded) };
+  }
+
+  async #listIncludable({ included, walk }: Scan, path: string): Promise<Includable> {
+    const found = included.get(path) ?? (await listIncludable(this.path, path, walk));
+    included.set(path, found);
+    return found;
+  }
+
+  #fingerprintOf({ folder, fingerprint }: Listing, { included }: Scan): string {
+    const paths = this.#includes.get(folder);
+    return paths
+      ? [fingerprint, ...paths.map((path) => includedFingerprint(included.get(path)))].join('\0')
+      : fingerprint;
+  }
+
+  /** The subtrees of the skills that include something in the given subtrees. */
+  #usersOf(subtrees: readonly string[]): string[] {
+    const isAffected = (path: string): boolean =>
+      subtrees.some((subtree) => isWithin(path, subtree) || isWithin(subtree, path));
+    const affected = new Set([...new Set([...this.#includes.values()].flat())].filter(isAffected));
+    return [...this.#includes]
+      .filter(([, paths]) => paths.some((path) => affected.has(path)))
+      .map(([folder]) => this.subtreeFor(folder));
   }
 
   #readRegistry(fingerprint: string): void {
@@ -195,27 +260,16 @@ export class Root {
   }
 }
 
-/** A problem that points at the first line of the skill's manifest. */
-export function skillProblem(
-  { id, version, source }: Skill,
-  severity: Problem['severity'],
-  message: string,
-): Problem {
-  return { severity, file: join(source.folder, source.manifest), line: 1, message, skill: id, version };
+export function servedBy(entry: FolderEntry | undefined): Skill | undefined {
+  return entry?.loaded.skill ?? entry?.lastGood;
+}
+
+export function includedFingerprint(folder: Includable | undefined): string | undefined {
+  return typeof folder === 'object' ? folder.fingerprint : folder;
 }
 
 function isUnchanged(skill: Skill, previous: Skill): boolean {
   return skill.digest === previous.digest && skill.warnings.length === previous.warnings.length;
-}
-
-/** If its handler is deleted, a manifest still loads, as a model skill that would invent its answers. */
-function lostImplementation({ kind, implementation, description }: Skill, previous: Skill): boolean {
-  return !!kind.needsModel && implementation.instructions === description && !previous.kind.needsModel;
-}
-
-function lostImplementationError(skill: Skill): LoadResult {
-  const message = 'its code or steps are missing; restore them, or add prompt.md to make it a model skill';
-  return { id: skill.id, version: skill.version, problems: [skillProblem(skill, 'error', message)] };
 }
 
 /** `path` and each folder above it, up to and including `root`. */

@@ -6,7 +6,9 @@ import { Failure, messageOf } from '../core/errors.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { createYielder } from '../core/time-slice.ts';
 import { Report } from '../skill/document.ts';
-import { digestOf, listSkillFolder, readContents, type FileContents } from '../skill/folder.ts';
+import { digestOf, listSkillFolder, readContents, type FileContents, type Listing } from '../skill/folder.ts';
+import { withIncluded } from '../skill/include.ts';
+import type { Origin } from '../skill/load.ts';
 import { VERSION_LIMITS } from './limits.ts';
 
 /** Returns the folder of a snapshot, after writing it if necessary. */
@@ -44,13 +46,13 @@ export class VersionStore {
   }
 
   /**
-   * Adds a skill that was read from `sourceFolder`. Most skills are small and many are never called, so their files
+   * Adds a skill that was read from `origin`. Most skills are small and many are never called, so their files
    * stay in memory until first use, and startup writes nothing.
    */
-  async add(digest: string, contents: FileContents, sourceFolder: string): Promise<OpenSnapshot> {
+  async add(digest: string, contents: FileContents, origin: Origin): Promise<OpenSnapshot> {
     const existing = this.#fromFolders.get(digest)?.deref();
     if (existing) return this.#opener(existing);
-    const snapshot = { digest, contents, restore: copyIfUnchanged(sourceFolder, digest) };
+    const snapshot = { digest, contents, restore: copyIfUnchanged(origin, digest) };
     this.#fromFolders.set(digest, new WeakRef(snapshot));
     const sizeBytes = [...contents.values()].reduce((sum, content) => sum + content.length, 0);
     if (sizeBytes <= Math.min(VERSION_LIMITS.bufferedBytesPerSkill, this.#bufferBudgetBytes))
@@ -152,7 +154,7 @@ export class VersionStore {
     const { digest, contents, restore } = snapshot;
     // A power failure can leave a snapshot with empty files, so an existing one is verified.
     const exists = await touch(target);
-    if (!exists || !(await readIfIntact(target, digest)))
+    if (!exists || !(await readIfIntact({ folder: target, included: [] }, digest)))
       await this.withTempFolder(async (folder) => {
         await (contents ? writeContents(folder, contents) : restore(folder));
         if (exists) await discard(target);
@@ -177,9 +179,9 @@ export async function writeContents(folder: string, contents: FileContents): Pro
   }
 }
 
-function copyIfUnchanged(sourceFolder: string, digest: string): Snapshot['restore'] {
+function copyIfUnchanged(origin: Origin, digest: string): Snapshot['restore'] {
   return async (folder) => {
-    const contents = await readIfIntact(sourceFolder, digest);
+    const contents = await readIfIntact(origin, digest);
     if (!contents)
       throw new Failure(
         'UNAVAILABLE',
@@ -189,13 +191,11 @@ function copyIfUnchanged(sourceFolder: string, digest: string): Snapshot['restor
   };
 }
 
-async function readIfIntact(folder: string, digest: string): Promise<FileContents | undefined> {
-  const yieldIfDue = createYielder();
-  const contents = await readContents(
-    await listSkillFolder(folder, { yieldIfDue }),
-    new Report(),
-    yieldIfDue,
-  );
+async function readIfIntact({ folder, included }: Origin, digest: string): Promise<FileContents | undefined> {
+  const [yieldIfDue, report] = [createYielder(), new Report()];
+  const list = (path: string): Promise<Listing> => listSkillFolder(path, { yieldIfDue });
+  const own = await readContents(await list(folder), report, yieldIfDue);
+  const contents = await withIncluded(own, await Promise.all(included.map(list)), report, yieldIfDue);
   return (await digestOf(contents, yieldIfDue)) === digest ? contents : undefined;
 }
 

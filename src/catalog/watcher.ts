@@ -6,7 +6,7 @@ import { isWithin } from '../core/files.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { errnoCode, isIgnoredName } from '../skill/folder.ts';
 import { FOLDER_LIMITS } from './limits.ts';
-import type { Root, Scan } from './root.ts';
+import { includedFingerprint, type Root, type Scan } from './root.ts';
 
 export type Subtrees = ReadonlyMap<Root, ReadonlySet<string>>;
 export type Scans = ReadonlyMap<Root, Scan>;
@@ -141,8 +141,10 @@ function requiredMatches(scans: Scans): number {
 function fingerprintOf(scans: Scans): string {
   return [...scans.values()]
     .map(
-      ({ registryFingerprint, listings }) =>
-        registryFingerprint + listings.map(({ folder, fingerprint }) => folder + fingerprint).join(),
+      ({ registryFingerprint, listings, included }) =>
+        registryFingerprint +
+        listings.map(({ folder, fingerprint }) => folder + fingerprint).join() +
+        [...included.values()].map(includedFingerprint).join(),
     )
     .join();
 }

@@ -64,8 +64,10 @@ export class YamlCache {
 }
 
 const CHECKSUM_BYTES = 32;
+/** Raise it when `parseYaml` gives a different result for the same text. */
+const FORMAT = 2;
 
 /** Rejects a damaged file, and one from another release, whose parser may give different results. */
 function checksumOf(body: Buffer): Buffer {
-  return hash('sha256', `${packageVersion} ${hash('sha256', body)}`, 'buffer');
+  return hash('sha256', `${packageVersion} ${FORMAT} ${hash('sha256', body)}`, 'buffer');
 }

@@ -8,8 +8,6 @@ export const CHECK_LIMITS = {
   /** Tools offered to the model by `--selection`. OpenAI rejects more. */
   tools: 128,
   selectionTimeoutMs: 60_000,
-  /** The time that Python may take to parse one file. */
-  parseTimeoutMs: 30_000,
 } as const;
 
 /** Lint warns when these are crossed. */

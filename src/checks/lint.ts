@@ -1,15 +1,12 @@
-import { execFile } from 'node:child_process';
-import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
-import type { TransformFailure } from 'esbuild';
 import type { CatalogView } from '../catalog/view.ts';
 import type { Problem } from '../core/errors.ts';
 import { readCases } from '../skill/cases.ts';
+import { findCodeErrors } from '../skill/code-errors.ts';
 import { manifestLines } from '../skill/declaration.ts';
-import type { Skill, SourceFile } from '../skill/skill.ts';
+import { originalPath } from '../skill/include.ts';
+import type { Skill } from '../skill/skill.ts';
 import { breakingChanges } from './breaking-changes.ts';
-import { CHECK_LIMITS } from './limits.ts';
 import { type Check, type RuleName, RULES, definitionChecks } from './rules.ts';
 
 export interface Finding extends Problem {
@@ -36,7 +33,7 @@ export async function lint({
   problems = [],
   env = process.env,
 }: LintOptions): Promise<Finding[]> {
-  const checks = [syntaxCheck(env), ...(await definitionChecks(catalog)), breakingChanges];
+  const checks = [await syntaxCheck(skills, env), ...(await definitionChecks(catalog)), breakingChanges];
   const findings = [...problems, ...skills.flatMap(({ warnings }) => warnings)].map((problem) =>
     toFinding(problem, problem.severity === 'error' ? 'does-not-load' : 'load-warning'),
   );
@@ -64,85 +61,16 @@ function toFinding(problem: Problem, rule: RuleName): Finding {
   return { rule, ...problem, line: problem.line ?? 1, fix: RULES[rule].fix };
 }
 
-interface CodeError {
-  line?: number;
-  message: string;
-}
-
-/** Reports a handler or validator that has a syntax error or lacks its function. The code is parsed, never run. */
-function syntaxCheck(env: NodeJS.ProcessEnv): Check {
-  return async function* ({ skill: { implementation, validator, source } }) {
-    const files: [SourceFile | undefined, string][] = [
-      [implementation.entry, 'run'],
-      [validator, 'validate'],
-    ];
-    for (const [code, name] of files) {
-      if (!code) continue;
-      const file = join(await source.snapshot(), code.path);
-      const error = await (code.language === 'python'
-        ? checkPythonFile(file, name, env)
-        : checkNodeFile(file, name));
-      if (error)
-        yield {
-          rule: 'broken-code',
-          at: { file: join(source.folder, code.path), line: error.line },
-          message: error.message,
-        };
-    }
+/** Reports code that has a syntax error, and a handler or validator that lacks its function. */
+async function syntaxCheck(skills: readonly Skill[], env: NodeJS.ProcessEnv): Promise<Check> {
+  // An Agent Skill's files may be templates, which are not valid code.
+  const errors = await findCodeErrors(
+    skills.filter(({ kind, validator }) => !kind.runsScripts || validator),
+    env,
+  );
+  return function* ({ skill }) {
+    for (const { path, line, message, isOptional } of errors.get(skill) ?? [])
+      if (!isOptional)
+        yield { rule: 'broken-code', at: { file: originalPath(skill.source, path), line }, message };
   };
-}
-
-async function checkNodeFile(file: string, name: string): Promise<CodeError | undefined> {
-  const { transform } = await import('esbuild');
-  try {
-    const { code } = await transform(await readFile(file), {
-      loader: file.endsWith('.ts') ? 'ts' : 'js',
-      format: 'esm',
-    });
-    // esbuild moves a module's exports into one final list, and turns CommonJS exports into the default export.
-    const exported = /^export \{[^}]*\}/m.exec(code)?.[0] ?? '';
-    const mayExportName =
-      /^export (?:\*|default)|\bdefault\b,?\n/m.test(code) || new RegExp(`\\b${name}\\b`).test(exported);
-    return mayExportName ? undefined : { message: `The file does not export a function named ${name}.` };
-  } catch (thrown) {
-    const [error] = (thrown as Partial<TransformFailure>).errors ?? [];
-    if (!error) throw thrown;
-    return { line: error.location?.line, message: `The file has a syntax error: ${error.text}` };
-  }
-}
-
-const PYTHON_CHECK = `
-import json, symtable, sys
-path, name = sys.argv[1:]
-source = open(path, "rb").read()
-try:
-    compile(source, path, "exec", dont_inherit=True)
-except SyntaxError as error:
-    print(json.dumps({"line": error.lineno or 1, "message": f"The file has a syntax error: {error.msg}"}))
-else:
-    from importlib.util import decode_source
-    text = decode_source(source)
-    names = symtable.symtable(text, path, "exec").get_identifiers()
-    found = name in names or name == "validate" and any(each.startswith("validate_") for each in names)
-    if not found and "import *" not in text:
-        print(json.dumps({"message": f"The file does not define a function named {name}."}))
-`;
-
-async function checkPythonFile(
-  file: string,
-  name: string,
-  env: NodeJS.ProcessEnv,
-): Promise<CodeError | undefined> {
-  const options = { env, timeout: CHECK_LIMITS.parseTimeoutMs };
-  try {
-    const { stdout } = await promisify(execFile)(
-      env.SKILLHOST_PYTHON ?? 'python3',
-      ['-I', '-c', PYTHON_CHECK, file, name],
-      options,
-    );
-    return stdout ? (JSON.parse(stdout) as CodeError) : undefined;
-  } catch {
-    // A missing Python is not a problem of the skill. `skillhost doctor` reports it.
-    return undefined;
-  }
 }

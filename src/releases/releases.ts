@@ -59,7 +59,7 @@ export async function openReleases(options: ReleasesOptions): Promise<Releases> 
 
   const install = async (skill: Skill): Promise<unknown> => {
     const { installDependencies } = await import('../sandbox/dependencies/install.ts');
-    return installDependencies(skill, { dataDir, env, confine: confined });
+    return installDependencies(skill, { dataDir, env, confine: confined, admit: options.admit });
   };
   const collectGarbage = async (): Promise<void> => {
     const { records } = await writer.refresh();

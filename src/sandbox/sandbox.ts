@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { realpath } from 'node:fs/promises';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
@@ -98,7 +99,7 @@ export class Sandbox {
   /** Runs a task in any worker of its skill's pool. Rejects with a `Failure`. */
   run(task: Task): Promise<TaskResult> {
     const pool = this.#poolsOf(task)[programKindOf(task)];
-    if (!pool || pool instanceof Promise || pool.health !== 'ok' || task.files?.length)
+    if (!pool || pool instanceof Promise || !isUsable(pool) || task.files?.length)
       return this.#prepareAndRun(task);
     return pool.run(task);
   }
@@ -137,7 +138,7 @@ export class Sandbox {
   async #findPool(task: Task): Promise<Pool> {
     const [pools, kind] = [this.#poolsOf(task), programKindOf(task)];
     const cached = pools[kind];
-    if (cached instanceof Promise || cached?.health === 'ok') return cached;
+    if (cached instanceof Promise || (cached && isUsable(cached))) return cached;
     pools[kind] = this.#buildProgram(task).then((program) => this.#poolFor(program, task));
     try {
       return (pools[kind] = await pools[kind]);
@@ -192,6 +193,10 @@ export class Sandbox {
 /** The caller that a task's workers belong to. A `fresh` worker runs one call, so its pool can serve everyone. */
 function poolOwner({ skill, call }: Task): string {
   return skill.isolation === 'warm' ? call.caller.owner : '';
+}
+
+function isUsable({ health, program }: Pool): boolean {
+  return health === 'ok' && !program.missingFolders.some(existsSync);
 }
 
 function modulesDir(dataDir: string): string {

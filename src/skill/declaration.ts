@@ -109,7 +109,7 @@ function readSkillMd(files: SkillFiles, path: string): SkillMd | undefined {
   const file = join(files.folder, path);
   const parsed = Value.read(file, files.report, () => files.parseYaml(yaml), 'warning');
   const front = isJsonObject(parsed?.json)
-    ? parsed
+    ? parsed.reportWarnings()
     : Value.read(file, files.report, () => parseLineByLine(yaml));
   if (!front) return undefined;
 

@@ -10,6 +10,8 @@ import { SKILL_LIMITS } from './limits.ts';
 /** A parsed YAML or JSON file, which can map a value back to its source text. */
 export interface Document {
   readonly value: Json;
+  /** Places where the file may not mean what its author intended. */
+  readonly warnings?: readonly { line: number; message: string }[];
   /** The line of the deepest part of `path` that exists. */
   lineOf(path: JsonPath): number;
   /** The source text of the number at `path`, if it may differ from the printed number: `1.10`, `007`. */
@@ -144,6 +146,13 @@ export class Value {
 
   report(severity: Problem['severity'], message: string): undefined {
     this.#source.report.add(severity, this.file, message, () => this.line);
+  }
+
+  /** Reports the warnings of the value's whole file. */
+  reportWarnings(): this {
+    const { file, document, report } = this.#source;
+    for (const { line, message } of document.warnings ?? []) report.add('warning', file, message, () => line);
+    return this;
   }
 
   /** Reports an error: the value is not what `expected` describes. */

@@ -178,13 +178,8 @@ export async function readContents(
     report.add('error', join(folder, path), message);
   for (const { path, reason } of unreadable) reportError(path, `cannot be read (${reason})`);
 
-  if (files.length > SKILL_LIMITS.files)
-    reportError('', `the folder contains more than ${SKILL_LIMITS.files} files`);
-  else if (files.reduce((sum, file) => sum + file.size, 0) > SKILL_LIMITS.folderBytes)
-    reportError(
-      '',
-      `the total size of the folder's files is larger than ${megabytes(SKILL_LIMITS.folderBytes)}`,
-    );
+  const excess = exceededLimit(files.map(({ size }) => size));
+  if (excess) reportError('', excess);
   else
     for (const { path, from, size } of files.sort((a, b) => (a.path < b.path ? -1 : 1))) {
       await yieldIfDue();
@@ -204,6 +199,13 @@ export async function readContents(
       }
     }
   return contents;
+}
+
+/** Describes the limit that a skill with files of these sizes exceeds. */
+export function exceededLimit(sizes: readonly number[]): string | undefined {
+  if (sizes.length > SKILL_LIMITS.files) return `the folder contains more than ${SKILL_LIMITS.files} files`;
+  if (sizes.reduce((sum, size) => sum + size, 0) <= SKILL_LIMITS.folderBytes) return undefined;
+  return `the total size of the folder's files is larger than ${megabytes(SKILL_LIMITS.folderBytes)}`;
 }
 
 /** Hashes only paths and contents, so that a folder, its archive and its snapshot have the same digest. */
@@ -294,7 +296,7 @@ export class SkillFiles {
       this.contents.get(path),
       path.endsWith('.json') ? parseJsonDocument : this.parseYaml,
       severity,
-    );
+    )?.reportWarnings();
   }
 
   problem(severity: Problem['severity'], path: string, message: string, line = 1): undefined {

@@ -5,6 +5,8 @@ export const SKILL_LIMITS = {
   files: 10_000,
   /** Symlinks inside the folder, which are treated as copies. */
   links: 100,
+  /** Folders in a manifest's `include`. Their files count toward the skill's limits. */
+  includes: 32,
   /** The total size of a skill's files. They are all read into memory to create a snapshot. */
   folderBytes: 128 * MB,
   /** One manifest, SKILL.md, prompt, workflow, config.json or test case file. Parsing blocks the event loop. */
@@ -13,6 +15,8 @@ export const SKILL_LIMITS = {
   yamlValues: 200_000,
   /** Problems reported for one skill. Any others are only counted. */
   problems: 50,
+  /** For Python to check the syntax of the files that changed. After that they count as correct. */
+  parseTimeoutMs: 30_000,
   /** One day. */
   timeoutMs: 86_400_000,
   /** Neither Node nor Python can start with less. */

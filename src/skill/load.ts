@@ -19,6 +19,8 @@ import {
   type Listing,
 } from './folder.ts';
 import { asId, guessIdentity, idFromFolder, type Identity, type RegistryFileEntry } from './identity.ts';
+import { importedFiles } from './imports.ts';
+import { includePaths, listIncludes, withIncluded, type ListIncludable } from './include.ts';
 import {
   manifestField,
   NO_PERMISSIONS,
@@ -28,6 +30,7 @@ import {
   type Manifest,
 } from './manifest.ts';
 import {
+  hasOnlyDescription,
   toSourceFile,
   type Example,
   type Implementation,
@@ -44,8 +47,16 @@ export interface LoadOptions {
   listed?: RegistryFileEntry;
   /** Replaces the YAML parser, for example with a cached one. */
   parseYaml?: SkillFiles['parseYaml'];
+  /** Finds the folders in `include`. Omit it for a stored copy, which already contains them. */
+  listIncludable?: ListIncludable;
   /** Stores the bytes that were read and returns the skill's `snapshot` function. Omit it if the folder is immutable. */
-  saveSnapshot?: (digest: string, contents: FileContents, folder: string) => Promise<() => Promise<string>>;
+  saveSnapshot?: (digest: string, contents: FileContents, origin: Origin) => Promise<() => Promise<string>>;
+}
+
+/** The folders that a skill's files were read from. */
+export interface Origin {
+  folder: string;
+  included: readonly string[];
 }
 
 /** The part of `SkillKind` that the loader uses. */
@@ -87,9 +98,19 @@ export async function loadListing(
 ): Promise<LoadResult> {
   const { folder } = listing;
   const report = new Report();
-  const contents = await readContents(listing, report, yieldIfDue);
-  const files = new SkillFiles(folder, contents, report, options.parseYaml);
-  const draft = report.failed ? undefined : tryParseSkill(files, options);
+  let contents = await readContents(listing, report, yieldIfDue);
+  let files = new SkillFiles(folder, contents, report, options.parseYaml);
+  const declaration = report.failed
+    ? undefined
+    : tryParse(files, () => readDeclaration(files, manifestField(options.kinds)));
+  const include = declaration?.manifest.include;
+  const included =
+    include && options.listIncludable ? await listIncludes(include, files, options.listIncludable) : [];
+  if (included.length > 0) {
+    contents = await withIncluded(contents, included, report, yieldIfDue);
+    files = new SkillFiles(folder, contents, report, options.parseYaml);
+  }
+  const draft = declaration && tryParse(files, () => parseSkill(declaration, files, options));
   if (!draft || report.failed) {
     const { id, version } = options.identity ?? guessIdentity(files, options.listed);
     return { id, version, problems: report.problems.map((problem) => ({ ...problem, skill: id, version })) };
@@ -97,18 +118,19 @@ export async function loadListing(
   const { id, version } = options.identity ?? draft;
   const warnings = report.problems.map((problem) => ({ ...problem, skill: id, version }));
   const digest = await digestOf(contents, yieldIfDue);
-  const snapshot = (await options.saveSnapshot?.(digest, contents, folder)) ?? folderAsSnapshot(folder);
+  const origin = { folder, included: included.map((each) => each.folder) };
+  const snapshot = (await options.saveSnapshot?.(digest, contents, origin)) ?? folderAsSnapshot(folder);
   const source = { ...draft.source, folder, files: [...contents.keys()], snapshot };
   return { skill: { ...draft, id, version, digest, source, warnings }, problems: warnings };
 }
 
 /** A separate function, so that the closure does not keep the file contents in memory. */
-function folderAsSnapshot(folder: string): () => Promise<string> {
+export function folderAsSnapshot(folder: string): () => Promise<string> {
   return () => Promise.resolve(folder);
 }
 
 type SkillDraft = Omit<Skill, 'digest' | 'source' | 'warnings'> & {
-  source: Pick<SkillSource, 'manifest' | 'skillMdBody' | 'grantLine'>;
+  source: Pick<SkillSource, 'manifest' | 'skillMdBody' | 'grantLine' | 'includes'>;
 };
 
 const DEFAULT_MEMORY_BYTES = 512 * MB;
@@ -117,9 +139,9 @@ const ANY_INPUT: JsonObject = { type: 'object' };
 const NONE = [] as const;
 
 /** An exception caused by one skill's files must not stop other skills from loading. */
-function tryParseSkill(files: SkillFiles, options: LoadOptions): SkillDraft | undefined {
+function tryParse<T>(files: SkillFiles, parse: () => T): T | undefined {
   try {
-    return parseSkill(files, options);
+    return parse();
   } catch (thrown) {
     return files.problem(
       'error',
@@ -130,9 +152,11 @@ function tryParseSkill(files: SkillFiles, options: LoadOptions): SkillDraft | un
 }
 
 /** Builds a skill from its files and applies the defaults. Problems go to `files.report`. */
-function parseSkill(files: SkillFiles, { kinds, listed }: LoadOptions): SkillDraft | undefined {
-  const declaration = readDeclaration(files, manifestField(kinds));
-  if (!declaration) return undefined;
+function parseSkill(
+  declaration: Declaration,
+  files: SkillFiles,
+  { kinds, listed }: LoadOptions,
+): SkillDraft | undefined {
   const kind = selectKind(kinds, declaration, files);
   const implementation = kind?.parse(declaration, files);
   if (!kind || !implementation) return undefined;
@@ -148,6 +172,9 @@ function parseSkill(files: SkillFiles, { kinds, listed }: LoadOptions): SkillDra
   // In a plain Agent Skill, validator.* and config.json belong to the scripts, not to skillhost.
   const isPlainAgentSkill = kind.runsScripts && !root;
   const validator = isPlainAgentSkill ? undefined : files.only(VALIDATOR_FILES);
+  const includes = manifest.include ? includePaths(manifest.include) : NONE;
+  if (hasOnlyDescription({ kind, implementation, description }))
+    rejectUnusedImplementation(files, includes, validator);
   const inputSchema = readInputSchema(manifest) ?? kind.defaultInputSchema ?? ANY_INPUT;
   const outputSchema = manifest.output_schema && readSchema(manifest.output_schema);
   if (listed?.version && manifest.version && listed.version !== manifest.version)
@@ -191,6 +218,7 @@ function parseSkill(files: SkillFiles, { kinds, listed }: LoadOptions): SkillDra
     config: isPlainAgentSkill ? {} : readConfig(files),
     source: {
       manifest: file,
+      includes,
       skillMdBody: skillMd?.body,
       grantLine: manifest.permissions && root && grantLineLookup(root),
     },
@@ -217,6 +245,35 @@ function selectKind(
       'error',
       'the skill has no implementation: add exec.ts, exec.js, exec.py, prompt.md, steps or a description',
     )
+  );
+}
+
+const CODE_FILE =
+  /\.(?:py|ipynb|[cm]?[jt]sx?|sh|bash|ps1|rb|php|pl|r|lua|go|rs|java|kt|cs|c|cpp|swift|wasm)(?:\.txt)?$|^exec\b/i;
+const PROMPT_OR_STEPS = /^(?:(?:system[-_])?prompt|instructions|workflow|steps)\.[^/]+$/i;
+const SUPPORTING_FILE = /^(?:tests?|examples)\/|(?:^|\/)(?:\.|test_)|[._]test\.\w+$/;
+
+/** With its code or prompt under the wrong name, a skill would be a model that invents the answers. */
+function rejectUnusedImplementation(
+  files: SkillFiles,
+  includes: readonly string[],
+  validator: string | undefined,
+): void {
+  const layout = { files: [...files.contents.keys()], includes };
+  const used = new Set(validator === undefined ? [] : [validator]);
+  for (const path of used)
+    for (const next of importedFiles(layout, path, String(files.contents.get(path)))) used.add(next);
+  const unused = layout.files
+    .filter((path) => !used.has(path) && !SUPPORTING_FILE.test(path))
+    .sort((a, b) => Number(a.includes('/')) - Number(b.includes('/')))
+    .find((path) => CODE_FILE.test(path) || PROMPT_OR_STEPS.test(path));
+  if (unused === undefined) return;
+  const names =
+    'exec.py, exec.ts or exec.js for a handler, workflow.yaml for steps, or prompt.md for a prompt';
+  files.problem(
+    'error',
+    unused,
+    `${unused} is not used, so a model would invent the answers; name the file ${names}`,
   );
 }
 

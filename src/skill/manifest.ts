@@ -205,6 +205,10 @@ const COMMON_FIELDS = {
   retry: described('The retry policy for retryable errors and network errors.', retryField),
   internal: described('true means that only other skills can see and call this skill.', flag),
   record: described('false keeps inputs and outputs out of the database and the log.', flag),
+  include: described(
+    'Folders from the same skills root, such as ../_shared, that are copied into the skill under their own names.',
+    raw(list(text).schema),
+  ),
   dependencies: described('Packages that the skill imports.', list(matching(/\S/, 'a package name'))),
   permissions: described(
     'What the skill may access besides its own folder and its request folder.',

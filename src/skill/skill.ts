@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import type { Problem } from '../core/errors.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 
@@ -126,6 +127,8 @@ export interface SkillSource {
   readonly manifest: string;
   /** The sorted, relative paths of all files that the digest covers. */
   readonly files: readonly string[];
+  /** The paths in `include`, such as `../_shared`. Their files are in `files`, under the last name of each path. */
+  readonly includes: readonly string[];
   /** Returns the line number of a key of `permissions`. Undefined if the manifest has no permissions. */
   readonly grantLine?: (key: string) => number;
   /** The text of `SKILL.md` after its front matter, if the skill has that file. */
@@ -149,6 +152,24 @@ export function hasWriteGrants({ permissions: { write, network } }: Skill): bool
 export function publicFiles(skill: Skill): string[] {
   if (skill.source.skillMdBody === undefined) return [];
   return skill.source.files.filter((path) => !/(?:^|\/)(?:\.|config\.json$|exec\.[^/]*$)/i.test(path));
+}
+
+/** Whether a model would answer for the skill with no prompt but its description. */
+export function hasOnlyDescription({
+  kind,
+  implementation,
+  description,
+}: Pick<Skill, 'kind' | 'implementation' | 'description'>): boolean {
+  return !!kind.needsModel && implementation.instructions === description;
+}
+
+/** A problem that points at the first line of the skill's manifest. */
+export function skillProblem(
+  { id, version, source }: Skill,
+  severity: Problem['severity'],
+  message: string,
+): Problem {
+  return { severity, file: join(source.folder, source.manifest), line: 1, message, skill: id, version };
 }
 
 export function toSourceFile(path: string): SourceFile {

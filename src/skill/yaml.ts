@@ -5,6 +5,7 @@ import { JSON_LIMITS, type Json } from '../core/json.ts';
 import { headOf } from '../schema/values.ts';
 import { TextError, type Document } from './document.ts';
 import { SKILL_LIMITS } from './limits.ts';
+import { quoteProse, restoreProse } from './yaml-prose.ts';
 
 /** The result of parsing one YAML file. It is plain data, so it can be cached on disk. */
 export interface ParsedYaml {
@@ -12,6 +13,7 @@ export interface ParsedYaml {
   /** The source text of each number that would print differently, by its path. */
   spellings: Map<string, string>;
   lines: LineTree;
+  warnings: NonNullable<Document['warnings']>;
 }
 
 interface LineTree {
@@ -24,10 +26,11 @@ interface LineTree {
  * A caller that has cached the result of `parseYaml(text)` passes it as `parsed`.
  */
 export function parseYamlDocument(text: string, parsed: ParsedYaml = parseYaml(text)): Document {
-  const { value, spellings, lines: topLevelLines } = parsed;
+  const { value, spellings, warnings, lines: topLevelLines } = parsed;
   let allLines: LineTree | undefined;
   return {
     value,
+    warnings,
     spellingOf: (path) => spellings.get(path.join('\0')),
     // Few files ever report a problem below the top level, so those lines are found on demand, to save memory.
     lineOf: (path) =>
@@ -52,7 +55,11 @@ export function parseYaml(source: string, lineDepth = 1): ParsedYaml {
       // The library creates an Error for every bad token. Without stack traces, a flood of them stays cheap.
       Error.stackTraceLimit = 0;
       const { root, lineAt } = parseTree(text);
-      return { ...toJson(root, lineAt), lines: mapLines(root, lineDepth, lineAt) };
+      const warnings = restoreProse(root, text).map(({ offset, message }) => ({
+        line: lineAt(offset),
+        message,
+      }));
+      return { ...toJson(root, lineAt), warnings, lines: mapLines(root, lineDepth, lineAt) };
     } catch (thrown) {
       if (!(thrown instanceof YamlSyntaxError)) throw thrown;
       const repaired = parsedLength < MAX_PARSED_LENGTH ? quoteProse(text, thrown.line) : undefined;
@@ -137,7 +144,7 @@ function errorOffset({ code, pos: [start] }: YAMLError, errors: readonly YAMLErr
 }
 
 /** Expands aliases into copies, within a budget, so that no later traversal of the value can explode or loop. */
-function toJson(root: Node | undefined, lineAt: LineAt): Omit<ParsedYaml, 'lines'> {
+function toJson(root: Node | undefined, lineAt: LineAt): Pick<ParsedYaml, 'value' | 'spellings'> {
   const spellings = new Map<string, string>();
   const path: (string | number)[] = [];
   let aliasTargets: Map<Alias, Node | undefined> | undefined;
@@ -262,40 +269,4 @@ function mapLines(node: unknown, depth: number, lineAt: LineAt, start = startOf(
 function findLine(tree: LineTree, [key, ...rest]: JsonPath): number {
   const child = key === undefined ? undefined : tree.children?.get(String(key));
   return child ? findLine(child, rest) : tree.line;
-}
-
-const PROSE_KEYS =
-  'description|name|title|summary|thought|instructions|question|x-extract|argument-hint|compatibility';
-const BLOCK_ENTRY = new RegExp(`^( *(?:- +)?)((?:${PROSE_KEYS}): +)(\\S.*)$`);
-const FLOW_ENTRY = new RegExp(`([{,] *(?:${PROSE_KEYS}): +)([^"'\\s,{}[\\]][^,{}[\\]]*)(?=[,}])`, 'g');
-/** A value that starts as a collection, a quoted string or a block scalar, unless more words follow it. */
-const STRUCTURE = /^(?!(?:"[^"]*"|'[^']*'|\[[^\]]*\]) +[^#\s])["'[{|>&!]/;
-/** Below a description, a line like this is more likely a wrongly indented key than more prose. */
-const KEY = /^\s*[a-z_]+:(?:\s|$)/;
-
-/**
- * Quotes the prose that caused a syntax error on `errorLine`, as in `description: Use when: asked`.
- * Line numbers do not change. Returns undefined if the error has another cause.
- */
-function quoteProse(text: string, errorLine: number): string | undefined {
-  const lines = text.split('\n');
-  const failing = lines[errorLine - 1] ?? '';
-  const inFlow = failing.replace(FLOW_ENTRY, (entry, key: string, prose: string) =>
-    prose.includes(': ') ? key + singleQuoted(prose) : entry,
-  );
-  if (inFlow !== failing) return lines.with(errorLine - 1, inFlow).join('\n');
-
-  const start = lines.findLastIndex((line, index) => index < errorLine && BLOCK_ENTRY.test(line));
-  const [, indent = '', key, first = ''] = BLOCK_ENTRY.exec(lines[start] ?? '') ?? [];
-  if (!key || STRUCTURE.test(first)) return undefined;
-  let end = start + 1;
-  while (lines[end]?.startsWith(`${' '.repeat(indent.length)} `) && lines[end]?.trim()) end++;
-  const rest = lines.slice(start + 1, end);
-  if (errorLine > end || rest.some((line) => KEY.test(line))) return undefined;
-  const quoted = indent + key + singleQuoted([first, ...rest].join('\n'));
-  return lines.toSpliced(start, end - start, quoted).join('\n');
-}
-
-function singleQuoted(prose: string): string {
-  return `'${prose.trimEnd().replaceAll("'", "''")}'`;
 }

@@ -7,7 +7,12 @@ import { VersionStore } from '../../src/catalog/version-store.ts';
 import { SKILL_KINDS } from '../../src/kinds/kinds.ts';
 import { codeSkill, type Files, tempFolder, writeFiles } from '../support/files.ts';
 
-export function versioned(id: string, version: string, folder = id, code = '// first'): Files {
+export function versioned(
+  id: string,
+  version: string,
+  folder = id,
+  code = 'export const run = () => 1;',
+): Files {
   return codeSkill(id, code, `version: ${version}`, folder);
 }
 
@@ -27,6 +32,7 @@ export async function open(
     versionStore: new VersionStore(dataDir),
     kinds: SKILL_KINDS,
     watch: false,
+    env: process.env,
     admit: (skill) => ({ skill, problems: [] }),
     telemetry: { log: pino({ level: 'silent' }), metrics: new Registry() },
     ...options,

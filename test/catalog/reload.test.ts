@@ -5,7 +5,7 @@ import { Registry } from 'prom-client';
 import { describe, expect, test } from 'vitest';
 import { Watches } from '../../src/catalog/watcher.ts';
 import { tempFolder, writeFiles } from '../support/files.ts';
-import { open, versioned } from './open.ts';
+import { guide, open, versioned } from './open.ts';
 
 describe('a reload', () => {
   test('replaces only the skill that changed, and notifies no listener when none did', async () => {
@@ -18,7 +18,7 @@ describe('a reload', () => {
     folders.onChange(() => swaps++);
     await write(versioned('a', '1'));
     expect(swaps).toBe(0);
-    await write({ 'a/exec.mjs': '// other' });
+    await write({ 'a/exec.mjs': 'export const run = () => 2;' });
     expect(swaps).toBe(1);
     expect(skill('a').digest).not.toBe(a.digest);
     expect(skill('b')).toBe(b);
@@ -47,6 +47,62 @@ describe('a reload', () => {
   test('a new version that has never loaded does not take calls from the current one', async () => {
     const { folders, write, refs, problems } = await open(versioned('a', '1'));
     await write({ 'a_v2/skill.yaml': 'id: a\nversion: 2\ntags: [' });
+    expect([refs(), folders.current.broken, problems().length]).toEqual([['a@1.0.0'], [], 1]);
+  });
+});
+
+describe('an edit that breaks the code', () => {
+  const manifest = { 'a/skill.yaml': 'description: A.' };
+  const node = {
+    ...manifest,
+    'a/exec.ts': 'import { one } from "./lib/util"; export const run = (): number => one;',
+    'a/lib/util.ts': 'import one from "../data.json"; export { one };',
+    'a/data.json': '1',
+    'a/validator.js': 'exports.validate = () => {}; return;',
+  };
+  const python = {
+    ...manifest,
+    'a/exec.py': 'from lib import (\n  util,  # helpers\n)\ndef run(): pass',
+    'a/lib/util.py': 'from .deep import one',
+    'a/lib/deep.py': 'one = 1',
+  };
+  const scripts = {
+    ...guide('a'),
+    'a/scripts/go.py': 'print(1)',
+    'a/assets/template.js': 'const a = <%= a %>;',
+  };
+
+  test.each([
+    [node, 'exec.ts', '\nexport function run() {', '2 The file has a syntax error'],
+    [node, 'exec.ts', '', '1 The file does not export a function named run'],
+    [node, 'lib/util.ts', 'export const = 1', '1 The file has a syntax error'],
+    [node, 'data.json', '{', '1 The file has a syntax error'],
+    [node, 'validator.js', 'exports.validate = (', '1 The file has a syntax error'],
+    [python, 'exec.py', '\ndef run()\n  pass', '2 The file has a syntax error'],
+    [python, 'lib/deep.py', 'one = (', '1 The file has a syntax error'],
+    [scripts, 'scripts/go.py', 'print(1', '1 The file has a syntax error'],
+  ])('is listed, and the last good version serves: %#', async (files, path, code, problem) => {
+    const { skill, write, problems } = await open(files);
+    const before = skill('a');
+    await write({ [`a/${path}`]: code });
+    expect(skill('a')).toBe(before);
+    expect(problems()).toEqual([
+      expect.stringContaining(`a/${path}:${problem}`),
+      expect.stringMatching(/still served/),
+    ]);
+    await write({ ...files, 'a/notes.txt': 'Fixed.' });
+    expect([skill('a').source.files.includes('notes.txt'), problems()]).toEqual([true, []]);
+  });
+
+  test('does not count if nothing imports the file, or a script never parsed', async () => {
+    const { write, problems, skill } = await open({ ...scripts, ...versioned('b', '1') });
+    await write({ 'a/assets/template.js': 'let a = <%= b %>;', 'a/old.py': 'print "a"', 'b/draft.js': '{' });
+    expect([problems(), skill('b').source.files]).toEqual([[], expect.arrayContaining(['draft.js'])]);
+  });
+
+  test('in a new version leaves the current one serving', async () => {
+    const { folders, write, refs, problems } = await open(versioned('a', '1'));
+    await write(versioned('a', '2', 'a_v2', 'export const run = ('));
     expect([refs(), folders.current.broken, problems().length]).toEqual([['a@1.0.0'], [], 1]);
   });
 });

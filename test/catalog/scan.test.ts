@@ -1,7 +1,10 @@
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
-import { tempFolder, writeFiles } from '../support/files.ts';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { MIGRATIONS } from '../../src/app/migrations.ts';
+import { createTelemetry } from '../../src/core/telemetry.ts';
+import { openStore } from '../../src/db/store.ts';
+import { tempFolder, writeFiles, type Files } from '../support/files.ts';
 import { guide, open, versioned } from './open.ts';
 
 describe('scanning', () => {
@@ -164,6 +167,25 @@ describe('SKILL.md names that collide', () => {
     expect(ids).toEqual({ 'y/pdf': 'pdf', 'a/pdf': expect.stringMatching(/^pdf-\w{6}$/) });
     expect(idsOf(await open({}, { top: first.top }))).toEqual(ids);
     expect(idsOf(await open({ y: null }, { top: first.top }))).toEqual({ 'a/pdf': ids['a/pdf'] });
+  });
+
+  test('replicas agree on ids, whichever changes each of them saw', async () => {
+    const telemetry = createTelemetry('silent', { write() {} });
+    const sharedStore = await openStore({ dataDir: tempFolder(), migrations: MIGRATIONS, telemetry });
+    onTestFinished(() => sharedStore.close());
+    const replica = (files: Files) => open(files, { sharedStore, watch: true });
+    const first = await replica(guide('pdf', 'y/pdf'));
+    // It sees the new folder before it sees the old one.
+    const second = await replica(guide('pdf', 'x/pdf'));
+    await Promise.all([first.write(pair), second.write(pair)]);
+    const ids = idsOf(first);
+    expect(Object.values(ids).sort()).toEqual(['pdf', expect.stringMatching(/^pdf-\w{6}$/)]);
+    expect([idsOf(second), idsOf(await replica(pair))]).toEqual([ids, ids]);
+
+    await first.write(guide('zip', 'y/zip'));
+    await first.write(guide('zip', 'x/zip'));
+    const late = await replica({ ...pair, ...guide('zip', 'x/zip'), ...guide('zip', 'y/zip') });
+    expect([idsOf(late), idsOf(late)['y/zip']]).toEqual([idsOf(first), 'zip']);
   });
 
   test('the same path in two roots gets different ids', async () => {

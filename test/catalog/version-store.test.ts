@@ -17,7 +17,7 @@ test.each([
     const { skill, root } = await open({ ...versioned('a', '1'), 'a/assets/big': asset });
     writeFiles(root, { 'a/exec.mjs': '// edited', 'a/assets': null });
     const snapshot = await skill('a').source.snapshot();
-    expect(readFileSync(join(snapshot, 'exec.mjs'), 'utf8')).toBe('// first');
+    expect(readFileSync(join(snapshot, 'exec.mjs'), 'utf8')).toBe('export const run = () => 1;');
     expect((await loadSkill(snapshot, { kinds: SKILL_KINDS })).skill?.digest).toBe(skill('a').digest);
   },
 );
@@ -41,7 +41,7 @@ test('services that share a data folder share a snapshot, and repair a damaged o
   expect(same).toBe(path);
   writeFileSync(join(path!, 'exec.mjs'), '');
   await (await open({}, { top: first.top })).skill('a').source.snapshot();
-  expect(readFileSync(join(path!, 'exec.mjs'), 'utf8')).toBe('// first');
+  expect(readFileSync(join(path!, 'exec.mjs'), 'utf8')).toBe('export const run = () => 1;');
   expect(readdirSync(join(first.top, 'data/versions'))).toEqual([basename(path!)]);
 });
 
@@ -79,7 +79,7 @@ test('a deleted snapshot is written again, but never from changed files', async 
   const path = await skill('a').source.snapshot();
   writeFiles(top, { data: null });
   expect(await skill('a').source.snapshot()).toBe(path);
-  expect(readFileSync(join(path, 'exec.mjs'), 'utf8')).toBe('// first');
+  expect(readFileSync(join(path, 'exec.mjs'), 'utf8')).toBe('export const run = () => 1;');
   writeFiles(top, { data: null, 'skills/a/exec.mjs': '// edited' });
   await expect(skill('a').source.snapshot()).rejects.toMatchObject({ code: 'UNAVAILABLE' });
 });
@@ -121,5 +121,7 @@ test('a folder and its stored version share one snapshot, which the database can
   expect(readdirSync(join(s.dataDir, 'versions'))).toEqual([inFolder.digest]);
   await s.write({ a: null });
   writeFiles(s.dataDir, { versions: null });
-  expect(readFileSync(join(await stored.source.snapshot(), 'exec.mjs'), 'utf8')).toBe('// first');
+  expect(readFileSync(join(await stored.source.snapshot(), 'exec.mjs'), 'utf8')).toBe(
+    'export const run = () => 1;',
+  );
 });

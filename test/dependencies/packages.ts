@@ -5,7 +5,7 @@ import { create } from 'tar';
 import { tempFolder, writeFiles, type Files } from '../support/files.ts';
 
 /** Builds a wheel, keyed by its file name. Its module gets its version by running a bundled program. */
-export function wheel(name: string, version: string, requires?: string): Files {
+export function wheel(name: string, version: string, requires?: string, extra: Files = {}): Files {
   const info = `${name}-${version}.dist-info`;
   const cwd = writeFiles(tempFolder(), {
     [`${name}.py`]: `import subprocess\nVERSION = subprocess.check_output([__file__[:-3] + "-tool"], text=True).strip()\n`,
@@ -13,9 +13,27 @@ export function wheel(name: string, version: string, requires?: string): Files {
     [`${info}/METADATA`]: `Metadata-Version: 2.1\nName: ${name}\nVersion: ${version}\n${requires ? `Requires-Dist: ${requires}\n` : ''}`,
     [`${info}/WHEEL`]: 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n',
     [`${info}/RECORD`]: '',
+    ...extra,
   });
   chmodSync(join(cwd, `${name}-tool`), 0o755);
-  execFileSync('python3', ['-m', 'zipfile', '-c', 'wheel.zip', `${name}.py`, `${name}-tool`, info], { cwd });
+  execFileSync(
+    'python3',
+    [
+      '-m',
+      'zipfile',
+      '-c',
+      'wheel.zip',
+      `${name}.py`,
+      `${name}-tool`,
+      info,
+      ...new Set(
+        Object.keys(extra)
+          .map((path) => path.split('/')[0]!)
+          .filter((top) => top !== info),
+      ),
+    ],
+    { cwd },
+  );
   return { [`${name}-${version}-py3-none-any.whl`]: readFileSync(join(cwd, 'wheel.zip')) };
 }
 

@@ -265,3 +265,48 @@ describe('limits', () => {
     ]);
   });
 });
+
+describe('a manifest with only a description', () => {
+  const manifest = 'description: Adds numbers.';
+
+  test.each([
+    'main.py',
+    'index.ts',
+    'src/exec.js',
+    'Exec.py',
+    'exec.py.txt',
+    'run.sh',
+    'prompt.txt',
+    'PROMPT.md',
+  ])('does not become a model skill next to %s', async (file) => {
+    expect(await problemsOf(manifest, { [file]: 'x' })).toEqual([
+      expect.stringContaining(`${file}:1 error: ${file} is not used`),
+    ]);
+  });
+
+  test('may have a validator with its modules, and tests; with a prompt it may have any file', async () => {
+    const supporting = { 'validator.py': 'from lib import rules', 'lib/rules.py': '', 'tests/make.py': '' };
+    expect((await skillOf(manifest, supporting)).kind.name).toBe('model');
+    expect((await skillOf(manifest, { 'prompt.md': 'Add.', 'main.py': '' })).kind.name).toBe('model');
+  });
+});
+
+test('a SKILL.md description keeps its #, and doubtful text is reported with its line', async () => {
+  const { skill } = await load({
+    'SKILL.md': '---\nname: sample\ndescription: Posts to the #releases channel\n---\n',
+  });
+  expect(skill?.description).toBe('Posts to the #releases channel');
+  expect(await problemsOf('id: a\ndescription: Press the # key')).toEqual([
+    expect.stringMatching(/^skill.yaml:2 warning: "# key"/),
+  ]);
+});
+
+test.each([
+  ['{"bad name": a}', /not a valid header name/],
+  ['{A: "a\\r\\nB: b"}', /one line of ASCII text/],
+  ['{A: a, a: b}', /listed twice/],
+])('rejects the grant headers %s', async (headers, message) => {
+  expect(await problemsOf(`permissions: {network: [{host: a.example, headers: ${headers}}]}`)).toEqual([
+    expect.stringMatching(message),
+  ]);
+});

@@ -32,3 +32,38 @@ test.each([
 test('rejects a file with too many tokens', () => {
   expect(() => parseYamlDocument('\n'.repeat(1_000_001))).toThrow('more than 1000000 YAML tokens');
 });
+
+test.each([
+  ['description: Posts to the #releases channel', { description: 'Posts to the #releases channel' }],
+  ['description: #1 choice for C# code\nid: a', { description: '#1 choice for C# code', id: 'a' }],
+  ['description: Closes\n  issue #12 too ', { description: 'Closes issue #12 too' }],
+  ['description: Closes #12\n  too', { description: 'Closes #12 too' }],
+  ['description: Use when: #ops asks', { description: 'Use when: #ops asks' }],
+  ['description: 10 #tags', { description: '10 #tags' }],
+  ['name: Our own #ops bot', { name: 'Our own #ops bot' }],
+  ['example_requests:\n- tell #ops\n- #ops it', { example_requests: ['tell #ops', '#ops it'] }],
+  [
+    '{description: A city, such as Oslo, or 1.10, type: a}',
+    { description: 'A city, such as Oslo, or 1.10', type: 'a' },
+  ],
+  ['description: A city  # checked', { description: 'A city' }],
+  ['description: A city. # checked', { description: 'A city.' }],
+  ['description: "A city" #checked', { description: 'A city' }],
+  ['name: pdf # the id\nretry: 2 #twice\nid: a # b', { name: 'pdf', retry: 2, id: 'a' }],
+])('reads the prose in %j whole', (text, value) => {
+  const document = parseYamlDocument(text);
+  expect([document.value, document.warnings]).toEqual([value, []]);
+});
+
+test.each([
+  ['description: Press the # key', '# key'],
+  ['description: Posts to\n  #releases too', '#releases too'],
+  ['name: pdf #2', '#2'],
+  ['text: Order #123 is late', '#123 is late'],
+  ['default: #fff', '#fff'],
+  ['input: {text: Hello, my world}', 'my world'],
+])('warns that part of %j is not in the value', (text, rest) => {
+  expect(parseYamlDocument(`id: a\n${text}`).warnings).toEqual([
+    { line: 2, message: expect.stringContaining(`"${rest}" is read as`) },
+  ]);
+});

@@ -1,5 +1,6 @@
 import { readFile, realpath, stat } from 'node:fs/promises';
 import type { Command } from 'commander';
+import { readSettings, type Flags } from '../../app/settings.ts';
 import type { Release, TrafficShare, VersionId } from '../../catalog/release-state.ts';
 import { Failure, formatProblem } from '../../core/errors.ts';
 import { stringifyJson } from '../../core/json.ts';
@@ -11,26 +12,27 @@ import type { ReleaseHistoryEntry } from '../../releases/store.ts';
 import type { VersionStatusResult } from '../../releases/versions.ts';
 import { headOf } from '../../schema/values.ts';
 import { Client, clientCommand, type ClientFlags } from '../client.ts';
+import { withSettings } from '../options.ts';
 import { print, printJson, printTable } from '../output.ts';
 
 export function publishCommand(): Command {
-  return clientCommand('publish')
+  return withSettings(clientCommand('publish'), ['skills'])
     .description('validate and store a skill or a pack; a new version gets no traffic until it is released')
     .argument('<path>', 'a folder, a .tar.gz or a .zip')
     .option('--pack <name>', 'publish it as a pack with this name')
-    .action(async (path: string, flags: ClientFlags & { pack?: string }) => {
+    .action(async (path: string, flags: ClientFlags & Flags & { pack?: string }) => {
       const query = flags.pack ? `?pack=${encodeURIComponent(flags.pack)}` : '';
       const published = await new Client(flags).request<PublishResponse>(
         'POST',
         `/v1/skills${query}`,
-        await readArchive(path),
+        await readArchive(path, readSettings({ skills: flags.skills }, process.env).skills),
       );
       if (flags.json) printJson(published);
       else printPublished(published);
     });
 }
 
-async function readArchive(path: string): Promise<Buffer> {
+async function readArchive(path: string, roots: readonly string[]): Promise<Buffer> {
   const stats = await stat(path).catch(() => undefined);
   if (!stats) throw new Failure('INVALID_PARAMS', `No such file or folder: ${path}`);
   const { ARCHIVE_LIMITS } = await import('../../catalog/limits.ts');
@@ -43,8 +45,9 @@ async function readArchive(path: string): Promise<Buffer> {
   };
   checkSize(stats.size);
   if (!stats.isDirectory()) return readFile(path);
-  const { packFolder } = await import('../../catalog/archive.ts');
-  const archive = await packFolder(await realpath(path));
+  const { packSkills } = await import('../../catalog/pack.ts');
+  const { SKILL_KINDS } = await import('../../kinds/kinds.ts');
+  const archive = await packSkills(await realpath(path), roots, SKILL_KINDS);
   checkSize(archive.length);
   return archive;
 }

@@ -10,7 +10,7 @@ import { findTargets } from '../../checks/targets.ts';
 import { Call, LOCAL_CALLER } from '../../core/call.ts';
 import { Failure } from '../../core/errors.ts';
 import { idOf } from '../../core/ref.ts';
-import type { Installation } from '../../sandbox/dependencies/install.ts';
+import type { Installation, InstallOptions } from '../../sandbox/dependencies/install.ts';
 import type { Skill } from '../../skill/skill.ts';
 import { localCommand, withCatalog, withService } from '../local.ts';
 import { readAttachments, readSecrets, runArguments, type RunOptions, withRunOptions } from '../options.ts';
@@ -159,11 +159,11 @@ export function depsCommand(): Command {
     .argument('[refs...]', 'default: every version of every skill')
     .option('--json', 'print JSON')
     .action((refs: string[], flags: Flags & { json?: boolean }) =>
-      withCatalog(flags, async ({ registry }) => {
+      withCatalog(flags, async ({ registry, policy }) => {
         const { skills, problems } = findTargets(registry.catalog, refs);
         const errors = showLoadErrors(problems);
         const rows: InstallResult[] = [];
-        for await (const row of installEach(skills, flags)) {
+        for await (const row of installEach(skills, flags, policy.apply)) {
           rows.push(row);
           const outcome = row.status === 'failed' ? row.message : `${row.language} packages ${row.status}`;
           if (!flags.json) printLines(`${row.id}@${row.version}: ${outcome}`);
@@ -176,11 +176,15 @@ export function depsCommand(): Command {
     );
 }
 
-async function* installEach(skills: readonly Skill[], flags: Flags): AsyncGenerator<InstallResult> {
+async function* installEach(
+  skills: readonly Skill[],
+  flags: Flags,
+  admit: InstallOptions['admit'],
+): AsyncGenerator<InstallResult> {
   const { installDependencies } = await import('../../sandbox/dependencies/install.ts');
   const { Runtimes } = await import('../../sandbox/dependencies/runtimes.ts');
   const { data, sandbox } = readSettings(flags, process.env);
-  const options = { dataDir: data, env: withFileVariables(process.env), confine: sandbox === 'on' };
+  const options = { dataDir: data, env: withFileVariables(process.env), confine: sandbox === 'on', admit };
   const runtimes = new Runtimes(options);
   for (const skill of skills) {
     const { id, version } = skill;

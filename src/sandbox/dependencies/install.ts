@@ -2,14 +2,19 @@ import { existsSync } from 'node:fs';
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { lock } from 'proper-lockfile';
+import { Failure } from '../../core/errors.ts';
 import type { Language, Skill } from '../../skill/skill.ts';
 import { createLauncher } from '../confine/launcher.ts';
 import { createPathGuard } from '../confine/path-guard.ts';
 import { INSTALL_LIMITS, type InstallDir, PACKAGE_MANAGERS, TEMP_FOLDER } from './package-managers.ts';
+import { declarationsOf, type Requirements } from './requirements.ts';
 import { type Environment, Runtimes, type RuntimesOptions } from './runtimes.ts';
+import { pickVariables, variablesIn } from './settings.ts';
 
 export interface InstallOptions extends RuntimesOptions {
   confine: boolean;
+  /** Applies the operator's policy, which decides the variables that a skill's declarations may use. */
+  admit: (skill: Skill) => { skill?: Skill };
 }
 
 export interface Installation {
@@ -32,7 +37,7 @@ export async function installDependencies(
     const environment = await runtimes.environmentOf(skill, language);
     if (!environment) continue;
     const installed = await createOnce(environment.folder, (staging) =>
-      buildEnvironment(environment, staging, runtimes, options),
+      buildEnvironment(skill, environment, staging, runtimes, options),
     );
     installations.push({ language, status: installed ? 'installed' : 'present' });
   }
@@ -69,11 +74,14 @@ async function createOnce(folder: string, build: (staging: string) => Promise<bo
 
 /** Returns whether any package had to be installed. */
 async function buildEnvironment(
+  skill: Skill,
   { requirements }: Environment,
   folder: string,
   runtimes: Runtimes,
-  { confine, dataDir, env }: InstallOptions,
+  options: InstallOptions,
 ): Promise<boolean> {
+  const { confine, dataDir, env } = options;
+  const variables = referencedVariables(skill, requirements, options);
   await mkdir(join(folder, TEMP_FOLDER), { recursive: true });
   // Copy only the files covered by the digest. Other skills share this environment, so no other file may
   // affect it.
@@ -90,6 +98,7 @@ async function buildEnvironment(
       runtime,
       launcher,
       env,
+      variables,
       pathGuard: createPathGuard({ dataDir, env }),
     };
     const manager = PACKAGE_MANAGERS[requirements.language];
@@ -101,4 +110,21 @@ async function buildEnvironment(
   } finally {
     await launcher.close();
   }
+}
+
+/** An installer can send a variable anywhere, so it gets only those that the policy would grant to the skill. */
+function referencedVariables(
+  skill: Skill,
+  requirements: Requirements,
+  { admit, env }: InstallOptions,
+): Record<string, string> {
+  const names = variablesIn(declarationsOf(requirements));
+  const mayRead = (name: string): boolean =>
+    !!admit({ ...skill, permissions: { ...skill.permissions, env: [name] } }).skill?.permissions.env.includes(
+      name,
+    );
+  const denied = names.find((name) => !mayRead(name));
+  if (denied !== undefined)
+    throw new Failure('UNAVAILABLE', `The dependencies use \${${denied}}, which this skill may not read.`);
+  return pickVariables(env, (name) => names.includes(name));
 }

@@ -1,18 +1,23 @@
-import { execFile } from 'node:child_process';
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { chmod, readdir, writeFile } from 'node:fs/promises';
 import { isBuiltin } from 'node:module';
-import { homedir } from 'node:os';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
-import { promisify } from 'node:util';
-import { Failure, messageOf } from '../../core/errors.ts';
+import { Failure } from '../../core/errors.ts';
 import { realPath } from '../../core/files.ts';
 import { GB } from '../../core/units.ts';
 import type { Language } from '../../skill/skill.ts';
 import type { PathGuard } from '../confine/path-guard.ts';
 import type { Launcher } from '../launch.ts';
-import { possiblePaths, type Requirements } from './requirements.ts';
+import { declarationsOf, possiblePaths, type Requirements } from './requirements.ts';
 import { PYTHON_PACKAGES, type Runtime } from './runtimes.ts';
+import {
+  certificatesIn,
+  expandVariables,
+  netrcFor,
+  networkSettings,
+  npmSettings,
+  pipSettings,
+} from './settings.ts';
 
 export const INSTALL_LIMITS = {
   /** For one run of pip or npm. */
@@ -34,6 +39,8 @@ export interface InstallDir {
   pathGuard: PathGuard;
   /** The operator's environment variables. */
   env: NodeJS.ProcessEnv;
+  /** Those that the skill's declarations refer to as `${NAME}`. */
+  variables: Record<string, string>;
 }
 
 interface PackageManager {
@@ -53,24 +60,34 @@ interface Command {
   args: string[];
   /** The operator's settings, as environment variables. Paths in their values become readable. */
   settings?: Record<string, string>;
+  /** More environment variables, which grant nothing. */
+  variables?: Record<string, string>;
   read?: string[];
 }
 
 export const TEMP_FOLDER = '.scratch';
-const NETWORK_SETTINGS =
-  /^((https?|all|no)_proxy|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|NODE_EXTRA_CA_CERTS)$/i;
+/** A shorter value is not a secret, and would match ordinary text. */
+const MIN_MASKED_LENGTH = 6;
 const ARCHIVE = /\.(whl|tgz|tar\.gz|tar|zip)$/;
 
 /** Runs the interpreter and returns its output. On failure, throws `UNAVAILABLE` with the last lines. */
 async function runConfined(dir: InstallDir, command: Command): Promise<string> {
   const { folder, runtime, launcher, env } = dir;
-  const settings = { ...matchingVariables(NETWORK_SETTINGS, env), ...command.settings };
+  const settings = { ...networkSettings(env), ...command.settings };
   const temp = join(folder, TEMP_FOLDER);
   const { archives, folders } = referencedArchives(dir);
   const child = await launcher.launch({
     command: runtime.command,
     args: command.args,
-    env: { ...settings, ...runtime.env, HOME: temp, TMPDIR: temp, LANG: 'C.UTF-8' },
+    env: {
+      ...dir.variables,
+      HOME: temp,
+      ...command.variables,
+      ...settings,
+      ...runtime.env,
+      TMPDIR: temp,
+      LANG: 'C.UTF-8',
+    },
     cwd: folder,
     read: [...runtime.read, ...(command.read ?? []), ...pathsInSettings(settings, dir), ...archives],
     list: folders,
@@ -89,16 +106,12 @@ async function runConfined(dir: InstallDir, command: Command): Promise<string> {
   const { code, signal } = await child.exited;
   clearTimeout(timer);
   if (code === 0) return output;
+  for (const [name, value] of Object.entries(dir.variables))
+    if (value.length >= MIN_MASKED_LENGTH) output = output.replaceAll(value, () => `\${${name}}`);
   const lastLines = output.replaceAll(folder, '.').trim().split('\n').slice(-12).join('\n');
   throw new Failure('UNAVAILABLE', `${command.name} ${signal ? 'was killed' : 'failed'}:\n${lastLines}`, {
     detail: output,
   });
-}
-
-function matchingVariables(pattern: RegExp, env: NodeJS.ProcessEnv): Record<string, string> {
-  return Object.fromEntries(
-    Object.entries(env).flatMap(([name, value]) => (pattern.test(name) && value ? [[name, value]] : [])),
-  );
 }
 
 /**
@@ -113,11 +126,11 @@ function pathsInSettings(settings: Record<string, string>, { pathGuard }: Instal
 }
 
 /** A skill may refer to packages elsewhere on the host. Its build can read only those archives. */
-function referencedArchives({ requirements, pathGuard }: InstallDir): {
+function referencedArchives({ requirements, variables, pathGuard }: InstallDir): {
   archives: string[];
   folders: string[];
 } {
-  const paths = possiblePaths([...requirements.declared, ...requirements.listed])
+  const paths = possiblePaths(declarationsOf(requirements).map((text) => expandVariables(text, variables)))
     .filter((path) => isAbsolute(path) && !pathGuard(path, 'read'))
     .map(realPath);
   const folders = paths.filter(isFolder);
@@ -162,10 +175,6 @@ def refuse(event, _):
 sys.addaudithook(refuse)
 runpy.run_module("pip", run_name="__main__", alter_sys=True)`;
 
-/** Settings that would install packages elsewhere, or write to the operator's files. */
-const IGNORED_PIP_SETTINGS =
-  /^PIP_(USER|TARGET|PREFIX|ROOT|PYTHON|REQUIRE_V\w+|CACHE_DIR|LOG\w*|CONFIG_FILE)$/;
-
 async function missingFromPython(dir: InstallDir): Promise<string[]> {
   const { listed } = dir.requirements;
   if (listed.length === 0) return [];
@@ -174,8 +183,17 @@ async function missingFromPython(dir: InstallDir): Promise<string[]> {
 }
 
 async function installWithPip(dir: InstallDir, missing: readonly string[]): Promise<void> {
-  const { folder, requirements, launcher } = dir;
-  await writeFile(join(folder, REQUIREMENTS_FILE), [...requirements.declared, ...missing].join('\n'));
+  const { folder, requirements, launcher, runtime, env, variables } = dir;
+  // pip expands the other variables itself, so that their values are not written to the environment.
+  const lines = [...requirements.declared, ...missing].map((line) =>
+    expandVariables(line, { HOME: variables.HOME }),
+  );
+  await writeFile(join(folder, REQUIREMENTS_FILE), lines.join('\n'));
+  const settings = await pipSettings(runtime.command, env);
+  const withUrls = [...Object.values(settings), ...declarationsOf(requirements)].map((text) =>
+    expandVariables(text, variables),
+  );
+  await writeFile(join(folder, TEMP_FOLDER, '.netrc'), await netrcFor(withUrls, env), { mode: 0o600 });
   const pip = launcher.confined ? ['-m', 'pip'] : ['-c', PIP_WITHOUT_BUILDS];
   const quiet = ['--no-input', '--no-cache-dir', '--disable-pip-version-check', '--progress-bar=off'];
   const wheels = launcher.confined ? '--prefer-binary' : '--only-binary=:all:';
@@ -183,7 +201,7 @@ async function installWithPip(dir: InstallDir, missing: readonly string[]): Prom
     name: 'pip',
     args: ['-I', ...pip, 'install', ...quiet, wheels, '--target', PYTHON_PACKAGES, '-r', REQUIREMENTS_FILE],
     settings: {
-      ...(await pipSettings(dir)),
+      ...settings,
       PIP_CONFIG_FILE: '/dev/null',
       PIP_ROOT_USER_ACTION: 'ignore',
     },
@@ -202,35 +220,12 @@ async function makeExecutable(folder: string): Promise<void> {
   }
 }
 
-/**
- * Converts the operator's pip configuration (index, certificates and so on) to environment variables, because
- * a confined pip cannot read its configuration files.
- */
-async function pipSettings({ runtime, env }: InstallDir): Promise<Record<string, string>> {
-  const { stdout } = await promisify(execFile)(runtime.command, ['-I', '-m', 'pip', 'config', 'list'], {
-    env,
-  }).catch((error) => {
-    const message = 'pip could not be run. Install it (python3-pip on Debian and Ubuntu).';
-    throw new Failure('UNAVAILABLE', message, { detail: messageOf(error) });
-  });
-  const entries = ['global', 'install', ':env:'].flatMap((section) =>
-    [...stdout.matchAll(new RegExp(`^${section}\\.([\\w-]+)=['"](.*)['"]$`, 'gm'))].map(
-      ([, key = '', value = '']) =>
-        [`PIP_${key.toUpperCase().replaceAll('-', '_')}`, value.replaceAll('\\n', ' ').trim()] as const,
-    ),
-  );
-  return Object.fromEntries(entries.filter(([name]) => !IGNORED_PIP_SETTINGS.test(name)));
-}
-
 /** Even with `--ignore-scripts`, npm runs `prepare` for git and folder dependencies. */
 const NPM_WITHOUT_CHILDREN = `
 require('node:child_process').spawn = () => {
   throw new Error('a package that needs git or a build step cannot be installed');
 };
 require(process.argv[1]);`;
-
-/** Only these npm variables are passed on. Under `npm run`, the others describe a different project. */
-const REGISTRY_SETTINGS = /^npm_config_(registry|@.*|\/\/.*|.*proxy|ca|cafile|strict.ssl|offline|fetch.*)$/i;
 
 function missingFromNode({ requirements }: InstallDir): Promise<string[]> {
   return Promise.resolve(requirements.listed.filter((entry) => !isBuiltin(entry) && entry !== 'skillhost'));
@@ -243,14 +238,21 @@ async function installWithNpm(dir: InstallDir, missing: readonly string[]): Prom
   await writeFile(join(folder, 'package.json'), requirements.declared[0] ?? '{}');
   const safe = ['--ignore-scripts', '--install-links', '--no-bin-links', '--omit=dev'];
   const quiet = ['--no-audit', '--no-fund', '--no-update-notifier', '--no-progress', '--logs-max=0'];
-  const userconfig =
-    env.npm_config_userconfig ?? env.NPM_CONFIG_USERCONFIG ?? join(env.HOME ?? homedir(), '.npmrc');
+  const { settings, variables, files } = await npmSettings(env);
+  const skillNpmrc = requirements.files.get('.npmrc')?.toString() ?? '';
+  const skillCertificates = certificatesIn(skillNpmrc, dir.variables).filter(
+    (path) => !dir.pathGuard(path, 'read'),
+  );
   const locations = [`--prefix=${folder}`, `--cache=${join(folder, TEMP_FOLDER)}`];
   await runConfined(dir, {
     name: 'npm',
     args: ['-e', NPM_WITHOUT_CHILDREN, cli, 'install', ...safe, ...quiet, ...locations, '--', ...missing],
-    settings: { ...matchingVariables(REGISTRY_SETTINGS, env), npm_config_userconfig: userconfig },
-    read: [join(cli, '../..')],
+    settings,
+    variables,
+    read: [
+      join(cli, '../..'),
+      ...[...files, ...skillCertificates].filter((path) => isAbsolute(path) && !isFolder(path)),
+    ],
   });
 }
 

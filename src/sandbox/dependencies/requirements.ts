@@ -11,9 +11,9 @@ export interface Requirements {
   language: Language;
   /** The manifest's `dependencies:`. These are installed only if the runtime does not already have them. */
   listed: string[];
-  /** For Python, the lines of a requirements file. For Node, one item: the text of a package.json. */
+  /** For Python, the lines of a requirements file, in order. For Node, one item: the text of a package.json. */
   declared: string[];
-  /** The skill's files that the declarations refer to, such as a bundled wheel, and the lock file. */
+  /** The skill's files that the declarations refer to, such as a bundled wheel, and npm's own files. */
   files: Map<string, Buffer>;
 }
 
@@ -29,7 +29,7 @@ export async function readRequirements(skill: Skill, language: Language): Promis
   const read = async (file: string): Promise<Buffer> => readFile(join(await skill.source.snapshot(), file));
   const declared: string[] = [];
   for (const file of skillFiles) {
-    const parse = parserFor(file, language);
+    const parse = parserFor(file, language, skillFiles);
     if (!parse) continue;
     const content = await read(file);
     try {
@@ -43,31 +43,49 @@ export async function readRequirements(skill: Skill, language: Language): Promis
 
   const files = new Map<string, Buffer>();
   const referenced = new Set(referencedFiles([...declared, ...listed], '.', skillFiles));
-  if (language === 'node' && skillFiles.includes('package-lock.json')) referenced.add('package-lock.json');
+  if (language === 'node') for (const file of NPM_FILES) if (skillFiles.includes(file)) referenced.add(file);
   for (const file of referenced) {
     const content = await read(file);
     files.set(file, content);
-    // A requirements file may include another.
-    if (/\.(txt|in)$/.test(file))
-      for (const next of referencedFiles([content.toString()], posix.dirname(file), skillFiles))
-        referenced.add(next);
+    // A requirements file may include another, and name a wheel by its path from the skill's folder.
+    if (DECLARATION_FILE.test(file))
+      for (const folder of [posix.dirname(file), '.'])
+        for (const next of referencedFiles([content.toString()], folder, skillFiles)) referenced.add(next);
   }
-  return { language, listed: sortedUnique(listed), declared: sortedUnique(declared), files };
+  return { language, listed: sortedUnique(listed), declared, files };
+}
+
+const NPM_FILES = ['package-lock.json', 'npm-shrinkwrap.json', '.npmrc'];
+const DECLARATION_FILE = /\.(txt|in)$|^\.npmrc$/;
+
+/** All text in which the skill may name a path, a URL or a variable for the installer. */
+export function declarationsOf({ declared, listed, files }: Requirements): string[] {
+  const nested = [...files].filter(([file]) => DECLARATION_FILE.test(file));
+  return [...declared, ...listed, ...nested.map(([, content]) => content.toString())];
 }
 
 /** Skills with the same requirements get the same digest, so they share one environment. */
 export function requirementsDigest({ listed, declared, files }: Requirements, runtime: string): string {
   const contents = [...files].map(([path, content]) => `${path} ${hash('sha256', content)}`).sort();
-  return hash('sha256', JSON.stringify([runtime, listed, declared, contents])).slice(0, 32);
+  // The order of pip's options matters: `--index-url` discards the extra indexes before it.
+  const options = declared.filter((line) => line.startsWith('-'));
+  const lines = [...options, ...sortedUnique(declared.filter((line) => !line.startsWith('-')))];
+  return hash('sha256', JSON.stringify([runtime, listed, lines, contents])).slice(0, 32);
 }
 
 type Parser = (content: Buffer) => string[] | Promise<string[]>;
 
-function parserFor(file: string, language: Language): Parser | undefined {
+const REQUIREMENTS_FILES = ['requirements.txt', 'scripts/requirements.txt'];
+
+function parserFor(file: string, language: Language, skillFiles: readonly string[]): Parser | undefined {
   if (language === 'node')
     return file === 'package.json' ? (content) => parsePackageJson(decodeText(content)) : undefined;
-  if (file === 'requirements.txt' || file === 'scripts/requirements.txt')
-    return (content) => parseRequirementsFile(decodeText(content));
+  if (REQUIREMENTS_FILES.includes(file))
+    return (content) =>
+      parseRequirementsFile(decodeRequirements(content)).map((line) => relativeTo(file, line, skillFiles));
+  // Next to a `pyproject.toml`, a requirements file is usually its locked form.
+  if (file === 'pyproject.toml' && !REQUIREMENTS_FILES.some((name) => skillFiles.includes(name)))
+    return (content) => parsePyproject(decodeText(content));
   // Python source may use any encoding, so do not validate it. The metadata block is ASCII.
   return /\.py$|^scripts\/[^.]+$/.test(file)
     ? (content) => parseInlineMetadata(content.toString())
@@ -94,9 +112,25 @@ function referencedFiles(texts: readonly string[], folder: string, skillFiles: r
   );
 }
 
+/** `pip freeze > requirements.txt` writes UTF-16 in PowerShell, and pip reads that. */
+function decodeRequirements(content: Buffer): string {
+  const isUtf16 = content[0] === 0xff && content[1] === 0xfe;
+  return decodeText(isUtf16 ? Buffer.from(content.toString('utf16le')) : content);
+}
+
+/** pip looks for nested files and folders of wheels next to the file that names them. */
+function relativeTo(file: string, line: string, skillFiles: readonly string[]): string {
+  const [, option, written] =
+    /^(-[rcf]|--requirement|--constraint|--find-links)[ =]*([^/ ].*)$/.exec(line) ?? [];
+  if (!written || !file.includes('/')) return line;
+  const path = posix.join(posix.dirname(file), written);
+  return referencedFiles([path], '.', skillFiles).length > 0 ? `${option} ${path}` : line;
+}
+
 /** Drops comments and whitespace, so that editing them does not create a new environment. */
 function parseRequirementsFile(text: string): string[] {
   return text
+    .replace(/^[ \t]*#.*/gm, '')
     .replaceAll('\\\n', '')
     .split('\n')
     .map((line) => line.replace(/(^|\s)#.*/, '').trim())
@@ -116,7 +150,23 @@ async function parseInlineMetadata(source: string): Promise<string[]> {
   if (end === -1) return [];
   const { parse } = await import('smol-toml');
   const toml = block.slice(0, end).map((line) => line.slice(2));
-  const { dependencies = [] } = parse(toml.join('\n'));
+  return asRequirements(parse(toml.join('\n')).dependencies);
+}
+
+interface Pyproject {
+  project?: { dependencies?: unknown; dynamic?: string[] };
+  tool?: { poetry?: { dependencies?: unknown } };
+}
+
+/** Where only the build backend knows the dependencies, pip installs the project itself. */
+async function parsePyproject(text: string): Promise<string[]> {
+  const { parse } = await import('smol-toml');
+  const { project, tool } = parse(text) as Pyproject;
+  const isDynamic = project ? project.dynamic?.includes('dependencies') : tool?.poetry?.dependencies;
+  return isDynamic ? ['.'] : asRequirements(project?.dependencies);
+}
+
+function asRequirements(dependencies: unknown = []): string[] {
   if (Array.isArray(dependencies) && dependencies.every((each) => typeof each === 'string'))
     return dependencies;
   throw new Error('dependencies must be a list of strings');
@@ -126,19 +176,25 @@ async function parseInlineMetadata(source: string): Promise<string[]> {
 function parsePackageJson(text: string): string[] {
   const manifest = parseJson(text);
   if (!isJsonObject(manifest)) throw new Error('the top-level value must be an object');
-  const [dependencies, optionalDependencies] = [manifest.dependencies, manifest.optionalDependencies].map(
-    (listed) =>
-      // The worker provides `skillhost` itself.
-      Object.entries(isJsonObject(listed) ? listed : {})
-        .filter(([name]) => name !== 'skillhost')
-        .sort(),
-  );
-  if (!dependencies?.length && !optionalDependencies?.length) return [];
+  const [dependencies, optionalDependencies, peerDependencies] = [
+    manifest.dependencies,
+    manifest.optionalDependencies,
+    manifest.peerDependencies,
+  ].map((listed) => {
+    // The worker provides `skillhost` itself.
+    const entries = Object.entries(isJsonObject(listed) ? listed : {}).filter(
+      ([name]) => name !== 'skillhost',
+    );
+    return entries.length > 0 ? Object.fromEntries(entries.sort()) : undefined;
+  });
+  if (!dependencies && !optionalDependencies && !peerDependencies) return [];
   return [
     stringifyJson({
-      dependencies: Object.fromEntries(dependencies ?? []),
-      optionalDependencies: Object.fromEntries(optionalDependencies ?? []),
+      dependencies: dependencies ?? {},
+      optionalDependencies: optionalDependencies ?? {},
       overrides: manifest.overrides,
+      peerDependencies,
+      peerDependenciesMeta: peerDependencies && manifest.peerDependenciesMeta,
     }),
   ];
 }

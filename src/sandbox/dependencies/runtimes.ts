@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, delimiter, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
@@ -22,6 +22,8 @@ export interface Runtime {
   read: string[];
   env: Record<string, string>;
   nodeModules?: string;
+  /** The folder of the packages that the skill declares, if `skillhost deps` has yet to create it. */
+  missingFolder?: string;
 }
 
 export interface RuntimesOptions {
@@ -73,11 +75,20 @@ export class Runtimes {
     const cached = this.#folders.get(skill) ?? {};
     this.#folders.set(skill, cached);
     const { folder } = (cached[language] ??= { folder: await this.#folderOf(skill, language) });
-    if (!folder || !existsSync(folder)) return base;
-    const runtime = { ...base, key: basename(folder), read: [...base.read, folder] };
-    return language === 'node'
-      ? { ...runtime, nodeModules: join(folder, 'node_modules') }
-      : { ...runtime, env: { ...base.env, PYTHONPATH: join(folder, PYTHON_PACKAGES) } };
+    const stats = folder === undefined ? undefined : statSync(folder, { throwIfNoEntry: false });
+    if (!folder || !stats) return { ...base, missingFolder: folder };
+    // A worker cannot read a folder that was deleted and installed again.
+    const runtime = { ...base, key: `${basename(folder)} ${stats.ctimeMs}`, read: [...base.read, folder] };
+    if (language === 'node') return { ...runtime, nodeModules: join(folder, 'node_modules') };
+    const packages = join(folder, PYTHON_PACKAGES);
+    return {
+      ...runtime,
+      env: {
+        ...base.env,
+        PATH: [base.env.PATH, join(packages, 'bin')].join(delimiter),
+        PYTHONPATH: packages,
+      },
+    };
   }
 
   /** The interpreter without any skill's packages. */

@@ -3,9 +3,11 @@ import { existsSync } from 'node:fs';
 import { access, copyFile, mkdir, readdir, readFile, rename, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join, posix } from 'node:path';
 import type { Import } from 'es-module-lexer';
-import type { TransformFailure, TransformOptions } from 'esbuild';
+import type { TransformOptions } from 'esbuild';
 import { Failure } from '../../core/errors.ts';
 import { builtFile, packageVersion } from '../../core/files.ts';
+import { transformCode } from '../../skill/esbuild.ts';
+import { resolveImport } from '../../skill/imports.ts';
 import type { Skill } from '../../skill/skill.ts';
 import type { RunFolder } from '../folders.ts';
 
@@ -92,7 +94,7 @@ async function writeSkill(
       await replaceFile(to, `throw new SyntaxError(${JSON.stringify(code.message)});`);
       continue;
     }
-    const resolved = await resolveImports(file, code, outputs);
+    const resolved = await resolveImports(skill, file, code, outputs);
     if (entry) resolved.imported.forEach((path) => needed.add(path));
     if (output !== file || resolved.code !== source) await replaceFile(to, resolved.code);
   }
@@ -130,8 +132,6 @@ async function writePackageRoot({ snapshot, nodeModules }: ModulesSource, folder
   if (nodeModules && !existsSync(installed)) await symlink(nodeModules, installed);
 }
 
-const IMPORT_SUFFIXES = ['', '.ts', '.js', '.mts', '.mjs', '.json', '/index.ts', '/index.js', '/index.mjs'];
-
 /** Replaces `import.meta.main`. Node 20 lacks it, so a script guarded by it would silently do nothing. */
 const IS_MAIN = 'Object.is(import.meta.filename, process.argv[1])';
 
@@ -152,11 +152,9 @@ async function scanModule(code: string): Promise<ModuleInfo> {
   }
 }
 
-/**
- * Resolves relative imports as a bundler would: `./util`, `./util.js` and `./util.ts` all find `util.ts`.
- * `outputs` maps each of the skill's files to its compiled path.
- */
+/** Points relative imports at the compiled files. `outputs` maps each of the skill's files to its compiled path. */
 async function resolveImports(
+  skill: Skill,
   file: string,
   code: string,
   outputs: ReadonlyMap<string, string>,
@@ -166,7 +164,7 @@ async function resolveImports(
     if (found.type === 'import-meta' && /^\.main\b/.test(code.slice(found.end, found.end + 6)))
       code = code.slice(0, found.start) + IS_MAIN + code.slice(found.end + '.main'.length);
     if (!found.specifier || !/^\.\.?(\/|$)/.test(found.specifier)) continue;
-    const target = findFile(posix.join(posix.dirname(file), found.specifier), outputs);
+    const target = resolveImport(skill.source, file, found.specifier);
     if (target === undefined) continue;
     imported.push(target);
     const path = posix.relative(posix.dirname(file), outputs.get(target)!);
@@ -181,41 +179,24 @@ async function resolveImports(
   return { code, imported };
 }
 
-function findFile(path: string, files: ReadonlyMap<string, string>): string | undefined {
-  const candidates = [
-    ...IMPORT_SUFFIXES.map((suffix) => path + suffix),
-    path.replace(/\.([cm]?)js$/, '.$1ts'),
-  ];
-  return candidates.map((candidate) => posix.normalize(candidate)).find((candidate) => files.has(candidate));
-}
-
 /** TypeScript written for CommonJS often mixes `import` statements with these globals. */
 const COMMONJS_GLOBALS: TransformOptions = {
   define: { __dirname: 'import.meta.dirname', __filename: 'import.meta.filename', require: '__skillRequire' },
   banner: 'const __skillRequire = process.getBuiltinModule("module").createRequire(import.meta.url);',
 };
 
-const ESBUILD_IDLE_MS = 30_000;
-let idleTimer: NodeJS.Timeout | undefined;
-
-/**
- * Returns the compiled JavaScript, or the syntax error. esbuild receives only this text, so a skill cannot
- * make it read files.
- */
+/** Returns the compiled JavaScript, or the syntax error. */
 async function transformTypeScript(file: string, source: string): Promise<string | Failure> {
-  const { transform, stop } = await import('esbuild');
-  // Stop esbuild's child process when idle. Otherwise it runs until the service exits.
-  clearTimeout(idleTimer);
-  idleTimer = setTimeout(() => void stop(), ESBUILD_IDLE_MS).unref();
-  const options: TransformOptions = { loader: 'ts', target: 'node20', sourcefile: file };
-  try {
-    if (file.endsWith('.cts')) return (await transform(source, { ...options, format: 'cjs' })).code;
-    const { code } = await transform(source, options);
-    if (!/\b(__dirname|__filename|require)\b/.test(code) || !(await scanModule(code)).isEsm) return code;
-    return (await transform(source, { ...options, ...COMMONJS_GLOBALS })).code;
-  } catch (error) {
-    const first = (error as Partial<TransformFailure>).errors?.[0];
-    if (!first) throw error;
-    return new Failure('EXEC_FAILED', `${file}:${first.location?.line ?? 1}: ${first.text}`);
-  }
+  const format = file.endsWith('.cts') ? 'cjs' : undefined;
+  const options: TransformOptions = { loader: 'ts', target: 'node20', sourcefile: file, format };
+  let code = await transformCode(source, options);
+  if (
+    typeof code === 'string' &&
+    /\b(__dirname|__filename|require)\b/.test(code) &&
+    (await scanModule(code)).isEsm
+  )
+    code = await transformCode(source, { ...options, ...COMMONJS_GLOBALS });
+  return typeof code === 'string'
+    ? code
+    : new Failure('EXEC_FAILED', `${file}:${code.line ?? 1}: ${code.message}`);
 }

@@ -32,6 +32,8 @@ export interface Program {
   readonly parentFolder?: string;
   /** Whether the sandbox blocks sockets. */
   readonly offline: boolean;
+  /** The folders of declared packages that are not installed. When one appears, the program is out of date. */
+  readonly missingFolders: readonly string[];
   readonly mask: (text: string) => string;
 }
 
@@ -161,6 +163,7 @@ export async function buildProgram(
     setup,
     parentFolder,
     offline: confined && !launch.sockets,
+    missingFolders: [node, python].flatMap((runtime) => runtime?.missingFolder ?? []),
     mask: secretMask(skill, env),
   };
 }

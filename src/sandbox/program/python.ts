@@ -52,7 +52,8 @@ export function scriptImports({ source }: Skill, snapshot: string, script: strin
 function startupEnv(confined: boolean): Record<string, string> {
   return {
     LANG: 'C.UTF-8',
-    PYTHONPATH: confined ? builtFile('guest/python/shims') : '',
+    PYTHONPATH: builtFile('guest/python/shims'),
+    ...(!confined && { SKILLHOST_UNCONFINED: '1' }),
     PYTHONUTF8: '1',
     PYTHONDONTWRITEBYTECODE: '1',
     // HOME is the worker's writable folder, where one call could leave code that a later process imports.

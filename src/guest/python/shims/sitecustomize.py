@@ -1,7 +1,9 @@
-"""Makes `multiprocessing` work without /dev/shm, which all skills would share. Runs at Python startup."""
+"""Runs at Python startup. Applies .pth files, and makes `multiprocessing` work without /dev/shm."""
 
 from __future__ import annotations
 
+import os
+import site
 import sys
 
 TYPE_CHECKING = False  # Importing `typing` would slow every start.
@@ -68,4 +70,10 @@ class AfterImport:
         return spec
 
 
-sys.meta_path.insert(0, AfterImport)
+if "SKILLHOST_UNCONFINED" not in os.environ:
+    sys.meta_path.insert(0, AfterImport)
+
+# Python ignores the .pth files of a folder on PYTHONPATH.
+for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep):
+    if os.path.basename(folder) == "site-packages":
+        site.addsitedir(folder)
