@@ -2,6 +2,7 @@ import type { Arguments, JsonPath } from '../core/arguments.ts';
 import type { Call } from '../core/call.ts';
 import type { Failure } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, parseDocument, stringifyJson } from '../core/json.ts';
+import { KB } from '../core/units.ts';
 import { isMaskable, maskFailure, maskText } from '../sandbox/secrets.ts';
 import { mapSubschemas, memoizeBySchema, objectOf, resolveRef, subschemasOf } from '../schema/keywords.ts';
 import { childPointer } from '../schema/values.ts';
@@ -12,9 +13,13 @@ export const REDACTION_LIMITS = {
   /** The locations that a stored call lists, and the length of each. */
   paths: 20,
   pathLength: 200,
-  /** The credentials of one call that are also masked wherever else they appear. Each costs a pass over the text. */
+  /** The credentials of one call that are also masked wherever else they appear. */
   values: 64,
-  valueLength: 8192,
+  valueCharacters: 16_384,
+  /** The work of masking, in passes over up to 1 KB of text. Past it, the remaining text is removed instead. */
+  passes: 50_000,
+  /** How deep JSON inside a string is parsed. Deeper text is searched as if it were malformed. */
+  nestedTexts: 3,
 } as const;
 
 /**
@@ -25,14 +30,20 @@ export const REDACTION_LIMITS = {
 export class Redaction {
   /** Where something was removed, as JSON Pointers. */
   readonly paths: string[] = [];
+  foundCredential = false;
   readonly #markedNames: readonly ReadonlySet<string>[];
   /** The call's secrets, and the credentials found so far. */
   #values: readonly string[];
-  readonly #maxValues: number;
+  /** Lists of objects repeat their names. */
+  readonly #verdicts = new Map<string, boolean>();
+  readonly #budget: Record<'values' | 'valueCharacters' | 'passes' | 'nestedTexts', number> = {
+    ...REDACTION_LIMITS,
+  };
+  #passesPerText: number;
 
   constructor({ maskedValues }: Pick<Call, 'maskedValues'>, schemas: readonly (JsonObject | undefined)[]) {
     this.#values = maskedValues;
-    this.#maxValues = maskedValues.length + REDACTION_LIMITS.values;
+    this.#passesPerText = countLines(maskedValues);
     this.#markedNames = schemas.flatMap((schema) => (schema ? [markedNames(schema)] : []));
   }
 
@@ -91,9 +102,11 @@ export class Redaction {
   }
 
   #visitJsonText(text: string, path: string | undefined): string {
-    const value = parseStrictly(text);
+    const value = this.#budget.nestedTexts > 0 ? parseStrictly(text) : undefined;
     if (value !== undefined) {
+      this.#budget.nestedTexts--;
       const redacted = this.#visit(value, path);
+      this.#budget.nestedTexts++;
       return redacted === value ? text : stringifyJson(redacted);
     }
     // In malformed text the end of a value is uncertain, so everything after the first credential's name goes.
@@ -103,7 +116,7 @@ export class Redaction {
       const start = index + label.length;
       end ??= start;
       const [, quoted, bare] =
-        MEMBER_VALUE.exec(text.slice(start, start + REDACTION_LIMITS.valueLength)) ?? [];
+        MEMBER_VALUE.exec(text.slice(start, start + this.#budget.valueCharacters)) ?? [];
       this.#remember(quoted ?? bare ?? '');
     }
     return end !== undefined && this.#changed(path)
@@ -112,7 +125,9 @@ export class Redaction {
   }
 
   #mask(text: string, path: string | undefined): string {
-    const masked = path === undefined ? text : maskText(text, this.#values);
+    if (path === undefined) return text;
+    this.#budget.passes -= this.#passesPerText * Math.ceil(text.length / KB);
+    const masked = this.#budget.passes < 0 ? REDACTED : maskText(text, this.#values);
     if (masked !== text) this.#changed(path);
     return masked;
   }
@@ -126,20 +141,28 @@ export class Redaction {
   }
 
   #remember(value: string): void {
-    const fits = this.#values.length < this.#maxValues && value.length <= REDACTION_LIMITS.valueLength;
+    this.foundCredential = true;
+    const fits = this.#budget.values > 0 && value.length <= this.#budget.valueCharacters;
     if (!value || !fits || this.#values.includes(value)) return;
+    this.#budget.values--;
+    this.#budget.valueCharacters -= value.length;
+    this.#passesPerText += countLines([value]);
     // Code often takes the token out of `Bearer TOKEN`. A value too short to mask alone is masked where it is quoted.
     const token = /^(?:Bearer|Basic) +(\S+)$/i.exec(value)?.slice(1) ?? [];
     this.#values = [...this.#values, value, ...token, ...(isMaskable(value) ? [] : [`"${value}"`])];
   }
 
   #isCredentialName(name: string): boolean {
-    const letters = lettersOf(name);
-    return (
-      this.#markedNames.some((names) => names.has(letters)) ||
-      (CREDENTIAL_NAME.test(letters) && !CURSOR_NAME.test(letters)) ||
-      CREDENTIAL_WORD.test(name)
-    );
+    let verdict = this.#verdicts.get(name);
+    if (verdict === undefined) {
+      const letters = lettersOf(name);
+      verdict =
+        this.#markedNames.some((names) => names.has(letters)) ||
+        (CREDENTIAL_NAME.test(letters) && !CURSOR_NAME.test(letters)) ||
+        CREDENTIAL_WORD.test(name);
+      this.#verdicts.set(name, verdict);
+    }
+    return verdict;
   }
 }
 
@@ -163,7 +186,7 @@ export function hasCredentials({
   input,
   context,
 }: Omit<RunningCall, 'call'> & { context: JsonObject }): boolean {
-  return new Redaction({ maskedValues: [] }, [skill.inputSchema]).learn(input, context).values.length > 0;
+  return new Redaction({ maskedValues: [] }, [skill.inputSchema]).learn(input, context).foundCredential;
 }
 
 export interface RunningCall {
@@ -180,8 +203,13 @@ const CURSOR_NAME = /(page|next|continuation|pagination|sync|cursor|idempotency|
 const CREDENTIAL_WORD =
   /(?:^|[^a-z])(?:auth|bearer|jwt|otp|pin|pwd|cvv|cvc)$|(?:^|[^A-Z])(?:AUTH|JWT|OTP|PIN|PWD|CVV|CVC)$|(?:Auth|Bearer|Jwt|Otp|Pin|Pwd|Cvv|Cvc)$/;
 
-const MEMBER_NAME = /(?<![\p{L}\d_-])([\p{L}\d_-]{1,64})\\?["'”’]?\s{0,8}[:：=]\s{0,8}/gu;
-const MEMBER_VALUE = /^\\?(?:["'“‘]([^"'”’]*)|([^\s,}\]]*))/;
+const MEMBER_NAME = /(?<![\p{L}\d_-])([\p{L}\d_-]{1,64})\\*["'”’]?\s{0,8}[:：=]\s{0,8}/gu;
+const MEMBER_VALUE = /^\\*(?:["'“‘]([^"'”’]*)|([^\s,}\]]*))/;
+
+/** Each line of a secret is masked separately. */
+function countLines(values: readonly string[]): number {
+  return values.flatMap((value) => value.split('\n')).length;
+}
 
 function lettersOf(name: string): string {
   return name.toLowerCase().replace(/[\s_.-]/g, '');

@@ -105,6 +105,7 @@ function maskOf(secrets: readonly string[]): (text: string) => string {
 }
 
 function maskTruncated(text: string, secret: string): string {
+  if (!text.includes('…')) return text;
   const prefix = secret.slice(0, TEXT_LIMITS.shortestSecret);
   const maskEnd = (part: string): string => {
     let start = part.indexOf(prefix, part.length - secret.length);

@@ -294,6 +294,16 @@ describe('a stored call', () => {
     expect(redacted).toEqual(credentials.map((name) => `/arguments/${name}`));
   });
 
+  test('has none when they are too many to mask, or deep inside strings', async () => {
+    const tokens = Array.from({ length: 100 }, (_, index) => ({ token: `zq7-${index}` }));
+    const deep = [1, 2, 3, 4, 5].reduce((inner) => JSON.stringify({ inner }), '{"password": "zq7-deep"}');
+    for (const input of [{ user: 1, tokens, rows: Array(2000).fill('row') }, { options: { deep } }]) {
+      const entry = await entryOf((await call('login', { input })).id);
+      expect(entry.arguments).toContain('[redacted]');
+      expect(entry.arguments).not.toContain('zq7');
+    }
+  });
+
   test('without credentials keeps its exact text', async () => {
     const input = '{ "price": 1.10, "note": "[1, 2" }';
     expect(await entryOf((await call('fails', { input })).id)).toMatchObject({ arguments: input });
