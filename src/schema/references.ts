@@ -9,7 +9,7 @@ export interface BrokenReference {
 
 /**
  * Rewrites, in place, every `$ref` and `$dynamicRef` as a JSON Pointer from the root, and removes the nested `$id`s
- * and the anchors. Validation, repair and the tool formats then need to understand only pointers.
+ * and the dynamic anchors. Validation, repair and the tool formats then need to understand only pointers.
  */
 export function linkReferences(root: JsonObject): BrokenReference[] {
   const pointers = subschemasOf(root);
@@ -43,7 +43,10 @@ export function linkReferences(root: JsonObject): BrokenReference[] {
     else schema.allOf = [...listOf(schema.allOf), { $ref: dynamic }];
   }
   for (const schema of pointers.keys()) {
-    for (const keyword of ['$anchor', '$dynamicAnchor', '$dynamicRef']) delete schema[keyword];
+    for (const keyword of ['$dynamicAnchor', '$dynamicRef']) delete schema[keyword];
+    // MCP's conformance suite expects `$anchor` to survive. Without nested `$id`s, two of one name would clash.
+    const clashes = (other: JsonObject): boolean => other !== schema && other.$anchor === schema.$anchor;
+    if (schema.$anchor && [...bases.keys()].some(clashes)) delete schema.$anchor;
     if (schema !== root) delete schema.$id;
   }
   return broken;

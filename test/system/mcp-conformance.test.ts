@@ -133,7 +133,12 @@ test(`${NEEDS_TASKS} passes where get_result is not offered`, async () => {
 });
 
 test(`${NEEDS_ORIGINAL_SCHEMAS} passes where schemas are listed as written`, async () => {
-  await expectToPass(`${s.url}/mcp?portable=false`, ['--scenario', NEEDS_ORIGINAL_SCHEMAS]);
+  await expectToPass(`${s.url}/mcp?portable=false`, [
+    '--scenario',
+    NEEDS_ORIGINAL_SCHEMAS,
+    '--spec-version',
+    '2026-07-28',
+  ]);
 });
 
 test.each(Object.entries(RESOURCES))("%s passes on a skill's file", async (scenario, [fixed, ours]) => {
