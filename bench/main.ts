@@ -3,6 +3,7 @@ import { cpus } from 'node:os';
 import type { Row } from './harness/rounds.ts';
 import { Servers } from './harness/servers.ts';
 import { jobs, postgresJobs } from './jobs.ts';
+import { agents, apiWrapper, fetching, files, firstCalls, smallMemory, zipf } from './rows/agent-traffic.ts';
 import { catalog, start } from './rows/catalog.ts';
 import { first, fresh } from './rows/cold.ts';
 import { large } from './rows/large.ts';
@@ -25,6 +26,13 @@ const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
   large,
   neighbours,
   spread,
+  zipf,
+  agents,
+  smallMemory,
+  apiWrapper,
+  fetching,
+  files,
+  firstCalls,
   fresh,
   first,
   start,

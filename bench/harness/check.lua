@@ -8,7 +8,10 @@ end
 
 function init(args)
   for line in io.lines(args[1]) do
-    local tag, path, body, answer = line:match("^([^\t]*)\t([^\t]*)\t([^\t]*)\t(.*)$")
+    local tag, key, path, body, answer = line:match("^([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t(.*)$")
+    if key ~= "" then
+      wrk.headers.authorization = "Bearer " .. key
+    end
     table.insert(requests, wrk.format("POST", path, nil, body))
     expected[tag] = answer
   end

@@ -1,9 +1,11 @@
 import { execFile } from 'node:child_process';
 import { writeFile } from 'node:fs/promises';
+import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import type { Sample } from './samples.ts';
 import { scratchPath } from './scratch.ts';
+import { metric, type Server } from './servers.ts';
 
 export interface Load {
   url: string;
@@ -37,7 +39,7 @@ export async function load({
   const file = scratchPath();
   await writeFile(
     file,
-    samples.map(({ tag, path, body, answer }) => `${tag}\t${path}\t${body}\t${answer}\n`),
+    samples.map(({ tag, key = '', path, body, answer }) => `${tag}\t${key}\t${path}\t${body}\t${answer}\n`),
   );
   const headerFlags = Object.entries({ 'content-type': 'application/json', ...headers }).map(
     ([name, value]) => `-H${name}: ${value}`,
@@ -50,12 +52,34 @@ export async function load({
   return measured;
 }
 
+/**
+ * The rate of calls that each wait `waitMs`, over five seconds from `fromSeconds` on, as a share of the most that the
+ * connections could make. It is one unbroken load, counted by the server: clients that leave would end workers.
+ */
+export async function shareOfIdealRate(
+  server: Server,
+  work: Pick<Load, 'samples' | 'connections'>,
+  waitMs: number,
+  fromSeconds: number,
+): Promise<number> {
+  const count = async (atSeconds: number): Promise<{ calls: number; atMs: number }> => {
+    await delay(atSeconds * 1000);
+    return { calls: await metric(server, 'skillhost_invocations_total'), atMs: performance.now() };
+  };
+  const [from, to] = await Promise.all([
+    count(fromSeconds),
+    count(fromSeconds + 5),
+    load({ ...work, url: server.url, seconds: fromSeconds + 6 }),
+  ]);
+  return (to.calls - from.calls) / (to.atMs - from.atMs) / (work.connections / waitMs);
+}
+
 /** One checked call, timed in milliseconds. */
-export async function timeCall(url: string, { path, body, answer }: Sample): Promise<number> {
+export async function timeCall(url: string, { path, body, answer, key }: Sample): Promise<number> {
   const start = performance.now();
   const response = await fetch(url + path, {
     method: 'POST',
-    headers: { 'content-type': 'application/json' },
+    headers: { 'content-type': 'application/json', ...(key && { authorization: `Bearer ${key}` }) },
     body,
   });
   const text = await response.text();

@@ -3,7 +3,7 @@ import { load, type Load, type Measured } from './load.ts';
 export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 
 /** V8 takes about this long to optimise a whole server. */
-const WARM_UP_SECONDS = 5;
+const WARM_UP_SECONDS = Number(process.env.BENCH_WARM_UP ?? 5);
 
 export interface Row {
   work: string;

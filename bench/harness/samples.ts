@@ -7,6 +7,8 @@ export interface Sample {
   path: string;
   body: string;
   answer: string;
+  /** Sent as a bearer token. */
+  key?: string;
 }
 
 const WORDS =

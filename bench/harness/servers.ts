@@ -41,7 +41,10 @@ export class Servers {
     };
   }
 
-  async peer(name: 'fastify' | 'piscina' | 'spawn' | 'mcp', ...flags: string[]): Promise<Server> {
+  async peer(
+    name: 'fastify' | 'piscina' | 'spawn' | 'mcp' | 'upstream',
+    ...flags: string[]
+  ): Promise<Server> {
     const entryPoints = [fileURLToPath(new URL('../peers/*.ts', import.meta.url))];
     const outdir = builtFile('bench');
     await build({ entryPoints, outdir, bundle: true, platform: 'node', format: 'esm', packages: 'external' });

@@ -1,9 +1,9 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { run as hash } from '../handlers/compute.ts';
-import { load } from '../harness/load.ts';
+import { load, shareOfIdealRate } from '../harness/load.ts';
 import { interleave, median, rateRow, repeat, timeRow, type Row } from '../harness/rounds.ts';
 import { sample, waitSamples } from '../harness/samples.ts';
-import { metric, type Servers } from '../harness/servers.ts';
+import { type Servers } from '../harness/servers.ts';
 import { writeSkills } from '../harness/skills.ts';
 
 const WAIT_MS = 100;
@@ -15,16 +15,8 @@ export async function waiting(servers: Servers): Promise<Row[]> {
   ]);
   const shareOfIdeal = async (id: string, connections: number): Promise<number> => {
     const server = await servers.skillhost(root);
-    // One unbroken load, counted by the server from its third second on: clients that leave would end workers.
-    const count = async (afterMs: number): Promise<{ calls: number; atMs: number }> => {
-      await delay(afterMs);
-      return { calls: await metric(server, 'skillhost_invocations_total'), atMs: performance.now() };
-    };
-    const work = { url: server.url, samples: waitSamples(id, WAIT_MS), connections, seconds: 9 };
-    const [from, to] = await Promise.all([count(3000), count(8000), load(work)]);
-    await servers.stop();
-    const perSecond = ((to.calls - from.calls) * 1000) / (to.atMs - from.atMs);
-    return perSecond / ((connections * 1000) / WAIT_MS);
+    const work = { samples: waitSamples(id, WAIT_MS), connections };
+    return shareOfIdealRate(server, work, WAIT_MS, 3).finally(() => servers.stop());
   };
   const row = (work: string, share: number): Row => ({
     work,

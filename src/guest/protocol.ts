@@ -41,6 +41,8 @@ export interface WorkerSetup {
   entries: Partial<Record<Role, string>>;
   /** Code to import immediately, without waiting for a task. */
   preload?: Role;
+  /** Variables that a spare did not have when it was started. */
+  env?: Record<string, string>;
   /** The worker's own folder, which contains its request folders. */
   root: string;
   /** JSON text, so that each call can parse its own copy. */
@@ -71,7 +73,8 @@ export interface DoneFrame {
   thrown?: Thrown;
   /** Run time, excluding the import. */
   runMs: number;
-  /** The paths passed to `ctx.keep`. */
+  /** The files passed to `ctx.keep`: their paths and base64 contents if they are small, and else only paths. */
+  files?: [path: string, base64: string][];
   keep?: string[];
   /** The request folder's name, unless it is empty. Pipelined tasks are then dropped, as after `skipped`. */
   used?: string;

@@ -1,7 +1,6 @@
-/**
- * Counts the calls that each caller has under one limit. At the limit, only callers that hold at least an equal share
- * are refused, so one caller cannot shut out the others. What they add is bounded by the limit once more.
- */
+import { isWithinShare } from '../core/fair-share.ts';
+
+/** Counts the calls that each caller has under one limit. */
 export class CallShares {
   total = 0;
   readonly #limit: number;
@@ -12,9 +11,7 @@ export class CallShares {
   }
 
   admits(owner: string): boolean {
-    if (this.total < this.#limit) return true;
-    const held = this.#byOwner.get(owner) ?? 0;
-    return this.total < 2 * this.#limit && held < this.#limit / this.#byOwner.size;
+    return isWithinShare(this.#byOwner.get(owner) ?? 0, this.total, this.#limit);
   }
 
   add(owner: string, count: 1 | -1): void {

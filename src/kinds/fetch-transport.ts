@@ -1,7 +1,10 @@
 import { lookup, type LookupAddress } from 'node:dns';
 import { isIP, type LookupFunction } from 'node:net';
+import { promisify } from 'node:util';
+import zlib from 'node:zlib';
 import ipaddr from 'ipaddr.js';
-import { Agent, buildConnector, fetch } from 'undici';
+import { Agent, type Dispatcher } from 'undici';
+import type { Call } from '../core/call.ts';
 import { Failure, messageOf } from '../core/errors.ts';
 import { matchesHostname } from '../sandbox/confine/hosts.ts';
 
@@ -15,66 +18,191 @@ export interface OutboundRequest {
   body?: Buffer;
 }
 
-/** Sends single HTTP requests, without following redirects. */
+export interface InboundResponse {
+  status: number;
+  /** Names are in lower case. */
+  headers: [string, string][];
+  /** The decompressed body, or `undefined` if it is larger than the limit. */
+  read(): Promise<Buffer | undefined>;
+  discard(): void;
+}
+
+/** Ports of other protocols, such as SMTP, which the Fetch standard blocks. */
+const BLOCKED_PORTS = new Set(
+  `1 7 9 11 13 15 17 19 20 21 22 23 25 37 42 43 53 69 77 79 87 95 101 102 103 104 109 110 111 113 115 117 119 123
+  135 137 139 143 161 179 389 427 465 512 513 514 515 526 530 531 532 540 548 554 556 563 587 601 636 989 990 993
+  995 1719 1720 1723 2049 3659 4045 4190 5060 5061 6000 6566 6665 6666 6667 6668 6669 6679 6697 10080`.split(
+    /\s+/,
+  ),
+);
+const BLOCKED_METHODS = ['CONNECT', 'TRACE', 'TRACK'];
+const DEFAULT_HEADERS = { accept: '*/*', 'accept-language': '*', 'user-agent': 'undici' };
+const MAX_ENCODINGS = 5;
+
+/** Sends single HTTP requests, without following redirects. undici's `fetch` would cost several times as much. */
 export class Transport {
   readonly #guard: AddressGuard;
+  readonly #maxResponseBytes: number;
   // Separate pools, so that a connection to a private address is never reused for a skill that may not reach it.
   readonly #agents: Record<AddressScope, Agent>;
 
-  constructor(privateAddresses: readonly string[]) {
+  constructor(privateAddresses: readonly string[], maxResponseBytes: number) {
     this.#guard = new AddressGuard(privateAddresses);
-    this.#agents = { any: createAgent({}), public: createAgent({ lookup: this.#guard.lookup }) };
+    this.#maxResponseBytes = maxResponseBytes;
+    // The call's deadline is the only time limit for a response.
+    const options = { headersTimeout: 0, bodyTimeout: 0 };
+    this.#agents = {
+      any: new Agent(options),
+      public: new Agent({ ...options, connect: { lookup: this.#guard.lookup } }),
+    };
   }
 
-  send(
-    { url, method, headers, body }: OutboundRequest,
-    scope: AddressScope,
-    signal: AbortSignal,
-  ): Promise<Response> {
+  /** Resolves when the response's headers have arrived. Cancelling `call` closes the connection. */
+  send(request: OutboundRequest, scope: AddressScope, call: Call): Promise<InboundResponse> {
+    const { url, method, body } = request;
     if (scope === 'public') this.#guard.checkLiteral(url);
-    const dispatcher = this.#agents[scope];
-    const request = { method, headers: [...headers], body, redirect: 'manual' as const, dispatcher, signal };
-    return fetch(url, request) as Promise<unknown> as Promise<Response>;
+    if (BLOCKED_PORTS.has(url.port)) throw new Error('bad port');
+    if (BLOCKED_METHODS.includes(method) || (body && (method === 'GET' || method === 'HEAD')))
+      throw new Error(`a ${method} request ${body ? 'with a body ' : ''}is not allowed`);
+    const headers: Record<string, string> = { ...DEFAULT_HEADERS, ...Object.fromEntries(request.headers) };
+    headers['accept-encoding'] ??= headers.range ? 'identity' : 'gzip, deflate, br';
+    const options = { origin: url.origin, path: url.pathname + url.search, method, headers, body };
+    return new Promise((resolve, reject) => {
+      const handler = new ResponseHandler(call, this.#maxResponseBytes, resolve, reject);
+      this.#agents[scope].dispatch(options as Dispatcher.DispatchOptions, handler);
+    });
   }
 
-  /** `fetch` reports a network error as the `cause` of its error. Without a cause, the request itself was invalid. */
   toFailure(thrown: unknown, host: string): Failure {
-    const cause = (thrown as Error).cause as NodeJS.ErrnoException | undefined;
-    const failure = [thrown, cause].find((error) => error instanceof Failure);
-    if (failure) return failure;
-    const message = `fetch to ${host} failed: ${cause?.code ?? messageOf(cause ?? thrown)}`;
-    return new Failure('EXEC_FAILED', message, { transient: cause?.code ? 'network' : undefined });
+    if (thrown instanceof Failure) return thrown;
+    const code = thrown instanceof NetworkError ? thrown.code : undefined;
+    const message = `fetch to ${host} failed: ${code ?? messageOf(thrown)}`;
+    return new Failure('EXEC_FAILED', message, { transient: code ? 'network' : undefined });
   }
 
   /** Whether the remote server may have processed a request for which `send` failed with this error. */
   mayHaveSent(thrown: unknown): boolean {
-    const { cause } = thrown as Error;
-    return cause !== undefined && !(cause instanceof ConnectError || cause instanceof Failure);
+    return thrown instanceof NetworkError && thrown.wasConnected;
   }
 }
 
-/** DNS lookup, the TCP connection or the TLS handshake failed, so no part of the request was sent. */
-class ConnectError extends Error {
+class NetworkError extends Error {
   readonly code: string | undefined;
+  /** False if DNS lookup, the TCP connection or the TLS handshake failed, so no part of the request was sent. */
+  readonly wasConnected: boolean;
 
-  constructor({ message, code }: NodeJS.ErrnoException) {
+  constructor({ message, code }: NodeJS.ErrnoException, wasConnected: boolean) {
     super(message);
-    this.code = code;
+    this.code = code === 'UND_ERR_INVALID_ARG' ? undefined : code;
+    this.wasConnected = wasConnected;
   }
 }
 
-function createAgent(options: buildConnector.BuildOptions): Agent {
-  const connect = buildConnector(options);
-  return new Agent({
-    // The call's deadline is the only time limit for a response.
-    headersTimeout: 0,
-    bodyTimeout: 0,
-    connect: (target, done) =>
-      connect(target, (error, socket) => {
-        if (error) done(error instanceof Failure ? error : new ConnectError(error), null);
-        else done(null, socket);
-      }),
-  });
+/** Receives one response from undici, and buffers its body. */
+class ResponseHandler implements Dispatcher.DispatchHandlers, InboundResponse {
+  status = 0;
+  readonly headers: [string, string][] = [];
+  readonly #maxBytes: number;
+  readonly #resolve: (response: InboundResponse) => void;
+  readonly #reject: (error: Error) => void;
+  readonly #chunks: Buffer[] = [];
+  readonly #ended: Promise<void>;
+  #onEnd!: () => void;
+  #bytes = 0;
+  #abort: ((reason: Error) => void) | undefined;
+  #error: Error | undefined;
+
+  constructor(
+    call: Call,
+    maxBytes: number,
+    resolve: (response: InboundResponse) => void,
+    reject: (error: Error) => void,
+  ) {
+    this.#maxBytes = maxBytes;
+    this.#resolve = resolve;
+    this.#reject = reject;
+    this.#ended = new Promise((onEnd) => (this.#onEnd = onEnd));
+    void this.#ended.then(call.onCancel((reason) => this.#fail(reason)));
+  }
+
+  async read(): Promise<Buffer | undefined> {
+    await this.#ended;
+    if (this.#bytes > this.#maxBytes) return undefined;
+    if (this.#error) throw this.#error;
+    const encodings = this.headers.flatMap(([name, value]) =>
+      name === 'content-encoding' ? value.split(',') : [],
+    );
+    return decompress(Buffer.concat(this.#chunks), encodings, this.#maxBytes);
+  }
+
+  discard(): void {
+    this.#fail(new Error('the response was discarded'));
+  }
+
+  onConnect(abort: (reason: Error) => void): void {
+    this.#abort = abort;
+    if (this.#error) abort(this.#error);
+  }
+
+  onHeaders(status: number, raw: Buffer[]): boolean {
+    if (status < 200) return true;
+    this.status = status;
+    for (let at = 0; at < raw.length; at += 2)
+      this.headers.push([raw[at]!.toString('latin1').toLowerCase(), raw[at + 1]!.toString('latin1')]);
+    this.#resolve(this);
+    return true;
+  }
+
+  onData(chunk: Buffer): boolean {
+    if ((this.#bytes += chunk.length) > this.#maxBytes) this.discard();
+    else this.#chunks.push(chunk);
+    return true;
+  }
+
+  onComplete(): void {
+    this.#abort = undefined;
+    this.#onEnd();
+  }
+
+  onError(error: Error): void {
+    const wasConnected = this.#abort !== undefined;
+    this.#abort = undefined;
+    this.#fail(error instanceof Failure ? error : new NetworkError(error, wasConnected));
+  }
+
+  #fail(error: Error): void {
+    if (this.#error) return;
+    this.#error = error;
+    this.#reject(error);
+    this.#onEnd();
+    this.#abort?.(error);
+  }
+}
+
+type Decoder = (body: Buffer, options: { maxOutputLength: number }) => Promise<Buffer>;
+
+const unzip: Decoder = promisify(zlib.unzip);
+const inflateRaw: Decoder = promisify(zlib.inflateRaw);
+const DECODERS = new Map<string, Decoder>([
+  ['gzip', unzip],
+  ['x-gzip', unzip],
+  // Some servers leave out the zlib header, whose first byte ends in 8.
+  ['deflate', (body, options) => ((body[0]! & 0x0f) === 8 ? unzip : inflateRaw)(body, options)],
+  ['br', promisify(zlib.brotliDecompress)],
+]);
+
+/** As in the Fetch standard, a body with an unknown encoding is returned as it is. */
+async function decompress(body: Buffer, encodings: string[], maxBytes: number): Promise<Buffer | undefined> {
+  const decoders = encodings.map((encoding) => DECODERS.get(encoding.trim().toLowerCase())).reverse();
+  if (decoders.length > MAX_ENCODINGS) throw new Error('too many content encodings');
+  if (body.length === 0 || decoders.includes(undefined)) return body;
+  try {
+    for (const decode of decoders) body = await decode!(body, { maxOutputLength: maxBytes });
+    return body;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE') return undefined;
+    throw error;
+  }
 }
 
 /** Prevents SSRF: blocks loopback, private and link-local addresses, except those that the policy allows. */

@@ -8,7 +8,7 @@ import type { FetchRequest, FetchResponse } from '../sandbox/task.ts';
 import { READ_METHODS } from '../skill/skill.ts';
 import { type Credentials, credentialsFor, maskRefusal, type MatchedGrant } from './fetch-credentials.ts';
 import { outcomeOfStatus } from './effects.ts';
-import type { AddressScope, OutboundRequest, Transport } from './fetch-transport.ts';
+import type { AddressScope, InboundResponse, OutboundRequest, Transport } from './fetch-transport.ts';
 import type { RunContext, ServerFetch } from './kind.ts';
 
 export const FETCH_LIMITS = {
@@ -33,10 +33,14 @@ export function createFetch({ env, policy }: FetchOptions): ServerFetch {
   const transports = new WeakMap<readonly string[], Transport>();
   return async (run, request) => {
     const beginEffect = run.call.effects?.recorder();
-    // Imported on first use, to keep undici out of the start-up time.
-    const { Transport } = await import('./fetch-transport.ts');
-    const transport = transports.get(policy.privateAddresses) ?? new Transport(policy.privateAddresses);
-    transports.set(policy.privateAddresses, transport);
+    let transport = transports.get(policy.privateAddresses);
+    if (!transport) {
+      // Imported on first use, to keep undici out of the start-up time.
+      const { Transport } = await import('./fetch-transport.ts');
+      const addresses = policy.privateAddresses;
+      transport = transports.get(addresses) ?? new Transport(addresses, FETCH_LIMITS.responseBytes);
+      transports.set(addresses, transport);
+    }
     const limit = limiters.get(run) ?? pLimit(FETCH_LIMITS.parallelPerCall);
     limiters.set(run, limit);
     return limit(fetchWithRedirects, run, request, transport, env, beginEffect);
@@ -59,7 +63,7 @@ async function fetchWithRedirects(
   env: NodeJS.ProcessEnv,
   beginEffect: BeginEffect | undefined,
 ): Promise<FetchResponse> {
-  const { stubs, signal, traceparent } = run.call;
+  const { stubs, traceparent } = run.call;
   const { redirect = 'follow' } = original;
   let host = 'an invalid URL';
   let settle: SettleEffect | undefined;
@@ -74,20 +78,23 @@ async function fetchWithRedirects(
       const outbound = redirects === 0 ? withHeaders(request, credentials.headers) : request;
       const method = methodsOf(request).find(isWriteMethod);
       if (method) settle = await beginEffect?.({ method, host: secretMask(run.skill, env)(host) });
-      const response =
-        stubs?.fetch?.(new Request(request.url, request)) ?? (await transport.send(outbound, scope, signal));
+      const response = stubs?.fetch
+        ? fromStub(stubs.fetch(new Request(request.url, request)))
+        : await transport.send(outbound, scope, run.call);
       settle?.(outcomeOfStatus(response.status));
-      const location = REDIRECT_STATUSES.includes(response.status) ? response.headers.get('location') : null;
-      if (location === null || redirect === 'manual')
+      const location = REDIRECT_STATUSES.includes(response.status)
+        ? response.headers.find(([name]) => name === 'location')?.[1]
+        : undefined;
+      if (location === undefined || redirect === 'manual')
         return maskRefusal(await readResponse(request.url, response), credentials);
-      await response.body?.cancel();
+      response.discard();
       if (redirect === 'error') throw new Error('the response was a redirect');
       if (redirects === FETCH_LIMITS.redirects) throw new Error(`more than ${redirects} redirects`);
       request = redirectedRequest(request, response.status, new URL(location, request.url));
     }
   } catch (thrown) {
     // This does nothing if a response has already settled the request.
-    settle?.(signal.aborted || transport.mayHaveSent(thrown) ? 'unknown' : undefined);
+    settle?.(run.call.cancelled || transport.mayHaveSent(thrown) ? 'unknown' : undefined);
     throw run.call.cancelled ?? transport.toFailure(thrown, host);
   }
 }
@@ -132,6 +139,7 @@ function authorize(
 
 /** A grant's headers replace the code's, but cannot change the request's host or method. */
 function withHeaders(request: OutboundRequest, granted: Headers): OutboundRequest {
+  if (granted.keys().next().done) return request;
   const headers = new Headers(request.headers);
   for (const [name, value] of deleteHeaders(granted, [...CONNECTION_HEADERS, ...METHOD_OVERRIDE_HEADERS]))
     headers.set(name, value);
@@ -152,7 +160,9 @@ function initialRequest(request: FetchRequest, traceparent: string | undefined):
   if (url.username || url.password) throw new Error('put credentials in a header, not in the URL');
   const body = request.body ? Buffer.from(request.body, 'base64') : undefined;
   if (body && body.length > FETCH_LIMITS.requestBytes) throw tooLarge('request', FETCH_LIMITS.requestBytes);
-  const headers = deleteHeaders(new Headers(request.headers), CONNECTION_HEADERS);
+  const headers = new Headers(
+    request.headers.filter(([name]) => !CONNECTION_HEADERS.includes(name.toLowerCase())),
+  );
   if (traceparent && !headers.has('traceparent')) headers.set('traceparent', traceparent);
   return { url, method: request.method.toUpperCase(), headers, body };
 }
@@ -170,15 +180,15 @@ function redirectedRequest(
     : { url, method, headers, body };
 }
 
-async function readResponse(url: URL, { status, headers, body }: Response): Promise<FetchResponse> {
-  const chunks: Uint8Array[] = [];
-  let bytes = 0;
-  for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
-    if ((bytes += chunk.length) > FETCH_LIMITS.responseBytes)
-      throw tooLarge('response', FETCH_LIMITS.responseBytes);
-    chunks.push(chunk);
-  }
-  return { url: url.href, status, headers: [...headers], body: Buffer.concat(chunks).toString('base64') };
+async function readResponse(url: URL, response: InboundResponse): Promise<FetchResponse> {
+  const body = await response.read();
+  if (!body) throw tooLarge('response', FETCH_LIMITS.responseBytes);
+  return { url: url.href, status: response.status, headers: response.headers, body: body.toString('base64') };
+}
+
+function fromStub(response: Response): InboundResponse {
+  const read = async (): Promise<Buffer> => Buffer.from(await response.arrayBuffer());
+  return { status: response.status, headers: [...response.headers], read, discard() {} };
 }
 
 function deleteHeaders(headers: Headers, names: readonly string[]): Headers {

@@ -134,6 +134,13 @@ export async function readOutputFiles(
   return files;
 }
 
+/** Decodes the small files that a worker sent with its result. Throws if it broke the protocol. */
+export function decodeOutputFiles(files: readonly [path: string, base64: string][]): CallFile[] {
+  if (files.length > CALL_LIMITS.outputFiles || !files.every(([path]) => isSafeRelativePath(path)))
+    throw new TypeError('invalid output files');
+  return files.map(([path, base64]) => ({ path, content: Buffer.from(base64, 'base64') }));
+}
+
 export interface FolderSize {
   bytes: number;
   entries: number;

@@ -28,13 +28,15 @@ export function parseBody(json: string): FrameBody {
   }
 }
 
-export function parseDone({ data, summary, thrown, runMs, keep, used, mustRestart }: JsonObject): DoneFrame {
+export function parseDone(body: JsonObject): DoneFrame {
+  const { data, summary, thrown, runMs, files, keep, used, mustRestart } = body;
   if (used !== undefined && !/^\w+$/.test(asText(used))) throw new TypeError('expected a folder name');
   return {
     data,
     summary,
     thrown: thrown === undefined ? undefined : parseThrown(asObject(thrown)),
     runMs: typeof runMs === 'number' && runMs > 0 ? runMs : 0,
+    files: files === undefined ? undefined : asPairs(files),
     keep: keep === undefined ? undefined : asList(keep).map(asText),
     used: used as string | undefined,
     mustRestart: mustRestart === true || undefined,
@@ -67,7 +69,7 @@ function parseFetch({ url, method, headers, body, redirect }: JsonObject): Fetch
   return {
     url: asText(url),
     method: asText(method),
-    headers: asList(headers).map((pair) => [asText(asList(pair)[0]), asText(asList(pair)[1])]),
+    headers: asPairs(headers),
     body: optionalText(body),
     redirect: redirect === 'manual' || redirect === 'error' ? redirect : 'follow',
   };
@@ -97,6 +99,10 @@ function asObject(value: Json | undefined): JsonObject {
 function asList(value: Json | undefined): Json[] {
   if (!Array.isArray(value)) throw new TypeError('expected a list');
   return value;
+}
+
+function asPairs(value: Json | undefined): [string, string][] {
+  return asList(value).map((pair) => [asText(asList(pair)[0]), asText(asList(pair)[1])]);
 }
 
 function asText(value: Json | undefined): string {

@@ -122,5 +122,15 @@ export const SCALING = {
   timeSliceMs: 200,
 } as const;
 
+export const SPARES = {
+  /** How many Node processes are kept ready: from the start, and once a skill has needed one. */
+  initial: 1,
+  inUse: 3,
+  /** The pause before each one is started. */
+  delayMs: 40,
+  /** A skill with more files and folders than this does not use a spare. */
+  files: 200,
+} as const;
+
 /** After `failures` workers in a row have failed to start or import, calls fail at once, for a doubling period. */
 export const LOAD_BACKOFF = { failures: 3, initialMs: 500, maxMs: 10_000 } as const;

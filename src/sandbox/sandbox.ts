@@ -21,6 +21,7 @@ import {
   type ProgramKind,
   programKindOf,
   type ProgramSources,
+  spareLaunch,
 } from './program/program.ts';
 import { baseTemplate } from './program/python.ts';
 import type { Task, TaskResult } from './task.ts';
@@ -88,8 +89,11 @@ export class Sandbox {
     this.#cleanupTimer = setInterval(cleanUp, MODULE_CLEANUP_MS).unref();
   }
 
-  /** Locates Python and starts its template, so that the first call need not wait for them. */
+  /** Starts a spare Node process and the Python template, so that a first call need not wait for them. */
   warmUp(): void {
+    void this.runtimes
+      .base('node')
+      .then((node) => this.#closed ?? this.#fleet.spares.enable(spareLaunch(node)));
     this.runtimes.python().then(
       ({ executable }) => this.#launcher.warmUp(executable, baseTemplate(this.confined)!),
       () => {},

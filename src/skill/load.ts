@@ -133,7 +133,7 @@ type SkillDraft = Omit<Skill, 'digest' | 'source' | 'warnings'> & {
   source: Pick<SkillSource, 'manifest' | 'skillMdBody' | 'grantLine' | 'includes'>;
 };
 
-const DEFAULT_MEMORY_BYTES = 512 * MB;
+export const DEFAULT_MEMORY_BYTES = 512 * MB;
 const MAX_SUMMARY_LENGTH = 200;
 const ANY_INPUT: JsonObject = { type: 'object' };
 const NONE = [] as const;

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { serveCli } from '../support/cli.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
 import { ATTEMPT, isRunning, listener, USERS } from './support.ts';
@@ -41,6 +41,10 @@ for (const user of USERS)
       if (user.ids.uid) execFileSync('chown', ['-R', `${user.ids.uid}:${user.ids.gid}`, home]);
       const env = { HOME: home, GRANTED: 'granted-value', WITHHELD: 'withheld-value' };
       server = await serveCli([], { cwd: home, env, ...user.ids });
+      // The plain Node skill runs in a spare, and the ones with grants in processes of their own.
+      const runFolders = () => readdirSync(at('.skillhost/run'), { recursive: true }).join();
+      await vi.waitFor(() => expect(runFolders()).toMatch(/\/s\d+\/home/), 20_000);
+      expect((await server.invoke('node', { action: 'where' })).data.value.code).toMatch(/\/s\d+\/code\//);
     });
     afterAll(async () => {
       for (const each of [tcp, unix]) each?.close();

@@ -2,7 +2,7 @@ import { EventEmitter, once } from 'node:events';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { gzipSync } from 'node:zlib';
+import { brotliCompressSync, deflateRawSync, deflateSync, gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Call, type CallOptions, LOCAL_CALLER } from '../../src/core/call.ts';
 import { createFetch, FETCH_LIMITS } from '../../src/kinds/fetch.ts';
@@ -17,6 +17,17 @@ const NODE = `export async function run({ url, ...options }) {
   return { status: response.status, text: await response.text() };
 }`;
 const PYTHON = `def run(url, ctx):\n    return ctx.fetch(url, method="POST", json={"n": 1}).json()\n`;
+const STANDARD = `export async function run({ url }) {
+  const [plain, other] = [await fetch(url), await fetch(new Request(url))];
+  const light = [plain.ok, plain.headers.get('X-List'), plain.headers.get('none'), await plain.json()];
+  return {
+    light,
+    isStandard: [plain instanceof Response, plain.headers instanceof Headers, String(plain)],
+    readTwice: [plain.bodyUsed, await plain.text().catch((error) => error.name)],
+    copied: [await other.clone().text(), new Headers(other.headers).get('x-list')],
+    streamed: await new Response(other.body, other).text(),
+  };
+}`;
 
 async function startSite() {
   const seen: string[] = [];
@@ -36,6 +47,10 @@ async function startSite() {
       response
         .writeHead(200, { 'content-encoding': 'gzip' })
         .end(gzipSync(Buffer.alloc(FETCH_LIMITS.responseBytes + 1)));
+    else if (pathname === '/encoded')
+      response
+        .writeHead(200, { 'content-encoding': searchParams.get('as')!, 'x-list': ['a', 'b'] })
+        .end(Buffer.from(searchParams.get('hex')!, 'hex'));
     else if (pathname === '/drop') request.socket.destroy();
     else if (pathname === '/hang') events.emit('hanging', response);
     else response.end(JSON.stringify({ method, headers, body }));
@@ -59,6 +74,7 @@ beforeAll(async () => {
     ...granting('prefixed', `["${site.url}/api"]`),
     ...granting('anywhere', '["*"]'),
     ...granting('sockets', 'true'),
+    ...granting('standard', posting, STANDARD),
   };
   s = await startService({ skills, env: { SITE: site.host } });
 });
@@ -182,6 +198,38 @@ test('a skill cannot choose the Host header, and traceparent is forwarded', asyn
     { traceparent },
   );
   expect(headers).toMatchObject({ host: site.host, traceparent: expect.stringContaining(traceId) });
+});
+
+test.each([
+  ['gzip', gzipSync('text')],
+  ['deflate', deflateSync('text')],
+  ['deflate', deflateRawSync('text')],
+  ['gzip, br', brotliCompressSync(gzipSync('text'))],
+  ['unknown', Buffer.from('text')],
+])('a response in the encoding %s is decoded (%#)', async (encoding, body) => {
+  const url = `${site.url}/encoded?as=${encoding}&hex=${body.toString('hex')}`;
+  expect((await s.invoke('writer', { url })).data).toEqual({ status: 200, text: 'text' });
+});
+
+test("a handler's response behaves as a standard Response", async () => {
+  const url = `${site.url}/encoded?as=identity&hex=${Buffer.from('["é"]').toString('hex')}`;
+  expect((await s.invoke('standard', { url })).data).toEqual({
+    light: [true, 'a, b', null, ['é']],
+    isStandard: [true, true, '[object Response]'],
+    readTwice: [true, 'TypeError'],
+    copied: ['["é"]', 'a, b'],
+    streamed: '["é"]',
+  });
+});
+
+test('a text body gets the standard content type, and a GET cannot have one', async () => {
+  expect(
+    await echoOf('writer', { url: site.url, method: 'POST', body: 'é', headers: { 'X-A': 'b' } }),
+  ).toMatchObject({
+    body: 'é',
+    headers: { 'content-type': 'text/plain;charset=UTF-8', 'x-a': 'b', accept: '*/*' },
+  });
+  expect(await echoOf('writer', { url: site.url, body: 'é' })).toMatchObject({ code: 'EXEC_FAILED' });
 });
 
 test('a response is limited by its decompressed size', async () => {

@@ -14,6 +14,7 @@ import {
   type LogLevel,
   type RunFrame,
 } from '../protocol.ts';
+import type { RequestFolder } from './folders.ts';
 import { SkillError } from './skill-error.ts';
 
 const DESCRIPTOR = 3;
@@ -55,7 +56,8 @@ export function sendJson(type: keyof GuestFrames, task: number, json: string): v
 export interface RunningTask {
   readonly number: number;
   readonly frame: RunFrame;
-  readonly workdir: string;
+  /** With `concurrency` above 1, a call gets one only when it asks for its path. */
+  folder: RequestFolder | undefined;
   startedMs: number;
   keep?: Set<string>;
   abortController?: AbortController;

@@ -3,28 +3,41 @@ import { format } from 'node:util';
 import type { Context, Log } from '../../../types/index.d.ts';
 import { parseJson, type JsonObject } from '../../core/json.ts';
 import type { LogLevel } from '../protocol.ts';
-import { requestHost, send, type RunningTask } from './channel.ts';
+import { requestHost, running, send, type RunningTask } from './channel.ts';
+import { fetchFor } from './fetch.ts';
+import type { RequestFolders } from './folders.ts';
 import { SkillError } from './skill-error.ts';
 
 /** A handler's `ctx`. Members that most calls do not use are created lazily. */
 export class CallContext implements Context {
   readonly id: string;
-  readonly workdir: string;
+  declare readonly workdir: string;
   readonly namespace: string;
   readonly context: JsonObject;
   readonly deadline: number;
   readonly #task: RunningTask;
   readonly #configText: string;
+  readonly #folders: RequestFolders;
   #config: JsonObject | undefined;
+  #workdir: string | undefined;
 
-  constructor(task: RunningTask, configText: string, importMs: number) {
+  /** An own property, so that `{...ctx}` has it. */
+  static readonly #workdirProperty: PropertyDescriptor = {
+    enumerable: true,
+    get(this: CallContext): string {
+      return (this.#workdir ??= this.#folders.expose(this.#task, running.has(this.#task.number)));
+    },
+  };
+
+  constructor(task: RunningTask, folders: RequestFolders, configText: string, importMs: number) {
     const { id, context, timeLeftMs } = task.frame;
     this.id = id;
-    this.workdir = task.workdir;
+    Object.defineProperty(this, 'workdir', CallContext.#workdirProperty);
     this.namespace = `${id}_`;
     this.context = context;
     this.deadline = Math.floor(Date.now() - importMs + (timeLeftMs ?? Infinity));
     this.#task = task;
+    this.#folders = folders;
     this.#configText = configText;
   }
 
@@ -70,31 +83,4 @@ export class CallContext implements Context {
 
   readonly model: Context['model'] = (messages) =>
     requestHost(this.#task, { type: 'model', messages }) as Promise<string>;
-}
-
-type Fetched = { url: string; status: number; headers: [string, string][]; body: string };
-
-const STATUSES_WITHOUT_BODY = [204, 205, 304];
-
-/** The standard `fetch`, performed by the host. */
-export async function fetchFor(
-  task: RunningTask | undefined,
-  ...args: Parameters<typeof fetch>
-): Promise<Response> {
-  const original = new Request(...args);
-  const { url, method, redirect } = original;
-  // A Request's own signal stops following the caller's signal once the Request is garbage-collected.
-  const signal = args[1]?.signal ?? original.signal;
-  const body = original.body ? Buffer.from(await original.arrayBuffer()).toString('base64') : undefined;
-  const request = { url, method, headers: [...original.headers], body, redirect };
-  signal.throwIfAborted();
-  const fetched = (await new Promise<unknown>((resolve, reject) => {
-    signal.addEventListener('abort', () => reject(signal.reason as Error));
-    requestHost(task, { type: 'fetch', request }).then(resolve, reject);
-  })) as Fetched;
-  const content = STATUSES_WITHOUT_BODY.includes(fetched.status) ? null : Buffer.from(fetched.body, 'base64');
-  return Object.defineProperties(new Response(content, fetched), {
-    url: { value: fetched.url },
-    redirected: { value: fetched.url.split('#')[0] !== url.split('#')[0] },
-  });
 }

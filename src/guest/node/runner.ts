@@ -1,8 +1,9 @@
-import { existsSync, lstatSync, mkdirSync, openSync, readdirSync, readSync, renameSync } from 'node:fs';
+import { existsSync, openSync, readSync } from 'node:fs';
 import { monotonicMs } from '../clock.ts';
 import type { Role, RunFrame, Thrown, WorkerSetup } from '../protocol.ts';
 import { originTask, running, send, sendJson, type RunningTask } from './channel.ts';
 import { CallContext } from './context.ts';
+import { RequestFolders } from './folders.ts';
 import {
   describeThrown,
   isThenable,
@@ -11,6 +12,9 @@ import {
   thrownFields,
   type SkillCode,
 } from './skill-code.ts';
+
+/** A call that starts this soon after another has ended need not check its folder again. */
+const BACK_TO_BACK_MS = 0.05;
 
 /** Runs up to `concurrency` tasks at once. A pipelined task starts only after the previous result has been written. */
 export class Runner {
@@ -22,6 +26,7 @@ export class Runner {
   /** The host has reclaimed the pipelined tasks, so none of them may start. */
   #dropsPipelined = false;
   #mustRestart = false;
+  #lastDoneMs = 0;
 
   constructor(setup: WorkerSetup) {
     this.#setup = setup;
@@ -56,9 +61,8 @@ export class Runner {
         send('skipped', number, null);
         continue;
       }
-      const workdir = this.#acquireFolder(number, frame);
-      if (!workdir) continue;
-      const task: RunningTask = { number, frame, workdir, startedMs };
+      const task: RunningTask = { number, frame, folder: undefined, startedMs };
+      if (!this.#acquireFolder(task)) continue;
       running.set(number, task);
       // A synchronous handler's result is sent synchronously, without creating a promise.
       const pending = originTask.run(task, () => this.#start(task));
@@ -67,13 +71,16 @@ export class Runner {
   }
 
   /** If no folder can be created, for example on a full disk, this fails the task. */
-  #acquireFolder(number: number, frame: RunFrame): string | undefined {
+  #acquireFolder(task: RunningTask): boolean {
+    const { number, frame, startedMs } = task;
     try {
-      return this.#folders.acquire(frame.folder);
+      if (frame.folder || this.#setup.concurrency === 1)
+        task.folder = this.#folders.acquire(frame.folder, startedMs - this.#lastDoneMs < BACK_TO_BACK_MS);
+      return true;
     } catch (error) {
       this.#dropsPipelined = true;
       send('done', number, { thrown: describeThrown(error), runMs: 0, mustRestart: true });
-      return undefined;
+      return false;
     }
   }
 
@@ -103,7 +110,10 @@ export class Runner {
 
   #run(task: RunningTask, code: SkillCode, importMs: number): Promise<void> | void {
     try {
-      const output = code.run(task.frame.input, new CallContext(task, this.#setup.config, importMs));
+      const output = code.run(
+        task.frame.input,
+        new CallContext(task, this.#folders, this.#setup.config, importMs),
+      );
       if (!isThenable(output)) return this.#succeed(task, code, output);
       return Promise.resolve(output)
         .then((value) => this.#succeed(task, code, value))
@@ -126,71 +136,14 @@ export class Runner {
 
   #sendDone(task: RunningTask, result: string): void {
     if (!running.delete(task.number)) return;
-    const used = this.#folders.release(task.workdir, task.frame.folder);
+    const folder = task.folder && this.#folders.release(task.folder, task.keep);
     if (running.size === 0 && hasChildren()) this.#mustRestart = true;
-    let fields = `${result},"runMs":${Math.round((monotonicMs() - task.startedMs) * 100) / 100}`;
-    if (task.keep) fields += `,"keep":${JSON.stringify([...task.keep])}`;
-    if (used) fields += `,"used":"${used}"`;
+    this.#lastDoneMs = monotonicMs();
+    let fields = `${result},"runMs":${Math.round((this.#lastDoneMs - task.startedMs) * 100) / 100}`;
+    if (folder) fields += `,${JSON.stringify(folder).slice(1, -1)}`;
     if (this.#mustRestart) fields += ',"mustRestart":true';
-    if (used || this.#mustRestart) this.#dropsPipelined = true;
+    if (folder?.used || this.#mustRestart) this.#dropsPipelined = true;
     sendJson('done', task.number, `{${fields}}`);
-  }
-}
-
-/** Longer than any file system's timestamp resolution, so that a later change cannot get the same mtime. */
-const MTIME_STABLE_MS = 2000;
-
-/** Reuses folders that stayed empty: renaming one costs a sixth of deleting it and creating another. */
-class RequestFolders {
-  readonly #setup: WorkerSetup;
-  readonly #empty: string[] = [];
-  /** The mtime at which each folder was known to be empty. Checking it is much cheaper than listing the folder. */
-  readonly #emptyMtimes = new Map<string, number>();
-  #count = 0;
-
-  constructor(setup: WorkerSetup) {
-    this.#setup = setup;
-  }
-
-  acquire(prepared: string | undefined): string {
-    const { root, concurrency } = this.#setup;
-    const path = prepared ? `${root}/${prepared}` : (this.#empty.pop() ?? this.#create());
-    if (concurrency === 1) {
-      process.chdir(path);
-      process.env.TMPDIR = path;
-    }
-    return path;
-  }
-
-  /** Returns the folder's name if the host must remove it. Otherwise the folder has been renamed for reuse. */
-  release(path: string, prepared: string | undefined): string | undefined {
-    const emptyMtime = this.#emptyMtimes.get(path);
-    this.#emptyMtimes.delete(path);
-    try {
-      // Late writes by a finished call must not end up in the next call's folder.
-      if (this.#setup.concurrency === 1) process.chdir(this.#setup.root);
-      const { mtimeMs } = lstatSync(path);
-      if (!prepared && (mtimeMs === emptyMtime || readdirSync(path).length === 0)) {
-        const next = this.#nextPath();
-        renameSync(path, next);
-        if (mtimeMs < Date.now() - MTIME_STABLE_MS) this.#emptyMtimes.set(next, mtimeMs);
-        this.#empty.push(next);
-        return undefined;
-      }
-    } catch {
-      // The skill removed or replaced its folder; the host deletes whatever is there.
-    }
-    return path.slice(this.#setup.root.length + 1);
-  }
-
-  #create(): string {
-    const path = this.#nextPath();
-    mkdirSync(path);
-    return path;
-  }
-
-  #nextPath(): string {
-    return `${this.#setup.root}/${++this.#count % this.#setup.folderNames}`;
   }
 }
 

@@ -2,7 +2,7 @@ import { parseJson } from '../../core/json.ts';
 import { monotonicMs } from '../clock.ts';
 import type { HostFrames, RunFrame, WorkerSetup } from '../protocol.ts';
 import { capturePrints, currentTask, listen, onReply, originTask, running, send } from './channel.ts';
-import { fetchFor } from './context.ts';
+import { fetchFor } from './fetch.ts';
 import { Runner } from './runner.ts';
 
 let runner: Runner;
@@ -16,11 +16,16 @@ listen((type, number, json) => {
   const body: unknown = parseJson(json, Infinity);
   if (type === 'run') runner.accept(number, body as RunFrame);
   else if (type === 'reply') onReply(number, body as HostFrames['reply']);
-  else if (type === 'setup') runner = new Runner(body as WorkerSetup);
+  else if (type === 'setup') setUp(body as WorkerSetup);
   else {
     send('ack', number, null);
     const task = running.get(number);
     if (task) originTask.run(task, () => (task.abortController ??= new AbortController()).abort());
   }
 });
-send('ready', 0, { clockMs: monotonicMs() });
+
+function setUp(setup: WorkerSetup): void {
+  send('ready', 0, { clockMs: monotonicMs() });
+  Object.assign(process.env, setup.env);
+  runner = new Runner(setup);
+}

@@ -57,9 +57,10 @@ export class Capacity {
     return this.#byOwner.get(owner) ?? NO_USAGE;
   }
 
-  /** Whether there is room for one more worker of this size. There is always room for the first. */
-  hasRoom(bytes: number): boolean {
-    return this.total.workers === 0 || (this.total.workers < this.maxWorkers && this.hasMemory(bytes));
+  /** How many more workers of this size fit. It may be negative. */
+  room(bytes: number): number {
+    const fitting = Math.floor((this.#budgetBytes - this.total.bytes) / bytes);
+    return Math.min(this.maxWorkers - this.total.workers, fitting);
   }
 
   hasMemory(bytes: number): boolean {

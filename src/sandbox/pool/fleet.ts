@@ -7,10 +7,13 @@ import type { Skill } from '../../skill/skill.ts';
 import type { RunFolder } from '../folders.ts';
 import type { Launcher } from '../launch.ts';
 import { CAPACITY, SCALING } from '../limits.ts';
+import { memoryOf } from '../proc.ts';
 import type { Program } from '../program/program.ts';
 import { Capacity, type CapacityOptions, type Usage } from './capacity.ts';
 import type { PendingTask } from './in-flight.ts';
+import { launchAt } from './link.ts';
 import { MonitorSchedule } from './monitor.ts';
+import { Spares } from './spares.ts';
 import type { Worker, WorkerContext } from './worker.ts';
 
 const SWEEP_MS = 1000;
@@ -59,6 +62,8 @@ export class Fleet {
   readonly holders = new Set<WorkerHolder>();
   readonly cores: number;
   readonly log: Logger;
+  readonly spares: Spares;
+  readonly #launcher: Launcher;
   readonly #capacity: Capacity;
   readonly #monitor: MonitorSchedule;
   readonly #context: WorkerContext;
@@ -77,13 +82,20 @@ export class Fleet {
     const { cores, metrics, launcher, runFolder, log } = options;
     this.cores = cores;
     this.log = log;
+    this.#launcher = launcher;
     this.#capacity = new Capacity(options);
+    this.spares = new Spares(launcher, runFolder, () => this.#capacity.room(CAPACITY.assumedWorkerBytes));
     this.#monitor = new MonitorSchedule(cores);
     const { coldStarts, ...shared } = registerMetrics(metrics, this.#workers, this.holders, this.#capacity);
     this.#coldStarts = coldStarts;
     this.#context = {
       ...shared,
-      launcher,
+      startProcess: (program) => {
+        const spare = this.spares.take(program);
+        if (spare) return spare;
+        const root = runFolder.newPath('w', program.parentFolder);
+        return { program, root, folder: root, launched: launchAt(launcher, program.launch, root) };
+      },
       runFolder,
       log,
       invokers: new WeakSet(),
@@ -181,7 +193,7 @@ export class Fleet {
   async close(reason: Failure): Promise<void> {
     clearInterval(this.#sweepTimer);
     for (const holder of this.holders) holder.close(reason);
-    await Promise.all([...this.#workers.keys()].map((worker) => worker.exited));
+    await Promise.all([this.spares.close(), ...[...this.#workers.keys()].map((worker) => worker.exited)]);
   }
 
   #start(holder: WorkerHolder): void {
@@ -190,6 +202,7 @@ export class Fleet {
     const worker = holder.startWorker(this.#context);
     this.#workers.set(worker, charge);
     this.#capacity.charge(charge.owner, 1, charge.bytes);
+    this.spares.trim();
     this.#coldStarts.inc({ skill: worker.program.skill.id });
   }
 
@@ -214,8 +227,9 @@ export class Fleet {
     return this.#hasRoom(holder) && this.#isWithinShare(holder);
   }
 
+  /** There is always room for the first worker. */
   #hasRoom({ program }: WorkerHolder): boolean {
-    return this.#capacity.hasRoom(this.#expectedBytes(program));
+    return this.#workers.size === 0 || this.#capacity.room(this.#expectedBytes(program)) > 0;
   }
 
   #isWithinShare({ caller: { owner }, isNested, program }: WorkerHolder): boolean {
@@ -268,7 +282,9 @@ export class Fleet {
         if (worker.isIdle && nowMs - worker.inFlight.sinceMs > holder.idleMs) worker.kill('idle');
     }
     this.#monitor.checkIdle(nowMs);
-    this.#capacity.refresh(0);
+    const helperBytes = this.#launcher.helperPids().map((pid) => memoryOf(pid).residentBytes);
+    this.#capacity.refresh(helperBytes.reduce((sum, bytes) => sum + bytes, 0));
+    this.spares.trim();
     this.#shrinkToFit();
     this.grantRequests();
   }

@@ -1,3 +1,4 @@
+import { mkdir } from 'node:fs/promises';
 import type { Socket } from 'node:net';
 import { stringifyJson } from '../../core/json.ts';
 import { encodeJson } from '../../core/arguments.ts';
@@ -10,8 +11,9 @@ import {
   type LogLevel,
   type RunFrame,
 } from '../../guest/protocol.ts';
-import type { ExitStatus, LaunchedProcess } from '../launch.ts';
+import type { ExitStatus, LaunchedProcess, Launcher } from '../launch.ts';
 import { WORKER_LIMITS } from '../limits.ts';
+import type { Program } from '../program/program.ts';
 
 /** How long to wait for the pipes to close after exit. An unconfined child can leave the group and keep them open. */
 const PIPE_CLOSE_WAIT_MS = 250;
@@ -115,6 +117,28 @@ export class Link {
     this.#failed = true;
     this.#listener.onProtocolError(error);
   }
+}
+
+/** The process of one worker. It may still be starting. */
+export interface WorkerProcess {
+  /** Its `setup` says where this process finds the code. */
+  readonly program: Program;
+  /** Its `HOME`: the only folder that it may write to, apart from the skill's grants. */
+  readonly root: string;
+  /** `root`, or a folder that contains it. It is deleted when the process has exited. */
+  readonly folder: string;
+  readonly launched: Promise<LaunchedProcess>;
+}
+
+/** Creates `root`, and starts a process that has `root` as its own. */
+export async function launchAt(
+  launcher: Launcher,
+  launch: Program['launch'],
+  root: string,
+): Promise<LaunchedProcess> {
+  await mkdir(root, { recursive: true });
+  const env = { HOME: root, TMPDIR: root, ...launch.env };
+  return launcher.launch({ ...launch, env, cwd: root, write: [root] });
 }
 
 /**

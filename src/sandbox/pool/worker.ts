@@ -1,4 +1,3 @@
-import { mkdir } from 'node:fs/promises';
 import type { Logger } from 'pino';
 import type { Counter, Histogram } from 'prom-client';
 import type { Call } from '../../core/call.ts';
@@ -7,16 +6,16 @@ import type { Json } from '../../core/json.ts';
 import { cacheSourceBytes } from '../../core/arguments.ts';
 import { monotonicMs } from '../../guest/clock.ts';
 import type { DoneFrame, GuestFrames, HostFrames, LogLevel, Role } from '../../guest/protocol.ts';
-import { folderLimitFailure, type RunFolder } from '../folders.ts';
+import { decodeOutputFiles, folderLimitFailure, type RunFolder } from '../folders.ts';
 import { parseBody, parseDone, parsePrint, parseRequest, type FrameBody } from '../frames.ts';
-import type { ExitStatus, LaunchedProcess, Launcher } from '../launch.ts';
+import type { ExitStatus } from '../launch.ts';
 import { CALL_LIMITS, WORKER_LIMITS } from '../limits.ts';
 import { printLimitFailure, WorkerOutput, type Printed } from '../prints.ts';
 import type { Program } from '../program/program.ts';
 import { collectFolder, outOfMemory, resultOf } from '../results.ts';
 import type { HostRequest } from '../task.ts';
 import { InFlightQueue, type PendingTask, type TaskLocation } from './in-flight.ts';
-import { afterPendingReads, Link } from './link.ts';
+import { afterPendingReads, Link, type WorkerProcess } from './link.ts';
 import { ResourceMonitor, type MonitorSchedule } from './monitor.ts';
 
 /** A shorter call cannot have allocated much memory, so limits are not checked after it. */
@@ -43,7 +42,7 @@ export type KillReason =
 
 /** Shared by all workers. */
 export interface WorkerContext {
-  launcher: Launcher;
+  startProcess(program: Program): WorkerProcess;
   runFolder: RunFolder;
   log: Logger;
   kills: Counter<'reason'>;
@@ -99,8 +98,9 @@ export class Worker implements TaskLocation {
 
   /** `preload`: code to import at once, before any task arrives. */
   constructor(program: Program, listener: WorkerListener, context: WorkerContext, preload?: Role) {
-    this.program = program;
-    this.root = context.runFolder.newPath('w', program.parentFolder);
+    const process = context.startProcess(program);
+    this.program = process.program;
+    this.root = process.root;
     this.#listener = listener;
     this.#context = context;
     this.#output = new WorkerOutput(program, context.log);
@@ -109,7 +109,7 @@ export class Worker implements TaskLocation {
       listener.onReclaimed(tasks);
     });
     this.tasks = this.inFlight.tasks;
-    this.exited = this.#runProcess(preload);
+    this.exited = this.#runProcess(process, preload);
   }
 
   /** Only valid once the worker is ready. */
@@ -211,13 +211,13 @@ export class Worker implements TaskLocation {
     this.kill(reason, failure);
   }
 
-  async #runProcess(preload: Role | undefined): Promise<KillReason> {
+  async #runProcess({ launched, folder }: WorkerProcess, preload: Role | undefined): Promise<KillReason> {
     const timer = setTimeout(() => {
       if (this.state === 'starting') this.kill('crashed', startFailure('it took too long'));
     }, WORKER_LIMITS.startMs);
     let exit: ExitStatus | undefined;
     try {
-      const link = (this.#link = new Link(await this.#launch(), {
+      const link = (this.#link = new Link(await launched, {
         onFrame: (type, number, json, bytes) => this.#onFrame(type, number, json, bytes),
         onBatchEnd: () => this.#onBatchEnd(),
         onOutput: (level, text) => this.#onOutput(level, text),
@@ -233,15 +233,8 @@ export class Worker implements TaskLocation {
     }
     clearTimeout(timer);
     this.kill('crashed');
-    this.#cleanUp(this.#killFailure ?? this.#crashFailure(exit));
+    this.#cleanUp(folder, this.#killFailure ?? this.#crashFailure(exit));
     return this.#killReason;
-  }
-
-  async #launch(): Promise<LaunchedProcess> {
-    const { root, program } = this;
-    await mkdir(root, { recursive: true });
-    const env = { HOME: root, TMPDIR: root, ...program.launch.env };
-    return this.#context.launcher.launch({ ...program.launch, env, cwd: root, write: [root] });
   }
 
   #crashFailure(exit: ExitStatus | undefined): Failure {
@@ -252,11 +245,11 @@ export class Worker implements TaskLocation {
     return new Failure('UNEXPECTED_ERROR', `The skill's worker died (${how}).`);
   }
 
-  #cleanUp(failure: Failure): void {
+  #cleanUp(folder: string, failure: Failure): void {
     const { runFolder, kills } = this.#context;
     kills.inc({ reason: this.#killReason });
     this.#output.flush();
-    void runFolder.remove(runFolder.moveAside(this.root) ?? this.root);
+    void runFolder.remove(runFolder.moveAside(folder) ?? folder);
     // Every result has been read, so a task behind an unfinished one never started. After a protocol error,
     // results may have been missed.
     if (this.#killReason !== 'protocol') this.inFlight.reclaimFrom(this.program.slots);
@@ -308,6 +301,7 @@ export class Worker implements TaskLocation {
   }
 
   #onDone(pending: PendingTask, done: DoneFrame, limitError: string | undefined): void {
+    const outputFiles = done.files && decodeOutputFiles(done.files);
     const nowMs = monotonicMs();
     pending.markStarted(this.#context.queueWait, nowMs, done.runMs);
     pending.location = undefined;
@@ -320,6 +314,7 @@ export class Worker implements TaskLocation {
     const checksLimits = isFirst || (done.runMs >= CHECK_AFTER_RUN_MS && this.tasks.length === 0);
     const overLimit = checksLimits ? this.#monitor!.checkProcesses('main') : undefined;
     const result = overLimit ?? resultOf(pending, done, limitError, this);
+    if (outputFiles && !(result instanceof Failure)) result.outputFiles = outputFiles;
     // A shared worker was draining because of a cancelled call, and that call has now finished by itself.
     if (this.state === 'draining' && this.#killReason === 'cancelled' && !this.#hasStoppedTask)
       this.state = 'serving';

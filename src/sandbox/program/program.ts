@@ -6,6 +6,7 @@ import { builtFile, packageRoot } from '../../core/files.ts';
 import { stringifyJson } from '../../core/json.ts';
 import { MB } from '../../core/units.ts';
 import type { ScriptConfig, WorkerSetup } from '../../guest/protocol.ts';
+import { DEFAULT_MEMORY_BYTES } from '../../skill/load.ts';
 import type { Language, Skill, SourceFile } from '../../skill/skill.ts';
 import { BACKSTOP } from '../confine/limits.ts';
 import type { Runtime, Runtimes } from '../dependencies/runtimes.ts';
@@ -173,7 +174,24 @@ export async function buildProgram(
  * third slower, so it is omitted for a process that serves one call or only starts scripts.
  */
 function heapFlags({ memoryBytes, isolation, kind }: Skill): string[] {
-  if (isolation === 'fresh' || kind.runsScripts) return [];
+  return isolation === 'fresh' || kind.runsScripts ? [] : heapLimit(memoryBytes);
+}
+
+/** How a Node worker is started for a skill with default settings, without that skill's code. */
+export function spareLaunch(node: Runtime): Program['launch'] {
+  return {
+    command: node.command,
+    args: [...NODE_FLAGS, ...heapLimit(DEFAULT_MEMORY_BYTES), join(GUEST, 'node/worker.js')],
+    env: { LANG: 'C.UTF-8', ...node.env },
+    read: [GUEST, join(packageRoot, 'package.json'), ...node.read],
+    granted: { read: [], write: [] },
+    sockets: false,
+    memoryBytes: DEFAULT_MEMORY_BYTES,
+    fileBytes: CALL_LIMITS.folderBytes,
+  };
+}
+
+function heapLimit(memoryBytes: number): string[] {
   return [`--max-heap-size=${Math.max(NODE_OVERHEAD_MB, Math.floor(memoryBytes / MB) - NODE_OVERHEAD_MB)}`];
 }
 

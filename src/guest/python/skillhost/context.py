@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import json as jsonlib
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -46,8 +47,6 @@ class Context:
         time_left_ms = task.frame["timeLeftMs"]
         #: This call's id, as shown in the result and the log.
         self.id: str = task.frame["id"]
-        #: This call's own folder, deleted afterwards. With `concurrency: 1` it is the working directory.
-        self.workdir: str = task.workdir
         #: A unique prefix for names in other systems, so that two calls never collide there.
         self.namespace: str = f"{self.id}_"
         #: Values set by the calling program, such as the user's identity. A model cannot set them.
@@ -59,6 +58,11 @@ class Context:
         self.log: Log = Log(task)
         self._task = task
         self._config_text = config_text
+
+    @cached_property
+    def workdir(self) -> str:
+        """This call's own folder, deleted afterwards. With `concurrency: 1` it is the working directory."""
+        return self._task.expose_workdir()
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -128,17 +132,16 @@ class Response:
         self.url: str = fetched["url"]
         self.status: int = fetched["status"]
         self.ok: bool = 200 <= self.status < 300
-        self.headers: dict[str, str] = {name.lower(): value for name, value in fetched["headers"]}
+        self.headers: dict[str, str] = {}
+        for name, value in fetched["headers"]:
+            self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
         self.content: bytes = b64decode(fetched["body"])
 
     @property
     def text(self) -> str:
-        from email.message import Message
-
-        header = Message()
-        header["content-type"] = self.headers.get("content-type", "")
+        charset = re.search(r'(?i);\s*charset="?([^\s";]+)', self.headers.get("content-type", ""))
         try:
-            return self.content.decode(header.get_content_charset("utf-8"), "replace")
+            return self.content.decode(charset[1] if charset else "utf-8", "replace")
         except LookupError:
             return self.content.decode("utf-8", "replace")
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
     from queue import SimpleQueue
 
+    from skillhost._worker.folders import RequestFolder, RequestFolders
+
 DESCRIPTOR = 3
 READ_BUFFER_BYTES = 1 << 16
 PRINT_BUFFER_BYTES = 8192
@@ -119,16 +121,27 @@ class RunningTask:
     """The worker's state for one call."""
 
     def __init__(
-        self, channel: Channel, number: int, frame: dict[str, Any], workdir: str, started_ms: float
+        self, channel: Channel, folders: RequestFolders, number: int, frame: dict[str, Any], started_ms: float
     ) -> None:
         self.channel = channel
         self.number = number
         self.frame = frame
-        self.workdir = workdir
+        self._folders = folders
+        #: With `concurrency` above 1, a call gets one only when it asks for its path.
+        self.folder: RequestFolder | None = None
         self.started_ms = started_ms
         self.import_ms = 0.0
         #: The paths passed to `ctx.keep`, as an ordered set.
         self.keep: dict[str, None] = {}
+
+    def expose_workdir(self) -> str:
+        """The path for `ctx.workdir`. After the call has ended, that is a path that does not exist."""
+        with self.channel.lock:
+            if self.number not in running:
+                return f"{self._folders.root}/ended"
+            self.folder = self.folder or self._folders.acquire(None)
+            self.folder.is_exposed = True
+            return self.folder.path
 
     def send(self, kind: str, body: Any) -> None:
         self.channel.send(kind.encode(), self.number, body)

@@ -1,12 +1,11 @@
 from __future__ import annotations
 
 import os
-import sys
-import time
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 from skillhost._worker.channel import Channel, RunningTask, capture_prints, monotonic_ms, running
+from skillhost._worker.folders import RequestFolders
 from skillhost._worker.origin import origin_task
 from skillhost._worker.skill_code import SkillCode, mount, result_fields, thrown_fields
 from skillhost._worker.values import encode
@@ -14,8 +13,8 @@ from skillhost._worker.values import encode
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-# Longer than any file system's timestamp resolution, so that a later change cannot get the same mtime.
-MTIME_STABLE_S = 2
+# A call that starts this soon after another has ended need not check its folder again.
+BACK_TO_BACK_MS = 0.05
 
 
 class Runner:
@@ -31,6 +30,7 @@ class Runner:
         # The host has reclaimed the pipelined tasks, so none of them may start.
         self._drops_pipelined = False
         self._must_restart = False
+        self._last_done_ms = 0.0
         mount(setup["codeDir"])
         if "preload" in setup:
             try:
@@ -58,13 +58,16 @@ class Runner:
             self._drops_pipelined = True
             self.channel.send(b"skipped", number, None)
             return None
+        task = RunningTask(self.channel, self._folders, number, frame, now_ms)
         try:
-            workdir = self._folders.acquire(frame.get("folder"))
+            if self.setup["concurrency"] == 1 or "folder" in frame:
+                just_released = now_ms - self._last_done_ms < BACK_TO_BACK_MS
+                task.folder = self._folders.acquire(frame.get("folder"), just_released)
         except OSError as error:  # For example, the disk is full.
             self._drops_pipelined = True
             self.channel.send(b"done", number, {"thrown": self._describe(error), "mustRestart": True})
             return None
-        task = running[number] = RunningTask(self.channel, number, frame, workdir, now_ms)
+        running[number] = task
         origin_task.set(task)
         return task
 
@@ -96,12 +99,12 @@ class Runner:
             sink.flush_task(task.number)
         with self.channel.lock:
             del running[task.number]
-        fields += b',"runMs":%.2f' % (monotonic_ms() - task.started_ms - task.import_ms)
-        if task.keep:
-            fields += b',"keep":' + encode(list(task.keep))
-        if used := self._folders.release(task.workdir, task.frame.get("folder")):
-            fields += b',"used":' + encode(used)
-            self._drops_pipelined = True
+            folder = task.folder and self._folders.release(task.folder, task.keep)
+        self._last_done_ms = monotonic_ms()
+        fields += b',"runMs":%.2f' % (self._last_done_ms - task.started_ms - task.import_ms)
+        if folder:
+            fields += b"," + encode(folder)[1:-1]
+            self._drops_pipelined |= "used" in folder
         if self._must_restart or (not running and _has_children()):
             fields += b',"mustRestart":true'
             self._drops_pipelined = True
@@ -137,59 +140,3 @@ def _has_children() -> bool:
     except ChildProcessError:
         return False
     return True
-
-
-class RequestFolders:
-    """Reuses folders that stayed empty: renaming one costs a sixth of deleting it and creating another."""
-
-    def __init__(self, setup: dict[str, Any]) -> None:
-        self._root: str = setup["root"]
-        self._names: int = setup["folderNames"]
-        self._changes_cwd: bool = setup["concurrency"] == 1
-        self._empty: list[str] = []
-        # The mtime at which each folder was known to be empty. Checking it is much cheaper than listing.
-        self._empty_mtimes: dict[str, float] = {}
-        self._count = 0
-
-    def acquire(self, prepared: str | None) -> str:
-        if prepared:
-            path = f"{self._root}/{prepared}"
-        elif self._empty:
-            path = self._empty.pop()
-        else:
-            os.mkdir(path := self._next_path())
-        if self._changes_cwd:
-            _enter(path)
-        return path
-
-    def release(self, path: str, prepared: str | None) -> str | None:
-        """Returns the folder's name if the host must remove it. Otherwise it has been renamed for reuse."""
-        empty_mtime = self._empty_mtimes.pop(path, None)
-        try:
-            if self._changes_cwd:
-                # Late writes by a finished call must not end up in the next call's folder.
-                os.chdir(self._root)
-            modified = os.lstat(path).st_mtime
-            if not prepared and (modified == empty_mtime or not os.listdir(path)):
-                os.rename(path, renamed := self._next_path())
-                if modified < time.time() - MTIME_STABLE_S:
-                    self._empty_mtimes[renamed] = modified
-                self._empty.append(renamed)
-                return None
-        except OSError:
-            pass  # The skill removed or replaced its folder; the host deletes whatever is there.
-        return os.path.basename(path)
-
-    def _next_path(self) -> str:
-        self._count += 1
-        return f"{self._root}/{self._count % self._names}"
-
-
-def _enter(path: str) -> None:
-    os.chdir(path)
-    os.environ["TMPDIR"] = path
-    # These two modules cache the first temporary folder that they use.
-    if tempfile := sys.modules.get("tempfile"):
-        vars(tempfile)["tempdir"] = path
-    if process := sys.modules.get("multiprocessing.process"):
-        process.current_process()._config.pop("tempdir", None)

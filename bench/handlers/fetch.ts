@@ -1,0 +1,3 @@
+export async function run({ url }: { url: string }): Promise<unknown> {
+  return (await fetch(url)).json();
+}
