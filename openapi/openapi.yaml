@@ -1540,6 +1540,10 @@ paths:
                           maximum: 100
                           type: number
                     - type: "null"
+                if_revision:
+                  minimum: 0
+                  description: Fail with `CONFLICT` unless the release has this `revision`
+                  type: integer
       parameters:
         - schema:
             maxLength: 320
@@ -1556,9 +1560,12 @@ paths:
                 type: object
                 required:
                   - skill
+                  - revision
                 properties:
                   skill:
                     type: string
+                  revision:
+                    type: integer
                   stable:
                     type: string
                   canary:
@@ -1642,6 +1649,7 @@ paths:
                 type: object
                 required:
                   - skill
+                  - revision
                   - previous
                   - versions
                   - history
@@ -1649,6 +1657,8 @@ paths:
                 properties:
                   skill:
                     type: string
+                  revision:
+                    type: integer
                   stable:
                     type: string
                   canary:
@@ -1782,6 +1792,18 @@ paths:
         stable version
       tags:
         - admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              properties:
+                if_revision:
+                  minimum: 0
+                  description: Fail with `CONFLICT` unless the release has this `revision`
+                  type: integer
       parameters:
         - schema:
             maxLength: 320
@@ -1798,9 +1820,12 @@ paths:
                 type: object
                 required:
                   - skill
+                  - revision
                 properties:
                   skill:
                     type: string
+                  revision:
+                    type: integer
                   stable:
                     type: string
                   canary:
@@ -2442,8 +2467,15 @@ paths:
                         error:
                           type: object
                         arguments:
-                          description: The arguments, exactly as they were received
+                          description: The arguments as they were received, without credentials
                           type: string
+                        redacted:
+                          description: Where credentials were removed
+                          type: array
+                          items:
+                            type: string
+                        had_secrets:
+                          type: boolean
                         omitted:
                           enum:
                             - not_recorded
@@ -3035,6 +3067,37 @@ paths:
                   - resumed
                 properties:
                   resumed:
+                    type: integer
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/reload:
+    post:
+      summary: Reload the policy file, and the keys and variables that come from files
+      tags:
+        - admin
+      description: If any file is invalid, nothing changes. Other replicas are asked
+        to reload their own files.
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - changed_variables
+                  - load_errors
+                properties:
+                  changed_variables:
+                    type: array
+                    items:
+                      type: string
+                  load_errors:
+                    description: The number of errors that `/v1/problems` now lists
                     type: integer
         default:
           description: The error, and the recommended action

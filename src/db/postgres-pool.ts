@@ -35,7 +35,6 @@ export class PostgresPool extends EventEmitter {
     const common = { max, types, onConnect, query_timeout: STORE_LIMITS.postgresQueryMs, keepAlive: true };
     this.#pools = connections.map((connection) =>
       // An unhandled error event would crash the process. The next statement on that connection fails instead.
-      // eslint-disable-next-line @typescript-eslint/no-misused-promises -- the pool awaits `onConnect`
       new pg.Pool({ ...connection, ...common })
         .on('error', () => {})
         .on('connect', (client) => client.on('error', () => {})),
