@@ -29,7 +29,7 @@ export async function evictFairly<Item extends { size: number }>(
  * How much each caller must give up for the total to fit in `limit`. Only the largest users pay, down to a common
  * level (max-min fairness), so one within an equal share never loses anything.
  */
-function excessByOwner(usage: ReadonlyMap<string, number>, limit: number): Map<string, number> {
+export function excessByOwner(usage: ReadonlyMap<string, number>, limit: number): Map<string, number> {
   const excess = new Map<string, number>();
   let [room, owners] = [limit, usage.size];
   for (const [owner, used] of [...usage].sort(([, a], [, b]) => a - b)) {

@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { type Kysely, sql } from 'kysely';
 import pLimit from 'p-limit';
+import { excessByOwner, isWithinShare } from '../core/fair-share.ts';
 import { parseJson, stringifyJson } from '../core/json.ts';
 import { MB } from '../core/units.ts';
 import { STORE_LIMITS } from '../db/limits.ts';
@@ -14,8 +15,8 @@ export const LOG_LIMITS = {
   /** Buffered for one caller and subject. */
   rows: 500,
   bytes: 4 * MB,
-  /** The size of the whole buffer, as a multiple of those. A caller may use only as much as it leaves free. */
-  bufferMultiple: 4,
+  /** What a lone caller may buffer, as a multiple of those. The whole buffer holds twice as much. */
+  subjectsPerCaller: 2,
   /** Pruning scans a whole index, so it runs only after this fraction of the quota is written, or after `pruneMs`. */
   pruneFraction: 0.02,
   pruneMs: 60_000,
@@ -148,14 +149,15 @@ export class LogTable<Entry> {
     // The total needs only an index. The usage of each owner needs the rows.
     if (!exceeds(await usage.executeTakeFirstOrThrow(), quota)) return;
     const owners = await usage.select('owner').groupBy('owner').execute();
-    const shareOf = (unit: keyof Usage): number =>
-      fairShare(
-        owners.map((owner) => Number(owner[unit])),
-        quota[unit],
-      );
-    const share = { rows: shareOf('rows'), bytes: shareOf('bytes') };
-    for (const { owner } of owners.filter((used) => exceeds(used, share)))
-      await this.#keepNewest({ ...where, owner }, share);
+    const excessOf = (unit: keyof Usage): Map<string, number> =>
+      excessByOwner(new Map(owners.map((used) => [used.owner ?? '', Number(used[unit])])), quota[unit]);
+    const excess = { rows: excessOf('rows'), bytes: excessOf('bytes') };
+    for (const used of owners) {
+      const shareOf = (unit: keyof Usage): number =>
+        Math.ceil(used[unit] - (excess[unit].get(used.owner ?? '') ?? 0));
+      const share = { rows: shareOf('rows'), bytes: shareOf('bytes') };
+      if (exceeds(used, share)) await this.#keepNewest({ ...where, owner: used.owner }, share);
+    }
   }
 
   async #keepNewest(where: Partial<Labels>, { rows, bytes }: Usage): Promise<void> {
@@ -203,7 +205,7 @@ export class LogBuffer<Entry> {
       const { rows = 0, bytes = 0 } = this.#usage.get(key) ?? {};
       return Math.max(rows / LOG_LIMITS.rows, bytes / LOG_LIMITS.bytes);
     });
-    if (ofSubject >= 1 || ofOwner >= LOG_LIMITS.bufferMultiple - all) return this.#onDrop(1);
+    if (ofSubject >= 1 || !isWithinShare(ofOwner, all, LOG_LIMITS.subjectsPerCaller)) return this.#onDrop(1);
     const row = this.#table.row(labels, createEntry());
     this.#queued.push(row);
     this.#count(row, 1);
@@ -263,17 +265,6 @@ function usageKeys({ owner, subject }: Labels): string[] {
 
 function exceeds(used: Usage, limit: Usage): boolean {
   return used.rows > limit.rows || used.bytes > limit.bytes;
-}
-
-/** The max-min fair share: the most that each user may keep, if those that use less keep everything. */
-function fairShare(amounts: readonly number[], total: number): number {
-  let left = total;
-  for (const [index, amount] of amounts.toSorted((a, b) => a - b).entries()) {
-    const share = Math.ceil(left / (amounts.length - index));
-    if (amount > share) return share;
-    left -= amount;
-  }
-  return total;
 }
 
 /** Part of a released migration: do not change it. */
