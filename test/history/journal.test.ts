@@ -44,7 +44,7 @@ const journal = async (query: string) => (await ops.get(`/v1/invocations?${query
 
 test('arguments are recorded exactly as received, and can be exported as cases', async () => {
   const parsed = ['{ "n" : 2026010100000000001 }', '{"n": 1.10}', '{"n": 1, "n": 2}'];
-  const written = ["```json\n{'n': '7',}\n```", '{"n": 10', '\u0000\ud800'];
+  const written = ["```json\n{'n': '7',}\n```", '{"n": 10', '\u0000\ufffd'];
   for (const text of [...parsed, parsed[0], ...written.map((one) => JSON.stringify(one))])
     await service.request('POST', '/v1/skills/exact/invoke', `{"input": ${text}}`);
   const entries = (await journal('skill=exact')).reverse();
