@@ -9,6 +9,7 @@ import { first, fresh } from './rows/cold.ts';
 import { large } from './rows/large.ts';
 import { mcp } from './rows/mcp.ts';
 import { neighbours, spread } from './rows/neighbours.ts';
+import { pythonFresh, pythonScripts } from './rows/python.ts';
 import { latency, rest } from './rows/rest.ts';
 import { confinement, rollout } from './rows/safeguards.ts';
 import { computing, waiting } from './rows/slow-handlers.ts';
@@ -34,6 +35,8 @@ const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
   files,
   firstCalls,
   fresh,
+  pythonFresh,
+  pythonScripts,
   first,
   start,
   catalog,

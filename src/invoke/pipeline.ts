@@ -132,7 +132,8 @@ export class Pipeline {
       const outputFiles = result.outputFiles?.length
         ? [...(await saveOutputFiles(this.#options, run, result.outputFiles)), ...run.childFiles]
         : run.childFiles;
-      if (outputFiles.length > 0) outcome.files = outputFiles;
+      if (outputFiles.length > 0)
+        outcome.files = outputFiles.filter(({ path }) => !result.unlistedFiles?.has(path));
     } catch (thrown) {
       const cause = Failure.from(thrown);
       failure = redactFailure(request, skill, call.effects?.annotate(cause) ?? cause);

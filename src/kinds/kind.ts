@@ -48,6 +48,8 @@ export interface RunContext<I extends Implementation = Implementation> {
 export interface RunResult extends TaskResult {
   /** The pipeline must not validate `data`, usually because the runner already did. */
   validated?: true;
+  /** Paths of output files that are stored for `files_from`, but not listed in the result. */
+  unlistedFiles?: ReadonlySet<string>;
 }
 
 /** The shared services that runners can use. */

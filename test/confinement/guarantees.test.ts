@@ -21,12 +21,17 @@ for (const user of USERS)
 
     beforeAll(async () => {
       const grants = `permissions: {read: [${at('catalog')}], write: [${at('exports')}], env: [GRANTED]}`;
-      for (const [language, code] of Object.entries(ATTEMPT))
+      // A fresh skill with a slow import gets a template of its own.
+      const skills = [
+        ...Object.entries(ATTEMPT),
+        ['preloaded', `import asyncio\n${ATTEMPT.python}`, 'isolation: fresh\n'],
+      ];
+      for (const [language, code, more = ''] of skills as [string, string, string?][])
         writeFiles(at('skills'), {
-          ...codeSkill(language, code),
-          ...codeSkill(`${language}_granted`, code, grants),
-          ...codeSkill(`${language}_sockets`, code, 'permissions: {network: true}'),
-          ...codeSkill(`${language}_hosts`, code, 'permissions: {network: ["127.0.0.1"]}'),
+          ...codeSkill(language, code, more),
+          ...codeSkill(`${language}_granted`, code, more + grants),
+          ...codeSkill(`${language}_sockets`, code, `${more}permissions: {network: true}`),
+          ...codeSkill(`${language}_hosts`, code, `${more}permissions: {network: ["127.0.0.1"]}`),
         });
       writeFiles(home, {
         ...codeSkill('neighbour', ATTEMPT.node, '', 'skills/neighbour'),
@@ -56,6 +61,7 @@ for (const user of USERS)
       ['node', 'child'],
       ['python', 'itself'],
       ['python', 'child'],
+      ['preloaded', 'itself'],
     ])('%s, %s', (language, how) => {
       const by =
         (id: string, way = how) =>

@@ -169,31 +169,53 @@ describe('a script', () => {
 describe('passing files between calls', () => {
   const STEPS = ['scripts/unpack.sh', 'scripts/edit.py', 'scripts/pack.sh'];
 
-  test('over REST', async () => {
+  test('over REST, where only changes are listed', async () => {
     let fileArguments: object = { files: { 'in.txt': 'draft' } };
     let result: any;
+    const listed: string[][] = [];
     for (const script of STEPS) {
       result = (await s.request('POST', '/v1/skills/kit/invoke', { input: { script }, ...fileArguments }))
         .body;
       fileArguments = { files_from: result.id };
+      listed.push(result.files.map(({ path }: any) => path).sort());
     }
-    expect(result.files.map(({ path }: any) => path).sort()).toEqual([
-      'doc/_rels/.rels',
-      'doc/body.txt',
-      'in.txt',
-      'out.txt',
-    ]);
+    expect(listed).toEqual([['doc/_rels/.rels', 'doc/body.txt'], ['doc/body.txt'], ['out.txt']]);
+    expect((await s.request('GET', `/v1/invocations/${result.id}/files/in.txt`)).body).toBe('draft');
     expect((await s.request('GET', `/v1/invocations/${result.id}/files/out.txt`)).body).toBe('rel\nDRAFT!');
   });
 
+  const toolCall = async (name: string, input: object) => {
+    const calls = [{ type: 'tool_use', id: 'toolu_1', name, input }];
+    return JSON.stringify(
+      (await s.request('POST', '/v1/tool-calls', { format: 'anthropic', calls })).body.messages,
+    );
+  };
+
+  test.each([{}, { script: 'bin/sh' }])(
+    'a call with %j passes on files that it did not change',
+    async (input) => {
+      const shown = await toolCall('kit', { ...input, files: [{ path: 'in.txt', text: 'draft' }] });
+      const next = { input: { script: STEPS[0] }, files_from: /req_\w+/.exec(shown)?.[0] };
+      const { id } = (await s.request('POST', '/v1/skills/kit/invoke', next)).body;
+      expect((await s.request('GET', `/v1/invocations/${id}/files/doc/body.txt`)).body).toBe('DRAFT');
+    },
+  );
+
+  test('an async skill accepts files in a tool call', async () => {
+    await s.write({
+      'later/SKILL.md': '# Later\n\nShows a file.',
+      'later/skill.yaml': 'mode: async',
+      'later/show.py': 'print(open("in.txt").read())',
+    });
+    const accepted = await toolCall('later', {
+      script: 'show.py',
+      files: [{ path: 'in.txt', text: 'draft' }],
+    });
+    await expect.poll(() => toolCall('get_result', { id: /req_\w+/.exec(accepted)?.[0] })).toContain('draft');
+  });
+
   test.each([
-    [
-      'tool calls',
-      async (input: object) => {
-        const calls = [{ type: 'tool_use', id: 'toolu_1', name: 'kit', input }];
-        return (await s.request('POST', '/v1/tool-calls', { format: 'anthropic', calls })).body.messages;
-      },
-    ],
+    ['tool calls', (input: object) => toolCall('kit', input)],
     [
       'MCP',
       async (input: object) => {

@@ -14,6 +14,10 @@ def run():
     table.to_csv("table.csv", index=False)
     noon = pandas.Timestamp("2026-07-01 12:00", tz="UTC").tz_convert("Europe/Paris")
     return {**pandas.read_csv("table.csv").groupby("key").n.sum().to_dict(), "hour": noon.hour}`;
+const DRAW = `
+import numpy, pandas
+def draw():
+    return [id(pandas), numpy.random.rand(), float((numpy.ones((300, 300)) @ numpy.ones((300, 300)))[0, 0])]`;
 const ZONES = `
 import datetime, zoneinfo
 def run():
@@ -48,6 +52,9 @@ describe.skipIf(!inject('canConfine'))("the system's Python and its packages, co
       env: { SKILLHOST_PYTHON: '/usr/bin/python3' },
       skills: {
         ...codeSkill('tables', TABLES, 'timeout: 50s'),
+        ...codeSkill('draws', `${DRAW}\ndef run():\n    return draw()`, 'isolation: fresh\ntimeout: 50s'),
+        'drawing/SKILL.md': '---\nname: drawing\ndescription: Draws a number.\n---\nRun draw.py.',
+        'drawing/draw.py': `${DRAW}\nprint(draw())`,
         ...codeSkill('zones', ZONES),
         ...codeSkill('python_tls', PYTHON_TLS, sockets),
         ...codeSkill('node_tls', NODE_TLS, sockets),
@@ -61,6 +68,15 @@ describe.skipIf(!inject('canConfine'))("the system's Python and its packages, co
 
   test('numpy and pandas', async () => {
     expect(await s.invoke('tables')).toMatchObject({ data: { a: 4, b: 2, hour: 14 } });
+  });
+
+  test.each([
+    ['fresh calls', async () => (await s.invoke('draws')).data],
+    ['scripts', async () => JSON.parse((await s.invoke('drawing', { script: 'draw.py' })).data.stdout)],
+  ])("%s inherit pandas, can use BLAS's threads, and draw different numbers", async (_what, draw) => {
+    const [first, second] = [await draw(), await draw()];
+    expect([second[0], second[2]]).toEqual([first[0], 300]);
+    expect(second[1]).not.toBe(first[1]);
   });
 
   test('time zones', async () => {

@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
 import { Failure } from '../../core/errors.ts';
 import { stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
+import type { CallFile } from '../../core/outcome.ts';
 import { trimResult, trimValue } from '../../llm/trim.ts';
 import { secretMask } from '../../sandbox/secrets.ts';
 import { closestMatch, headOf } from '../../schema/values.ts';
@@ -46,7 +47,7 @@ function createRunner({ sandbox, env }: KindServices): Runner {
   return async ({ call, skill, input, files }) => {
     if (!input.script) {
       call.start();
-      return instructionsResult(skill);
+      return withUnchangedFiles({ ...instructionsResult(skill), outputFiles: [...files] }, files);
     }
     const command = {
       script: findScript(skill, input.script),
@@ -64,8 +65,16 @@ function createRunner({ sandbox, env }: KindServices): Runner {
     });
     const data = result.data as { exit_code: number; stdout: string; stderr: string };
     const hint = data.exit_code === 0 ? '' : missingPackageHint(skill, data.stderr);
-    return { ...result, data: { ...data, stderr: secretMask(skill, env)(data.stderr) + hint } };
+    const stderr = secretMask(skill, env)(data.stderr) + hint;
+    return withUnchangedFiles({ ...result, data: { ...data, stderr } }, files);
   };
+}
+
+/** The next call needs the whole folder, but the caller needs to hear only of what this one changed. */
+function withUnchangedFiles(result: RunResult, inputFiles: readonly CallFile[]): RunResult {
+  const before = new Map(inputFiles.map(({ path, content }) => [path, content]));
+  const unchanged = result.outputFiles?.filter(({ path, content }) => before.get(path)?.equals(content));
+  return { ...result, unlistedFiles: new Set(unchanged?.map(({ path }) => path)) };
 }
 
 /** The runtime's own error does not tell a model that retrying is useless, or an operator how to fix it. */

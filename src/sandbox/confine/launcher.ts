@@ -72,17 +72,17 @@ export async function createLauncher(options: LauncherOptions): Promise<Launcher
 }
 
 const CONFINEMENT_TEST = `
-if (: < .) 2>/dev/null; then echo open
+if (: < "$1/..") 2>/dev/null; then echo open
 elif (echo test > "$1/file" && read line < "$1/file") 2>/dev/null; then echo enforced
 else echo closed; fi`;
 
 /** Checks that a confined shell is denied access to a folder, and can use a subfolder that it was granted. */
-async function verifyConfinement(launch: Launcher['launch'], cwd: string): Promise<void> {
-  const verdict = await runConfinementTest(launch, cwd).catch((error) => messageOf(error));
+async function verifyConfinement(launch: Launcher['launch'], runDir: string): Promise<void> {
+  const verdict = await runConfinementTest(launch, runDir).catch((error) => messageOf(error));
   if (verdict === 'enforced') return;
   if (verdict === 'closed')
     throw new Error(
-      `a confined process cannot use a folder that it was granted in ${cwd}. Either Landlock does not work on ` +
+      `a confined process cannot use a folder that it was granted in ${runDir}. Either Landlock does not work on ` +
         "that file system (such as a bind mount of Docker Desktop), or the path is inside another user's " +
         'private folder. Put the data folder on a local disk or in a Docker volume',
     );
@@ -90,14 +90,14 @@ async function verifyConfinement(launch: Launcher['launch'], cwd: string): Promi
   throw new Error(`the test launch failed (Landlock and seccomp are required): ${cause}`);
 }
 
-async function runConfinementTest(launch: Launcher['launch'], cwd: string): Promise<string> {
-  const granted = await mkdtemp(join(cwd, 'probe-'));
+async function runConfinementTest(launch: Launcher['launch'], runDir: string): Promise<string> {
+  const granted = await mkdtemp(join(runDir, 'probe-'));
   try {
     const { channel, output, exited } = await launch({
       command: '/bin/sh',
       args: ['-c', CONFINEMENT_TEST, 'sh', granted],
       env: {},
-      cwd,
+      cwd: '/',
       read: [],
       write: [granted],
       sockets: false,
