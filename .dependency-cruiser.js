@@ -3,7 +3,7 @@ const rows = [
   ['cli'],
   ['app'],
   ['http', 'mcp'],
-  ['tools', 'releases'],
+  ['tools', 'releases', 'import'],
   ['jobs', 'history', 'checks'],
   ['invoke'],
   ['kinds', 'search', 'auth'],

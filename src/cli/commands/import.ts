@@ -1,0 +1,40 @@
+import { Command } from 'commander';
+import type { ImportResult } from '../../import/write.ts';
+import { print, printable, printJson } from '../output.ts';
+
+export interface ImportFlags {
+  out: string;
+  force?: boolean;
+  dryRun?: boolean;
+  json?: boolean;
+}
+
+export function importCommand(): Command {
+  return new Command('import').description('turn existing tools into skill folders');
+}
+
+/** Creates a subcommand with the flags that all importers share. */
+export function importer(name: string): Command {
+  return new Command(name)
+    .requiredOption('--out <dir>', 'the folder in which the skill folders are written')
+    .option('--force', 'overwrite the edits that conflict with a change in the source')
+    .option('--dry-run', 'show what would change, and write nothing')
+    .option('--json', 'print JSON');
+}
+
+/** Exits with 1 if a folder was refused, or if nothing could be imported. */
+export function reportImport(results: readonly ImportResult[], { json, dryRun }: ImportFlags): void {
+  const counts = { created: 0, updated: 0, unchanged: 0, skipped: 0, refused: 0, removed: 0 };
+  for (const { status } of results) counts[status]++;
+  if (counts.refused > 0 || counts.created + counts.updated + counts.unchanged === 0) process.exitCode = 1;
+  if (json) return printJson({ ...counts, results });
+  // Problems come last, where a long list does not hide them.
+  for (const group of Object.keys(counts))
+    for (const { id, status, version, details } of results) {
+      if (status !== group || status === 'unchanged') continue;
+      print(printable(`${status} ${id}${version ? `@${version}` : ''}`));
+      for (const detail of details) print(`  ${printable(detail)}`);
+    }
+  const totals = Object.entries(counts).flatMap(([status, count]) => (count ? `${count} ${status}` : []));
+  print(`${totals.join(', ') || 'There is nothing to import'}${dryRun ? '; nothing was written' : ''}.`);
+}
