@@ -24,7 +24,15 @@ const BUNDLED = [
   'yaml',
 ];
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
-const common = { bundle: true, platform: 'node', target: 'node20', format: 'esm', outdir: 'dist' };
+const common = {
+  bundle: true,
+  platform: 'node',
+  target: 'node20',
+  format: 'esm',
+  outdir: 'dist',
+  // The Node build of `yaml` reads process.env for every token, and prints to stdout if LOG_STREAM is set.
+  alias: { yaml: './node_modules/yaml/browser/index.js' },
+};
 
 rmSync('dist', { recursive: true, force: true });
 await build({
@@ -32,8 +40,6 @@ await build({
   entryPoints: { cli: 'src/cli/main.ts' },
   splitting: true,
   external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
-  // The Node build of `yaml` reads process.env for every token, and prints to stdout if LOG_STREAM is set.
-  alias: { yaml: './node_modules/yaml/browser/index.js' },
   mainFields: ['module', 'main'],
   // CommonJS packages ask for Node's own modules with `require`.
   banner: {

@@ -1,5 +1,6 @@
 import { join, relative, resolve } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
 import pLimit from 'p-limit';
 import { isWithin, realPath } from '../core/files.ts';
 import type { Telemetry } from '../core/telemetry.ts';
@@ -100,14 +101,24 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
   // Only the first load needs the cache. Later ones skip the folders that have not changed.
   const yamlCache = await YamlCache.open(dataDir);
   loadOptions.parseYaml = yamlCache.parse.bind(yamlCache);
-  await reload();
+  loadOptions.beforeLoad = yamlCache.whenParsed.bind(yamlCache);
+  await enqueue(async () => {
+    const scans = await (watcher ?? target).scan();
+    yamlCache.parseAhead([...scans.values()].flatMap(({ listings }) => listings));
+    await target.load(scans);
+  });
   delete loadOptions.parseYaml;
+  delete loadOptions.beforeLoad;
   checkLiveEdits = (edits) =>
     checkEdits(edits, options.env).catch((err: unknown) => {
       telemetry.log.warn({ err }, 'The code of the edited skills could not be checked.');
       return new Map();
     });
   await yamlCache.save().catch(logWarning('The YAML cache could not be saved.'));
+  if (watcher && current.skills.length >= LARGE_CATALOG) await releaseMemory();
+  // V8's cache would keep the compiled validators of every replaced schema. It stays on for the start, since Node's
+  // own modules load more slowly once a flag has changed.
+  listeners.push(() => setFlagsFromString('--no-compilation-cache'));
   void watcher?.poll();
 
   return {
@@ -137,6 +148,22 @@ export async function scanFolder(folder: string, { kinds, admit }: ScanOptions):
   };
   await root.load(await root.scan({ yieldIfDue }), { kinds, saveSnapshot });
   return new Assembler(new IdHistory(), admit).assemble([root], yieldIfDue);
+}
+
+const LARGE_CATALOG = 500;
+
+/**
+ * Loading a large catalog grows V8's heap by tens of megabytes that it no longer needs. The inspector's collection is the
+ * only one on Node 20 that also shrinks the heap. The session is in-process, and opens no port.
+ */
+async function releaseMemory(): Promise<void> {
+  if (!process.features.inspector) return;
+  const session = new (await import('node:inspector/promises')).Session();
+  session.connect();
+  await session.post('HeapProfiler.collectGarbage');
+  // Disconnecting from inside the reply's callback deadlocks.
+  await setImmediate();
+  session.disconnect();
 }
 
 /** One root for each folder, even if it is given several times or through different links. */

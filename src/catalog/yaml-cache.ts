@@ -1,14 +1,27 @@
 import { hash } from 'node:crypto';
 import { mkdir, readFile } from 'node:fs/promises';
+import { availableParallelism } from 'node:os';
 import { dirname, join } from 'node:path';
 import { deserialize, serialize } from 'node:v8';
-import { packageVersion, replaceFile } from '../core/files.ts';
+import { Worker } from 'node:worker_threads';
+import { builtFile, packageVersion, replaceFile } from '../core/files.ts';
 import type { Document } from '../skill/document.ts';
+import { MANIFEST_FILES, type Listing } from '../skill/folder.ts';
+import { SKILL_LIMITS } from '../skill/limits.ts';
 import { parseYaml, parseYamlDocument, type ParsedYaml } from '../skill/yaml.ts';
 import { FOLDER_LIMITS } from './limits.ts';
 
 /** Serialized `ParsedYaml`, keyed by a hash of the file's text. */
-type Entries = Map<string, Buffer>;
+type Entries = Map<string, Uint8Array>;
+
+/** A message from the parser thread. A file that does not parse has no entry. */
+export interface ParsedBatch {
+  files: string[];
+  entries: [string, Uint8Array][];
+}
+
+/** With fewer manifests, starting a thread takes longer than it saves. */
+const MIN_FILES_FOR_THREAD = 200;
 
 /**
  * Keeps the parsed YAML files of one start for the next, because parsing dominates the start time of a large catalog.
@@ -18,6 +31,9 @@ export class YamlCache {
   readonly #file: string;
   readonly #previous: Entries;
   readonly #used: Entries = new Map();
+  /** The files that the parser thread has yet to deliver. */
+  readonly #pending = new Set<string>();
+  #onProgress: (() => void) | undefined;
   #usedBytes = 0;
   #hasNewEntries = false;
 
@@ -38,9 +54,36 @@ export class YamlCache {
     return new YamlCache(file, new Map());
   }
 
+  /** If the cache is empty, starts to fill it from another thread. */
+  parseAhead(listings: readonly Listing[]): void {
+    if (this.#previous.size > 0 || availableParallelism() < 2) return;
+    const files = listings.flatMap((listing) => manifestOf(listing) ?? []);
+    if (files.length < MIN_FILES_FOR_THREAD) return;
+    for (const file of files) this.#pending.add(file);
+    this.#hasNewEntries = true;
+    new Worker(builtFile('catalog/yaml-thread.js'), { workerData: files })
+      .on('message', (batch: ParsedBatch) => {
+        for (const [key, entry] of batch.entries) this.#previous.set(key, entry);
+        for (const file of batch.files) this.#pending.delete(file);
+        this.#onProgress?.();
+      })
+      // If the thread fails, `parse` does the rest.
+      .on('error', () => {})
+      .on('exit', () => {
+        this.#pending.clear();
+        this.#onProgress?.();
+      });
+  }
+
+  /** Resolves when the thread, if there is one, has parsed the folder's manifest. Call it for one folder at a time. */
+  async whenParsed(listing: Listing): Promise<void> {
+    const file = manifestOf(listing) ?? '';
+    while (this.#pending.has(file)) await new Promise<void>((resolve) => (this.#onProgress = resolve));
+  }
+
   /** Works like `parseYamlDocument`. Syntax errors are not cached. */
   parse(text: string): Document {
-    const key = hash('sha256', text, 'base64');
+    const key = cacheKey(text);
     const cached = this.#previous.get(key) ?? this.#used.get(key);
     const parsed = cached ? (deserialize(cached) as ParsedYaml) : parseYaml(text);
     if (!this.#used.has(key)) {
@@ -61,6 +104,17 @@ export class YamlCache {
     await mkdir(dirname(this.#file), { recursive: true, mode: 0o700 });
     await replaceFile(this.#file, Buffer.concat([checksumOf(body), body]));
   }
+}
+
+export function cacheKey(text: string): string {
+  return hash('sha256', text, 'base64');
+}
+
+function manifestOf({ folder, files }: Listing): string | undefined {
+  const file = files.find(
+    ({ path, size }) => MANIFEST_FILES.includes(path) && size <= SKILL_LIMITS.textBytes,
+  );
+  return file && `${folder}/${file.path}`;
 }
 
 const CHECKSUM_BYTES = 32;

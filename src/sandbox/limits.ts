@@ -45,6 +45,8 @@ export const WORKER_LIMITS = {
   idleMs: 3_600_000,
   /** The same for a leased worker, and for a worker whose skill has since been edited. */
   shortIdleMs: 60_000,
+  /** The same after a further edit. Its pool keeps that edit's schemas and validators in memory. */
+  supersededIdleMs: 1000,
   /** A call that waits this long for a worker fails with `OVERLOADED`. */
   queueWaitMs: 30_000,
   /** The share of all workers that one pool, one caller, or all leases together may hold. */

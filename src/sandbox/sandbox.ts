@@ -171,7 +171,8 @@ export class Sandbox {
     for (const pool of this.#pools.values()) {
       const { skill } = pool.program;
       if (skill.id === id && skill.version === version && skill.digest !== digest)
-        pool.idleMs = WORKER_LIMITS.shortIdleMs;
+        pool.idleMs =
+          WORKER_LIMITS[pool.idleMs > WORKER_LIMITS.shortIdleMs ? 'shortIdleMs' : 'supersededIdleMs'];
     }
   }
 

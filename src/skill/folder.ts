@@ -222,7 +222,7 @@ export async function digestOf(contents: FileContents, yieldIfDue: Yielder): Pro
 }
 
 /** A synchronous read costs a fifth as much as an asynchronous one. */
-function readSmallFile(file: string): Buffer {
+export function readSmallFile(file: string): Buffer {
   const descriptor = openSync(file, OPEN_FLAGS);
   try {
     return readFileSync(descriptor);

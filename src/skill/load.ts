@@ -47,6 +47,8 @@ export interface LoadOptions {
   listed?: RegistryFileEntry;
   /** Replaces the YAML parser, for example with a cached one. */
   parseYaml?: SkillFiles['parseYaml'];
+  /** Awaited before the folder is read. */
+  beforeLoad?: (listing: Listing) => Promise<void>;
   /** Finds the folders in `include`. Omit it for a stored copy, which already contains them. */
   listIncludable?: ListIncludable;
   /** Stores the bytes that were read and returns the skill's `snapshot` function. Omit it if the folder is immutable. */
@@ -98,6 +100,7 @@ export async function loadListing(
 ): Promise<LoadResult> {
   const { folder } = listing;
   const report = new Report();
+  await options.beforeLoad?.(listing);
   let contents = await readContents(listing, report, yieldIfDue);
   let files = new SkillFiles(folder, contents, report, options.parseYaml);
   const declaration = report.failed

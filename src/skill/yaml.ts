@@ -63,7 +63,10 @@ export function parseYaml(source: string, lineDepth = 1): ParsedYaml {
     } catch (thrown) {
       if (!(thrown instanceof YamlSyntaxError)) throw thrown;
       const repaired = parsedLength < MAX_PARSED_LENGTH ? quoteProse(text, thrown.line) : undefined;
-      if (!repaired) throw thrown;
+      if (!repaired)
+        throw /^\s*```/.test(text)
+          ? new YamlSyntaxError('remove the ``` lines of the Markdown fence', 1)
+          : thrown;
       text = repaired;
     } finally {
       Error.stackTraceLimit = stackTraceLimit;

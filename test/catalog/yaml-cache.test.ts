@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Lexer } from 'yaml';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -50,4 +50,13 @@ test.each<[string, (content: string) => string]>([
   const parsed = spyOnParser();
   expect((await open({}, { top })).skill('a').description).toBe('Right.');
   expect(parsed()).toHaveLength(1);
+});
+
+test('a large catalog, which another thread parses, loads with its problems and fills the cache', async () => {
+  const many = Array.from({ length: 500 }, (_, at) => versioned(`s${at}`, '1.10'));
+  const files = Object.assign({}, ...many, { 's7/skill.yaml': 'id: s7\ntags: [' });
+  const first = await open(files, { watch: true });
+  expect([first.refs().length, first.skill('s499').version]).toEqual([499, '1.10.0']);
+  expect(first.problems()).toEqual([expect.stringMatching(/^s7\/skill.yaml:2 not valid YAML/)]);
+  expect(statSync(join(first.top, 'data/cache/yaml.bin')).size).toBeGreaterThan(499 * 100);
 });

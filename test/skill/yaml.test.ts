@@ -19,6 +19,7 @@ test('a key named __proto__ is an ordinary key', () => {
 });
 
 test.each([
+  ['```yaml\na: 1\n```', 1, /Markdown fence/],
   ['a: 1\nb: *missing', 2, /no anchor/],
   ['a: 1\nb: !custom x', 2, /unresolved tag/],
   ['a: 1\n<<: text', 2, /takes a mapping/],

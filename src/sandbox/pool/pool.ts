@@ -105,7 +105,10 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
   sweep(nowMs: number): void {
     const isOverdue = (pending: PendingTask): boolean => pending.hasWaitedTooLong(nowMs);
     if (this.queue.some(isOverdue)) this.#failQueued(queueTimeout(), isOverdue);
-    if (this.workers.length + this.queue.length > 0 || nowMs - this.#lastUsedMs <= WORKER_LIMITS.shortIdleMs)
+    if (
+      this.workers.length + this.queue.length > 0 ||
+      nowMs - this.#lastUsedMs <= Math.min(this.idleMs, WORKER_LIMITS.shortIdleMs)
+    )
       return;
     this.health = 'closed';
     this.#fleet.holders.delete(this);
