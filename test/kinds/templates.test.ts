@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { type Json, parseJson, stringifyJson } from '../../src/core/json.ts';
-import { conditionsMatch, render, renderInputs } from '../../src/kinds/render.ts';
-import { compileTemplate, parseConditions, ParseContext } from '../../src/kinds/template.ts';
+import { conditionsMatch, render, renderInputs } from '../../src/skill/render.ts';
+import { compileTemplate, parseConditions, ParseContext } from '../../src/skill/template.ts';
 
 const newContext = () => new ParseContext(() => ({ file: 'workflow.yaml' }));
 const scopeOf = (request: Json) => ({

@@ -1,5 +1,5 @@
 import type { Implementation } from '../../skill/skill.ts';
-import type { Condition, SourceLocation, Template } from '../template.ts';
+import type { Condition, SourceLocation, Template } from '../../skill/template.ts';
 
 export interface Workflow {
   /** All skill references that it can call: the trigger, the steps and their fallbacks. */

@@ -1,6 +1,6 @@
 import { textOf } from '../../core/json.ts';
 import { idOf } from '../../core/ref.ts';
-import type { Condition, Template } from '../template.ts';
+import type { Condition, Template } from '../../skill/template.ts';
 import type { Node, Step, Workflow } from './definition.ts';
 
 /** An edge that has no target yet, such as `n1 -->`. */

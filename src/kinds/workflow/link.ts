@@ -3,19 +3,19 @@ import { ArgumentNames } from '../../schema/compiled-schema.ts';
 import { requiredNames } from '../../schema/shape.ts';
 import type { LinkResult, ResolveSkill, Skill } from '../../skill/skill.ts';
 import {
+  type Expression,
   expressionsOf,
   expressionsOfCondition,
-  type Expression,
   type Reference,
   type SourceLocation,
   type Template,
-} from '../template.ts';
+} from '../../skill/template.ts';
 import {
-  stepsOf,
-  targetsOf,
   type Node,
   type Step,
+  stepsOf,
   type Target,
+  targetsOf,
   type Workflow,
   type WorkflowImplementation,
 } from './definition.ts';
@@ -24,8 +24,8 @@ import {
   inputType,
   lookUpField,
   schemaType,
-  stepOutputType,
   type StaticType,
+  stepOutputType,
 } from './field-lookup.ts';
 
 type ReportProblem = (location: SourceLocation, message: string, severity?: Problem['severity']) => void;

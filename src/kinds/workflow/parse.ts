@@ -1,26 +1,26 @@
 import validRange from 'semver/ranges/valid.js';
 import type { JsonPath } from '../../core/arguments.ts';
-import { isJsonObject, stringifyJson, textOf, type Json, type JsonObject } from '../../core/json.ts';
+import { isJsonObject, type Json, type JsonObject, stringifyJson, textOf } from '../../core/json.ts';
 import { idOf } from '../../core/ref.ts';
 import type { Value } from '../../skill/document.ts';
 import {
   compileTemplate,
+  type Condition,
+  type Expression,
   expressionsOfCondition,
   parseConditions,
   ParseContext,
-  type Condition,
-  type Expression,
   type Template,
-} from '../template.ts';
+} from '../../skill/template.ts';
 import {
-  stepsOf,
-  targetsOf,
-  WORKFLOW_LIMITS,
   type Loop,
   type Node,
   type Step,
+  stepsOf,
   type Target,
+  targetsOf,
   type Workflow,
+  WORKFLOW_LIMITS,
 } from './definition.ts';
 
 /** Parses a workflow and compiles its templates. Checks that depend on other skills are in `linkWorkflow`. */

@@ -1,22 +1,22 @@
 import type { Call } from '../../core/call.ts';
 import { Failure } from '../../core/errors.ts';
-import { stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
+import { type Json, type JsonObject, stringifyJson } from '../../core/json.ts';
 import type { StepReport } from '../../core/outcome.ts';
 import { idOf } from '../../core/ref.ts';
 import { requiredNames } from '../../schema/shape.ts';
 import { canonicalJson, memberOf } from '../../schema/values.ts';
+import { conditionsMatch, render, renderInputs, type TemplateScope } from '../../skill/render.ts';
 import type { Skill } from '../../skill/skill.ts';
+import type { Reference } from '../../skill/template.ts';
 import type { RunContext } from '../kind.ts';
-import { conditionsMatch, render, renderInputs, type TemplateScope } from '../render.ts';
-import type { Reference } from '../template.ts';
 import {
-  stepsOf,
-  WORKFLOW_LIMITS,
   type Loop,
   type Node,
   type Step,
+  stepsOf,
   type Target,
   type Workflow,
+  WORKFLOW_LIMITS,
 } from './definition.ts';
 import { hasDefault, lookUpField, stepOutputType } from './field-lookup.ts';
 

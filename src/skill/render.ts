@@ -1,11 +1,11 @@
 import { Failure } from '../core/errors.ts';
-import { isJsonObject, parseJson, textOf, type Json, type JsonObject } from '../core/json.ts';
+import { isJsonObject, type Json, type JsonObject, parseJson, textOf } from '../core/json.ts';
 import { canonicalJson, memberOf } from '../schema/values.ts';
 import {
   COMPARISONS,
-  isNumber,
   type Condition,
   type Expression,
+  isNumber,
   type Reference,
   type Template,
 } from './template.ts';

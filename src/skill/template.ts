@@ -5,10 +5,10 @@ import { messageOf, type Problem } from '../core/errors.ts';
 import {
   endOfString,
   isJsonObject,
-  parseJson,
-  stringifyJson,
   type Json,
   type JsonObject,
+  parseJson,
+  stringifyJson,
 } from '../core/json.ts';
 import { closestMatch } from '../schema/values.ts';
 
