@@ -135,11 +135,12 @@ export class FrameReader {
     this.#onFrame = onFrame;
   }
 
+  /** The caller may reuse `chunk` afterwards. */
   push(chunk: Buffer): void {
     // In UTF-8 a newline byte is never part of another character, so complete lines can be decoded safely.
     const end = chunk.lastIndexOf(NEWLINE) + 1;
     if (end === 0) {
-      this.#pending.push(chunk);
+      this.#pending.push(Buffer.from(chunk));
       this.pendingBytes += chunk.length;
       return;
     }
@@ -147,7 +148,7 @@ export class FrameReader {
     const spanned = this.pendingBytes > 0;
     const text = bytes.toString('utf8', 0, this.pendingBytes + end);
     this.pendingBytes = chunk.length - end;
-    this.#pending = this.pendingBytes === 0 ? [] : [chunk.subarray(end)];
+    this.#pending = this.pendingBytes === 0 ? [] : [Buffer.from(chunk.subarray(end))];
     for (let start = 0; start < text.length;) {
       const line = text.slice(start, text.indexOf('\n', start));
       const afterType = line.indexOf(' ');

@@ -111,6 +111,9 @@ export const SCALING = {
   samples: 4,
   /** Handlers mostly wait if less than this share of them is using a core. */
   waitingShare: 0.2,
+  /** With all cores busy, a pool runs this many recent calls per core, and one more for each `callCostMs` they wait. */
+  busyCallsPerCore: 2,
+  callCostMs: 0.5,
   /** When a pool of waiting handlers has this many workers, the log suggests `concurrency`. */
   suggestConcurrencyAt: 8,
   /** A call to a fast skill that has run this long is not expected to finish soon. */

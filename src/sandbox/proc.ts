@@ -1,10 +1,19 @@
 /** Reads Linux's /proc. On other systems, and for a process that has exited, it finds nothing. */
 import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
+import { cpus } from 'node:os';
 
 /** Whether a process is running or waiting for a core. Unlike CPU time, this does not depend on the host's load. */
 export function isRunnable(pid: number): boolean {
   const stat = readProcFile(`/proc/${pid}/stat`);
   return stat[stat.lastIndexOf(')') + 2] === 'R';
+}
+
+let machineCores: number | undefined;
+
+/** Whether some thread on the machine is waiting for a core at this moment. */
+export function areCoresBusy(): boolean {
+  const runnable = Number(/(\d+)\//.exec(readProcFile('/proc/loadavg'))?.[1]);
+  return runnable > (machineCores ??= cpus().length);
 }
 
 /**

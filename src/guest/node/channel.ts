@@ -18,6 +18,7 @@ import type { RequestFolder } from './folders.ts';
 import { SkillError } from './skill-error.ts';
 
 const DESCRIPTOR = 3;
+const READ_BYTES = 64 * 1024;
 const FULL_PIPE_PAUSE_MS = 0.1;
 const neverSet = new Int32Array(new SharedArrayBuffer(4));
 // Saved before a skill's code can replace it.
@@ -25,10 +26,11 @@ const exit = process.exit.bind(process);
 
 export function listen(onFrame: FrameListener): void {
   const reader = new FrameReader(onFrame);
-  new Socket({ fd: DESCRIPTOR, readable: true, writable: false })
-    .on('data', (chunk) => reader.push(chunk))
-    .on('error', () => exit(0))
-    .on('end', () => exit(0));
+  const buffer = Buffer.allocUnsafe(READ_BYTES);
+  const callback = (length: number): boolean => (reader.push(buffer.subarray(0, length)), true);
+  // `onread` bypasses the stream, which is most of a small call's cost until V8 has optimised it.
+  const options = { fd: DESCRIPTOR, readable: true, writable: false, onread: { buffer, callback } };
+  new Socket(options).on('error', () => exit(0)).on('end', () => exit(0));
 }
 
 export function send<Type extends keyof GuestFrames>(
@@ -76,7 +78,7 @@ export function currentTask(): RunningTask | undefined {
   return running.size === 1 ? running.values().next().value : undefined;
 }
 
-const openRequests = new Map<number, (reply: HostFrames['reply']) => void>();
+const openRequests = new Map<number, { resolve(value: Json): void; reject(error: Error): void }>();
 let lastRequestNumber = 0;
 
 /**
@@ -86,21 +88,23 @@ let lastRequestNumber = 0;
 export const failedRequests = new WeakMap<object, number>();
 
 /** Asks the host to do what the worker is not allowed to: fetch a URL, call a skill or call the model. */
-export async function requestHost(task: RunningTask | undefined, request: object): Promise<Json> {
-  if (!task || !running.has(task.number))
-    throw new SkillError('fetch, invoke and model work only while a call is running.');
-  const number = ++lastRequestNumber;
-  send('request', task.number, { number, request: request as JsonObject });
-  const reply = await new Promise<HostFrames['reply']>((resolve) => openRequests.set(number, resolve));
-  if ('value' in reply) return reply.value;
-  const error = new SkillError(reply.error.message, reply.error.code, reply.error.retryable);
-  failedRequests.set(error, number);
-  throw error;
+export function requestHost(task: RunningTask | undefined, request: object): Promise<Json> {
+  return new Promise((resolve, reject) => {
+    if (!task || !running.has(task.number))
+      throw new SkillError('fetch, invoke and model work only while a call is running.');
+    const number = ++lastRequestNumber;
+    send('request', task.number, { number, request: request as JsonObject });
+    openRequests.set(number, { resolve, reject });
+  });
 }
 
 export function onReply(number: number, reply: HostFrames['reply']): void {
-  openRequests.get(number)?.(reply);
+  const request = openRequests.get(number);
   openRequests.delete(number);
+  if ('value' in reply) return request?.resolve(reply.value);
+  const error = new SkillError(reply.error.message, reply.error.code, reply.error.retryable);
+  failedRequests.set(error, number);
+  request?.reject(error);
 }
 
 /** Redirects printed output to the channel, so that it arrives before its task's result and has that task's number. */

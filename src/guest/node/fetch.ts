@@ -100,13 +100,18 @@ class BufferedResponse {
   }
 
   text(): Promise<string> {
-    if (this.#real || this.#wasRead) return this.#toReal().text();
-    this.#wasRead = true;
-    return Promise.resolve(new TextDecoder().decode(Buffer.from(this.#fetched.body, 'base64')));
+    return this.#real || this.#wasRead ? this.#toReal().text() : Promise.resolve(this.#readText());
   }
 
-  json(): Promise<unknown> {
-    return this.text().then((text) => JSON.parse(text) as unknown);
+  async json(): Promise<unknown> {
+    return this.#real || this.#wasRead ? this.#toReal().json() : (JSON.parse(this.#readText()) as unknown);
+  }
+
+  #readText(): string {
+    this.#wasRead = true;
+    return Buffer.from(this.#fetched.body, 'base64')
+      .toString()
+      .replace(/^\uFEFF/, '');
   }
 
   #toReal(): Response {

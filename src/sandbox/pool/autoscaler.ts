@@ -1,5 +1,5 @@
 import { PIPELINE, SCALING } from '../limits.ts';
-import { isRunnable } from '../proc.ts';
+import { areCoresBusy, isRunnable } from '../proc.ts';
 import type { PendingTask } from './in-flight.ts';
 import type { Worker } from './worker.ts';
 
@@ -15,6 +15,10 @@ export class Autoscaler {
   #handlerShare = 1;
   /** The moving average of the share of workers that are using a core. */
   #runnableShare = 0;
+  /** The moving average of how often all cores were busy. */
+  #busyCoresShare = 0.5;
+  /** The shortest recent run time, which includes the least queueing for a core. */
+  #shortestRunMs = Infinity;
   #lastProgressMs = 0;
   #sampled = 0;
 
@@ -25,6 +29,7 @@ export class Autoscaler {
   recordResult(runMs: number, elapsedMs: number, nowMs: number): void {
     if (runMs >= PIPELINE.fastMs)
       this.#handlerShare += (Math.min(1, runMs / elapsedMs) - this.#handlerShare) / 4;
+    this.#shortestRunMs = Math.min(runMs, this.#shortestRunMs * 1.001 + 0.001);
     const sampleMs = Math.min(runMs, MAX_SAMPLE_MS);
     // The first call is cold, so it only sets the mean if it is clearly slow.
     this.#meanRunMs ??= sampleMs < MAX_SAMPLE_MS ? 0 : sampleMs;
@@ -38,6 +43,19 @@ export class Autoscaler {
 
   get mostlyWaits(): boolean {
     return this.#runnableShare < SCALING.waitingShare;
+  }
+
+  sampleCores(): void {
+    this.#busyCoresShare += (Number(areCoresBusy()) - this.#busyCoresShare) / 8;
+  }
+
+  /**
+   * How many workers to use, besides those with a long call. Once the cores are busy, each further process makes
+   * every call slower, since it warms up by itself and competes for the caches.
+   */
+  get usefulWorkers(): number {
+    if (!this.#coresAreBusy) return Infinity;
+    return this.#cores * SCALING.busyCallsPerCore + this.#shortestRunMs / SCALING.callCostMs;
   }
 
   /** How many tasks may be in flight for one worker. */
@@ -68,7 +86,9 @@ export class Autoscaler {
         : workers.filter(({ tasks }) => !tasks.some(isDurable));
       return counted.filter(usesCore).length < cores * SCALING.stalledWorkersPerCore;
     }
+    if (workers.filter((worker) => !isLongRunning(worker, nowMs)).length >= this.usefulWorkers) return false;
     if (!eager) {
+      if (this.#coresAreBusy && !workers.every((worker) => isLongRunning(worker, nowMs))) return false;
       const isBusy = (worker: Worker): boolean =>
         nowMs - worker.inFlight.sinceMs < SCALING.longCallMs || usesCore(worker);
       return workers.filter(isBusy).length < cores;
@@ -92,9 +112,17 @@ export class Autoscaler {
     return runnable / count;
   }
 
+  get #coresAreBusy(): boolean {
+    return this.#busyCoresShare > 0.25;
+  }
+
   get #isSlow(): boolean {
     return (this.#meanRunMs ?? 0) >= PIPELINE.fastMs;
   }
+}
+
+export function isLongRunning({ tasks, inFlight }: Worker, nowMs: number): boolean {
+  return tasks.length > 0 && nowMs - inFlight.sinceMs >= SCALING.longCallMs;
 }
 
 function usesCore(worker: Worker): boolean {

@@ -6,7 +6,7 @@ import type { Skill } from '../../skill/skill.ts';
 import { LOAD_BACKOFF, PIPELINE, SCALING, WORKER_LIMITS } from '../limits.ts';
 import type { Program } from '../program/program.ts';
 import type { Task, TaskResult } from '../task.ts';
-import { Autoscaler } from './autoscaler.ts';
+import { Autoscaler, isLongRunning } from './autoscaler.ts';
 import type { Fleet, WorkerHolder } from './fleet.ts';
 import { failQueued, PendingTask, queueTimeout, type TaskLocation } from './in-flight.ts';
 import { Worker, type WorkerContext, type WorkerListener } from './worker.ts';
@@ -208,9 +208,11 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
     const depth = this.program.slots === 1 ? this.#scaler.pipelineDepth : 1;
     const shareCap = this.workers.length > 1 ? this.#fleet.shareCap(this.program) : 1;
     let position = 0;
+    let useful = this.#scaler.usefulWorkers;
     // The oldest workers are filled first, so that the others become idle and are removed.
     for (const worker of this.workers) {
-      if (queue.length === 0) break;
+      if (queue.length === 0 || (useful <= 0 && !this.isNested)) break;
+      if (worker.state === 'serving' && !isLongRunning(worker, nowMs)) useful--;
       // A worker over the cap was started for nested calls. If other calls took it, they would need yet another.
       const overCap = worker.state !== 'killed' && ++position > shareCap;
       while (queue[0] && (!overCap || queue[0].nested) && worker.accepts(queue[0], depth, nowMs))
@@ -231,6 +233,7 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
     if (loadFailure && live.length === 0) return this.#failQueued(loadFailure);
     if (live.length > 0 && nowMs - this.#scaleCheckedMs < SCALING.intervalMs / 2) return;
     this.#scaleCheckedMs = nowMs;
+    if (live.length > 0) this.#scaler.sampleCores();
     const starting = live.filter((worker) => worker.state === 'starting').length;
     const usable = this.isNested ? live.filter((worker) => !worker.waitsForSubCall) : live;
     const mayGrow =
