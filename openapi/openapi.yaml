@@ -2668,6 +2668,11 @@ paths:
                           type: string
                         subject:
                           type: string
+                        who:
+                          description: "`admin`, `key:NAME`, `user:SUB` or `system`"
+                          type: string
+                        email:
+                          type: string
                         from:
                           type: string
                         detail:
@@ -3068,6 +3073,162 @@ paths:
                 properties:
                   resumed:
                     type: integer
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/keys:
+    post:
+      operationId: createKey
+      summary: Create a named key
+      tags:
+        - sign-in
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              required:
+                - name
+                - role
+              properties:
+                name:
+                  pattern: ^[\p{L}\p{N}][\p{L}\p{N}_.@+-]{0,63}$
+                  description: Whose key it is, such as a user name or an email address. The audit
+                    log shows it
+                  examples:
+                    - alice
+                  type: string
+                role:
+                  type: string
+                  enum:
+                    - admin
+                    - approver
+                    - viewer
+                  examples:
+                    - viewer
+      responses:
+        "200":
+          description: Success
+          content:
+            application/json:
+              schema:
+                description: Success
+        "201":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - name
+                  - role
+                  - created_at
+                  - created_by
+                  - key
+                properties:
+                  name:
+                    type: string
+                  role:
+                    type: string
+                    enum:
+                      - admin
+                      - approver
+                      - viewer
+                    examples:
+                      - viewer
+                  created_at:
+                    format: date-time
+                    type: string
+                  created_by:
+                    type: string
+                  key:
+                    description: It is returned only once
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+    get:
+      operationId: listKeys
+      summary: List the named keys
+      tags:
+        - sign-in
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - keys
+                properties:
+                  keys:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - name
+                        - role
+                        - created_at
+                        - created_by
+                      properties:
+                        name:
+                          type: string
+                        role:
+                          type: string
+                          enum:
+                            - admin
+                            - approver
+                            - viewer
+                          examples:
+                            - viewer
+                        created_at:
+                          format: date-time
+                          type: string
+                        created_by:
+                          type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/keys/{name}:
+    delete:
+      operationId: revokeKey
+      summary: Revoke a named key, and end its browser sessions
+      tags:
+        - sign-in
+      parameters:
+        - schema:
+            pattern: ^[\p{L}\p{N}][\p{L}\p{N}_.@+-]{0,63}$
+            type: string
+          example: alice
+          in: path
+          name: name
+          required: true
+          description: Whose key it is, such as a user name or an email address. The audit
+            log shows it
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - deleted
+                properties:
+                  deleted:
+                    type: string
         default:
           description: The error, and the recommended action
           content:

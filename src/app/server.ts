@@ -60,9 +60,9 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
   });
 }
 
-function accessRules({ settings, env, agentKeys }: Host): AccessRules {
+function accessRules({ settings, env, issuedKeys }: Host): AccessRules {
   return {
-    keys: new Keys(env, settings.data, agentKeys),
+    keys: new Keys(env, settings.data, issuedKeys),
     local: isLoopback(settings.host) && !settings.publicUrl && !settings.trustProxy,
     rateLimit: settings.rateLimit ? new RateLimiter(settings.rateLimit) : undefined,
   };

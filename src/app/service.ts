@@ -1,5 +1,5 @@
 import type { DestinationStream } from 'pino';
-import { AgentKeys } from '../auth/agents.ts';
+import { IssuedKeys } from '../auth/issued-keys.ts';
 import { loadPolicy, type Policy } from '../auth/policy.ts';
 import { withFileVariables } from '../auth/variables.ts';
 import { openSkillFolders, type SkillFolders } from '../catalog/folders.ts';
@@ -64,7 +64,7 @@ export interface Service {
   reviews: Reviews;
   outputFiles: OutputFiles;
   pipeline: Pipeline;
-  agentKeys: AgentKeys;
+  issuedKeys: IssuedKeys;
   audit: AuditLog;
   journal: Journal;
   releases: Releases;
@@ -136,7 +136,7 @@ async function assemble(options: ServiceOptions, resources: Resources): Promise<
   pipeline.observe(journal.observe);
 
   const components = {
-    agentKeys: new AgentKeys(),
+    issuedKeys: new IssuedKeys(),
     audit: new AuditLog(store, telemetry),
     journal,
     store,

@@ -3,19 +3,10 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import type { IncomingHttpHeaders } from 'node:http';
 import { join } from 'node:path';
 import { ADMIN_CALLER, API_CALLER, type Caller } from '../core/call.ts';
-import { Failure } from '../core/errors.ts';
-import type { AgentKeys } from './agents.ts';
-
-/** The access level that a route requires. */
-export type Access = 'public' | 'caller' | 'metrics' | 'admin';
+import type { Access } from './access.ts';
+import type { IssuedKeys } from './issued-keys.ts';
 
 const METRICS_CALLER: Caller = { role: 'metrics', owner: 'metrics' };
-
-const ALLOWED_ROLES: Record<Exclude<Access, 'public'>, { roles: Caller['role'][]; keyName: string }> = {
-  caller: { roles: ['local', 'api', 'agent', 'admin'], keyName: "SKILLHOST_API_KEY or an agent's key" },
-  metrics: { roles: ['local', 'metrics', 'admin'], keyName: 'SKILLHOST_METRICS_KEY' },
-  admin: { roles: ['admin'], keyName: 'the admin key' },
-};
 
 const LOOPBACK = /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i;
 const FORWARDING_HEADERS = [
@@ -31,15 +22,15 @@ const FORWARDING_HEADERS = [
 export class Keys {
   readonly #env: NodeJS.ProcessEnv;
   readonly #dataDir: string;
-  readonly #agents: AgentKeys;
+  readonly #issued: IssuedKeys;
   #generatedAdminKey: string | undefined;
   #digests: { digest: Buffer; caller: Caller }[] = [];
   #roles = new Set<Caller['role']>();
 
-  constructor(env: NodeJS.ProcessEnv, dataDir: string, agents: AgentKeys) {
+  constructor(env: NodeJS.ProcessEnv, dataDir: string, issued: IssuedKeys) {
     this.#env = env;
     this.#dataDir = dataDir;
-    this.#agents = agents;
+    this.#issued = issued;
     this.reload();
   }
 
@@ -67,26 +58,15 @@ export class Keys {
     if (key === undefined) return undefined;
     const digest = hash('sha256', key, 'buffer');
     for (const known of this.#digests) if (timingSafeEqual(digest, known.digest)) return known.caller;
-    return this.#agents.agentForKey(digest.toString('hex'));
+    return this.#issued.callers.get(digest.toString('hex'));
   }
 
   /** True until the operator issues a key for this access level. */
   openWithoutKey(access: Access): boolean {
-    if (access === 'admin' || (access === 'metrics' && this.#roles.has('metrics'))) return false;
-    return !this.#roles.has('api') && !this.#agents.anyAgentCreated;
+    if (access === 'admin' || access === 'approver') return false;
+    if (access === 'metrics' && this.#roles.has('metrics')) return false;
+    return !this.#roles.has('api') && !this.#issued.anyAgentCreated;
   }
-}
-
-export function hasAccess(caller: Caller | undefined, access: Access): boolean {
-  return !!caller && (access === 'public' || ALLOWED_ROLES[access].roles.includes(caller.role));
-}
-
-/** Returns the caller, or throws if it is missing or lacks the access level. */
-export function authorize(caller: Caller | undefined, access: Exclude<Access, 'public'>): Caller {
-  const { keyName } = ALLOWED_ROLES[access];
-  if (!caller) throw new Failure('UNAUTHORIZED', `Send ${keyName} as "Authorization: Bearer KEY".`);
-  if (!hasAccess(caller, access)) throw new Failure('PERMISSION_DENIED', `This route needs ${keyName}.`);
-  return caller;
 }
 
 /** The keys in a variable, one on each line, and then those in `NAME_PREVIOUS`. All are valid during a rotation. */

@@ -81,7 +81,8 @@ export class Call {
     this.id = options.id ?? newCallId();
     this.caller = options.caller;
     this.purpose = options.purpose ?? 'live';
-    this.context = options.context ?? {};
+    const { user } = options.caller;
+    this.context = user ? { ...options.context, user } : (options.context ?? {});
     this.secrets = parent ? parent.secrets : options.secrets;
     this.sessionId = options.sessionId;
     this.traceparent = options.traceparent;
@@ -196,23 +197,36 @@ export function newCallId(): string {
   return id;
 }
 
+/** The roles of named keys. All of them can read every caller's data. */
+export const OPERATOR_ROLES = ['admin', 'approver', 'viewer'] as const;
+export type OperatorRole = (typeof OPERATOR_ROLES)[number];
+
 export interface Caller {
   /** `local` is keyless use on loopback, and the command line. */
-  readonly role: 'local' | 'api' | 'agent' | 'admin' | 'metrics';
-  /** Owns the caller's invocations, files and idempotency keys: the role, or `agent:NAME`. */
+  readonly role: 'local' | 'api' | 'agent' | 'metrics' | OperatorRole;
+  /**
+   * Who is calling: the role, `agent:NAME`, `key:NAME` or `user:SUB`. It owns the caller's invocations, files,
+   * workers and idempotency keys.
+   */
   readonly owner: string;
   readonly agent?: string;
+  /** From a verified OAuth token. It is `context.user` in each of the caller's calls. */
+  readonly user?: { readonly sub: string; readonly email?: string };
 }
 
 export const LOCAL_CALLER: Caller = { role: 'local', owner: 'local' };
 export const API_CALLER: Caller = { role: 'api', owner: 'api' };
 export const ADMIN_CALLER: Caller = { role: 'admin', owner: 'admin' };
 
-/** An agent that reuses a deleted agent's name is `agent:NAME:2` and so on, and cannot read that agent's data. */
 export function agentCaller(agent: string, predecessors = 0): Caller {
-  return { role: 'agent', owner: `agent:${agent}${predecessors > 0 ? `:${predecessors + 1}` : ''}`, agent };
+  return { role: 'agent', owner: ownerName('agent', agent, predecessors), agent };
+}
+
+/** An agent or key that reuses a deleted one's name is `agent:NAME:2` and so on, and inherits nothing from it. */
+export function ownerName(kind: 'agent' | 'key', name: string, predecessors = 0): string {
+  return `${kind}:${name}${predecessors > 0 ? `:${predecessors + 1}` : ''}`;
 }
 
 export function mayRead(caller: Caller, owner: string): boolean {
-  return caller.role === 'admin' || caller.owner === owner;
+  return caller.owner === owner || OPERATOR_ROLES.some((role) => role === caller.role);
 }

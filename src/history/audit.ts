@@ -3,18 +3,28 @@ import type { Telemetry } from '../core/telemetry.ts';
 import type { Store } from '../db/store.ts';
 import { type LogQuery, LogTable, type Page, type PendingLogRow } from './log.ts';
 
-export interface AdminAction {
+/** Who took an action. */
+export interface Actor {
+  /** A caller's `owner`, or `system` for a signal or an edit on disk. */
+  who: string;
+  /** An OAuth user's address. */
+  email?: string;
+  /** The client's address, or what else caused the action. */
+  from?: string;
+}
+
+export interface AdminAction extends Actor {
   /** Such as `release` or `agent.rotate`. */
   action: string;
   /** The skill, version, pack, agent or review that the action applies to. */
   subject: string;
-  /** The client's address, or what else caused the action. */
-  from?: string;
   /** Must never contain a key, or a skill's input or output. */
   detail?: object;
 }
 
-interface AuditEntry extends AdminAction {
+interface AuditEntry extends Omit<AdminAction, 'who'> {
+  /** Entries of data format 1 have none. */
+  who?: string;
   at: string;
 }
 
@@ -23,7 +33,7 @@ interface AuditQuery extends Omit<LogQuery, 'where'> {
   subject?: string;
 }
 
-/** Records the actions taken with the admin key, reloads and live edits. Entries are never pruned. */
+/** Records operators' actions, reloads and live edits. Entries are never pruned. */
 export class AuditLog {
   readonly #table: LogTable<AuditEntry>;
   readonly #log: Telemetry['log'];
@@ -56,7 +66,7 @@ export class AuditLog {
         digests.set(subject, digest);
         if (previous === digest) continue;
         const detail = { folder: source.folder, previous_digest: previous, digest };
-        void this.recordOrLog({ action: 'edit', subject, detail });
+        void this.recordOrLog({ action: 'edit', subject, who: 'system', detail });
       }
     };
     compare();

@@ -7,9 +7,9 @@ import type {
   FastifyRequest,
   FastifyTypeProvider,
 } from 'fastify';
-import type { AgentKeys } from '../auth/agents.ts';
+import type { IssuedKeys } from '../auth/issued-keys.ts';
 import { mergeSecrets, parseSecrets } from '../auth/call-secrets.ts';
-import type { Access } from '../auth/keys.ts';
+import type { Access } from '../auth/access.ts';
 import type { Registry } from '../catalog/registry.ts';
 import { Call, type Caller, type CallOptions, CONTEXT_BYTES } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
@@ -21,7 +21,7 @@ import {
   tryParseJson,
 } from '../core/json.ts';
 import { validTraceparent } from '../core/telemetry.ts';
-import type { AuditLog } from '../history/audit.ts';
+import type { Actor, AuditLog } from '../history/audit.ts';
 import type { Journal } from '../history/journal.ts';
 import type { Reviews } from '../history/reviews.ts';
 import type { OutputFiles } from '../invoke/output-file-store.ts';
@@ -42,7 +42,7 @@ export interface HttpServices {
   router: Router;
   model: ModelClient;
   releases: Releases;
-  agentKeys: AgentKeys;
+  issuedKeys: IssuedKeys;
   journal: Journal;
   reviews: Reviews;
   audit: AuditLog;
@@ -69,10 +69,14 @@ declare module 'fastify' {
   interface FastifyContextConfig {
     /** Defaults to `admin`. */
     access?: Access;
+    /** Marks a POST that changes nothing and runs no skill, so that a viewer may send it. */
+    readOnly?: boolean;
   }
   interface FastifyRequest {
     /** Not set on public routes. */
     caller: Caller;
+    /** The caller and its address, for the audit log. */
+    readonly actor: Actor;
     /** The parsed JSON body and its source text. It is `{}` if the request has no body. */
     document: JsonDocument;
   }

@@ -9,6 +9,7 @@ import { historyRoutes } from './routes/history.ts';
 import { invocationRoutes } from './routes/invocations.ts';
 import { invokeRoutes } from './routes/invoke.ts';
 import { jobRoutes } from './routes/jobs.ts';
+import { keyRoutes } from './routes/keys.ts';
 import { type McpEndpoint, mcpRoutes } from './routes/mcp.ts';
 import { publishRoutes } from './routes/publish.ts';
 import { releaseRoutes } from './routes/releases.ts';
@@ -35,6 +36,7 @@ export async function addApiRoutes(
   mcpRoutes(app, services, openMcp);
   for (const addRoutes of [publishRoutes, releaseRoutes, agentRoutes, historyRoutes, jobRoutes])
     addRoutes(app, services);
+  keyRoutes(app, services);
   reloadRoute(app, reload);
 }
 

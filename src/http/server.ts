@@ -3,7 +3,8 @@ import { Ajv } from 'ajv';
 import formats from 'ajv-formats';
 import Fastify, { type FastifyError, type FastifyRequest } from 'fastify';
 import { Counter, Histogram, type Registry } from 'prom-client';
-import { type Access, authorize, hasAccess, isCrossOrigin, isForwarded, type Keys } from '../auth/keys.ts';
+import { type Access, authorize, hasAccess } from '../auth/access.ts';
+import { isCrossOrigin, isForwarded, type Keys } from '../auth/keys.ts';
 import type { RateLimiter } from '../auth/rate-limit.ts';
 import { cacheSourceBytes } from '../core/arguments.ts';
 import { type Caller, LOCAL_CALLER } from '../core/call.ts';
@@ -80,19 +81,25 @@ export function createApp({ access, trustProxy, telemetry }: AppOptions): App {
 function useAuthentication(app: App, rules: AccessRules, telemetry: Telemetry): void {
   const logRefusal = createRefusalLog(telemetry);
   app.decorateRequest('caller', null as unknown as Caller);
+  app.decorateRequest('actor', {
+    getter() {
+      return { who: this.caller.owner, email: this.caller.user?.email, from: this.ip };
+    },
+  });
   app.addHook('onRequest', (request, _reply, done) => {
     const access = request.is404 ? 'public' : (request.routeOptions.config.access ?? 'admin');
-    const { headers } = request;
+    const { headers, method } = request;
+    const readOnly = method === 'GET' || method === 'HEAD' || !!request.routeOptions.config.readOnly;
     const caller = identify(rules, headers, access);
     // Public routes count too, because `/openapi.json` shows whether a key is valid.
-    if (headers.authorization && !hasAccess(caller, access)) logRefusal(request, caller);
+    if (headers.authorization && !hasAccess(caller, access, readOnly)) logRefusal(request, caller);
     if (access !== 'public') {
       if (!caller && !headers.authorization && allowsKeyless(rules, headers, access))
         throw new Failure(
           'PERMISSION_DENIED',
           'A request with a non-local Host or Origin header requires a key.',
         );
-      request.caller = authorize(caller, access);
+      request.caller = authorize(caller, access, readOnly);
       if (access === 'caller') rules.rateLimit?.take(request.caller.owner);
     }
     done();

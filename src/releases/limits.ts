@@ -1,6 +1,7 @@
 import { DAY_MS, HOUR_MS, MB } from '../core/units.ts';
 
 export const RELEASE_LIMITS = {
+  namedKeys: 1000,
   /** How often each replica polls the database for changes. */
   pollMs: 400,
   /** Attempts of an admin write that conflicts with other replicas' writes. */

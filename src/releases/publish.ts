@@ -5,7 +5,7 @@ import type { VersionStore } from '../catalog/version-store.ts';
 import { type Finding, lint } from '../checks/lint.ts';
 import { type CaseResult, runCases, type TestRun } from '../checks/test.ts';
 import { Failure } from '../core/errors.ts';
-import type { AuditLog } from '../history/audit.ts';
+import type { Actor, AuditLog } from '../history/audit.ts';
 import type { Skill } from '../skill/skill.ts';
 import { type Draft, referencedVersions, versionName } from './records.ts';
 import { currentEntry, retainForRelease } from './rollout.ts';
@@ -30,7 +30,7 @@ export interface PublishRequest {
   /** Publishes the archive as a pack with this name. */
   pack?: string;
   /** The client's address, for the audit log. */
-  from?: string;
+  actor: Actor;
 }
 
 export type PublishResponse = AddedVersions & CheckReport;
@@ -53,7 +53,7 @@ interface CheckReport {
 /** Validates an archive and stores it atomically. A rejected archive leaves only an audit entry. */
 export async function publish(
   options: PublishOptions,
-  { archive, pack, from }: PublishRequest,
+  { archive, pack, actor }: PublishRequest,
 ): Promise<PublishResponse> {
   const { writer, versionStore, audit } = options;
   let subject = pack ?? 'archive';
@@ -66,14 +66,16 @@ export async function publish(
       const isNew = addUpload(draft, upload).skills.some(({ status }) => status === 'published');
       const report = isNew ? await runChecks(options, draft, upload) : { warnings: [], cases: [] };
       return {
-        ...(await writer.write({ action: 'publish', subject, from }, (latest) => addUpload(latest, upload))),
+        ...(await writer.write({ action: 'publish', subject, ...actor }, (latest) =>
+          addUpload(latest, upload),
+        )),
         ...report,
       };
     });
   } catch (thrown) {
     const { code } = Failure.from(thrown);
     // If the audit write also fails, report the original error.
-    await audit.record({ action: 'publish.refused', subject, from, detail: { code } }).catch(() => {});
+    await audit.record({ action: 'publish.refused', subject, ...actor, detail: { code } }).catch(() => {});
     throw thrown;
   }
 }

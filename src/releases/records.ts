@@ -10,6 +10,7 @@ import {
   versionsOf,
 } from '../catalog/release-state.ts';
 import type { VersionEntry } from '../catalog/resolve.ts';
+import type { OperatorRole } from '../core/call.ts';
 import { Failure, type Problem } from '../core/errors.ts';
 import { toVersion } from '../skill/identity.ts';
 import type { Skill } from '../skill/skill.ts';
@@ -23,6 +24,8 @@ export interface AdminRecords {
   agents: Map<string, AgentRecord>;
   /** By name: how many agents with that name have been deleted. */
   deletedAgents: Map<string, number>;
+  keys: Map<string, KeyRecord>;
+  deletedKeys: Map<string, number>;
   /** By name, or by `name@version` if the pack declares a version. */
   packs: Map<string, PackRecord>;
   /** When an irreversible event first happened. Creating the first agent disables keyless access permanently. */
@@ -42,6 +45,13 @@ export interface AgentRecord {
   readonly pins: readonly Pin[];
   readonly createdAt: string;
   readonly updatedAt: string;
+}
+
+export interface KeyRecord {
+  readonly keyHash: string;
+  readonly role: OperatorRole;
+  readonly createdAt: string;
+  readonly createdBy: string;
 }
 
 export interface PackRecord {
@@ -115,6 +125,8 @@ const KINDS = [
   'releases',
   'agents',
   'deletedAgents',
+  'keys',
+  'deletedKeys',
   'packs',
   'firsts',
 ] as const satisfies (keyof AdminRecords)[];

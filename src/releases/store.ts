@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import type { AgentKeys } from '../auth/agents.ts';
+import type { IssuedKeys } from '../auth/issued-keys.ts';
 import type { AdmitResult } from '../catalog/assemble.ts';
 import type { Registry } from '../catalog/registry.ts';
 import { type Release, versionKey } from '../catalog/release-state.ts';
@@ -9,6 +9,7 @@ import { Failure } from '../core/errors.ts';
 import type { Store } from '../db/store.ts';
 import type { AdminAction, AuditLog } from '../history/audit.ts';
 import { LogTable, type PendingLogRow } from '../history/log.ts';
+import { callersByKeyHash } from './keys.ts';
 import { RELEASE_LIMITS } from './limits.ts';
 import {
   type AdminRecords,
@@ -29,7 +30,7 @@ export interface RecordStoreOptions {
   store: Store;
   stored: StoredVersions;
   registry: Registry;
-  agentKeys: AgentKeys;
+  issuedKeys: IssuedKeys;
   audit: AuditLog;
 }
 
@@ -39,7 +40,7 @@ export const RECORDS_CHANGED = 'rollout';
 const MAX_BACKOFF_MS = 50;
 
 /**
- * Reads and writes the admin records, and applies them to the registry and the agent keys. Calls use only that
+ * Reads and writes the admin records, and applies them to the registry and the issued keys. Calls use only that
  * in-memory state, so they continue during a database outage.
  */
 export class RecordStore {
@@ -127,14 +128,10 @@ export class RecordStore {
   }
 
   async #apply(records: AdminRecords, revision: number): Promise<void> {
-    const { stored, registry, agentKeys } = this.#options;
-    const agents = [...records.agents].map(([name, { keyHash }]) => ({
-      name,
-      keyHash,
-      predecessors: records.deletedAgents.get(name),
-    }));
+    const { stored, registry, issuedKeys } = this.#options;
+    const callers = callersByKeyHash(records);
     // A removed key stops working immediately. A new key starts working only once its pins are loaded.
-    agentKeys.revokeAllExcept(agents);
+    issuedKeys.revokeAllExcept(callers);
     const { loaded, errors } = await this.#loadVersions(records);
     if (records === this.#records && errors.length === this.#failedLoads) return;
 
@@ -145,7 +142,7 @@ export class RecordStore {
     this.#revision = revision;
     this.#loaded = loaded;
     this.#failedLoads = errors.length;
-    agentKeys.replace(agents, { anyAgentCreated: records.firsts.has('agent') });
+    issuedKeys.replace(callers, { anyAgentCreated: records.firsts.has('agent') });
     registry.apply(toReleaseState(records, (version) => loaded.get(versionKey(version))?.skill, problems));
   }
 

@@ -24,7 +24,9 @@ export function serveCommand(): Command {
       );
       // A signal during startup waits for it. A failed start or reload is reported where it happens.
       process.on('SIGHUP', () => {
-        starting.then(({ reload }) => reload('SIGHUP', { allReplicas: false })).catch(() => undefined);
+        starting
+          .then(({ reload }) => reload({ who: 'system', from: 'SIGHUP' }, { allReplicas: false }))
+          .catch(() => undefined);
       });
       const server = await starting;
       if (process.stderr.isTTY)

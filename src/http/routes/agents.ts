@@ -1,5 +1,5 @@
 import { Type } from '@sinclair/typebox';
-import { generateAgentKey } from '../../auth/agents.ts';
+import { generateKey } from '../../auth/issued-keys.ts';
 import { deleteAgent, describeAgent, findAgent, putAgent, rotateKey } from '../../releases/agents.ts';
 import { versionUsage } from '../../releases/rollout.ts';
 import type { App, HttpServices } from '../request.ts';
@@ -74,28 +74,28 @@ const schemas = {
   },
 };
 
-export function agentRoutes(app: App, { releases: { writer }, agentKeys }: HttpServices): void {
-  app.put('/v1/agents/:name', { config, schema: schemas.put }, async ({ params: { name }, body, ip }) => {
-    const { key, keyHash } = generateAgentKey();
-    const agent = await writer.write({ action: 'agent.put', subject: name, from: ip }, (draft) =>
+export function agentRoutes(app: App, { releases: { writer }, issuedKeys }: HttpServices): void {
+  app.put('/v1/agents/:name', { config, schema: schemas.put }, async ({ params: { name }, body, actor }) => {
+    const { key, keyHash } = generateKey();
+    const agent = await writer.write({ action: 'agent.put', subject: name, ...actor }, (draft) =>
       putAgent(draft, name, body.skills, keyHash),
     );
     // An existing agent keeps its key, so the new key is returned only if it was stored.
-    return agentKeys.agentForKey(keyHash) === undefined ? agent : { ...agent, key };
+    return issuedKeys.callers.has(keyHash) ? { ...agent, key } : agent;
   });
 
   app.post(
     '/v1/agents/:name/rotate',
     { config, schema: schemas.rotate },
-    async ({ params: { name }, ip }) => {
-      const { key, keyHash } = generateAgentKey();
-      const action = { action: 'agent.rotate', subject: name, from: ip, detail: {} };
+    async ({ params: { name }, actor }) => {
+      const { key, keyHash } = generateKey();
+      const action = { action: 'agent.rotate', subject: name, ...actor, detail: {} };
       return { ...(await writer.write(action, (draft) => rotateKey(draft, name, keyHash))), key };
     },
   );
 
-  app.delete('/v1/agents/:name', { config, schema: schemas.remove }, ({ params: { name }, ip }) =>
-    writer.write({ action: 'agent.delete', subject: name, from: ip }, (draft) => deleteAgent(draft, name)),
+  app.delete('/v1/agents/:name', { config, schema: schemas.remove }, ({ params: { name }, actor }) =>
+    writer.write({ action: 'agent.delete', subject: name, ...actor }, (draft) => deleteAgent(draft, name)),
   );
 
   app.get('/v1/agents/:name', { config, schema: schemas.get }, async ({ params: { name } }) =>

@@ -138,7 +138,7 @@ export function catalogRoutes(app: App, { registry, router }: HttpServices): voi
       .send(content);
   });
 
-  app.post('/v1/route', { config, schema: search }, ({ caller, body }) =>
+  app.post('/v1/route', { config: { ...config, readOnly: true }, schema: search }, ({ caller, body }) =>
     router.route(registry.viewFor(caller), body.query, body.limit),
   );
 }

@@ -2,6 +2,7 @@ import { Type } from '@sinclair/typebox';
 import type { Call } from '../../core/call.ts';
 import { Failure } from '../../core/errors.ts';
 import type { Json } from '../../core/json.ts';
+import type { Actor } from '../../history/audit.ts';
 import { countVerdicts, REPLAY_VERDICTS, replayJournal } from '../../history/replay.ts';
 import { type Review, REVIEW_STATUSES, type ReviewStatus } from '../../history/reviews.ts';
 import { describeIssues } from '../../schema/validate.ts';
@@ -19,6 +20,7 @@ import {
 } from '../schemas.ts';
 
 const config = { access: 'admin' } as const;
+const deciding = { access: 'approver' } as const;
 const tags = ['admin'];
 
 const filters = {
@@ -82,6 +84,8 @@ const AuditEntry = Type.Object({
   at: Timestamp,
   action: Type.String(),
   subject: Type.String(),
+  who: Type.Optional(Type.String({ description: '`admin`, `key:NAME`, `user:SUB` or `system`' })),
+  email: Type.Optional(Type.String()),
   from: Type.Optional(Type.String()),
   detail: Type.Optional(AnyObject),
 });
@@ -157,7 +161,7 @@ export function historyRoutes(app: App, services: HttpServices): void {
     return { invocations: entries, next_cursor };
   });
 
-  app.post('/v1/replay', { config, schema: replay }, async ({ body, ip }) => {
+  app.post('/v1/replay', { config, schema: replay }, async ({ body, actor }) => {
     const query = toLogQuery(body);
     const { catalog } = await releases.writer.draft();
     const options = { journal, pipeline, catalog: catalog.view, confined: releases.confined };
@@ -165,7 +169,7 @@ export function historyRoutes(app: App, services: HttpServices): void {
     await audit.record({
       action: 'replay',
       subject: report.against,
-      from: ip,
+      ...actor,
       detail: countVerdicts(report.results),
     });
     return report;
@@ -179,19 +183,21 @@ export function historyRoutes(app: App, services: HttpServices): void {
 
   app.get('/v1/reviews/:id', { config, schema: getReview }, ({ params }) => reviews.get(params.id));
 
-  async function audited(action: string, review: Review, from: string): Promise<Review> {
-    await audit.record({ action, subject: review.id, from, detail: { skill: review.skill } });
+  async function audited(action: string, review: Review, actor: Actor): Promise<Review> {
+    await audit.record({ action, subject: review.id, ...actor, detail: { skill: review.skill } });
     return review;
   }
 
-  app.post('/v1/reviews/:id/resolve', { config, schema: resolveReview }, async (request, reply) => {
-    const { params, body, ip } = request;
+  app.post('/v1/reviews/:id/resolve', { config: deciding, schema: resolveReview }, async (request, reply) => {
+    const { params, body, actor } = request;
     await validateCorrection(services, createCall(request, reply), await reviews.get(params.id), body.output);
-    return audited('review.resolve', await reviews.resolve(params.id, body.output), ip);
+    return audited('review.resolve', await reviews.resolve(params.id, body.output), actor);
   });
 
-  app.post('/v1/reviews/:id/dismiss', { config, schema: dismissReview }, async ({ params, ip }) =>
-    audited('review.dismiss', await reviews.dismiss(params.id), ip),
+  app.post(
+    '/v1/reviews/:id/dismiss',
+    { config: deciding, schema: dismissReview },
+    async ({ params, actor }) => audited('review.dismiss', await reviews.dismiss(params.id), actor),
   );
 
   app.get('/v1/reviews/:id/case', { config, schema: exportCase }, async ({ params }) => {

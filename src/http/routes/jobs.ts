@@ -23,11 +23,11 @@ const resume = {
 };
 
 export function jobRoutes(app: App, { jobs, audit }: HttpServices): void {
-  app.post('/v1/jobs/resume', { config, schema: resume }, async ({ query, body, ip }) => {
+  app.post('/v1/jobs/resume', { config, schema: resume }, async ({ query, body, actor }) => {
     const filter = { ...query, ...body };
     const resumed = await jobs.resume(filter);
     const detail = { ...filter, resumed };
-    await audit.record({ action: 'jobs.resume', subject: filter.skill ?? '*', from: ip, detail });
+    await audit.record({ action: 'jobs.resume', subject: filter.skill ?? '*', ...actor, detail });
     return { resumed };
   });
 }

@@ -118,7 +118,7 @@ export function publishRoutes(app: App, { registry, releases }: HttpServices): v
       { config, schema: publish, bodyLimit: ARCHIVE_LIMITS.packedBytes },
       async (request, reply) => {
         const archive = await readArchive(request.body, request.headers['content-type']);
-        const published = await releases.publish({ archive, pack: request.query.pack, from: request.ip });
+        const published = await releases.publish({ archive, pack: request.query.pack, actor: request.actor });
         return reply
           .code(published.skills.some(({ status }) => status === 'published') ? 201 : 200)
           .send(published);
@@ -131,8 +131,8 @@ export function publishRoutes(app: App, { registry, releases }: HttpServices): v
     app.post(
       `/v1/skills/:id/versions/:version/${action}`,
       { config, schema: { ...setStatusSchema, summary } },
-      ({ params: { id, version }, body, ip }) =>
-        writer.write({ action, subject: `${id}@${version}`, from: ip }, (draft) =>
+      ({ params: { id, version }, body, actor }) =>
+        writer.write({ action, subject: `${id}@${version}`, ...actor }, (draft) =>
           setStatus(draft, id, version, status, body.reason),
         ),
     );
@@ -141,8 +141,8 @@ export function publishRoutes(app: App, { registry, releases }: HttpServices): v
   app.delete(
     '/v1/skills/:id/versions/:version',
     { config, schema: remove },
-    ({ params: { id, version }, ip }) =>
-      writer.write({ action: 'remove', subject: `${id}@${version}`, from: ip }, (draft) =>
+    ({ params: { id, version }, actor }) =>
+      writer.write({ action: 'remove', subject: `${id}@${version}`, ...actor }, (draft) =>
         removeVersion(draft, id, version),
       ),
   );
@@ -152,8 +152,8 @@ export function publishRoutes(app: App, { registry, releases }: HttpServices): v
     return { packs: packs.map(([, { publishedAt, ...pack }]) => ({ ...pack, published_at: publishedAt })) };
   });
 
-  app.delete('/v1/packs/:name', { config, schema: deletePack }, ({ params: { name }, ip }) =>
-    writer.write({ action: 'pack.remove', subject: name, from: ip }, (draft) => removePack(draft, name)),
+  app.delete('/v1/packs/:name', { config, schema: deletePack }, ({ params: { name }, actor }) =>
+    writer.write({ action: 'pack.remove', subject: name, ...actor }, (draft) => removePack(draft, name)),
   );
 }
 

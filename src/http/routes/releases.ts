@@ -112,13 +112,13 @@ const shadow = {
 export function releaseRoutes(app: App, { releases }: HttpServices): void {
   const { writer, history } = releases;
 
-  app.put('/v1/skills/:id/release', { config, schema: put }, ({ params: { id }, body, ip }) => {
+  app.put('/v1/skills/:id/release', { config, schema: put }, ({ params: { id }, body, actor }) => {
     if (body.shadow && !releases.confined)
       throw new Failure(
         'CONFLICT',
         'A shadow requires the sandbox to disable its side effects, but this service runs with --sandbox off.',
       );
-    return writer.write({ action: 'release', subject: id, from: ip }, (draft) => release(draft, id, body));
+    return writer.write({ action: 'release', subject: id, ...actor }, (draft) => release(draft, id, body));
   });
 
   app.get('/v1/skills/:id/release', { config, schema: get }, async ({ params: { id }, query }) => {
@@ -127,8 +127,8 @@ export function releaseRoutes(app: App, { releases }: HttpServices): void {
     return { ...overview, history: entries, next_cursor };
   });
 
-  app.post('/v1/skills/:id/rollback', { config, schema: rollback }, ({ params: { id }, body, ip }) =>
-    writer.write({ action: 'rollback', subject: id, from: ip }, (draft) => rollBack(draft, id, body)),
+  app.post('/v1/skills/:id/rollback', { config, schema: rollback }, ({ params: { id }, body, actor }) =>
+    writer.write({ action: 'rollback', subject: id, ...actor }, (draft) => rollBack(draft, id, body)),
   );
 
   app.get('/v1/skills/:id/shadow', { config, schema: shadow }, ({ params }) =>

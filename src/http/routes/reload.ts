@@ -1,9 +1,10 @@
 import { Type } from '@sinclair/typebox';
+import type { Actor } from '../../history/audit.ts';
 import type { App } from '../request.ts';
 import { Strings } from '../schemas.ts';
 
-/** Reloads the policy and the secret files. `from` is for the audit log. Rejects with a `Failure` if a file is bad. */
-export type Reload = (from: string, scope: { allReplicas: boolean }) => Promise<ReloadResult>;
+/** Reloads the policy and the secret files. Rejects with a `Failure` if a file is bad. */
+export type Reload = (actor: Actor, scope: { allReplicas: boolean }) => Promise<ReloadResult>;
 
 export interface ReloadResult {
   changed_variables: string[];
@@ -23,7 +24,7 @@ const schema = {
 };
 
 export function reloadRoute(app: App, reload: Reload): void {
-  app.post('/v1/reload', { config: { access: 'admin' }, schema }, ({ ip }) =>
-    reload(ip, { allReplicas: true }),
+  app.post('/v1/reload', { config: { access: 'admin' }, schema }, ({ actor }) =>
+    reload(actor, { allReplicas: true }),
   );
 }
