@@ -166,7 +166,7 @@ function applyRule(skill: Skill, rule: SkillRule): Skill {
 
 /** Lists the grants that exceed the caps, in manifest syntax. A permission with no cap is unrestricted. */
 function grantsExceedingCaps(skill: Skill, caps: Caps['permissions'] = {}, env: NodeJS.ProcessEnv): string[] {
-  const { read, write, network, model, skills } = skill.permissions;
+  const { read, write, network, model, browser, skills } = skill.permissions;
   const { env: variables, secrets } = credentialNames(skill);
   const within = (folders: readonly string[]) => (path: string) =>
     folders.some((folder) => isWithin(path, realPath(folder)));
@@ -185,6 +185,7 @@ function grantsExceedingCaps(skill: Skill, caps: Caps['permissions'] = {}, env: 
     ...exceeding('secrets', secrets, caps.secrets, (names) => (name) => names.includes(name)),
     ...exceeding('skills', skills, caps.skills, (ids) => (ref) => matchesAny(ids, idOf(ref))),
     ...(model && caps.model === false ? ['model: true'] : []),
+    ...(browser && caps.browser === false ? ['browser: true'] : []),
     ...hostsExceedingCap(network, caps.network, (host) => expandVariables(host, skill, env)),
   ];
 }

@@ -39,6 +39,7 @@ export function describeSkill(view: CatalogView, skill: Skill): Record<string, u
       write: permissions.write.length > 0,
       network: permissions.network === true || permissions.network.length > 0,
       model: permissions.model,
+      browser: permissions.browser,
     },
   };
 }

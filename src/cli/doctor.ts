@@ -149,7 +149,7 @@ function describeEnforcement(abi: number): Check[] {
   const enforced = {
     sandbox: `on: Landlock ABI ${abi} and seccomp, verified by a test launch`,
     files: `only the skill's own files and granted paths (Landlock; truncation by ${mechanism(LANDLOCK_ABI.truncate)})`,
-    sockets: 'only with network: true; Unix sockets are always blocked (seccomp)',
+    sockets: 'only with network: true; Unix sockets never reach the host (seccomp)',
     signals: `only to the skill's own processes (${mechanism(LANDLOCK_ABI.scopes)})`,
     processes: 'one process group per worker, killed with the worker; no capabilities (seccomp)',
     limits: 'memory, processes and disk are polled, with kernel limits as a fallback',

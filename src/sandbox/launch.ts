@@ -20,6 +20,11 @@ export interface LaunchOptions {
   /** Folders that it may list, without reading their files. */
   list?: readonly string[];
   sockets: boolean;
+  /**
+   * By default, a Unix socket cannot be created. `inert`: it can, but never connects, which is enough for
+   * LibreOffice; this has no effect with `sockets`. `browser`: it works inside `write`, as Chromium needs.
+   */
+  unixSockets?: 'inert' | 'browser';
   /** The limits that `ResourceMonitor` enforces. The launcher sets much higher kernel limits as a fallback. */
   memoryBytes: number;
   fileBytes: number;

@@ -123,6 +123,7 @@ const grantsField = mapping({
     networkField,
   ),
   model: described('Whether the handler may use ctx.model.', flag),
+  browser: described('Whether the skill may start Chromium.', flag),
   env: described(
     'Environment variables that the skill may read.',
     list(matching(/^\w+$/, 'a variable name')),
@@ -139,6 +140,7 @@ export const NO_PERMISSIONS: Permissions = {
   write: [],
   network: [],
   model: false,
+  browser: false,
   env: [],
   skills: [],
   secrets: [],
@@ -152,11 +154,12 @@ export const permissionsField: Field<Permissions> = {
       write = [],
       network = [],
       model = false,
+      browser = false,
       env = [],
       skills = [],
       secrets = [],
     } = grantsField.read(value) ?? {};
-    return { read, write, network, model, env, skills, secrets };
+    return { read, write, network, model, browser, env, skills, secrets };
   },
 };
 

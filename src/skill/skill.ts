@@ -108,6 +108,8 @@ export interface Permissions {
   readonly model: boolean;
   readonly env: readonly string[];
   readonly skills: readonly string[];
+  /** Whether it may start Chromium. */
+  readonly browser: boolean;
   /** The names of the per-call secrets that the handler may read. */
   readonly secrets: readonly string[];
 }

@@ -4,6 +4,8 @@ import { readFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
 import { inject } from 'vitest';
 import { builtFile } from '../../src/core/files.ts';
+import { createLauncher } from '../../src/sandbox/confine/launcher.ts';
+import { tempFolder } from '../support/files.ts';
 
 const NOBODY = { uid: 65534, gid: 65534 };
 const isRoot = process.getuid?.() === 0;
@@ -28,6 +30,13 @@ export const ATTEMPT = {
   node: readFileSync(new URL('../fixtures/confinement/attempt.mjs', import.meta.url), 'utf8'),
   python: readFileSync(new URL('../fixtures/confinement/attempt.py', import.meta.url), 'utf8'),
 };
+
+/** 0 if this kernel cannot confine. */
+export async function kernelAbi(): Promise<number> {
+  const launcher = await createLauncher({ confine: inject('canConfine'), runDir: tempFolder() });
+  await launcher.close();
+  return launcher.landlockAbi ?? 0;
+}
 
 /** Starts a server that counts incoming connections. */
 export async function listener(path?: string) {

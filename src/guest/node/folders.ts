@@ -42,7 +42,9 @@ export class RequestFolders {
     if (concurrency === 1) {
       this.#entered = folder;
       if (folder.isPrepared || cwd() !== folder.path) process.chdir(folder.path);
-      if (process.env.TMPDIR !== folder.path) process.env.TMPDIR = folder.path;
+      // A path in /proc is the short one that a browser needs.
+      const { TMPDIR = '' } = process.env;
+      if (TMPDIR !== folder.path && !TMPDIR.startsWith('/proc/')) process.env.TMPDIR = folder.path;
     }
     return folder;
   }

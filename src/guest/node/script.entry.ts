@@ -34,7 +34,7 @@ export async function run(
   { script, args, stdin }: ScriptInput,
   { config, workdir, keep, signal }: Context<ScriptConfig>,
 ): Promise<{ exit_code: number; stdout: string; stderr: string }> {
-  const env = { ...process.env, TMPDIR: workdir, PWD: workdir };
+  const env = { ...process.env, PWD: workdir };
   const result = await runProcess(
     [...commandFor(script, config), ...args],
     {

@@ -8,7 +8,7 @@ import type { Logger } from 'pino';
 import { Failure, messageOf } from '../../core/errors.ts';
 import { KB } from '../../core/units.ts';
 import type { ExitStatus, LaunchedProcess, Launcher, LaunchOptions } from '../launch.ts';
-import { ARCHITECTURES } from './kernel/syscalls.ts';
+import { ARCHITECTURES, LANDLOCK_ABI } from './kernel/syscalls.ts';
 import { killGroup } from './supervisor-protocol.ts';
 import { Supervisor } from './supervisor.ts';
 import { ALWAYS_WRITABLE, systemPaths } from './system-paths.ts';
@@ -53,6 +53,7 @@ export async function createLauncher(options: LauncherOptions): Promise<Launcher
     confined: confine,
     landlockAbi: supervisor.abi,
     async launch({ template, ...launch }) {
+      if (confine && launch.unixSockets === 'browser') return execute(withBrowser(launch, supervisor.abi!));
       if (!template || !isSupported) return execute(launch);
       try {
         return await supervised({ ...launch, template });
@@ -69,6 +70,16 @@ export async function createLauncher(options: LauncherOptions): Promise<Launcher
       return supervisor.close();
     },
   };
+}
+
+/** Chromium's processes list their threads and descriptors in /proc. Its files there stay unreadable. */
+function withBrowser(launch: LaunchOptions, abi: number): LaunchOptions {
+  if (abi >= LANDLOCK_ABI.resolveUnix) return { ...launch, list: [...(launch.list ?? []), '/proc'] };
+  throw new Failure(
+    'UNAVAILABLE',
+    `permissions.browser needs a kernel with Landlock ABI ${LANDLOCK_ABI.resolveUnix}, and this one has ${abi}. ` +
+      "Chromium needs Unix sockets, which an older kernel cannot keep from reaching the host's daemons.",
+  );
 }
 
 const CONFINEMENT_TEST = `

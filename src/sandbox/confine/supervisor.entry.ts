@@ -44,7 +44,7 @@ async function warmUp({
   highestAbi,
 }: SupervisorRequest & { type: 'warm-up' }): Promise<void> {
   const { templates } = await (starters ??= loadStarters(highestAbi));
-  await templates.base(command, template, false);
+  await templates.base(command, template, { sockets: false });
 }
 
 /** Loaded on demand: with the sandbox off, the native bindings are optional and may not work. */

@@ -3,7 +3,14 @@ import { join } from 'node:path';
 import { isWithin, realPath } from '../../core/files.ts';
 
 /** Only these files, because access to all of /proc would expose the server's command line. */
-export const PROC_FILES = ['/proc/cpuinfo', '/proc/stat', '/proc/meminfo', '/proc/loadavg', '/proc/uptime'];
+export const PROC_FILES = [
+  '/proc/cpuinfo',
+  '/proc/stat',
+  '/proc/meminfo',
+  '/proc/loadavg',
+  '/proc/uptime',
+  '/proc/sys/fs/inotify/max_user_watches',
+];
 
 /**
  * Excludes the rest of /usr, because applications and their excluded are often deployed in /usr/src or
@@ -23,7 +30,11 @@ const SETTINGS = [
 ].map((name) => join('/etc', name));
 
 /** Debian stores parts of these packages in /etc, often under versioned names. */
-const PACKAGE_SETTINGS = /^(python3[\d.]*|perl|java-\d.*|ImageMagick-\d|matplotlibrc|magic|papersize)$/;
+const PACKAGE_SETTINGS =
+  /^(python3[\d.]*|perl|java-\d.*|ImageMagick-\d|matplotlibrc|magic|papersize|libreoffice|chromium(\.d)?)$/;
+
+/** Data that Debian generates when LibreOffice and fonts are installed. */
+const PACKAGE_DATA = ['/var/lib/libreoffice', '/var/spool/libreoffice', '/var/cache/fontconfig'];
 
 const DEVICES = ['/dev/urandom', '/dev/random', '/dev/zero', '/sys/devices/system/cpu'];
 
@@ -34,7 +45,13 @@ export function systemPaths(hidden: readonly string[]): string[] {
   const software = new Set(SOFTWARE.filter(existsSync).map(realPath));
   const excluded = hidden.map(realPath);
   const packages = readdirSync('/etc').filter((name) => PACKAGE_SETTINGS.test(name));
-  const settings = [...SETTINGS, ...packages.map((name) => join('/etc', name)), ...DEVICES, ...PROC_FILES];
+  const settings = [
+    ...SETTINGS,
+    ...packages.map((name) => join('/etc', name)),
+    ...PACKAGE_DATA,
+    ...DEVICES,
+    ...PROC_FILES,
+  ];
   return [...[...software].flatMap((folder) => without(folder, excluded)), ...settings];
 }
 

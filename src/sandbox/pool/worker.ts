@@ -229,7 +229,7 @@ export class Worker implements TaskLocation {
       link.send('setup', 0, { ...this.program.setup, root: this.root, preload });
       exit = await link.closed;
     } catch (error) {
-      this.kill('crashed', startFailure(messageOf(error)));
+      this.kill('crashed', error instanceof Failure ? error : startFailure(messageOf(error)));
     }
     clearTimeout(timer);
     this.kill('crashed');

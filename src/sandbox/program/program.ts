@@ -109,6 +109,7 @@ export async function buildProgram(
     ),
     granted: effects ? { read, write } : { read: [...read, ...write], write: [] },
     sockets: effects && permissions.network === true,
+    unixSockets: permissions.browser ? 'browser' : isScript ? 'inert' : undefined,
     memoryBytes,
     fileBytes: CALL_LIMITS.folderBytes,
     template: runsPython ? baseTemplate(confined, variables) : undefined,

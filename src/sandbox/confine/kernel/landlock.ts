@@ -5,13 +5,15 @@ import { LANDLOCK_ABI } from './syscalls.ts';
 
 const [EXECUTE, WRITE_FILE, READ_FILE, READ_DIR] = [1 << 0, 1 << 1, 1 << 2, 1 << 3];
 const [MAKE_CHAR, MAKE_BLOCK, REFER, TRUNCATE, IOCTL_DEV] = [1 << 6, 1 << 11, 1 << 13, 1 << 14, 1 << 15];
+const RESOLVE_UNIX = 1 << 16;
 const FIRST_ABI_RIGHTS = (1 << 13) - 1;
 /** The only rights that are valid in a rule for something other than a folder. */
 const FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV;
 const [SCOPE_ABSTRACT_UNIX_SOCKET, SCOPE_SIGNAL] = [1 << 0, 1 << 1];
 const SCOPES = SCOPE_ABSTRACT_UNIX_SOCKET | SCOPE_SIGNAL;
 const [CREATE_RULESET_VERSION, RULE_PATH_BENEATH] = [1, 1];
-const [AT_FDCWD, O_PATH, O_CLOEXEC] = [-100, 0o10000000, 0o2000000];
+export const [AT_FDCWD, O_PATH] = [-100, 0o10000000];
+const O_CLOEXEC = 0o2000000;
 
 const RIGHTS = {
   list: READ_DIR,
@@ -40,13 +42,16 @@ export function createRuleset(
     FIRST_ABI_RIGHTS |
     (abi >= LANDLOCK_ABI.refer ? REFER : 0) |
     (abi >= LANDLOCK_ABI.truncate ? TRUNCATE : 0) |
-    (abi >= LANDLOCK_ABI.deviceIoctl ? IOCTL_DEV : 0);
+    (abi >= LANDLOCK_ABI.deviceIoctl ? IOCTL_DEV : 0) |
+    (abi >= LANDLOCK_ABI.resolveUnix ? RESOLVE_UNIX : 0);
   const attributes = rulesetAttributes(handled, abi >= LANDLOCK_ABI.scopes ? SCOPES : 0);
   const ruleset = syscall('landlock_create_ruleset', attributes, attributes.byteLength, 0);
   for (const kind of ['list', 'read', 'write'] as const)
     for (const path of paths[kind] ?? []) allow(ruleset, path, RIGHTS[kind] & handled);
+  // A granted folder is shared with the host, so a socket in it could be a daemon's.
   for (const kind of ['read', 'write'] as const)
-    for (const path of paths.granted?.[kind] ?? []) allow(ruleset, path, RIGHTS[kind] & handled, 'refuse');
+    for (const path of paths.granted?.[kind] ?? [])
+      allow(ruleset, path, RIGHTS[kind] & handled & ~RESOLVE_UNIX, 'refuse');
   return ruleset;
 }
 

@@ -1,4 +1,5 @@
 import { constants } from 'node:os';
+import type { LaunchOptions } from '../../launch.ts';
 import {
   type Architecture,
   ARCHITECTURES,
@@ -53,10 +54,14 @@ const ATTRIBUTE_IOCTLS = [0x40086602, 0x401c5820, 0x40806685, 0x800c6613];
 const SIGN_BIT = 0x80000000;
 export const PR_SET_CHILD_SUBREAPER = 36;
 
+export type SocketAccess = Pick<LaunchOptions, 'sockets' | 'unixSockets'>;
+
 /** The rules for what Landlock does not cover. This is a denylist, because an allowlist breaks libraries. */
-export function workerRules({ abi, sockets }: { abi: number; sockets: boolean }): Rule[] {
+export function workerRules({ abi, sockets, unixSockets }: SocketAccess & { abi: number }): Rule[] {
   return [
     ...(sockets ? internetSockets() : []),
+    ...(unixSockets === 'inert' && !sockets ? inertUnixSockets() : []),
+    ...(unixSockets === 'browser' && abi >= LANDLOCK_ABI.resolveUnix ? allowUnixStreams('socket') : []),
     ...noSockets(),
     ...fileMetadata(),
     ...otherProcesses(),
@@ -79,15 +84,29 @@ function internetSockets(): Rule[] {
 }
 
 /**
- * Event loops and child process pipes need socket pairs. Datagram pairs are blocked, because they can send to
- * any address.
+ * LibreOffice exits unless it can listen in /tmp for other instances of itself. These rules cannot tell one kind
+ * of socket from another, so they are only for a process that has no internet sockets.
  */
+function inertUnixSockets(): Rule[] {
+  return [
+    ...allowUnixStreams('socket'),
+    { calls: ['bind', 'listen'], action: FAKE_SUCCESS },
+    { calls: ['connect'], action: failWith(EACCES) },
+  ];
+}
+
+/** Datagram sockets stay blocked, because they can send to any address without connecting. */
+function allowUnixStreams(call: Syscall): Rule[] {
+  return [SOCK_STREAM, SOCK_SEQPACKET].map((type) => {
+    const when = [is(0, AF_UNIX), { argument: 1, mask: SOCK_TYPE_MASK, equals: type }];
+    return { calls: [call], when, action: ALLOW };
+  });
+}
+
+/** Event loops and child process pipes need socket pairs. */
 function noSockets(): Rule[] {
   return [
-    ...[SOCK_STREAM, SOCK_SEQPACKET].map((type): Rule => {
-      const when = [is(0, AF_UNIX), { argument: 1, mask: SOCK_TYPE_MASK, equals: type }];
-      return { calls: ['socketpair'], when, action: ALLOW };
-    }),
+    ...allowUnixStreams('socketpair'),
     { calls: ['socket', 'socketpair'], action: failWith(EACCES) },
     // io_uring operations, which include opening sockets, bypass seccomp.
     { calls: ['io_uring_setup'], action: failWith(ENOSYS) },

@@ -8,9 +8,9 @@ import { PROC_FILES } from '../system-paths.ts';
 import { type Child, type Children, limitResources } from './children.ts';
 import { closeAll, pipe, receiveDescriptor, sendDescriptors, socketPair } from './descriptors.ts';
 import { enableForking, type Fork } from './fork.ts';
-import { createRuleset, enforceRuleset, landlockAbi } from './landlock.ts';
+import { AT_FDCWD, O_PATH, createRuleset, enforceRuleset, landlockAbi } from './landlock.ts';
 import { checked, execve, signal, syscall, trySyscall } from './libc.ts';
-import { PR_SET_CHILD_SUBREAPER, workerRules } from './seccomp-filter.ts';
+import { PR_SET_CHILD_SUBREAPER, type SocketAccess, workerRules } from './seccomp-filter.ts';
 import { type Filter, installFilter, prepareFilter, superviseSignals } from './seccomp.ts';
 import { LANDLOCK_ABI } from './syscalls.ts';
 
@@ -27,15 +27,11 @@ export class Spawner {
   readonly abi: number;
   readonly #children: Children;
   readonly #fork: Fork;
-  readonly #filters: Record<'online' | 'offline', Filter>;
+  readonly #filters = new Map<string, Filter>();
 
   constructor(children: Children, highestAbi: number) {
-    const abi = (this.abi = Math.min(landlockAbi(), highestAbi));
+    this.abi = Math.min(landlockAbi(), highestAbi);
     this.#children = children;
-    this.#filters = {
-      online: prepareFilter(workerRules({ abi, sockets: true })),
-      offline: prepareFilter(workerRules({ abi, sockets: false })),
-    };
     this.#fork = enableForking();
     setCloseOnExec();
     // A Landlock rule on a /proc file lasts only while the kernel caches its inode, so keep these files open.
@@ -51,7 +47,7 @@ export class Spawner {
     const signalSocket = this.abi < LANDLOCK_ABI.scopes ? socketPair() : undefined;
     const pairs = [errorPipe, ...stdio, ...(signalSocket ? [signalSocket] : [])];
     const childStreams = stdio.map(({ child }) => child);
-    const filter = this.#filters[launch.sockets ? 'online' : 'offline'];
+    const filter = this.#filterFor(launch);
     let pid: number;
     try {
       pid = this.#fork(() => {
@@ -63,7 +59,7 @@ export class Spawner {
           const listener = installFilter(filter);
           // The child's copy of the listener is closed on `exec`.
           if (signalSocket) sendDescriptors(signalSocket.child, [listener]);
-          exec(launch);
+          exec(launch.unixSockets === 'browser' ? withShortTemporaryFolder(launch) : launch);
         } catch (error) {
           writeSync(errorPipe.child, messageOf(error));
         }
@@ -91,6 +87,14 @@ export class Spawner {
       if (signalSocket) closeSync(signalSocket.parent);
     }
   }
+
+  #filterFor({ sockets, unixSockets }: SocketAccess): Filter {
+    const key = `${sockets} ${unixSockets}`;
+    const filter =
+      this.#filters.get(key) ?? prepareFilter(workerRules({ abi: this.abi, sockets, unixSockets }));
+    this.#filters.set(key, filter);
+    return filter;
+  }
 }
 
 /**
@@ -108,6 +112,15 @@ function isolate(launch: LaunchOptions, descriptors: readonly number[]): void {
   limitResources(0, launch);
   syscall('capset', new Uint32Array([CAPABILITY_VERSION_3, 0]), new Uint32Array(6));
   process.chdir(launch.cwd);
+}
+
+/**
+ * Runs in the forked child. Chromium puts a socket in `TMPDIR`, and a socket's path is limited to 107 bytes. A
+ * descriptor that stays open gives the worker's folder a short path, wherever the data folder is.
+ */
+function withShortTemporaryFolder(launch: LaunchOptions): LaunchOptions {
+  const folder = syscall('openat', AT_FDCWD, '.', O_PATH);
+  return { ...launch, env: { ...launch.env, TMPDIR: `/proc/${syscall('getpid')}/fd/${folder}` } };
 }
 
 function exec({ command, args, env }: LaunchOptions): void {

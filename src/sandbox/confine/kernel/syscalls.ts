@@ -1,6 +1,7 @@
 /** System call numbers on x86-64 and arm64. The oldest calls do not exist on arm64. */
 const NUMBERS = {
   add_key: [248, 217],
+  bind: [49, 200],
   bpf: [321, 280],
   capset: [126, 91],
   chmod: [90],
@@ -8,6 +9,7 @@ const NUMBERS = {
   clone: [56, 220],
   clone3: [435, 435],
   close: [3, 57],
+  connect: [42, 203],
   dup3: [292, 24],
   fanotify_init: [300, 262],
   fchmod: [91, 52],
@@ -19,6 +21,7 @@ const NUMBERS = {
   fsetxattr: [190, 7],
   futimesat: [261],
   getpgid: [121, 155],
+  getpid: [39, 172],
   inotify_add_watch: [254, 27],
   io_uring_setup: [425, 425],
   ioctl: [16, 29],
@@ -29,6 +32,7 @@ const NUMBERS = {
   landlock_create_ruleset: [444, 444],
   landlock_restrict_self: [446, 446],
   lchown: [94],
+  listen: [50, 201],
   lremovexattr: [198, 15],
   lsetxattr: [189, 6],
   madvise: [28, 233],
@@ -122,4 +126,6 @@ export const LANDLOCK_ABI = {
   deviceIoctl: 5,
   /** Signals and abstract Unix sockets (Linux 6.12). */
   scopes: 6,
+  /** Connecting to a Unix socket by its path. */
+  resolveUnix: 9,
 } as const;

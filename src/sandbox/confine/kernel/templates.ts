@@ -13,6 +13,7 @@ import type { SupervisorEvent } from '../supervisor-protocol.ts';
 import type { Child, Children } from './children.ts';
 import { socketPair } from './descriptors.ts';
 import { trySyscall } from './libc.ts';
+import type { SocketAccess } from './seccomp-filter.ts';
 import type { Spawner } from './spawner.ts';
 import { Template } from './template.ts';
 
@@ -46,17 +47,17 @@ export class Templates {
   }
 
   async fork(launch: LaunchOptions, options: TemplateOptions): Promise<Child> {
-    const base = await this.base(launch.command, options, launch.sockets);
+    const base = await this.base(launch.command, options, launch);
     const own = options.preload && (await this.#skillTemplate(base, launch, options.preload));
     return (own ?? base).fork(launch);
   }
 
-  /** Forks keep their template's seccomp filter, so launches with and without sockets need different ones. */
-  base(command: string, { env }: TemplateOptions, sockets: boolean): Promise<Template> {
-    const key = JSON.stringify([command, env, this.#spawner && sockets]);
+  /** Forks keep their template's seccomp filter, so each kind of socket access needs its own. */
+  base(command: string, { env }: TemplateOptions, { sockets, unixSockets }: SocketAccess): Promise<Template> {
+    const key = JSON.stringify([command, env, this.#spawner && [sockets, unixSockets]]);
     let base = this.#bases.get(key);
     if (base) return base;
-    this.#bases.set(key, (base = this.#startBase(command, env, sockets)));
+    this.#bases.set(key, (base = this.#startBase(command, env, { sockets, unixSockets })));
     const forget = (): void => void this.#bases.delete(key);
     base.then(
       ({ process }) => process.exited.then(forget),
@@ -68,7 +69,7 @@ export class Templates {
     return base;
   }
 
-  async #startBase(command: string, env: LaunchOptions['env'], sockets: boolean): Promise<Template> {
+  async #startBase(command: string, env: LaunchOptions['env'], access: SocketAccess): Promise<Template> {
     // It runs no skill's code. Its forks may be granted any path, and can only narrow what it may access.
     const launch: LaunchOptions = {
       command,
@@ -77,7 +78,7 @@ export class Templates {
       cwd: '/',
       read: [],
       write: ['/'],
-      sockets,
+      ...access,
       memoryBytes: Infinity,
       fileBytes: Infinity,
     };

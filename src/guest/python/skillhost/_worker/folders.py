@@ -112,7 +112,8 @@ class RequestFolders:
 
 def _enter(path: str) -> None:
     os.chdir(path)
-    if os.environ.get("TMPDIR") != path:
+    # A path in /proc is the short one that a browser needs.
+    if (current := os.environ.get("TMPDIR", "")) != path and not current.startswith("/proc/"):
         os.environ["TMPDIR"] = path
     # These two modules cache the first temporary folder that they use.
     if tempfile := sys.modules.get("tempfile"):
