@@ -51,7 +51,19 @@ await build({
 const entryPoints = readdirSync('src', { recursive: true })
   .filter((file) => file.endsWith('.entry.ts'))
   .map((file) => ({ in: `src/${file}`, out: file.slice(0, -'.entry.ts'.length) }));
-await build({ ...common, entryPoints, packages: 'external' });
+const isWorker = ({ out }) => out === 'guest/node/worker';
+await build({
+  ...common,
+  entryPoints: entryPoints.filter((entry) => !isWorker(entry)),
+  packages: 'external',
+});
+// As CommonJS, the worker can run code before Node's own modules are loaded. See code-cache.ts.
+await build({
+  ...common,
+  entryPoints: entryPoints.filter(isWorker),
+  format: 'cjs',
+  outExtension: { '.js': '.cjs' },
+});
 
 cpSync('src/guest/python', 'dist/guest/python', {
   recursive: true,

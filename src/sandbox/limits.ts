@@ -80,7 +80,7 @@ export const MONITORING = {
   busyIntervalMs: 50,
   /** Per round: workers that run a handler, for each core, and workers whose handler waits for the service. */
   runningPerCore: 4,
-  waiting: 2,
+  waiting: 1,
   /** How often a busy worker's threads and folder are checked too. */
   fullIntervalMs: 1000,
   /** Per second. */
@@ -105,8 +105,9 @@ export const PIPELINE = {
 export const SCALING = {
   /** How often a pool with queued calls considers adding a worker. */
   intervalMs: 10,
-  /** How many workers may be starting at once. */
+  /** How many workers may be starting at once. A fork mostly waits for messages, so more of those may. */
   startsPerCore: 2,
+  forksPerCore: 8,
   /** How many workers of a pool are sampled to tell whether its handlers compute or wait. */
   samples: 4,
   /** Handlers mostly wait if less than this share of them is using a core. */

@@ -29,6 +29,11 @@ describe.skipIf(!onLinux)('memory', () => {
     ['a child', py('os.fork() or (b"x" * 150_000_000, time.sleep(60))\n    time.sleep(60)')],
   ])('%s', (_name, code) => expectExceeded(code, 'memory: 64MB', /memory limit of 64 MB/));
 
+  test("V8's heap is limited too, so that it collects garbage in time", async () => {
+    const code = 'import v8 from "node:v8"; export const run = () => v8.getHeapStatistics().heap_size_limit;';
+    expect(await h.data(await h.skill(code, 'memory: 160MB'))).toBeLessThanOrEqual(160 * 2 ** 20);
+  });
+
   test('garbage does not count', async () => {
     const churns = js(`const held = [];
       for (let n = 0; n < 600; n++) held[n % 60] = new Array(1e5).fill(n + 0.5);

@@ -28,7 +28,7 @@ test('a call that waits too long for a worker gets OVERLOADED, and a job keeps w
   expect(await durable).toBeGreaterThan(0);
 });
 
-test('an idle worker is killed, and the next call starts another', async () => {
+test('an idle worker is killed after an hour, and the next call starts another', async () => {
   const skill = await h.skill(CODE);
   const pid = await h.data(skill);
   clock.aheadMs += WORKER_LIMITS.idleMs;
@@ -39,6 +39,6 @@ test('an idle worker is killed, and the next call starts another', async () => {
 
 test('a lease that is never released ends when its worker has been idle too long', async () => {
   const lease = await h.sandbox.acquire({ skill: await h.skill(CODE), role: 'handler', call: newCall() });
-  clock.aheadMs += WORKER_LIMITS.idleMs;
+  clock.aheadMs += WORKER_LIMITS.shortIdleMs;
   expect(await lease.ended).toBe('idle');
 });

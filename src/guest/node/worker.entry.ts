@@ -1,3 +1,5 @@
+// This must come before anything that loads one of Node's modules.
+import './code-cache.ts';
 import { parseJson } from '../../core/json.ts';
 import { monotonicMs } from '../clock.ts';
 import type { HostFrames, RunFrame, WorkerSetup } from '../protocol.ts';
@@ -8,6 +10,8 @@ import { Runner } from './runner.ts';
 let runner: Runner;
 
 capturePrints();
+// Loads Node's module loader now, so that a spare's first call need not.
+void import('node:path');
 globalThis.fetch = (...args) => fetchFor(currentTask(), ...args);
 process.on('uncaughtException', (error) => runner.uncaught(error));
 process.on('unhandledRejection', (error) => runner.uncaught(error));

@@ -130,8 +130,9 @@ export class Fleet {
   grantRequests(): void {
     if (this.#requests.size === 0) return;
     // Starting many more workers at once than there are cores would block the event loop and finish no sooner.
-    let starts =
-      this.cores * SCALING.startsPerCore - this.#usage(({ state }) => state === 'starting').workers;
+    let starts = this.cores;
+    for (const { state, program } of this.#workers.keys())
+      if (state === 'starting') starts -= coresToStart(program);
     if (starts <= 0) return;
     let exiting = this.#usage(({ state }) => state === 'killed').workers;
     const withoutIdle = new Set<string | undefined>();
@@ -153,7 +154,7 @@ export class Fleet {
         if (!this.#mayExceedCapacity(holder)) continue;
         this.#start(holder);
       }
-      starts--;
+      starts -= coresToStart(holder.program);
     }
   }
 
@@ -312,6 +313,10 @@ export class Fleet {
     });
     return usage;
   }
+}
+
+function coresToStart({ launch }: Program): number {
+  return 1 / (launch.template ? SCALING.forksPerCore : SCALING.startsPerCore);
 }
 
 function registerMetrics(

@@ -148,6 +148,8 @@ export class PendingTask {
   prints: PrintLog | undefined;
   /** Requests to the host that have no reply yet. */
   openRequests = 0;
+  /** How long at least one request has been open. Only valid while none is. */
+  waitedMs = 0;
   /** By request number. If the handler rethrows one, the caller gets the host's original failure. */
   failedRequests: Map<number, Failure> | undefined;
 

@@ -18,7 +18,7 @@ import { InFlightQueue, type PendingTask, type TaskLocation } from './in-flight.
 import { afterPendingReads, Link, type WorkerProcess } from './link.ts';
 import { ResourceMonitor, type MonitorSchedule } from './monitor.ts';
 
-/** A shorter call cannot have allocated much memory, so limits are not checked after it. */
+/** A call that computed for less cannot have allocated much memory, so limits are not checked after it. */
 const CHECK_AFTER_RUN_MS = 10;
 /** What V8 and libstdc++ print when they abort. */
 const OUT_OF_MEMORY_OUTPUT = /out of memory|std::bad_alloc/;
@@ -311,7 +311,9 @@ export class Worker implements TaskLocation {
     if (this.#hasStoppedTask) this.#hasStoppedTask = this.tasks.some(({ stopped }) => stopped);
     // The call may have exceeded a limit between two polls.
     const isFirst = this.finishedTasks++ === 0;
-    const checksLimits = isFirst || (done.runMs >= CHECK_AFTER_RUN_MS && this.tasks.length === 0);
+    if (isFirst && this.program.launch.template) this.#monitor!.measureSharedMemory();
+    const checksLimits =
+      isFirst || (done.runMs - pending.waitedMs >= CHECK_AFTER_RUN_MS && this.tasks.length === 0);
     const overLimit = checksLimits ? this.#monitor!.checkProcesses('main') : undefined;
     const result = overLimit ?? resultOf(pending, done, limitError, this);
     if (outputFiles && !(result instanceof Failure)) result.outputFiles = outputFiles;
@@ -376,12 +378,12 @@ export class Worker implements TaskLocation {
       throw new Failure('RESOURCE_EXCEEDED', `A call may have at most ${limit} requests open at once.`);
     const invokes = request.type === 'invoke' ? 1 : 0;
     if (invokes) this.#context.invokers.add(pending.task.call);
-    pending.openRequests++;
+    if (pending.openRequests++ === 0) pending.waitedMs -= monotonicMs();
     this.#openInvokes += invokes;
     try {
       return await pending.task.serve(request);
     } finally {
-      pending.openRequests--;
+      if (--pending.openRequests === 0) pending.waitedMs += monotonicMs();
       this.#openInvokes -= invokes;
     }
   }

@@ -93,7 +93,7 @@ export async function buildProgram(
     command: (runsPython ? python : node)!.command,
     args: runsPython
       ? [join(GUEST, 'python/worker.py'), ...(isScript ? ['scripts'] : [])]
-      : [...NODE_FLAGS, ...heapFlags(skill), join(GUEST, 'node/worker.js')],
+      : [...NODE_FLAGS, ...heapFlags(skill), join(GUEST, 'node/worker.cjs')],
     env: {
       LANG: 'C.UTF-8',
       OPENBLAS_NUM_THREADS: String(BACKSTOP.blasThreads),
@@ -182,7 +182,7 @@ function heapFlags({ memoryBytes, isolation, kind }: Skill): string[] {
 export function spareLaunch(node: Runtime): Program['launch'] {
   return {
     command: node.command,
-    args: [...NODE_FLAGS, ...heapLimit(DEFAULT_MEMORY_BYTES), join(GUEST, 'node/worker.js')],
+    args: [...NODE_FLAGS, ...heapLimit(DEFAULT_MEMORY_BYTES), join(GUEST, 'node/worker.cjs')],
     env: { LANG: 'C.UTF-8', ...node.env },
     read: [GUEST, join(packageRoot, 'package.json'), ...node.read],
     granted: { read: [], write: [] },
