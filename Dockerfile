@@ -10,7 +10,7 @@ COPY tsconfig.json ./
 COPY src src
 RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 
-FROM ${BASE_IMAGE}
+FROM ${BASE_IMAGE} AS service
 RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates python3 python3-pip tini tzdata \
  && rm -rf /var/lib/apt/lists/* \
@@ -35,3 +35,19 @@ HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
   CMD ["node", "-e", "fetch(`http://127.0.0.1:${process.env.SKILLHOST_PORT}/readyz`).then((response) => process.exit(response.ok ? 0 : 1))"]
 ENTRYPOINT ["tini", "--", "skillhost"]
 CMD ["serve"]
+
+FROM service AS documents
+USER root
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends \
+      libreoffice-calc libreoffice-impress libreoffice-writer pandoc poppler-utils qpdf unzip zip \
+      fonts-crosextra-caladea fonts-crosextra-carlito fonts-liberation fonts-noto-cjk \
+      python3-defusedxml python3-docx python3-lxml python3-matplotlib python3-openpyxl python3-pandas \
+      python3-pil python3-pypdf python3-reportlab \
+ && rm -rf /var/lib/apt/lists/* \
+ # Debian does not package these.
+ && pip install --no-cache-dir --break-system-packages pdf2image pdfplumber python-pptx
+USER 10001:10001
+
+# The default target.
+FROM service

@@ -1,9 +1,9 @@
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { renameSync } from 'node:fs';
+import { closeSync, constants, openSync, renameSync, rmdirSync } from 'node:fs';
 import { lstat, mkdir, readdir, readFile, realpath, rm, stat, utimes, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Logger } from 'pino';
 import { Failure } from '../core/errors.ts';
@@ -55,7 +55,7 @@ export class RunFolder {
   moveAside(path: string): string | undefined {
     const destination = this.newPath('used');
     try {
-      renameSync(path, destination);
+      inFolder(dirname(path), (parent) => renameSync(`${parent}/${basename(path)}`, destination));
       return destination;
     } catch {
       return undefined;
@@ -192,6 +192,31 @@ export function folderLimitFailure(): Failure {
   const { folderBytes, folderEntries } = CALL_LIMITS;
   const limit = `${megabytes(folderBytes)} or ${folderEntries} files`;
   return new Failure('RESOURCE_EXCEEDED', `The request folder exceeded its limit of ${limit}.`);
+}
+
+/**
+ * Calls `use` with a path to `folder` that cannot be redirected, and throws if `folder` is a symbolic link. A
+ * skill's Python template can replace the folder of one of its workers.
+ */
+export function inFolder(folder: string, use: (path: string) => void): void {
+  if (process.platform !== 'linux') return use(folder);
+  const descriptor = openSync(folder, constants.O_DIRECTORY | constants.O_NOFOLLOW);
+  try {
+    use(`/proc/self/fd/${descriptor}`);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** Deletes a worker's folder that holds only its first request folder, empty. That is far cheaper than `rm`. */
+export function removeIfUnused(root: string): boolean {
+  try {
+    inFolder(root, (path) => rmdirSync(`${path}/1`));
+    rmdirSync(root);
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 /** Deletes a tree that a skill created, without following links. */

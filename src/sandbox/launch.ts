@@ -17,6 +17,8 @@ export interface LaunchOptions {
    * have created the link.
    */
   granted?: { read: readonly string[]; write: readonly string[] };
+  /** The system files that it may read. The launcher sets this, to the same list every time. */
+  system?: readonly string[];
   /** Folders that it may list, without reading their files. */
   list?: readonly string[];
   sockets: boolean;

@@ -139,6 +139,13 @@ describe.skipIf(!canConfine)('the confined launcher', () => {
     expect((await readThrough('link')).stderr).toContain('Permission denied');
   });
 
+  test("a worker's folder that was replaced by a symbolic link grants nothing", async () => {
+    const cwd = writeFiles(tempFolder(), { 'real/file': 'text' });
+    symlinkSync('real', join(cwd, 'link'));
+    const { stderr } = await run(launcher, shell('cat real/file', { cwd, write: [join(cwd, 'link')] }));
+    expect(stderr).toContain('Permission denied');
+  });
+
   test('concurrent launches each get their own streams', async () => {
     const numbers = Array.from({ length: 60 }, (_, index) => String(index));
     const results = await Promise.all(numbers.map((number) => run(launcher, shell(`echo ${number} >&3`))));

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, renameSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
@@ -47,6 +47,7 @@ const FILES = {
   'kit/unclosed.py': `import gzip
 text, packed = open("a.txt", "w"), gzip.open("b.gz", "wt")
 text.write("plain"); packed.write("packed")`,
+  'kit/home.py': 'import os\nprint(os.environ["HOME"], end="")',
   'kit/state.py': `import json, os, random, sys
 import asyncio
 print(json.dumps([hasattr(asyncio, "seen"), "SEEN" in os.environ, id(asyncio), random.random(), os.getppid()]))
@@ -121,6 +122,15 @@ for (const sandbox of ['on', 'off'] as const)
         expect(second.slice(0, 3)).toEqual([false, false, first[2]]);
         expect(second[3]).not.toBe(first[3]);
         expect(readFileSync(`/proc/${second[4]}/cmdline`, 'utf8')).toContain('template.py');
+      });
+
+      test("the server does not follow a link that has replaced a worker's folder", async () => {
+        const [root, outside] = [(await run('home.py')).data.stdout, tempFolder()];
+        renameSync(root, `${root}-moved`);
+        symlinkSync(outside, root);
+        const body = { input: { script: 'home.py' }, files: { 'planted.txt': 'text' } };
+        expect((await s.request('POST', '/v1/skills/kit/invoke', body)).body.success).toBe(false);
+        expect(readdirSync(outside)).toEqual([]);
       });
 
       test('a fresh call has new module state and random numbers, but inherits its imports', async () => {

@@ -16,11 +16,13 @@ import ctypes
 import gc
 import json
 import os
+import random
 import signal
 import site
 import socket
+import threading
 from importlib import import_module
-from typing import Any
+from typing import Any, Callable
 
 from skillhost._worker.channel import DESCRIPTOR
 from skillhost._worker.preload import preload
@@ -34,6 +36,7 @@ COMMON_MODULES = """
 """.split()
 
 LENGTH_BYTES = 8
+MAX_BATCH = 64
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 LANDLOCK_RESTRICT_SELF = 446  # The same on every architecture.
 
@@ -48,9 +51,10 @@ def main() -> None:
         import_module(name)
     main_module.compile_ahead(os.path.join(sys.path[0], "worker.py"))
     applied_env: dict[str, str] = dict(os.environ)
+    fork = fork_without_hooks
     while True:
         main_module.preloaded.update(sys.modules.keys() - WORKER_MODULES)
-        fork_on_request()
+        fork_on_request(fork)
         launch = receive_launch()
         enter(launch, applied_env)
         if "imports" not in launch:
@@ -58,46 +62,59 @@ def main() -> None:
             main_module.run_and_exit(launch["args"])
 
         # This copy becomes a template for one skill, now that it has only that skill's permissions.
-        applied_env = launch["env"]
+        applied_env, fork = launch["env"], os.fork
         if refusal := preload(launch["imports"], launch["minImportMs"], bare_fork):
             os.write(DESCRIPTOR, refusal.encode() + b"\n")
             os._exit(0)
 
 
-def fork_on_request() -> None:
+def fork_on_request(fork: Callable[[], int]) -> None:
     """Returns only in a copy, whose descriptor 3 is then its own socket to the supervisor."""
     # The collector writes to every object that it visits, which would make each copy duplicate those pages.
     gc.freeze()
     control = socket.socket(fileno=DESCRIPTOR)
     control.sendall(b"ready\n")
-    while descriptors := socket.recv_fds(control, 1, 1)[1]:
-        [channel] = descriptors
-        # Forking twice makes the copy a child of the supervisor. Python's fork hooks need to run only once.
+    while channels := socket.recv_fds(control, 1, MAX_BATCH)[1]:
+        # Forking twice makes each copy a child of the supervisor. Python's fork hooks need to run only once.
         parent = bare_fork()
         if parent == 0:
-            fork_and_exit(channel)
-            os.dup2(channel, control.detach())
-            os.close(channel)
+            os.dup2(fork_each_and_exit(channels, fork), control.detach())
+            for channel in channels:
+                os.close(channel)
             return
         if parent > 0:
             os.waitpid(parent, 0)
-        try:
-            os.write(channel, b"\n")
-        except BrokenPipeError:
-            pass  # The supervisor gave up on this copy.
-        os.close(channel)
+        for channel in channels:
+            try:
+                os.write(channel, b"\n")
+            except BrokenPipeError:
+                pass  # The supervisor gave up on this copy.
+            os.close(channel)
     os._exit(0)
 
 
-def fork_and_exit(channel: int) -> None:
-    """Returns in the child. The parent reports the child's process id."""
-    pid = -1
+def fork_each_and_exit(channels: list[int], fork: Callable[[], int]) -> int:
+    """Returns in each child, with its channel. The parent reports the children's process ids."""
     try:
-        if pid := os.fork():
+        for channel in channels:
+            if (pid := fork()) == 0:
+                return channel
             os.write(channel, b"%d" % pid)
-    finally:
-        if pid:
-            os._exit(0)
+    except OSError:
+        pass  # The supervisor sees that a process id is missing.
+    os._exit(0)
+
+
+def fork_without_hooks() -> int:
+    """`os.fork` repairs what other threads may have held, which costs a quarter of a worker's start.
+
+    This process has one thread and only known modules, of which two have state that a copy must not keep.
+    """
+    check(pid := bare_fork())
+    if pid == 0:
+        random.seed()
+        vars(threading.main_thread())["_native_id"] = threading.get_native_id()
+    return int(pid)
 
 
 def receive_launch() -> dict[str, Any]:

@@ -38,8 +38,8 @@ export async function createLauncher(options: LauncherOptions): Promise<Launcher
 
   const supervisor = new Supervisor(confine ? highestAbi : undefined, (message) => log?.info(message));
   const system = confine ? systemPaths([runDir, ...hidden]) : [];
-  const supervised: Launcher['launch'] = ({ read, write, ...rest }) =>
-    supervisor.launch({ ...rest, read: [...system, ...read], write: [...ALWAYS_WRITABLE, ...write] });
+  const supervised: Launcher['launch'] = ({ write, ...rest }) =>
+    supervisor.launch({ ...rest, system, write: [...ALWAYS_WRITABLE, ...write] });
   const execute: Launcher['launch'] = confine ? supervised : (launch) => launchUnconfined(launch, supervisor);
   try {
     if (confine) await verifyConfinement(execute, runDir);

@@ -22,6 +22,9 @@ export const TEMPLATE_LIMITS = {
   /** A skill's template ends after this long without a fork. At the cap, `evictableMs` is enough. */
   idleMs: 300_000,
   evictableMs: 10_000,
+  /** A template keeps one spare fork. If launches come less than `busyMs` apart, it makes a batch at a time. */
+  spareBatch: 8,
+  busyMs: 50,
   /** How often the memory and processes of a skill's template are checked. */
   pollImportingMs: 50,
   pollIdleMs: 1000,

@@ -4,6 +4,7 @@ import type { JsonObject } from '../../core/json.ts';
 import { MB } from '../../core/units.ts';
 import { monotonicMs } from '../../guest/clock.ts';
 import type { RunFrame, WorkerSetup } from '../../guest/protocol.ts';
+import { inFolder } from '../folders.ts';
 import { optionalText } from '../frames.ts';
 import { PIPELINE, TEXT_LIMITS, WORKER_LIMITS } from '../limits.ts';
 import type { PrintLog } from '../prints.ts';
@@ -73,7 +74,7 @@ export class InFlightQueue {
     pending.number = ++this.#lastNumber;
     if (pending.stagedFolder) {
       frame.folder = `f${pending.number % this.#folderNames}`;
-      renameSync(pending.stagedFolder, `${root}/${frame.folder}`);
+      inFolder(root, (path) => renameSync(pending.stagedFolder!, `${path}/${frame.folder}`));
     }
     pending.sentMs = nowMs;
     pending.startByMs = frame.startByMs ?? Infinity;

@@ -1,4 +1,4 @@
-import { mkdir } from 'node:fs/promises';
+import { mkdirSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { stringifyJson } from '../../core/json.ts';
 import { encodeJson } from '../../core/arguments.ts';
@@ -136,7 +136,7 @@ export async function launchAt(
   launch: Program['launch'],
   root: string,
 ): Promise<LaunchedProcess> {
-  await mkdir(root, { recursive: true });
+  mkdirSync(root, { recursive: true });
   const env = { HOME: root, TMPDIR: root, ...launch.env };
   return launcher.launch({ ...launch, env, cwd: root, write: [root] });
 }

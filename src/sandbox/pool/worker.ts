@@ -6,7 +6,7 @@ import type { Json } from '../../core/json.ts';
 import { cacheSourceBytes } from '../../core/arguments.ts';
 import { monotonicMs } from '../../guest/clock.ts';
 import type { DoneFrame, GuestFrames, HostFrames, LogLevel, Role } from '../../guest/protocol.ts';
-import { decodeOutputFiles, folderLimitFailure, type RunFolder } from '../folders.ts';
+import { decodeOutputFiles, folderLimitFailure, removeIfUnused, type RunFolder } from '../folders.ts';
 import { parseBody, parseDone, parsePrint, parseRequest, type FrameBody } from '../frames.ts';
 import type { ExitStatus } from '../launch.ts';
 import { CALL_LIMITS, WORKER_LIMITS } from '../limits.ts';
@@ -249,7 +249,7 @@ export class Worker implements TaskLocation {
     const { runFolder, kills } = this.#context;
     kills.inc({ reason: this.#killReason });
     this.#output.flush();
-    void runFolder.remove(runFolder.moveAside(folder) ?? folder);
+    if (!removeIfUnused(folder)) void runFolder.remove(runFolder.moveAside(folder) ?? folder);
     // Every result has been read, so a task behind an unfinished one never started. After a protocol error,
     // results may have been missed.
     if (this.#killReason !== 'protocol') this.inFlight.reclaimFrom(this.program.slots);

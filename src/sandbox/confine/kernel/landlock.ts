@@ -1,4 +1,4 @@
-import { fstatSync, readlinkSync } from 'node:fs';
+import { constants, fstatSync, readlinkSync } from 'node:fs';
 import type { LaunchOptions } from '../../launch.ts';
 import { syscall, trySyscall } from './libc.ts';
 import { LANDLOCK_ABI } from './syscalls.ts';
@@ -21,6 +21,16 @@ const RIGHTS = {
   write: ~(MAKE_CHAR | MAKE_BLOCK),
 };
 
+/** A system file may be replaced, as /etc/resolv.conf often is, so it is opened again after this time. */
+const SYSTEM_PATHS_OPEN_MS = 1000;
+
+interface OpenPath {
+  fd: number;
+  isFolder: boolean;
+}
+
+let system = { opened: [] as OpenPath[], sinceMs: -Infinity };
+
 /** Returns the Landlock ABI version whose rules the kernel accepts. Throws if Landlock is missing or disabled. */
 export function landlockAbi(): number {
   const reported = syscall('landlock_create_ruleset', null, 0, CREATE_RULESET_VERSION);
@@ -35,7 +45,7 @@ export function landlockAbi(): number {
 
 /** Returns a ruleset file descriptor, which the caller must close. Paths that do not exist are skipped. */
 export function createRuleset(
-  paths: Pick<LaunchOptions, 'list' | 'read' | 'write' | 'granted'>,
+  paths: Pick<LaunchOptions, 'system' | 'list' | 'read' | 'write' | 'granted'>,
   abi: number,
 ): number {
   const handled =
@@ -46,8 +56,11 @@ export function createRuleset(
     (abi >= LANDLOCK_ABI.resolveUnix ? RESOLVE_UNIX : 0);
   const attributes = rulesetAttributes(handled, abi >= LANDLOCK_ABI.scopes ? SCOPES : 0);
   const ruleset = syscall('landlock_create_ruleset', attributes, attributes.byteLength, 0);
-  for (const kind of ['list', 'read', 'write'] as const)
+  for (const opened of openSystemPaths(paths.system)) addRule(ruleset, opened, RIGHTS.read & handled);
+  for (const kind of ['list', 'read'] as const)
     for (const path of paths[kind] ?? []) allow(ruleset, path, RIGHTS[kind] & handled);
+  // A skill's template could have put a link where a worker's folder should be.
+  for (const path of paths.write) allow(ruleset, path, RIGHTS.write & handled, 'refuse-last');
   // A granted folder is shared with the host, so a socket in it could be a daemon's.
   for (const kind of ['read', 'write'] as const)
     for (const path of paths.granted?.[kind] ?? [])
@@ -70,15 +83,38 @@ function rulesetAttributes(handled: number, scoped: number): BigUint64Array {
   return new BigUint64Array([BigInt(handled), 0n, BigInt(scoped)]);
 }
 
-function allow(ruleset: number, path: string, rights: number, links: 'follow' | 'refuse' = 'follow'): void {
-  const fd = trySyscall('openat', AT_FDCWD, path, O_PATH);
-  if (fd === -1) return;
-  if (links === 'follow' || readlinkSync(`/proc/self/fd/${fd}`) === path) {
-    const allowed = fstatSync(fd).isDirectory() ? rights : rights & FILE_RIGHTS;
-    // Some files, such as pipes, cannot have a rule. Ignoring the error is safe: it only grants less access.
-    trySyscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, pathBeneath(fd, allowed), 0);
+/** Opening them for every launch would take most of the supervisor's time. */
+function openSystemPaths(paths: readonly string[] | undefined): OpenPath[] {
+  if (!paths) return [];
+  if (performance.now() - system.sinceMs > SYSTEM_PATHS_OPEN_MS) {
+    for (const { fd } of system.opened) syscall('close', fd);
+    system = { opened: paths.flatMap((path) => openPath(path) ?? []), sinceMs: performance.now() };
   }
-  syscall('close', fd);
+  return system.opened;
+}
+
+function allow(
+  ruleset: number,
+  path: string,
+  rights: number,
+  links: 'follow' | 'refuse' | 'refuse-last' = 'follow',
+): void {
+  const opened = openPath(path, links === 'refuse-last' ? constants.O_NOFOLLOW : 0);
+  if (!opened) return;
+  if (links !== 'refuse' || readlinkSync(`/proc/self/fd/${opened.fd}`) === path)
+    addRule(ruleset, opened, rights);
+  syscall('close', opened.fd);
+}
+
+function openPath(path: string, flags = 0): OpenPath | undefined {
+  const fd = trySyscall('openat', AT_FDCWD, path, O_PATH | O_CLOEXEC | flags);
+  return fd === -1 ? undefined : { fd, isFolder: fstatSync(fd).isDirectory() };
+}
+
+/** Some files, such as pipes, cannot have a rule. Ignoring the error is safe: it only grants less access. */
+function addRule(ruleset: number, { fd, isFolder }: OpenPath, rights: number): void {
+  const allowed = isFolder ? rights : rights & FILE_RIGHTS;
+  trySyscall('landlock_add_rule', ruleset, RULE_PATH_BENEATH, pathBeneath(fd, allowed), 0);
 }
 
 /** A packed `struct landlock_path_beneath_attr`: 64 bits of rights, then the file descriptor. */

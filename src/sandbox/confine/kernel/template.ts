@@ -31,7 +31,8 @@ export interface PreloadRequest {
  * 4. The supervisor sends the fork its launch, its output pipes and a Landlock ruleset, which the fork applies on
  *    top of the template's. The template sees none of these.
  *
- * Steps 1 to 3 are done ahead, for one spare fork. A template may hold a skill's packages, so it is not trusted.
+ * Steps 1 to 3 are done ahead, and under load for a batch, which shares the intermediate process.
+ * A template may hold a skill's packages, so it is not trusted.
  */
 export class Template {
   readonly process: GroupLeader;
@@ -42,7 +43,8 @@ export class Template {
   readonly #control: number;
   readonly #children: Children;
   readonly #abi: number | undefined;
-  #spare: Promise<Spare> | undefined;
+  readonly #spares: Promise<Spare>[] = [];
+  #lastForkMs = -Infinity;
 
   /** Without `abi`, forks are not confined. */
   constructor({ process, streams }: Child, children: Children, abi: number | undefined) {
@@ -54,8 +56,7 @@ export class Template {
     this.status = readLine(this.#control, TEMPLATE_LIMITS.startMs);
     void Promise.allSettled([this.status, process.exited]).then(() => {
       closeSync(this.#control);
-      this.#spare?.then(discard, () => {});
-      this.#spare = undefined;
+      for (const spare of this.#spares.splice(0)) spare.then(discard, () => {});
     });
   }
 
@@ -63,34 +64,41 @@ export class Template {
     return this.process.procFolder !== undefined;
   }
 
-  prepareSpare(): void {
-    if (this.isRunning) (this.#spare ??= this.#createSpare()).catch(() => {});
+  prepareSpares(count: number): void {
+    if (!this.isRunning) return;
+    const pairs = Array.from({ length: count }, socketPair);
+    const sent = pairs.map(({ child }) => child);
+    try {
+      sendDescriptors(this.#control, sent);
+    } catch {
+      // The template has exited or stopped reading. `#adopt` finds each socket closed.
+    }
+    closeAll(sent);
+    const spares = pairs.map(({ parent }) => this.#adopt(parent));
+    void Promise.allSettled(spares);
+    this.#spares.push(...spares);
   }
 
   async fork(launch: LaunchOptions, preload?: PreloadRequest): Promise<Child> {
-    const taken = this.#spare ?? this.#createSpare();
-    this.#spare = undefined;
-    const spare = await taken;
+    const isBusy = performance.now() - this.#lastForkMs < TEMPLATE_LIMITS.busyMs;
+    const batch = isBusy ? TEMPLATE_LIMITS.spareBatch : 1;
+    this.#lastForkMs = performance.now();
+    if (this.#spares.length === 0) this.prepareSpares(batch);
+    const spare = await this.#spares.shift();
+    if (!spare) throw new Error('the template has exited');
     try {
       return { process: spare.process, streams: this.#sendLaunch(spare, launch, preload) };
     } catch (error) {
       discard(spare);
       throw error;
     } finally {
-      this.prepareSpare();
+      if (this.#spares.length < batch / 2) this.prepareSpares(batch);
     }
   }
 
-  async #createSpare(): Promise<Spare> {
-    if (!this.isRunning) throw new Error('the template has exited');
-    const { parent: channel, child } = socketPair();
+  async #adopt(channel: number): Promise<Spare> {
     this.pendingForks++;
     try {
-      try {
-        sendDescriptors(this.#control, [child]);
-      } finally {
-        closeSync(child);
-      }
       const pid = Number(await readLine(channel, TEMPLATE_LIMITS.forkMs));
       // `setpgid` succeeds only for a child of the supervisor, so no other process can be passed off as a fork.
       const isInGroup =

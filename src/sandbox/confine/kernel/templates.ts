@@ -168,7 +168,7 @@ export class Templates {
     try {
       return (status = await template.status);
     } finally {
-      if (status === 'ready') template.prepareSpare();
+      if (status === 'ready') template.prepareSpares(1);
       else template.process.kill();
     }
   }
