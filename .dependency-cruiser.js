@@ -4,7 +4,7 @@ const rows = [
   ['app'],
   ['http', 'mcp'],
   ['tools', 'releases', 'import'],
-  ['jobs', 'history', 'checks'],
+  ['jobs', 'history', 'workspaces', 'checks'],
   ['invoke'],
   ['kinds', 'search', 'auth'],
   ['catalog', 'sandbox', 'llm'],

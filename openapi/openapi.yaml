@@ -718,6 +718,12 @@ paths:
           description: Include `get_result`. By default it is included only if the list
             has an asynchronous skill
         - schema:
+            type: boolean
+          in: query
+          name: workspaces
+          required: false
+          description: False leaves out the workspace tools and their instructions
+        - schema:
             type: string
           in: query
           name: tag
@@ -785,6 +791,11 @@ paths:
                   description: The tool calls, exactly as the provider returned them
                   type: array
                   items: {}
+                workspace:
+                  minLength: 1
+                  description: The workspace for every call. It also enables the providers' own
+                    shell and editor tools
+                  type: string
                 context:
                   type: object
                 secrets:
@@ -818,6 +829,12 @@ paths:
       tags:
         - tools
       parameters:
+        - schema:
+            type: boolean
+          in: query
+          name: workspaces
+          required: false
+          description: False leaves out the workspace tools and their instructions
         - schema:
             type: string
           in: query
@@ -1069,6 +1086,12 @@ paths:
           name: results
           required: false
           description: Include `get_result` in the tool list
+        - schema:
+            type: boolean
+          in: query
+          name: workspaces
+          required: false
+          description: False leaves out the workspace tools
         - schema:
             type: string
           in: query
@@ -2006,6 +2029,9 @@ paths:
                   maxProperties: 10000
                   examples:
                     - query_order_status: ^1
+                workspaces:
+                  description: Let it use workspaces
+                  type: boolean
       parameters:
         - schema:
             pattern: ^[A-Za-z0-9_-]{1,64}$
@@ -2023,6 +2049,7 @@ paths:
                 required:
                   - name
                   - pins
+                  - workspaces
                   - created_at
                   - updated_at
                 properties:
@@ -2061,6 +2088,8 @@ paths:
                     description: Pinned versions, keyed by skill id
                     type: object
                     properties: {}
+                  workspaces:
+                    type: boolean
                   created_at:
                     format: date-time
                     type: string
@@ -2126,6 +2155,7 @@ paths:
                 required:
                   - name
                   - pins
+                  - workspaces
                   - created_at
                   - updated_at
                 properties:
@@ -2164,6 +2194,8 @@ paths:
                     description: Pinned versions, keyed by skill id
                     type: object
                     properties: {}
+                  workspaces:
+                    type: boolean
                   created_at:
                     format: date-time
                     type: string
@@ -2198,6 +2230,7 @@ paths:
                 required:
                   - name
                   - pins
+                  - workspaces
                   - created_at
                   - updated_at
                 properties:
@@ -2236,6 +2269,8 @@ paths:
                     description: Pinned versions, keyed by skill id
                     type: object
                     properties: {}
+                  workspaces:
+                    type: boolean
                   created_at:
                     format: date-time
                     type: string
@@ -2273,6 +2308,7 @@ paths:
                       required:
                         - name
                         - pins
+                        - workspaces
                         - created_at
                         - updated_at
                       properties:
@@ -2311,6 +2347,8 @@ paths:
                           description: Pinned versions, keyed by skill id
                           type: object
                           properties: {}
+                        workspaces:
+                          type: boolean
                         created_at:
                           format: date-time
                           type: string
@@ -3235,6 +3273,564 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
+  /v1/workspaces:
+    post:
+      operationId: createWorkspace
+      summary: Create a workspace
+      tags:
+        - workspaces
+      description: Supports the `Idempotency-Key` header.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              properties:
+                skills:
+                  maxItems: 100
+                  description: References to the skills whose files and packages the workspace has
+                  type: array
+                  items:
+                    maxLength: 320
+                    type: string
+                files:
+                  type: object
+                  description: Input files for the working folder, keyed by relative path
+                  additionalProperties:
+                    anyOf:
+                      - type: string
+                      - type: object
+                        required:
+                          - base64
+                        properties:
+                          base64:
+                            type: string
+                context:
+                  type: object
+                secrets:
+                  description: Credentials for this call, as an object of strings. They are never
+                    stored in clear
+      responses:
+        "200":
+          description: Success
+          content:
+            application/json:
+              schema:
+                description: Success
+        "201":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - id
+                  - caller
+                  - skills
+                  - size
+                  - active
+                  - created_at
+                  - expires_at
+                properties:
+                  id:
+                    type: string
+                  caller:
+                    type: string
+                  skills:
+                    type: array
+                    items:
+                      type: string
+                  size:
+                    description: The size of its files, in bytes
+                    type: integer
+                  active:
+                    description: Whether it has a process
+                    type: boolean
+                  created_at:
+                    format: date-time
+                    type: string
+                  expires_at:
+                    format: date-time
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+    get:
+      operationId: listWorkspaces
+      summary: List the caller's workspaces. An operator sees those of all callers
+      tags:
+        - workspaces
+      parameters:
+        - schema:
+            type: string
+          in: query
+          name: caller
+          required: false
+          description: "For an operator: only this caller's workspaces"
+        - schema:
+            minimum: 1
+            maximum: 1000
+            default: 100
+            type: integer
+          in: query
+          name: limit
+          required: false
+        - schema:
+            maxLength: 64
+            type: string
+          in: query
+          name: cursor
+          required: false
+          description: The `next_cursor` from the previous page
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - workspaces
+                  - next_cursor
+                properties:
+                  workspaces:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - caller
+                        - skills
+                        - size
+                        - active
+                        - created_at
+                        - expires_at
+                      properties:
+                        id:
+                          type: string
+                        caller:
+                          type: string
+                        skills:
+                          type: array
+                          items:
+                            type: string
+                        size:
+                          description: The size of its files, in bytes
+                          type: integer
+                        active:
+                          description: Whether it has a process
+                          type: boolean
+                        created_at:
+                          format: date-time
+                          type: string
+                        expires_at:
+                          format: date-time
+                          type: string
+                  next_cursor:
+                    anyOf:
+                      - type: string
+                      - type: "null"
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/workspaces/{id}:
+    get:
+      operationId: getWorkspace
+      summary: Get a workspace
+      tags:
+        - workspaces
+      parameters:
+        - schema:
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - id
+                  - caller
+                  - skills
+                  - size
+                  - active
+                  - created_at
+                  - expires_at
+                properties:
+                  id:
+                    type: string
+                  caller:
+                    type: string
+                  skills:
+                    type: array
+                    items:
+                      type: string
+                  size:
+                    description: The size of its files, in bytes
+                    type: integer
+                  active:
+                    description: Whether it has a process
+                    type: boolean
+                  created_at:
+                    format: date-time
+                    type: string
+                  expires_at:
+                    format: date-time
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+    delete:
+      operationId: deleteWorkspace
+      summary: Delete a workspace and its files
+      tags:
+        - workspaces
+      parameters:
+        - schema:
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - deleted
+                properties:
+                  deleted:
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/workspaces/{id}/skills:
+    post:
+      operationId: addWorkspaceSkills
+      summary: Add skills to a workspace
+      tags:
+        - workspaces
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              required:
+                - skills
+              properties:
+                skills:
+                  maxItems: 100
+                  description: References to the skills whose files and packages the workspace has
+                  type: array
+                  items:
+                    maxLength: 320
+                    type: string
+      parameters:
+        - schema:
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - id
+                  - caller
+                  - skills
+                  - size
+                  - active
+                  - created_at
+                  - expires_at
+                properties:
+                  id:
+                    type: string
+                  caller:
+                    type: string
+                  skills:
+                    type: array
+                    items:
+                      type: string
+                  size:
+                    description: The size of its files, in bytes
+                    type: integer
+                  active:
+                    description: Whether it has a process
+                    type: boolean
+                  created_at:
+                    format: date-time
+                    type: string
+                  expires_at:
+                    format: date-time
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/workspaces/{id}/run:
+    post:
+      operationId: runInWorkspace
+      summary: Run code in a workspace
+      tags:
+        - workspaces
+      description: "`data` is `{exit_code, stdout, stderr, restarted}`, `files` are
+        the new or changed files, and `steps` are the skill calls. Supports the
+        `Idempotency-Key` header."
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              required:
+                - language
+                - code
+              properties:
+                language:
+                  type: string
+                  enum:
+                    - bash
+                    - python
+                    - js
+                code:
+                  type: string
+                timeout:
+                  description: Seconds, or a duration such as 500ms or 5m.
+                  anyOf:
+                    - type: number
+                    - type: string
+                skills:
+                  maxItems: 100
+                  description: References to the skills whose files and packages the workspace has
+                  type: array
+                  items:
+                    maxLength: 320
+                    type: string
+                context:
+                  type: object
+                secrets:
+                  description: Credentials for this call, as an object of strings. They are never
+                    stored in clear
+      parameters:
+        - schema:
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: The skill's result
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Result"
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/workspaces/{id}/files:
+    get:
+      operationId: listWorkspaceFiles
+      summary: List a workspace's files
+      tags:
+        - workspaces
+      parameters:
+        - schema:
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - files
+                properties:
+                  files:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - path
+                        - size
+                        - sha256
+                        - url
+                        - modified_at
+                      properties:
+                        path:
+                          type: string
+                        size:
+                          type: integer
+                        sha256:
+                          type: string
+                        url:
+                          type: string
+                        modified_at:
+                          format: date-time
+                          type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/workspaces/{id}/files/{path}:
+    get:
+      operationId: downloadWorkspaceFile
+      summary: Download a file from a workspace
+      tags:
+        - workspaces
+      parameters:
+        - schema:
+            type: string
+          in: path
+          name: id
+          required: true
+        - schema:
+            type: string
+          in: path
+          name: path
+          required: true
+          description: The file's path
+      responses:
+        "200":
+          description: The file, as an attachment
+          content:
+            application/octet-stream:
+              schema:
+                format: binary
+                description: The file, as an attachment
+                type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/octet-stream:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+    delete:
+      operationId: deleteWorkspaceFile
+      summary: Delete a file or folder from a workspace
+      tags:
+        - workspaces
+      parameters:
+        - schema:
+            type: string
+          in: path
+          name: id
+          required: true
+        - schema:
+            type: string
+          in: path
+          name: path
+          required: true
+          description: The file's path
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - deleted
+                properties:
+                  deleted:
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+    put:
+      operationId: writeWorkspaceFile
+      summary: Write a file to a workspace. The body is the file's bytes
+      tags:
+        - workspaces
+      requestBody:
+        required: true
+        content:
+          application/octet-stream:
+            schema:
+              format: binary
+      parameters:
+        - schema:
+            type: string
+          in: path
+          name: id
+          required: true
+        - schema:
+            type: string
+          in: path
+          name: path
+          required: true
+          description: The file's path
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - path
+                  - size
+                  - sha256
+                  - url
+                  - modified_at
+                properties:
+                  path:
+                    type: string
+                  size:
+                    type: integer
+                  sha256:
+                    type: string
+                  url:
+                    type: string
+                  modified_at:
+                    format: date-time
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
   /v1/reload:
     post:
       summary: Reload the policy file, and the keys and variables that come from files
@@ -3357,7 +3953,7 @@ paths:
                     stored in clear
                 files:
                   type: object
-                  description: Input files for the request folder, keyed by relative path
+                  description: Input files for the working folder, keyed by relative path
                   additionalProperties:
                     anyOf:
                       - type: string

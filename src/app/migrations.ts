@@ -1,6 +1,7 @@
 import { createSkillIdTable } from '../catalog/shared-ids.ts';
 import { createArchiveTable } from '../catalog/stored-versions.ts';
 import { createBlobTable } from '../db/blobs.ts';
+import { createContentTable } from '../db/content-store.ts';
 import { createIdentityTable } from '../db/copy-detector.ts';
 import type { Migration } from '../db/migrate.ts';
 import { createReplicaTables } from '../db/replica.ts';
@@ -9,6 +10,7 @@ import { createReviewTable } from '../history/reviews.ts';
 import { createOutputFileTable, indexOutputFileOwners } from '../invoke/output-file-store.ts';
 import { addJobPausing, createJobTables } from '../jobs/tables.ts';
 import { createReleaseTables } from '../releases/tables.ts';
+import { createWorkspaceTables } from '../workspaces/store.ts';
 
 /** A migration's version is its position in this list, from 1. Never change a released one; append a new one. */
 export const MIGRATIONS: readonly Migration[] = [
@@ -26,6 +28,8 @@ export const MIGRATIONS: readonly Migration[] = [
   inOrder(addJobPausing, createIdentityTable, indexOutputFileOwners),
   // The ids of SKILL.md folders, on which replicas must agree.
   createSkillIdTable,
+  // Workspaces, and the contents of their files.
+  inOrder(createWorkspaceTables, createContentTable),
 ];
 
 /** Combines the tables of several features into one migration. */

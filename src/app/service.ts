@@ -20,6 +20,7 @@ import { Reviews } from '../history/reviews.ts';
 import { OutputFiles } from '../invoke/output-file-store.ts';
 import { Pipeline } from '../invoke/pipeline.ts';
 import { SkillLocks } from '../invoke/skill-locks.ts';
+import { JobEncryption } from '../jobs/encryption.ts';
 import { JOB_LIMITS } from '../jobs/limits.ts';
 import { type JobService, openJobService } from '../jobs/service.ts';
 import { createFetch } from '../kinds/fetch.ts';
@@ -31,6 +32,8 @@ import { defaultMaxWorkers } from '../sandbox/pool/capacity.ts';
 import { openSandbox, Sandbox } from '../sandbox/sandbox.ts';
 import { Router } from '../search/router.ts';
 import { Toolbox } from '../tools/toolbox.ts';
+import { workspaceKind } from '../workspaces/config.ts';
+import { Workspaces } from '../workspaces/workspaces.ts';
 import { MIGRATIONS } from './migrations.ts';
 import { Resources } from './resources.ts';
 import type { Settings } from './settings.ts';
@@ -116,7 +119,7 @@ async function assemble(options: ServiceOptions, resources: Resources): Promise<
   const fetch = createFetch({ policy, env });
   const baseUrl = settings.publicUrl ?? '';
   const pipeline = new Pipeline({
-    runner: createRunner(SKILL_KINDS, { sandbox, model, fetch, reviews, env, telemetry }),
+    runner: createRunner([...SKILL_KINDS, workspaceKind], { sandbox, model, fetch, reviews, env, telemetry }),
     validator: (run, output) => runValidator(sandbox, run, output),
     registry,
     outputFiles,
@@ -179,6 +182,8 @@ const NO_SANDBOX: Service['sandbox'] = {
 export interface Host extends Service {
   jobs: JobService;
   toolbox: Toolbox;
+  /** Undefined unless they are turned on. */
+  workspaces: Workspaces | undefined;
   /** Starts no more jobs, and resolves when those that run have ended. `close` does it too. */
   stopJobs(this: void): Promise<void>;
 }
@@ -209,7 +214,18 @@ export function buildHost(options: Omit<ServiceOptions, 'watch' | 'runsSkills'>)
     let stopping: Promise<void> | undefined;
     const stopJobs = (): Promise<void> => (stopping ??= jobs.close(drainSeconds * 1000));
     resources.add({ close: stopJobs });
-    const toolbox = new Toolbox({ ...service, jobs });
-    return { ...service, jobs, toolbox, stopJobs, close: () => resources.close() };
+    const workspaces = options.settings.workspaces ? resources.add(openWorkspaces(service, jobs)) : undefined;
+    const toolbox = new Toolbox({ ...service, jobs, workspaces });
+    return { ...service, jobs, toolbox, workspaces, stopJobs, close: () => resources.close() };
   });
+}
+
+function openWorkspaces(service: Service, jobs: JobService): Workspaces {
+  const { sandbox, env, settings } = service;
+  if (!(sandbox instanceof Sandbox) || !sandbox.confined)
+    throw new Error(
+      'Workspaces run code that nobody has reviewed, so they cannot be used with --sandbox off.',
+    );
+  const encryption = new JobEncryption({ env, dataDir: settings.data, databaseUrl: settings.databaseUrl });
+  return new Workspaces({ ...service, sandbox, jobs, encryption, dataDir: settings.data });
 }

@@ -6,6 +6,7 @@ export interface Settings {
   data: string;
   policy?: string;
   sandbox: 'on' | 'off';
+  workspaces?: boolean;
   databaseUrl?: string;
   maxWorkers?: number;
   maxMemory?: number;
@@ -47,6 +48,11 @@ export const SETTINGS: { [Name in keyof Settings]-?: Setting<Settings[Name]> } =
     help: 'off runs skills unconfined',
     default: 'on',
     parse: oneOf('on', 'off'),
+  },
+  workspaces: {
+    value: '[on|off]',
+    help: 'let callers run their own code',
+    parse: (text) => ['on', 'true', '1'].includes(oneOf('on', 'off', 'true', 'false', '1', '0')(text)),
   },
   databaseUrl: { value: '<url>', help: 'keep state in PostgreSQL', parse: url('postgres:', 'postgresql:') },
   maxWorkers: { value: '<count>', help: 'the cap on worker processes', parse: integer(1, 10_000) },

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { formatProblem, messageOf } from '../core/errors.ts';
 import { isJsonObject, type JsonObject } from '../core/json.ts';
+import { DAY_MS, MB } from '../core/units.ts';
 import { normalizeSchema } from '../schema/normalize.ts';
 import { decodeText, Report, Value } from '../skill/document.ts';
 import {
@@ -91,9 +92,35 @@ const rule: typeof ruleFields = {
     value.at('match').isAbsent ? value.at('match').mustBe('an id pattern') : ruleFields.read(value),
 };
 
-const policyFile = mapping({ caps, private_addresses: list(address), skills: list(rule) });
+const period = duration(100, 365 * DAY_MS);
+const packageNames = list(matching(/\S/, 'a package name'));
+
+/** Code that nobody has reviewed gets no variables, secrets or model. */
+const workspaceGrants: typeof permissionsField = {
+  schema: permissionsField.schema,
+  read: (value) => {
+    value.checkKeys(['read', 'write', 'network', 'browser']);
+    return permissionsField.read(value);
+  },
+};
+
+const workspaces = mapping({
+  permissions: workspaceGrants,
+  packages: mapping({ python: packageNames, node: packageNames }),
+  timeout,
+  memory,
+  size: size(MB),
+  idle: period,
+  expires: period,
+  calls: integer(0, 100_000),
+  per_caller: integer(1, 1_000_000),
+  size_per_caller: size(MB),
+});
+
+const policyFile = mapping({ workspaces, caps, private_addresses: list(address), skills: list(rule) });
 
 export type Caps = FieldValue<typeof caps>;
+export type WorkspaceRule = FieldValue<typeof workspaces>;
 export type SkillRule = FieldValue<typeof rule>;
 type PolicyFile = FieldValue<typeof policyFile>;
 

@@ -9,12 +9,20 @@ import { createPathGuard, type PathGuard } from '../sandbox/confine/path-guard.t
 import { credentialNames, expandVariables } from '../sandbox/secrets.ts';
 import { headOf } from '../schema/values.ts';
 import type { HostGrant, Skill } from '../skill/skill.ts';
-import { type Caps, ISOLATION_LEVELS, readPolicyFile, type SkillRule } from './policy-file.ts';
+import {
+  type Caps,
+  ISOLATION_LEVELS,
+  readPolicyFile,
+  type SkillRule,
+  type WorkspaceRule,
+} from './policy-file.ts';
 import { isServiceVariable, variableFiles } from './variables.ts';
 
 export interface Policy {
   /** Private addresses, ranges and host names that `fetch` is allowed to reach. */
   readonly privateAddresses: readonly string[];
+  /** A new object after each reload. */
+  readonly workspaces: WorkspaceRule;
   /** Returns the skill with rules and caps applied and paths resolved, or no skill if it requests a forbidden grant. */
   apply(this: void, skill: Skill): { skill?: Skill; problems: Problem[] };
   /** Reads the file again, for later uses of the members above. If it is invalid, this throws and changes nothing. */
@@ -35,7 +43,7 @@ type ReportProblem = (severity: Problem['severity'], message: string, grantKey?:
 
 /** Throws if the policy file is invalid. Without a file there are no caps, but protected paths are still denied. */
 export function loadPolicy({ file, dataDir, roots = [], env }: PolicyOptions): Policy {
-  const read = () => ({ private_addresses: [], ...(file ? readPolicyFile(file) : {}) });
+  const read = () => ({ private_addresses: [], workspaces: {}, ...(file ? readPolicyFile(file) : {}) });
   let current = read();
   const guard = createPathGuard({ dataDir, env, neverWritten: [...roots, ...(file ? [file] : [])] });
   const keyFiles = variableFiles(env).filter(([name]) => isServiceVariable(name));
@@ -76,6 +84,9 @@ export function loadPolicy({ file, dataDir, roots = [], env }: PolicyOptions): P
   return {
     get privateAddresses() {
       return current.private_addresses;
+    },
+    get workspaces() {
+      return current.workspaces;
     },
     apply,
     reload: () => void (current = read()),

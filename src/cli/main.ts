@@ -15,6 +15,7 @@ import {
   shadowCommand,
 } from './commands/releases.ts';
 import { doctorCommand, mcpCommand, moveCommand, reloadCommand, serveCommand } from './commands/serving.ts';
+import { shellCommand } from './commands/shell.ts';
 import {
   depsCommand,
   describeCommand,
@@ -40,6 +41,7 @@ const groups = {
     describeCommand(),
     routeCommand(),
     runCommand(),
+    shellCommand(),
     lintCommand(),
     testCommand(),
     depsCommand(),

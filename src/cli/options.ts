@@ -32,14 +32,17 @@ export interface RunOptions {
 
 /** Adds the arguments and options shared by commands that call a skill. */
 export function withRunOptions(command: Command): Command {
-  const append = (file: string, previous: string[] = []): string[] => [...previous, file];
-  return withSecrets(withSaveTo(command))
+  return withAttach(withSecrets(withSaveTo(command)))
     .usage('<ref> [options] [--PARAM VALUE]... [-- --PARAM VALUE...]')
     .argument('<ref>', 'id, id@1.2.0 or id@RANGE')
     .argument('[parameters...]', 'arguments as --PARAM VALUE; put them after -- if they clash with an option')
     .option('--input <json>', 'the arguments: JSON, @FILE, or - for standard input')
-    .option('--attach <file>', 'copy a file into the request folder', append)
     .allowUnknownOption();
+}
+
+export function withAttach(command: Command): Command {
+  const append = (file: string, previous: string[] = []): string[] => [...previous, file];
+  return command.option('--attach <file>', 'copy a file into the working folder', append);
 }
 
 export function withSaveTo(command: Command): Command {

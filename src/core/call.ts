@@ -210,6 +210,8 @@ export interface Caller {
    */
   readonly owner: string;
   readonly agent?: string;
+  /** Set if the agent may use workspaces. */
+  readonly workspaces?: true;
   /** From a verified OAuth token. It is `context.user` in each of the caller's calls. */
   readonly user?: { readonly sub: string; readonly email?: string };
 }

@@ -31,6 +31,7 @@ import type { ModelClient } from '../llm/client.ts';
 import type { Releases } from '../releases/releases.ts';
 import type { Router } from '../search/router.ts';
 import type { Toolbox } from '../tools/toolbox.ts';
+import type { Workspaces } from '../workspaces/workspaces.ts';
 
 /** The services that route handlers use. */
 export interface HttpServices {
@@ -39,6 +40,7 @@ export interface HttpServices {
   jobs: JobService;
   outputFiles: OutputFiles;
   toolbox: Toolbox;
+  workspaces: Workspaces | undefined;
   router: Router;
   model: ModelClient;
   releases: Releases;

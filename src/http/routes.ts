@@ -15,6 +15,7 @@ import { publishRoutes } from './routes/publish.ts';
 import { releaseRoutes } from './routes/releases.ts';
 import { type Reload, reloadRoute } from './routes/reload.ts';
 import { toolRoutes } from './routes/tools.ts';
+import { workspaceRoutes } from './routes/workspaces.ts';
 import type { AccessRules } from './server.ts';
 
 interface ApiOptions {
@@ -37,6 +38,7 @@ export async function addApiRoutes(
   for (const addRoutes of [publishRoutes, releaseRoutes, agentRoutes, historyRoutes, jobRoutes])
     addRoutes(app, services);
   keyRoutes(app, services);
+  workspaceRoutes(app, services);
   reloadRoute(app, reload);
 }
 

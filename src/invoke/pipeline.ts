@@ -134,6 +134,7 @@ export class Pipeline {
         : run.childFiles;
       if (outputFiles.length > 0)
         outcome.files = outputFiles.filter(({ path }) => !result.unlistedFiles?.has(path));
+      if (result.storedFiles?.length) outcome.files = [...result.storedFiles, ...outputFiles];
     } catch (thrown) {
       const cause = Failure.from(thrown);
       failure = redactFailure(request, skill, call.effects?.annotate(cause) ?? cause);

@@ -2,7 +2,7 @@ import type { CatalogView } from '../catalog/view.ts';
 import type { Call } from '../core/call.ts';
 import type { Failure } from '../core/errors.ts';
 import type { Json, JsonObject } from '../core/json.ts';
-import type { CallFile, Outcome, StepReport } from '../core/outcome.ts';
+import type { CallFile, Outcome, OutputFile, StepReport } from '../core/outcome.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import type { ModelClient } from '../llm/client.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
@@ -50,6 +50,8 @@ export interface RunResult extends TaskResult {
   validated?: true;
   /** Paths of output files that are stored for `files_from`, but not listed in the result. */
   unlistedFiles?: ReadonlySet<string>;
+  /** Files to list in the result, which the runner has stored itself. */
+  storedFiles?: OutputFile[];
 }
 
 /** The shared services that runners can use. */

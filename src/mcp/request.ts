@@ -11,11 +11,13 @@ import { objectOf } from '../schema/keywords.ts';
 import type { Skill } from '../skill/skill.ts';
 import type { McpClient } from '../tools/selection.ts';
 import type { Toolbox } from '../tools/toolbox.ts';
+import type { Workspaces } from '../workspaces/workspaces.ts';
 
 /** The services that MCP request handlers use. */
 export interface McpServices {
   registry: Pick<Registry, 'viewFor' | 'onChange'>;
   toolbox: Toolbox;
+  workspaces: Workspaces | undefined;
   jobs: Pick<JobService, 'get' | 'cancel'>;
   outputFiles: Pick<OutputFiles, 'open'>;
   telemetry: Telemetry;

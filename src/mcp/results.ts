@@ -13,8 +13,11 @@ import type { OutputFile } from '../core/outcome.ts';
 import type { Attachment } from '../tools/attachments.ts';
 import { OUTPUT_FILE_URL, resultText, type ToolResult } from '../tools/results.ts';
 import type { McpClient } from '../tools/selection.ts';
+import { requireWorkspaces } from '../workspaces/workspaces.ts';
 import { MCP_LIMITS } from './limits.ts';
 import { isNotFound, type McpServices } from './request.ts';
+
+const WORKSPACE_FILE_URL = /\/v1\/workspaces\/(\w{1,64})\/files\/([^]+)$/;
 
 /** Builds an MCP result: the short form as text for the model, and the full result as structured content. */
 export function toCallToolResult(client: McpClient, result: ToolResult): CallToolResult {
@@ -32,10 +35,14 @@ export function toCallToolResult(client: McpClient, result: ToolResult): CallToo
 }
 
 export function isOutputFileUri(uri: unknown): uri is string {
-  return typeof uri === 'string' && !uri.startsWith('skill://') && OUTPUT_FILE_URL.test(uri);
+  return (
+    typeof uri === 'string' &&
+    !uri.startsWith('skill://') &&
+    (OUTPUT_FILE_URL.test(uri) || WORKSPACE_FILE_URL.test(uri))
+  );
 }
 
-/** Implements `resources/read` for an output file. */
+/** Implements `resources/read` for an output file, or a file in a workspace. */
 export async function readOutputFile(
   services: McpServices,
   client: McpClient,
@@ -96,9 +103,17 @@ function resourceContents(uri: string, bytes: Buffer): ReadResourceResult['conte
     : { uri, mimeType: resource.mimeType, blob: bytes.toString('base64') };
 }
 
-async function loadFile({ outputFiles }: McpServices, { options }: McpClient, uri: string): Promise<Buffer> {
-  const [, id = '', path = ''] = OUTPUT_FILE_URL.exec(uri) ?? [];
-  const { size, parts } = await outputFiles.open(id, decodeURIComponent(path), options.caller);
+async function loadFile(
+  { outputFiles, workspaces }: McpServices,
+  { options }: McpClient,
+  uri: string,
+): Promise<Buffer> {
+  const inWorkspace = WORKSPACE_FILE_URL.exec(uri);
+  const [, id = '', encoded = ''] = inWorkspace ?? OUTPUT_FILE_URL.exec(uri) ?? [];
+  const [path, { caller }] = [decodeURIComponent(encoded), options];
+  const { size, parts } = await (inWorkspace
+    ? requireWorkspaces(workspaces, caller).openFile(id, caller, path)
+    : outputFiles.open(id, path, caller));
   if (size > MCP_LIMITS.resourceBytes)
     throw new Failure(
       'TOO_LARGE',

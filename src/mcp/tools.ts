@@ -21,6 +21,7 @@ import type { Skill } from '../skill/skill.ts';
 import { parseArguments } from '../tools/arguments.ts';
 import { findBuiltIn, type Tool, toolOf } from '../tools/definitions.ts';
 import { findSkill } from '../tools/toolbox.ts';
+import { findWorkspaceTool } from '../tools/workspace-tools.ts';
 import { checkParameterHeaders } from './headers.ts';
 import { MCP_LIMITS } from './limits.ts';
 import { type McpRequest, type McpServices, paginate, protocolError } from './request.ts';
@@ -73,7 +74,8 @@ export async function callTool(
     sharedKey: request.idempotencyKey,
   });
 
-  const isBuiltIn = findBuiltIn(view, name) !== undefined;
+  const isBuiltIn =
+    (findBuiltIn(view, name) ?? (services.workspaces && findWorkspaceTool(view, name))) !== undefined;
   if (
     result.kind === 'error' &&
     result.error.code === 'SKILL_NOT_FOUND' &&
@@ -103,6 +105,12 @@ export async function listTools(
   const tools: McpTool[] = [];
   await forEachInSlices(page, (skill) => tools.push(skillTool(view, skill, choice)));
   tools.push(...builtIns.map((tool) => builtInTool(view, tool, choice)));
+  if (!cursor)
+    tools.push(
+      ...toolbox.selector
+        .workspaceTools(view, options.caller, choice)
+        .map((tool) => workspaceTool(view, tool, choice)),
+    );
   return { tools, ...(nextCursor && { nextCursor }) };
 }
 
@@ -160,6 +168,14 @@ function skillTool(view: CatalogView, skill: Skill, choice: Choice): McpTool {
 function builtInTool(view: CatalogView, tool: Tool, choice: Choice): McpTool {
   const invokes = findBuiltIn(view, tool.name) === 'invoke_skill';
   return { ...toMcpTool(tool, choice), annotations: { readOnlyHint: !invokes, openWorldHint: invokes } };
+}
+
+function workspaceTool(view: CatalogView, tool: Tool, choice: Choice): McpTool {
+  const name = findWorkspaceTool(view, tool.name);
+  return {
+    ...toMcpTool(tool, choice),
+    annotations: { readOnlyHint: name === 'view_file', openWorldHint: name === 'run_code' },
+  };
 }
 
 function toMcpTool({ name, description, inputSchema }: Tool, { portable = true }: Choice): McpTool {

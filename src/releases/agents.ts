@@ -5,6 +5,7 @@ import type { AdminRecords, AgentRecord, Draft } from './records.ts';
 export interface AgentResponse {
   name: string;
   pins: Record<string, { range: string; version: string; digest: string; sub_skills: VersionId[] }>;
+  workspaces: boolean;
   created_at: string;
   updated_at: string;
 }
@@ -13,12 +14,19 @@ export interface AgentResponse {
 export function putAgent(
   draft: Draft,
   name: string,
-  ranges: Record<string, string>,
+  { skills: ranges, workspaces }: { skills: Record<string, string>; workspaces?: boolean },
   keyHash: string,
 ): AgentResponse {
   const { agents, firsts } = draft.records;
   const pins = resolvePins(draft, ranges);
-  const agent = { keyHash, createdAt: draft.now, ...agents.get(name), pins, updatedAt: draft.now };
+  const agent = {
+    keyHash,
+    createdAt: draft.now,
+    ...agents.get(name),
+    pins,
+    workspaces: workspaces || undefined,
+    updatedAt: draft.now,
+  };
   agents.set(name, agent);
   if (!firsts.has('agent')) firsts.set('agent', draft.now);
   return describeAgent(name, agent);
@@ -43,11 +51,20 @@ export function findAgent({ agents }: AdminRecords, name: string): AgentRecord {
   return agent;
 }
 
-export function describeAgent(name: string, { pins, createdAt, updatedAt }: AgentRecord): AgentResponse {
+export function describeAgent(
+  name: string,
+  { pins, workspaces, createdAt, updatedAt }: AgentRecord,
+): AgentResponse {
   const described = pins.map(({ range, lock: [{ id, version, digest }, ...others] }) => {
     return [id, { range, version, digest, sub_skills: others.map(versionIdOf) }] as const;
   });
-  return { name, pins: Object.fromEntries(described), created_at: createdAt, updated_at: updatedAt };
+  return {
+    name,
+    pins: Object.fromEntries(described),
+    workspaces: !!workspaces,
+    created_at: createdAt,
+    updated_at: updatedAt,
+  };
 }
 
 /** Lists the agents that can call a version, either as a pin or as a sub-skill of a pin. */

@@ -45,7 +45,8 @@ export function callersByKeyHash({
   deletedKeys,
 }: AdminRecords): Map<string, Caller> {
   const callers = new Map<string, Caller>();
-  for (const [name, { keyHash }] of agents) callers.set(keyHash, agentCaller(name, deletedAgents.get(name)));
+  for (const [name, { keyHash, workspaces }] of agents)
+    callers.set(keyHash, { ...agentCaller(name, deletedAgents.get(name)), workspaces });
   for (const [name, { keyHash, role }] of keys)
     callers.set(keyHash, { role, owner: ownerName('key', name, deletedKeys.get(name)) });
   return callers;

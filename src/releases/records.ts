@@ -43,6 +43,7 @@ export interface AgentRecord {
   /** SHA-256 in hex. */
   readonly keyHash: string;
   readonly pins: readonly Pin[];
+  readonly workspaces?: true;
   readonly createdAt: string;
   readonly updatedAt: string;
 }

@@ -64,7 +64,7 @@ export class Sandbox {
   readonly confined: boolean;
   readonly runtimes: Runtimes;
   readonly #sources: ProgramSources;
-  readonly #runFolder: RunFolder;
+  readonly runFolder: RunFolder;
   readonly #launcher: Launcher;
   readonly #fleet: Fleet;
   /** By owner and `Program.key`. */
@@ -82,7 +82,7 @@ export class Sandbox {
     this.confined = confined;
     this.runtimes = new Runtimes({ dataDir, env });
     this.#sources = { runtimes: this.runtimes, env, confined, modulesDir: modulesDir(dataDir), run };
-    this.#runFolder = run;
+    this.runFolder = run;
     this.#launcher = launcher;
     this.#fleet = new Fleet({ maxWorkers, maxMemory, cores, launcher, runFolder: run, log, metrics });
     const cleanUp = (): void => void removeStaleModules(modulesDir(dataDir), run);
@@ -109,11 +109,11 @@ export class Sandbox {
   }
 
   /** Starts a worker for the caller's exclusive use, until it is released. Rejects with a `Failure`. */
-  async acquire(request: LeaseRequest): Promise<WorkerLease> {
+  async acquire(request: LeaseRequest, program?: Program): Promise<WorkerLease> {
     try {
-      const program = await this.#buildProgram(request);
+      program ??= await this.#buildProgram(request);
       if (this.#closed) throw this.#closed;
-      return await acquireLease(request, program, this.#fleet, this.#runFolder);
+      return await acquireLease(request, program, this.#fleet, this.runFolder);
     } catch (error) {
       throw this.#closed ?? Failure.from(error);
     }
@@ -124,12 +124,12 @@ export class Sandbox {
     this.#closed = new Failure('UNAVAILABLE', 'The service is shutting down.');
     clearInterval(this.#cleanupTimer);
     await this.#fleet.close(this.#closed);
-    await Promise.all([this.#launcher.close(), this.#runFolder.close()]);
+    await Promise.all([this.#launcher.close(), this.runFolder.close()]);
   }
 
   async #prepareAndRun(task: Task): Promise<TaskResult> {
     try {
-      return await withStagedFiles(this.#runFolder, task.files, async (stagedFolder) => {
+      return await withStagedFiles(this.runFolder, task.files, async (stagedFolder) => {
         const pool = await this.#findPool(task);
         if (this.#closed) throw this.#closed;
         return pool.run(task, stagedFolder);

@@ -26,8 +26,8 @@ export function toolOf(skill: Skill): Tool {
   return tool;
 }
 
-const stringSchema = (description: string): JsonObject => ({ type: 'string', description });
-const objectSchema = (properties: JsonObject, required: string[] = []): JsonObject => ({
+export const stringSchema = (description: string): JsonObject => ({ type: 'string', description });
+export const objectSchema = (properties: JsonObject, required: string[] = []): JsonObject => ({
   type: 'object',
   properties,
   required,
@@ -63,7 +63,7 @@ export const BUILT_INS = {
   },
   describe_skill: {
     description:
-      "Get a skill's description, input schema and examples. Call this before you first invoke the skill.",
+      "Get a skill's description, input schema, signature and examples. Call this before you first invoke the skill.",
     inputSchema: objectSchema({ skill: SKILL_ID }, ['skill']),
   },
   invoke_skill: {

@@ -9,6 +9,10 @@ export const TOOL_LIMITS = {
   indexedSkills: 100,
   /** A skill's summary in the system prompt. */
   summaryChars: 160,
+  /** The type of a skill's input, or of its output, in a signature. */
+  typeChars: 600,
+  /** One page of `view_file`. */
+  pageChars: 16_000,
   /** Examples are appended to a tool description only while it stays within this length. */
   descriptionChars: 4000,
   /** Output files listed in one result. */

@@ -10,10 +10,13 @@ import {
 } from '../llm/tool-schemas.ts';
 import { memoizeBySchema, objectOf } from '../schema/keywords.ts';
 import { quote } from '../schema/values.ts';
+import { parseArguments } from './arguments.ts';
 import type { ImageType } from './attachments.ts';
 import type { Tool } from './definitions.ts';
 import { TOOL_LIMITS } from './limits.ts';
 import { resultText, type ToolResult } from './results.ts';
+import { OPENAI_SHELL } from './workspace-definitions.ts';
+import { failedCommand } from './workspace-tools.ts';
 
 export const FORMATS = ['openai', 'openai-responses', 'anthropic', 'gemini'] as const;
 export type Format = (typeof FORMATS)[number];
@@ -55,13 +58,32 @@ type AnthropicBlock =
   | { type: 'text'; text: string }
   | { type: 'image'; source: { type: 'base64'; media_type: ImageType; data: string } };
 
+interface ShellCallOutput {
+  type: 'shell_call_output';
+  call_id: string;
+  max_output_length?: number;
+  output: {
+    stdout: string;
+    stderr: string;
+    outcome: { type: 'timeout' } | { type: 'exit'; exit_code: number };
+  }[];
+}
+
 export interface ProviderMessage {
-  openai: { role: 'tool'; tool_call_id: string; content: string };
-  'openai-responses': {
-    type: 'function_call_output';
-    call_id: string;
-    output: string | ({ type: 'input_text'; text: string } | { type: 'input_image'; image_url: string })[];
-  };
+  openai:
+    | { role: 'tool'; tool_call_id: string; content: string }
+    | {
+        role: 'user';
+        content: ({ type: 'text'; text: string } | { type: 'image_url'; image_url: { url: string } })[];
+      };
+  'openai-responses':
+    | ShellCallOutput
+    | {
+        type: 'function_call_output';
+        call_id: string;
+        output:
+          string | ({ type: 'input_text'; text: string } | { type: 'input_image'; image_url: string })[];
+      };
   anthropic: {
     role: 'user';
     content: {
@@ -100,11 +122,15 @@ export function toolsFor<F extends Format>(
   return TOOL_FORMATTERS[format](tools, strict);
 }
 
-/** Parses the `calls` array of a request body. Text, reasoning and the provider's own tools are skipped. */
+/** Parses the `calls` array of a request body. Text, reasoning and the tools that the provider runs are skipped. */
 export function parseToolCalls(format: Format, document: JsonDocument): ProviderCall[] {
-  const items = objectOf(document.value).calls as Json[];
+  const { calls: listed, workspace } = objectOf(document.value);
+  const items = listed as Json[];
+  const acceptsShell = format === 'openai-responses' && workspace !== undefined;
   const calls = items.flatMap((item, index): ProviderCall[] => {
-    const fields = isJsonObject(item) ? CALL_PARSERS[format](item) : {};
+    const fields = isJsonObject(item)
+      ? (acceptsShell && parseShellCall(item)) || CALL_PARSERS[format](item)
+      : {};
     if (!fields) return [];
     const { id, name, argumentsPath = [] } = fields;
     if (typeof name !== 'string' || (typeof id !== 'string' && format !== 'gemini')) {
@@ -233,15 +259,27 @@ const CALL_PARSERS: Record<Format, (item: JsonObject) => CallFields | undefined>
   },
 };
 
+/** A call to a hosted shell has a container as its environment, and OpenAI has already run it. */
+function parseShellCall({ type, call_id: id, environment }: JsonObject): CallFields | undefined {
+  const isLocal = type === 'shell_call' && (objectOf(environment).type ?? 'local') === 'local';
+  return isLocal ? { id, name: OPENAI_SHELL, argumentsPath: ['action'] } : undefined;
+}
+
 const MESSAGE_FORMATTERS: { [F in Format]: (calls: CompletedCall[]) => ProviderMessage[F][] } = {
-  openai: (calls) =>
-    calls.map(({ id = '', result }) => ({ role: 'tool', tool_call_id: id, content: resultText(result) })),
-  'openai-responses': (calls) =>
-    calls.map(({ id = '', result }) => ({
-      type: 'function_call_output',
-      call_id: id,
-      output: toResponsesOutput(result),
+  openai: (calls) => [
+    ...calls.map(({ id = '', result }) => ({
+      role: 'tool' as const,
+      tool_call_id: id,
+      content: resultText(result),
     })),
+    ...viewedImageMessages(calls),
+  ],
+  'openai-responses': (calls) =>
+    calls.map((call) =>
+      call.name === OPENAI_SHELL
+        ? toShellOutput(call)
+        : { type: 'function_call_output', call_id: call.id ?? '', output: toResponsesOutput(call.result) },
+    ),
   anthropic: (calls) => [
     {
       role: 'user',
@@ -263,11 +301,40 @@ const MESSAGE_FORMATTERS: { [F in Format]: (calls: CompletedCall[]) => ProviderM
   ],
 };
 
-function toResponsesOutput(result: ToolResult): ProviderMessage['openai-responses']['output'] {
+/** A `tool` message cannot hold an image, so a `user` message follows the last of them. */
+function viewedImageMessages(calls: CompletedCall[]): ProviderMessage['openai'][] {
+  const content = calls.flatMap(({ id, result }) =>
+    (result.kind === 'result' && result.isViewed ? imagesOf(result) : []).flatMap((image) => [
+      { type: 'text' as const, text: `The image from the tool call ${id}:` },
+      { type: 'image_url' as const, image_url: { url: dataUrl(image) } },
+    ]),
+  );
+  return content.length > 0 ? [{ role: 'user', content }] : [];
+}
+
+/** OpenAI applies `max_output_length` itself, if the output repeats it. */
+function toShellOutput({ id = '', arguments: action, result }: CompletedCall): ShellCallOutput {
+  const { max_output_length } = objectOf(parseArguments(action)?.value);
+  const output = result.kind === 'error' ? [failedCommand(result.error)] : result.modelOutput;
+  return {
+    type: 'shell_call_output',
+    call_id: id,
+    ...(typeof max_output_length === 'number' && { max_output_length }),
+    output: output as ShellCallOutput['output'],
+  };
+}
+
+function dataUrl({ mimeType, data }: Image): string {
+  return `data:${mimeType};base64,${data}`;
+}
+
+function toResponsesOutput(
+  result: ToolResult,
+): Exclude<ProviderMessage['openai-responses'], ShellCallOutput>['output'] {
   const text = resultText(result);
-  const images = imagesOf(result).map(({ mimeType, data }) => ({
+  const images = imagesOf(result).map((image) => ({
     type: 'input_image' as const,
-    image_url: `data:${mimeType};base64,${data}`,
+    image_url: dataUrl(image),
   }));
   return images.length > 0 ? [{ type: 'input_text', text }, ...images] : text;
 }

@@ -19,7 +19,15 @@ import { TOOL_LIMITS } from './limits.ts';
 
 /** The result of a tool call. The model sees only `modelOutput` and `attachments`. */
 export type ToolResult =
-  | { kind: 'result'; modelOutput: Json; attachments?: Attachment[]; outcome?: Succeeded; skill?: Skill }
+  | {
+      kind: 'result';
+      modelOutput: Json;
+      attachments?: Attachment[];
+      /** The model asked to see the attached image, so it is sent even where that takes another message. */
+      isViewed?: true;
+      outcome?: Succeeded;
+      skill?: Skill;
+    }
   | { kind: 'job'; modelOutput: Json; job: PendingJob }
   | { kind: 'error'; modelOutput: JsonObject; error: ErrorBody };
 
@@ -183,15 +191,16 @@ function describeCall(tool: string, input: JsonObject): string {
 /** Adds the call's output files, and the `call_id` that a later call passes as `files_from`. */
 function withOutputFiles(output: Json, { id, files }: Succeeded): Json {
   if (!files) return output;
-  const listed: Json[] = files
-    .slice(0, TOOL_LIMITS.listedFiles)
-    .map(({ path, size, url }) => ({ path, size, url }));
-  if (files.length > listed.length) listed.push(`… ${files.length - listed.length} more files`);
   const canMerge = isJsonObject(output) && !('call_id' in output) && !('files' in output);
-  return { ...(canMerge ? output : { result: output }), call_id: id, files: listed };
+  return { ...(canMerge ? output : { result: output }), call_id: id, files: listedFiles(files) };
 }
 
-function decodeTextFile(path: string, content: Buffer): string {
+export function listedFiles(files: readonly OutputFile[]): Json[] {
+  const listed = files.slice(0, TOOL_LIMITS.listedFiles).map(({ path, size, url }) => ({ path, size, url }));
+  return files.length > listed.length ? [...listed, `… ${files.length - listed.length} more files`] : listed;
+}
+
+export function decodeTextFile(path: string, content: Buffer): string {
   checkReadableSize(path, content.length);
   if (!isUtf8(content))
     throw new Failure('INVALID_PARAMS', `${quote(path)} is neither text nor an image that a model accepts.`, {
@@ -200,7 +209,7 @@ function decodeTextFile(path: string, content: Buffer): string {
   return content.toString();
 }
 
-function checkReadableSize(path: string, bytes: number): void {
+export function checkReadableSize(path: string, bytes: number): void {
   const limit = TOOL_LIMITS.readFileBytes;
   if (bytes > limit)
     throw new Failure(

@@ -1,12 +1,15 @@
 import type { CatalogView } from '../catalog/view.ts';
-import type { CallOptions } from '../core/call.ts';
+import type { Caller, CallOptions } from '../core/call.ts';
 import { type Action, ERRORS } from '../core/errors.ts';
 import { shorten } from '../schema/values.ts';
 import { SEARCH_LIMITS } from '../search/limits.ts';
 import type { Route, Router } from '../search/router.ts';
 import type { Skill } from '../skill/skill.ts';
-import { builtInTool, META_TOOLS, type Tool, toolOf } from './definitions.ts';
+import { mayUseWorkspaces } from '../workspaces/workspaces.ts';
+import { builtInName, builtInTool, META_TOOLS, type Tool, toolOf } from './definitions.ts';
 import { TOOL_LIMITS } from './limits.ts';
+import { signatureOf } from './signatures.ts';
+import { CALLING_SKILLS, WORKSPACE_TOOLS } from './workspace-definitions.ts';
 
 interface SkillFilter {
   tag?: string;
@@ -19,12 +22,14 @@ interface ToolChoice extends SkillFilter {
   meta?: boolean;
   /** Whether to list `get_result`. By default it is listed only together with a skill that is asynchronous or runs scripts. */
   results?: boolean;
+  /** False leaves out the workspace tools. */
+  workspaces?: boolean;
 }
 
 /** An MCP client's identity and tool list options. Defined here because both `http` and `mcp` use it. */
 export interface McpClient {
   options: CallOptions;
-  choice: Pick<ToolChoice, 'meta' | 'results' | 'tag'> & {
+  choice: Pick<ToolChoice, 'meta' | 'results' | 'tag' | 'workspaces'> & {
     /** False sends neither output schemas nor `structuredContent`. The default depends on the client's name. */
     structured?: boolean;
     /** False lists input schemas as their authors wrote them. */
@@ -42,14 +47,25 @@ export class ToolSelector {
   constructor(
     private readonly router: Pick<Router, 'route'>,
     private readonly model: { readonly configured: boolean },
+    private readonly hasWorkspaces: boolean,
   ) {}
 
+  offersWorkspaces(caller: Caller, { workspaces = true }: ToolChoice = {}): boolean {
+    return workspaces && this.hasWorkspaces && mayUseWorkspaces(caller);
+  }
+
+  workspaceTools(view: CatalogView, caller: Caller, choice: ToolChoice): Tool[] {
+    const tools = this.offersWorkspaces(caller, choice) ? Object.entries(WORKSPACE_TOOLS) : [];
+    return tools.map(([name, tool]) => ({ name: builtInName(view, name), ...tool }));
+  }
+
   /** Returns the tools for one provider request. If there are more than `maxTools`, returns the meta-tools. */
-  async tools(view: CatalogView, choice: ToolChoice, maxTools: number): Promise<Tool[]> {
+  async tools(view: CatalogView, caller: Caller, choice: ToolChoice, maxTools: number): Promise<Tool[]> {
     const skills = choice.meta ? [] : await this.select(view, choice);
-    const builtIns = this.builtIns(view, skills, choice);
+    const workspaceTools = this.workspaceTools(view, caller, choice);
+    const builtIns = [...this.builtIns(view, skills, choice), ...workspaceTools];
     if (skills.length + builtIns.length <= maxTools) return [...skills.map(toolOf), ...builtIns];
-    return this.builtIns(view, [], { ...choice, meta: true });
+    return [...this.builtIns(view, [], { ...choice, meta: true }), ...workspaceTools];
   }
 
   /** Returns skills sorted by id. Model-backed skills are omitted if no model is configured. */
@@ -97,16 +113,18 @@ export class ToolSelector {
   }
 }
 
-/** Builds a system prompt with an index of the skills and instructions for handling errors. */
-export function systemPrompt(skills: readonly Skill[]): string {
-  const index = skills
-    .slice(0, TOOL_LIMITS.indexedSkills)
-    .map(({ id, summary }) => `- ${id}: ${shorten(summary.replace(/\s+/g, ' '), TOOL_LIMITS.summaryChars)}`);
+/** Builds a system prompt with an index of the skills and instructions for handling errors. `forCode` adds signatures. */
+export function systemPrompt(skills: readonly Skill[], forCode = false): string {
+  const index = skills.slice(0, TOOL_LIMITS.indexedSkills).map((skill) => {
+    const line = `- ${skill.id}: ${shorten(skill.summary.replace(/\s+/g, ' '), TOOL_LIMITS.summaryChars)}`;
+    return forCode && !skill.kind.runsScripts ? `${line}\n  ${signatureOf(skill)}` : line;
+  });
   if (skills.length > index.length)
     index.push(`There are ${skills.length - index.length} more skills. Find them with search_skills.`);
   return [
     'You can call these skills as tools. Use one when it matches the task, and never invent a required argument.',
     ...index,
+    ...(forCode ? ['', CALLING_SKILLS] : []),
     '',
     `${ERROR_GUIDE}\n`,
   ].join('\n');

@@ -3,7 +3,7 @@ import type { CatalogView } from '../catalog/view.ts';
 import type { Arguments } from '../core/arguments.ts';
 import type { Call, Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
-import type { Json } from '../core/json.ts';
+import { isJsonObject, type Json } from '../core/json.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import type { OutputFiles } from '../invoke/output-file-store.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
@@ -11,6 +11,7 @@ import { type JobService, keyForRequest } from '../jobs/service.ts';
 import { prepareInput } from '../schema/validate.ts';
 import type { Router } from '../search/router.ts';
 import type { Skill } from '../skill/skill.ts';
+import { requireWorkspaces, type Workspaces } from '../workspaces/workspaces.ts';
 import {
   FILE_PARAMETERS,
   fileParametersOf,
@@ -18,15 +19,19 @@ import {
   parseFileArguments,
   splitArguments,
 } from './arguments.ts';
-import { BUILT_INS, type BuiltIn, findBuiltIn, toolOf } from './definitions.ts';
+import { BUILT_INS, type BuiltIn, builtInName, findBuiltIn, toolOf } from './definitions.ts';
 import { TOOL_LIMITS } from './limits.ts';
 import { errorResult, skillFileResult, type ToolResult, ToolResults } from './results.ts';
 import { ToolSelector } from './selection.ts';
+import { signatureOf } from './signatures.ts';
+import { withFileLocation } from './workspace-definitions.ts';
+import { findWorkspaceTool, runWorkspaceTool, type WorkspaceScope } from './workspace-tools.ts';
 
 interface ToolboxOptions {
   registry: { viewFor(caller: Caller): CatalogView };
   pipeline: Pipeline;
   jobs: JobService;
+  workspaces: Workspaces | undefined;
   outputFiles: Pick<OutputFiles, 'open'>;
   router: Pick<Router, 'route'>;
   model: { readonly configured: boolean };
@@ -43,6 +48,7 @@ interface ToolRequest {
   idempotencyKey?: string;
   /** An idempotency key that the client may send with other calls too, as an MCP client does with any header. */
   sharedKey?: string;
+  scope?: WorkspaceScope;
 }
 
 /** Exposes skills as tools. Both `/v1/tool-calls` and MCP run their calls through it. */
@@ -51,7 +57,7 @@ export class Toolbox {
   readonly results: ToolResults;
 
   constructor(private readonly options: ToolboxOptions) {
-    this.selector = new ToolSelector(options.router, options.model);
+    this.selector = new ToolSelector(options.router, options.model, !!options.workspaces);
     this.results = new ToolResults(options.jobs, options.outputFiles, options.baseUrl);
   }
 
@@ -67,6 +73,10 @@ export class Toolbox {
   }
 
   #run(view: CatalogView, request: ToolRequest, inputFiles: InputFiles): Promise<ToolResult> {
+    const { workspaces } = this.options;
+    const tool = workspaces && findWorkspaceTool(view, request.name, request.scope);
+    if (tool)
+      return runWorkspaceTool(requireWorkspaces(workspaces, request.call.caller), view, tool, request);
     const builtIn = findBuiltIn(view, request.name);
     return builtIn ? this.#runBuiltIn(view, builtIn, request) : this.#runSkill(view, request, inputFiles);
   }
@@ -94,7 +104,24 @@ export class Toolbox {
     if (sharedKey && skill && !skill.idempotent && view.hasEffects(skill))
       idempotencyKey = keyForRequest(sharedKey, { ...request, target: skill.id });
     const outcome = await this.options.pipeline.submit(request, this.options.jobs, { idempotencyKey });
-    return this.results.format(view, call.caller, outcome, skill, call);
+    const result = await this.results.format(view, call.caller, outcome, skill, call);
+    return skill?.kind.runsScripts && result.kind === 'result'
+      ? { ...result, modelOutput: this.#withFileLocation(view, call, skill, result.modelOutput) }
+      : result;
+  }
+
+  /** Tells a model that can run code where the files in a skill's `instructions` are. */
+  #withFileLocation(view: CatalogView, { caller }: Call, skill: Skill, output: Json): Json {
+    if (
+      !isJsonObject(output) ||
+      typeof output.instructions !== 'string' ||
+      !this.selector.offersWorkspaces(caller)
+    )
+      return output;
+    return {
+      ...output,
+      instructions: withFileLocation(output.instructions, skill, builtInName(view, 'run_code')),
+    };
   }
 
   async #runBuiltIn(
@@ -112,10 +139,10 @@ export class Toolbox {
       }
       case 'search_skills':
         return result(await this.selector.search(view, validated()));
-      case 'describe_skill':
-        return result(
-          describeForModel(view, view.resolve(validated<{ skill: string }>().skill, call.sessionId)),
-        );
+      case 'describe_skill': {
+        const skill = view.resolve(validated<{ skill: string }>().skill, call.sessionId);
+        return result(this.#withFileLocation(view, call, skill, describeForModel(view, skill) as Json));
+      }
       case 'get_result':
         return this.results.get(view, call, validated());
       case 'invoke_skill': {
@@ -148,6 +175,7 @@ function describeForModel(view: CatalogView, skill: Skill): unknown {
     id,
     version,
     description,
+    signature: signatureOf(skill),
     input_schema: inputSchema,
     output_schema,
     mode,

@@ -205,7 +205,7 @@ test('files carry from one script call to the next', async () => {
     files_from: second.call_id,
     files: { e: 'more' },
   });
-  expect(third).toMatchObject({ exit_code: 0, files: ['a', 'b', 'c', 'd', 'e'].map((path) => ({ path })) });
+  expect(third).toMatchObject({ exit_code: 0, files: [{ path: 'd' }] });
   expect((await call('get_result', { id: third.call_id, file: 'd' })).result).toBe('HI!!!');
 });
 

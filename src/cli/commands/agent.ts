@@ -13,9 +13,13 @@ export function agentCommand(): Command {
   )
     .aliases(['create', 'add'])
     .argument('<pins...>', 'each as id, id@1.2.0 or id@RANGE')
-    .action(async (name: string, pins: string[], flags: ClientFlags) => {
+    .option('--workspaces', 'let the agent use workspaces')
+    .action(async (name: string, pins: string[], flags: ClientFlags & { workspaces?: boolean }) => {
       const skills = Object.fromEntries(pins.map((pin) => [idOf(pin), rangeOf(pin) || 'latest']));
-      printAgent(await new Client(flags).request('PUT', agentPath(name), { skills }), flags);
+      printAgent(
+        await new Client(flags).request('PUT', agentPath(name), { skills, workspaces: flags.workspaces }),
+        flags,
+      );
     });
   const show = agentSubcommand('show', "print an agent's pins").action(
     async (name: string, flags: ClientFlags) =>

@@ -57,7 +57,7 @@ interface McpFlags extends Flags {
 }
 
 export function mcpCommand(): Command {
-  return withSecrets(localCommand('mcp'))
+  return withSecrets(withSettings(localCommand('mcp'), ['workspaces']))
     .description('serve the skills to one MCP client, over standard input and output')
     .option(
       '--meta',

@@ -13,8 +13,15 @@ const PLAIN_OPTIONS = ['method', 'headers', 'body', 'signal'];
 const PLAIN_HEADER = { name: /^[\w-]+$/, value: /^[ -~]*$/ };
 const STATUSES_WITHOUT_BODY = [204, 205, 304];
 
-export async function fetchFor(
+export function fetchFor(
   task: RunningTask | undefined,
+  ...args: Parameters<typeof fetch>
+): Promise<Response> {
+  return fetchThrough((request) => requestHost(task, request), ...args);
+}
+
+export async function fetchThrough(
+  send: (request: object) => Promise<unknown>,
   ...[input, options]: Parameters<typeof fetch>
 ): Promise<Response> {
   let request = plainRequest(input, options ?? {});
@@ -28,7 +35,7 @@ export async function fetchFor(
     signal ??= original.signal;
   }
   signal?.throwIfAborted();
-  const reply = requestHost(task, { type: 'fetch', request });
+  const reply = send({ type: 'fetch', request });
   const fetched = (await (signal ? untilAborted(reply, signal) : reply)) as Fetched;
   return new BufferedResponse(fetched, request.url) as unknown as Response;
 }

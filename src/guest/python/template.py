@@ -33,6 +33,7 @@ COMMON_MODULES = """
     argparse base64 concurrent.futures csv dataclasses datetime email.message pathlib queue subprocess
     tempfile threading urllib.parse
     skillhost._worker.hints skillhost._worker.results skillhost._worker.script skillhost._worker.thrown
+    skillhost._workspace.supervisor
 """.split()
 
 LENGTH_BYTES = 8

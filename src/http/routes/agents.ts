@@ -26,7 +26,13 @@ const Pins = Type.Object(
   {},
   { additionalProperties: Pin, description: 'Pinned versions, keyed by skill id' },
 );
-const Agent = Type.Object({ name: Type.String(), pins: Pins, created_at: Timestamp, updated_at: Timestamp });
+const Agent = Type.Object({
+  name: Type.String(),
+  pins: Pins,
+  workspaces: Type.Boolean(),
+  created_at: Timestamp,
+  updated_at: Timestamp,
+});
 const AgentWithKey = Type.Composite([
   Agent,
   Type.Object({
@@ -47,7 +53,10 @@ const schemas = {
     tags,
     summary: "Create an agent, or resolve an existing agent's pinned versions again",
     params,
-    body: Type.Object({ skills: Ranges }, noExtraFields),
+    body: Type.Object(
+      { skills: Ranges, workspaces: Type.Optional(Type.Boolean({ description: 'Let it use workspaces' })) },
+      noExtraFields,
+    ),
     response: { 200: AgentWithKey },
   },
   rotate: { tags, summary: "Rotate an agent's key", params, response: { 200: AgentWithKey } },
@@ -78,7 +87,7 @@ export function agentRoutes(app: App, { releases: { writer }, issuedKeys }: Http
   app.put('/v1/agents/:name', { config, schema: schemas.put }, async ({ params: { name }, body, actor }) => {
     const { key, keyHash } = generateKey();
     const agent = await writer.write({ action: 'agent.put', subject: name, ...actor }, (draft) =>
-      putAgent(draft, name, body.skills, keyHash),
+      putAgent(draft, name, body, keyHash),
     );
     // An existing agent keeps its key, so the new key is returned only if it was stored.
     return issuedKeys.callers.has(keyHash) ? { ...agent, key } : agent;

@@ -6,6 +6,7 @@ import { create as contentDisposition } from 'content-disposition';
 import type { FastifyReply } from 'fastify';
 import { Failure } from '../../core/errors.ts';
 import { stringifyJson } from '../../core/json.ts';
+import type { FileMetadata } from '../../invoke/output-file-store.ts';
 import type { JobEvent } from '../../jobs/job.ts';
 import { JOB_LIMITS } from '../../jobs/limits.ts';
 import type { App, HttpServices } from '../request.ts';
@@ -91,21 +92,27 @@ export function invocationRoutes(app: App, { jobs, outputFiles, journal }: HttpS
     );
   });
 
-  app.get('/v1/invocations/:id/files/*', { config, schema: download }, async ({ params, caller }, reply) => {
-    const { path, size, sha256, parts } = await outputFiles.open(params.id, params['*'], caller);
-    return reply
-      .headers({
-        // A skill created this file, so a browser must never treat it as a page or script from this origin.
-        'content-type': 'application/octet-stream',
-        'content-disposition': contentDisposition(posix.basename(path)),
-        'x-content-type-options': 'nosniff',
-        'content-security-policy': "sandbox; default-src 'none'",
-        'cache-control': 'private, no-store',
-        'content-length': size,
-        etag: `"${sha256}"`,
-      })
-      .send(Readable.from(parts, { objectMode: false }));
-  });
+  app.get('/v1/invocations/:id/files/*', { config, schema: download }, async ({ params, caller }, reply) =>
+    sendDownload(reply, await outputFiles.open(params.id, params['*'], caller)),
+  );
+}
+
+export function sendDownload(
+  reply: FastifyReply,
+  { path, size, sha256, parts }: FileMetadata & { parts: AsyncIterable<Buffer> },
+): FastifyReply {
+  return reply
+    .headers({
+      // A skill created this file, so a browser must never treat it as a page or script from this origin.
+      'content-type': 'application/octet-stream',
+      'content-disposition': contentDisposition(posix.basename(path)),
+      'x-content-type-options': 'nosniff',
+      'content-security-policy': "sandbox; default-src 'none'",
+      'cache-control': 'private, no-store',
+      'content-length': size,
+      etag: `"${sha256}"`,
+    })
+    .send(Readable.from(parts, { objectMode: false }));
 }
 
 /** Responds with server-sent events. `events` is read only as fast as the client consumes the response. */

@@ -20,18 +20,18 @@ const Input = Type.Unknown({
   description: 'The arguments, as an object or as the JSON string that a model generated',
 });
 
+export const FilesField = Type.Unsafe<Record<string, string | { base64: string }>>({
+  type: 'object',
+  description: 'Input files for the working folder, keyed by relative path',
+  additionalProperties: Type.Union([Type.String(), Type.Object({ base64: Type.String() })]),
+});
+
 const InvokeBody = Type.Object(
   {
     input: Type.Optional(Input),
     context: Type.Optional(AnyObject),
     secrets: Type.Optional(SecretsField),
-    files: Type.Optional(
-      Type.Unsafe<Record<string, string | { base64: string }>>({
-        type: 'object',
-        description: 'Input files for the request folder, keyed by relative path',
-        additionalProperties: Type.Union([Type.String(), Type.Object({ base64: Type.String() })]),
-      }),
-    ),
+    files: Type.Optional(FilesField),
     files_from: Type.Optional(
       Type.String({
         description: 'The id of an earlier call. Its output files are copied to the request folder',

@@ -25,6 +25,7 @@ const querystring = Type.Object({
     }),
   ),
   results: Type.Optional(Type.Boolean({ description: 'Include `get_result` in the tool list' })),
+  workspaces: Type.Optional(Type.Boolean({ description: 'False leaves out the workspace tools' })),
   tag: Type.Optional(Type.String({ description: 'List only skills with this tag' })),
   structured: Type.Optional(Type.Boolean({ description: 'Send output schemas and `structuredContent`' })),
   portable: Type.Optional(Type.Boolean({ description: 'False lists input schemas as they were written' })),

@@ -10,6 +10,7 @@ import {
   toolsFor,
 } from '../../tools/providers.ts';
 import { systemPrompt } from '../../tools/selection.ts';
+import { requireWorkspaces } from '../../workspaces/workspaces.ts';
 import { type App, callOptionsOf, type HttpServices } from '../request.ts';
 import { AnyObject, SecretsField } from '../schemas.ts';
 
@@ -19,6 +20,7 @@ const tags = ['tools'];
 const FormatName = Type.Unsafe<Format>({ type: 'string', enum: [...FORMATS], default: 'openai' });
 const flag = (description: string) => Type.Optional(Type.Boolean({ description }));
 const selection = {
+  workspaces: flag('False leaves out the workspace tools and their instructions'),
   tag: Type.Optional(Type.String({ description: 'Only skills with this tag' })),
   query: Type.Optional(Type.String({ description: 'Only skills that match this query, best match first' })),
   limit: Type.Optional(
@@ -53,6 +55,13 @@ const run = {
       calls: Type.Array(Type.Unknown(), {
         description: 'The tool calls, exactly as the provider returned them',
       }),
+      workspace: Type.Optional(
+        Type.String({
+          minLength: 1,
+          description:
+            "The workspace for every call. It also enables the providers' own shell and editor tools",
+        }),
+      ),
       context: Type.Optional(AnyObject),
       secrets: Type.Optional(SecretsField),
     },
@@ -73,23 +82,26 @@ const prompt = {
   response: { 200: { description: 'The prompt', content: { 'text/plain': { schema: Type.String() } } } },
 };
 
-export function toolRoutes(app: App, { registry, toolbox }: HttpServices): void {
+export function toolRoutes(app: App, { registry, toolbox, workspaces }: HttpServices): void {
   app.get('/v1/tools', { config, schema: list }, async ({ caller, query }) => {
     const { format = 'openai', strict = false } = query;
-    const tools = await toolbox.selector.tools(registry.viewFor(caller), query, MAX_TOOLS[format]);
+    const tools = await toolbox.selector.tools(registry.viewFor(caller), caller, query, MAX_TOOLS[format]);
     // Converted schemas are cached. Filling the cache in slices keeps the first request from blocking the event loop.
     await forEachInSlices(tools, (tool) => toolsFor(format, [tool], { strict }));
     return { tools: toolsFor(format, tools, { strict }) };
   });
 
   app.post('/v1/tool-calls', { config, schema: run }, async (request, reply) => {
-    const { format = 'openai' } = request.body;
+    const { format = 'openai', workspace } = request.body;
+    if (workspace) requireWorkspaces(workspaces, request.caller);
+    const scope = { fixed: workspace };
     const options = callOptionsOf(request, request.body);
     const key = request.headers['idempotency-key'] as string | undefined;
     const calls = parseToolCalls(format, request.document).map((toolCall, index) => ({
       ...toolCall,
       idempotencyKey: key && `${key}#${index}`,
       call: new Call(options),
+      scope,
     }));
     reply.raw.on('close', () => {
       if (!reply.raw.writableEnded) for (const { call } of calls) call.clientDisconnected();
@@ -102,6 +114,8 @@ export function toolRoutes(app: App, { registry, toolbox }: HttpServices): void 
 
   app.get('/v1/prompt', { config, schema: prompt }, async ({ caller, query }, reply) => {
     const skills = await toolbox.selector.select(registry.viewFor(caller), query);
-    return reply.type('text/plain; charset=utf-8').send(systemPrompt(skills));
+    return reply
+      .type('text/plain; charset=utf-8')
+      .send(systemPrompt(skills, toolbox.selector.offersWorkspaces(caller, query)));
   });
 }

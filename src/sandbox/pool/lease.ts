@@ -11,7 +11,7 @@ import { Worker, type KillReason, type WorkerContext, type WorkerListener } from
 
 /**
  * Exclusive use of one worker process, for callers that need its state to last from task to task. The worker is
- * confined and limited like any other, and counts against `--max-workers`. It is never shared, evicted or replaced.
+ * confined and limited like any other, and counts against `--max-workers`. It is never shared or replaced.
  */
 export interface WorkerLease {
   /**
@@ -26,7 +26,11 @@ export interface WorkerLease {
 }
 
 /** The code that a lease runs. `call` is the call that needs it: cancelling it ends the wait for a worker. */
-export type LeaseRequest = Pick<Task, 'skill' | 'role' | 'call'>;
+export type LeaseRequest = Pick<Task, 'skill' | 'role' | 'call'> & {
+  idleMs?: number;
+  /** After its first task, it may be killed while idle to make room for other workers. */
+  evictable?: boolean;
+};
 export type LeaseTask = Omit<Task, 'skill' | 'role'>;
 
 /** Resolves when the worker is ready. Rejects with a `Failure`. */
@@ -36,9 +40,11 @@ export function acquireLease(
   fleet: Fleet,
   runFolder: RunFolder,
 ): Promise<WorkerLease> {
-  // Leased workers cannot be evicted, so some room is always left for pools.
+  // Some room is always left for pools, beside the leased workers that cannot be evicted.
   const cap = fleet.shareCap(program);
-  if ([...fleet.holders].filter((holder) => holder instanceof Lease).length >= cap)
+  const isKept = (holder: WorkerHolder): boolean =>
+    holder instanceof Lease && !(holder.isEvictable && holder.workers[0]!.isIdle);
+  if ([...fleet.holders].filter(isKept).length >= cap)
     return Promise.reject(new Failure('OVERLOADED', `At most ${cap} workers can be leased at once.`));
   return new Lease(request, program, fleet, runFolder).acquire();
 }
@@ -47,8 +53,7 @@ class Lease implements WorkerLease, WorkerHolder, WorkerListener, TaskLocation {
   readonly program: Program;
   readonly caller: Caller;
   readonly workers: Worker[] = [];
-  readonly idleMs = WORKER_LIMITS.shortIdleMs;
-  readonly isEvictable = false;
+  readonly idleMs: number;
   readonly isNested: boolean;
   readonly isShadow: boolean;
   queue: PendingTask[] = [];
@@ -64,11 +69,16 @@ class Lease implements WorkerLease, WorkerHolder, WorkerListener, TaskLocation {
   constructor(request: LeaseRequest, program: Program, fleet: Fleet, runFolder: RunFolder) {
     this.#request = request;
     this.program = program;
+    this.idleMs = request.idleMs ?? WORKER_LIMITS.shortIdleMs;
     this.caller = request.call.caller;
     this.#fleet = fleet;
     this.#runFolder = runFolder;
     this.isNested = fleet.isNested(request.call);
     this.isShadow = request.call.purpose === 'shadow';
+  }
+
+  get isEvictable(): boolean {
+    return this.#request.evictable === true && !!this.workers[0]?.finishedTasks;
   }
 
   async acquire(): Promise<WorkerLease> {

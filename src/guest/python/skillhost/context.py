@@ -96,7 +96,7 @@ class Context:
         data: str | bytes | Mapping[str, Any] | None = None,
     ) -> Response:
         """Sends an HTTP request to a host in `permissions.network`."""
-        return Response(self._task.request(_fetch_request(url, method, headers, json, data)).result())
+        return Response(self._task.request(fetch_request(url, method, headers, json, data)).result())
 
     async def afetch(
         self,
@@ -106,7 +106,7 @@ class Context:
         json: Any = None,
         data: str | bytes | Mapping[str, Any] | None = None,
     ) -> Response:
-        return Response(await self._task.request_async(_fetch_request(url, method, headers, json, data)))
+        return Response(await self._task.request_async(fetch_request(url, method, headers, json, data)))
 
     def invoke(self, ref: str, input: Mapping[str, Any] | str | None = None) -> Any:
         """Calls a skill in `permissions.skills` and returns its data. Raises `SkillError` if it fails."""
@@ -149,7 +149,7 @@ class Response:
         return jsonlib.loads(self.text.removeprefix("\ufeff"))
 
 
-def _fetch_request(
+def fetch_request(
     url: str,
     method: str,
     headers: Mapping[str, str] | None,

@@ -1,0 +1,3 @@
+// What `import … from 'skillhost'` gives in a workspace.
+export { SkillError } from './skill-error.ts';
+export { skills } from './workspace-client.ts';

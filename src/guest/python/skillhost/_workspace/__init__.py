@@ -1,0 +1,1 @@
+"""Runs the code of a workspace. Only `client` and `commands` are used by that code."""

@@ -1,0 +1,116 @@
+import ms, { type StringValue } from 'ms';
+import { Failure } from '../core/errors.ts';
+import type { Json, JsonObject } from '../core/json.ts';
+import type { Outcome, StepReport } from '../core/outcome.ts';
+import { idOf } from '../core/ref.ts';
+import { megabytes } from '../core/units.ts';
+import { runRecorded } from '../kinds/effects.ts';
+import type { RunContext, ServerFetch } from '../kinds/kind.ts';
+import type { HostRequest } from '../sandbox/task.ts';
+import { objectOf } from '../schema/keywords.ts';
+import { headOf, quote } from '../schema/values.ts';
+import type { Skill } from '../skill/skill.ts';
+import { OUTPUT_RULES, WORKSPACE_LIMITS } from './limits.ts';
+import type { Session } from './sessions.ts';
+
+/** The `data` of a run's result. */
+export type RunData = { exit_code: number; stdout: string; stderr: string; restarted: boolean };
+
+/** Room for the note on what was trimmed. */
+const NOTE_CHARS = 500;
+/** How much of each output the error of a stopped run quotes. */
+const QUOTED_CHARS = 2000;
+
+/** Runs a call's code in a session's process, and serves the code's requests. */
+export async function runCode(run: RunContext, session: Session, fetch: ServerFetch): Promise<RunData> {
+  const { call, skill, input } = run;
+  const timeoutMs = timeoutOf(input, session.config.timeoutMs);
+  call.setTimeout(timeoutMs + WORKSPACE_LIMITS.timeoutGraceMs);
+  const serve = (request: HostRequest): Promise<Json> => {
+    if (request.type === 'invoke') return callSkill(run, request.ref, request.input, session.config.calls);
+    if (request.type === 'fetch') return fetch(run, request.request);
+    throw new Failure('PERMISSION_DENIED', 'Code in a workspace cannot call the model.');
+  };
+  const command = { language: input.language!, code: input.code!, timeoutMs };
+  const result = await runRecorded(session.lease, { call, skill, role: 'handler', input: command, serve });
+
+  // The code can reach its worker's memory, so the result is not trusted.
+  const { exit_code, stdout, stderr, restarted, stopped } = objectOf(result.data);
+  const output = { stdout: boundedText(stdout), stderr: boundedText(stderr) };
+  if (stopped) throw stoppedFailure(stopped, timeoutMs, output);
+  const code = typeof exit_code === 'number' ? exit_code : 1;
+  return { exit_code: code, ...output, restarted: session.restarted || restarted === true };
+}
+
+/** A timeout above the policy's is lowered to it. */
+export function timeoutOf({ timeout }: JsonObject, maxMs: number): number {
+  if (timeout === undefined) return Math.min(WORKSPACE_LIMITS.timeoutMs, maxMs);
+  const text = typeof timeout === 'string' ? timeout.trim() : Number(timeout).toFixed(3);
+  const timeoutMs = text && ms(text.replace(/\d$/, '$&s') as StringValue);
+  if (timeoutMs && timeoutMs >= 1) return Math.min(timeoutMs, maxMs);
+  const message = `timeout must be a number of seconds, or a duration such as 500ms or 5m; got ${quote(timeout)}`;
+  throw new Failure('INVALID_PARAMS', message);
+}
+
+async function callSkill(run: RunContext, ref: string, input: Json, limit: number): Promise<Json> {
+  const { call, catalog, steps } = run;
+  if (steps.length >= limit) throw new Failure('RESOURCE_EXCEEDED', `A run may call skills ${limit} times.`);
+  const child = call.child();
+  const step: StepReport = {
+    id: child.id,
+    skill: headOf(idOf(ref), 64),
+    outcome: 'cancelled',
+    execution_ms: 0,
+  };
+  steps.push(step);
+  let outcome: Outcome;
+  try {
+    const skill = resolveForCode(run, ref);
+    // The code, which the journal would hold, contains the skill's arguments.
+    call.recorded &&= catalog.mayRecord(skill);
+    outcome = await run.invoke(skill, input, child);
+  } catch (error) {
+    child.finish();
+    Object.assign(step, { outcome: 'failed', code: Failure.from(error).code });
+    throw error;
+  }
+  const { skill, version, execution_ms } = outcome;
+  const ending = outcome.success ? { outcome: 'succeeded' } : { outcome: 'failed', code: outcome.error.code };
+  Object.assign(step, { skill, version, execution_ms }, ending);
+  if (outcome.success) return outcome.data;
+  const { code, message, outcome_unknown } = outcome.error;
+  throw new Failure(
+    code,
+    outcome_unknown ? `${message} It may have taken effect; do not repeat it.` : message,
+  );
+}
+
+/** Code may call what its caller may, so never an internal skill. `_` can stand for `-`, which names cannot have. */
+function resolveForCode({ catalog, call }: RunContext, ref: string): Skill {
+  try {
+    return catalog.resolve(ref, call.sessionId);
+  } catch (error) {
+    const similar = catalog.skills.filter(({ id }) => id.replaceAll('-', '_') === ref);
+    if (similar.length !== 1 || Failure.from(error).code !== 'SKILL_NOT_FOUND') throw error;
+    return catalog.resolve(similar[0]!.id, call.sessionId);
+  }
+}
+
+function boundedText(value: Json | undefined): string {
+  // The worker counts characters, each of which may take two code units.
+  return typeof value === 'string' ? headOf(value, 2 * OUTPUT_RULES.outputChars + NOTE_CHARS) : '';
+}
+
+function stoppedFailure(reason: Json, timeoutMs: number, output: Record<string, string>): Failure {
+  const [code, cause] =
+    reason === 'timeout'
+      ? ['TIMEOUT', `did not finish in ${timeoutMs} ms`]
+      : ['RESOURCE_EXCEEDED', `printed more than ${megabytes(OUTPUT_RULES.outputBytes)}`];
+  const quoted = Object.entries(output)
+    .filter(([, text]) => text !== '')
+    .map(
+      ([name, text]) => `\nThe end of ${name}:\n${text.slice(-QUOTED_CHARS).replace(/^[\uDC00-\uDFFF]/, '')}`,
+    );
+  const message = `The code ${cause} and was stopped. Its files are kept; variables and processes are lost.`;
+  return new Failure(code, message + quoted.join(''), { action: 'try_another_way', interrupted: true });
+}
