@@ -39,6 +39,7 @@ for (const set of readdirSync(folder).filter((name) => existsSync(join(folder, n
   }));
   report(set, await evaluate(skills, queries));
   report(`${set} in catalogs of ten`, await evaluateInSmallCatalogs(skills, queries));
+  report(`${set} with half of the skills`, await evaluateInHalves(skills, queries));
   if (queries.length >= skills.length * EXAMPLE_REQUESTS)
     report(`${set} with examples`, await evaluateWithExamples(skills, queries));
 }
@@ -67,6 +68,20 @@ async function evaluateWithExamples(skills: SearchableSkill[], queries: Query[])
         queries.filter(({ row }) => row % FOLDS === fold),
       )),
     );
+  }
+  return results;
+}
+
+/** Runs every query against each half of the catalog, so that its skill is often missing and a similar one is there. */
+async function evaluateInHalves(skills: SearchableSkill[], queries: Query[]): Promise<Result[]> {
+  const results: Result[] = [];
+  for (const half of [0, 1].map((parity) => skills.filter((_skill, at) => at % 2 === parity))) {
+    const ids = new Set(half.map(({ id }) => id));
+    const remaining = queries.map((query) => ({
+      ...query,
+      expect: query.expect.filter((id) => ids.has(id)),
+    }));
+    results.push(...(await evaluate(half, remaining)));
   }
   return results;
 }
@@ -103,7 +118,12 @@ function report(name: string, results: Result[]): void {
       queries: subset.length,
       'recall@1': percent(matchable.map(({ rank }) => Number(rank === 0))),
       'nDCG@5': percent(matchable.map(({ rank }) => (rank < 0 ? 0 : 1 / Math.log2(rank + 2)))),
-      'matchable: confident': percent(matchable.map(({ confident }) => Number(confident))),
+      'confident: right': percent(
+        subset.filter(({ confident }) => confident).map(({ rank }) => Number(rank === 0)),
+      ),
+      'matchable: confident and right': percent(
+        matchable.map(({ confident, rank }) => Number(confident && rank === 0)),
+      ),
       ...(unmatchable.length > 0 && {
         'unmatchable: not confident': percent(unmatchable.map(({ confident }) => Number(!confident))),
       }),

@@ -112,7 +112,7 @@ async function assemble(options: ServiceOptions, resources: Resources): Promise<
   if (watch && sandbox instanceof Sandbox) sandbox.warmUp();
   const registry = new Registry(folders, telemetry);
   const model = new ModelClient({ env, telemetry });
-  const router = resources.add(new Router({ env, dataDir, telemetry }));
+  const router = resources.add(new Router({ env, dataDir, model, telemetry }));
   const reviews = new Reviews(store);
   const outputFiles = new OutputFiles(store);
 

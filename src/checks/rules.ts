@@ -174,7 +174,11 @@ function* checkDiscoverability({ skill }: LintContext): Generator<Violation> {
     yield { rule: 'vague-id', at: ['id'], message: `The id "${skill.id}" does not say what the skill does.` };
   // Internal skills are never chosen by their description.
   if (skill.internal) return;
-  if (![skill.description, skill.source.skillMdBody ?? ''].some((text) => splitDisclaimers(text).disclaims))
+  if (
+    ![skill.description, skill.source.skillMdBody ?? ''].some(
+      (text) => splitDisclaimers(text).disclaimers.length,
+    )
+  )
     yield {
       rule: 'no-when-not-to-use',
       at: ['description'],

@@ -136,7 +136,7 @@ async function checkRouting(
   router: Router,
 ): Promise<CheckResult> {
   if (skill.internal) return failed('The case has a request, but an internal skill is never routed to.');
-  const { matches } = await router.route({ skills: offered }, request);
+  const { matches } = await router.rank({ skills: offered }, request);
   if (matches[0]?.id === skill.id) return PASSED;
   const ranking = matches.map(({ id, score, reason }, index) => `${index + 1}. ${id} (${score}): ${reason}`);
   return failed([`Routing picks ${matches[0]?.id ?? 'no skill'} for "${request}".`, ...ranking].join('\n'));
@@ -177,7 +177,7 @@ async function shortlist(
   router: Router,
 ): Promise<readonly Skill[]> {
   if (skills.length <= CHECK_LIMITS.tools) return skills;
-  const { matches } = await router.route({ skills }, request, CHECK_LIMITS.tools - 1);
+  const { matches } = await router.rank({ skills }, request, CHECK_LIMITS.tools - 1);
   const ids = new Set([skill.id, ...matches.map(({ id }) => id)]);
   return skills.filter(({ id }) => ids.has(id));
 }

@@ -16,14 +16,8 @@ import {
 } from './commands/releases.ts';
 import { doctorCommand, mcpCommand, moveCommand, reloadCommand, serveCommand } from './commands/serving.ts';
 import { shellCommand } from './commands/shell.ts';
-import {
-  depsCommand,
-  describeCommand,
-  listCommand,
-  newCommand,
-  routeCommand,
-  runCommand,
-} from './commands/skills.ts';
+import { depsCommand, describeCommand, listCommand, newCommand, runCommand } from './commands/skills.ts';
+import { routeCommand } from './commands/route.ts';
 import { printable } from './output.ts';
 
 const program = new Command('skillhost')

@@ -7,6 +7,7 @@ import { agentRoutes } from './routes/agents.ts';
 import { catalogRoutes } from './routes/catalog.ts';
 import { historyRoutes } from './routes/history.ts';
 import { invocationRoutes } from './routes/invocations.ts';
+import { dispatchRoutes } from './routes/dispatch.ts';
 import { invokeRoutes } from './routes/invoke.ts';
 import { jobRoutes } from './routes/jobs.ts';
 import { keyRoutes } from './routes/keys.ts';
@@ -32,7 +33,7 @@ export async function addApiRoutes(
   { access, openMcp, reload }: ApiOptions,
 ): Promise<void> {
   await addOpenApiRoutes(app, services, access);
-  for (const addRoutes of [catalogRoutes, invokeRoutes, toolRoutes, invocationRoutes])
+  for (const addRoutes of [catalogRoutes, invokeRoutes, dispatchRoutes, toolRoutes, invocationRoutes])
     addRoutes(app, services);
   mcpRoutes(app, services, openMcp);
   for (const addRoutes of [publishRoutes, releaseRoutes, agentRoutes, historyRoutes, jobRoutes])

@@ -126,3 +126,14 @@ export function toLogQuery<Query extends { limit?: number; since?: string }>(
     );
   return { ...query, limit, sinceMs };
 }
+
+export const Matches = Type.Array(
+  Type.Object({
+    id: Type.String(),
+    version: Type.String(),
+    score: Type.Number({
+      description: 'Greater than 1 if a routing keyword matched, otherwise less than 1',
+    }),
+    reason: Type.String(),
+  }),
+);

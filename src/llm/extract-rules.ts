@@ -87,3 +87,8 @@ export function textKeyword({ shape }: Parameter, keyword: string): string | und
   const value = shape.keyword(keyword);
   return typeof value === 'string' ? value : undefined;
 }
+
+/** Japanese also uses Chinese characters. */
+export function isChinese(text: string): boolean {
+  return /\p{sc=Han}/u.test(text) && !/[\p{sc=Hiragana}\p{sc=Katakana}]/u.test(text);
+}

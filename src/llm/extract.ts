@@ -7,7 +7,7 @@ import { memberOf, pointerKeys } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
 import { findJson, type Message, type ModelClient } from './client.ts';
 import { MODEL_LIMITS } from './endpoint.ts';
-import { findByRules, type Parameter, parametersOf, textKeyword } from './extract-rules.ts';
+import { findByRules, isChinese, type Parameter, parametersOf, textKeyword } from './extract-rules.ts';
 import { isGrounded, UserText } from './grounding.ts';
 
 export interface Extraction {
@@ -140,7 +140,7 @@ function instructions({ id, description, inputSchema }: Skill): string {
 /** Asks for the parameters by their own descriptions: in Chinese if the user wrote Chinese, else in English. */
 export function questionFor(missing: Parameter[], text: string): string {
   const items = missing.map(describe);
-  return /\p{sc=Han}/u.test(text) && !/[\p{sc=Hiragana}\p{sc=Katakana}]/u.test(text)
+  return isChinese(text)
     ? `请问您能提供 ${items.join('、')} 吗？`
     : `Could you tell me the ${new Intl.ListFormat('en').format(items)}?`;
 }

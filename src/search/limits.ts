@@ -4,6 +4,13 @@ export const SEARCH_LIMITS = {
   /** Words of a query that are used for ranking. Keywords are matched against the whole query. */
   queryWords: 400,
   matches: 100,
+  /** The best matches that dispatch tries, and that the model chooses among. */
+  candidates: 3,
+  /** How long the model may take to choose, and how much of each description it reads. */
+  modelWaitMs: 3000,
+  modelDescriptionChars: 1000,
+  /** Characters at the start of a text that are searched for verbs. */
+  actionChars: 2000,
   /** Characters indexed per field of a skill, such as its `SKILL.md` body. */
   fieldChars: 40_000,
   /** Example requests that are compared individually with the query. Later ones are only indexed as text. */

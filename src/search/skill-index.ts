@@ -1,8 +1,9 @@
 import { forEachInSlices } from '../core/time-slice.ts';
+import { SEARCH_LIMITS } from './limits.ts';
 import type { SearchableSkill } from './skill-text.ts';
-import { parseQuery, type Profile, profileOf } from './term-weights.ts';
-import { CONFIDENT_SCORE, TextRanker, topPositions } from './text-ranker.ts';
-import { SPACED_WORD } from './tokenizer.ts';
+import { parseQuery, type Profile, profileOf, type Query } from './term-weights.ts';
+import { PLAUSIBLE_SCORE, TextRanker, topPositions } from './text-ranker.ts';
+import { SPACED_WORD, toSimplified } from './tokenizer.ts';
 
 export interface Match {
   id: string;
@@ -14,16 +15,34 @@ export interface Match {
 
 export interface Ranking {
   matches: Match[];
-  /** False if probably no skill can handle the request, even when `matches` is not empty. */
+  /** True if the first match fits the request, and clearly better than the second. */
   confident: boolean;
+  /** The ids of the best matches that could handle the request. */
+  candidates: string[];
+  /** How many of the candidates match about as well as the first, itself included. */
+  tied: number;
+  /** The candidates are close enough for a model to choose among them. Never true for a keyword match. */
+  isClose: boolean;
 }
 
 /** On a scale where 0 is the catalog's median similarity and 1 is identical. */
 const CONFIDENT_SIMILARITY = 0.3;
 const SIMILARITY_WEIGHT = 2;
+/** The fractions of the best score that another must reach to be tied with it, and to be close to it. */
+const TIED = 0.95;
+const CLOSE = 0.75;
 /** A longer keyword is stronger evidence. Length is in UTF-8 bytes, so it is comparable across scripts. */
 const KEYWORD_BYTE_SCORE = 0.05;
 const REASON_WORDS = 5;
+
+/** Each array has a value for each skill. */
+interface Evidence {
+  textScores: Float32Array;
+  /** The text, embedding and keyword scores together, before they are scaled for the response. */
+  strengths: Float32Array;
+  hasKeyword: Uint8Array;
+  similarities: Float32Array | undefined;
+}
 
 /** A search index over one list of skills. Combines keyword rules, text ranking and embedding similarity. */
 export class SkillIndex {
@@ -65,16 +84,13 @@ export class SkillIndex {
       scores[skill]! += KEYWORD_BYTE_SCORE * Buffer.byteLength(keyword);
       hasKeyword[skill] = 1;
     }
+    const strengths = scores.slice();
     for (let skill = 0; skill < scores.length; skill++)
-      scores[skill] = hasKeyword[skill]! + scores[skill]! / (scores[skill]! + CONFIDENT_SCORE);
+      scores[skill] = hasKeyword[skill]! + scores[skill]! / (scores[skill]! + PLAUSIBLE_SCORE);
     for (const skill of excluded) scores[skill] = 0;
 
-    const best = topPositions(scores, limit);
-    const isConfident = (skill: number): boolean =>
-      hasKeyword[skill] === 1 ||
-      this.text.isConfident(query, textScores, skill) ||
-      (similarities?.[skill] ?? 0) >= CONFIDENT_SIMILARITY;
-    const matches = best.map((skill) => {
+    const best = topPositions(scores, Math.max(limit, SEARCH_LIMITS.candidates));
+    const matches = best.slice(0, limit).map((skill) => {
       const { id, version } = this.skills[skill]!;
       const ownKeywords = hasKeyword[skill]
         ? keywords.filter((hit) => hit.skill === skill).map((hit) => hit.keyword)
@@ -86,7 +102,36 @@ export class SkillIndex {
       );
       return { id, version, score: Number(scores[skill]!.toPrecision(4)), reason };
     });
-    return { matches, confident: best[0] !== undefined && isConfident(best[0]) };
+    return { matches, ...this.#assess(query, best, { textScores, strengths, hasKeyword, similarities }) };
+  }
+
+  #assess(query: Query, best: number[], evidence: Evidence): Omit<Ranking, 'matches'> {
+    const { textScores, strengths, hasKeyword, similarities } = evidence;
+    const isSimilar = (skill: number): boolean => (similarities?.[skill] ?? 0) >= CONFIDENT_SIMILARITY;
+    const relative = (skill: number | undefined, to: number): number =>
+      skill === undefined || hasKeyword[skill] !== hasKeyword[to] ? 0 : strengths[skill]! / strengths[to]!;
+    const isConfident = (skill: number): boolean => {
+      if (hasKeyword[skill]) return true;
+      const second = relative(best[1], skill);
+      if (second >= TIED || this.text.hasOtherAction(query, skill)) return false;
+      return isSimilar(skill) || this.text.isConfident(query, textScores, skill, 1 - second);
+    };
+    const isCandidate = (skill: number): boolean =>
+      hasKeyword[skill] === 1 ||
+      (!this.text.hasOtherAction(query, skill) &&
+        (isSimilar(skill) || this.text.isPlausible(query, textScores, skill)));
+
+    const confident = best[0] !== undefined && isConfident(best[0]);
+    const candidates = best
+      .slice(0, SEARCH_LIMITS.candidates)
+      .filter((skill, rank) => (confident && rank === 0) || isCandidate(skill));
+    const first = candidates[0]!;
+    return {
+      confident,
+      candidates: candidates.map((skill) => this.skills[skill]!.id),
+      tied: candidates.filter((skill) => relative(skill, first) >= TIED).length,
+      isClose: !hasKeyword[first] && relative(candidates[1], first) >= CLOSE,
+    };
   }
 }
 
@@ -140,5 +185,5 @@ const TOKEN = new RegExp(`${SPACED_WORD}|[^\\s_-]`, 'gu');
 
 function keywordTokens(text: string): string[] {
   // Upper case, not lower, so that "Straße" matches "STRASSE".
-  return text.normalize('NFKC').toUpperCase().replaceAll('’', "'").match(TOKEN) ?? [];
+  return toSimplified(text.normalize('NFKC')).toUpperCase().replaceAll('’', "'").match(TOKEN) ?? [];
 }

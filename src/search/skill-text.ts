@@ -35,7 +35,7 @@ export function fieldsOf(skill: SearchableSkill): Field[] {
     averageWords,
   });
   return [
-    field([skill.id], 1.5, 3),
+    field([skill.id], 1, 3),
     field(skill.name === skill.id ? [] : [skill.name], 1, 3),
     field([withoutDisclaimers(skill.description)], 1, 14),
     field([...skill.routingKeywords, ...skill.tags], 1, 8),
@@ -106,26 +106,27 @@ const SENTENCE_START = new RegExp(
 const HEADING = /^#+\s/;
 const LIST_ITEM = /^(?:[-*•]\s|\d+[.)、])/;
 
-/** Removes disclaimers from a description or Markdown body. `claims` is the remaining text. */
-export function splitDisclaimers(text: string): { claims: string; disclaims: boolean } {
+/** Separates the disclaimers of a description or Markdown body from the remaining text, its `claims`. */
+export function splitDisclaimers(text: string): { claims: string; disclaimers: string[] } {
   const claims: string[] = [];
-  let disclaims = false;
+  const disclaimers: string[] = [];
   let inside: 'section' | 'list' | undefined;
   for (const block of text
     .replaceAll('\r', '')
     .split(BLOCK_START)
     .map((each) => each.trim())) {
     if (HEADING.test(block) || (inside === 'list' && block && !LIST_ITEM.test(block))) inside = undefined;
+    if (inside) disclaimers.push(block);
     for (const sentence of inside ? [] : block.split(SENTENCE_START)) {
       const cut = disclaimerStart(sentence.trim());
       claims.push(sentence.trim().slice(0, cut));
       if (cut === undefined) continue;
-      disclaims = true;
+      disclaimers.push(sentence.trim().slice(cut));
       if (HEADING.test(block)) inside = 'section';
       else if (/[:：]\*{0,2}$/.test(sentence)) inside = 'list';
     }
   }
-  return { claims: disclaims ? claims.join('\n') : text, disclaims };
+  return { claims: disclaimers.length > 0 ? claims.join('\n') : text, disclaimers };
 }
 
 function disclaimerStart(sentence: string): number | undefined {

@@ -1,6 +1,7 @@
 import { isJsonObject, type JsonObject } from '../core/json.ts';
+import { type Action, actionsIn, actionsOfSkill, type SkillActions } from './actions.ts';
 import { SEARCH_LIMITS } from './limits.ts';
-import { fieldsOf, type SearchableSkill } from './skill-text.ts';
+import { fieldsOf, type SearchableSkill, splitDisclaimers } from './skill-text.ts';
 import { lengthOf, type Term, tokenize, type Word } from './tokenizer.ts';
 
 /** A skill's BM25F term weights. They do not depend on the catalog, so all views and reloads share them. */
@@ -13,6 +14,9 @@ export interface Profile {
   readonly examples: readonly (readonly Term[])[];
   /** For each required parameter, the terms that suggest a query contains a value for it. */
   readonly required: readonly (readonly Term[])[];
+  readonly actions: SkillActions;
+  /** The terms that appear only in the description's "not for" text. */
+  readonly disclaimed: readonly Term[];
 }
 
 export const FULL_WEIGHT = 255;
@@ -34,13 +38,24 @@ export function profileOf(skill: SearchableSkill): Profile {
       for (const topic of word.topics) addFrequency(topic.term, amount * topic.strength);
     }
   }
+  const description = splitDisclaimers(skill.description.slice(0, SEARCH_LIMITS.fieldChars));
+  const idWords = tokenize(skill.id).filter(({ kind }) => kind === 'word');
+  const examples = skill.exampleRequests.slice(0, SEARCH_LIMITS.comparedExamples);
   return {
+    actions: actionsOfSkill(
+      idWords.map(({ text }) => text),
+      description,
+      examples,
+    ),
+    disclaimed: tokenize(description.disclaimers.join('\n'))
+      .filter(({ term, kind, generic }) => kind !== 'character' && !generic && !frequencies.has(term))
+      .map(({ term }) => term),
     terms: new Int32Array([...frequencies.keys()]),
     weights: new Uint8Array(
       [...frequencies.values()].map((n) => Math.ceil((FULL_WEIGHT * n) / (n + SATURATION))),
     ),
-    idWords: tokenize(skill.id).filter(({ kind }) => kind === 'word'),
-    examples: skill.exampleRequests.slice(0, SEARCH_LIMITS.comparedExamples).map(distinctTerms),
+    idWords,
+    examples: examples.map(distinctTerms),
     required: requiredParameterHints(skill.inputSchema),
   };
 }
@@ -85,9 +100,9 @@ export interface QueryTerm {
   weight: number;
 }
 
-export type Query = ReadonlyMap<Term, QueryTerm>;
+export type Query = ReadonlyMap<Term, QueryTerm> & { actions: ReadonlySet<Action> };
 
-const TOPIC_WEIGHT = 1.2;
+const TOPIC_WEIGHT = 0.9;
 /** A skill that contains a word also has its topic, so the word's weight is reduced to avoid double counting. */
 const TOPIC_OVERLAP = 0.6;
 /** Bigrams overlap, so each weighs less than a word. Single characters and numbers weigh much less. */
@@ -127,5 +142,5 @@ export function parseQuery(request: string): Query {
   for (const [name, pattern] of IMPLIED_WORDS)
     for (const word of pattern.test(request) ? tokenize(name) : [])
       add(word.term, { word, weight: IMPLIED_WEIGHT });
-  return query;
+  return Object.assign(query, { actions: actionsIn(request) });
 }

@@ -1,9 +1,10 @@
 import { forEachInSlices } from '../core/time-slice.ts';
+import { actionsDiffer } from './actions.ts';
 import { FULL_WEIGHT, KIND_WEIGHT, type Profile, type Query, type QueryTerm } from './term-weights.ts';
 import type { Term } from './tokenizer.ts';
 
 /** Roughly the score of a query with four rare words against a description that contains two of them. */
-export const CONFIDENT_SCORE = 0.41;
+export const PLAUSIBLE_SCORE = 0.41;
 
 /** IDF smoothing: computed as if the catalog had this many more skills, so that it works for tiny catalogs. */
 const SMOOTHING_SKILLS = 30;
@@ -21,6 +22,15 @@ const MISSING_PARAMETER_COST = 0.2;
 const RELATED_WORD_CREDIT = 0.7;
 /** The multiple of the catalog's mean score that an irrelevant skill can reach by chance. */
 const CHANCE_FACTOR = 2;
+/** What is left of the score of a skill whose action differs from the request's. */
+const OTHER_ACTION_FACTOR = 0.75;
+/** The relative penalty for each rare word that the query shares with a skill's "not for" text. */
+const DISCLAIMED_WORD_COST = 0.6;
+/**
+ * The rule for confidence, fitted by logistic regression on catalogs from which half of the skills were removed.
+ * A lone match needs a score of 0.3, and one that barely leads needs 0.7.
+ */
+const CONFIDENCE = { threshold: 0.74, lead: 0.9, missingParameter: 0.16 };
 
 /** Ranks skills against a query with BM25F, and then reranks the best results. */
 export class TextRanker {
@@ -63,11 +73,25 @@ export class TextRanker {
   }
 
   /** Whether a skill's score is too high to be a chance match. */
-  isConfident(query: Query, scores: Float32Array, skill: number): boolean {
-    // A long query shares some words with every skill, so subtract that baseline.
-    const others = scores.reduce((sum, score) => sum + score, 0) - scores[skill]!;
-    if (scores[skill]! - (CHANCE_FACTOR * others) / (scores.length + SMOOTHING_SKILLS) < CONFIDENT_SCORE)
-      return false;
+  isPlausible(query: Query, scores: Float32Array, skill: number): boolean {
+    return scoreAboveChance(scores, skill) >= PLAUSIBLE_SCORE && this.#matchesSpecificWord(query, skill);
+  }
+
+  /** Whether the best skill is probably the right one. `lead` is 0 for a tie, and 1 if nothing else matches. */
+  isConfident(query: Query, scores: Float32Array, skill: number, lead: number): boolean {
+    const missing = Math.min(missingParameters(this.#profiles[skill]!, query), 3);
+    const boost = Math.exp(CONFIDENCE.lead * lead - CONFIDENCE.missingParameter * missing);
+    return (
+      scoreAboveChance(scores, skill) * boost >= CONFIDENCE.threshold &&
+      this.#matchesSpecificWord(query, skill)
+    );
+  }
+
+  hasOtherAction(query: Query, skill: number): boolean {
+    return actionsDiffer(query.actions, this.#profiles[skill]!.actions);
+  }
+
+  #matchesSpecificWord(query: Query, skill: number): boolean {
     // A generic word is not enough: "create a sonnet" must not match create_invoice.
     const isSpecific = (term: Term): boolean => query.get(term)?.word.generic === false;
     return this.#profiles[skill]!.terms.some(isSpecific) || ![...query.keys()].some(isSpecific);
@@ -107,7 +131,8 @@ export class TextRanker {
   }
 
   /** BM25 measures how much of the query a skill covers. This adds how much of the skill the query covers. */
-  #rerank({ idWords, examples, required }: Profile, query: Query, score: number): number {
+  #rerank(profile: Profile, query: Query, score: number): number {
+    const { idWords, examples, actions, disclaimed } = profile;
     let total = 0;
     let covered = 0;
     for (const { term, topics, generic } of idWords) {
@@ -116,15 +141,27 @@ export class TextRanker {
       if (query.has(term)) covered += idf;
       else if (topics.some((topic) => query.has(topic.term))) covered += idf * RELATED_WORD_CREDIT;
     }
-    const missing = required.filter((hints) => !hints.some((term) => query.has(term))).length;
+    let against = 0;
+    for (const term of new Set(disclaimed)) if (query.has(term)) against += this.#idf(term, false);
     // Approximately subtracts the penalty from a high score, but never reaches zero.
-    const penalized = score ** 2 / (score + missing * MISSING_PARAMETER_COST);
+    const penalized = score ** 2 / (score + missingParameters(profile, query) * MISSING_PARAMETER_COST);
     return (
-      penalized *
+      (penalized / (1 + DISCLAIMED_WORD_COST * against)) *
+      (actionsDiffer(query.actions, actions) ? OTHER_ACTION_FACTOR : 1) *
       (1 + (ID_BONUS * covered) / (total || 1)) *
       (1 + EXAMPLE_BONUS * exampleSimilarity(query, examples) ** 4)
     );
   }
+}
+
+/** A long query shares some words with every skill, so that baseline is subtracted. */
+function scoreAboveChance(scores: Float32Array, skill: number): number {
+  const others = scores.reduce((sum, score) => sum + score, 0) - scores[skill]!;
+  return scores[skill]! - (CHANCE_FACTOR * others) / (scores.length + SMOOTHING_SKILLS);
+}
+
+function missingParameters({ required }: Profile, query: Query): number {
+  return required.filter((hints) => !hints.some((term) => query.has(term))).length;
 }
 
 /** The Dice coefficient between the query and the most similar example request. */

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { Converter } from 'opencc-js/t2cn';
 import { stem } from 'porter2';
 import { SEARCH_LIMITS } from './limits.ts';
 import { GENERIC_WORDS, HAN_STOP_WORDS, STOP_WORDS, TOPICS } from './word-lists.ts';
@@ -30,10 +31,17 @@ const RUNS = new RegExp(`([${UNSPACED}]+)|${SPACED_WORD}`, 'gu');
 const CAMEL_CASE_BOUNDARY = /(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})/u;
 const RELATED_WORD_STRENGTH = 0.7;
 
+let convertHan: ((text: string) => string) | undefined;
+
+/** Converts traditional Chinese characters to simplified ones, so that the two scripts match each other. */
+export function toSimplified(text: string): string {
+  return /\p{sc=Han}/u.test(text) ? (convertHan ??= Converter({ from: 'tw', to: 'cn' }))(text) : text;
+}
+
 /** Splits a text into stemmed words, in order, without stop words. */
 export function tokenize(text: string): Word[] {
   const words: Word[] = [];
-  for (const [run, unspaced] of text.normalize('NFKC').matchAll(RUNS)) {
+  for (const [run, unspaced] of toSimplified(text.normalize('NFKC')).matchAll(RUNS)) {
     if (!unspaced) for (const word of spacedWords(run)) words.push(word);
     else for (const phrase of unspaced.split(HAN_STOP_WORDS)) addUnspaced([...phrase], words);
   }

@@ -36,8 +36,8 @@ export const GENERIC_WORDS = `
 export const TOPICS = `
 weather forecast 天气 气象: rain snow sunny cloudy storm temperature humidity wind umbrella climate 下雨 下雪 气温 温度 湿度
 news headline 新闻 资讯: breaking happening journalism newspaper press latest update 头条 时事
-finance financial 金融 财务: stock investment investor dividend portfolio earnings revenue bond fund trading equity nasdaq crypto 股票 投资 基金
-stock equity ticker 股票 股价: shares dividend nasdaq nyse etf earnings
+finance financial 金融 财务: stock investment investor dividend portfolio earnings revenue bond fund trading equity crypto 股票 投资 基金
+stock equity ticker 股票 股价: shares dividend etf earnings
 crypto cryptocurrency blockchain 加密货币 区块链: bitcoin ethereum btc eth nft token coin wallet defi 比特币
 currency forex 货币 汇率: dollar euro yen yuan pound usd eur gbp jpy cny rupee exchange 美元 欧元 人民币
 bank banking 银行: balance deposit withdraw savings checking 余额 存款 转账
@@ -45,38 +45,33 @@ loan mortgage lending 贷款: borrow repayment debt lender 房贷 还款
 pay payment 支付 付款: transaction invoice bill checkout debit 账单 发票
 price cost pricing 价格 费用: cheap expensive affordable budget fee fare 多少钱
 discount coupon promo voucher 折扣 优惠: deal sale bargain
-shop shopping buy purchase ecommerce 购物 购买: product store retailer cart amazon brand laptop headphones shoes furniture appliance 商品
+shop shopping buy purchase ecommerce 购物 购买: product store retailer cart brand laptop headphones shoes furniture appliance 商品
 order 订单: purchase 下单
 delivery shipping shipment 配送 物流 快递: parcel package courier carrier tracking 包裹 发货
 refund reimbursement 退款: chargeback 退货
-gift 礼物: birthday anniversary christmas wedding valentine
 travel trip vacation holiday journey tourism 旅行 旅游: hotel flight itinerary destination sightseeing tourist attraction tour visit resort 行程 景点
 hotel accommodation lodging 酒店 住宿: motel hostel resort room stay inn 宾馆
 flight airline 航班 机票: fly plane airport airfare 飞机
 train rail railway 火车: subway metro 高铁 地铁
-taxi cab ride 打车 出租车: uber lyft driver
-car vehicle automobile automotive 汽车 车辆: sedan suv truck dealership driving tesla toyota
-fuel petrol gasoline 燃油: diesel gas 加油
+taxi cab ride 打车 出租车: driver
+car vehicle automobile automotive 汽车 车辆: sedan suv truck dealership driving
 map navigation 地图 导航: directions route coordinates latitude longitude distance nearby satellite 路线
 book reserve reservation booking 预订 预约: appointment ticket
 restaurant dining eatery 餐厅: dinner lunch cuisine cafe eat table menu 饭店
 food meal 食物 美食: eat dish breakfast lunch dinner snack pizza burger salad dessert
 recipe cooking cook 菜谱 烹饪: ingredient bake dish kitchen meal vegan vegetarian
-drink beverage 饮料: coffee tea latte juice wine beer cocktail 咖啡
+drink beverage 饮料: coffee tea juice wine beer cocktail 咖啡
 diet nutrition 饮食 营养: calorie protein vitamin carbs meal
 fitness workout exercise 健身 锻炼: gym yoga muscle cardio running
 health medical healthcare 健康 医疗: doctor symptom disease patient hospital medicine drug treatment clinical therapy 医生 症状
-doctor physician 医生: dentist dermatologist gynecologist ophthalmologist clinic
-therapist psychologist counselor 心理: psychiatrist anxiety stress depression
+doctor physician 医生: dentist clinic
 house housing property estate apartment 房产 房屋: home rent condo bedroom realtor lease mortgage 租房
 job career employment 职位 求职: resume hiring interview salary vacancy employer recruiter position internship 招聘
 resume cv 简历:
 law legal 法律: lawyer attorney court statute regulation legislation contract lawsuit rights 律师 合同
-politics political government 政治 政府: election congress senate parliament vote policy president
-charity nonprofit 慈善: donate donation volunteer fundraising foundation
 education learn learning study 教育 学习: course lesson teach tutor student school university curriculum exam 课程
 course class lesson 课程: tutorial lecture certification
-research academic scholarly scientific 研究 学术: paper journal citation literature publication thesis arxiv 论文
+research academic scholarly scientific 研究 学术: paper journal citation literature publication thesis 论文
 book novel ebook 书籍 图书: author reading fiction chapter 小说
 language 语言: english spanish french german chinese japanese italian korean grammar vocabulary pronunciation
 translate translation translator 翻译: spanish french german chinese japanese italian korean
@@ -90,22 +85,15 @@ image photo picture 图片 照片 图像: photograph jpg png crop illustration p
 art artwork 艺术: painting museum artist gallery sculpture drawing
 video 视频: youtube clip footage
 movie film cinema 电影: actor director theater comedy thriller watch
-television tv 电视: series episode netflix streaming
-music song 音乐 歌曲: playlist album singer band lyrics track jazz rock pop spotify melody chord guitar piano 歌手
+television tv 电视: series episode streaming
+music song 音乐 歌曲: playlist album singer band lyrics track jazz rock pop melody guitar piano 歌手
 audio sound 音频: voice speech podcast recording 语音
-game gaming 游戏: player puzzle chess console xbox playstation nintendo multiplayer
-sport 体育: football soccer basketball baseball tennis hockey cricket league nba nfl tournament 比赛
+game gaming 游戏: player puzzle chess console multiplayer
+sport 体育: football soccer basketball baseball tennis hockey cricket league tournament 比赛
 event 活动: concert festival theater exhibition 演出
-joke humor funny 笑话: meme laugh
-astrology horoscope zodiac 星座: aries taurus gemini leo virgo libra scorpio sagittarius capricorn aquarius pisces
-space astronomy 太空 天文: nasa planet mars moon galaxy astronaut orbit rocket telescope
-earthquake seismic quake 地震: tremor magnitude
 environment environmental 环境: pollution emission carbon sustainability climate 污染
-plant garden gardening 植物 园艺: flower soil seed
 animal pet 动物 宠物: dog cat bird wildlife
 fashion clothing clothes outfit apparel 服装 时尚: wear dress shirt jacket shoes jeans
-beauty cosmetics 美容: makeup skincare skin hair salon lipstick
-child children kid 儿童 孩子: toddler preschool baby
 email mail 邮件: inbox gmail 邮箱
 message sms 消息 短信: chat notify notification
 calendar schedule agenda 日历 日程: meeting appointment
@@ -140,7 +128,6 @@ optimize optimise optimization optimizer improve 优化 改进 改善: enhance
 plan planner planning 规划 计划:
 compare comparison 比较 对比: versus
 detect detection detector identify 检测 识别:
-simulate simulation simulator 模拟 仿真:
 manage management manager 管理:
 configure configuration setting 配置 设置:
 extract extraction extractor 提取: parse

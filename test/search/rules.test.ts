@@ -85,8 +85,8 @@ describe('disclaimers', () => {
     '不负责 refunds；用于查询 parcels。',
     '查询 parcels。不适用于：\n1. 换货\n2. refunds',
   ])('%j', (text) => {
-    const { claims, disclaims } = splitDisclaimers(text);
-    expect(disclaims).toBe(true);
+    const { claims, disclaimers } = splitDisclaimers(text);
+    expect(disclaimers).not.toEqual([]);
     expect(claims).toContain('parcels');
     expect(claims).not.toMatch(/refund/i);
   });
@@ -99,7 +99,7 @@ describe('disclaimers', () => {
     'Use this instead of a web search.',
     'Fills a knot for you.',
   ])('%j has no disclaimer', (text) => {
-    expect(splitDisclaimers(text)).toEqual({ claims: text, disclaims: false });
+    expect(splitDisclaimers(text)).toEqual({ claims: text, disclaimers: [] });
   });
 
   test('are ignored in every indexed field', async () => {

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { type Command, InvalidArgumentError, Option } from 'commander';
+import { type Command, Option } from 'commander';
 import type { Service } from '../../app/service.ts';
 import { type Flags, readSettings } from '../../app/settings.ts';
 import { withFileVariables } from '../../auth/variables.ts';
@@ -95,30 +95,6 @@ export function describeCommand(): Command {
         print(stringify(definition, { aliasDuplicateObjects: false }).trimEnd());
       }),
     );
-}
-
-export function routeCommand(): Command {
-  return localCommand('route')
-    .description('find the skills that match a request')
-    .argument('<text...>', 'the request, in natural language')
-    .option('--limit <count>', 'maximum number of results', parseCount)
-    .option('--json', 'print JSON')
-    .action((words: string[], flags: Flags & { limit?: number; json?: boolean }) =>
-      withCatalog(flags, async ({ registry, router }) => {
-        const route = await router.route(registry.viewFor(LOCAL_CALLER), words.join(' '), flags.limit);
-        if (flags.json) return printJson(route);
-        printTable(
-          route.matches.map(({ id, version, score, reason }) => [id, version, score.toFixed(2), reason]),
-        );
-        if (!route.confident) console.error('Not confident: probably no skill matches this request.');
-        if (route.notice) console.error(route.notice);
-      }),
-    );
-}
-
-function parseCount(text: string): number {
-  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('It must be a whole number, 1 or more.');
-  return Number(text);
 }
 
 export function runCommand(): Command {

@@ -6,7 +6,7 @@ import { SEARCH_LIMITS } from '../../search/limits.ts';
 import { DEFAULT_MATCHES } from '../../search/router.ts';
 import { readPublicFile } from '../../tools/results.ts';
 import { type App, type HttpServices, sessionIdOf } from '../request.ts';
-import { AnyObject, CURSOR_DESCRIPTION, NextCursor, RefParams } from '../schemas.ts';
+import { AnyObject, CURSOR_DESCRIPTION, NextCursor, Matches, RefParams } from '../schemas.ts';
 
 const config = { access: 'caller' } as const;
 const tags = ['catalog'];
@@ -86,18 +86,11 @@ const search = {
   }),
   response: {
     200: Type.Object({
-      matches: Type.Array(
-        Type.Object({
-          id: Type.String(),
-          version: Type.String(),
-          score: Type.Number({
-            description: 'Greater than 1 if a routing keyword matched, otherwise less than 1',
-          }),
-          reason: Type.String(),
-        }),
-      ),
-      confident: Type.Boolean({ description: 'False if probably no skill matches' }),
-      notice: Type.Optional(Type.String({ description: 'The reason why embeddings were not used' })),
+      matches: Matches,
+      confident: Type.Boolean({
+        description: 'True if the first match fits, and clearly better than the second',
+      }),
+      notice: Type.Optional(Type.String({ description: 'Why embeddings or the model could not be used' })),
     }),
   },
 };

@@ -1,0 +1,73 @@
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { packageRoot } from '../../src/core/files.ts';
+import { startService } from '../support/service.ts';
+import { search, searchable } from './catalog.ts';
+
+describe('with the bundled skills', () => {
+  let s;
+  beforeAll(
+    async () => void (s = await startService({ settings: { skills: [join(packageRoot, 'skills')] } })),
+  );
+  afterAll(() => s.close());
+  const routed = async (query) => {
+    const { confident, matches } = (await s.request('POST', '/v1/route', { query })).body;
+    return confident ? matches[0].id : null;
+  };
+
+  test.each([
+    'order a pizza',
+    'I would like to order two pizzas',
+    'Can you change the address on my order?',
+    'write a review of this restaurant',
+    'schedule a meeting for Monday',
+    'transcribe the audio of our meeting',
+    '帮我预订下周一的会议室',
+    '幫我預訂下週一的會議室',
+    '帮我写一条好评',
+  ])('"%s" is not confident', async (query) => expect(await routed(query)).toBe(null));
+
+  test.each([
+    ['Where is my order?', 'query_order_status'],
+    ['Has my order shipped yet?', 'query_order_status'],
+    ['Is this review positive?', 'review_sentiment'],
+    ['Write the minutes for this transcript', 'meeting_minutes'],
+    ['我的訂單發貨了嗎', 'query_order_status'],
+    ['整理會議紀要', 'meeting_minutes'],
+  ])('"%s" goes to %s', async (query, id) => expect(await routed(query)).toBe(id));
+});
+
+test('traditional and simplified Chinese match each other, in keywords too', async () => {
+  const skills = [
+    searchable('a', '查詢匯率與貨幣換算', { negativeKeywords: ['歷史'] }),
+    searchable('b', '检查发票的真伪', { routingKeywords: ['验票'] }),
+  ];
+  expect(await search(skills, '货币汇率换算')).toMatchObject({ ids: ['a'], confident: true });
+  expect(await search(skills, '發票真偽')).toMatchObject({ ids: ['b'], confident: true });
+  expect((await search(skills, '驗票')).matches[0].reason).toContain('keyword');
+  expect((await search(skills, '历史汇率')).ids).toEqual([]);
+});
+
+test('"not for" text counts against a skill', async () => {
+  const [plain, limited] = ['', ' Not for scanned pages.'].map((text, at) =>
+    searchable(`reader${at}`, `Extracts the tables of a PDF.${text}`),
+  );
+  expect((await search([limited, plain], 'extract tables from a scanned PDF')).ids[0]).toBe('reader0');
+  expect((await search([limited, plain], 'extract tables from a PDF')).confident).toBe(false);
+  const rooms = searchable('rooms', 'Meeting rooms and their equipment. Not for booking.');
+  expect((await search([rooms], 'meeting room equipment')).confident).toBe(true);
+  expect((await search([rooms], 'reserve a meeting room')).confident).toBe(false);
+});
+
+test('a request whose action differs prefers the skill with that action, and is not confident without it', async () => {
+  const [find, cancel] = [
+    searchable('find_booking', 'Finds a hotel booking.'),
+    searchable('cancel_booking', 'Cancels a hotel booking.'),
+  ];
+  expect(await search([find, cancel], 'remove my hotel booking')).toMatchObject({
+    candidates: ['cancel_booking'],
+    confident: true,
+  });
+  expect((await search([find], 'remove my hotel booking')).confident).toBe(false);
+  expect((await search([cancel], 'where is my hotel booking')).confident).toBe(false);
+});
