@@ -6,6 +6,7 @@ import { jobs, postgresJobs } from './jobs.ts';
 import { agents, apiWrapper, fetching, files, firstCalls, smallMemory, zipf } from './rows/agent-traffic.ts';
 import { catalog, start } from './rows/catalog.ts';
 import { first, fresh } from './rows/cold.ts';
+import { httpProxy, httpWaiting } from './rows/http-skills.ts';
 import { large } from './rows/large.ts';
 import { mcp } from './rows/mcp.ts';
 import { neighbours, spread } from './rows/neighbours.ts';
@@ -32,6 +33,8 @@ const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
   smallMemory,
   apiWrapper,
   fetching,
+  httpWaiting,
+  httpProxy,
   files,
   firstCalls,
   fresh,

@@ -113,6 +113,11 @@ components:
         data: {}
         execution_ms:
           type: number
+        links:
+          description: The URLs of other pages, such as `next`
+          type: object
+          additionalProperties:
+            type: string
         model_output:
           description: A short form of `data` for a model's context
         repairs:

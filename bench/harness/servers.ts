@@ -42,7 +42,7 @@ export class Servers {
   }
 
   async peer(
-    name: 'fastify' | 'piscina' | 'spawn' | 'mcp' | 'upstream',
+    name: 'fastify' | 'piscina' | 'spawn' | 'mcp' | 'proxy' | 'upstream',
     ...flags: string[]
   ): Promise<Server> {
     const entryPoints = [fileURLToPath(new URL('../peers/*.ts', import.meta.url))];

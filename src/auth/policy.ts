@@ -129,10 +129,10 @@ function checkEnvAndHosts(skill: Skill, report: ReportProblem): void {
     );
   }
   for (const grant of network === true ? [] : network)
-    if (grant.headers && parseHostRule(grant)?.hostname === '*')
+    if ((grant.headers ?? grant.query) && parseHostRule(grant)?.hostname === '*')
       report(
         'error',
-        'permissions.network: headers need a named host, or code could send them anywhere',
+        'permissions.network: query and headers need a named host, or code could send them anywhere',
         'network',
       );
     else if (!grant.host.includes('${') && !parseHostRule(grant))

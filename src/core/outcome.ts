@@ -20,6 +20,8 @@ export interface Succeeded extends Finished {
   success: true;
   data: Json;
   model_output?: Json;
+  /** The URLs of other pages of the result, such as `next`. */
+  links?: Record<string, string>;
   files?: OutputFile[];
 }
 

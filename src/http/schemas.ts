@@ -59,6 +59,9 @@ const Result = Type.Object(
     success: Type.Literal(true),
     data: Type.Unknown(),
     execution_ms: Type.Number(),
+    links: Type.Optional(
+      Type.Record(Type.String(), Type.String(), { description: 'The URLs of other pages, such as `next`' }),
+    ),
     model_output: Type.Optional(
       Type.Unknown({ description: "A short form of `data` for a model's context" }),
     ),

@@ -84,7 +84,7 @@ export class Execution implements RunContext {
 
   /** Validates against the output schema, then with the skill's own validator. */
   async validateOutput(output: Json): Promise<Failure | undefined> {
-    const issues = validateOutput(this.skill, output);
+    const issues = this.skill.implementation.outputSchemaIsAdvisory ? [] : validateOutput(this.skill, output);
     if (issues.length > 0) return invalidOutput('its output schema', describeIssues(issues), issues);
     if (!this.skill.validator) return undefined;
     const problems = await this.#options.validator(this, output);

@@ -129,6 +129,7 @@ export class Pipeline {
       outcome = successOutcome(request, skill, result.data);
       const modelOutput = call.parent ? undefined : (result.summary ?? trimResult(result.data));
       if (modelOutput !== undefined) outcome.model_output = modelOutput;
+      if (result.links) outcome.links = result.links;
       const outputFiles = result.outputFiles?.length
         ? [...(await saveOutputFiles(this.#options, run, result.outputFiles)), ...run.childFiles]
         : run.childFiles;

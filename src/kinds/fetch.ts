@@ -6,7 +6,13 @@ import { coversAddress, parseHostRule, ruleForRequest } from '../sandbox/confine
 import { expandVariables, secretMask } from '../sandbox/secrets.ts';
 import type { FetchRequest, FetchResponse } from '../sandbox/task.ts';
 import { READ_METHODS } from '../skill/skill.ts';
-import { type Credentials, credentialsFor, maskRefusal, type MatchedGrant } from './fetch-credentials.ts';
+import {
+  type Credentials,
+  credentialsFor,
+  maskResponse,
+  type MatchedGrant,
+  NO_CREDENTIALS,
+} from './fetch-credentials.ts';
 import { outcomeOfStatus } from './effects.ts';
 import type { AddressScope, InboundResponse, OutboundRequest, Transport } from './fetch-transport.ts';
 import type { RunContext, ServerFetch } from './kind.ts';
@@ -49,7 +55,14 @@ export function createFetch({ env, policy }: FetchOptions): ServerFetch {
 
 const REDIRECT_STATUSES = [301, 302, 303, 307, 308];
 /** Only the transport sets these. With its own `Host`, a skill could reach other sites at an allowed address. */
-const CONNECTION_HEADERS = ['host', 'connection', 'content-length', 'transfer-encoding', 'upgrade', 'expect'];
+export const CONNECTION_HEADERS = [
+  'host',
+  'connection',
+  'content-length',
+  'transfer-encoding',
+  'upgrade',
+  'expect',
+];
 const CREDENTIAL_HEADERS = ['authorization', 'cookie', 'proxy-authorization'];
 const BODY_HEADERS = ['content-type', 'content-encoding', 'content-language', 'content-location'];
 /** Many servers treat a GET with one of these headers as another method. */
@@ -67,15 +80,15 @@ async function fetchWithRedirects(
   const { redirect = 'follow' } = original;
   let host = 'an invalid URL';
   let settle: SettleEffect | undefined;
-  let credentials: Credentials = { headers: new Headers(), values: [] };
+  let credentials = NO_CREDENTIALS;
   try {
     let request = initialRequest(original, traceparent);
     for (let redirects = 0; ; redirects++) {
       host = request.url.host;
       const { scope, grants } = authorize(run, request, env);
-      // A grant's headers never follow a redirect: the other server, not the manifest, chose its target.
+      // A grant's credentials never follow a redirect: the other server, not the manifest, chose its target.
       if (redirects === 0 && !stubs?.fetch) credentials = credentialsFor(run, grants, request.url, env);
-      const outbound = redirects === 0 ? withHeaders(request, credentials.headers) : request;
+      const outbound = redirects === 0 ? withCredentials(request, credentials) : request;
       const method = methodsOf(request).find(isWriteMethod);
       if (method) settle = await beginEffect?.({ method, host: secretMask(run.skill, env)(host) });
       const response = stubs?.fetch
@@ -86,7 +99,7 @@ async function fetchWithRedirects(
         ? response.headers.find(([name]) => name === 'location')?.[1]
         : undefined;
       if (location === undefined || redirect === 'manual')
-        return maskRefusal(await readResponse(request.url, response), credentials);
+        return maskResponse(await readResponse(request.url, response), credentials);
       response.discard();
       if (redirect === 'error') throw new Error('the response was a redirect');
       if (redirects === FETCH_LIMITS.redirects) throw new Error(`more than ${redirects} redirects`);
@@ -118,7 +131,7 @@ function authorize(
   const hostRules = (network === true ? [] : network)
     .flatMap((grant): MatchedGrant[] => {
       const rule = parseHostRule({ ...grant, host: expandVariables(grant.host, skill, env) });
-      return rule ? [{ ...rule, headers: grant.headers }] : [];
+      return rule ? [{ ...rule, headers: grant.headers, query: grant.query }] : [];
     })
     .filter((rule) => coversAddress(rule, requested));
   const allowingRules = hostRules.filter((rule) => methods.every((method) => rule.methods.includes(method)));
@@ -137,13 +150,21 @@ function authorize(
   return { scope: network === true || isListed ? 'any' : 'public', grants: allowingRules };
 }
 
-/** A grant's headers replace the code's, but cannot change the request's host or method. */
-function withHeaders(request: OutboundRequest, granted: Headers): OutboundRequest {
-  if (granted.keys().next().done) return request;
+/** A grant's values replace the code's, but cannot change the request's host or method. */
+function withCredentials(request: OutboundRequest, granted: Credentials): OutboundRequest {
+  if (granted.headers.length + granted.query.length === 0) return request;
   const headers = new Headers(request.headers);
-  for (const [name, value] of deleteHeaders(granted, [...CONNECTION_HEADERS, ...METHOD_OVERRIDE_HEADERS]))
-    headers.set(name, value);
-  return { ...request, headers };
+  for (const [name, value] of granted.headers)
+    if (!CONNECTION_HEADERS.includes(name) && !METHOD_OVERRIDE_HEADERS.includes(name))
+      headers.set(name, value);
+  if (granted.query.length === 0) return { ...request, headers };
+  // `searchParams.set` would encode the other parameters anew.
+  const isKept = (pair: string): boolean =>
+    pair !== '' && !granted.query.some(([name]) => new URLSearchParams(pair).has(name));
+  const added = granted.query.map((pair) => pair.map(encodeURIComponent).join('='));
+  const url = new URL(request.url);
+  url.search = [...url.search.slice(1).split('&').filter(isKept), ...added].join('&');
+  return { ...request, headers, url };
 }
 
 function methodsOf({ method, headers }: OutboundRequest): string[] {

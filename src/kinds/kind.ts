@@ -48,6 +48,7 @@ export interface RunContext<I extends Implementation = Implementation> {
 export interface RunResult extends TaskResult {
   /** The pipeline must not validate `data`, usually because the runner already did. */
   validated?: true;
+  links?: Record<string, string>;
   /** Paths of output files that are stored for `files_from`, but not listed in the result. */
   unlistedFiles?: ReadonlySet<string>;
   /** Files to list in the result, which the runner has stored itself. */

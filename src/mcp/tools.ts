@@ -185,7 +185,8 @@ function toMcpTool({ name, description, inputSchema }: Tool, { portable = true }
 
 /** Clients reject a result that does not match the output schema, such as a job id or a skill's instructions. */
 function outputSchemaOf(skill: Skill, { structured = true }: Choice): JsonObject | undefined {
-  const hasOtherResults = skill.mode === 'async' || skill.kind.runsScripts;
+  const hasOtherResults =
+    skill.implementation.outputSchemaIsAdvisory || skill.mode === 'async' || skill.kind.runsScripts;
   return skill.outputSchema && structured && !hasOtherResults
     ? portableOutputSchema(skill.outputSchema)
     : undefined;

@@ -43,7 +43,9 @@ export function grantedSecrets({ secrets }: Call, { permissions }: Granted): Sec
 export function credentialNames({ permissions }: Granted): { env: string[]; secrets: string[] } {
   const names = { env: [...permissions.env], secrets: [...permissions.secrets] };
   const grants = permissions.network === true ? [] : permissions.network;
-  for (const template of grants.flatMap(({ headers = {} }) => Object.values(headers)))
+  for (const template of grants.flatMap(({ headers = {}, query = {} }) =>
+    [headers, query].flatMap(Object.values<string>),
+  ))
     for (const [, isSecret, name = ''] of template.matchAll(HEADER_PLACEHOLDER))
       names[isSecret ? 'secrets' : 'env'].push(name);
   return { env: [...new Set(names.env)], secrets: [...new Set(names.secrets)] };

@@ -246,7 +246,7 @@ function selectKind(
     (first ?? matches[0])?.kind ??
     declaration.root?.report(
       'error',
-      'the skill has no implementation: add exec.ts, exec.js, exec.py, prompt.md, steps or a description',
+      'the skill has no implementation: add exec.ts, exec.js, exec.py, prompt.md, steps, http or a description',
     )
   );
 }

@@ -67,7 +67,7 @@ const retryField: Field<{ attempts: number; backoffMs: number }> = {
   },
 };
 
-const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
+export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const headerValueField = matching(/^[\t -~]*$/, 'one line of ASCII text');
 
 const headersField: Field<Record<string, string>> = {
@@ -85,14 +85,24 @@ const headersField: Field<Record<string, string>> = {
   },
 };
 
+const queryField: Field<Record<string, string>> = {
+  schema: headersField.schema,
+  read: (value) =>
+    isJsonObject(value.json)
+      ? Object.fromEntries(value.keys.map((name) => [name, headerValueField.read(value.at(name)) ?? '']))
+      : value.mustBe('a mapping of parameter names to values'),
+};
+
+export const methodField = choice('GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS');
 const hostField = matching(/^\S+$/, 'a host, such as api.example.com or 127.0.0.1:9000');
 const hostWithMethodsField = mapping({
   host: hostField,
-  methods: list(choice('GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS')),
+  methods: list(methodField),
   headers: described(
     'Headers that the server adds to requests for this host. Code never sees them.',
     headersField,
   ),
+  query: described('Query parameters that the server adds in the same way.', queryField),
 });
 
 const hostGrantField: Field<HostGrant> = {

@@ -57,6 +57,8 @@ export interface Implementation {
   readonly instructions?: string;
   /** References to the skills that it can call without a `permissions.skills` grant, such as workflow steps. */
   readonly calls?: readonly string[];
+  /** The output schema describes the result, but is not enforced. */
+  readonly outputSchemaIsAdvisory?: boolean;
 }
 
 /**
@@ -120,6 +122,8 @@ export interface HostGrant {
   methods: readonly string[];
   /** Added by the server. Names are in lower case. `${VAR}` and `${secrets.NAME}` are not yet expanded. */
   headers?: Readonly<Record<string, string>>;
+  /** Query parameters, added in the same way. */
+  query?: Readonly<Record<string, string>>;
 }
 
 export interface SkillSource {

@@ -86,7 +86,10 @@ export class ToolResults {
     const attachments = outcome.files && (await this.#loadInlineFiles(outcome.files, caller));
     return {
       kind: 'result',
-      modelOutput: withOutputFiles(modelOutput, outcome),
+      modelOutput: withOutputFiles(
+        outcome.links ? { result: modelOutput, links: outcome.links } : modelOutput,
+        outcome,
+      ),
       attachments,
       outcome,
       skill,

@@ -1,4 +1,4 @@
-import { Command } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import type { ImportResult } from '../../import/write.ts';
 import { print, printable, printJson } from '../output.ts';
 
@@ -10,7 +10,9 @@ export interface ImportFlags {
 }
 
 export function importCommand(): Command {
-  return new Command('import').description('turn existing tools into skill folders');
+  return new Command('import')
+    .description('turn existing tools into skill folders')
+    .addCommand(openApiCommand());
 }
 
 /** Creates a subcommand with the flags that all importers share. */
@@ -37,4 +39,50 @@ export function reportImport(results: readonly ImportResult[], { json, dryRun }:
     }
   const totals = Object.entries(counts).flatMap(([status, count]) => (count ? `${count} ${status}` : []));
   print(`${totals.join(', ') || 'There is nothing to import'}${dryRun ? '; nothing was written' : ''}.`);
+}
+
+interface OpenApiFlags extends ImportFlags {
+  baseUrl?: string;
+  tag?: string[];
+  operation?: string[];
+  authEnv?: string;
+  authSecret?: string;
+}
+
+function openApiCommand(): Command {
+  const append = (value: string, previous: string[] = []): string[] => [...previous, value];
+  const nameOption = (flags: string, help: string, pattern: RegExp): Option =>
+    new Option(flags, help).argParser((name) => {
+      if (pattern.test(name)) return name;
+      throw new InvalidArgumentError(
+        'Give a name of your own, such as API_TOKEN, and not the credential itself.',
+      );
+    });
+  return importer('openapi')
+    .description('write an http skill for each operation of an OpenAPI 3 or Swagger 2 document')
+    .argument('<document>', 'a JSON or YAML file, or its URL')
+    .option('--base-url <url>', "replaces the document's servers")
+    .option('--tag <tag>', 'import the operations with this tag; repeatable', append)
+    .option('--operation <id>', 'import this operation; repeatable', append)
+    .addOption(
+      nameOption(
+        '--auth-env <var>',
+        "the service's variable that holds the credential",
+        /^(?!SKILLHOST_)\w+$/i,
+      ),
+    )
+    .addOption(
+      nameOption(
+        '--auth-secret <name>',
+        'the per-call secret that holds the credential',
+        /^[\w-]+$/,
+      ).conflicts('authEnv'),
+    )
+    .action(async (document: string, flags: OpenApiFlags) => {
+      const { importOpenApi } = await import('../../import/openapi/openapi.ts');
+      const { tag: tags, operation: operations, authEnv, authSecret } = flags;
+      const name = authSecret ? `secrets.${authSecret}` : authEnv;
+      const credential = name && `\${${name}}`;
+      reportImport(await importOpenApi(document, { ...flags, tags, operations, credential }), flags);
+    });
 }
