@@ -2468,12 +2468,12 @@ paths:
           name: code
           required: false
         - schema:
-            maxLength: 100
+            maxLength: 1000
             type: string
           in: query
           name: caller
           required: false
-          description: "`local`, `api`, `admin` or `agent:NAME`"
+          description: "`local`, `api`, `admin`, `agent:NAME`, `key:NAME` or `user:SUB`"
       responses:
         "200":
           description: Default Response
@@ -2580,8 +2580,8 @@ paths:
                   maxLength: 320
                   type: string
                 caller:
-                  maxLength: 100
-                  description: "`local`, `api`, `admin` or `agent:NAME`"
+                  maxLength: 1000
+                  description: "`local`, `api`, `admin`, `agent:NAME`, `key:NAME` or `user:SUB`"
                   type: string
       responses:
         "200":
@@ -4002,6 +4002,205 @@ paths:
                   id:
                     type: string
                   status:
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/session:
+    get:
+      operationId: getSession
+      summary: Show who is calling
+      tags:
+        - sign-in
+      security: []
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - signed_in
+                  - oauth
+                properties:
+                  signed_in:
+                    description: True if the request has a valid session, key or access token
+                    type: boolean
+                  oauth:
+                    description: True if a browser can sign in at `/auth/oauth`
+                    type: boolean
+                  caller:
+                    type: object
+                    required:
+                      - who
+                      - role
+                    properties:
+                      who:
+                        description: As in the audit log, such as `admin`, `key:NAME` or `user:SUB`
+                        type: string
+                      role:
+                        type: string
+                        enum:
+                          - admin
+                          - approver
+                          - viewer
+                          - agent
+                          - api
+                          - metrics
+                          - local
+                      email:
+                        type: string
+                      agent:
+                        type: string
+                  expires_at:
+                    format: date-time
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+    post:
+      operationId: createSession
+      summary: Exchange the key or access token in `Authorization` for a session cookie
+      tags:
+        - sign-in
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - signed_in
+                  - oauth
+                properties:
+                  signed_in:
+                    description: True if the request has a valid session, key or access token
+                    type: boolean
+                  oauth:
+                    description: True if a browser can sign in at `/auth/oauth`
+                    type: boolean
+                  caller:
+                    type: object
+                    required:
+                      - who
+                      - role
+                    properties:
+                      who:
+                        description: As in the audit log, such as `admin`, `key:NAME` or `user:SUB`
+                        type: string
+                      role:
+                        type: string
+                        enum:
+                          - admin
+                          - approver
+                          - viewer
+                          - agent
+                          - api
+                          - metrics
+                          - local
+                      email:
+                        type: string
+                      agent:
+                        type: string
+                  expires_at:
+                    format: date-time
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+    delete:
+      operationId: endSession
+      summary: Sign out
+      tags:
+        - sign-in
+      security: []
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - signed_in
+                  - oauth
+                properties:
+                  signed_in:
+                    description: True if the request has a valid session, key or access token
+                    type: boolean
+                  oauth:
+                    description: True if a browser can sign in at `/auth/oauth`
+                    type: boolean
+                  caller:
+                    type: object
+                    required:
+                      - who
+                      - role
+                    properties:
+                      who:
+                        description: As in the audit log, such as `admin`, `key:NAME` or `user:SUB`
+                        type: string
+                      role:
+                        type: string
+                        enum:
+                          - admin
+                          - approver
+                          - viewer
+                          - agent
+                          - api
+                          - metrics
+                          - local
+                      email:
+                        type: string
+                      agent:
+                        type: string
+                  expires_at:
+                    format: date-time
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/sign-in-links:
+    post:
+      operationId: createSignInLink
+      summary: Create a one-time link that signs a browser in as this key
+      tags:
+        - sign-in
+      responses:
+        "200":
+          description: Success
+          content:
+            application/json:
+              schema:
+                description: Success
+        "201":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - url
+                  - expires_at
+                properties:
+                  url:
+                    type: string
+                  expires_at:
+                    format: date-time
                     type: string
         default:
           description: The error, and the recommended action

@@ -11,6 +11,7 @@ const BUNDLED = [
   'ajv-formats',
   'bytes',
   'commander',
+  'cookie',
   'fastest-levenshtein',
   'fastify',
   'jsonc-parser',

@@ -1,3 +1,4 @@
+import { createSessionTable } from '../auth/sessions.ts';
 import { createSkillIdTable } from '../catalog/shared-ids.ts';
 import { createArchiveTable } from '../catalog/stored-versions.ts';
 import { createBlobTable } from '../db/blobs.ts';
@@ -30,6 +31,8 @@ export const MIGRATIONS: readonly Migration[] = [
   createSkillIdTable,
   // Workspaces, and the contents of their files.
   inOrder(createWorkspaceTables, createContentTable),
+  // Browser sessions and sign-in links.
+  createSessionTable,
 ];
 
 /** Combines the tables of several features into one migration. */

@@ -1,13 +1,18 @@
+import { type AddressInfo, isIPv6 } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import { collectDefaultMetrics } from 'prom-client';
 import { isLoopback, Keys } from '../auth/keys.ts';
+import { OAuth, readOAuthSettings } from '../auth/oauth.ts';
 import { RateLimiter } from '../auth/rate-limit.ts';
+import { Sessions } from '../auth/sessions.ts';
 import { withFileVariables } from '../auth/variables.ts';
 import { Failure } from '../core/errors.ts';
+import type { AccessRules } from '../http/authentication.ts';
 import type { App } from '../http/request.ts';
 import { addApiRoutes, addOperationsRoutes } from '../http/routes.ts';
 import type { Reload } from '../http/routes/reload.ts';
-import { type AccessRules, createApp } from '../http/server.ts';
+import { type SignInLink, signInLink } from '../http/routes/sign-in.ts';
+import { createApp } from '../http/server.ts';
 import type { Admission } from '../invoke/admission.ts';
 import { createReloader } from './reload.ts';
 import { Resources } from './resources.ts';
@@ -18,6 +23,8 @@ export interface Server {
   url: string;
   service: Host;
   reload: Reload;
+  /** A one-time admin link, only at the first start with this database. */
+  firstSignInLink(): Promise<SignInLink | undefined>;
   /** Drains, then stops everything. */
   close(): Promise<void>;
 }
@@ -26,7 +33,8 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
   const { settings } = options;
   return Resources.open(async (resources) => {
     const env = withFileVariables(options.env);
-    if (!isLoopback(settings.host) && !env.SKILLHOST_API_KEY?.trim() && !env.SKILLHOST_ADMIN_KEY?.trim())
+    const credentials = [env.SKILLHOST_API_KEY, env.SKILLHOST_ADMIN_KEY, env.SKILLHOST_OAUTH_ISSUER];
+    if (!isLoopback(settings.host) && !credentials.some((value) => value?.trim()))
       throw new Error(
         `Other machines can reach ${settings.host}. Set SKILLHOST_API_KEY, or listen on 127.0.0.1.`,
       );
@@ -37,9 +45,9 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
     for (const kind of ['handles', 'requests', 'resources'])
       telemetry.metrics.removeSingleMetric(`nodejs_active_${kind}_total`);
 
-    const access = accessRules(service);
+    const access = accessRules(service, () => (app.server.address() as AddressInfo).port);
     const { reload } = resources.add(createReloader(service, () => access.keys.reload()));
-    const app = createApp({ access, trustProxy: settings.trustProxy, telemetry });
+    const app: App = createApp({ access, trustProxy: settings.trustProxy, telemetry });
     let ready = true;
     resources.add({
       close() {
@@ -56,15 +64,39 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
     const url = await listen(app, settings);
     if (!sandbox.confined) telemetry.log.warn("The sandbox is off: skills have all of this user's rights.");
     telemetry.log.info({ url }, 'listening');
-    return { url, service, reload, close: () => resources.close() };
+    if (access.oauth && service.policy.oauthRules.length === 0)
+      telemetry.log.warn('The policy file has no oauth rules, so every access token is refused.');
+    const firstSignInLink = async (): Promise<SignInLink | undefined> => {
+      const ticket = settings.role === 'worker' ? undefined : await access.sessions.createFirstLink();
+      return ticket && signInLink(settings.publicUrl ?? url, ticket);
+    };
+    return { url, service, reload, firstSignInLink, close: () => resources.close() };
   });
 }
 
-function accessRules({ settings, env, issuedKeys }: Host): AccessRules {
+function accessRules(
+  { settings, env, baseUrl, store, policy, issuedKeys }: Host,
+  port: () => number,
+): AccessRules {
+  const { host, publicUrl, trustProxy, rateLimit } = settings;
+  const oauthSettings = readOAuthSettings(env);
+  if (oauthSettings && !oauthSettings.audience && !publicUrl && !isLoopback(host))
+    throw new Error('OAuth needs --public-url or SKILLHOST_OAUTH_AUDIENCE, to check whom a token is for.');
+  const ownUrls = (): string[] =>
+    publicUrl
+      ? [publicUrl]
+      : [isIPv6(host) ? `[${host}]` : host, '127.0.0.1', 'localhost'].map(
+          (name) => `http://${name}:${port()}`,
+        );
+  const oauth = oauthSettings && new OAuth({ settings: oauthSettings, env, policy, issuedKeys, ownUrls });
+  const keys = new Keys(env, settings.data, issuedKeys);
   return {
-    keys: new Keys(env, settings.data, issuedKeys),
-    local: isLoopback(settings.host) && !settings.publicUrl && !settings.trustProxy,
-    rateLimit: settings.rateLimit ? new RateLimiter(settings.rateLimit) : undefined,
+    keys,
+    oauth,
+    sessions: new Sessions(store, keys, oauth),
+    baseUrl,
+    local: isLoopback(host) && !publicUrl && !trustProxy && !oauth,
+    rateLimit: rateLimit ? new RateLimiter(rateLimit) : undefined,
   };
 }
 

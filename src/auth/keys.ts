@@ -1,4 +1,4 @@
-import { hash, randomBytes, timingSafeEqual } from 'node:crypto';
+import { hash, randomBytes } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import type { IncomingHttpHeaders } from 'node:http';
 import { join } from 'node:path';
@@ -24,7 +24,8 @@ export class Keys {
   readonly #dataDir: string;
   readonly #issued: IssuedKeys;
   #generatedAdminKey: string | undefined;
-  #digests: { digest: Buffer; caller: Caller }[] = [];
+  /** The callers of the keys in variables, by the key's hash. */
+  #callers = new Map<string, Caller>();
   #roles = new Set<Caller['role']>();
 
   constructor(env: NodeJS.ProcessEnv, dataDir: string, issued: IssuedKeys) {
@@ -46,19 +47,26 @@ export class Keys {
       [keysIn(this.#env, 'SKILLHOST_API_KEY'), API_CALLER],
       [keysIn(this.#env, 'SKILLHOST_METRICS_KEY'), METRICS_CALLER],
     ] as const;
-    this.#digests = callers.flatMap(([keys, caller]) =>
-      keys.map((key) => ({ digest: hash('sha256', key, 'buffer'), caller })),
-    );
-    this.#roles = new Set(this.#digests.map(({ caller }) => caller.role));
+    this.#callers = new Map();
+    for (const [keys, caller] of callers)
+      for (const keyHash of keys.map((key) => hash('sha256', key)))
+        if (!this.#callers.has(keyHash)) this.#callers.set(keyHash, caller);
+    this.#roles = new Set(callers.flatMap(([keys, { role }]) => keys.map(() => role)));
   }
 
-  /** Compares and looks up only digests, so that timing reveals nothing about a key. */
+  /** Looks up only hashes, so that timing reveals nothing about a key. */
   identify(authorization: string): Caller | undefined {
-    const key = /^Bearer +(.+)$/i.exec(authorization)?.[1];
-    if (key === undefined) return undefined;
-    const digest = hash('sha256', key, 'buffer');
-    for (const known of this.#digests) if (timingSafeEqual(digest, known.digest)) return known.caller;
-    return this.#issued.callers.get(digest.toString('hex'));
+    const keyHash = keyHashIn(authorization);
+    return keyHash === undefined
+      ? undefined
+      : (this.#callers.get(keyHash) ?? this.#issued.callers.get(keyHash));
+  }
+
+  /** The keys that are now valid for a caller. One from a variable has several during a rotation. */
+  ownedBy(owner: string): { keyHash: string; caller: Caller }[] {
+    return [...this.#callers, ...this.#issued.callers]
+      .filter(([, caller]) => caller.owner === owner)
+      .map(([keyHash, caller]) => ({ keyHash, caller }));
   }
 
   /** True until the operator issues a key for this access level. */
@@ -67,6 +75,11 @@ export class Keys {
     if (access === 'metrics' && this.#roles.has('metrics')) return false;
     return !this.#roles.has('api') && !this.#issued.anyAgentCreated;
   }
+}
+
+export function keyHashIn(authorization: string): string | undefined {
+  const key = /^Bearer +(.+)$/i.exec(authorization)?.[1];
+  return key && hash('sha256', key);
 }
 
 /** The keys in a variable, one on each line, and then those in `NAME_PREVIOUS`. All are valid during a rotation. */

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
+import { OPERATOR_ROLES, type OperatorRole } from '../core/call.ts';
 import { formatProblem, messageOf } from '../core/errors.ts';
 import { isJsonObject, type JsonObject } from '../core/json.ts';
 import { DAY_MS, MB } from '../core/units.ts';
@@ -117,7 +118,36 @@ const workspaces = mapping({
   size_per_caller: size(MB),
 });
 
-const policyFile = mapping({ workspaces, caps, private_addresses: list(address), skills: list(rule) });
+/** Gives the holder of a token with this claim a role, or an agent's skills. */
+export type OAuthRule = { claim: string; value: string } & (
+  { role: OperatorRole | 'api' } | { agent: string }
+);
+
+const word = matching(/\S/, 'text');
+const oauthFields = mapping({
+  claim: word,
+  value: word,
+  role: choice(...OPERATOR_ROLES, 'api'),
+  agent: word,
+});
+
+const oauthRule: Field<OAuthRule> = {
+  schema: oauthFields.schema,
+  read: (entry) => {
+    const { claim, value, role, agent } = oauthFields.read(entry) ?? {};
+    if (claim && value && role && !agent) return { claim, value, role };
+    if (claim && value && agent && !role) return { claim, value, agent };
+    return void entry.report('error', 'a rule needs claim, value, and either role or agent');
+  },
+};
+
+const policyFile = mapping({
+  oauth: list(oauthRule),
+  workspaces,
+  caps,
+  private_addresses: list(address),
+  skills: list(rule),
+});
 
 export type Caps = FieldValue<typeof caps>;
 export type WorkspaceRule = FieldValue<typeof workspaces>;

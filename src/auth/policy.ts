@@ -12,6 +12,7 @@ import type { HostGrant, Skill } from '../skill/skill.ts';
 import {
   type Caps,
   ISOLATION_LEVELS,
+  type OAuthRule,
   readPolicyFile,
   type SkillRule,
   type WorkspaceRule,
@@ -23,6 +24,7 @@ export interface Policy {
   readonly privateAddresses: readonly string[];
   /** A new object after each reload. */
   readonly workspaces: WorkspaceRule;
+  readonly oauthRules: readonly OAuthRule[];
   /** Returns the skill with rules and caps applied and paths resolved, or no skill if it requests a forbidden grant. */
   apply(this: void, skill: Skill): { skill?: Skill; problems: Problem[] };
   /** Reads the file again, for later uses of the members above. If it is invalid, this throws and changes nothing. */
@@ -87,6 +89,9 @@ export function loadPolicy({ file, dataDir, roots = [], env }: PolicyOptions): P
     },
     get workspaces() {
       return current.workspaces;
+    },
+    get oauthRules() {
+      return current.oauth ?? [];
     },
     apply,
     reload: () => void (current = read()),

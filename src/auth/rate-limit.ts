@@ -1,9 +1,13 @@
+import { LRUCache } from 'lru-cache';
 import { Failure } from '../core/errors.ts';
+import { AUTH_LIMITS } from './limits.ts';
 
-/** One token bucket per key, with a capacity of one second of requests. */
+/** One token bucket per caller, with a capacity of one second of requests. */
 export class RateLimiter {
   readonly #perSecond: number;
-  readonly #buckets = new Map<string, { tokens: number; atMs: number }>();
+  readonly #buckets = new LRUCache<string, { tokens: number; atMs: number }>({
+    max: AUTH_LIMITS.rateLimitedCallers,
+  });
 
   constructor(perSecond: number) {
     this.#perSecond = perSecond;

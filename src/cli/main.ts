@@ -7,6 +7,7 @@ import { lintCommand, testCommand } from './commands/checks.ts';
 import { exportCommand, replayCommand, reviewCommand } from './commands/history.ts';
 import { importCommand } from './commands/import.ts';
 import { jobCommand } from './commands/job.ts';
+import { keyCommand, signInCommand } from './commands/key.ts';
 import {
   publishCommand,
   releaseCommand,
@@ -48,6 +49,8 @@ const groups = {
     rollbackCommand(),
     ...retireCommands(),
     agentCommand(),
+    keyCommand(),
+    signInCommand(),
     reviewCommand(),
     exportCommand(),
     replayCommand(),

@@ -19,7 +19,7 @@ type AnyTables = Record<string, Record<string, unknown>>;
 type Db = Kysely<AnyTables>;
 
 /** These tables describe the source database and its processes, not the service's data. */
-const SKIPPED_TABLES = new Set(['migrations', 'replicas', 'skill_locks', 'database_identity']);
+const SKIPPED_TABLES = new Set(['migrations', 'replicas', 'skill_locks', 'database_identity', 'sessions']);
 
 /** Copies a data folder's tables into an empty PostgreSQL database in one transaction. Returns row counts. */
 export async function moveToPostgres({

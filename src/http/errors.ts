@@ -51,6 +51,7 @@ export function handleClientError(error: { code: string }, socket: Duplex): void
 
 function withStatus(reply: FastifyReply, error: ErrorBody): FastifyReply {
   if (error.code === 'OVERLOADED') reply.header('retry-after', error.retry_after ?? 1);
-  if (error.code === 'UNAUTHORIZED') reply.header('www-authenticate', 'Bearer');
+  if (error.code === 'UNAUTHORIZED' && !reply.hasHeader('www-authenticate'))
+    reply.header('www-authenticate', 'Bearer');
   return reply.code(statusOf(error));
 }

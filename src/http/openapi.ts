@@ -9,7 +9,6 @@ import type { Skill } from '../skill/skill.ts';
 import { HTTP_LIMITS } from './limits.ts';
 import type { App, HttpServices } from './request.ts';
 import { ErrorRef } from './schemas.ts';
-import { type AccessRules, identify } from './server.ts';
 
 interface OpenApiDocument {
   paths: Record<string, unknown>;
@@ -20,11 +19,7 @@ const CONTENT_SECURITY_POLICY =
   "default-src 'self'; connect-src *; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
 
 /** Serves `/openapi.json` and `/docs`. Only routes added after this call are documented. */
-export async function addOpenApiRoutes(
-  app: App,
-  { registry, baseUrl }: HttpServices,
-  access: AccessRules,
-): Promise<void> {
+export async function addOpenApiRoutes(app: App, { registry, baseUrl }: HttpServices): Promise<void> {
   await app.register(swagger, {
     openapi: {
       openapi: '3.1.0',
@@ -61,14 +56,15 @@ export async function addOpenApiRoutes(
     },
   });
 
-  const documentFor = ({ headers }: FastifyRequest): OpenApiDocument => {
-    const caller = identify(access, headers, 'caller');
+  const documentFor = ({ caller }: FastifyRequest): OpenApiDocument => {
     const skills = caller && caller.role !== 'metrics' ? registry.viewFor(caller).skills : [];
     return withSkillOperations(app.swagger() as unknown as OpenApiDocument, skills);
   };
 
   await app.register(async (scope) => {
-    scope.addHook('onRoute', (route) => void (route.config = { ...route.config, access: 'public' }));
+    scope.addHook('onRoute', (route) => {
+      route.config = { ...route.config, access: 'public', personalized: /(json|yaml)$/.test(route.url) };
+    });
     scope.get('/openapi.json', { schema: { hide: true } }, documentFor);
     await scope.register(swaggerUi, {
       routePrefix: '/docs',

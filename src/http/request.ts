@@ -20,7 +20,7 @@ import {
   stringifyJson,
   tryParseJson,
 } from '../core/json.ts';
-import { validTraceparent } from '../core/telemetry.ts';
+import { type Telemetry, validTraceparent } from '../core/telemetry.ts';
 import type { Actor, AuditLog } from '../history/audit.ts';
 import type { Journal } from '../history/journal.ts';
 import type { Reviews } from '../history/reviews.ts';
@@ -48,6 +48,7 @@ export interface HttpServices {
   journal: Journal;
   reviews: Reviews;
   audit: AuditLog;
+  telemetry: Telemetry;
   /** The prefix for links: the public URL, or '' for relative links. */
   baseUrl: string;
   settings: { allowedOrigins?: string[] };
@@ -73,9 +74,11 @@ declare module 'fastify' {
     access?: Access;
     /** Marks a POST that changes nothing and runs no skill, so that a viewer may send it. */
     readOnly?: boolean;
+    /** Marks a public route whose response depends on who is signed in. */
+    personalized?: boolean;
   }
   interface FastifyRequest {
-    /** Not set on public routes. */
+    /** On a public route, it is null unless the request identifies somebody. */
     caller: Caller;
     /** The caller and its address, for the audit log. */
     readonly actor: Actor;

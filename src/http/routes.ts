@@ -1,6 +1,7 @@
 import { Type } from '@sinclair/typebox';
 import type { Registry as MetricsRegistry } from 'prom-client';
 import { Failure } from '../core/errors.ts';
+import type { AccessRules } from './authentication.ts';
 import { addOpenApiRoutes } from './openapi.ts';
 import type { App, HttpServices } from './request.ts';
 import { agentRoutes } from './routes/agents.ts';
@@ -15,9 +16,9 @@ import { type McpEndpoint, mcpRoutes } from './routes/mcp.ts';
 import { publishRoutes } from './routes/publish.ts';
 import { releaseRoutes } from './routes/releases.ts';
 import { type Reload, reloadRoute } from './routes/reload.ts';
+import { signInRoutes } from './routes/sign-in.ts';
 import { toolRoutes } from './routes/tools.ts';
 import { workspaceRoutes } from './routes/workspaces.ts';
-import type { AccessRules } from './server.ts';
 
 interface ApiOptions {
   access: AccessRules;
@@ -32,7 +33,7 @@ export async function addApiRoutes(
   services: HttpServices,
   { access, openMcp, reload }: ApiOptions,
 ): Promise<void> {
-  await addOpenApiRoutes(app, services, access);
+  await addOpenApiRoutes(app, services);
   for (const addRoutes of [catalogRoutes, invokeRoutes, dispatchRoutes, toolRoutes, invocationRoutes])
     addRoutes(app, services);
   mcpRoutes(app, services, openMcp);
@@ -40,6 +41,7 @@ export async function addApiRoutes(
     addRoutes(app, services);
   keyRoutes(app, services);
   workspaceRoutes(app, services);
+  signInRoutes(app, access, services.telemetry);
   reloadRoute(app, reload);
 }
 

@@ -1,28 +1,17 @@
-import type { IncomingHttpHeaders } from 'node:http';
 import { Ajv } from 'ajv';
 import formats from 'ajv-formats';
-import Fastify, { type FastifyError, type FastifyRequest } from 'fastify';
+import Fastify, { type FastifyError } from 'fastify';
 import { Counter, Histogram, type Registry } from 'prom-client';
-import { type Access, authorize, hasAccess } from '../auth/access.ts';
-import { isCrossOrigin, isForwarded, type Keys } from '../auth/keys.ts';
-import type { RateLimiter } from '../auth/rate-limit.ts';
 import { cacheSourceBytes } from '../core/arguments.ts';
-import { type Caller, LOCAL_CALLER } from '../core/call.ts';
 import { Failure, messageOf } from '../core/errors.ts';
 import { type Json, type JsonDocument, type JsonObject, parseDocument, stringifyJson } from '../core/json.ts';
 import { DURATION_BUCKETS_SECONDS, type Telemetry } from '../core/telemetry.ts';
 import { describeIssues, issuesOf } from '../schema/validate.ts';
+import { type AccessRules, useAuthentication } from './authentication.ts';
 import { handleClientError, sendFailure, toFailure } from './errors.ts';
 import { HTTP_LIMITS } from './limits.ts';
 import type { App } from './request.ts';
 import { SHARED_SCHEMAS } from './schemas.ts';
-
-export interface AccessRules {
-  keys: Keys;
-  /** True if the service listens only on loopback and no proxy is configured. */
-  local: boolean;
-  rateLimit?: RateLimiter;
-}
 
 interface AppOptions {
   access: AccessRules;
@@ -75,70 +64,6 @@ export function createApp({ access, trustProxy, telemetry }: AppOptions): App {
   useValidation(app);
   useHttpMetrics(app, telemetry.metrics);
   return app;
-}
-
-/** Authenticates and authorizes each request before its body is read. */
-function useAuthentication(app: App, rules: AccessRules, telemetry: Telemetry): void {
-  const logRefusal = createRefusalLog(telemetry);
-  app.decorateRequest('caller', null as unknown as Caller);
-  app.decorateRequest('actor', {
-    getter() {
-      return { who: this.caller.owner, email: this.caller.user?.email, from: this.ip };
-    },
-  });
-  app.addHook('onRequest', (request, _reply, done) => {
-    const access = request.is404 ? 'public' : (request.routeOptions.config.access ?? 'admin');
-    const { headers, method } = request;
-    const readOnly = method === 'GET' || method === 'HEAD' || !!request.routeOptions.config.readOnly;
-    const caller = identify(rules, headers, access);
-    // Public routes count too, because `/openapi.json` shows whether a key is valid.
-    if (headers.authorization && !hasAccess(caller, access, readOnly)) logRefusal(request, caller);
-    if (access !== 'public') {
-      if (!caller && !headers.authorization && allowsKeyless(rules, headers, access))
-        throw new Failure(
-          'PERMISSION_DENIED',
-          'A request with a non-local Host or Origin header requires a key.',
-        );
-      request.caller = authorize(caller, access, readOnly);
-      if (access === 'caller') rules.rateLimit?.take(request.caller.owner);
-    }
-    done();
-  });
-}
-
-/** Logs a key that is unknown or lacks the route's access level. The line has no part of the key. */
-function createRefusalLog({ log, metrics }: Telemetry): (request: FastifyRequest, caller?: Caller) => void {
-  const refusals = new Counter({
-    name: 'skillhost_refused_keys_total',
-    help: 'Requests whose key was unknown, or not allowed on the route.',
-    registers: [metrics],
-  });
-  const { lines, periodMs } = HTTP_LIMITS.loggedRefusals;
-  let inPeriod = 0;
-  const endPeriod = (): void => {
-    if (inPeriod > lines) log.warn({ count: inPeriod - lines }, 'more keys were refused');
-    inPeriod = 0;
-  };
-  return ({ ip, method, routeOptions }, caller) => {
-    refusals.inc();
-    if (inPeriod++ === 0) setTimeout(endPeriod, periodMs).unref();
-    if (inPeriod <= lines)
-      log.warn({ ip, method, route: routeOptions.url, caller: caller?.owner }, 'key refused');
-  };
-}
-
-/** Returns the caller that the headers identify, or `undefined` if they identify none. */
-export function identify(
-  rules: AccessRules,
-  headers: IncomingHttpHeaders,
-  access: Access,
-): Caller | undefined {
-  if (headers.authorization) return rules.keys.identify(headers.authorization);
-  return allowsKeyless(rules, headers, access) && !isCrossOrigin(headers) ? LOCAL_CALLER : undefined;
-}
-
-function allowsKeyless({ local, keys }: AccessRules, headers: IncomingHttpHeaders, access: Access): boolean {
-  return local && keys.openWithoutKey(access) && !isForwarded(headers);
 }
 
 /** Limits the total memory used by large request bodies. */

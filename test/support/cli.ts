@@ -45,7 +45,8 @@ export async function runCli(args: string[], options?: CliOptions) {
 /** Starts `skillhost serve` as a process on a free port, and resolves once it listens. */
 export async function serveCli(args: string[] = [], options?: CliOptions) {
   const child = spawnCli(['serve', '--port', '0', ...args], options);
-  const stderr = text(child.stderr);
+  let stderr = '';
+  child.stderr.setEncoding('utf8').on('data', (chunk) => (stderr += chunk));
   const exited = once(child, 'close').then(([code]) => code as number | null);
   const logs: any[] = [];
   const url = await new Promise<string>((resolve, reject) => {
@@ -55,8 +56,8 @@ export async function serveCli(args: string[] = [], options?: CliOptions) {
       const entry = logs[logs.push(JSON.parse(line)) - 1];
       if (entry.msg === 'listening') resolve(entry.url);
     });
-    void stderr.then((message) => reject(new Error(`serve ended: ${message}`)));
+    void exited.then(() => reject(new Error(`serve ended: ${stderr}`)));
   });
   const stop = (signal: NodeJS.Signals = 'SIGTERM') => (child.kill(signal), exited);
-  return { ...clientOf(url), url, child, logs, exited, stop };
+  return { ...clientOf(url), url, child, logs, exited, stop, stderr: () => stderr };
 }

@@ -31,6 +31,11 @@ export function serveCommand(): Command {
       const server = await starting;
       if (process.stderr.isTTY)
         console.error(`skillhost is listening on ${server.url}; API docs: ${server.url}/docs`);
+      // The link is a credential, so it stays out of the log. If it cannot be stored, `sign-in` gives another.
+      const link = await server.firstSignInLink().catch(() => undefined);
+      if (link)
+        console.error(`Sign in to the console (the link works once, until ${link.expires_at}):\n${link.url}`);
+      else if (process.stderr.isTTY) console.error('To sign in to the console, run "skillhost sign-in".');
       await stopped;
       await server.close();
       setTimeout(() => process.exit(), LOG_FLUSH_TIMEOUT_MS).unref();

@@ -30,7 +30,10 @@ const filters = {
   version: Type.Optional(ShortString),
   code: Type.Optional(ShortString),
   caller: Type.Optional(
-    Type.String({ maxLength: 100, description: '`local`, `api`, `admin` or `agent:NAME`' }),
+    Type.String({
+      maxLength: 1000,
+      description: '`local`, `api`, `admin`, `agent:NAME`, `key:NAME` or `user:SUB`',
+    }),
   ),
 };
 
