@@ -53,11 +53,10 @@ const entryPoints = readdirSync('src', { recursive: true })
   .filter((file) => file.endsWith('.entry.ts'))
   .map((file) => ({ in: `src/${file}`, out: file.slice(0, -'.entry.ts'.length) }));
 const isWorker = ({ out }) => out === 'guest/node/worker';
-await build({
-  ...common,
-  entryPoints: entryPoints.filter((entry) => !isWorker(entry)),
-  packages: 'external',
-});
+const isGuest = ({ out }) => out.startsWith('guest/');
+await build({ ...common, entryPoints: entryPoints.filter((entry) => !isGuest(entry)), packages: 'external' });
+// A worker cannot read node_modules, so the packages that its code uses are bundled.
+await build({ ...common, entryPoints: entryPoints.filter((entry) => isGuest(entry) && !isWorker(entry)) });
 // As CommonJS, the worker can run code before Node's own modules are loaded. See code-cache.ts.
 await build({
   ...common,

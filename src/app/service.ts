@@ -24,6 +24,7 @@ import { JobEncryption } from '../jobs/encryption.ts';
 import { JOB_LIMITS } from '../jobs/limits.ts';
 import { type JobService, openJobService } from '../jobs/service.ts';
 import { createFetch } from '../kinds/fetch.ts';
+import type { ServerFetch } from '../kinds/kind.ts';
 import { createRunner, SKILL_KINDS } from '../kinds/kinds.ts';
 import { runValidator } from '../kinds/validator.ts';
 import { ModelClient } from '../llm/client.ts';
@@ -61,7 +62,8 @@ export interface Service {
   policy: Policy;
   folders: SkillFolders;
   registry: Registry;
-  sandbox: Pick<Sandbox, 'confined' | 'run' | 'close'>;
+  sandbox: Pick<Sandbox, 'confined' | 'run' | 'acquire' | 'close'>;
+  fetch: ServerFetch;
   model: ModelClient;
   router: Router;
   reviews: Reviews;
@@ -149,6 +151,7 @@ async function assemble(options: ServiceOptions, resources: Resources): Promise<
     folders,
     registry,
     sandbox,
+    fetch,
     model,
     router,
     reviews,
@@ -175,6 +178,7 @@ async function assemble(options: ServiceOptions, resources: Resources): Promise<
 const NO_SANDBOX: Service['sandbox'] = {
   confined: false,
   run: () => Promise.reject(new Error('This command does not run skills.')),
+  acquire: () => Promise.reject(new Error('This command does not run skills.')),
   close: () => Promise.resolve(),
 };
 

@@ -55,7 +55,12 @@ export class Assembler {
       await yieldIfDue();
       const skill = servedBy(entry);
       if (!entry.loaded.skill) failed.push(entry);
-      if (skill) append(candidatesByName, skill.id, { root: entry.root, skill });
+      if (skill?.members) {
+        this.#idHistory.record(skill, skill.id);
+        problems.push(...skill.warnings);
+      }
+      for (const served of skill ? (skill.members ?? [skill]) : [])
+        append(candidatesByName, served.id, { root: entry.root, skill: served });
     }
 
     for (const [name, candidates] of candidatesByName) {
@@ -64,7 +69,7 @@ export class Assembler {
       const copiesByVersion = new Map<string, Skill[]>();
       for (const [index, { skill }] of candidates.entries()) {
         const admitted = this.#admitAs(skill, ids[index] ?? name);
-        this.#idHistory.record(skill, admitted.id);
+        if (!skill.groupId) this.#idHistory.record(skill, admitted.id);
         problems.push(...admitted.problems);
         if (admitted.skill) append(copiesByVersion, `${admitted.id}@${skill.version}`, admitted.skill);
         else broken.push({ id: admitted.id, version: skill.version });
@@ -92,6 +97,9 @@ export class Assembler {
           ? others.length > 0
           : others.some(({ skill }) => skill.version === version);
         if (!isServedElsewhere) broken.push({ id, version });
+        const members = isNew ? [] : skills.filter((skill) => skill.groupId === id);
+        if (members.every((member) => member.version !== version))
+          broken.push(...members.map((member) => ({ id: member.id, version })));
       }
     }
     return { skills, broken, problems };

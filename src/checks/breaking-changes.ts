@@ -162,7 +162,7 @@ function enumValues({ branches }: Shape): Json[] | undefined {
   return lists.length > 0 && lists.every((list) => list !== undefined) ? lists.flat() : undefined;
 }
 
-function typesOf({ branches }: Shape): string {
+export function typesOf({ branches }: Shape): string {
   const types = new Set(branches.flatMap((branch) => branch.types));
   if (types.has('number')) types.delete('integer');
   return types.size > 5 ? 'any' : [...types].join(' or ');

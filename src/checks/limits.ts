@@ -8,6 +8,8 @@ export const CHECK_LIMITS = {
   /** Tools offered to the model by `--selection`. OpenAI rejects more. */
   tools: 128,
   selectionTimeoutMs: 60_000,
+  /** For a module to be imported and described, by `lint` or `import functions`. */
+  signatureMs: 60_000,
 } as const;
 
 /** Lint warns when these are crossed. */

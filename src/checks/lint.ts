@@ -24,16 +24,24 @@ interface LintOptions {
   problems?: readonly Problem[];
   /** The environment in which to find Python. Default: this process's. */
   env?: NodeJS.ProcessEnv;
+  /** Further checks, such as those that run code. */
+  extraChecks?: readonly Check[];
 }
 
-/** Checks skills against the lint rules, without running their code. */
+/** Checks skills against the lint rules. Only `extraChecks` may run their code. */
 export async function lint({
   skills,
   catalog,
   problems = [],
   env = process.env,
+  extraChecks = [],
 }: LintOptions): Promise<Finding[]> {
-  const checks = [await syntaxCheck(skills, env), ...(await definitionChecks(catalog)), breakingChanges];
+  const checks = [
+    await syntaxCheck(skills, env),
+    ...(await definitionChecks(catalog)),
+    breakingChanges,
+    ...extraChecks,
+  ];
   const findings = [...problems, ...skills.flatMap(({ warnings }) => warnings)].map((problem) =>
     toFinding(problem, problem.severity === 'error' ? 'does-not-load' : 'load-warning'),
   );

@@ -33,6 +33,8 @@ export function requireTargets(catalog: Catalog, refs: readonly string[]): Targe
 }
 
 function resolve(catalog: Catalog, ref: string, problems: readonly Problem[]): Skill[] {
+  const members = catalog.all.filter(({ groupId }) => groupId === ref);
+  if (members.length > 0) return members;
   try {
     return [catalog.view.resolveDependency(ref)];
   } catch (error) {

@@ -5,6 +5,7 @@ import { packageVersion } from '../core/files.ts';
 import { agentCommand } from './commands/agent.ts';
 import { lintCommand, testCommand } from './commands/checks.ts';
 import { exportCommand, replayCommand, reviewCommand } from './commands/history.ts';
+import { importFunctionsCommand, importMcpCommand } from './commands/import-code.ts';
 import { importCommand } from './commands/import.ts';
 import { jobCommand } from './commands/job.ts';
 import { keyCommand, signInCommand } from './commands/key.ts';
@@ -31,7 +32,7 @@ const groups = {
   'Serving:': [serveCommand(), mcpCommand(), doctorCommand(), moveCommand()],
   'Working on skills:': [
     newCommand(),
-    importCommand(),
+    importCommand().addCommand(importMcpCommand()).addCommand(importFunctionsCommand()),
     listCommand(),
     describeCommand(),
     routeCommand(),

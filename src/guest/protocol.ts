@@ -51,6 +51,8 @@ export interface WorkerSetup {
   resultBytes: number;
   /** How many request folder names to use before reusing the first. */
   folderNames: number;
+  /** Child processes outlive a task, and the worker is given time to stop a task without being killed. */
+  keepsChildren?: boolean;
 }
 
 export interface RunFrame {
@@ -114,6 +116,22 @@ export type ScriptConfig = {
   /** Maps each file that Node might run to a copy with TypeScript transformed and imports resolved. */
   modules: Record<string, string>;
 };
+
+/** `ctx.config` of the built-in handler that runs an MCP server. `python` is the interpreter, if there is one. */
+export type McpServerConfig = Pick<ScriptConfig, 'root' | 'modules'> & { python?: string };
+
+/** A function or tool in a module, as the worker describes it. */
+export interface Signature {
+  /** Absent for a default export that has no name of its own. */
+  name?: string;
+  /** The attributes or keys that lead from the module to it. */
+  path: string[];
+  /** Why it cannot be a handler. If this is set, there are no schemas. */
+  problem?: string;
+  description?: string;
+  input_schema?: JsonObject;
+  output_schema?: JsonObject | null;
+}
 
 const NEWLINE = 10;
 

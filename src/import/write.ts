@@ -21,8 +21,8 @@ import { describeChange, editYaml, isSame, mergeChanges, toYaml } from './merge.
 export interface GeneratedFolder {
   /** From `assignIds`. It is also the folder's name. */
   id: string;
-  /** The keys of `skill.yaml`, without `id` and `version`. */
-  manifest: JsonObject;
+  /** The keys of `skill.yaml`, without `id` and `version`. A folder of code that skills include has none. */
+  manifest?: JsonObject;
   /** Further files, by relative path. The paths are trusted. */
   files?: Record<string, string | Buffer>;
 }
@@ -37,7 +37,10 @@ export interface WriteOptions {
   force?: boolean;
   dryRun?: boolean;
   /** The schemas of the skills that one manifest defines, by name. By default the manifest itself has them. */
-  schemasOf?: (manifest: JsonObject) => Record<string, Schemas>;
+  schemasOf?: (
+    manifest: JsonObject,
+    read: (path: string) => string | Buffer | undefined,
+  ) => Record<string, Schemas>;
 }
 
 export interface Schemas {
@@ -85,6 +88,19 @@ export async function writeFolders(
   return results;
 }
 
+/** The generated manifest, with the edits that an update of its folder would keep. */
+export function withEdits({ id, manifest = {} }: GeneratedFolder, out: string): JsonObject {
+  const last = readRecord(join(out, id));
+  if (!last) return manifest;
+  try {
+    const current = parseYaml(decodeText(readFileSync(join(out, id, MANIFEST)))).value;
+    return mergeChanges(last.manifest, objectOf(current), { id, ...manifest }).merged;
+  } catch {
+    // The update reports it.
+    return manifest;
+  }
+}
+
 /** Turns names into distinct ids that are safe as folder names, also where the file system ignores case. */
 export function assignIds(names: readonly string[]): string[] {
   const ids: string[] = [];
@@ -110,16 +126,19 @@ async function writeFolder(generated: GeneratedFolder, options: WriteOptions): P
     manifest: parseJson(stringifyJson({ id, ...generated.manifest })) as JsonObject,
     files: Object.fromEntries(Object.entries(files).map(([path, content]) => [path, digestOf(content)])),
   };
-  const plan = existsSync(folder) ? planUpdate(folder, record, files, options) : planCreation(record, files);
-  const { status, version, details, manifest } = plan;
+  const plan = existsSync(folder)
+    ? planUpdate(folder, record, generated, options)
+    : planCreation(record, files);
+  const { status, details } = plan;
+  const { version, manifest } = generated.manifest ? plan : ({} as Partial<Plan>);
   const errors = manifest ? await loadErrors(manifest, files) : [];
   if (errors.length > 0) return { id, status: 'skipped', details: errors };
   // The manifest follows the code, so that a running service never sees a skill without it. If the import is
   // interrupted before the record is written, the next one takes the changes for edits that agree with it.
-  if (manifest && !options.dryRun)
+  if (plan.files && !options.dryRun)
     await writeAll(folder, [
-      ...plan.files!,
-      [MANIFEST, manifest.text],
+      ...plan.files,
+      ...(manifest ? [[MANIFEST, manifest.text] as [string, string]] : []),
       [RECORD, `${stringifyJson(record)}\n`],
     ]);
   return { id, status, version, details };
@@ -135,7 +154,7 @@ function planCreation(record: ImportRecord, files: Record<string, string | Buffe
 function planUpdate(
   folder: string,
   next: ImportRecord,
-  contents: Record<string, string | Buffer>,
+  { manifest: hasManifest, files: contents = {} }: GeneratedFolder,
   { force, schemasOf = (manifest) => ({ '': manifest }) }: WriteOptions,
 ): Plan {
   const refuse = (...details: string[]): Plan => ({ status: 'refused', details });
@@ -148,7 +167,7 @@ function planUpdate(
   let text: string;
   let parsed: ReturnType<typeof parseYaml>;
   try {
-    text = decodeText(readFileSync(join(folder, MANIFEST)));
+    text = hasManifest ? decodeText(readFileSync(join(folder, MANIFEST))) : toYaml(last.manifest);
     parsed = parseYaml(text);
   } catch (thrown) {
     return refuse(`${MANIFEST} cannot be read: ${messageOf(thrown)}`);
@@ -166,7 +185,9 @@ function planUpdate(
       'Undo these edits, or overwrite only them with --force.',
     );
 
-  const [before, after] = [schemasOf(current), schemasOf(manifest.merged)];
+  const read = (path: string): Buffer | undefined =>
+    existsSync(join(folder, path)) ? readFileSync(join(folder, path)) : undefined;
+  const [before, after] = [schemasOf(current, read), schemasOf(manifest.merged, (path) => contents[path])];
   const breaks = breakingChanges(before, after);
   const level = breaks.length > 0 ? 'major' : hasSameSchemas(before, after) ? 'patch' : 'minor';
   const oldVersion = toVersion(parseYamlDocument(text, parsed).spellingOf(['version']) ?? versionOf(current));

@@ -342,7 +342,7 @@ function idempotencyColumns(key: string, request: InvokeRequest): IdempotencyCol
     );
   const { target, call, files = [], filesFrom = null } = request;
   const fields = {
-    target: typeof target === 'string' ? target : target.digest,
+    target: typeof target === 'string' ? target : target.digest + (target.groupId ? target.id : ''),
     input: parseOrKeepText(argumentsText(request.arguments)),
     context: call.context,
     files: Object.fromEntries(files.map(({ path, content }) => [path, hash('sha256', content)])),

@@ -4,7 +4,7 @@ import type { HostRule } from '../sandbox/confine/hosts.ts';
 import { HEADER_PLACEHOLDER, maskText } from '../sandbox/secrets.ts';
 import type { FetchResponse } from '../sandbox/task.ts';
 import type { HostGrant } from '../skill/skill.ts';
-import type { RunContext } from './kind.ts';
+import type { FetchContext } from './kind.ts';
 
 export type MatchedGrant = HostRule & Pick<HostGrant, 'headers' | 'query'>;
 
@@ -19,7 +19,7 @@ export const NO_CREDENTIALS: Credentials = { headers: [], query: [], values: [] 
 
 /** Expands the credentials of the grants that allow a request. From then on, the call masks the values in them. */
 export function credentialsFor(
-  { call, skill }: RunContext,
+  { call, skill }: FetchContext,
   grants: readonly MatchedGrant[],
   url: URL,
   env: NodeJS.ProcessEnv,

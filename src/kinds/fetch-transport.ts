@@ -7,6 +7,7 @@ import { Agent, type Dispatcher } from 'undici';
 import type { Call } from '../core/call.ts';
 import { Failure, messageOf } from '../core/errors.ts';
 import { matchesHostname } from '../sandbox/confine/hosts.ts';
+import type { StreamListener } from './kind.ts';
 
 /** Which IP addresses a request may connect to. `public` includes the policy's `private_addresses`. */
 export type AddressScope = 'any' | 'public';
@@ -24,6 +25,7 @@ export interface InboundResponse {
   headers: [string, string][];
   /** The decompressed body, or `undefined` if it is larger than the limit. */
   read(): Promise<Buffer | undefined>;
+  stream?(listener: StreamListener): void;
   discard(): void;
 }
 
@@ -108,6 +110,7 @@ class ResponseHandler implements Dispatcher.DispatchHandlers, InboundResponse {
   readonly #chunks: Buffer[] = [];
   readonly #ended: Promise<void>;
   #onEnd!: () => void;
+  #onChunk: ReturnType<StreamListener>;
   #bytes = 0;
   #abort: ((reason: Error) => void) | undefined;
   #error: Error | undefined;
@@ -135,6 +138,11 @@ class ResponseHandler implements Dispatcher.DispatchHandlers, InboundResponse {
     return decompress(Buffer.concat(this.#chunks), encodings, this.#maxBytes);
   }
 
+  stream(listener: StreamListener): void {
+    this.#onChunk = listener(this);
+    for (const chunk of this.#chunks) this.#onChunk?.(chunk);
+  }
+
   discard(): void {
     this.#fail(new Error('the response was discarded'));
   }
@@ -155,7 +163,10 @@ class ResponseHandler implements Dispatcher.DispatchHandlers, InboundResponse {
 
   onData(chunk: Buffer): boolean {
     if ((this.#bytes += chunk.length) > this.#maxBytes) this.discard();
-    else this.#chunks.push(chunk);
+    else {
+      this.#chunks.push(chunk);
+      this.#onChunk?.(chunk);
+    }
     return true;
   }
 

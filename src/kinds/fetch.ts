@@ -15,7 +15,7 @@ import {
 } from './fetch-credentials.ts';
 import { outcomeOfStatus } from './effects.ts';
 import type { AddressScope, InboundResponse, OutboundRequest, Transport } from './fetch-transport.ts';
-import type { RunContext, ServerFetch } from './kind.ts';
+import type { FetchContext, ServerFetch, StreamListener } from './kind.ts';
 
 export const FETCH_LIMITS = {
   /** Measured after decompression. The body is buffered in the server and sent to the worker as base64. */
@@ -34,10 +34,10 @@ export interface FetchOptions {
 
 /** The kernel cannot enforce a host allowlist, so a skill with one gets no sockets and the server fetches for it. */
 export function createFetch({ env, policy }: FetchOptions): ServerFetch {
-  const limiters = new WeakMap<RunContext, LimitFunction>();
+  const limiters = new WeakMap<FetchContext, LimitFunction>();
   // A reloaded policy gets a new transport, so that no connection to an address that it forbids is reused.
   const transports = new WeakMap<readonly string[], Transport>();
-  return async (run, request) => {
+  return async (run, request, onStream) => {
     const beginEffect = run.call.effects?.recorder();
     let transport = transports.get(policy.privateAddresses);
     if (!transport) {
@@ -49,7 +49,7 @@ export function createFetch({ env, policy }: FetchOptions): ServerFetch {
     }
     const limit = limiters.get(run) ?? pLimit(FETCH_LIMITS.parallelPerCall);
     limiters.set(run, limit);
-    return limit(fetchWithRedirects, run, request, transport, env, beginEffect);
+    return limit(fetchWithRedirects, run, request, transport, env, beginEffect, onStream);
   };
 }
 
@@ -70,11 +70,12 @@ const METHOD_OVERRIDE_HEADERS = ['x-http-method-override', 'x-http-method', 'x-m
 
 /** Checks the first request and every redirect against the skill's grants. */
 async function fetchWithRedirects(
-  run: RunContext,
+  run: FetchContext,
   original: FetchRequest,
   transport: Transport,
   env: NodeJS.ProcessEnv,
   beginEffect: BeginEffect | undefined,
+  onStream: StreamListener | undefined,
 ): Promise<FetchResponse> {
   const { stubs, traceparent } = run.call;
   const { redirect = 'follow' } = original;
@@ -95,6 +96,7 @@ async function fetchWithRedirects(
         ? fromStub(stubs.fetch(new Request(request.url, request)))
         : await transport.send(outbound, scope, run.call);
       settle?.(outcomeOfStatus(response.status));
+      if (onStream && response.status < 300) response.stream?.(onStream);
       const location = REDIRECT_STATUSES.includes(response.status)
         ? response.headers.find(([name]) => name === 'location')?.[1]
         : undefined;
@@ -114,7 +116,7 @@ async function fetchWithRedirects(
 
 /** Throws unless the skill's grants allow the request. Errors omit the path and query, which may contain secrets. */
 function authorize(
-  { call, skill }: RunContext,
+  { call, skill }: FetchContext,
   request: OutboundRequest,
   env: NodeJS.ProcessEnv,
 ): { scope: AddressScope; grants: MatchedGrant[] } {

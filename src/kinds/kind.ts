@@ -57,7 +57,7 @@ export interface RunResult extends TaskResult {
 
 /** The shared services that runners can use. */
 export interface KindServices {
-  sandbox: Pick<Sandbox, 'run'>;
+  sandbox: Pick<Sandbox, 'run' | 'acquire'>;
   model: ModelClient;
   fetch: ServerFetch;
   /** Stores a rejected model response for human review. */
@@ -67,7 +67,18 @@ export interface KindServices {
 }
 
 /** Sends an HTTP request from the server process, within the network grants of the running skill. */
-export type ServerFetch = (run: RunContext, request: FetchRequest) => Promise<FetchResponse>;
+export type ServerFetch = (
+  run: FetchContext,
+  request: FetchRequest,
+  onStream?: StreamListener,
+) => Promise<FetchResponse>;
+
+export type FetchContext = Pick<RunContext, 'call' | 'skill'>;
+
+/** Receives the head of a 2xx response. It may return a function that gets the raw body while it arrives. */
+export type StreamListener = (
+  head: Pick<FetchResponse, 'status' | 'headers'>,
+) => ((chunk: Buffer) => void) | undefined;
 
 interface ReviewRequest {
   invocationId: string;

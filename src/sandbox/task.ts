@@ -8,7 +8,7 @@ export interface Task {
   call: Call;
   skill: Skill;
   /** `validator` takes `{output, input}` and returns a list of problems; `script` runs an Agent Skills script. */
-  role: 'handler' | 'validator' | 'script';
+  role: 'handler' | 'validator' | 'script' | 'mcp';
   input: Json;
   /** Written to the request folder before the code runs. */
   files?: readonly CallFile[];

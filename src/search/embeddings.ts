@@ -96,7 +96,7 @@ class SkillVectors {
   }
 
   async #load(skill: SearchableSkill, dimensions: number): Promise<boolean> {
-    const bytes = await readFile(join(this.#folder, skill.digest)).catch(() => undefined);
+    const bytes = await readFile(this.#fileOf(skill)).catch(() => undefined);
     if (bytes?.length !== dimensions) return false;
     this.#cache.set(skill, new Vector(new Int8Array(bytes)));
     return true;
@@ -122,9 +122,13 @@ class SkillVectors {
     );
   }
 
-  async #save({ digest }: SearchableSkill, { values }: Vector): Promise<void> {
+  #fileOf({ id, digest, groupId }: SearchableSkill): string {
+    return join(this.#folder, groupId ? `${digest}-${id}` : digest);
+  }
+
+  async #save(skill: SearchableSkill, { values }: Vector): Promise<void> {
     await mkdir(this.#folder, { recursive: true });
-    await replaceFile(join(this.#folder, digest), values);
+    await replaceFile(this.#fileOf(skill), values);
   }
 }
 

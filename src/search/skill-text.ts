@@ -9,6 +9,7 @@ export type SearchableSkill = Pick<
   | 'name'
   | 'version'
   | 'digest'
+  | 'groupId'
   | 'description'
   | 'tags'
   | 'routingKeywords'

@@ -51,9 +51,10 @@ const CASE_KEYS = [
 export async function readCases(skill: Skill): Promise<{ cases: TestCase[]; problems: Problem[] }> {
   const { folder, files } = skill.source;
   // In a plain Agent Skill, the files in `examples/` can have any format.
-  const hasExamples = !skill.kind.runsScripts || !skill.source.manifest.endsWith('.md');
+  const hasExamples = !skill.groupId && (!skill.kind.runsScripts || !skill.source.manifest.endsWith('.md'));
+  const casesFile = skill.groupId ? `tests/${skill.id}.json` : CASES_FILE;
   const paths = [
-    ...files.filter((path) => path === CASES_FILE),
+    ...files.filter((path) => path === casesFile),
     ...(hasExamples ? files.filter(isExampleFile) : []),
   ];
   const contents = new Map<string, Buffer>();
@@ -79,7 +80,7 @@ export function casesIn(files: SkillFiles, path: string): TestCase[] {
   const root = files.data(path);
   const items = (root?.keys.includes('cases') ? root.at('cases') : root)?.items ?? [];
   const stem = basename(path, '.json').replace(/^cases$/, 'case');
-  const origin = path === CASES_FILE ? 'tests' : 'examples';
+  const origin = path.startsWith('tests/') ? 'tests' : 'examples';
   return items.flatMap(
     (item, index) => readCase(item, items.length > 1 ? `${stem} ${index + 1}` : stem, origin) ?? [],
   );

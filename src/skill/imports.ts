@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { toIncludedPath } from './include.ts';
 import type { SkillSource } from './skill.ts';
 
-type Layout = Pick<SkillSource, 'files' | 'includes'>;
+type Layout = Pick<SkillSource, 'includes'> & { files: { includes(path: string): boolean } };
 
 /** The files that `code`, the text of `file`, names in its imports. Computed imports are not found. */
 export function importedFiles(layout: Layout, file: string, code: string): string[] {

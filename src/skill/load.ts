@@ -73,6 +73,8 @@ export interface KindLoader<I extends Implementation = Implementation> extends K
   detect(declaration: Declaration, files: SkillFiles): KindMarker | undefined;
   /** Reports problems through `files` or the declaration's values, and may return undefined after an error. */
   parse(declaration: Declaration, files: SkillFiles): I | undefined;
+  /** If one folder gives several skills: the declaration of each. `parse` is then called for each of them too. */
+  members?(declaration: Declaration, files: SkillFiles): Declaration[];
 }
 
 export interface KindMarker {
@@ -113,7 +115,7 @@ export async function loadListing(
     contents = await withIncluded(contents, included, report, yieldIfDue);
     files = new SkillFiles(folder, contents, report, options.parseYaml);
   }
-  const draft = declaration && tryParse(files, () => parseSkill(declaration, files, options));
+  const draft = declaration && tryParse(files, () => parseFolder(declaration, files, options));
   if (!draft || report.failed) {
     const { id, version } = options.identity ?? guessIdentity(files, options.listed);
     return { id, version, problems: report.problems.map((problem) => ({ ...problem, skill: id, version })) };
@@ -124,7 +126,8 @@ export async function loadListing(
   const origin = { folder, included: included.map((each) => each.folder) };
   const snapshot = (await options.saveSnapshot?.(digest, contents, origin)) ?? folderAsSnapshot(folder);
   const source = { ...draft.source, folder, files: [...contents.keys()], snapshot };
-  return { skill: { ...draft, id, version, digest, source, warnings }, problems: warnings };
+  const members = draft.members?.map((member) => ({ ...member, digest, source, warnings: NONE }));
+  return { skill: { ...draft, id, version, digest, source, warnings, members }, problems: warnings };
 }
 
 /** A separate function, so that the closure does not keep the file contents in memory. */
@@ -132,7 +135,7 @@ export function folderAsSnapshot(folder: string): () => Promise<string> {
   return () => Promise.resolve(folder);
 }
 
-type SkillDraft = Omit<Skill, 'digest' | 'source' | 'warnings'> & {
+type SkillDraft = Omit<Skill, 'digest' | 'source' | 'warnings' | 'members'> & {
   source: Pick<SkillSource, 'manifest' | 'skillMdBody' | 'grantLine' | 'includes'>;
 };
 
@@ -152,6 +155,23 @@ function tryParse<T>(files: SkillFiles, parse: () => T): T | undefined {
       `cannot be loaded: ${messageOf(thrown)}`,
     );
   }
+}
+
+/** A stored copy of a folder with members stands for only one of them. */
+function parseFolder(
+  declaration: Declaration,
+  files: SkillFiles,
+  options: LoadOptions,
+): (SkillDraft & { members?: SkillDraft[] }) | undefined {
+  const draft = parseSkill(declaration, files, options);
+  const { identity, kinds } = options;
+  const members = kinds
+    .find((kind) => kind === draft?.kind)
+    ?.members?.(declaration, files)
+    .filter(({ manifest }) => !identity || manifest.id === identity.id)
+    .flatMap((member) => parseSkill(member, files, options) ?? [])
+    .map((member) => ({ ...member, groupId: draft!.id }));
+  return draft && members ? (identity ? members[0] : { ...draft, members }) : draft;
 }
 
 /** Builds a skill from its files and applies the defaults. Problems go to `files.report`. */

@@ -47,6 +47,10 @@ export interface Skill<I extends Implementation = Implementation> {
   readonly config: JsonObject;
   readonly source: SkillSource;
   readonly warnings: readonly Problem[];
+  /** The skills that are served in place of this one, such as the tools of an MCP server. They share its digest. */
+  readonly members?: readonly Skill[];
+  /** For one of those, the id in its folder's manifest. */
+  readonly groupId?: string;
 }
 
 /** What a kind parsed from a skill's files. Each kind extends this with members that only it reads. */

@@ -4,22 +4,27 @@ import type { Command } from 'commander';
 import type { Service } from '../../app/service.ts';
 import type { Flags } from '../../app/settings.ts';
 import type { Finding } from '../../checks/lint.ts';
+import type { Check } from '../../checks/rules.ts';
 import { requireTargets } from '../../checks/targets.ts';
 import type { CaseResult, SelectionOptions } from '../../checks/test.ts';
 import { localCommand, withCatalog, withService } from '../local.ts';
+import { readSecrets, withSecrets } from '../options.ts';
 import { formatLocation, print, printJson, printLines } from '../output.ts';
 
+type LintFlags = Flags & { strict?: boolean; json?: boolean; static?: boolean; secrets?: string };
+
 export function lintCommand(): Command {
-  return localCommand('lint')
+  return withSecrets(localCommand('lint'))
     .description('check skills against the acceptance checklist; exit 1 on an error')
     .argument('[refs...]', 'default: every version of every skill')
     .option('--strict', 'also exit 1 on a warning')
+    .option('--static', 'skip the rules that import a handler or contact an MCP server')
     .option('--json', 'print JSON')
-    .action((refs: string[], flags: Flags & { strict?: boolean; json?: boolean }) =>
-      withCatalog(flags, async ({ registry: { catalog } }) => {
+    .action((refs: string[], flags: LintFlags) =>
+      withLintChecks(flags, async ({ registry: { catalog } }, extraChecks) => {
         const { lint } = await import('../../checks/lint.ts');
         const targets = requireTargets(catalog, refs);
-        const findings = await lint({ ...targets, catalog: catalog.view });
+        const findings = await lint({ ...targets, catalog: catalog.view, extraChecks });
         const errors = findings.filter(({ severity }) => severity === 'error').length;
         const summary = { skills: targets.skills.length, errors, warnings: findings.length - errors };
         if (errors > 0 || (flags.strict && findings.length > 0)) process.exitCode = 1;
@@ -32,6 +37,29 @@ export function lintCommand(): Command {
         );
       }),
     );
+}
+
+/** Where nothing can be confined, the rules that run code are skipped, and the others still apply. */
+async function withLintChecks(
+  flags: LintFlags,
+  action: (service: Service, checks: Check[]) => Promise<void>,
+): Promise<void> {
+  const [{ signatureCheck }, { mcpToolsCheck }, { ConfinementUnavailableError }] = await Promise.all([
+    import('../../checks/signatures.ts'),
+    import('../../checks/mcp-tools.ts'),
+    import('../../sandbox/confine/launcher.ts'),
+  ]);
+  const secrets = await readSecrets(flags.secrets);
+  try {
+    if (!flags.static)
+      return await withService(flags, (service) =>
+        action(service, [signatureCheck(service.sandbox), mcpToolsCheck(service, secrets)]),
+      );
+  } catch (error) {
+    if (!(error instanceof ConfinementUnavailableError)) throw error;
+    console.error(`Signatures and MCP servers are not checked without --sandbox off: ${error.reason}.`);
+  }
+  return withCatalog(flags, (service) => action(service, []));
 }
 
 function printFinding({ file, line, severity, rule, message, fix }: Finding): void {

@@ -137,7 +137,7 @@ export class Runner {
   #sendDone(task: RunningTask, result: string): void {
     if (!running.delete(task.number)) return;
     const folder = task.folder && this.#folders.release(task.folder, task.keep);
-    if (running.size === 0 && hasChildren()) this.#mustRestart = true;
+    if (running.size === 0 && !this.#setup.keepsChildren && hasChildren()) this.#mustRestart = true;
     this.#lastDoneMs = monotonicMs();
     let fields = `${result},"runMs":${Math.round((this.#lastDoneMs - task.startedMs) * 100) / 100}`;
     if (folder) fields += `,${JSON.stringify(folder).slice(1, -1)}`;

@@ -7,6 +7,7 @@ import { isJsonObject, stringifyJson, type Json, type JsonObject } from '../../c
 import type { Role, Thrown } from '../protocol.ts';
 import { failedRequests, send, type RunningTask } from './channel.ts';
 import { SkillError, SkillValidationError } from './skill-error.ts';
+import { asTool } from './tool.ts';
 
 export interface SkillCode {
   run(input: Json, ctx: Context): unknown;
@@ -18,7 +19,8 @@ type Callable = (...values: unknown[]) => unknown;
 export async function loadCode(role: Role, file: string): Promise<SkillCode> {
   const module = (await import(pathToFileURL(file).href)) as Record<string, unknown>;
   const name = role === 'handler' ? 'run' : 'validate';
-  const main = exported(module, name) ?? exported(module, 'default');
+  const tool = role === 'handler' && !module.run ? (asTool(module.default)?.run as Callable) : undefined;
+  const main = tool ?? exported(module, name) ?? exported(module, 'default');
   if (!main) throw new Error(`${basename(file, '.js')} must export a function named ${name}.`);
   if (role === 'handler')
     return { run: main, summarize: exported(module, 'summarize') ?? exported(module, 'summarizer') };

@@ -183,7 +183,8 @@ export class Worker implements TaskLocation {
       const message = 'Another call blocked the worker that this call shared, so both were stopped.';
       this.kill(killReason, new Failure('UNEXPECTED_ERROR', message));
     };
-    afterPendingReads(WORKER_LIMITS.stopGraceMs, forceStop);
+    const { cancelAckMs, stopGraceMs } = WORKER_LIMITS;
+    afterPendingReads(this.program.setup.keepsChildren ? cancelAckMs : stopGraceMs, forceStop);
   }
 
   /** Accepts no more tasks, and kills the process once the current ones have finished. */

@@ -18,8 +18,8 @@ import type { Task } from '../task.ts';
 import { type Modules, buildModules } from './modules.ts';
 import { baseTemplate, handlerImports, isPythonScript, pythonEnv, scriptImports } from './python.ts';
 
-/** A handler or validator in that language, or one script of an Agent Skill. */
-export type ProgramKind = Language | `script:${string}`;
+/** A handler or validator in that language, one script of an Agent Skill, or an MCP server. */
+export type ProgramKind = Language | 'mcp' | `script:${string}`;
 
 /** Everything that is fixed when a worker starts. Programs with the same `key` can share workers. */
 export interface Program {
@@ -60,6 +60,7 @@ export function programKindOf({
   input,
 }: Pick<Task, 'role' | 'skill'> & Partial<Task>): ProgramKind {
   if (role === 'validator') return skill.validator!.language;
+  if (role === 'mcp') return role;
   return (
     skill.implementation.entry?.language ??
     `script:${(input as { script?: string } | undefined)?.script ?? ''}`
@@ -78,7 +79,7 @@ export async function buildProgram(
   const [snapshot, node, python] = await Promise.all([
     skill.source.snapshot().then((path) => realpath(path)),
     kind === 'python' ? undefined : runtimes.for(skill, 'node'),
-    kind === 'node' ? undefined : pythonFor(skill, isScript, runtimes),
+    kind === 'node' ? undefined : pythonFor(skill, kind !== 'python', runtimes),
   ]);
   const modules =
     node && (await buildModules({ skill, snapshot, nodeModules: node.nodeModules }, modulesDir, run));
@@ -93,7 +94,7 @@ export async function buildProgram(
     command: (runsPython ? python : node)!.command,
     args: runsPython
       ? [join(GUEST, 'python/worker.py'), ...(isScript ? ['scripts'] : [])]
-      : [...NODE_FLAGS, ...heapFlags(skill), join(GUEST, 'node/worker.cjs')],
+      : [...NODE_FLAGS, ...(kind === 'mcp' ? [] : heapFlags(skill)), join(GUEST, 'node/worker.cjs')],
     env: {
       LANG: 'C.UTF-8',
       OPENBLAS_NUM_THREADS: String(BACKSTOP.blasThreads),
@@ -134,6 +135,11 @@ export async function buildProgram(
     // their names are never reused.
     folderNames: slots === 1 ? WORKER_LIMITS.folderNames : Number.MAX_SAFE_INTEGER,
   };
+  if (kind === 'mcp') {
+    setup.entries.handler = join(GUEST, 'node/mcp.js');
+    setup.config = stringifyJson({ ...scriptConfig(snapshot, modules!), python: python?.command });
+    setup.keepsChildren = true;
+  }
   const mainFile = [skill.implementation.entry, skill.validator].find((file) => file?.language === kind);
   const imports = !launch.template
     ? []
@@ -197,11 +203,15 @@ function heapLimit(memoryBytes: number): string[] {
 }
 
 /** Shell and Node scripts still run on a machine without Python. */
-async function pythonFor(skill: Skill, isScript: boolean, runtimes: Runtimes): Promise<Runtime | undefined> {
+async function pythonFor(
+  skill: Skill,
+  isOptional: boolean,
+  runtimes: Runtimes,
+): Promise<Runtime | undefined> {
   try {
     return await runtimes.for(skill, 'python');
   } catch (error) {
-    if (isScript && Failure.from(error).code === 'UNAVAILABLE') return undefined;
+    if (isOptional && Failure.from(error).code === 'UNAVAILABLE') return undefined;
     throw error;
   }
 }

@@ -128,7 +128,7 @@ def _convert(hint: Any, value: Any) -> Any:
     if value is None:
         return None
     origin, args = get_origin(hint), get_args(hint)
-    if _is_union(hint):
+    if is_union(hint):
         return _union([option for option in args if option is not type(None)], value)
     if origin is typing.Literal:
         return next((option for option in args if getattr(option, "value", option) == value), value)
@@ -142,7 +142,7 @@ def _convert(hint: Any, value: Any) -> Any:
     if hasattr(target, "__get_validators__"):
         v1 = import_module("pydantic.v1" if "pydantic.v1" in sys.modules else "pydantic")
         return v1.parse_obj_as(hint, value)
-    if (fields := _once(_fields, target)) is not None:
+    if (fields := _once(fields_of, target)) is not None:
         return _structure(target, fields, value)
     if target.__module__ in ("builtins", "collections", "collections.abc") and isinstance(
         value, (list, dict)
@@ -174,7 +174,7 @@ def _pydantic_validator(hint: Any) -> Any:
     return adapter(hint).validate_json if adapter and uses_pydantic(hint) else None
 
 
-def _is_union(hint: Any) -> bool:
+def is_union(hint: Any) -> bool:
     return get_origin(hint) is typing.Union or type(hint).__name__ == "UnionType"
 
 
@@ -212,10 +212,10 @@ def _fits(option: Any, value: Any) -> bool:
 
 
 def _field_hints(hint: Any) -> dict[str, Any]:
-    return (isinstance(hint, type) and _once(_fields, hint)) or {}
+    return (isinstance(hint, type) and _once(fields_of, hint)) or {}
 
 
-def _fields(target: type) -> dict[str, Any] | None:
+def fields_of(target: type) -> dict[str, Any] | None:
     """The hints of a dataclass, a named tuple or a TypedDict."""
     if not any(hasattr(target, mark) for mark in ("__dataclass_fields__", "_fields", "__total__")):
         return None
