@@ -31,7 +31,8 @@ components:
               description: SKILL_NOT_FOUND, INVALID_PARAMS, EXEC_FAILED, SUB_SKILL_FAILED,
                 INVALID_OUTPUT, TIMEOUT, OVERLOADED, UNAVAILABLE,
                 PERMISSION_DENIED, RESOURCE_EXCEEDED, UNEXPECTED_ERROR,
-                UNAUTHORIZED, NOT_FOUND, CONFLICT, TOO_LARGE, CANCELLED, or a
+                UNAUTHORIZED, NOT_FOUND, CONFLICT, TOO_LARGE, CANCELLED,
+                APPROVAL_REQUIRED, APPROVAL_DENIED, APPROVAL_EXPIRED, or a
                 custom code defined by the skill
               type: string
             action:
@@ -535,10 +536,10 @@ paths:
                         reason:
                           type: string
                   confident:
-                    description: False if probably no skill matches
+                    description: True if the first match fits, and clearly better than the second
                     type: boolean
                   notice:
-                    description: The reason why embeddings were not used
+                    description: Why embeddings or the model could not be used
                     type: string
         default:
           description: The error, and the recommended action
@@ -679,6 +680,86 @@ paths:
                       - rules
                     description: "`rules` if no model is configured"
                     type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/dispatch:
+    post:
+      operationId: dispatch
+      summary: Find the skill for a user's message, extract its arguments, and run it
+        if it has no effects
+      tags:
+        - invoke
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              required:
+                - text
+              properties:
+                text:
+                  minLength: 1
+                  maxLength: 16384
+                  examples:
+                    - Where is my order 2026010100000000001?
+                  type: string
+                context:
+                  type: object
+                secrets:
+                  description: Credentials for this call, as an object of strings. They are never
+                    stored in clear
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - outcome
+                  - matches
+                properties:
+                  outcome:
+                    enum:
+                      - ran
+                      - ask
+                      - confirm
+                      - none
+                    type: string
+                  skill:
+                    type: string
+                  input:
+                    type: object
+                  result:
+                    description: "What invoking the skill returned: its result or failure, or a job"
+                  question:
+                    description: What to ask the user
+                    type: string
+                  matches:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - version
+                        - score
+                        - reason
+                      properties:
+                        id:
+                          type: string
+                        version:
+                          type: string
+                        score:
+                          description: Greater than 1 if a routing keyword matched, otherwise less than 1
+                          type: number
+                        reason:
+                          type: string
         default:
           description: The error, and the recommended action
           content:
@@ -916,10 +997,41 @@ paths:
                     enum:
                       - queued
                       - running
+                      - waiting
                       - succeeded
                       - failed
                       - cancelled
                     type: string
+                  approval:
+                    type: object
+                    required:
+                      - id
+                      - url
+                      - expires_at
+                    properties:
+                      id:
+                        type: string
+                      url:
+                        description: The approval's page in the console
+                        type: string
+                      expires_at:
+                        format: date-time
+                        type: string
+                  steps:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - skill
+                        - outcome
+                      properties:
+                        id:
+                          type: string
+                        skill:
+                          type: string
+                        outcome:
+                          type: string
                   paused:
                     description: It stays queued until an operator resumes it
                     type: boolean
@@ -982,10 +1094,41 @@ paths:
                     enum:
                       - queued
                       - running
+                      - waiting
                       - succeeded
                       - failed
                       - cancelled
                     type: string
+                  approval:
+                    type: object
+                    required:
+                      - id
+                      - url
+                      - expires_at
+                    properties:
+                      id:
+                        type: string
+                      url:
+                        description: The approval's page in the console
+                        type: string
+                      expires_at:
+                        format: date-time
+                        type: string
+                  steps:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - skill
+                        - outcome
+                      properties:
+                        id:
+                          type: string
+                        skill:
+                          type: string
+                        outcome:
+                          type: string
                   paused:
                     description: It stays queued until an operator resumes it
                     type: boolean
@@ -1888,6 +2031,16 @@ paths:
                     type: array
                     items:
                       type: string
+                  withdrawn:
+                    type: object
+                    required:
+                      - version
+                    properties:
+                      version:
+                        type: string
+                      jobs:
+                        description: The accepted jobs that will still run this version
+                        type: integer
         default:
           description: The error, and the recommended action
           content:
@@ -3070,28 +3223,25 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
-  /v1/jobs/resume:
-    post:
-      summary: Resume paused jobs, such as those of a restored database
+  /v1/jobs:
+    get:
+      operationId: listJobs
+      summary: List jobs, newest first
       tags:
         - admin
-      description: The filters may be in the query or in the body. With none, every
-        paused job is resumed.
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema:
-              additionalProperties: false
-              type: object
-              properties:
-                skill:
-                  maxLength: 320
-                  type: string
-                caller:
-                  description: As in the log, such as `api` or `agent:NAME`
-                  type: string
       parameters:
+        - schema:
+            type: string
+            enum:
+              - queued
+              - running
+              - waiting
+              - succeeded
+              - failed
+              - cancelled
+          in: query
+          name: status
+          required: false
         - schema:
             maxLength: 320
             type: string
@@ -3104,6 +3254,333 @@ paths:
           name: caller
           required: false
           description: As in the log, such as `api` or `agent:NAME`
+        - schema:
+            pattern: ^[\w-]+@[\w.+-]+$
+            type: string
+          in: query
+          name: uses
+          required: false
+          description: "`ID@VERSION`: the job's own version, or one that an unfinished job
+            can call"
+        - schema:
+            minimum: 1
+            maximum: 1000
+            default: 100
+            type: integer
+          in: query
+          name: limit
+          required: false
+        - schema:
+            pattern: ^\d{1,15}-\w{1,64}$
+            type: string
+          in: query
+          name: cursor
+          required: false
+          description: The `next_cursor` from the previous page
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - jobs
+                  - next_cursor
+                properties:
+                  jobs:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - skill
+                        - version
+                        - caller
+                        - status
+                        - created_at
+                      properties:
+                        id:
+                          type: string
+                        skill:
+                          type: string
+                        version:
+                          type: string
+                        caller:
+                          type: string
+                        status:
+                          type: string
+                          enum:
+                            - queued
+                            - running
+                            - waiting
+                            - succeeded
+                            - failed
+                            - cancelled
+                        paused:
+                          type: boolean
+                        created_at:
+                          format: date-time
+                          type: string
+                        started_at:
+                          format: date-time
+                          type: string
+                        finished_at:
+                          format: date-time
+                          type: string
+                  next_cursor:
+                    anyOf:
+                      - type: string
+                      - type: "null"
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/jobs/cancel:
+    post:
+      operationId: cancelJobs
+      summary: Cancel unfinished jobs
+      tags:
+        - admin
+      description: The filters may be in the query or in the body. With none, it
+        applies to every job.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              properties:
+                status:
+                  type: string
+                  enum:
+                    - queued
+                    - running
+                    - waiting
+                    - succeeded
+                    - failed
+                    - cancelled
+                skill:
+                  maxLength: 320
+                  type: string
+                caller:
+                  description: As in the log, such as `api` or `agent:NAME`
+                  type: string
+                uses:
+                  pattern: ^[\w-]+@[\w.+-]+$
+                  description: "`ID@VERSION`: the job's own version, or one that an unfinished job
+                    can call"
+                  type: string
+      parameters:
+        - schema:
+            type: string
+            enum:
+              - queued
+              - running
+              - waiting
+              - succeeded
+              - failed
+              - cancelled
+          in: query
+          name: status
+          required: false
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: skill
+          required: false
+        - schema:
+            type: string
+          in: query
+          name: caller
+          required: false
+          description: As in the log, such as `api` or `agent:NAME`
+        - schema:
+            pattern: ^[\w-]+@[\w.+-]+$
+            type: string
+          in: query
+          name: uses
+          required: false
+          description: "`ID@VERSION`: the job's own version, or one that an unfinished job
+            can call"
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - cancelled
+                properties:
+                  cancelled:
+                    type: integer
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/jobs/pause:
+    post:
+      operationId: pauseJobs
+      summary: Keep unfinished jobs from starting
+      tags:
+        - admin
+      description: The filters may be in the query or in the body. With none, it
+        applies to every job.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              properties:
+                status:
+                  type: string
+                  enum:
+                    - queued
+                    - running
+                    - waiting
+                    - succeeded
+                    - failed
+                    - cancelled
+                skill:
+                  maxLength: 320
+                  type: string
+                caller:
+                  description: As in the log, such as `api` or `agent:NAME`
+                  type: string
+                uses:
+                  pattern: ^[\w-]+@[\w.+-]+$
+                  description: "`ID@VERSION`: the job's own version, or one that an unfinished job
+                    can call"
+                  type: string
+      parameters:
+        - schema:
+            type: string
+            enum:
+              - queued
+              - running
+              - waiting
+              - succeeded
+              - failed
+              - cancelled
+          in: query
+          name: status
+          required: false
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: skill
+          required: false
+        - schema:
+            type: string
+          in: query
+          name: caller
+          required: false
+          description: As in the log, such as `api` or `agent:NAME`
+        - schema:
+            pattern: ^[\w-]+@[\w.+-]+$
+            type: string
+          in: query
+          name: uses
+          required: false
+          description: "`ID@VERSION`: the job's own version, or one that an unfinished job
+            can call"
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - paused
+                properties:
+                  paused:
+                    type: integer
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/jobs/resume:
+    post:
+      operationId: resumeJobs
+      summary: Resume paused jobs
+      tags:
+        - admin
+      description: The filters may be in the query or in the body. With none, it
+        applies to every job.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              properties:
+                status:
+                  type: string
+                  enum:
+                    - queued
+                    - running
+                    - waiting
+                    - succeeded
+                    - failed
+                    - cancelled
+                skill:
+                  maxLength: 320
+                  type: string
+                caller:
+                  description: As in the log, such as `api` or `agent:NAME`
+                  type: string
+                uses:
+                  pattern: ^[\w-]+@[\w.+-]+$
+                  description: "`ID@VERSION`: the job's own version, or one that an unfinished job
+                    can call"
+                  type: string
+      parameters:
+        - schema:
+            type: string
+            enum:
+              - queued
+              - running
+              - waiting
+              - succeeded
+              - failed
+              - cancelled
+          in: query
+          name: status
+          required: false
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: skill
+          required: false
+        - schema:
+            type: string
+          in: query
+          name: caller
+          required: false
+          description: As in the log, such as `api` or `agent:NAME`
+        - schema:
+            pattern: ^[\w-]+@[\w.+-]+$
+            type: string
+          in: query
+          name: uses
+          required: false
+          description: "`ID@VERSION`: the job's own version, or one that an unfinished job
+            can call"
       responses:
         "200":
           description: Default Response
@@ -3116,6 +3593,387 @@ paths:
                 properties:
                   resumed:
                     type: integer
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/approvals:
+    get:
+      operationId: listApprovals
+      summary: "List approvals, oldest first: the pending ones, unless `status` is
+        given"
+      tags:
+        - approvals
+      parameters:
+        - schema:
+            type: string
+            enum:
+              - pending
+              - approved
+              - denied
+              - expired
+              - cancelled
+          in: query
+          name: status
+          required: false
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: skill
+          required: false
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: caller
+          required: false
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: call_id
+          required: false
+        - schema:
+            minimum: 1
+            maximum: 1000
+            default: 100
+            type: integer
+          in: query
+          name: limit
+          required: false
+        - schema:
+            pattern: ^\d{1,15}-\w{1,64}$
+            type: string
+          in: query
+          name: cursor
+          required: false
+          description: The `next_cursor` from the previous page
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - approvals
+                  - next_cursor
+                properties:
+                  approvals:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - url
+                        - expires_at
+                        - call_id
+                        - status
+                        - skill
+                        - version
+                        - digest
+                        - input
+                        - context
+                        - caller
+                        - created_at
+                      properties:
+                        id:
+                          type: string
+                        url:
+                          description: The approval's page in the console
+                          type: string
+                        expires_at:
+                          format: date-time
+                          type: string
+                        call_id:
+                          description: The id of the job that waits
+                          type: string
+                        status:
+                          type: string
+                          enum:
+                            - pending
+                            - approved
+                            - denied
+                            - expired
+                            - cancelled
+                        skill:
+                          type: string
+                        version:
+                          type: string
+                        digest:
+                          type: string
+                        step:
+                          description: The workflow step that makes the call
+                          type: string
+                        input:
+                          type: object
+                        context:
+                          type: object
+                        files:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - path
+                              - size
+                              - sha256
+                            properties:
+                              path:
+                                type: string
+                              size:
+                                type: integer
+                              sha256:
+                                type: string
+                        redacted:
+                          description: JSON Pointers to the hidden credentials
+                          type: array
+                          items:
+                            type: string
+                        caller:
+                          type: string
+                        created_at:
+                          format: date-time
+                          type: string
+                        decided_at:
+                          format: date-time
+                          type: string
+                        decided_by:
+                          type: string
+                        comment:
+                          type: string
+                  next_cursor:
+                    anyOf:
+                      - type: string
+                      - type: "null"
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/approvals/{id}:
+    get:
+      operationId: getApproval
+      summary: Get an approval
+      tags:
+        - approvals
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - id
+                  - url
+                  - expires_at
+                  - call_id
+                  - status
+                  - skill
+                  - version
+                  - digest
+                  - input
+                  - context
+                  - caller
+                  - created_at
+                properties:
+                  id:
+                    type: string
+                  url:
+                    description: The approval's page in the console
+                    type: string
+                  expires_at:
+                    format: date-time
+                    type: string
+                  call_id:
+                    description: The id of the job that waits
+                    type: string
+                  status:
+                    type: string
+                    enum:
+                      - pending
+                      - approved
+                      - denied
+                      - expired
+                      - cancelled
+                  skill:
+                    type: string
+                  version:
+                    type: string
+                  digest:
+                    type: string
+                  step:
+                    description: The workflow step that makes the call
+                    type: string
+                  input:
+                    type: object
+                  context:
+                    type: object
+                  files:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - path
+                        - size
+                        - sha256
+                      properties:
+                        path:
+                          type: string
+                        size:
+                          type: integer
+                        sha256:
+                          type: string
+                  redacted:
+                    description: JSON Pointers to the hidden credentials
+                    type: array
+                    items:
+                      type: string
+                  caller:
+                    type: string
+                  created_at:
+                    format: date-time
+                    type: string
+                  decided_at:
+                    format: date-time
+                    type: string
+                  decided_by:
+                    type: string
+                  comment:
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+    post:
+      operationId: decideApproval
+      summary: Approve or deny a call
+      tags:
+        - approvals
+      description: No caller can approve its own call. A second decision is `CONFLICT`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              additionalProperties: false
+              type: object
+              required:
+                - decision
+              properties:
+                decision:
+                  type: string
+                  enum:
+                    - approve
+                    - deny
+                comment:
+                  maxLength: 2000
+                  type: string
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - id
+                  - url
+                  - expires_at
+                  - call_id
+                  - status
+                  - skill
+                  - version
+                  - digest
+                  - input
+                  - context
+                  - caller
+                  - created_at
+                properties:
+                  id:
+                    type: string
+                  url:
+                    description: The approval's page in the console
+                    type: string
+                  expires_at:
+                    format: date-time
+                    type: string
+                  call_id:
+                    description: The id of the job that waits
+                    type: string
+                  status:
+                    type: string
+                    enum:
+                      - pending
+                      - approved
+                      - denied
+                      - expired
+                      - cancelled
+                  skill:
+                    type: string
+                  version:
+                    type: string
+                  digest:
+                    type: string
+                  step:
+                    description: The workflow step that makes the call
+                    type: string
+                  input:
+                    type: object
+                  context:
+                    type: object
+                  files:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - path
+                        - size
+                        - sha256
+                      properties:
+                        path:
+                          type: string
+                        size:
+                          type: integer
+                        sha256:
+                          type: string
+                  redacted:
+                    description: JSON Pointers to the hidden credentials
+                    type: array
+                    items:
+                      type: string
+                  caller:
+                    type: string
+                  created_at:
+                    format: date-time
+                    type: string
+                  decided_at:
+                    format: date-time
+                    type: string
+                  decided_by:
+                    type: string
+                  comment:
+                    type: string
         default:
           description: The error, and the recommended action
           content:
@@ -3989,11 +4847,13 @@ paths:
               schema:
                 $ref: "#/components/schemas/Result"
         "202":
-          description: Accepted as a job. The `Location` header has its URL
+          description: Accepted as a job, which may be waiting for approval. The
+            `Location` header has its URL
           content:
             application/json:
               schema:
-                description: Accepted as a job. The `Location` header has its URL
+                description: Accepted as a job, which may be waiting for approval. The
+                  `Location` header has its URL
                 type: object
                 required:
                   - id
@@ -4003,6 +4863,21 @@ paths:
                     type: string
                   status:
                     type: string
+                  approval:
+                    type: object
+                    required:
+                      - id
+                      - url
+                      - expires_at
+                    properties:
+                      id:
+                        type: string
+                      url:
+                        description: The approval's page in the console
+                        type: string
+                      expires_at:
+                        format: date-time
+                        type: string
         default:
           description: The error, and the recommended action
           content:

@@ -9,6 +9,8 @@ export interface Context<Config = Record<string, Json>> {
   readonly workdir: string;
   /** A unique prefix for names in other systems, so that two calls never collide there. */
   readonly namespace: string;
+  /** The same on every attempt of this call or workflow step. Send it to an API as its `Idempotency-Key`. */
+  readonly idempotencyKey: string;
   /** The skill's `config.json`, with `${VAR}` expanded. */
   readonly config: Config;
   /** Values set by the calling program, such as the user's identity. A model cannot set them. */

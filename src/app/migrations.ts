@@ -9,7 +9,7 @@ import { createReplicaTables } from '../db/replica.ts';
 import { createHistoryTables } from '../history/log.ts';
 import { createReviewTable } from '../history/reviews.ts';
 import { createOutputFileTable, indexOutputFileOwners } from '../invoke/output-file-store.ts';
-import { addJobPausing, createJobTables } from '../jobs/tables.ts';
+import { addJobPausing, createApprovalTables, createJobTables, createStepTable } from '../jobs/tables.ts';
 import { createReleaseTables } from '../releases/tables.ts';
 import { createWorkspaceTables } from '../workspaces/store.ts';
 
@@ -33,6 +33,8 @@ export const MIGRATIONS: readonly Migration[] = [
   inOrder(createWorkspaceTables, createContentTable),
   // Browser sessions and sign-in links.
   createSessionTable,
+  // The steps of unfinished jobs, approvals, and their webhook.
+  inOrder(createStepTable, createApprovalTables),
 ];
 
 /** Combines the tables of several features into one migration. */

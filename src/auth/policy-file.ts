@@ -5,6 +5,7 @@ import { formatProblem, messageOf } from '../core/errors.ts';
 import { isJsonObject, type JsonObject } from '../core/json.ts';
 import { DAY_MS, MB } from '../core/units.ts';
 import { normalizeSchema } from '../schema/normalize.ts';
+import { APPROVAL_FIELDS } from '../skill/approval.ts';
 import { decodeText, Report, Value } from '../skill/document.ts';
 import {
   choice,
@@ -93,6 +94,13 @@ const rule: typeof ruleFields = {
     value.at('match').isAbsent ? value.at('match').mustBe('an id pattern') : ruleFields.read(value),
 };
 
+const approval = mapping({
+  match: list(pattern),
+  agents: list(pattern),
+  has_effects: flag,
+  ...APPROVAL_FIELDS,
+});
+
 const period = duration(100, 365 * DAY_MS);
 const packageNames = list(matching(/\S/, 'a package name'));
 
@@ -147,11 +155,13 @@ const policyFile = mapping({
   caps,
   private_addresses: list(address),
   skills: list(rule),
+  approvals: list(approval),
 });
 
 export type Caps = FieldValue<typeof caps>;
 export type WorkspaceRule = FieldValue<typeof workspaces>;
 export type SkillRule = FieldValue<typeof rule>;
+export type ApprovalEntry = FieldValue<typeof approval>;
 type PolicyFile = FieldValue<typeof policyFile>;
 
 /** Throws on any problem, including warnings: ignoring a misspelled cap would leave it unenforced. */

@@ -8,8 +8,10 @@ import { coversAddress, parseHostRule } from '../sandbox/confine/hosts.ts';
 import { createPathGuard, type PathGuard } from '../sandbox/confine/path-guard.ts';
 import { credentialNames, expandVariables } from '../sandbox/secrets.ts';
 import { headOf } from '../schema/values.ts';
-import type { HostGrant, Skill } from '../skill/skill.ts';
+import { type ApprovalRule, toApprovalRule } from '../skill/approval.ts';
+import { hasOwnEffects, type HostGrant, type Skill } from '../skill/skill.ts';
 import {
+  type ApprovalEntry,
   type Caps,
   ISOLATION_LEVELS,
   type OAuthRule,
@@ -80,8 +82,12 @@ export function loadPolicy({ file, dataDir, roots = [], env }: PolicyOptions): P
     for (const grant of grantsExceedingCaps(skill, caps.permissions, env))
       report('error', `the policy file does not allow permissions.${grant}`, grant.split(':')[0]);
     if (problems.some(({ severity }) => severity === 'error')) return { problems };
+    const approvals = [...skill.approvals, ...approvalRules(skill, current.approvals)];
     // Always a new object: the sandbox caches a skill's variables by identity, and a reload may have changed them.
-    return { skill: { ...[caps, ...rules].reduce(impose, skill), timeoutCapMs: caps.timeout }, problems };
+    return {
+      skill: { ...[caps, ...rules].reduce(impose, skill), approvals, timeoutCapMs: caps.timeout },
+      problems,
+    };
   };
   return {
     get privateAddresses() {
@@ -152,6 +158,17 @@ function checkEnvAndHosts(skill: Skill, report: ReportProblem): void {
 function applyRules(skill: Skill, rules: readonly SkillRule[]): Skill {
   if (/^skill\.ya?ml$/i.test(skill.source.manifest)) return skill;
   return rules.reduce(applyRule, skill);
+}
+
+/** `has_effects` looks at the skill's own effects. The skills that call it then inherit the rule. */
+function approvalRules(skill: Skill, entries: readonly ApprovalEntry[] = []): ApprovalRule[] {
+  return entries
+    .filter(({ match = ['*'] }) => matchesAny(match, skill.id))
+    .filter(({ has_effects: wanted }) => wanted === undefined || wanted === hasOwnEffects(skill))
+    .map(({ agents, ...options }) => ({
+      ...toApprovalRule(options),
+      appliesToAgent: agents && ((agent) => matchesAny(agents, agent)),
+    }));
 }
 
 /** These two settings apply to any skill, and can only make it stricter. */

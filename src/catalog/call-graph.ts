@@ -1,4 +1,5 @@
-import type { LinkResult, ResolveSkill, Skill } from '../skill/skill.ts';
+import type { ApprovalRule } from '../skill/approval.ts';
+import { hasOwnEffects, type LinkResult, type ResolveSkill, type Skill } from '../skill/skill.ts';
 import { versionIdOf, versionKey, type Lock, type LockedVersion } from './release-state.ts';
 import { isReleased, type Scope, type VersionEntry } from './resolve.ts';
 
@@ -10,6 +11,9 @@ interface InheritedTraits {
   hasEffects: boolean;
   hasWriteGrants: boolean;
   forbidsRecording: boolean;
+  mayNeedApproval: boolean;
+  /** Includes the skill's own rules only if it can call itself. */
+  calleeApprovals: readonly ApprovalRule[];
 }
 
 /** Computes the properties of a skill that depend on the skills it can call within one scope. */
@@ -26,15 +30,21 @@ export class CallGraph {
     const cached = this.#traits.get(skill);
     if (cached) return cached;
     const reachable = new Set([skill]);
+    const callees = new Set<Skill>();
     for (const caller of reachable) {
       const steps = callsOf(caller).flatMap((ref) => this.#stableAndCanary(ref));
-      for (const callee of [...steps, ...skillsOf(this.#granted(caller))]) reachable.add(callee);
+      for (const callee of [...steps, ...skillsOf(this.#granted(caller))]) {
+        reachable.add(callee);
+        callees.add(callee);
+      }
     }
     const skills = [...reachable];
     const traits = {
-      hasEffects: skills.some((each) => !each.readOnly && each.kind.hasEffects(each)),
+      hasEffects: skills.some(hasOwnEffects),
       hasWriteGrants: skills.some((each) => each.kind.hasEffects(each)),
       forbidsRecording: skills.some(({ record }) => !record),
+      mayNeedApproval: skills.some(({ approvals }) => approvals.length > 0),
+      calleeApprovals: [...callees].flatMap(({ approvals }) => approvals),
     };
     this.#traits.set(skill, traits);
     return traits;

@@ -32,6 +32,7 @@ export function describeSkill(view: CatalogView, skill: Skill): Record<string, u
     idempotent: skill.idempotent,
     read_only: skill.readOnly,
     has_effects: view.hasEffects(skill),
+    may_need_approval: view.mayNeedApproval(skill),
     retry: retry && { attempts: retry.attempts, backoff_ms: retry.backoffMs },
     dependencies: skill.dependencies,
     permissions: {

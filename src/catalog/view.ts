@@ -2,6 +2,7 @@ import { distance } from 'fastest-levenshtein';
 import { Failure } from '../core/errors.ts';
 import { idOf } from '../core/ref.ts';
 import { headOf } from '../schema/values.ts';
+import type { ApprovalRule } from '../skill/approval.ts';
 import type { LinkResult, Skill } from '../skill/skill.ts';
 import { CallGraph, type Linker } from './call-graph.ts';
 import type { Lock, VersionStatus } from './release-state.ts';
@@ -30,6 +31,10 @@ export interface CatalogView {
   hasWriteGrants(skill: Skill): boolean;
   /** False if the skill, or any skill that it can call, has `record: false`. */
   mayRecord(skill: Skill): boolean;
+  /** Whether the skill, or any skill that it can call, has an approval rule. */
+  mayNeedApproval(skill: Skill): boolean;
+  /** The approval rules of the skills that it can call. */
+  calleeApprovals(skill: Skill): readonly ApprovalRule[];
   /** The manifest's timeout, or the default of the skill's kind. */
   timeoutMs(skill: Skill): number;
   /** Whether an operator has deprecated or revoked the version, and why. */
@@ -44,6 +49,10 @@ export interface VersionRetainer {
   retain(catalog: CatalogView, skill: Skill, sessionId?: string): Promise<string>;
   /** Throws `UNAVAILABLE` if the version was revoked or no longer loads. */
   restore(retained: string): Promise<{ skill: Skill; catalog: CatalogView }>;
+}
+
+export function mayReturnJob(view: CatalogView, skill: Skill): boolean {
+  return skill.mode === 'async' || view.mayNeedApproval(skill);
 }
 
 type Resolver = (ref: string) => Resolution | undefined;
@@ -103,6 +112,14 @@ export class ScopedView implements CatalogView {
 
   mayRecord(skill: Skill): boolean {
     return !this.#callGraph.traits(skill).forbidsRecording;
+  }
+
+  mayNeedApproval(skill: Skill): boolean {
+    return this.#callGraph.traits(skill).mayNeedApproval;
+  }
+
+  calleeApprovals(skill: Skill): readonly ApprovalRule[] {
+    return this.#callGraph.traits(skill).calleeApprovals;
   }
 
   timeoutMs(skill: Skill): number {

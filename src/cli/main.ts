@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import { Failure, messageOf } from '../core/errors.ts';
 import { packageVersion } from '../core/files.ts';
 import { agentCommand } from './commands/agent.ts';
+import { approvalCommand } from './commands/approval.ts';
 import { lintCommand, testCommand } from './commands/checks.ts';
 import { exportCommand, replayCommand, reviewCommand } from './commands/history.ts';
 import { importFunctionsCommand, importMcpCommand } from './commands/import-code.ts';
@@ -44,6 +45,7 @@ const groups = {
   ],
   'Talking to a running service:': [
     jobCommand(),
+    approvalCommand(),
     publishCommand(),
     releaseCommand(),
     shadowCommand(),

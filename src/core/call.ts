@@ -47,14 +47,18 @@ export class Call {
   readonly purpose: NonNullable<CallOptions['purpose']>;
   readonly context: JsonObject;
   readonly secrets: Secrets | undefined;
-  readonly sessionId: string | undefined;
   readonly effectsAllowed: boolean;
   readonly stubs: Stubs | undefined;
   readonly onEvent: CallOptions['onEvent'];
   readonly parent: Call | undefined;
   readonly depth: number;
   readonly createdAt: number = performance.now();
+  sessionId: string | undefined;
   traceparent: string | undefined;
+  /** The same on every attempt of this call. Undefined if `id` already is. */
+  idempotencyKey: string | undefined;
+  /** A person approved this call, or the code that made it, with everything that it calls. */
+  approved: boolean;
   /** When the skill began to run, on the clock of `performance.now()`. */
   startedAt: number | undefined;
   /** Why the call must stop: `TIMEOUT` or `CANCELLED`. */
@@ -72,6 +76,9 @@ export class Call {
 
   #timeoutMs = Infinity;
   #timer: NodeJS.Timeout | undefined;
+  #pauses = 0;
+  #pausedAt = 0;
+  #pausedMs = 0;
   // A plain set and a lazy signal: an AbortController for each call costs more than validation does.
   #listeners: Set<(reason: Failure) => void> | undefined;
   #signal: AbortSignal | undefined;
@@ -91,6 +98,7 @@ export class Call {
     this.onEvent = options.onEvent;
     this.parent = parent;
     this.depth = parent ? parent.depth + 1 : 0;
+    this.approved = parent?.approved ?? false;
     this.recorded = parent?.recorded ?? true;
     this.maskedValues = parent?.maskedValues ?? (options.secrets ? Object.values(options.secrets) : []);
     this.effectGuards = parent?.effectGuards ?? NO_GUARDS;
@@ -146,17 +154,39 @@ export class Call {
   start(): void {
     if (this.startedAt !== undefined) return;
     this.startedAt = performance.now();
-    if (this.#timeoutMs === Infinity) return;
+    if (this.#timeoutMs !== Infinity) this.#startTimer(this.#timeoutMs);
+  }
+
+  /** Stops the timeouts of this call and its ancestors while it waits for the service's own `work`. */
+  async withoutTimeout<Result>(work: Promise<Result>): Promise<Result> {
+    if (!this.#timer) return this.parent?.withoutTimeout(work) ?? work;
+    if (this.#pauses++ === 0) this.#pausedAt = performance.now();
+    clearTimeout(this.#timer);
+    try {
+      return await (this.parent?.withoutTimeout(work) ?? work);
+    } finally {
+      if (--this.#pauses === 0 && this.#timer) {
+        this.#pausedMs += performance.now() - this.#pausedAt;
+        this.#startTimer(Math.max(0, this.#ownRemainingMs()));
+      }
+    }
+  }
+
+  #startTimer(delayMs: number): void {
     this.#timer = setTimeout(() => {
       this.cancel(
         new Failure('TIMEOUT', `The skill did not finish in ${this.#timeoutMs} ms and was stopped.`),
       );
-    }, this.#timeoutMs);
+    }, delayMs);
   }
 
   remainingMs(): number {
+    return Math.min(this.#ownRemainingMs(), this.parent?.remainingMs() ?? Infinity);
+  }
+
+  #ownRemainingMs(): number {
     const usedMs = this.startedAt === undefined ? 0 : performance.now() - this.startedAt;
-    return Math.min(this.#timeoutMs - usedMs, this.parent?.remainingMs() ?? Infinity);
+    return this.#timeoutMs + this.#pausedMs - usedMs;
   }
 
   /** Runs `listener` on cancellation, immediately if already cancelled. Returns an unsubscribe function. */
@@ -180,6 +210,7 @@ export class Call {
   /** Clears the timeout and cancels anything still running, such as a child that was not awaited. */
   finish(): void {
     clearTimeout(this.#timer);
+    this.#timer = undefined;
     this.#unlink?.();
     if (this.#listeners?.size) this.cancel();
   }

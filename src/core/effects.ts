@@ -16,6 +16,13 @@ export type BeginEffect = (target: EffectTarget) => Promise<SettleEffect>;
 /** `undefined` withdraws an effect that certainly never started, such as a request that found no server. */
 export type SettleEffect = (outcome: EffectOutcome | undefined) => void;
 
+/** A finished call's effects, as data that can be stored. */
+export interface EffectRecord {
+  skill: string;
+  entries: Effect[];
+  isUnsafeToRepeat: boolean;
+}
+
 interface DeclaredSkill {
   readonly id: string;
   readonly idempotent: boolean;
@@ -51,6 +58,10 @@ export class EffectLog {
   /** Whether a non-idempotent effect has succeeded, or may have. Valid between attempts and after the last one. */
   get isUnsafeToRepeat(): boolean {
     return this.#change !== 'none';
+  }
+
+  get record(): EffectRecord {
+    return { skill: this.#skill.id, entries: this.#entries, isUnsafeToRepeat: this.isUnsafeToRepeat };
   }
 
   /** The manifest can allow another attempt: `idempotent` always, and `retry` unless an effect has succeeded. */
@@ -102,11 +113,9 @@ export class EffectLog {
   }
 
   /** Adds the effects of a finished sub-call. Nothing that this skill declares or throws can dismiss them. */
-  include(child: EffectLog, succeeded: boolean): void {
-    const entries = child.#entries;
+  include({ skill, entries, isUnsafeToRepeat }: EffectRecord, succeeded: boolean): void {
     if (entries.length === 0) return;
-    if (child.isUnsafeToRepeat) this.#change = 'assumed';
-    const skill = child.#skill.id;
+    if (isUnsafeToRepeat) this.#change = 'assumed';
     const wasRefused = entries.every(({ outcome }) => outcome === 'refused');
     this.#add({ skill, outcome: wasRefused ? 'refused' : succeeded ? 'succeeded' : 'unknown' });
     // The entry above already stands for the start of the child's handler.

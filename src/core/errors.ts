@@ -45,6 +45,13 @@ export const ERRORS = {
   CONFLICT: { status: 409, action: 'tell_user', meaning: 'The request conflicts with the stored state' },
   TOO_LARGE: { status: 413, action: 'try_another_way', meaning: 'The request is over a size limit' },
   CANCELLED: { status: 409, action: 'tell_user', meaning: 'The call was cancelled' },
+  APPROVAL_REQUIRED: {
+    status: 403,
+    action: 'tell_user',
+    meaning: 'The call needs approval, and cannot wait for it here',
+  },
+  APPROVAL_DENIED: { status: 403, action: 'tell_user', meaning: 'A person denied the call' },
+  APPROVAL_EXPIRED: { status: 403, action: 'tell_user', meaning: 'Nobody approved the call in time' },
 } as const satisfies Record<string, { status: number; action: Action; meaning: string }>;
 
 export type ErrorCode = keyof typeof ERRORS;
@@ -76,6 +83,8 @@ export interface ErrorBody {
   effects?: Effect[];
   /** Seconds to wait, if the cause of an `OVERLOADED` gave a delay. */
   retry_after?: number;
+  /** The id of the job that waits, for an `APPROVAL_REQUIRED`. */
+  job?: string;
 }
 
 export interface FailureOptions extends Partial<Omit<ErrorBody, 'code' | 'message'>> {

@@ -40,7 +40,8 @@ export interface StepReport {
   id: string;
   skill: string;
   version?: string;
-  outcome: 'succeeded' | 'failed' | 'skipped' | 'cancelled';
+  /** Only an unfinished job has steps that are `running` or `waiting`. */
+  outcome: 'succeeded' | 'failed' | 'skipped' | 'cancelled' | 'running' | 'waiting';
   execution_ms: number;
   code?: string;
   /** The step that this one ran in place of. */

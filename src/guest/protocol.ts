@@ -57,6 +57,8 @@ export interface WorkerSetup {
 
 export interface RunFrame {
   id: string;
+  /** Defaults to `id`. */
+  idempotencyKey?: string;
   role: Role;
   input: Json;
   context: JsonObject;

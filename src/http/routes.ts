@@ -5,6 +5,7 @@ import type { AccessRules } from './authentication.ts';
 import { addOpenApiRoutes } from './openapi.ts';
 import type { App, HttpServices } from './request.ts';
 import { agentRoutes } from './routes/agents.ts';
+import { approvalRoutes } from './routes/approvals.ts';
 import { catalogRoutes } from './routes/catalog.ts';
 import { historyRoutes } from './routes/history.ts';
 import { invocationRoutes } from './routes/invocations.ts';
@@ -37,7 +38,14 @@ export async function addApiRoutes(
   for (const addRoutes of [catalogRoutes, invokeRoutes, dispatchRoutes, toolRoutes, invocationRoutes])
     addRoutes(app, services);
   mcpRoutes(app, services, openMcp);
-  for (const addRoutes of [publishRoutes, releaseRoutes, agentRoutes, historyRoutes, jobRoutes])
+  for (const addRoutes of [
+    publishRoutes,
+    releaseRoutes,
+    agentRoutes,
+    historyRoutes,
+    jobRoutes,
+    approvalRoutes,
+  ])
     addRoutes(app, services);
   keyRoutes(app, services);
   workspaceRoutes(app, services);

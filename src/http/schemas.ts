@@ -51,6 +51,16 @@ const ErrorResponse = Type.Object(
   { $id: 'ErrorAnswer', description: 'The error, and the recommended action' },
 );
 
+export const Steps = Type.Array(
+  Type.Object({ id: Type.String(), skill: Type.String(), outcome: Type.String() }),
+);
+
+export const ApprovalLink = Type.Object({
+  id: Type.String(),
+  url: Type.String({ description: "The approval's page in the console" }),
+  expires_at: Type.String({ format: 'date-time' }),
+});
+
 const Result = Type.Object(
   {
     id: Type.String(),
@@ -71,9 +81,7 @@ const Result = Type.Object(
         Type.Object({ path: Type.String(), size: Type.Integer(), sha256: Type.String(), url: Type.String() }),
       ),
     ),
-    steps: Type.Optional(
-      Type.Array(Type.Object({ id: Type.String(), skill: Type.String(), outcome: Type.String() })),
-    ),
+    steps: Type.Optional(Steps),
     attempts: Type.Optional(Type.Integer()),
   },
   { $id: 'Result', description: "The skill's result" },

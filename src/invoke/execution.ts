@@ -1,21 +1,27 @@
+import { hash } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
 import { valuesToMask } from '../auth/redaction.ts';
 import type { CatalogView } from '../catalog/view.ts';
 import type { Call } from '../core/call.ts';
-import { EffectLog } from '../core/effects.ts';
+import { EffectLog, type EffectRecord } from '../core/effects.ts';
 import { Failure, type Issue } from '../core/errors.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import type { CallFile, Outcome, OutputFile, StepReport } from '../core/outcome.ts';
-import type { RunContext, Runner, RunResult } from '../kinds/kind.ts';
+import type { RunContext, Runner, RunResult, StepId } from '../kinds/kind.ts';
 import { describeIssues, validateOutput } from '../schema/validate.ts';
+import { canonicalJson } from '../schema/values.ts';
 import { DEFAULT_RETRY, type Skill } from '../skill/skill.ts';
+import type { Checkpoint } from './checkpoints.ts';
 import type { InvokeRequest, PreparedCall } from './prepared-call.ts';
+
+/** As long as a UUID, which every API that takes a key accepts. */
+export const IDEMPOTENCY_KEY_LENGTH = 36;
 
 export interface ExecutionOptions {
   runner: Runner;
   /** Runs the skill's own validator and returns the problems that it found. */
   validator(run: RunContext, output: Json): Promise<string[]>;
-  invoke(request: InvokeRequest): Promise<Outcome>;
+  invoke(request: InvokeRequest, checkpoint?: Checkpoint): Promise<Outcome>;
 }
 
 /** One run of a prepared call: the context that its skill runs with, and the steps and files collected so far. */
@@ -33,8 +39,17 @@ export class Execution implements RunContext {
   /** The unfinished child calls, if this call can have effects. */
   #running: Map<Call, Promise<Outcome>> | undefined;
   #childMask: readonly string[] | undefined;
+  readonly #checkpoint: Checkpoint | undefined;
+  /** How often this attempt's code has made each child call. */
+  #childCounts: Map<string, number> | undefined;
 
-  constructor({ skill, catalog, input, files }: PreparedCall, call: Call, options: ExecutionOptions) {
+  constructor(
+    { skill, catalog, input, files }: PreparedCall,
+    call: Call,
+    options: ExecutionOptions,
+    checkpoint?: Checkpoint,
+  ) {
+    this.#checkpoint = checkpoint;
     this.call = call;
     this.skill = skill;
     this.catalog = catalog;
@@ -64,22 +79,56 @@ export class Execution implements RunContext {
         // Cancellation ends the delay early, and the next iteration throws it.
         await delay(delayMs, undefined, { signal: call.signal }).catch(() => undefined);
         this.steps.length = this.childFiles.length = 0;
+        this.#childCounts = undefined;
       }
     }
   }
 
-  async invoke(target: string | Skill, input: Json, call: Call = this.call.child()): Promise<Outcome> {
+  async invoke(
+    target: string | Skill,
+    input: Json,
+    call: Call = this.call.child(),
+    step?: StepId,
+  ): Promise<Outcome> {
+    const checkpoint = step && this.#checkpoint?.step(step.key, step.report);
+    const known = checkpoint?.resultWithoutRunning(call);
+    if (known) {
+      call.finish();
+      this.#include(known.outcome, known.effects);
+      return known.outcome;
+    }
     call.maskedValues = this.#childMask ??= valuesToMask(this);
+    call.idempotencyKey = this.#idempotencyKeyOf(target, input, step);
     // A delegating skill, such as a workflow, has no request folder, so its input files go to its steps.
     const files = this.skill.kind.delegates && this.files.length > 0 ? this.files : undefined;
     const received = { source: 'program', value: input } as const;
-    const running = this.#options.invoke({ call, target, arguments: received, catalog: this.catalog, files });
+    const request = { call, target, arguments: received, catalog: this.catalog, files };
+    const running = this.#options.invoke(request, checkpoint);
     if (this.call.effects) (this.#running ??= new Map()).set(call, running);
     const outcome = await running;
     this.#running?.delete(call);
-    if (call.effects) this.call.effects?.include(call.effects, outcome.success);
-    if (outcome.success && outcome.files) this.childFiles.push(...outcome.files);
+    this.#include(outcome, call.effects?.record);
+    if (checkpoint) await checkpoint.end(call, outcome);
     return outcome;
+  }
+
+  #include(outcome: Outcome, effects: EffectRecord | undefined): void {
+    if (effects) this.call.effects?.include(effects, outcome.success);
+    if (outcome.success && outcome.files) this.childFiles.push(...outcome.files);
+  }
+
+  /** Code may make its calls in another order on the next attempt, so they are told apart by their arguments. */
+  #idempotencyKeyOf(target: string | Skill, input: Json, step: StepId | undefined): string | undefined {
+    const { idempotencyKey, id, effects } = this.call;
+    let place = step?.key;
+    if (place === undefined) {
+      if (!effects) return undefined;
+      const child = hash('sha256', canonicalJson([typeof target === 'string' ? target : target.id, input]));
+      const count = (this.#childCounts ??= new Map<string, number>()).get(child) ?? 0;
+      this.#childCounts.set(child, count + 1);
+      place = `${child}:${count}`;
+    }
+    return hash('sha256', `${idempotencyKey ?? id}/${place}`).slice(0, IDEMPOTENCY_KEY_LENGTH);
   }
 
   /** Validates against the output schema, then with the skill's own validator. */

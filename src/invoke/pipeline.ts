@@ -7,12 +7,15 @@ import type { Failed, Outcome, Succeeded } from '../core/outcome.ts';
 import { idOf } from '../core/ref.ts';
 import type { Tracing } from '../core/span-exporter.ts';
 import type { Telemetry } from '../core/telemetry.ts';
+import { SUSPENDED } from '../kinds/kind.ts';
 import { trimResult } from '../llm/trim.ts';
 import { secretsOf } from '../sandbox/secrets.ts';
 import { prepareInput } from '../schema/validate.ts';
 import { headOf } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
 import { Admission } from './admission.ts';
+import { approvalRequestFor, mayWaitForApproval } from './approval.ts';
+import type { Checkpoint } from './checkpoints.ts';
 import { Execution, type ExecutionOptions } from './execution.ts';
 import { loadInputFiles, saveOutputFiles, validateFiles } from './files.ts';
 import { INVOKE_LIMITS } from './limits.ts';
@@ -38,8 +41,11 @@ interface SubmitOptions {
 
 /** Where the pipeline hands the calls that must be stored before they run. `jobs` implements it. */
 export interface DurableCalls<Job> {
-  /** Stores a call to run later. Rejects with a `Failure` if it cannot be accepted. */
-  enqueue(prepared: PreparedCall, call: Call): Promise<Job>;
+  /**
+   * Stores a call to run later. Unless `asJob` is set, it runs now as far as it can without an approval. Rejects with
+   * a `Failure` if it cannot be accepted.
+   */
+  accept(prepared: PreparedCall, call: Call, asJob: boolean): Promise<Outcome | Job>;
   /** Runs or enqueues the request, unless the key was used before: then it returns the earlier result or job. */
   submitOnce(request: InvokeRequest, idempotencyKey: string, respondAsync?: boolean): Promise<Outcome | Job>;
 }
@@ -51,7 +57,7 @@ export class Pipeline {
   readonly #observers: Observer[] = [];
 
   constructor(options: PipelineOptions) {
-    this.#options = { ...options, invoke: (request) => this.invoke(request) };
+    this.#options = { ...options, invoke: (request, checkpoint) => this.invoke(request, checkpoint) };
     this.admission = new Admission(options.telemetry.metrics);
   }
 
@@ -69,16 +75,19 @@ export class Pipeline {
     if (idempotencyKey !== undefined) return durable.submitOnce(request, idempotencyKey, respondAsync);
     const prepared = this.prepare(request);
     if ('success' in prepared) return Promise.resolve(prepared);
-    if (!respondAsync && prepared.skill.mode === 'sync') return this.execute(prepared, request.call);
+    const asJob = respondAsync || prepared.skill.mode === 'async';
+    if (!asJob && !mayWaitForApproval(prepared)) return this.execute(prepared, request.call);
     return durable
-      .enqueue(prepared, request.call)
+      .accept(prepared, request.call, asJob)
       .catch((thrown: unknown) => this.reject(request, prepared.skill, Failure.from(thrown)));
   }
 
   /** Runs a call now, whatever the skill's `mode`. */
-  invoke(request: InvokeRequest): Promise<Outcome> {
+  invoke(request: InvokeRequest, checkpoint?: Checkpoint): Promise<Outcome> {
     const prepared = (request.call.parent && this.#runStub(request)) ?? this.prepare(request);
-    return 'success' in prepared ? Promise.resolve(prepared) : this.execute(prepared, request.call);
+    return 'success' in prepared
+      ? Promise.resolve(prepared)
+      : this.execute(prepared, request.call, checkpoint);
   }
 
   /** Resolves and authorizes the skill, then repairs and validates the input. */
@@ -90,6 +99,8 @@ export class Pipeline {
       skill = resolveSkill(catalog, request);
       call.recorded &&= catalog.mayRecord(skill);
       call.continuesAfterDisconnect ||= catalog.hasEffects(skill);
+      // A session stays on one side of a canary, so the version that a person approves is the one that runs.
+      if (catalog.mayNeedApproval(skill)) call.sessionId ??= call.id;
       if (call.depth > INVOKE_LIMITS.depth)
         throw new Failure(
           'RESOURCE_EXCEEDED',
@@ -101,8 +112,11 @@ export class Pipeline {
     }
   }
 
-  /** Admits the call, runs it, validates its output and notifies the observers. */
-  async execute(prepared: PreparedCall, call: Call): Promise<Outcome> {
+  /**
+   * Admits the call, runs it, validates its output and notifies the observers. With a `checkpoint`, the call may
+   * stop to wait for approval (see `isSuspended`), and continues when it is executed again.
+   */
+  async execute(prepared: PreparedCall, call: Call, checkpoint?: Checkpoint): Promise<Outcome> {
     const { skill, catalog, repairs, files, filesFrom } = prepared;
     const request: InvokeRequest = {
       call,
@@ -112,7 +126,7 @@ export class Pipeline {
       files,
       filesFrom,
     };
-    const run = new Execution(prepared, call, this.#options);
+    const run = new Execution(prepared, call, this.#options, checkpoint);
     const endSpan = this.#options.tracing?.begin(call, skill.id);
     let outcome: Outcome;
     let failure: Failure | undefined;
@@ -122,6 +136,9 @@ export class Pipeline {
       if (skill.permissions.env.length > 0)
         call.maskedValues = [...call.maskedValues, ...secretsOf(skill, this.#options.env)];
       if (filesFrom !== undefined) run.files = await loadInputFiles(this.#options.outputFiles, prepared);
+      if (catalog.mayNeedApproval(skill))
+        requireApproval({ ...prepared, files: run.files }, call, checkpoint);
+      checkpoint?.begin(skill, call);
       // A run with effects disabled cannot conflict with anything, and must not delay live calls.
       const result = await (skill.allowParallel || !call.effectsAllowed
         ? run.perform()
@@ -138,14 +155,17 @@ export class Pipeline {
       if (result.storedFiles?.length) outcome.files = [...result.storedFiles, ...outputFiles];
     } catch (thrown) {
       const cause = Failure.from(thrown);
-      failure = redactFailure(request, skill, call.effects?.annotate(cause) ?? cause);
+      failure =
+        cause === SUSPENDED ? cause : redactFailure(request, skill, call.effects?.annotate(cause) ?? cause);
       outcome = failureOutcome(request, skill, failure);
     }
     if (repairs.length > 0) outcome.repairs = repairs;
     if (run.steps.length > 0) outcome.steps = run.steps;
     if (run.attempts > 1) outcome.attempts = run.attempts;
     endSpan?.(outcome);
-    this.#finish({ request, prepared, skill, outcome, failure });
+    // A call that waits has not ended, so it is not yet logged or counted.
+    if (failure === SUSPENDED) call.finish();
+    else this.#finish({ request, prepared, skill, outcome, failure });
     this.admission.leave(call, skill.id);
     return outcome;
   }
@@ -194,6 +214,26 @@ export class Pipeline {
     finished.request.call.finish();
     for (const observer of this.#observers) observer(finished);
   }
+}
+
+/** The gate. Every call passes it just before it runs, whichever interface, step, retry or fallback it came from. */
+function requireApproval(prepared: PreparedCall, call: Call, checkpoint: Checkpoint | undefined): void {
+  if (call.approved || !call.isTraffic) return;
+  const { maskedValues } = call;
+  const place = { path: checkpoint?.path ?? '', step: checkpoint?.report?.id, maskedValues };
+  const request = approvalRequestFor(prepared, place);
+  if (!request) return;
+  if (!checkpoint)
+    throw new Failure(
+      'APPROVAL_REQUIRED',
+      `${prepared.skill.id} needs the approval of a person, and this call cannot wait for it.`,
+    );
+  if (!checkpoint.all.approved.has(request.fingerprint)) {
+    checkpoint.all.requests.push(request);
+    throw SUSPENDED;
+  }
+  // The steps of an approved workflow still need their own approvals.
+  call.approved = !prepared.skill.kind.delegates;
 }
 
 function resolveSkill(catalog: CatalogView, { call, target }: InvokeRequest): Skill {

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Kysely } from 'kysely';
 import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
+import { isWithinShare } from '../core/fair-share.ts';
 import { startHeartbeat } from '../core/heartbeat.ts';
 import { retryWhileUnavailable } from '../db/outages.ts';
 import { HEARTBEAT, type Replica, type ReplicaTables } from '../db/replica.ts';
@@ -10,6 +11,7 @@ import { INVOKE_LIMITS } from './limits.ts';
 
 /** A call that holds a skill's lock or is waiting for it. */
 interface Waiter {
+  owner: string;
   grant(this: void): void;
   fail(this: void, error: unknown): void;
   /** Resolves when the call has released the lock or stopped waiting. */
@@ -83,7 +85,7 @@ export class SkillLocks {
       if (queue?.has(ancestor.id))
         throw new Failure('EXEC_FAILED', `${skill} runs one call at a time, so it cannot wait for itself.`);
     }
-    if (queue && queue.size > INVOKE_LIMITS.lockWaiters && call.purpose !== 'job')
+    if (queue && call.purpose !== 'job' && !hasRoom(queue, call.caller.owner))
       throw new Failure('OVERLOADED', `${skill} runs one call at a time, and its queue is full.`);
     return retryWhileUnavailable(
       () => this.#waitInQueue(skill, call),
@@ -105,7 +107,7 @@ export class SkillLocks {
     let stopListening: (() => void) | undefined;
     try {
       await new Promise<void>((grant, fail) => {
-        queue.set(call.id, { grant, fail, released, confirmedAt: 0 });
+        queue.set(call.id, { owner: call.caller.owner, grant, fail, released, confirmedAt: 0 });
         if (!existing) void this.#serve(skill, queue);
         stopListening = call.onCancel(fail);
         if (call.purpose === 'job') return;
@@ -184,6 +186,12 @@ export class SkillLocks {
     // Pause so that a waiting process gets the lock. Otherwise a busy process would hold it forever.
     if (lock?.wanted) await sleep(1.5 * INVOKE_LIMITS.lockPollMs);
   }
+}
+
+function hasRoom(queue: WaitQueue, owner: string): boolean {
+  const waiting = [...queue.values()].slice(1);
+  const own = waiting.filter((waiter) => waiter.owner === owner);
+  return isWithinShare(own.length, waiting.length, INVOKE_LIMITS.lockWaiters);
 }
 
 function lockLost(skill: string): Failure {

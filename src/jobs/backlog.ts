@@ -13,7 +13,7 @@ interface Usage {
 type OwnerUsage = Usage & { owner: string };
 
 /**
- * Limits each caller's queued jobs across all replicas. It estimates them as the database's last count plus the jobs
+ * Limits each caller's queued and waiting jobs across all replicas. It estimates them as the database's last count plus the jobs
  * admitted here since then, and recounts before it rejects a job.
  */
 export class Backlog {
@@ -37,7 +37,10 @@ export class Backlog {
     this.#total = { jobs: 0, bytes: 0 };
     this.#byOwner.clear();
     for (const usage of rows) this.#add(usage);
-    const counts = { queued: this.#total.jobs, paused: rows.reduce((sum, { paused }) => sum + paused, 0) };
+    const queued = rows.filter(({ status }) => status === 'queued');
+    const sumOf = (key: 'jobs' | 'paused'): number => queued.reduce((sum, row) => sum + row[key], 0);
+    const counts = { queued: sumOf('jobs'), paused: sumOf('paused') };
+    this.#records.metrics.waiting.set(this.#total.jobs - counts.queued);
     for (const usage of uncounted) this.#add(usage);
     this.#records.metrics.queued.set(counts.queued);
     this.#records.metrics.paused.set(counts.paused);

@@ -1,5 +1,5 @@
 import type { CallEvent } from '../core/call.ts';
-import type { Outcome } from '../core/outcome.ts';
+import type { Outcome, StepReport } from '../core/outcome.ts';
 
 /** A stored call, as `GET /v1/invocations/{id}` returns it. */
 export type Job = PendingJob | FinishedJob;
@@ -14,10 +14,27 @@ export interface PendingJob extends Times {
   id: string;
   skill: string;
   version: string;
-  status: 'queued' | 'running';
-  /** Set on a queued job that will not start until an operator resumes it. */
+  status: 'queued' | 'running' | 'waiting';
+  /** Set on a job that will not start until an operator resumes it. */
   paused?: true;
   progress?: { fraction: number; message?: string };
+  steps?: StepReport[];
+  /** The oldest of the approvals that it waits for. */
+  approval?: ApprovalLink;
+}
+
+export interface ApprovalLink {
+  id: string;
+  /** The approval's page in the console. */
+  url: string;
+  expires_at: string;
+}
+
+/** A job in a list, without its result. */
+export interface JobSummary extends Times, Pick<PendingJob, 'id' | 'skill' | 'version' | 'paused'> {
+  caller: string;
+  status: Job['status'];
+  finished_at?: string;
 }
 
 export type FinishedJob = Outcome &
@@ -32,5 +49,9 @@ export function isJob(result: Outcome | Job): result is Job {
 }
 
 export function isFinished(job: Job): job is FinishedJob {
-  return job.status !== 'queued' && job.status !== 'running';
+  return 'finished_at' in job;
+}
+
+export function toIsoString(timeMs: number): string {
+  return new Date(timeMs).toISOString();
 }

@@ -1,7 +1,7 @@
 import { DAY_MS, HOUR_MS, MB } from '../core/units.ts';
 
 export const JOB_LIMITS = {
-  /** One caller's queued jobs across all replicas, and the stored size of their inputs and files. */
+  /** One caller's queued and waiting jobs across all replicas, and the stored size of their inputs and files. */
   backlog: 10_000,
   backlogBytes: 512 * MB,
   /** Workers that jobs may occupy in one process. The rest of the pool stays free for synchronous calls. */
@@ -13,8 +13,13 @@ export const JOB_LIMITS = {
   /** Jobs faster than this are pipelined to a worker, `fastJobsPerWorker` at a time. */
   fastJobMs: 5,
   fastJobsPerWorker: 4,
-  /** Runs of an idempotent job that keeps being interrupted. The job itself may be causing the crashes. */
+  /** Interrupted runs in a row in which no step finished. The job itself may be causing the crashes. */
   runs: 5,
+  /** The results of one job's steps, as JSON text. */
+  stepCharacters: 256 * MB,
+  /** A page of approvals ends early once their inputs reach this size. */
+  approvalPageBytes: 8 * MB,
+  approvalCommentLength: 2000,
   idempotencyKeyLength: 255,
   /** An idempotency key is remembered this long, even if its result was evicted. */
   keysMs: DAY_MS,
@@ -51,4 +56,13 @@ export const JOB_LIMITS = {
   prefetch: 16,
   /** BullMQ's PostgreSQL connections. With the store's, they fill PgBouncer's default pool of 20. */
   brokerConnections: 9,
+} as const;
+
+export const WEBHOOK_LIMITS = {
+  timeoutMs: 10_000,
+  concurrency: 8,
+  /** The delay doubles after each attempt, so these cover about a day. */
+  attempts: 36,
+  firstRetryMs: 1000,
+  longestRetryMs: HOUR_MS,
 } as const;

@@ -1,9 +1,7 @@
-import { type Kysely, sql } from 'kysely';
-import { evictFairly } from '../core/fair-share.ts';
+import { type ExpressionBuilder, type Kysely, type RawBuilder, sql } from 'kysely';
 import type { CallFile } from '../core/outcome.ts';
 import { deleteBlobs, readBlobs, writeBlobs } from '../db/blobs.ts';
 import { groupCommit } from '../db/group-commit.ts';
-import { STORE_LIMITS } from '../db/limits.ts';
 import type { Store } from '../db/store.ts';
 import { type EventRow, type JobRow, type JobStatus, type JobTables } from './tables.ts';
 
@@ -18,15 +16,35 @@ export type QueueKey = Pick<JobRow, 'owner' | 'skill'>;
 
 /** Selects jobs for an operator's command. An empty filter selects all. */
 export interface JobFilter {
+  status?: JobStatus;
   skill?: string;
   /** The job's owner. */
   caller?: string;
+  /** `ID@VERSION`: the job's own version, or one that it can call. */
+  uses?: string;
+}
+
+export interface PageQuery {
+  limit: number;
+  cursor?: string;
+}
+
+export const CURSOR_PATTERN = '^\\d{1,15}-\\w{1,64}$';
+
+export function cursorOf({ created_at, id }: Pick<JobRow, 'created_at' | 'id'>): string {
+  return `${created_at}-${id}`;
+}
+
+/** Returns a row value to compare `(created_at, id)` with. */
+export function parseCursor(cursor: string): RawBuilder<unknown> {
+  const [createdAt, id] = cursor.split('-');
+  return sql`(${Number(createdAt)}, ${id})`;
 }
 
 const STATE_COLUMNS = [
   ...(['id', 'owner', 'skill', 'version', 'status', 'mode', 'sharing', 'idempotent', 'replica'] as const),
   ...(['runs', 'cancelling', 'idempotency_key', 'fingerprint', 'size', 'retained', 'outcome'] as const),
-  ...(['created_at', 'started_at', 'finished_at', 'effects', 'paused'] as const),
+  ...(['created_at', 'started_at', 'finished_at', 'effects', 'paused', 'call_hash'] as const),
 ];
 
 /** Read-only queries on jobs and their events. */
@@ -51,19 +69,57 @@ export class JobReads {
       .executeTakeFirst();
   }
 
-  /** The queued jobs of each caller. */
-  backlog(): Promise<{ owner: string; jobs: number; bytes: number; paused: number }[]> {
-    return this.#queued()
-      .select(['owner', sql<number>`count(*)`.as('jobs'), sql<number>`sum(size)`.as('bytes')])
+  /** The job that an equal call has left waiting for approval. */
+  waitingCall(call_hash: string): Promise<JobState | undefined> {
+    return this.#db
+      .selectFrom('jobs')
+      .select(STATE_COLUMNS)
+      .where((where) => where.and({ call_hash, status: 'waiting', cancelling: 0 }))
+      .executeTakeFirst();
+  }
+
+  /** Newest first. It reads one row more than `limit`, to show whether there is another page. */
+  list(filter: JobFilter, { limit, cursor }: PageQuery): Promise<Omit<JobState, 'outcome'>[]> {
+    return this.#db
+      .selectFrom('jobs')
+      .select(STATE_COLUMNS.filter((column) => column !== 'outcome'))
+      .where(matching(filter))
+      .$if(!!cursor, (query) => query.where(sql<boolean>`(created_at, id) < ${parseCursor(cursor!)}`))
+      .orderBy('created_at', 'desc')
+      .orderBy('id', 'desc')
+      .limit(limit + 1)
+      .execute();
+  }
+
+  async countUnfinished(filter: JobFilter): Promise<number> {
+    const { jobs } = await this.#db
+      .selectFrom('jobs')
+      .select(sql<number>`count(*)`.as('jobs'))
+      .where('finished_at', 'is', null)
+      .where(matching(filter))
+      .executeTakeFirstOrThrow();
+    return jobs;
+  }
+
+  /** The queued jobs, and the waiting jobs, of each caller. */
+  backlog(): Promise<{ owner: string; status: JobStatus; jobs: number; bytes: number; paused: number }[]> {
+    return this.#db
+      .selectFrom('jobs')
+      .where('finished_at', 'is', null)
+      .where('status', '!=', 'running')
+      .select(['owner', 'status', sql<number>`count(*)`.as('jobs'), sql<number>`sum(size)`.as('bytes')])
       .select(sql<number>`sum(paused)`.as('paused'))
-      .groupBy('owner')
+      .groupBy(['owner', 'status'])
       .execute();
   }
 
   /** The oldest queued jobs that any replica can run. */
   unclaimed(filter: { before: number; exceptQueues: QueueKey[]; limit: number }): Promise<JobRef[]> {
     const except = filter.exceptQueues.map(({ owner, skill }) => `${skill} ${owner}`);
-    return this.#queued()
+    return this.#db
+      .selectFrom('jobs')
+      .where('finished_at', 'is', null)
+      .where('status', '=', 'queued')
       .select(['id', 'owner', 'skill', 'sharing'])
       .where('created_at', '<=', filter.before)
       .where('replica', 'is', null)
@@ -115,10 +171,6 @@ export class JobReads {
     );
   }
 
-  #queued() {
-    return this.#db.selectFrom('jobs').where('finished_at', 'is', null).where('status', '=', 'queued');
-  }
-
   #eventsOf(id: string) {
     return this.#db.selectFrom('job_events').selectAll().where('job_id', '=', id);
   }
@@ -128,7 +180,7 @@ export class JobReads {
 type RowVersion = Pick<JobRow, 'id' | 'replica' | 'runs'>;
 
 export interface Completion extends RowVersion {
-  status: Exclude<JobStatus, 'queued' | 'running'>;
+  status: Exclude<JobStatus, 'queued' | 'running' | 'waiting'>;
   outcome: string | null;
   size: number;
 }
@@ -146,16 +198,7 @@ export class JobWrites {
   /** Returns false if the id or the idempotency key already exists. */
   insert(row: JobRow, files: readonly CallFile[] = []): Promise<boolean> {
     if (files.length === 0) return this.#insertInGroup(row);
-    return this.#db.transaction().execute(async (trx) => {
-      const inserted = (await insertRows(trx, [row]))(row);
-      if (inserted)
-        await writeBlobs(
-          trx,
-          'in',
-          files.map((file) => ({ call_id: row.id, ...file })),
-        );
-      return inserted;
-    });
+    return this.#db.transaction().execute((trx) => insertWithFiles(trx, row, files));
   }
 
   readonly #insertInGroup = groupCommit(
@@ -196,10 +239,10 @@ export class JobWrites {
         with ending (job, holder, run, state, result, bytes) as (values ${sql.join(values)})
         update jobs
         set status = state, outcome = result, size = cast(bytes as bigint), finished_at = ${Date.now()},
-          replica = null, request = null, retained = null
+          replica = null, request = null, retained = null, call_hash = null
         from ending
         where id = job and coalesce(replica, '') = holder and runs = cast(run as integer)
-          and status in ('queued', 'running')
+          and finished_at is null
         returning id`.execute(this.#db);
       const finished = new Set(rows.map(({ id }) => id));
       return ({ id }: Completion) => finished.has(id);
@@ -246,14 +289,23 @@ export class JobWrites {
       .executeTakeFirst();
   }
 
-  /** Returns how many jobs were resumed. */
-  async resume({ skill, caller }: JobFilter): Promise<number> {
-    const { numUpdatedRows } = await this.#db
-      .updateTable('jobs')
-      .set({ paused: 0 })
-      .where((where) => where.and({ paused: 1, finished_at: null, skill, owner: caller }))
+  /** Flags the unfinished jobs that match, and returns them. */
+  requestCancelAll(filter: JobFilter): Promise<JobState[]> {
+    return this.#unfinished(filter).set({ cancelling: 1 }).returning(STATE_COLUMNS).execute();
+  }
+
+  /** Returns how many jobs changed. A `record: false` job exists only in one process, so it cannot be held back. */
+  async setPaused(filter: JobFilter, paused: boolean): Promise<number> {
+    const { numUpdatedRows } = await this.#unfinished(filter)
+      .set({ paused: paused ? 1 : 0 })
+      .where('paused', '=', paused ? 0 : 1)
+      .$if(paused, (query) => query.where('retained', 'is not', null))
       .executeTakeFirst();
     return Number(numUpdatedRows);
+  }
+
+  #unfinished(filter: JobFilter) {
+    return this.#db.updateTable('jobs').where('finished_at', 'is', null).where(matching(filter));
   }
 
   deleteInputFiles(id: string): Promise<void> {
@@ -271,6 +323,58 @@ export async function pauseJobsWithEffects(db: Kysely<JobTables>): Promise<numbe
   return Number(numUpdatedRows);
 }
 
+export async function insertWithFiles(
+  trx: Kysely<JobTables>,
+  row: JobRow,
+  files: readonly CallFile[],
+): Promise<boolean> {
+  const inserted = (await insertRows(trx, [row]))(row);
+  if (inserted) await writeInputFiles(trx, row.id, files);
+  return inserted;
+}
+
+export function writeInputFiles(
+  trx: Kysely<JobTables>,
+  call_id: string,
+  files: readonly CallFile[],
+): Promise<void> {
+  return writeBlobs(
+    trx,
+    'in',
+    files.map((file) => ({ call_id, ...file })),
+  );
+}
+
+/** Takes a running job from its replica. Returns false if it was taken over or is being cancelled. */
+export async function suspendJob(
+  trx: Kysely<JobTables>,
+  { id, replica, runs }: RowVersion,
+  columns: Pick<JobRow, 'status'> & Partial<JobRow>,
+): Promise<boolean> {
+  const { numUpdatedRows } = await trx
+    .updateTable('jobs')
+    .set({ ...columns, mode: 'async', replica: null })
+    .where((where) => where.and({ id, replica, runs, cancelling: 0 }))
+    .executeTakeFirst();
+  return numUpdatedRows > 0;
+}
+
+/** The table also has synchronous calls, for their idempotency key or their trimmed result. No filter selects those. */
+function matching({ status, skill, caller, uses }: JobFilter) {
+  return (where: ExpressionBuilder<JobTables, 'jobs'>) => {
+    const conditions = [
+      where.and({ status, skill, owner: caller }),
+      sql<boolean>`(runs > 0 or mode = 'async' or (started_at is null and status != 'succeeded'))`,
+    ];
+    if (uses === undefined) return where.and(conditions);
+    const [id, version] = uses.split('@');
+    // `retained` is a `Lock` as JSON. `like` would ignore case on SQLite.
+    const inLock = `${JSON.stringify({ id, version }).slice(0, -1)},`;
+    const isUsed = sql<boolean>`(skill || '@' || version = ${uses} or replace(retained, ${inLock}, '') != retained)`;
+    return where.and([...conditions, isUsed]);
+  };
+}
+
 async function insertRows(db: Kysely<JobTables>, rows: JobRow[]): Promise<(row: JobRow) => boolean> {
   const keyOf = (row: JobRow): string => row.idempotency_key ?? '';
   const inserted = await db
@@ -282,62 +386,6 @@ async function insertRows(db: Kysely<JobTables>, rows: JobRow[]): Promise<(row: 
     .execute();
   const ids = new Set(inserted.map(({ id }) => id));
   return ({ id }) => ids.has(id);
-}
-
-interface ResultRetention {
-  resultsMs: number;
-  resultsBytes: number;
-  /** An idempotency key is remembered this long, even if its result was evicted. */
-  keysMs: number;
-}
-
-/** Deletes expired finished jobs, then the oldest of the callers that hold the most, until the rest fit. */
-export async function sweepJobs(store: Store, retention: ResultRetention): Promise<void> {
-  const db = store.tables<JobTables>();
-  const now = Date.now();
-  const keysSince = now - retention.keysMs;
-  const finished = db.selectFrom('jobs').where('finished_at', 'is not', null);
-  const oldest = finished.select(['id', 'size']).orderBy('finished_at').limit(STORE_LIMITS.groupRows);
-
-  // A row that is kept only for its idempotency key has size 0.
-  const expired = oldest
-    .where('finished_at', '<=', keysSince)
-    .where((where) =>
-      where.or([where('size', '=', 0), where('finished_at', '<=', now - retention.resultsMs)]),
-    );
-  for (let batch; (batch = await expired.execute()).length > 0;) await evict(db, batch, keysSince);
-
-  const usage = await finished
-    .select(['owner', sql<number>`sum(size)`.as('bytes')])
-    .groupBy('owner')
-    .execute();
-  await evictFairly(new Map(usage.map(({ owner, bytes }) => [owner, bytes])), retention.resultsBytes, {
-    oldest: (owner) => oldest.where('owner', '=', owner).where('size', '>', 0).execute(),
-    evict: (jobs) => evict(db, jobs, keysSince),
-  });
-
-  // Delete the input files of jobs that were cancelled, lost or discarded.
-  await db
-    .deleteFrom('file_parts')
-    .where('direction', '=', 'in')
-    .where('call_id', 'not in', db.selectFrom('jobs').select('id').where('finished_at', 'is', null))
-    .execute();
-}
-
-/** A job with an unexpired idempotency key keeps its row, but loses its result and events. */
-function evict(db: Kysely<JobTables>, jobs: { id: string }[], keysSince: number): Promise<void> {
-  const ids = jobs.map(({ id }) => id);
-  return db.transaction().execute(async (trx) => {
-    await trx.deleteFrom('job_events').where('job_id', 'in', ids).execute();
-    await trx
-      .deleteFrom('jobs')
-      .where('id', 'in', ids)
-      .where((where) =>
-        where.or([where('idempotency_key', 'is', null), where('finished_at', '<=', keysSince)]),
-      )
-      .execute();
-    await trx.updateTable('jobs').set({ outcome: null, size: 0 }).where('id', 'in', ids).execute();
-  });
 }
 
 /** The version locks of unfinished jobs. The files of those versions must not be deleted. */

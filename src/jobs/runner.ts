@@ -7,17 +7,20 @@ import type { Outcome } from '../core/outcome.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { retryWhileUnavailable } from '../db/outages.ts';
 import type { Replica } from '../db/replica.ts';
+import { Checkpoints, type CheckpointStore } from '../invoke/checkpoints.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
 import { callFor, deserializeCall, type PreparedCall } from '../invoke/prepared-call.ts';
 import type { SkillLocks } from '../invoke/skill-locks.ts';
+import { isSuspended } from '../kinds/kind.ts';
 import { headOf } from '../schema/values.ts';
 import { credentialsOf } from './encryption.ts';
 import { JOB_LIMITS } from './limits.ts';
-import type { JobRef } from './queries.ts';
+import { type JobRef, suspendJob } from './queries.ts';
 import {
   cancelledByShutdown,
   eventSeqBase,
   failedOutcome,
+  handlerKeyOf,
   type JobRecords,
   SHUTTING_DOWN,
   TOPICS,
@@ -40,9 +43,16 @@ interface Attempt {
   outcome?: Outcome;
   started: boolean;
   effects?: EffectLog;
+  checkpoints?: Checkpoints;
   hasInputFiles?: boolean;
   credentials?: readonly string[];
 }
+
+const TAKEN_OVER = new Failure('CANCELLED', 'Another replica has taken over this job.');
+const TOO_MANY_RESULTS = new Failure(
+  'RESOURCE_EXCEEDED',
+  `The steps of a job may return at most ${JOB_LIMITS.stepCharacters} characters in total.`,
+);
 
 /** Claims a job, runs it and stores its result, retrying each database step through an outage. */
 export class JobRunner {
@@ -53,6 +63,7 @@ export class JobRunner {
   /** By job id: a `Call` that spans the whole run, from before the claim. Cancelling it stops the job. */
   readonly #controls = new Map<string, Call>();
   readonly #unclaimed = new Set<Call>();
+  #isStopping = false;
   #gracePeriodOver = false;
 
   constructor(records: JobRecords, options: JobRunnerOptions) {
@@ -112,8 +123,9 @@ export class JobRunner {
     this.#dropUnrecorded(id);
   }
 
-  /** Abandons the stored jobs that have not been claimed yet. They stay queued. */
+  /** Abandons the stored jobs that have not been claimed yet, and workflows after their current steps. All stay queued. */
   stopClaiming(): void {
+    this.#isStopping = true;
     for (const control of this.#unclaimed) if (!this.isUnrecorded(control.id)) control.cancel(SHUTTING_DOWN);
   }
 
@@ -132,14 +144,13 @@ export class JobRunner {
     const unrecorded = this.#unrecorded.get(id)?.prepared;
     const row = await this.#retry(() => writes.claim(id));
     if (!row) return;
-    if (row.effects) await this.#retry(() => records.copies.advance());
     if (row.cancelling) control.cancel();
     signals.send(TOPICS.status, id);
     metrics.wait.observe(Math.max(0, row.started_at! - row.created_at) / 1000);
 
     const events = new EventLog(records, row);
     metrics.running.inc();
-    const { outcome, started, effects, hasInputFiles, credentials } = await this.#execute(
+    const { outcome, started, effects, checkpoints, hasInputFiles, credentials } = await this.#execute(
       row,
       control,
       events,
@@ -151,27 +162,76 @@ export class JobRunner {
 
     await events.written;
     if (!outcome) return this.#retry(() => records.handleInterruption(row, started, effects));
+    if (isSuspended(outcome)) return this.#retry(() => this.#suspend(row, checkpoints!));
     const options = { recorded: row.request !== null, eventBytes: events.bytes, credentials };
-    await this.#retry(() => records.finish(row, outcome, options));
-    // If this fails, the periodic sweep deletes the files.
+    if (!(await this.#retry(() => records.finish(row, outcome, options)))) return;
+    // If these fail, the periodic sweep deletes the rows.
+    if (checkpoints?.records.size) await records.steps.delete(id).catch(() => {});
     if (hasInputFiles) await writes.deleteInputFiles(id).catch(() => {});
   }
 
   async #execute(row: JobRow, control: Call, events: EventLog, prepared?: PreparedCall): Promise<Attempt> {
+    const mayHaveProgress = row.runs > 1 || row.call_hash !== null;
+    let checkpoints = new Checkpoints();
     try {
+      if (mayHaveProgress) {
+        const progress = await this.#retry(() => this.#records.progressOf(row));
+        checkpoints = progress.checkpoints;
+        if (progress.failure) throw progress.failure;
+      }
       prepared ??= await this.#retry(() => this.#load(row));
     } catch (thrown) {
-      const outcome = this.#gracePeriodOver ? undefined : failedOutcome(row, Failure.from(thrown));
-      return { outcome, started: false };
+      const outcome = this.#gracePeriodOver
+        ? undefined
+        : failedOutcome(row, Failure.from(thrown), checkpoints);
+      return { outcome, started: false, checkpoints };
     }
     const call = callFor(prepared, { id: row.id, purpose: 'job', onEvent: (event) => events.add(event) });
     // A job's log and progress are stored, so its credentials are masked in them.
     const credentials = (call.maskedValues = credentialsOf(call, prepared));
     control.onCancel((reason) => call.cancel(reason));
-    const outcome = await this.#options.pipeline.execute(prepared, call);
+    call.idempotencyKey = handlerKeyOf(row);
+    if (row.retained !== null) checkpoints.store = this.#checkpointStore(row, call, credentials);
+    const root = checkpoints.store && checkpoints.root;
+    const outcome = await this.#options.pipeline.execute(prepared, call, root);
     const started = call.startedAt !== undefined;
-    if (!outcome.success && cancelledByShutdown(call)) return { started, effects: call.effects };
-    return { outcome, started, credentials, hasInputFiles: prepared.files.length > 0 };
+    if (outcome.success || !cancelledByShutdown(call))
+      return { outcome, started, checkpoints, credentials, hasInputFiles: prepared.files.length > 0 };
+    // If this fails, the effects still count as begun.
+    await root?.end(call, outcome).catch(() => {});
+    return { started, effects: call.effects };
+  }
+
+  #checkpointStore(run: JobRow, call: Call, credentials: readonly string[]): CheckpointStore {
+    const { steps, copies } = this.#records;
+    let characters = 0;
+    let advanced: Promise<void> | undefined;
+    const advance = (): Promise<void> => this.#retry(() => copies.advance());
+    return {
+      isStopping: () => this.#isStopping,
+      save: async (record) => {
+        // Serialized on each attempt, so that a late retry cannot store an older state.
+        const isHeld = await this.#retry(() => {
+          const row = steps.toRow(run, record, credentials);
+          if (characters + row.result.length > JOB_LIMITS.stepCharacters) throw TOO_MANY_RESULTS;
+          return steps.save({ run, row }).then((saved) => ((characters += row.result.length), saved));
+        });
+        if (isHeld) return;
+        call.cancel(TAKEN_OVER);
+        throw TAKEN_OVER;
+      },
+      // A backup that lacks the record of an unrepeatable effect must be recognisable as a backup.
+      beforeEffect: (isRepeatable) => (isRepeatable ? (advanced ??= advance()) : advance()),
+    };
+  }
+
+  async #suspend(row: JobRow, { requests, hasYielded }: Checkpoints): Promise<void> {
+    const records = this.#records;
+    const status = hasYielded ? 'queued' : 'waiting';
+    if (await records.approvals.suspend(row, requests, (trx) => suspendJob(trx, row, { status })))
+      records.signals.send(TOPICS.status, row.id);
+    // It is being cancelled, or else it is no longer this replica's, and then this changes nothing.
+    else await records.handleInterruption({ ...row, cancelling: 1 }, false);
   }
 
   async #load({ id, request, retained }: JobRow): Promise<PreparedCall> {

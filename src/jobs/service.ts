@@ -1,35 +1,28 @@
-import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { hasCredentials } from '../auth/redaction.ts';
-import { argumentsText } from '../core/arguments.ts';
 import type { Call, Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
-import { isJsonObject, type Json, parseJson, stringifyJson } from '../core/json.ts';
-import type { CallFile, Outcome } from '../core/outcome.ts';
-import { isUnavailable, mayHaveCommitted, retryWhileUnavailable, runPeriodically } from '../db/outages.ts';
-import type { Store } from '../db/store.ts';
-import { loadInputFiles } from '../invoke/files.ts';
-import type { OutputFiles } from '../invoke/output-file-store.ts';
+import type { Outcome } from '../core/outcome.ts';
+import { inGroups } from '../db/group-commit.ts';
+import { isUnavailable, runPeriodically } from '../db/outages.ts';
 import type { DurableCalls } from '../invoke/pipeline.ts';
-import { type InvokeRequest, type PreparedCall, serializeCall } from '../invoke/prepared-call.ts';
+import type { InvokeRequest, PreparedCall } from '../invoke/prepared-call.ts';
+import type { Approval, Approvals } from './approvals.ts';
 import { Backlog } from './backlog.ts';
-import { credentialsOf, type EncryptionOptions, JobEncryption } from './encryption.ts';
-import type { Job, JobEvent } from './job.ts';
+import { isFinished, isJob, type Job, type JobEvent, type JobSummary } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
-import { type JobFilter, type JobState, pauseJobsWithEffects, sweepJobs } from './queries.ts';
-import { JobQueue, type JobQueueOptions } from './queue.ts';
-import { cancelledByShutdown, JobRecords, newRow, SHUTTING_DOWN, TOPICS } from './records.ts';
+import { cursorOf, type JobFilter, type JobState, type PageQuery, pauseJobsWithEffects } from './queries.ts';
+import { JobQueue } from './queue.ts';
+import { failedOutcome, JobRecords, type JobRecordsOptions, TOPICS, toSummary } from './records.ts';
+import { sweepJobs } from './retention.ts';
 import { type FollowOptions, JobStatusReader, requireOwner, type WaitOptions } from './status.ts';
-import type { JobRow, JobTables } from './tables.ts';
+import { JobSubmitter, type JobSubmitterOptions } from './submitter.ts';
+import type { JobTables } from './tables.ts';
 
-export interface JobServiceOptions extends JobQueueOptions, EncryptionOptions {
-  store: Store;
-  outputFiles: OutputFiles;
-  /** The maximum number of one caller's queued jobs. */
-  backlog?: number;
-}
-
-type IdempotencyColumns = Pick<JobRow, 'idempotency_key' | 'fingerprint'>;
+export type JobServiceOptions = JobSubmitterOptions &
+  JobRecordsOptions & {
+    /** The maximum number of one caller's queued and waiting jobs. */
+    backlog?: number;
+  };
 
 /** Recovers the jobs that an earlier process left unfinished, and starts running jobs. */
 export async function openJobService(options: JobServiceOptions): Promise<JobService> {
@@ -45,21 +38,24 @@ export class JobService implements DurableCalls<Job> {
   readonly #backlog: Backlog;
   readonly #queue: JobQueue;
   readonly #status: JobStatusReader;
+  readonly #submitter: JobSubmitter;
   #stopTimers: (() => Promise<void>)[] = [];
   #polls = 0;
   #pausedJobs = 0;
 
   constructor(options: JobServiceOptions) {
     this.#options = options;
-    this.#records = new JobRecords(
-      options.store,
-      options.replica.id,
-      options.telemetry,
-      new JobEncryption(options),
-    );
+    this.#records = new JobRecords(options);
     this.#backlog = new Backlog(this.#records, options.backlog);
     this.#queue = new JobQueue(this.#records, options);
     this.#status = new JobStatusReader(this.#records);
+    const parts = {
+      records: this.#records,
+      backlog: this.#backlog,
+      queue: this.#queue,
+      status: this.#status,
+    };
+    this.#submitter = new JobSubmitter(parts, options);
   }
 
   /** Runs recovery once, then schedules periodic recovery and the deletion of expired data. */
@@ -81,6 +77,8 @@ export class JobService implements DurableCalls<Job> {
       .catch((error: unknown) => isUnavailable(error) || logError(error));
     this.#stopTimers = [
       runPeriodically(JOB_LIMITS.pollMs, () => this.#recover(), logError),
+      runPeriodically(JOB_LIMITS.pollMs, () => this.#endOverdueApprovals(), logError),
+      runPeriodically(JOB_LIMITS.pollMs, () => this.#records.webhook.deliver(), logError),
       runPeriodically(JOB_LIMITS.pollMs * JOB_LIMITS.pollsPerSweep, sweep, logError),
     ];
   }
@@ -109,38 +107,26 @@ export class JobService implements DurableCalls<Job> {
     return isPending() ? wait() : undefined;
   }
 
-  async enqueue(prepared: PreparedCall, call: Call): Promise<Job> {
-    // Without an idempotency key, the insert cannot conflict.
-    return (await this.#tryEnqueue(prepared, call))!;
+  accept(prepared: PreparedCall, call: Call, asJob: boolean): Promise<Outcome | Job> {
+    return this.#submitter.accept(prepared, call, asJob);
   }
 
-  /** Never rejects: an error is returned as a failed outcome. */
-  async submitOnce(request: InvokeRequest, key: string, respondAsync = false): Promise<Outcome | Job> {
+  submitOnce(request: InvokeRequest, key: string, respondAsync = false): Promise<Outcome | Job> {
+    return this.#submitter.submitOnce(request, key, respondAsync);
+  }
+
+  /** For code that needs a result now. If the call must wait for approval, it fails with the id of the waiting job. */
+  async invoke(request: InvokeRequest): Promise<Outcome> {
     const { pipeline } = this.#options;
-    const { call } = request;
-    let prepared: PreparedCall | undefined;
-    try {
-      const keyed = idempotencyColumns(key, request);
-      // Loops if a concurrent call took the key first, or if the earlier call freed the key without running.
-      for (;;) {
-        const earlier = await this.#records.reads.byKey(call.caller.owner, key);
-        if (earlier && earlier.fingerprint !== keyed.fingerprint)
-          throw new Failure('CONFLICT', 'This Idempotency-Key was already used for a different request.');
-        const earlierResult = earlier && (await this.#resultOfEarlierCall(earlier, call, respondAsync));
-        if (earlierResult) return earlierResult;
-        const ready = prepared ?? pipeline.prepare(request);
-        if ('success' in ready) return ready;
-        prepared = ready;
-        const result = await (respondAsync || prepared.skill.mode === 'async'
-          ? this.#tryEnqueue(prepared, call, keyed)
-          : this.#tryRunNow(prepared, call, keyed));
-        if (result) return result;
-      }
-    } catch (thrown) {
-      // Keep the arguments out of the journal unless the skill is known to allow recording.
-      if (!prepared) call.recorded = false;
-      return pipeline.reject(request, prepared?.skill, Failure.from(thrown));
-    }
+    const prepared = pipeline.prepare(request);
+    if ('success' in prepared) return prepared;
+    const result = await this.accept(prepared, request.call, false).catch((thrown: unknown) =>
+      pipeline.reject(request, prepared.skill, Failure.from(thrown)),
+    );
+    request.call.finish();
+    if (!isJob(result) || isFinished(result)) return result;
+    const message = `A person must approve this call to ${result.skill}. It waits as the job ${result.id}; do not send it again.`;
+    return failedOutcome(result, new Failure('APPROVAL_REQUIRED', message, { job: result.id }));
   }
 
   /** Throws `NOT_FOUND` for another caller's job, as do `follow` and `cancel`. */
@@ -157,16 +143,55 @@ export class JobService implements DurableCalls<Job> {
     const records = this.#records;
     requireOwner(await records.reads.byId(id), caller);
     const row = await records.writes.requestCancel(id);
-    if (row?.status === 'queued') await records.handleInterruption(row);
-    if (row) records.signals.send(TOPICS.cancel, id);
+    if (row) await this.#stop(row);
     return this.get(id, caller, { waitMs: JOB_LIMITS.cancelWaitMs });
+  }
+
+  async list({
+    limit,
+    cursor,
+    ...filter
+  }: JobFilter & PageQuery): Promise<{ jobs: JobSummary[]; next_cursor: string | null }> {
+    const rows = await this.#records.reads.list(filter, { limit, cursor });
+    const page = rows.slice(0, limit);
+    return {
+      jobs: page.map((row) => ({ ...toSummary(row), caller: row.owner })),
+      next_cursor: rows.length > limit ? cursorOf(page.at(-1)!) : null,
+    };
+  }
+
+  countUnfinished(filter: JobFilter): Promise<number> {
+    return this.#records.reads.countUnfinished(filter);
+  }
+
+  /** Cancels the unfinished jobs that match, and returns their number. It does not wait for running ones to stop. */
+  async cancelAll(filter: JobFilter): Promise<number> {
+    const rows = await this.#records.writes.requestCancelAll(filter);
+    for (const group of inGroups([...rows])) await Promise.all(group.map((row) => this.#stop(row)));
+    return rows.length;
+  }
+
+  /** Keeps jobs from starting, and returns their number. A running job goes on until it ends or is queued again. */
+  pause(filter: JobFilter): Promise<number> {
+    return this.#records.writes.setPaused(filter, true);
   }
 
   /** Lets paused jobs start, and returns their number. Other replicas find them at their next poll. */
   async resume(filter: JobFilter): Promise<number> {
-    const resumed = await this.#records.writes.resume(filter);
+    const resumed = await this.#records.writes.setPaused(filter, false);
     await this.#scheduleQueued(true);
     return resumed;
+  }
+
+  get approvals(): Pick<Approvals, 'list' | 'get'> {
+    return this.#records.approvals;
+  }
+
+  async decide(...decision: Parameters<Approvals['decide']>): Promise<Approval> {
+    const approval = await this.#records.approvals.decide(...decision);
+    // The decision is stored and has queued the job, so the next poll makes up for a failure here.
+    await this.#continue(approval.call_id).catch(() => {});
+    return approval;
   }
 
   /** Stores a synchronous call's outcome so that `get` finds it. Returns false if that is forbidden or fails. */
@@ -178,110 +203,22 @@ export class JobService implements DurableCalls<Job> {
     );
   }
 
-  /** Returns undefined if the earlier call freed its key without running. */
-  async #resultOfEarlierCall(
-    earlier: JobState,
-    call: Call,
-    respondAsync: boolean,
-  ): Promise<Outcome | Job | undefined> {
-    if (respondAsync || earlier.mode === 'async') return this.#status.withProgress(earlier);
-    call.continuesAfterDisconnect = false;
-    const row = earlier.finished_at
-      ? earlier
-      : await this.#status.waitUntilFinished(earlier.id, call.caller, { signal: call.signal });
-    if (row?.finished_at === null) throw call.cancelled ?? SHUTTING_DOWN;
-    return row && this.#records.toOutcome(row);
+  async #stop(row: JobState): Promise<void> {
+    if (row.status !== 'running') await this.#records.handleInterruption(row);
+    this.#records.signals.send(TOPICS.cancel, row.id);
   }
 
-  /** Stores and queues a job. Returns undefined if another call took the idempotency key first. */
-  async #tryEnqueue(
-    prepared: PreparedCall,
-    call: Call,
-    keyed?: IdempotencyColumns,
-  ): Promise<Job | undefined> {
-    const { outputFiles, versions, replica } = this.#options;
-    // Copy the `filesFrom` files now, because they may expire before the job runs.
-    const files = await loadInputFiles(outputFiles, prepared);
-    const job: PreparedCall = {
-      ...prepared,
-      files,
-      filesFrom: undefined,
-      arguments: { source: 'text', text: argumentsText(prepared.arguments) },
-    };
-    const text = serializeCall(job);
-    const size = files.reduce((sum, { content }) => sum + content.length, Buffer.byteLength(text));
-    const row = rowFor(job, call, { ...keyed, size });
-
-    if (job.recorded) {
-      row.request =
-        job.secrets || hasCredentials(job)
-          ? this.#records.encryption.encryptRequest(row.id, text, job.secrets)
-          : text;
-      row.retained = await versions.retain(job.catalog, job.skill, job.sessionId);
-      if (!(await this.#backlog.admit(row, () => this.#insert(row, files)))) return undefined;
-      this.#queue.send(row);
-    } else {
-      if (this.#queue.isDraining) throw SHUTTING_DOWN;
-      row.replica = replica.id;
-      if (!(await this.#backlog.admit(row, () => replica.withHeartbeat(() => this.#insert(row)))))
-        return undefined;
-      this.#queue.runLocally(row, job);
-    }
-    return this.#records.toJob(row);
+  /** Acts on a job that a decision has queued. A refusal ends it at once, even if it is paused or no worker is free. */
+  async #continue(id: string): Promise<void> {
+    const records = this.#records;
+    const row = await records.reads.byId(id);
+    if (row?.status !== 'queued' || (await records.failIfRefused(row))) return;
+    records.signals.send(TOPICS.status, id);
+    this.#queue.send(row);
   }
 
-  /** Runs a synchronous call under its idempotency key. Returns undefined if another call took the key first. */
-  #tryRunNow(prepared: PreparedCall, call: Call, keyed: IdempotencyColumns): Promise<Outcome | undefined> {
-    const { replica, pipeline } = this.#options;
-    const row = rowFor(prepared, call, {
-      ...keyed,
-      status: 'running',
-      replica: replica.id,
-      started_at: Date.now(),
-    });
-    const run = async (): Promise<Outcome | undefined> => {
-      // A client that disconnects will retry with the same key, and then needs the result.
-      call.continuesAfterDisconnect = true;
-      if (!(await this.#insert(row))) return undefined;
-      const outcome = await pipeline.execute(prepared, call);
-      const started = call.startedAt !== undefined;
-      // A call that never started frees its key for a retry.
-      const save =
-        outcome.success || (started && !cancelledByShutdown(call))
-          ? () =>
-              this.#records.finish(row, outcome, {
-                recorded: call.recorded,
-                credentials: credentialsOf(call, prepared),
-              })
-          : () => this.#records.handleInterruption(row, started, call.effects);
-      await save().catch(() => this.#writeInBackground(save));
-      return outcome;
-    };
-    return this.#queue.trackSynchronous(call, replica.withHeartbeat(run));
-  }
-
-  async #insert(row: JobRow, files?: readonly CallFile[]): Promise<boolean> {
-    try {
-      return await this.#records.writes.insert(row, files);
-    } catch (error) {
-      if (mayHaveCommitted(error)) this.#undoInsert(row);
-      throw error;
-    }
-  }
-
-  /** The connection dropped, possibly after the commit, and the client is about to receive an error. */
-  #undoInsert(row: JobRow): void {
-    if (row.replica !== null) this.#writeInBackground(() => this.#records.handleInterruption(row, false));
-    // A job with an idempotency key is kept, because a repeated request may already have received its id.
-    else if (row.idempotency_key === null) this.#writeInBackground(() => this.#records.writes.discard(row));
-  }
-
-  #writeInBackground(write: () => Promise<void>): void {
-    const { replica } = this.#options;
-    retryWhileUnavailable(
-      () => replica.withHeartbeat(write),
-      () => replica.isClosed,
-    ).catch(() => {});
+  async #endOverdueApprovals(): Promise<void> {
+    for (const id of await this.#records.approvals.endOverdue()) await this.#continue(id);
   }
 
   /** Handles missed cancellations, the jobs of dead replicas, and queued jobs that nobody has started. */
@@ -316,61 +253,4 @@ export class JobService implements DurableCalls<Job> {
       );
     });
   }
-}
-
-function rowFor({ skill, catalog }: PreparedCall, call: Call, columns: Partial<JobRow>): JobRow {
-  return newRow(call, {
-    skill: skill.id,
-    version: skill.version,
-    mode: skill.mode,
-    sharing: skill.allowParallel ? Math.min(skill.concurrency, JOB_LIMITS.jobsPerWorker) : 0,
-    idempotent: skill.idempotent ? 1 : 0,
-    effects: catalog.hasEffects(skill) ? 1 : 0,
-    ...columns,
-  });
-}
-
-/**
- * The key and a fingerprint of the request. The fingerprint covers the original request, not the prepared call, so
- * that a repeat still matches after the skill has changed. It ignores whitespace and the order of object keys.
- */
-function idempotencyColumns(key: string, request: InvokeRequest): IdempotencyColumns {
-  if (key.length === 0 || key.length > JOB_LIMITS.idempotencyKeyLength)
-    throw new Failure(
-      'INVALID_PARAMS',
-      `Idempotency-Key must have 1 to ${JOB_LIMITS.idempotencyKeyLength} characters.`,
-    );
-  const { target, call, files = [], filesFrom = null } = request;
-  const fields = {
-    target: typeof target === 'string' ? target : target.digest + (target.groupId ? target.id : ''),
-    input: parseOrKeepText(argumentsText(request.arguments)),
-    context: call.context,
-    files: Object.fromEntries(files.map(({ path, content }) => [path, hash('sha256', content)])),
-    filesFrom,
-  };
-  return { idempotency_key: key, fingerprint: hash('sha256', key + stringifyJson(sortKeys(fields))) };
-}
-
-/** Derives a key that only a repeat of this request has from one that different requests share. */
-export function keyForRequest(sharedKey: string, request: InvokeRequest): string {
-  return `#${idempotencyColumns(sharedKey, request).fingerprint}`;
-}
-
-function parseOrKeepText(text: string): Json {
-  try {
-    return parseJson(text);
-  } catch {
-    return text;
-  }
-}
-
-/** Fingerprints are stored, so the serialized result of this must never change. */
-function sortKeys(value: Json): Json {
-  if (Array.isArray(value)) return value.map(sortKeys);
-  if (!isJsonObject(value)) return value;
-  return Object.fromEntries(
-    Object.keys(value)
-      .sort()
-      .map((key) => [key, sortKeys(value[key]!)]),
-  );
 }

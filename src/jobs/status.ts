@@ -3,10 +3,10 @@ import { Failure } from '../core/errors.ts';
 import { isWithinShare } from '../core/fair-share.ts';
 import { isUnavailable } from '../db/outages.ts';
 import type { Store } from '../db/store.ts';
-import { isFinished, type Job, type JobEvent } from './job.ts';
+import { isFinished, type Job, type JobEvent, type PendingJob } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
 import type { JobState } from './queries.ts';
-import { eventSeqBase, type JobRecords, TOPICS } from './records.ts';
+import { type JobRecords, TOPICS } from './records.ts';
 
 export interface WaitOptions {
   /** How long to wait for the job to finish. */
@@ -41,27 +41,21 @@ export class JobStatusReader {
   async get(id: string, caller: Caller, { waitMs = 0, signal }: WaitOptions = {}): Promise<Job> {
     const deadline = performance.now() + Math.min(waitMs, JOB_LIMITS.longestWaitMs);
     const row = await this.waitUntilFinished(id, caller, { deadline, signal });
-    return this.withProgress(requireOwner(row, caller));
+    return this.#records.describe(requireOwner(row, caller));
   }
 
   /** Returns the row once the job has finished, or its current state if the wait ends first. */
-  async waitUntilFinished(id: string, caller: Caller, options: WatchOptions): Promise<JobState | undefined> {
+  async waitUntilFinished(
+    id: string,
+    caller: Caller,
+    options: WatchOptions & { until?: (row: JobState) => boolean },
+  ): Promise<JobState | undefined> {
     let row: JobState | undefined;
     for await (const changedId of this.#watcher.changes(id, [TOPICS.status], options)) {
       row = await this.#records.reads.byId(changedId);
-      if (row?.finished_at !== null || !mayRead(caller, row.owner)) break;
+      if (row?.finished_at !== null || !mayRead(caller, row.owner) || options.until?.(row)) break;
     }
     return row;
-  }
-
-  /** Converts a row to a `Job`, adding the latest progress if it is running. */
-  async withProgress(row: JobState): Promise<Job> {
-    const job = this.#records.toJob(row);
-    const last =
-      job.status === 'running' && (await this.#records.reads.lastProgress(row.id, eventSeqBase(row)));
-    if (!last) return job;
-    const { fraction, message } = JSON.parse(last.event) as CallEvent & { type: 'progress' };
-    return { ...job, progress: { fraction, message } };
   }
 
   /** Returns the job's past events followed by new ones. It rejects before streaming if the request is refused. */
@@ -94,7 +88,11 @@ export class JobStatusReader {
           const row = await reads.byId(changedId);
           if (!row) return;
           const job = this.#records.toJob(row);
-          if (!isFinished(job) && job.status !== status) yield { type: 'status', job };
+          if (!isFinished(job) && job.status !== status)
+            yield {
+              type: 'status',
+              job: job.status === 'waiting' ? ((await this.#records.describe(row)) as PendingJob) : job,
+            };
           status = job.status;
           for (let more = true; more;) {
             const events = await reads.events(id, after, JOB_LIMITS.eventsPerRead);

@@ -1,6 +1,6 @@
 import type { CatalogView } from '../catalog/view.ts';
 import type { Call } from '../core/call.ts';
-import type { Failure } from '../core/errors.ts';
+import { Failure } from '../core/errors.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import type { CallFile, Outcome, OutputFile, StepReport } from '../core/outcome.ts';
 import type { Telemetry } from '../core/telemetry.ts';
@@ -40,9 +40,26 @@ export interface RunContext<I extends Implementation = Implementation> {
   /** The runner appends each step as it starts, so that a failed call also reports its steps. */
   readonly steps: StepReport[];
   /** Calls another skill through the pipeline. Pass a `call.child()` to be able to cancel that call separately. */
-  invoke(target: string | Skill, input: Json, child?: Call): Promise<Outcome>;
+  invoke(target: string | Skill, input: Json, child?: Call, step?: StepId): Promise<Outcome>;
   /** Applies the output schema, then the skill's validator. Returns `INVALID_OUTPUT` if either rejects the output. */
   validateOutput(output: Json): Promise<Failure | undefined>;
+}
+
+/** Marks a child call as a step, whose outcome a job stores so that it runs only once. */
+export interface StepId {
+  /** Unique in the run, the same in every run of the call, and without slashes. */
+  key: string;
+  report: StepReport;
+}
+
+/**
+ * Ends a run that will continue later, after an approval or on another replica. It is recognised by identity, so a
+ * skill cannot imitate it.
+ */
+export const SUSPENDED = new Failure('APPROVAL_REQUIRED', 'The call needs the approval of a person.');
+
+export function isSuspended(outcome: Outcome): boolean {
+  return !outcome.success && outcome.error === SUSPENDED.body;
 }
 
 export interface RunResult extends TaskResult {

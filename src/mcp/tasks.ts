@@ -58,7 +58,9 @@ export function taskOf(job: Job): Task {
     status: !finished ? 'working' : job.status === 'cancelled' ? 'cancelled' : 'completed',
     statusMessage: progress
       ? `${Math.round(progress.fraction * 100)}% ${progress.message ?? ''}`.trim()
-      : job.status,
+      : job.status === 'waiting'
+        ? 'A person must approve or deny this call. Do not send it again.'
+        : job.status,
     createdAt: job.created_at,
     lastUpdatedAt: finished ? job.finished_at : (job.started_at ?? job.created_at),
     // MCP counts the TTL from creation, but job retention starts when the job ends. Null means no expiry.

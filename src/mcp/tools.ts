@@ -8,7 +8,7 @@ import {
 } from '@modelcontextprotocol/server';
 import { declaresTasksExtension, TASKS_EXTENSION_ID } from '@modelcontextprotocol/server/ext/tasks';
 import { mergeSecrets } from '../auth/call-secrets.ts';
-import type { CatalogView } from '../catalog/view.ts';
+import { type CatalogView, mayReturnJob } from '../catalog/view.ts';
 import { Call, type CallOptions, CONTEXT_BYTES } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, stringifyJson } from '../core/json.ts';
@@ -58,7 +58,7 @@ export async function callTool(
     // Without the Tasks extension or `get_result`, the client could never fetch the job's result.
     const { choice } = request;
     if (
-      target.mode === 'async' &&
+      mayReturnJob(view, target) &&
       choice.results === false &&
       !choice.meta &&
       !declaresTasksExtension(context)
@@ -88,7 +88,7 @@ export async function callTool(
   const skill = result.kind === 'result' && !isBuiltIn ? result.skill : undefined;
   return server.projectCallToolResult(
     toCallToolResult(request, result),
-    skill && outputSchemaOf(skill, request.choice),
+    skill && outputSchemaOf(view, skill, request.choice),
   );
 }
 
@@ -151,7 +151,7 @@ function skillTool(view: CatalogView, skill: Skill, choice: Choice): McpTool {
   const hasEffects = view.hasEffects(skill);
   const callsSkills = skills.length > 0 || skill.kind.delegates === true;
   const usesModel = model || skill.kind.needsModel === true;
-  const outputSchema = outputSchemaOf(skill, choice);
+  const outputSchema = outputSchemaOf(view, skill, choice);
   return {
     ...toMcpTool(toolOf(skill), choice),
     title: skill.name,
@@ -184,9 +184,13 @@ function toMcpTool({ name, description, inputSchema }: Tool, { portable = true }
 }
 
 /** Clients reject a result that does not match the output schema, such as a job id or a skill's instructions. */
-function outputSchemaOf(skill: Skill, { structured = true }: Choice): JsonObject | undefined {
+function outputSchemaOf(
+  view: CatalogView,
+  skill: Skill,
+  { structured = true }: Choice,
+): JsonObject | undefined {
   const hasOtherResults =
-    skill.implementation.outputSchemaIsAdvisory || skill.mode === 'async' || skill.kind.runsScripts;
+    skill.implementation.outputSchemaIsAdvisory || mayReturnJob(view, skill) || skill.kind.runsScripts;
   return skill.outputSchema && structured && !hasOtherResults
     ? portableOutputSchema(skill.outputSchema)
     : undefined;

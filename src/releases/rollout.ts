@@ -30,6 +30,8 @@ export interface ReleaseResponse extends Release {
   skill: string;
   revision: number;
   warnings?: string[];
+  /** After a rollback: the version that no longer gets calls, and the unfinished jobs that are still locked to it. */
+  withdrawn?: { version: string; jobs?: number };
 }
 
 /** Replaces a skill's whole release. An existing canary or shadow ends unless the request includes it. */
@@ -73,7 +75,8 @@ export function rollBack(draft: Draft, id: string, request: Precondition = {}): 
   const previous = current?.previous.filter((version) => !versionsOf(current).includes(version)) ?? [];
   if (current?.canary ?? current?.shadow) {
     endCanary(draft, id);
-    return setRelease(draft, id, { stable: current.stable, revision }, previous);
+    const withdrawn = current.canary && { version: current.canary.version };
+    return { ...setRelease(draft, id, { stable: current.stable, revision }, previous), withdrawn };
   }
   for (let stable = previous.pop(); current && stable !== undefined; stable = previous.pop()) {
     // Set the release first: a version whose folder was deleted is in the catalog only while a release references it.
@@ -82,7 +85,10 @@ export function rollBack(draft: Draft, id: string, request: Precondition = {}): 
     if (!entry?.skill || isRevoked(entry)) continue;
     draft.updateVersion(id, current.stable, { standing: 'rolled_back' });
     draft.updateVersion(id, stable, { standing: 'released' });
-    return setRelease(draft, id, { stable, revision }, previous);
+    return {
+      ...setRelease(draft, id, { stable, revision }, previous),
+      withdrawn: { version: current.stable },
+    };
   }
   throw new Failure(
     'CONFLICT',

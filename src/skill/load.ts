@@ -234,6 +234,7 @@ function parseSkill(
     idempotent: manifest.idempotent ?? false,
     readOnly: manifest.read_only ?? false,
     retry: manifest.retry,
+    approvals: manifest.approval ? [manifest.approval] : NONE,
     internal: manifest.internal ?? false,
     record: manifest.record ?? true,
     dependencies: manifest.dependencies ?? NONE,

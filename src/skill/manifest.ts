@@ -1,6 +1,7 @@
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { normalizeSchema } from '../schema/normalize.ts';
 import { headOf } from '../schema/values.ts';
+import { approvalField } from './approval.ts';
 import type { Value } from './document.ts';
 import {
   choice,
@@ -216,6 +217,7 @@ const COMMON_FIELDS = {
   idempotent: described('Whether it is safe to run the same call twice.', flag),
   read_only: described('true declares that the skill changes nothing, despite its grants.', flag),
   retry: described('The retry policy for retryable errors and network errors.', retryField),
+  approval: described('Makes a call wait until a person approves it.', approvalField),
   internal: described('true means that only other skills can see and call this skill.', flag),
   record: described('false keeps inputs and outputs out of the database and the log.', flag),
   include: described(

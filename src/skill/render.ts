@@ -61,6 +61,25 @@ export function conditionsMatch(conditions: readonly Condition[], scope: Templat
   return conditions.every((condition) => conditionMatches(condition, scope));
 }
 
+/** False only if every condition can be evaluated, and one of them does not hold. */
+export function conditionsMayMatch(conditions: readonly Condition[], scope: TemplateScope): boolean {
+  try {
+    const verdicts = conditions.map((each) =>
+      canEvaluate(each, scope) ? conditionMatches(each, scope) : undefined,
+    );
+    return verdicts.includes(undefined) || !verdicts.includes(false);
+  } catch {
+    return true;
+  }
+}
+
+function canEvaluate(condition: Condition, scope: TemplateScope): boolean {
+  const value = render(condition.value, scope);
+  if (value === null) return false;
+  if (condition.operator === 'matches') return typeof value !== 'object';
+  return condition.operator !== 'contains' || typeof value === 'string' || typeof value === 'object';
+}
+
 function conditionMatches(condition: Condition, scope: TemplateScope): boolean {
   const value = renderOptional(condition.value, scope);
   if (value === undefined) return condition.operator === 'not_equals';

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { Problem } from '../core/errors.ts';
 import type { Json, JsonObject } from '../core/json.ts';
+import type { ApprovalRule } from './approval.ts';
 
 /** One version of a skill, validated and immutable. */
 export interface Skill<I extends Implementation = Implementation> {
@@ -39,6 +40,8 @@ export interface Skill<I extends Implementation = Implementation> {
   readonly readOnly: boolean;
   /** `attempts` includes the first attempt. */
   readonly retry?: { attempts: number; backoffMs: number };
+  /** The manifest's rule, and those of the policy. Any one of them can require approval. */
+  readonly approvals: readonly ApprovalRule[];
   readonly internal: boolean;
   readonly record: boolean;
   readonly dependencies: readonly string[];
@@ -156,6 +159,10 @@ export const READ_METHODS: readonly string[] = ['GET', 'HEAD'];
 export function hasWriteGrants({ permissions: { write, network } }: Skill): boolean {
   if (write.length > 0 || network === true) return true;
   return network.some(({ methods }) => methods.some((method) => !READ_METHODS.includes(method)));
+}
+
+export function hasOwnEffects(skill: Skill): boolean {
+  return !skill.readOnly && skill.kind.hasEffects(skill);
 }
 
 /** The files that callers may read. Only a skill with a `SKILL.md` has any. */

@@ -182,9 +182,14 @@ export async function readPublicFile(skill: Skill, path: string): Promise<Buffer
 }
 
 function pendingJobResult(job: PendingJob, resultTool: string): ToolResult {
-  const { id, status, progress } = job;
-  const note = `This call is running as a job. Do not repeat it. Fetch its result with ${describeCall(resultTool, { id })}.`;
-  return { kind: 'job', job, modelOutput: { id, status, ...(progress && { progress }), note } };
+  const { id, status, progress, approval } = job;
+  const state =
+    status === 'waiting'
+      ? 'A person must approve or deny this call before it goes on, and you cannot do that. Tell the user. Do not send it again.'
+      : 'This call is running as a job. Do not repeat it.';
+  const note = `${state} Fetch its result with ${describeCall(resultTool, { id })}.`;
+  const details = { ...(progress && { progress }), ...(approval && { approval: { ...approval } }) };
+  return { kind: 'job', job, modelOutput: { id, status, ...details, note } };
 }
 
 function describeCall(tool: string, input: JsonObject): string {

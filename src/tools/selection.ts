@@ -1,4 +1,4 @@
-import type { CatalogView } from '../catalog/view.ts';
+import { type CatalogView, mayReturnJob } from '../catalog/view.ts';
 import type { Caller, CallOptions } from '../core/call.ts';
 import { type Action, ERRORS } from '../core/errors.ts';
 import { shorten } from '../schema/values.ts';
@@ -20,7 +20,7 @@ interface SkillFilter {
 interface ToolChoice extends SkillFilter {
   /** List the meta-tools instead of one tool per skill. */
   meta?: boolean;
-  /** Whether to list `get_result`. By default it is listed only together with a skill that is asynchronous or runs scripts. */
+  /** Whether to list `get_result`. By default it is listed only together with a skill that may return a job, or runs scripts. */
   results?: boolean;
   /** False leaves out the workspace tools. */
   workspaces?: boolean;
@@ -80,7 +80,8 @@ export class ToolSelector {
 
   /** Returns the built-in tools to list together with `skills`. */
   builtIns(view: CatalogView, skills: readonly Skill[], { meta, results }: ToolChoice): Tool[] {
-    const withResults = results ?? skills.some(({ mode, kind }) => mode === 'async' || kind.runsScripts);
+    const withResults =
+      results ?? skills.some((skill) => mayReturnJob(view, skill) || skill.kind.runsScripts);
     const names = [...(meta ? META_TOOLS : []), ...(withResults ? (['get_result'] as const) : [])];
     return names.map((name) => builtInTool(view, name));
   }

@@ -5,7 +5,7 @@ import { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import type { Outcome } from '../core/outcome.ts';
-import { keyForRequest } from '../jobs/service.ts';
+import { keyForRequest } from '../jobs/idempotency.ts';
 import { prepareInput } from '../schema/validate.ts';
 import { quote } from '../schema/values.ts';
 import { publicFiles } from '../skill/skill.ts';

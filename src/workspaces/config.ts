@@ -116,6 +116,7 @@ const RUN_SKILL: Skill = {
   idempotent: false,
   readOnly: false,
   retry: { attempts: 1, backoffMs: 0 },
+  approvals: [],
   internal: true,
   record: true,
   dependencies: [],

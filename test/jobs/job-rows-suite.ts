@@ -3,9 +3,10 @@ import { Call, LOCAL_CALLER } from '../../src/core/call.ts';
 import { createTelemetry } from '../../src/core/telemetry.ts';
 import { HEARTBEAT, Replica } from '../../src/db/replica.ts';
 import { SkillLocks } from '../../src/invoke/skill-locks.ts';
-import { JobEncryption } from '../../src/jobs/encryption.ts';
 import { JOB_LIMITS } from '../../src/jobs/limits.ts';
-import { JobReads, JobWrites, retainedByJobs, sweepJobs } from '../../src/jobs/queries.ts';
+import { JobReads, JobWrites, retainedByJobs } from '../../src/jobs/queries.ts';
+import { sweepJobs } from '../../src/jobs/retention.ts';
+import { AuditLog } from '../../src/history/audit.ts';
 import { Backlog } from '../../src/jobs/backlog.ts';
 import { JobRecords, newRow } from '../../src/jobs/records.ts';
 import type { JobRow } from '../../src/jobs/tables.ts';
@@ -98,11 +99,9 @@ export function jobRowsSuite(backend: Backend): void {
 
   test('the backlog counts what others stored, in bytes too, and is exact for simultaneous jobs', async () => {
     const { store, a, b } = await open();
-    const encryption = new JobEncryption({ env: {}, dataDir: 'unused' });
-    const backlog = new Backlog(
-      new JobRecords(store, 'a', createTelemetry('silent', process.stderr), encryption),
-      5,
-    );
+    const telemetry = createTelemetry('silent', process.stderr);
+    const options = { store, telemetry, audit: new AuditLog(store, telemetry), replica: { id: 'a' } };
+    const backlog = new Backlog(new JobRecords({ ...options, env: {}, dataDir: 'unused', baseUrl: '' }), 5);
     const admit = (id: string, size: number) =>
       backlog.admit(row(id, { size }), () => a.insert(row(id, { size })));
     await b.insert(row('large', { size: JOB_LIMITS.backlogBytes - 100 }));

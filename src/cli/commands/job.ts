@@ -9,7 +9,7 @@ import type { CallEvent } from '../../core/call.ts';
 import { Failure } from '../../core/errors.ts';
 import { parseJson } from '../../core/json.ts';
 import type { Succeeded } from '../../core/outcome.ts';
-import type { FinishedJob, Job } from '../../jobs/job.ts';
+import type { FinishedJob, Job, JobSummary, PendingJob } from '../../jobs/job.ts';
 import type { JobFilter } from '../../jobs/queries.ts';
 import { Client, clientCommand, type ClientFlags } from '../client.ts';
 import {
@@ -20,12 +20,14 @@ import {
   withRunOptions,
   withSaveTo,
 } from '../options.ts';
-import { printJson, ProgressBar } from '../output.ts';
+import { printJson, printTable, ProgressBar } from '../output.ts';
 
 interface SubmitFlags extends ClientFlags, RunOptions {
   detach?: boolean;
   idempotencyKey?: string;
 }
+
+type FilterFlags = ClientFlags & JobFilter;
 
 /** A broken event stream is reconnected for long enough to cover a restart of the service. */
 const RECONNECT = { delayMs: 500, attempts: 120 };
@@ -43,19 +45,70 @@ export function jobCommand(): Command {
     async (id: string, flags: ClientFlags) =>
       printJson(await new Client(flags, 'caller').request('GET', jobPath(id))),
   );
-  const cancel = jobSubcommand('cancel', 'cancel a job').action(async (id: string, flags: ClientFlags) =>
-    printJson(await new Client(flags, 'caller').request('DELETE', jobPath(id))),
-  );
-  const resume = clientCommand('resume')
+  const list = withFilter(clientCommand('list'))
+    .description("list jobs, newest first; needs an operator's key")
+    .option('--limit <count>', 'how many to list, up to 1000', '100')
+    .action(listJobs);
+  const cancel = withFilter(clientCommand('cancel'))
+    .description('cancel one job or, with the admin key, all that match a filter')
+    .argument('[id]', "the job's id")
+    .option('--all', 'cancel every unfinished job')
+    .action(cancelJobs);
+  const pause = withFilter(clientCommand('pause'))
+    .description('keep unfinished jobs from starting; needs the admin key')
+    .action((flags: FilterFlags) => controlJobs('pause', flags));
+  const resume = withFilter(clientCommand('resume'))
     .description('resume paused jobs, such as those of a restored database; needs the admin key')
+    .action((flags: FilterFlags) => controlJobs('resume', flags));
+  const job = new Command('job').description(
+    'submit, follow, list, pause and cancel jobs on a running service',
+  );
+  for (const command of [submit, follow, show, list, cancel, pause, resume]) job.addCommand(command);
+  return job;
+}
+
+function withFilter(command: Command): Command {
+  return command
+    .option('--status <status>', 'only jobs with this status, such as queued or waiting')
     .option('--skill <id>', "only this skill's jobs")
     .option('--caller <caller>', "only this caller's jobs, such as api or agent:NAME")
-    .action(async ({ skill, caller, ...flags }: ClientFlags & JobFilter) =>
-      printJson(await new Client(flags).request('POST', '/v1/jobs/resume', { skill, caller })),
-    );
-  const job = new Command('job').description('submit, follow, cancel and resume jobs on a running service');
-  for (const command of [submit, follow, show, cancel, resume]) job.addCommand(command);
-  return job;
+    .option('--uses <id@version>', 'only jobs that run this version, themselves or in a step');
+}
+
+function filterOf({ status, skill, caller, uses }: JobFilter): Record<string, string> {
+  const entries = Object.entries({ status, skill, caller, uses });
+  return Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== undefined));
+}
+
+async function listJobs(flags: FilterFlags & { limit: string }): Promise<void> {
+  const query = new URLSearchParams({ ...filterOf(flags), limit: flags.limit }).toString();
+  const page = await new Client(flags).request<{ jobs: JobSummary[]; next_cursor: string | null }>(
+    'GET',
+    `/v1/jobs?${query}`,
+  );
+  if (flags.json) return printJson(page);
+  printTable(
+    page.jobs.map(({ id, skill, version, status, paused, caller, created_at }) => [
+      id,
+      `${skill}@${version}`,
+      paused ? `${status}, paused` : status,
+      caller,
+      created_at,
+    ]),
+  );
+  if (page.next_cursor) console.error('There are more. Raise --limit, or add a filter.');
+}
+
+async function cancelJobs(id: string | undefined, flags: FilterFlags & { all?: boolean }): Promise<void> {
+  const selectsMany = !!flags.all || Object.keys(filterOf(flags)).length > 0;
+  if (selectsMany === (id !== undefined))
+    throw new Failure('INVALID_PARAMS', "Give either a job's id, or a filter or --all.");
+  if (id === undefined) return controlJobs('cancel', flags);
+  printJson(await new Client(flags, 'caller').request('DELETE', jobPath(id)));
+}
+
+async function controlJobs(action: 'cancel' | 'pause' | 'resume', flags: FilterFlags): Promise<void> {
+  printJson(await new Client(flags).request('POST', `/v1/jobs/${action}`, filterOf(flags)));
 }
 
 function jobSubcommand(name: string, description: string): Command {
@@ -108,6 +161,9 @@ async function followJob(client: Client, id: string): Promise<FinishedJob> {
       attemptsLeft = RECONNECT.attempts;
       lastId = seq ?? lastId;
       if (type === 'result') return parseJson(data, Infinity) as unknown as FinishedJob;
+      const { approval } = JSON.parse(data) as PendingJob;
+      if (approval)
+        bar.show({ type: 'log', level: 'info', message: `Waiting for the approval ${approval.id}.` });
       if (type !== 'status') bar.show({ ...JSON.parse(data), type } as CallEvent);
     }
   }

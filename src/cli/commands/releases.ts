@@ -136,6 +136,11 @@ function printRelease(response: ReleaseResponse, { json }: ClientFlags): void {
   if (json) return printJson(response);
   print(`${response.skill}: ${formatRelease(response)}`);
   for (const warning of response.warnings ?? []) console.error(warning);
+  const { skill, withdrawn } = response;
+  if (withdrawn?.jobs)
+    console.error(
+      `Accepted jobs that still run ${withdrawn.version}: ${withdrawn.jobs}. See "skillhost job list --uses ${skill}@${withdrawn.version}".`,
+    );
 }
 
 function printOverview(

@@ -7,22 +7,14 @@ import { type Flags, readSettings } from '../../app/settings.ts';
 import { withFileVariables } from '../../auth/variables.ts';
 import { listSkills } from '../../catalog/describe.ts';
 import { findTargets } from '../../checks/targets.ts';
-import { Call, LOCAL_CALLER } from '../../core/call.ts';
+import { LOCAL_CALLER } from '../../core/call.ts';
 import { Failure } from '../../core/errors.ts';
 import { idOf } from '../../core/ref.ts';
 import type { Installation, InstallOptions } from '../../sandbox/dependencies/install.ts';
 import type { Skill } from '../../skill/skill.ts';
 import { localCommand, withCatalog, withService } from '../local.ts';
 import { readAttachments, readSecrets, runArguments, type RunOptions, withRunOptions } from '../options.ts';
-import {
-  formatLocation,
-  print,
-  printJson,
-  printLines,
-  printTable,
-  ProgressBar,
-  showLoadErrors,
-} from '../output.ts';
+import { formatLocation, print, printJson, printLines, printTable, showLoadErrors } from '../output.ts';
 import type { StarterLanguage } from '../starters.ts';
 
 const LANGUAGES: StarterLanguage[] = ['ts', 'js', 'python', 'prompt', 'workflow'];
@@ -106,22 +98,19 @@ export function runCommand(): Command {
       const files = await readAttachments(flags.attach);
       const secrets = await readSecrets(flags.secrets);
       await withService(flags, async (service) => {
-        const bar = new ProgressBar();
-        const call = new Call({ caller: LOCAL_CALLER, secrets, onEvent: bar.show });
-        process.once('SIGINT', () => call.cancel());
         service.pipeline.observe(({ failure }) => void (failure?.detail && console.error(failure.detail)));
-        const outcome = await service.pipeline.invoke({ call, target: ref, arguments: received, files });
-        bar.end();
+        const { runWithApprovals } = await import('../run.ts');
+        const outcome = await runWithApprovals(service, { target: ref, arguments: received, files }, secrets);
         printJson(outcome);
         if (outcome.version === undefined) showLoadErrors(service.registry.problems);
         if (!outcome.success) process.exitCode = 1;
-        else if (outcome.files && flags.saveTo) await saveFiles(service, call, flags.saveTo);
+        else if (outcome.files && flags.saveTo) await saveFiles(service, outcome.id, flags.saveTo);
       });
     });
 }
 
-async function saveFiles({ outputFiles }: Service, call: Call, folder: string): Promise<void> {
-  for (const { path, content } of await outputFiles.load(call.id, call.caller)) {
+async function saveFiles({ outputFiles }: Service, id: string, folder: string): Promise<void> {
+  for (const { path, content } of await outputFiles.load(id, LOCAL_CALLER)) {
     await mkdir(dirname(join(folder, path)), { recursive: true });
     await writeFile(join(folder, path), content);
   }

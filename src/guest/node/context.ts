@@ -13,6 +13,7 @@ export class CallContext implements Context {
   readonly id: string;
   declare readonly workdir: string;
   readonly namespace: string;
+  readonly idempotencyKey: string;
   readonly context: JsonObject;
   readonly deadline: number;
   readonly #task: RunningTask;
@@ -34,6 +35,7 @@ export class CallContext implements Context {
     this.id = id;
     Object.defineProperty(this, 'workdir', CallContext.#workdirProperty);
     this.namespace = `${id}_`;
+    this.idempotencyKey = task.frame.idempotencyKey ?? id;
     this.context = context;
     this.deadline = Math.floor(Date.now() - importMs + (timeLeftMs ?? Infinity));
     this.#task = task;

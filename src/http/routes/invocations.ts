@@ -9,7 +9,9 @@ import { stringifyJson } from '../../core/json.ts';
 import type { FileMetadata } from '../../invoke/output-file-store.ts';
 import type { JobEvent } from '../../jobs/job.ts';
 import { JOB_LIMITS } from '../../jobs/limits.ts';
+import { JOB_STATUSES } from '../../jobs/tables.ts';
 import type { App, HttpServices } from '../request.ts';
+import { ApprovalLink, Steps } from '../schemas.ts';
 
 const config = { access: 'caller' } as const;
 const tags = ['invocations'];
@@ -20,7 +22,9 @@ const Invocation = Type.Object(
     id: Type.String(),
     skill: Type.String(),
     version: Type.String(),
-    status: Type.String({ enum: ['queued', 'running', 'succeeded', 'failed', 'cancelled'] }),
+    status: Type.String({ enum: JOB_STATUSES }),
+    approval: Type.Optional(ApprovalLink),
+    steps: Type.Optional(Steps),
     paused: Type.Optional(Type.Boolean({ description: 'It stays queued until an operator resumes it' })),
     created_at: Type.String({ format: 'date-time' }),
     started_at: Type.Optional(Type.String({ format: 'date-time' })),

@@ -14,7 +14,7 @@ import { extract } from '../../llm/extract.ts';
 import { sendOutcome } from '../errors.ts';
 import { HTTP_LIMITS } from '../limits.ts';
 import { type App, type CallFields, createCall, type HttpServices, parseContext } from '../request.ts';
-import { AnyObject, Issues, RefParams, ResultRef, SecretsField } from '../schemas.ts';
+import { AnyObject, ApprovalLink, Issues, RefParams, ResultRef, SecretsField } from '../schemas.ts';
 
 const Input = Type.Unknown({
   description: 'The arguments, as an object or as the JSON string that a model generated',
@@ -54,8 +54,11 @@ const invoke = {
   response: {
     200: ResultRef,
     202: Type.Object(
-      { id: Type.String(), status: Type.String() },
-      { description: 'Accepted as a job. The `Location` header has its URL' },
+      { id: Type.String(), status: Type.String(), approval: Type.Optional(ApprovalLink) },
+      {
+        description:
+          'Accepted as a job, which may be waiting for approval. The `Location` header has its URL',
+      },
     ),
   },
 };

@@ -71,11 +71,16 @@ const get = {
   },
 };
 
+const Withdrawn = Type.Object({
+  version: Type.String(),
+  jobs: Type.Optional(Type.Integer({ description: 'The accepted jobs that will still run this version' })),
+});
+
 const rollback = {
   ...common,
   summary: 'End the canary and shadow or, if there are none, restore the previous stable version',
   body: Type.Object({ if_revision }, noExtraFields),
-  response: { 200: Release },
+  response: { 200: Type.Composite([Release, Type.Object({ withdrawn: Type.Optional(Withdrawn) })]) },
 };
 
 const Rate = Type.Union([Type.Number(), Type.Null()]);
@@ -109,7 +114,7 @@ const shadow = {
   },
 };
 
-export function releaseRoutes(app: App, { releases }: HttpServices): void {
+export function releaseRoutes(app: App, { releases, jobs }: HttpServices): void {
   const { writer, history } = releases;
 
   app.put('/v1/skills/:id/release', { config, schema: put }, ({ params: { id }, body, actor }) => {
@@ -127,8 +132,21 @@ export function releaseRoutes(app: App, { releases }: HttpServices): void {
     return { ...overview, history: entries, next_cursor };
   });
 
-  app.post('/v1/skills/:id/rollback', { config, schema: rollback }, ({ params: { id }, body, actor }) =>
-    writer.write({ action: 'rollback', subject: id, ...actor }, (draft) => rollBack(draft, id, body)),
+  app.post(
+    '/v1/skills/:id/rollback',
+    { config, schema: rollback },
+    async ({ params: { id }, body, actor }) => {
+      const response = await writer.write({ action: 'rollback', subject: id, ...actor }, (draft) =>
+        rollBack(draft, id, body),
+      );
+      const { withdrawn } = response;
+      // The rollback is done, so a failure to count must not look as if it had failed.
+      if (withdrawn)
+        withdrawn.jobs = await jobs
+          .countUnfinished({ uses: `${id}@${withdrawn.version}` })
+          .catch(() => undefined);
+      return response;
+    },
   );
 
   app.get('/v1/skills/:id/shadow', { config, schema: shadow }, ({ params }) =>

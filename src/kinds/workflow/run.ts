@@ -8,7 +8,7 @@ import { canonicalJson, memberOf } from '../../schema/values.ts';
 import { conditionsMatch, render, renderInputs, type TemplateScope } from '../../skill/render.ts';
 import type { Skill } from '../../skill/skill.ts';
 import type { Reference } from '../../skill/template.ts';
-import type { RunContext } from '../kind.ts';
+import { SUSPENDED, isSuspended, type RunContext, type StepId } from '../kind.ts';
 import {
   type Loop,
   type Node,
@@ -26,7 +26,12 @@ interface StepPosition {
   index?: number;
 }
 
-/** One execution of a workflow. It finishes only after every call that it made has finished. */
+type Role = 'step' | 'trigger' | 'fallback';
+
+/**
+ * One execution of a workflow. It finishes only after every call that it made has finished. A step that waits for
+ * approval holds back only the steps that come after it, and the run then ends with `SUSPENDED`.
+ */
 export class WorkflowRun {
   readonly #calls: StepCalls;
   readonly #outputs = new Map<string, Json>();
@@ -43,8 +48,13 @@ export class WorkflowRun {
 
   async execute(): Promise<Json> {
     const { trigger, flow, steps, output } = this.workflow;
-    if (trigger) await this.#runTrigger(trigger);
-    for (const node of flow) await this.#runNode(node);
+    try {
+      if (trigger) await this.#runTrigger(trigger);
+      for (const node of flow) await this.#runNode(node);
+    } catch (waiting) {
+      this.#calls.throwIfStopped();
+      throw waiting;
+    }
     let data: Json = null;
     await this.#runGuarded({ id: 'output' }, () => {
       const last = steps.findLast(({ id }) => this.#outputs.has(id));
@@ -54,7 +64,7 @@ export class WorkflowRun {
     return data;
   }
 
-  /** Runs `work` unless the workflow has stopped, and attributes any error to `position`. */
+  /** Runs `work` unless the workflow has stopped, and attributes any error to `position`. Rejects only to wait. */
   async #runGuarded(
     position: StepPosition,
     work: (position: StepPosition) => Promise<void> | void,
@@ -62,13 +72,14 @@ export class WorkflowRun {
     try {
       if (!this.#calls.stopped) await work(position);
     } catch (error) {
+      if (error === SUSPENDED) throw error;
       this.#calls.fail(position, Failure.from(error));
     }
   }
 
   #runTrigger({ ref }: Target): Promise<void> {
     return this.#runGuarded({ id: idOf(ref) }, async (position) => {
-      const result = await this.#calls.invoke(position, ref, () => this.run.input);
+      const result = await this.#calls.invoke(position, ref, () => this.run.input, 'trigger');
       this.#scope = { ...this.#scope, request: unwrap(result) };
     });
   }
@@ -84,7 +95,7 @@ export class WorkflowRun {
           : this.#runStep(node, position, this.#scope);
         this.#outputs.set(node.id, await output);
       } else if (node.kind === 'parallel')
-        await Promise.all(node.nodes.map((branch) => this.#runNode(branch)));
+        await allBranches(node.nodes.map((branch) => this.#runNode(branch)));
       else for (const next of node.nodes) await this.#runNode(next);
     });
   }
@@ -96,10 +107,13 @@ export class WorkflowRun {
     if (scopes.length === 0) this.#calls.reportWithoutCall(step, 'succeeded');
     const outputs: Json[] = [];
     let characters = 0;
+    let isWaiting = false;
     // The consumers share one iterator, so each item is processed once.
     const queue = scopes.entries();
     const consume = async (): Promise<void> => {
-      for (const [slot, scope] of queue)
+      for (const [slot, scope] of queue) {
+        // With `concurrency: 1` the items run in order, so none may overtake one that waits.
+        if (isWaiting && loop.concurrency === 1) return;
         await this.#runGuarded({ id: step.id, index: scope.index }, async (position) => {
           outputs[slot] = await this.#runStep(step, position, scope);
           characters += stringifyJson(outputs[slot]).length;
@@ -108,22 +122,26 @@ export class WorkflowRun {
               'RESOURCE_EXCEEDED',
               `for_each may collect at most ${WORKFLOW_LIMITS.collectedCharacters} characters.`,
             );
+        }).catch(() => {
+          isWaiting = true;
         });
+      }
     };
     await Promise.all(Array.from({ length: loop.concurrency }, consume));
+    if (isWaiting) throw SUSPENDED;
     return outputs;
   }
 
   async #runStep(step: Step, position: StepPosition, scope: TemplateScope): Promise<Json> {
-    const attempt = ({ ref, inputs }: Target, isFallback: boolean): Promise<Json | Failure> => {
+    const attempt = ({ ref, inputs }: Target, role: Role): Promise<Json | Failure> => {
       const inputFor = ({ inputSchema }: Skill): Json =>
         inputs ? renderInputs(inputs, scope, this.#isOptional) : fillByName(inputSchema, step.earlier, scope);
-      return this.#calls.invoke(position, ref, inputFor, isFallback);
+      return this.#calls.invoke(position, ref, inputFor, role);
     };
-    let result = await attempt(step.target, false);
-    if (step.fallback && result instanceof Failure && !result.body.outcome_unknown && !this.#calls.stopped) {
+    let result = await attempt(step.target, 'step');
+    if (step.fallback && result instanceof Failure && allowsFallback(result) && !this.#calls.stopped) {
       this.onFallback(step);
-      result = await attempt(step.fallback, true);
+      result = await attempt(step.fallback, 'fallback');
     }
     return unwrap(result);
   }
@@ -154,13 +172,16 @@ class StepCalls {
     position: StepPosition,
     ref: string,
     inputFor: (skill: Skill) => Json,
-    isFallback = false,
+    role: Role,
   ): Promise<Json | Failure> {
     const { skill, report } = this.#startReport(position, ref, 'failed');
-    if (isFallback) Object.assign(report, { id: report.skill, fallback_for: position.id });
-    const result = skill instanceof Failure ? skill : await this.#call(skill, inputFor(skill), report);
+    if (role === 'fallback') Object.assign(report, { id: report.skill, fallback_for: position.id });
+    const key = `${role}:${position.id}:${position.index ?? ''}`;
+    const result =
+      skill instanceof Failure ? skill : await this.#call(skill, inputFor(skill), { key, report });
     if (!(result instanceof Failure)) report.outcome = 'succeeded';
     else if (this.stopped) report.outcome = 'cancelled';
+    else if (result === SUSPENDED) report.outcome = 'waiting';
     else report.code = result.code;
     return result;
   }
@@ -186,7 +207,9 @@ class StepCalls {
 
   throwIfStopped(): void {
     const failure = this.#failure ?? this.run.call.cancelled;
-    if (failure) throw failure;
+    if (!failure) return;
+    for (const report of this.run.steps) if (report.outcome === 'waiting') report.outcome = 'cancelled';
+    throw failure;
   }
 
   #startReport(
@@ -205,14 +228,24 @@ class StepCalls {
     }
   }
 
-  async #call(skill: Skill, input: Json, report: StepReport): Promise<Json | Failure> {
+  async #call(skill: Skill, input: Json, step: StepId): Promise<Json | Failure> {
     const call = this.run.call.child();
     this.#running.add(call);
-    const outcome = await this.run.invoke(skill, input, call);
-    this.#running.delete(call);
-    report.execution_ms = outcome.execution_ms;
+    const outcome = await this.run.invoke(skill, input, call, step).finally(() => this.#running.delete(call));
+    step.report.execution_ms = outcome.execution_ms;
+    if (isSuspended(outcome)) return SUSPENDED;
     return outcome.success ? outcome.data : Failure.fromBody(outcome.error);
   }
+}
+
+/** Unlike `Promise.all`, lets the other branches go as far as they can when one waits. */
+async function allBranches(branches: Promise<void>[]): Promise<void> {
+  const results = await Promise.allSettled(branches);
+  if (results.some(({ status }) => status === 'rejected')) throw SUSPENDED;
+}
+
+function allowsFallback({ body }: Failure): boolean {
+  return !body.outcome_unknown && body.code !== 'APPROVAL_REQUIRED';
 }
 
 function unwrap(result: Json | Failure): Json {

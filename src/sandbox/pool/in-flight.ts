@@ -64,6 +64,7 @@ export class InFlightQueue {
     const pipelined = this.tasks.length >= this.#slots;
     const frame: RunFrame = {
       id: call.id,
+      idempotencyKey: call.idempotencyKey,
       role: role === 'validator' ? role : 'handler',
       input,
       context: call.context,

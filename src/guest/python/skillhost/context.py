@@ -49,6 +49,8 @@ class Context:
         self.id: str = task.frame["id"]
         #: A unique prefix for names in other systems, so that two calls never collide there.
         self.namespace: str = f"{self.id}_"
+        #: The same on every attempt of this call or workflow step. Send it as an `Idempotency-Key`.
+        self.idempotency_key: str = task.frame.get("idempotencyKey", self.id)
         #: Values set by the calling program, such as the user's identity. A model cannot set them.
         self.context: dict[str, Any] = task.frame["context"]
         #: When the call will be stopped, comparable with `time.time()`.
