@@ -2,17 +2,17 @@ import { createReadStream, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
-import { WORKER_LIMITS } from '../../src/sandbox/limits.ts';
 import { processTree } from '../../src/sandbox/proc.ts';
 import { metric, residentMb, Servers } from '../harness/servers.ts';
 import { writeSkills } from '../harness/skills.ts';
 import { disturb } from './disturb.ts';
 import { SKILLS, Traffic } from './traffic.ts';
 
+const IDLE_SECONDS = 60;
 const calls = Number(process.argv[2] ?? 1_000_000);
 const servers = new Servers();
 const root = writeSkills(SKILLS);
-const server = await servers.skillhost(root);
+const server = await servers.skillhost(root, ['--idle-seconds', String(IDLE_SECONDS)]);
 
 try {
   const traffic = new Traffic(server.url);
@@ -43,7 +43,7 @@ try {
 async function atRest(): Promise<
   Record<'descriptors' | 'processes' | 'runFolderEntries' | 'residentMb', number>
 > {
-  await delay(WORKER_LIMITS.idleMs + 10_000);
+  await delay((IDLE_SECONDS + 10) * 1000);
   return {
     descriptors: readdirSync(`/proc/${server.pid}/fd`).length,
     processes: processTree(server.pid, 1000, 'all').length,

@@ -84,7 +84,7 @@ export function buildService(options: ServiceOptions): Promise<Service> {
 async function assemble(options: ServiceOptions, resources: Resources): Promise<Service> {
   const { settings, watch, runsSkills = true } = options;
   const env = withFileVariables(options.env);
-  const { data: dataDir, skills: roots, databaseUrl, maxWorkers, maxMemory } = settings;
+  const { data: dataDir, skills: roots, databaseUrl, maxWorkers, maxMemory, idleSeconds } = settings;
   const telemetry = createTelemetry(settings.logLevel, options.logStream);
   const policy = loadPolicy({ file: settings.policy, dataDir, roots, env });
   const tracing = await openTracing(env);
@@ -99,7 +99,7 @@ async function assemble(options: ServiceOptions, resources: Resources): Promise<
   const loading = { kinds: SKILL_KINDS, admit: policy.apply, versionStore };
   const [sandbox, folders] = await resources.addAll([
     runsSkills
-      ? openSandbox({ dataDir, confine, env, maxWorkers, maxMemory, hidden: roots, telemetry })
+      ? openSandbox({ dataDir, confine, env, maxWorkers, maxMemory, idleSeconds, hidden: roots, telemetry })
       : Promise.resolve(NO_SANDBOX),
     openSkillFolders({
       ...loading,

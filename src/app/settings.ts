@@ -10,6 +10,7 @@ export interface Settings {
   databaseUrl?: string;
   maxWorkers?: number;
   maxMemory?: number;
+  idleSeconds?: number;
   logLevel: string;
   host: string;
   port: number;
@@ -56,6 +57,7 @@ export const SETTINGS: { [Name in keyof Settings]-?: Setting<Settings[Name]> } =
   },
   databaseUrl: { value: '<url>', help: 'keep state in PostgreSQL', parse: url('postgres:', 'postgresql:') },
   maxWorkers: { value: '<count>', help: 'the cap on worker processes', parse: integer(1, 10_000) },
+  idleSeconds: { value: '<seconds>', help: 'how long an idle worker is kept', parse: integer(1, 31_536_000) },
   maxMemory: {
     value: '<megabytes>',
     help: 'the memory for the service and its workers',

@@ -9,7 +9,6 @@ import { createLauncher } from './confine/launcher.ts';
 import { Runtimes } from './dependencies/runtimes.ts';
 import { RunFolder, withStagedFiles } from './folders.ts';
 import type { Launcher } from './launch.ts';
-import { WORKER_LIMITS } from './limits.ts';
 import type { CapacityOptions } from './pool/capacity.ts';
 import { Fleet } from './pool/fleet.ts';
 import { acquireLease, type LeaseRequest, type WorkerLease } from './pool/lease.ts';
@@ -31,6 +30,7 @@ export interface SandboxOptions extends CapacityOptions {
   confine: boolean;
   /** The source of the variables that skills are granted. */
   env: NodeJS.ProcessEnv;
+  idleSeconds?: number;
   /** The number of cores that pools scale to. By default, all that this process may use. */
   cores?: number;
   /** The skill root folders, which workers must not be able to read, wherever they are. */
@@ -76,7 +76,7 @@ export class Sandbox {
   #closed: Failure | undefined;
 
   constructor(options: SandboxOptions, run: RunFolder, launcher: Launcher) {
-    const { dataDir, env, maxWorkers, maxMemory, cores = availableParallelism() } = options;
+    const { dataDir, env, cores = availableParallelism() } = options;
     const { log, metrics } = options.telemetry;
     const { confined } = launcher;
     this.confined = confined;
@@ -84,7 +84,7 @@ export class Sandbox {
     this.#sources = { runtimes: this.runtimes, env, confined, modulesDir: modulesDir(dataDir), run };
     this.runFolder = run;
     this.#launcher = launcher;
-    this.#fleet = new Fleet({ maxWorkers, maxMemory, cores, launcher, runFolder: run, log, metrics });
+    this.#fleet = new Fleet({ ...options, cores, launcher, runFolder: run, log, metrics });
     const cleanUp = (): void => void removeStaleModules(modulesDir(dataDir), run);
     this.#cleanupTimer = setInterval(cleanUp, MODULE_CLEANUP_MS).unref();
   }
@@ -166,13 +166,11 @@ export class Sandbox {
     return pool;
   }
 
-  /** Only calls that were already under way can still need the workers of a skill that has been edited. */
+  /** Only calls under way, and agents that are pinned to it, can still need a skill as it was before an edit. */
   #expireEarlierEdits({ id, version, digest }: Skill): void {
     for (const pool of this.#pools.values()) {
       const { skill } = pool.program;
-      if (skill.id === id && skill.version === version && skill.digest !== digest)
-        pool.idleMs =
-          WORKER_LIMITS[pool.idleMs > WORKER_LIMITS.shortIdleMs ? 'shortIdleMs' : 'supersededIdleMs'];
+      if (skill.id === id && skill.version === version && skill.digest !== digest) pool.supersede();
     }
   }
 

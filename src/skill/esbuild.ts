@@ -5,7 +5,7 @@ export interface CodeError {
   message: string;
 }
 
-const IDLE_MS = 30_000;
+const IDLE_MS = 600_000;
 let idleTimer: NodeJS.Timeout | undefined;
 
 /** Returns the compiled code, or the syntax error. esbuild receives only this text, so a skill cannot make it read files. */

@@ -61,3 +61,9 @@ test('the log suggests concurrency once, for a skill that mostly waits', async (
   await times(count, () => h.data(skill, {}, { serve }));
   expect(suggestions()).toMatchObject([{ skill: skill.id, level: 40 }]);
 });
+
+test('an idle worker is kept only for idleSeconds', async () => {
+  const h = await open({ idleSeconds: 1 });
+  await h.data(await h.skill(PID));
+  await expect.poll(() => h.metric('skillhost_worker_kills_total', { reason: 'idle' })).toBe(1);
+});

@@ -1,5 +1,6 @@
 // This must come before anything that loads one of Node's modules.
 import './code-cache.ts';
+import { pathToFileURL } from 'node:url';
 import { parseJson } from '../../core/json.ts';
 import { monotonicMs } from '../clock.ts';
 import type { HostFrames, RunFrame, WorkerSetup } from '../protocol.ts';
@@ -11,7 +12,7 @@ let runner: Runner;
 
 capturePrints();
 // Loads Node's module loader now, so that a spare's first call need not.
-void import('node:path');
+void import(pathToFileURL(`${__dirname}/api.js`).href);
 globalThis.fetch = (...args) => fetchFor(currentTask(), ...args);
 process.on('uncaughtException', (error) => runner.uncaught(error));
 process.on('unhandledRejection', (error) => runner.uncaught(error));

@@ -6,7 +6,7 @@ import { monotonicMs } from '../../guest/clock.ts';
 import type { Skill } from '../../skill/skill.ts';
 import type { RunFolder } from '../folders.ts';
 import type { Launcher } from '../launch.ts';
-import { CAPACITY, SCALING } from '../limits.ts';
+import { CAPACITY, SCALING, WORKER_LIMITS } from '../limits.ts';
 import { memoryOf } from '../proc.ts';
 import type { Program } from '../program/program.ts';
 import { Capacity, type CapacityOptions, type Usage } from './capacity.ts';
@@ -44,6 +44,7 @@ export interface WorkerHolder {
 }
 
 export interface FleetOptions extends CapacityOptions {
+  idleSeconds?: number;
   cores: number;
   launcher: Launcher;
   runFolder: RunFolder;
@@ -61,6 +62,8 @@ interface Charge {
 export class Fleet {
   readonly holders = new Set<WorkerHolder>();
   readonly cores: number;
+  /** How long pools keep an idle worker. */
+  readonly idleMs: number;
   readonly log: Logger;
   readonly spares: Spares;
   readonly #launcher: Launcher;
@@ -81,6 +84,7 @@ export class Fleet {
   constructor(options: FleetOptions) {
     const { cores, metrics, launcher, runFolder, log } = options;
     this.cores = cores;
+    this.idleMs = options.idleSeconds ? options.idleSeconds * 1000 : WORKER_LIMITS.idleMs;
     this.log = log;
     this.#launcher = launcher;
     this.#capacity = new Capacity(options);

@@ -26,7 +26,7 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
   readonly workers: Worker[] = [];
   readonly isEvictable = true;
   queue: PendingTask[] = [];
-  idleMs: number = WORKER_LIMITS.idleMs;
+  idleMs: number;
   /** `suspect`: loading failed or a module was missing. Packages may have been installed since, so resolve again. */
   health: 'ok' | 'suspect' | 'closed' = 'ok';
   readonly #fleet: Fleet;
@@ -46,6 +46,7 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
     this.#lastCaller = caller;
     this.program = program;
     this.#fleet = fleet;
+    this.idleMs = fleet.idleMs;
     this.#onUnused = onUnused;
     this.#scaler = new Autoscaler(fleet.cores);
     fleet.holders.add(this);
@@ -66,6 +67,7 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
   /** `stagedFolder` holds the task's input files, if it has any. */
   run(task: Task, stagedFolder?: string): Promise<TaskResult> {
     const pending = new PendingTask(task, stagedFolder);
+    this.idleMs = this.#fleet.idleMs;
     pending.location = this;
     pending.nested = this.#fleet.isNested(task.call);
     // The timeout of a validator or a retry is already running, so it skips the queue as a nested call does.
@@ -79,6 +81,12 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
     if (this.queue.length === PIPELINE.batch) this.#sendQueued();
     this.onChange();
     return pending.result;
+  }
+
+  /** Its skill has been edited. Its workers go sooner, unless it is used again. */
+  supersede(): void {
+    const { shortIdleMs, supersededIdleMs } = WORKER_LIMITS;
+    this.idleMs = this.idleMs > shortIdleMs ? shortIdleMs : supersededIdleMs;
   }
 
   stop(pending: PendingTask, reason: Failure): void {
