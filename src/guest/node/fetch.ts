@@ -110,8 +110,8 @@ class BufferedResponse {
     return this.#real || this.#wasRead ? this.#toReal().text() : Promise.resolve(this.#readText());
   }
 
-  async json(): Promise<unknown> {
-    return this.#real || this.#wasRead ? this.#toReal().json() : (JSON.parse(this.#readText()) as unknown);
+  json(): Promise<unknown> {
+    return this.text().then((text) => JSON.parse(text) as unknown);
   }
 
   #readText(): string {

@@ -46,7 +46,8 @@ export class MonitorSchedule {
 
   markBusy(monitor: ResourceMonitor): void {
     this.#busy.add(monitor);
-    this.#timer ??= setTimeout(() => this.#checkBusy(), MONITORING.busyIntervalMs).unref();
+    if (this.#timer) return;
+    this.#timer = setTimeout(() => this.#checkBusy(), MONITORING.busyIntervalMs).unref();
   }
 
   /** Call once a second. An idle worker can still grow, through a timer or thread that a call left running. */
