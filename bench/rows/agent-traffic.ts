@@ -27,7 +27,7 @@ export async function agents(servers: Servers): Promise<Row[]> {
     const response = await fetch(`${url}/v1/agents/agent${agent}`, {
       method: 'PUT',
       headers: { ...ADMIN, 'content-type': 'application/json' },
-      body: JSON.stringify({ skills: Object.fromEntries(idsOf(skills).map((id) => [id, '*'])) }),
+      body: JSON.stringify({ skills: Object.fromEntries(idsOf([SPLIT, ...skills]).map((id) => [id, '*'])) }),
     });
     keys.push(((await response.json()) as { key: string }).key);
   }
@@ -37,7 +37,7 @@ export async function agents(servers: Servers): Promise<Row[]> {
     keys.flatMap((key) => once.map((call) => ({ ...call, key }))),
   );
   const samples = zipfSamples(skills).map((call, at) => ({ ...call, key: keys[at % keys.length] }));
-  return againstHot(url, [["Zipf traffic from 20 agents' keys over 30 skills", samples, 0.3]]);
+  return againstHot(url, [["Zipf traffic from 20 agents' keys over 30 skills", samples, 0.3]], keys[0]);
 }
 
 export async function smallMemory(servers: Servers): Promise<Row[]> {
@@ -136,10 +136,14 @@ export async function firstCalls(servers: Servers): Promise<Row[]> {
 async function againstHot(
   url: string,
   rows: [work: string, samples: Sample[], least: number][],
+  key?: string,
 ): Promise<Row[]> {
   const loadOf = (samples: Sample[]): Load => ({ url, samples, connections: CONNECTIONS });
   const contenders = Object.fromEntries(rows.map(([work, samples]) => [work, loadOf(samples)]));
-  const rounds = await interleave<string>({ hot: loadOf(splitSamples()), ...contenders });
+  const rounds = await interleave<string>({
+    hot: loadOf(splitSamples().map((call) => ({ ...call, key }))),
+    ...contenders,
+  });
   return rows.map(([work, , least]) => rateRow(work, rounds[work]!, 'hot', rounds.hot!, least));
 }
 
