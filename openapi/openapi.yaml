@@ -8,6 +8,7 @@ components:
     key:
       type: http
       scheme: bearer
+      description: A key, or an OAuth access token
   schemas:
     ErrorAnswer:
       description: The error, and the recommended action
@@ -62,6 +63,7 @@ components:
             step:
               type: string
             cause:
+              additionalProperties: true
               description: The error of the step that failed
               type: object
               properties: {}
@@ -171,6 +173,7 @@ components:
 paths:
   /v1/skills:
     get:
+      operationId: listSkills
       summary: List skills
       tags:
         - catalog
@@ -236,18 +239,24 @@ paths:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
     post:
+      operationId: publish
       summary: Publish a skill or a pack from a .tar.gz or .zip archive
       tags:
         - admin
       requestBody:
         required: true
         content:
-          application/gzip:
+          application/octet-stream:
+            schema: {}
+          multipart/form-data:
             schema:
-              format: binary
-          application/zip:
-            schema:
-              format: binary
+              type: object
+              required:
+                - archive
+              properties:
+                archive:
+                  format: binary
+                  type: string
       parameters:
         - schema:
             pattern: ^[A-Za-z0-9_-]{1,64}$
@@ -301,11 +310,49 @@ paths:
                     type: array
                     items:
                       type: object
+                      required:
+                        - severity
+                        - file
+                        - message
+                        - rule
+                        - fix
+                      properties:
+                        severity:
+                          enum:
+                            - error
+                            - warning
+                          type: string
+                        file:
+                          type: string
+                        line:
+                          type: integer
+                        message:
+                          type: string
+                        skill:
+                          type: string
+                        version:
+                          type: string
+                        rule:
+                          type: string
+                        fix:
+                          type: string
                   cases:
                     description: The test cases, each passed or skipped
                     type: array
                     items:
+                      additionalProperties: true
                       type: object
+                      required:
+                        - skill
+                        - name
+                        - status
+                      properties:
+                        skill:
+                          type: string
+                        name:
+                          type: string
+                        status:
+                          type: string
         "201":
           description: Default Response
           content:
@@ -351,11 +398,49 @@ paths:
                     type: array
                     items:
                       type: object
+                      required:
+                        - severity
+                        - file
+                        - message
+                        - rule
+                        - fix
+                      properties:
+                        severity:
+                          enum:
+                            - error
+                            - warning
+                          type: string
+                        file:
+                          type: string
+                        line:
+                          type: integer
+                        message:
+                          type: string
+                        skill:
+                          type: string
+                        version:
+                          type: string
+                        rule:
+                          type: string
+                        fix:
+                          type: string
                   cases:
                     description: The test cases, each passed or skipped
                     type: array
                     items:
+                      additionalProperties: true
                       type: object
+                      required:
+                        - skill
+                        - name
+                        - status
+                      properties:
+                        skill:
+                          type: string
+                        name:
+                          type: string
+                        status:
+                          type: string
         default:
           description: The error, and the recommended action
           content:
@@ -364,6 +449,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{ref}:
     get:
+      operationId: describeSkill
       summary: Describe a skill
       tags:
         - catalog
@@ -374,6 +460,12 @@ paths:
           name: ref
           required: true
           description: "A skill reference: `id`, `id@1.2.0` or `id@RANGE`"
+        - schema:
+            type: string
+          in: header
+          name: X-Session-Id
+          required: false
+          description: Keeps a conversation on one version during a canary release
       responses:
         "200":
           description: Default Response
@@ -400,8 +492,10 @@ paths:
                     type: string
                   input_schema:
                     type: object
+                    additionalProperties: true
                   output_schema:
                     type: object
+                    additionalProperties: true
         default:
           description: The error, and the recommended action
           content:
@@ -410,6 +504,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{ref}/versions:
     get:
+      operationId: listVersions
       summary: List a skill's versions, highest first
       tags:
         - catalog
@@ -451,6 +546,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{ref}/files/{path}:
     get:
+      operationId: readSkillFile
       summary: Read a file of a SKILL.md skill
       tags:
         - catalog
@@ -467,21 +563,36 @@ paths:
           name: path
           required: true
           description: The file's path in the skill's folder
+        - schema:
+            type: string
+          in: header
+          name: X-Session-Id
+          required: false
+          description: Keeps a conversation on one version during a canary release
       responses:
         "200":
-          description: Success
+          description: The file's content
           content:
-            application/json:
+            text/plain:
               schema:
-                description: Success
+                description: The file's content
+                type: string
+            application/octet-stream:
+              schema:
+                description: The file's content
+                type: string
         default:
           description: The error, and the recommended action
           content:
-            application/json:
+            text/plain:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+            application/octet-stream:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/route:
     post:
+      operationId: searchSkills
       summary: Search for skills that match a request
       tags:
         - catalog
@@ -505,6 +616,8 @@ paths:
                   default: 5
                   description: The number of matches to return, capped at 100
                   type: integer
+            example:
+              query: Where is my parcel?
       responses:
         "200":
           description: Default Response
@@ -549,6 +662,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{ref}/check:
     post:
+      operationId: checkOutput
       summary: Validate an output from your own model against the skill's schema and
         validator
       tags:
@@ -567,6 +681,8 @@ paths:
                   description: The arguments, as an object or as the JSON string that a model
                     generated
                 output: {}
+            example:
+              output: example
       parameters:
         - schema:
             type: string
@@ -574,6 +690,24 @@ paths:
           name: ref
           required: true
           description: "A skill reference: `id`, `id@1.2.0` or `id@RANGE`"
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Context
+          required: false
+          description: A JSON object for `ctx.context`. Its keys win over the body's
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Secrets
+          required: false
+          description: Credentials for this call, as a JSON object of strings
+        - schema:
+            type: string
+          in: header
+          name: X-Session-Id
+          required: false
+          description: Keeps a conversation on one version during a canary release
       responses:
         "200":
           description: Default Response
@@ -610,6 +744,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{ref}/extract:
     post:
+      operationId: extractArguments
       summary: Extract a skill's arguments from a user's message, without invoking the
         skill
       tags:
@@ -626,6 +761,8 @@ paths:
               properties:
                 text:
                   type: string
+            example:
+              text: example
       parameters:
         - schema:
             type: string
@@ -633,6 +770,12 @@ paths:
           name: ref
           required: true
           description: "A skill reference: `id`, `id@1.2.0` or `id@RANGE`"
+        - schema:
+            type: string
+          in: header
+          name: X-Session-Id
+          required: false
+          description: Keeps a conversation on one version during a canary release
       responses:
         "200":
           description: Default Response
@@ -649,6 +792,7 @@ paths:
                 properties:
                   input:
                     type: object
+                    additionalProperties: true
                   missing:
                     description: Required parameters that were not found in the text
                     type: array
@@ -711,9 +855,31 @@ paths:
                   type: string
                 context:
                   type: object
+                  additionalProperties: true
                 secrets:
                   description: Credentials for this call, as an object of strings. They are never
                     stored in clear
+            example:
+              text: Where is my order 2026010100000000001?
+      parameters:
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Context
+          required: false
+          description: A JSON object for `ctx.context`. Its keys win over the body's
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Secrets
+          required: false
+          description: Credentials for this call, as a JSON object of strings
+        - schema:
+            type: string
+          in: header
+          name: X-Session-Id
+          required: false
+          description: Keeps a conversation on one version during a canary release
       responses:
         "200":
           description: Default Response
@@ -736,6 +902,7 @@ paths:
                     type: string
                   input:
                     type: object
+                    additionalProperties: true
                   result:
                     description: "What invoking the skill returned: its result or failure, or a job"
                   question:
@@ -768,6 +935,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/tools:
     get:
+      operationId: listTools
       summary: List the skills as tools in a model provider's format
       tags:
         - tools
@@ -843,6 +1011,7 @@ paths:
                     type: array
                     items:
                       type: object
+                      additionalProperties: true
         default:
           description: The error, and the recommended action
           content:
@@ -851,10 +1020,10 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/tool-calls:
     post:
+      operationId: runToolCalls
       summary: Run a model's tool calls in parallel
       tags:
         - tools
-      description: Supports the `Idempotency-Key` header.
       requestBody:
         required: true
         content:
@@ -884,9 +1053,38 @@ paths:
                   type: string
                 context:
                   type: object
+                  additionalProperties: true
                 secrets:
                   description: Credentials for this call, as an object of strings. They are never
                     stored in clear
+            example:
+              calls:
+                - example
+      parameters:
+        - schema:
+            type: string
+          in: header
+          name: Idempotency-Key
+          required: false
+          description: A repeat with the same key gets the first result, and runs nothing
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Context
+          required: false
+          description: A JSON object for `ctx.context`. Its keys win over the body's
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Secrets
+          required: false
+          description: Credentials for this call, as a JSON object of strings
+        - schema:
+            type: string
+          in: header
+          name: X-Session-Id
+          required: false
+          description: Keeps a conversation on one version during a canary release
       responses:
         "200":
           description: The messages to append to the conversation
@@ -902,6 +1100,7 @@ paths:
                     type: array
                     items:
                       type: object
+                      additionalProperties: true
         default:
           description: The error, and the recommended action
           content:
@@ -910,6 +1109,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/prompt:
     get:
+      operationId: getSystemPrompt
       summary: Get a system prompt with the skill index and instructions for handling
         errors
       tags:
@@ -956,6 +1156,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/invocations/{id}:
     get:
+      operationId: getInvocation
       summary: Get a job's status, and its result if it has finished
       tags:
         - invocations
@@ -993,6 +1194,137 @@ paths:
                     type: string
                   version:
                     type: string
+                  success:
+                    type: boolean
+                  data: {}
+                  execution_ms:
+                    type: number
+                  links:
+                    description: The URLs of other pages, such as `next`
+                    type: object
+                    additionalProperties:
+                      type: string
+                  model_output:
+                    description: A short form of `data` for a model's context
+                  repairs:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - path
+                        - message
+                      properties:
+                        path:
+                          type: string
+                        message:
+                          type: string
+                  files:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - path
+                        - size
+                        - sha256
+                        - url
+                      properties:
+                        path:
+                          type: string
+                        size:
+                          type: integer
+                        sha256:
+                          type: string
+                        url:
+                          type: string
+                  steps:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - skill
+                        - outcome
+                      properties:
+                        id:
+                          type: string
+                        skill:
+                          type: string
+                        outcome:
+                          type: string
+                  attempts:
+                    type: integer
+                  error:
+                    type: object
+                    required:
+                      - code
+                      - action
+                      - message
+                    properties:
+                      code:
+                        description: SKILL_NOT_FOUND, INVALID_PARAMS, EXEC_FAILED, SUB_SKILL_FAILED,
+                          INVALID_OUTPUT, TIMEOUT, OVERLOADED, UNAVAILABLE,
+                          PERMISSION_DENIED, RESOURCE_EXCEEDED,
+                          UNEXPECTED_ERROR, UNAUTHORIZED, NOT_FOUND, CONFLICT,
+                          TOO_LARGE, CANCELLED, APPROVAL_REQUIRED,
+                          APPROVAL_DENIED, APPROVAL_EXPIRED, or a custom code
+                          defined by the skill
+                        type: string
+                      action:
+                        enum:
+                          - tell_user
+                          - fix_and_retry
+                          - try_another_way
+                          - retry_later
+                        type: string
+                      message:
+                        type: string
+                      issues:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - path
+                            - expected
+                            - received
+                          properties:
+                            path:
+                              type: string
+                            expected:
+                              type: string
+                            received:
+                              type: string
+                      step:
+                        type: string
+                      cause:
+                        additionalProperties: true
+                        description: The error of the step that failed
+                        type: object
+                        properties: {}
+                      outcome_unknown:
+                        description: True if the side effects may or may not have happened
+                        type: boolean
+                      effects:
+                        description: The skills and requests with side effects that the call started
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - outcome
+                          properties:
+                            skill:
+                              type: string
+                            method:
+                              type: string
+                            host:
+                              type: string
+                            outcome:
+                              enum:
+                                - succeeded
+                                - refused
+                                - unknown
+                              type: string
+                            count:
+                              type: integer
                   status:
                     enum:
                       - queued
@@ -1017,21 +1349,6 @@ paths:
                       expires_at:
                         format: date-time
                         type: string
-                  steps:
-                    type: array
-                    items:
-                      type: object
-                      required:
-                        - id
-                        - skill
-                        - outcome
-                      properties:
-                        id:
-                          type: string
-                        skill:
-                          type: string
-                        outcome:
-                          type: string
                   paused:
                     description: It stays queued until an operator resumes it
                     type: boolean
@@ -1060,6 +1377,7 @@ paths:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
     delete:
+      operationId: cancelInvocation
       summary: Cancel a job
       tags:
         - invocations
@@ -1090,6 +1408,137 @@ paths:
                     type: string
                   version:
                     type: string
+                  success:
+                    type: boolean
+                  data: {}
+                  execution_ms:
+                    type: number
+                  links:
+                    description: The URLs of other pages, such as `next`
+                    type: object
+                    additionalProperties:
+                      type: string
+                  model_output:
+                    description: A short form of `data` for a model's context
+                  repairs:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - path
+                        - message
+                      properties:
+                        path:
+                          type: string
+                        message:
+                          type: string
+                  files:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - path
+                        - size
+                        - sha256
+                        - url
+                      properties:
+                        path:
+                          type: string
+                        size:
+                          type: integer
+                        sha256:
+                          type: string
+                        url:
+                          type: string
+                  steps:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - skill
+                        - outcome
+                      properties:
+                        id:
+                          type: string
+                        skill:
+                          type: string
+                        outcome:
+                          type: string
+                  attempts:
+                    type: integer
+                  error:
+                    type: object
+                    required:
+                      - code
+                      - action
+                      - message
+                    properties:
+                      code:
+                        description: SKILL_NOT_FOUND, INVALID_PARAMS, EXEC_FAILED, SUB_SKILL_FAILED,
+                          INVALID_OUTPUT, TIMEOUT, OVERLOADED, UNAVAILABLE,
+                          PERMISSION_DENIED, RESOURCE_EXCEEDED,
+                          UNEXPECTED_ERROR, UNAUTHORIZED, NOT_FOUND, CONFLICT,
+                          TOO_LARGE, CANCELLED, APPROVAL_REQUIRED,
+                          APPROVAL_DENIED, APPROVAL_EXPIRED, or a custom code
+                          defined by the skill
+                        type: string
+                      action:
+                        enum:
+                          - tell_user
+                          - fix_and_retry
+                          - try_another_way
+                          - retry_later
+                        type: string
+                      message:
+                        type: string
+                      issues:
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - path
+                            - expected
+                            - received
+                          properties:
+                            path:
+                              type: string
+                            expected:
+                              type: string
+                            received:
+                              type: string
+                      step:
+                        type: string
+                      cause:
+                        additionalProperties: true
+                        description: The error of the step that failed
+                        type: object
+                        properties: {}
+                      outcome_unknown:
+                        description: True if the side effects may or may not have happened
+                        type: boolean
+                      effects:
+                        description: The skills and requests with side effects that the call started
+                        type: array
+                        items:
+                          type: object
+                          required:
+                            - outcome
+                          properties:
+                            skill:
+                              type: string
+                            method:
+                              type: string
+                            host:
+                              type: string
+                            outcome:
+                              enum:
+                                - succeeded
+                                - refused
+                                - unknown
+                              type: string
+                            count:
+                              type: integer
                   status:
                     enum:
                       - queued
@@ -1114,21 +1563,6 @@ paths:
                       expires_at:
                         format: date-time
                         type: string
-                  steps:
-                    type: array
-                    items:
-                      type: object
-                      required:
-                        - id
-                        - skill
-                        - outcome
-                      properties:
-                        id:
-                          type: string
-                        skill:
-                          type: string
-                        outcome:
-                          type: string
                   paused:
                     description: It stays queued until an operator resumes it
                     type: boolean
@@ -1158,17 +1592,23 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/invocations/{id}/events:
     get:
+      operationId: streamInvocationEvents
       summary: Stream a job's progress and logs
       tags:
         - invocations
-      description: "Server-sent events: `status`, `progress`, `log`, and finally
-        `result`. Supports the `Last-Event-ID` header."
+      description: "Server-sent events: `status`, `progress`, `log`, and finally `result`."
       parameters:
         - schema:
             type: string
           in: path
           name: id
           required: true
+        - schema:
+            type: string
+          in: header
+          name: Last-Event-ID
+          required: false
+          description: Resume after this event
       responses:
         "200":
           description: The event stream
@@ -1185,6 +1625,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/invocations/{id}/files/{path}:
     get:
+      operationId: downloadOutputFile
       summary: Download an output file
       tags:
         - invocations
@@ -1217,9 +1658,37 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /mcp:
     post:
+      operationId: sendMcpMessage
       summary: MCP over Streamable HTTP
       tags:
         - tools
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required:
+                - jsonrpc
+                - method
+              properties:
+                jsonrpc:
+                  type: string
+                  enum:
+                    - "2.0"
+                id:
+                  anyOf:
+                    - type: string
+                    - type: integer
+                method:
+                  type: string
+                params:
+                  type: object
+                  additionalProperties: true
+            example:
+              jsonrpc: "2.0"
+              id: 1
+              method: tools/list
       parameters:
         - schema:
             type: boolean
@@ -1258,6 +1727,30 @@ paths:
           name: portable
           required: false
           description: False lists input schemas as they were written
+        - schema:
+            type: string
+          in: header
+          name: Idempotency-Key
+          required: false
+          description: A repeat with the same key gets the first result, and runs nothing
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Context
+          required: false
+          description: A JSON object for `ctx.context`. Its keys win over the body's
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Secrets
+          required: false
+          description: Credentials for this call, as a JSON object of strings
+        - schema:
+            type: string
+          in: header
+          name: X-Session-Id
+          required: false
+          description: Keeps a conversation on one version during a canary release
       responses:
         "200":
           description: A JSON-RPC response, or an event stream that ends with one
@@ -1266,7 +1759,23 @@ paths:
               schema:
                 description: A JSON-RPC response, or an event stream that ends with one
                 type: object
-                properties: {}
+                required:
+                  - jsonrpc
+                properties:
+                  jsonrpc:
+                    type: string
+                    enum:
+                      - "2.0"
+                  id:
+                    anyOf:
+                      - type: string
+                      - type: integer
+                  result:
+                    type: object
+                    additionalProperties: true
+                  error:
+                    type: object
+                    additionalProperties: true
         default:
           description: The error, and the recommended action
           content:
@@ -1275,6 +1784,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/problems:
     get:
+      operationId: listProblems
       summary: List load errors, and folders that differ from their pinned or
         published versions
       tags:
@@ -1321,11 +1831,12 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/versions/{version}/deprecate:
     post:
+      operationId: deprecateVersion
       summary: Deprecate a version. It can still be called
       tags:
         - admin
       requestBody:
-        required: true
+        required: false
         content:
           application/json:
             schema:
@@ -1336,6 +1847,7 @@ paths:
                   maxLength: 500
                   description: Shown to callers
                   type: string
+            example: {}
       parameters:
         - schema:
             maxLength: 320
@@ -1387,11 +1899,12 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/versions/{version}/revoke:
     post:
+      operationId: revokeVersion
       summary: Revoke a version for all callers, including agents that pin it
       tags:
         - admin
       requestBody:
-        required: true
+        required: false
         content:
           application/json:
             schema:
@@ -1402,6 +1915,7 @@ paths:
                   maxLength: 500
                   description: Shown to callers
                   type: string
+            example: {}
       parameters:
         - schema:
             maxLength: 320
@@ -1453,11 +1967,12 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/versions/{version}/reinstate:
     post:
+      operationId: reinstateVersion
       summary: Undo a deprecation or revocation
       tags:
         - admin
       requestBody:
-        required: true
+        required: false
         content:
           application/json:
             schema:
@@ -1468,6 +1983,7 @@ paths:
                   maxLength: 500
                   description: Shown to callers
                   type: string
+            example: {}
       parameters:
         - schema:
             maxLength: 320
@@ -1519,6 +2035,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/versions/{version}:
     delete:
+      operationId: removeVersion
       summary: Remove a published version
       tags:
         - admin
@@ -1568,6 +2085,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/packs:
     get:
+      operationId: listPacks
       summary: List the published packs
       tags:
         - admin
@@ -1622,6 +2140,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/packs/{name}:
     delete:
+      operationId: removePack
       summary: Remove a pack atomically
       tags:
         - admin
@@ -1665,11 +2184,12 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/release:
     put:
+      operationId: setRelease
       summary: Set a skill's stable version, canary and shadow
       tags:
         - admin
       requestBody:
-        required: true
+        required: false
         content:
           application/json:
             schema:
@@ -1715,6 +2235,7 @@ paths:
                   minimum: 0
                   description: Fail with `CONFLICT` unless the release has this `revision`
                   type: integer
+            example: {}
       parameters:
         - schema:
             maxLength: 320
@@ -1778,6 +2299,7 @@ paths:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
     get:
+      operationId: getRelease
       summary: Get a skill's release, its history, and the agents that use each version
       tags:
         - admin
@@ -1959,12 +2481,13 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/rollback:
     post:
+      operationId: rollBack
       summary: End the canary and shadow or, if there are none, restore the previous
         stable version
       tags:
         - admin
       requestBody:
-        required: true
+        required: false
         content:
           application/json:
             schema:
@@ -1975,6 +2498,7 @@ paths:
                   minimum: 0
                   description: Fail with `CONFLICT` unless the release has this `revision`
                   type: integer
+            example: {}
       parameters:
         - schema:
             maxLength: 320
@@ -2049,6 +2573,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/shadow:
     get:
+      operationId: getShadowReport
       summary: Compare the shadow version with the stable version
       tags:
         - admin
@@ -2114,8 +2639,10 @@ paths:
                           - type: "null"
                       error_codes:
                         type: object
+                        additionalProperties: true
                       latency_ms:
                         type: object
+                        additionalProperties: true
                   candidate:
                     type: object
                     required:
@@ -2135,8 +2662,10 @@ paths:
                           - type: "null"
                       error_codes:
                         type: object
+                        additionalProperties: true
                       latency_ms:
                         type: object
+                        additionalProperties: true
                   differences:
                     type: array
                     items:
@@ -2154,6 +2683,7 @@ paths:
                           type: array
                           items:
                             type: object
+                            additionalProperties: true
                   notes:
                     type: array
                     items:
@@ -2166,6 +2696,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/agents/{name}:
     put:
+      operationId: putAgent
       summary: Create an agent, or resolve an existing agent's pinned versions again
       tags:
         - admin
@@ -2190,6 +2721,9 @@ paths:
                 workspaces:
                   description: Let it use workspaces
                   type: boolean
+            example:
+              skills:
+                query_order_status: ^1
       parameters:
         - schema:
             pattern: ^[A-Za-z0-9_-]{1,64}$
@@ -2264,6 +2798,7 @@ paths:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
     delete:
+      operationId: deleteAgent
       summary: Delete an agent and its key
       tags:
         - admin
@@ -2293,6 +2828,7 @@ paths:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
     get:
+      operationId: getAgent
       summary: Get an agent's pinned versions
       tags:
         - admin
@@ -2368,6 +2904,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/agents/{name}/rotate:
     post:
+      operationId: rotateAgentKey
       summary: Rotate an agent's key
       tags:
         - admin
@@ -2446,6 +2983,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/agents:
     get:
+      operationId: listAgents
       summary: List agents and their pinned versions
       tags:
         - admin
@@ -2521,6 +3059,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/usage:
     get:
+      operationId: listVersionUsage
       summary: List pinned versions and the agents that use them
       tags:
         - admin
@@ -2569,6 +3108,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/invocations:
     get:
+      operationId: listFailedCalls
       summary: List failed calls from the journal, newest first
       tags:
         - admin
@@ -2662,6 +3202,77 @@ paths:
                           type: string
                         error:
                           type: object
+                          required:
+                            - code
+                            - action
+                            - message
+                          properties:
+                            code:
+                              description: SKILL_NOT_FOUND, INVALID_PARAMS, EXEC_FAILED, SUB_SKILL_FAILED,
+                                INVALID_OUTPUT, TIMEOUT, OVERLOADED,
+                                UNAVAILABLE, PERMISSION_DENIED,
+                                RESOURCE_EXCEEDED, UNEXPECTED_ERROR,
+                                UNAUTHORIZED, NOT_FOUND, CONFLICT, TOO_LARGE,
+                                CANCELLED, APPROVAL_REQUIRED, APPROVAL_DENIED,
+                                APPROVAL_EXPIRED, or a custom code defined by
+                                the skill
+                              type: string
+                            action:
+                              enum:
+                                - tell_user
+                                - fix_and_retry
+                                - try_another_way
+                                - retry_later
+                              type: string
+                            message:
+                              type: string
+                            issues:
+                              type: array
+                              items:
+                                type: object
+                                required:
+                                  - path
+                                  - expected
+                                  - received
+                                properties:
+                                  path:
+                                    type: string
+                                  expected:
+                                    type: string
+                                  received:
+                                    type: string
+                            step:
+                              type: string
+                            cause:
+                              additionalProperties: true
+                              description: The error of the step that failed
+                              type: object
+                              properties: {}
+                            outcome_unknown:
+                              description: True if the side effects may or may not have happened
+                              type: boolean
+                            effects:
+                              description: The skills and requests with side effects that the call started
+                              type: array
+                              items:
+                                type: object
+                                required:
+                                  - outcome
+                                properties:
+                                  skill:
+                                    type: string
+                                  method:
+                                    type: string
+                                  host:
+                                    type: string
+                                  outcome:
+                                    enum:
+                                      - succeeded
+                                      - refused
+                                      - unknown
+                                    type: string
+                                  count:
+                                    type: integer
                         arguments:
                           description: The arguments as they were received, without credentials
                           type: string
@@ -2690,6 +3301,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/replay:
     post:
+      operationId: replayCalls
       summary: Replay failed calls against a version, with side effects disabled
       tags:
         - admin
@@ -2736,6 +3348,8 @@ paths:
                   maxLength: 1000
                   description: "`local`, `api`, `admin`, `agent:NAME`, `key:NAME` or `user:SUB`"
                   type: string
+            example:
+              against: example
       responses:
         "200":
           description: Default Response
@@ -2782,8 +3396,161 @@ paths:
                           type: string
                         before:
                           type: object
+                          required:
+                            - error
+                          properties:
+                            version:
+                              type: string
+                            error:
+                              type: object
+                              required:
+                                - code
+                                - action
+                                - message
+                              properties:
+                                code:
+                                  description: SKILL_NOT_FOUND, INVALID_PARAMS, EXEC_FAILED, SUB_SKILL_FAILED,
+                                    INVALID_OUTPUT, TIMEOUT, OVERLOADED,
+                                    UNAVAILABLE, PERMISSION_DENIED,
+                                    RESOURCE_EXCEEDED, UNEXPECTED_ERROR,
+                                    UNAUTHORIZED, NOT_FOUND, CONFLICT,
+                                    TOO_LARGE, CANCELLED, APPROVAL_REQUIRED,
+                                    APPROVAL_DENIED, APPROVAL_EXPIRED, or a
+                                    custom code defined by the skill
+                                  type: string
+                                action:
+                                  enum:
+                                    - tell_user
+                                    - fix_and_retry
+                                    - try_another_way
+                                    - retry_later
+                                  type: string
+                                message:
+                                  type: string
+                                issues:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - path
+                                      - expected
+                                      - received
+                                    properties:
+                                      path:
+                                        type: string
+                                      expected:
+                                        type: string
+                                      received:
+                                        type: string
+                                step:
+                                  type: string
+                                cause:
+                                  additionalProperties: true
+                                  description: The error of the step that failed
+                                  type: object
+                                  properties: {}
+                                outcome_unknown:
+                                  description: True if the side effects may or may not have happened
+                                  type: boolean
+                                effects:
+                                  description: The skills and requests with side effects that the call started
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - outcome
+                                    properties:
+                                      skill:
+                                        type: string
+                                      method:
+                                        type: string
+                                      host:
+                                        type: string
+                                      outcome:
+                                        enum:
+                                          - succeeded
+                                          - refused
+                                          - unknown
+                                        type: string
+                                      count:
+                                        type: integer
                         after:
                           type: object
+                          properties:
+                            data: {}
+                            error:
+                              type: object
+                              required:
+                                - code
+                                - action
+                                - message
+                              properties:
+                                code:
+                                  description: SKILL_NOT_FOUND, INVALID_PARAMS, EXEC_FAILED, SUB_SKILL_FAILED,
+                                    INVALID_OUTPUT, TIMEOUT, OVERLOADED,
+                                    UNAVAILABLE, PERMISSION_DENIED,
+                                    RESOURCE_EXCEEDED, UNEXPECTED_ERROR,
+                                    UNAUTHORIZED, NOT_FOUND, CONFLICT,
+                                    TOO_LARGE, CANCELLED, APPROVAL_REQUIRED,
+                                    APPROVAL_DENIED, APPROVAL_EXPIRED, or a
+                                    custom code defined by the skill
+                                  type: string
+                                action:
+                                  enum:
+                                    - tell_user
+                                    - fix_and_retry
+                                    - try_another_way
+                                    - retry_later
+                                  type: string
+                                message:
+                                  type: string
+                                issues:
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - path
+                                      - expected
+                                      - received
+                                    properties:
+                                      path:
+                                        type: string
+                                      expected:
+                                        type: string
+                                      received:
+                                        type: string
+                                step:
+                                  type: string
+                                cause:
+                                  additionalProperties: true
+                                  description: The error of the step that failed
+                                  type: object
+                                  properties: {}
+                                outcome_unknown:
+                                  description: True if the side effects may or may not have happened
+                                  type: boolean
+                                effects:
+                                  description: The skills and requests with side effects that the call started
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - outcome
+                                    properties:
+                                      skill:
+                                        type: string
+                                      method:
+                                        type: string
+                                      host:
+                                        type: string
+                                      outcome:
+                                        enum:
+                                          - succeeded
+                                          - refused
+                                          - unknown
+                                        type: string
+                                      count:
+                                        type: integer
                         reason:
                           type: string
                   next_cursor:
@@ -2798,6 +3565,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/audit:
     get:
+      operationId: listAuditEntries
       summary: List audit log entries, newest first
       tags:
         - admin
@@ -2873,6 +3641,7 @@ paths:
                           type: string
                         detail:
                           type: object
+                          additionalProperties: true
                   next_cursor:
                     anyOf:
                       - type: string
@@ -2885,6 +3654,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/reviews:
     get:
+      operationId: listReviews
       summary: List reviews of model outputs that failed validation twice, newest first
       tags:
         - admin
@@ -2958,6 +3728,7 @@ paths:
                           type: string
                         input:
                           type: object
+                          additionalProperties: true
                         answer:
                           description: The model's last response
                           type: string
@@ -2984,6 +3755,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/reviews/{id}:
     get:
+      operationId: getReview
       summary: Get a review
       tags:
         - admin
@@ -3027,6 +3799,7 @@ paths:
                     type: string
                   input:
                     type: object
+                    additionalProperties: true
                   answer:
                     description: The model's last response
                     type: string
@@ -3049,6 +3822,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/reviews/{id}/resolve:
     post:
+      operationId: resolveReview
       summary: Resolve a review with the correct output, which must pass the skill's
         schema and validator
       tags:
@@ -3064,6 +3838,8 @@ paths:
                 - output
               properties:
                 output: {}
+            example:
+              output: example
       parameters:
         - schema:
             type: string
@@ -3104,6 +3880,7 @@ paths:
                     type: string
                   input:
                     type: object
+                    additionalProperties: true
                   answer:
                     description: The model's last response
                     type: string
@@ -3126,6 +3903,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/reviews/{id}/dismiss:
     post:
+      operationId: dismissReview
       summary: Dismiss a review
       tags:
         - admin
@@ -3169,6 +3947,7 @@ paths:
                     type: string
                   input:
                     type: object
+                    additionalProperties: true
                   answer:
                     description: The model's last response
                     type: string
@@ -3191,6 +3970,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/reviews/{id}/case:
     get:
+      operationId: exportReview
       summary: Export a resolved review as a test case
       tags:
         - admin
@@ -3216,6 +3996,7 @@ paths:
                     type: string
                   input:
                     type: object
+                    additionalProperties: true
                   output: {}
         default:
           description: The error, and the recommended action
@@ -3347,7 +4128,7 @@ paths:
       description: The filters may be in the query or in the body. With none, it
         applies to every job.
       requestBody:
-        required: true
+        required: false
         content:
           application/json:
             schema:
@@ -3374,6 +4155,7 @@ paths:
                   description: "`ID@VERSION`: the job's own version, or one that an unfinished job
                     can call"
                   type: string
+            example: {}
       parameters:
         - schema:
             type: string
@@ -3434,7 +4216,7 @@ paths:
       description: The filters may be in the query or in the body. With none, it
         applies to every job.
       requestBody:
-        required: true
+        required: false
         content:
           application/json:
             schema:
@@ -3461,6 +4243,7 @@ paths:
                   description: "`ID@VERSION`: the job's own version, or one that an unfinished job
                     can call"
                   type: string
+            example: {}
       parameters:
         - schema:
             type: string
@@ -3521,7 +4304,7 @@ paths:
       description: The filters may be in the query or in the body. With none, it
         applies to every job.
       requestBody:
-        required: true
+        required: false
         content:
           application/json:
             schema:
@@ -3548,6 +4331,7 @@ paths:
                   description: "`ID@VERSION`: the job's own version, or one that an unfinished job
                     can call"
                   type: string
+            example: {}
       parameters:
         - schema:
             type: string
@@ -3710,8 +4494,10 @@ paths:
                           type: string
                         input:
                           type: object
+                          additionalProperties: true
                         context:
                           type: object
+                          additionalProperties: true
                         files:
                           type: array
                           items:
@@ -3818,8 +4604,10 @@ paths:
                     type: string
                   input:
                     type: object
+                    additionalProperties: true
                   context:
                     type: object
+                    additionalProperties: true
                   files:
                     type: array
                     items:
@@ -3882,6 +4670,8 @@ paths:
                 comment:
                   maxLength: 2000
                   type: string
+            example:
+              decision: approve
       parameters:
         - schema:
             maxLength: 320
@@ -3940,8 +4730,10 @@ paths:
                     type: string
                   input:
                     type: object
+                    additionalProperties: true
                   context:
                     type: object
+                    additionalProperties: true
                   files:
                     type: array
                     items:
@@ -4012,13 +4804,10 @@ paths:
                     - viewer
                   examples:
                     - viewer
+            example:
+              name: alice
+              role: viewer
       responses:
-        "200":
-          description: Success
-          content:
-            application/json:
-              schema:
-                description: Success
         "201":
           description: Default Response
           content:
@@ -4109,10 +4898,10 @@ paths:
       tags:
         - sign-in
       parameters:
-        - schema:
+        - example: alice
+          schema:
             pattern: ^[\p{L}\p{N}][\p{L}\p{N}_.@+-]{0,63}$
             type: string
-          example: alice
           in: path
           name: name
           required: true
@@ -4142,9 +4931,8 @@ paths:
       summary: Create a workspace
       tags:
         - workspaces
-      description: Supports the `Idempotency-Key` header.
       requestBody:
-        required: true
+        required: false
         content:
           application/json:
             schema:
@@ -4172,16 +4960,37 @@ paths:
                             type: string
                 context:
                   type: object
+                  additionalProperties: true
                 secrets:
                   description: Credentials for this call, as an object of strings. They are never
                     stored in clear
+            example: {}
+      parameters:
+        - schema:
+            type: string
+          in: header
+          name: Idempotency-Key
+          required: false
+          description: A repeat with the same key gets the first result, and runs nothing
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Context
+          required: false
+          description: A JSON object for `ctx.context`. Its keys win over the body's
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Secrets
+          required: false
+          description: Credentials for this call, as a JSON object of strings
+        - schema:
+            type: string
+          in: header
+          name: X-Session-Id
+          required: false
+          description: Keeps a conversation on one version during a canary release
       responses:
-        "200":
-          description: Success
-          content:
-            application/json:
-              schema:
-                description: Success
         "201":
           description: Default Response
           content:
@@ -4410,6 +5219,9 @@ paths:
                   items:
                     maxLength: 320
                     type: string
+            example:
+              skills:
+                - example
       parameters:
         - schema:
             type: string
@@ -4465,8 +5277,7 @@ paths:
       tags:
         - workspaces
       description: "`data` is `{exit_code, stdout, stderr, restarted}`, `files` are
-        the new or changed files, and `steps` are the skill calls. Supports the
-        `Idempotency-Key` header."
+        the new or changed files, and `steps` are the skill calls."
       requestBody:
         required: true
         content:
@@ -4485,6 +5296,8 @@ paths:
                     - python
                     - js
                 code:
+                  examples:
+                    - echo hello
                   type: string
                 timeout:
                   description: Seconds, or a duration such as 500ms or 5m.
@@ -4500,15 +5313,43 @@ paths:
                     type: string
                 context:
                   type: object
+                  additionalProperties: true
                 secrets:
                   description: Credentials for this call, as an object of strings. They are never
                     stored in clear
+            example:
+              language: bash
+              code: echo hello
       parameters:
         - schema:
             type: string
           in: path
           name: id
           required: true
+        - schema:
+            type: string
+          in: header
+          name: Idempotency-Key
+          required: false
+          description: A repeat with the same key gets the first result, and runs nothing
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Context
+          required: false
+          description: A JSON object for `ctx.context`. Its keys win over the body's
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Secrets
+          required: false
+          description: Credentials for this call, as a JSON object of strings
+        - schema:
+            type: string
+          in: header
+          name: X-Session-Id
+          required: false
+          description: Keeps a conversation on one version during a canary release
       responses:
         "200":
           description: The skill's result
@@ -4696,6 +5537,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/reload:
     post:
+      operationId: reload
       summary: Reload the policy file, and the keys and variables that come from files
       tags:
         - admin
@@ -4727,6 +5569,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /healthz:
     get:
+      operationId: checkLiveness
       summary: Liveness check
       tags:
         - operations
@@ -4751,6 +5594,7 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /readyz:
     get:
+      operationId: checkReadiness
       summary: Readiness check
       tags:
         - operations
@@ -4775,31 +5619,31 @@ paths:
                 $ref: "#/components/schemas/ErrorAnswer"
   /metrics:
     get:
+      operationId: getMetrics
       summary: Prometheus metrics
       tags:
         - operations
       responses:
         "200":
-          description: Success
+          description: Default Response
           content:
-            application/json:
+            text/plain:
               schema:
-                description: Success
+                type: string
         default:
           description: The error, and the recommended action
           content:
-            application/json:
+            text/plain:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{ref}/invoke:
     post:
+      operationId: invokeSkill
       summary: Invoke a skill
       tags:
         - invoke
-      description: "Also accepts multipart/form-data. Supports the `Prefer:
-        respond-async` and `Idempotency-Key` headers."
       requestBody:
-        required: true
+        required: false
         content:
           application/json:
             schema:
@@ -4811,6 +5655,7 @@ paths:
                     generated
                 context:
                   type: object
+                  additionalProperties: true
                 secrets:
                   description: Credentials for this call, as an object of strings. They are never
                     stored in clear
@@ -4832,13 +5677,81 @@ paths:
                   type: string
             example:
               input: {}
+          multipart/form-data:
+            schema:
+              type: object
+              properties:
+                input:
+                  description: The arguments, as JSON
+                  examples:
+                    - ""
+                  type: string
+                files:
+                  description: Input files. The name of each is its path
+                  type: array
+                  items:
+                    format: binary
+                    type: string
+                context:
+                  description: A JSON object
+                  examples:
+                    - ""
+                  type: string
+                secrets:
+                  description: A JSON object of strings
+                  examples:
+                    - ""
+                  type: string
+                files_from:
+                  description: The id of an earlier call, whose output files become input files
+                  examples:
+                    - ""
+                  type: string
       parameters:
+        - schema:
+            type: string
+          in: query
+          name: version
+          required: false
+          description: A version or range, if the reference has none
         - schema:
             type: string
           in: path
           name: ref
           required: true
           description: "A skill reference: `id`, `id@1.2.0` or `id@RANGE`"
+        - schema:
+            enum:
+              - respond-async
+            type: string
+          in: header
+          name: Prefer
+          required: false
+          description: Run the call as a job, and respond with 202
+        - schema:
+            type: string
+          in: header
+          name: Idempotency-Key
+          required: false
+          description: A repeat with the same key gets the first result, and runs nothing
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Context
+          required: false
+          description: A JSON object for `ctx.context`. Its keys win over the body's
+        - schema:
+            type: string
+          in: header
+          name: X-Skill-Secrets
+          required: false
+          description: Credentials for this call, as a JSON object of strings
+        - schema:
+            type: string
+          in: header
+          name: X-Session-Id
+          required: false
+          description: Keeps a conversation on one version during a canary release
       responses:
         "200":
           description: The skill's result
@@ -4890,7 +5803,9 @@ paths:
       summary: Show who is calling
       tags:
         - sign-in
-      security: []
+      security:
+        - key: []
+        - {}
       responses:
         "200":
           description: Default Response
@@ -5056,12 +5971,6 @@ paths:
       tags:
         - sign-in
       responses:
-        "200":
-          description: Success
-          content:
-            application/json:
-              schema:
-                description: Success
         "201":
           description: Default Response
           content:

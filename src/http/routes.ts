@@ -2,7 +2,7 @@ import { Type } from '@sinclair/typebox';
 import type { Registry as MetricsRegistry } from 'prom-client';
 import { Failure } from '../core/errors.ts';
 import type { AccessRules } from './authentication.ts';
-import { addOpenApiRoutes } from './openapi.ts';
+import { addOpenApiRoutes } from './openapi/document.ts';
 import type { App, HttpServices } from './request.ts';
 import { agentRoutes } from './routes/agents.ts';
 import { approvalRoutes } from './routes/approvals.ts';
@@ -59,18 +59,35 @@ export function addOperationsRoutes(app: App, metrics: MetricsRegistry, isReady:
   const config = { access: 'public' } as const;
   const response = { 200: Type.Object({ status: Type.String() }) };
 
-  app.get('/healthz', { config, schema: { tags, summary: 'Liveness check', response } }, () => ({
-    status: 'ok',
-  }));
+  app.get(
+    '/healthz',
+    { config, schema: { tags, operationId: 'checkLiveness', summary: 'Liveness check', response } },
+    () => ({
+      status: 'ok',
+    }),
+  );
 
-  app.get('/readyz', { config, schema: { tags, summary: 'Readiness check', response } }, () => {
-    if (!isReady()) throw new Failure('UNAVAILABLE', 'The service is shutting down.');
-    return { status: 'ready' };
-  });
+  app.get(
+    '/readyz',
+    { config, schema: { tags, operationId: 'checkReadiness', summary: 'Readiness check', response } },
+    () => {
+      if (!isReady()) throw new Failure('UNAVAILABLE', 'The service is shutting down.');
+      return { status: 'ready' };
+    },
+  );
 
   app.get(
     '/metrics',
-    { config: { access: 'metrics' }, schema: { tags, summary: 'Prometheus metrics' } },
+    {
+      config: { access: 'metrics' },
+      schema: {
+        tags,
+        operationId: 'getMetrics',
+        summary: 'Prometheus metrics',
+        produces: ['text/plain'],
+        response: { 200: Type.String() },
+      },
+    },
     async (_request, reply) => reply.type(metrics.contentType).send(await metrics.metrics()),
   );
 }

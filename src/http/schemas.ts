@@ -9,7 +9,8 @@ export const RefParams = Type.Object({
   ref: Type.String({ description: 'A skill reference: `id`, `id@1.2.0` or `id@RANGE`' }),
 });
 
-export const AnyObject = Type.Unsafe<JsonObject>({ type: 'object' });
+export const AnyObject = Type.Unsafe<JsonObject>({ type: 'object', additionalProperties: true });
+export const Binary = Type.String({ format: 'binary' });
 
 /** It has no `type`, because a schema error would quote the value. `mergeSecrets` validates it. */
 export const SecretsField = Type.Unknown({
@@ -20,7 +21,7 @@ const Issue = Type.Object({ path: Type.String(), expected: Type.String(), receiv
 
 export const Issues = Type.Array(Issue);
 
-const ErrorBody = Type.Object({
+export const ErrorBody = Type.Object({
   code: Type.String({
     description: `${Object.keys(ERRORS).join(', ')}, or a custom code defined by the skill`,
   }),
@@ -28,7 +29,9 @@ const ErrorBody = Type.Object({
   message: Type.String(),
   issues: Type.Optional(Issues),
   step: Type.Optional(Type.String()),
-  cause: Type.Optional(Type.Object({}, { description: 'The error of the step that failed' })),
+  cause: Type.Optional(
+    Type.Object({}, { additionalProperties: true, description: 'The error of the step that failed' }),
+  ),
   outcome_unknown: Type.Optional(
     Type.Boolean({ description: 'True if the side effects may or may not have happened' }),
   ),
@@ -61,7 +64,7 @@ export const ApprovalLink = Type.Object({
   expires_at: Type.String({ format: 'date-time' }),
 });
 
-const Result = Type.Object(
+export const Result = Type.Object(
   {
     id: Type.String(),
     skill: Type.String(),

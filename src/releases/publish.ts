@@ -29,7 +29,6 @@ export interface PublishRequest {
   archive: Buffer;
   /** Publishes the archive as a pack with this name. */
   pack?: string;
-  /** The client's address, for the audit log. */
   actor: Actor;
 }
 

@@ -4,7 +4,10 @@ import { bearer, startService, type TestService } from '../support/service.ts';
 
 let s: TestService;
 beforeAll(async () => {
-  s = await startService({ skills: codeSkill('echo', 'export const run = (input) => input;') });
+  s = await startService({
+    skills: codeSkill('echo', 'export const run = (input) => input;'),
+    settings: { workspaces: true },
+  });
 });
 afterAll(() => s.close());
 

@@ -23,7 +23,7 @@ test("a skill's operation has references that resolve, and an example that works
   const document = await fetchDocument();
   for (const [, pointer] of JSON.stringify(document).matchAll(/"\$ref":"#\/([^"]*)"/g))
     expect(document, pointer).toHaveProperty(pointer.split('/'));
-  expect(document.components.schemas['travel.input'].$defs.place.description).toBe('\\<img src=x>');
+  expect(document.components.schemas['travel.input.place'].description).toBe('\\<img src=x>');
   const { example } = document.paths['/v1/skills/travel/invoke'].post.requestBody.content['application/json'];
   await s.http.post('/v1/skills/travel/invoke').send(example).expect(200);
 });

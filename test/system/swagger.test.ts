@@ -1,10 +1,12 @@
 import { execFileSync } from 'node:child_process';
 import { createServer, request } from 'node:http';
-import { type Browser, chromium, type Page } from 'playwright-core';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
+import { create } from 'tar';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { packageRoot } from '../../src/core/files.ts';
+import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
 import { listenOnLoopback } from '../support/loopback.ts';
-import { startService } from '../support/service.ts';
+import { ADMIN_KEY, startService, type TestService } from '../support/service.ts';
 
 const skills = [`${packageRoot}/skills`];
 let browser: Browser;
@@ -15,16 +17,29 @@ beforeAll(async () => {
 });
 afterAll(() => browser.close());
 
-async function tryItOut(page: Page, id: string) {
-  const operation = page.locator(`#operations-skills-invoke_${id}`);
+async function open(page: Page, id: string) {
+  const operation = page.locator(`.opblock[id$="-${id}"]`);
   await operation.locator('.opblock-summary-control').click();
   await operation.getByRole('button', { name: 'Try it out' }).click();
+  return operation;
+}
+
+async function execute(operation: Locator) {
   const [response] = await Promise.all([
-    page.waitForResponse((answer) => answer.url().endsWith(`/${id}/invoke`)),
+    operation.page().waitForResponse(/\/(v1|mcp)/),
     operation.getByRole('button', { name: 'Execute' }).click(),
   ]);
   await operation.locator('.live-responses-table').waitFor();
-  return response.json();
+  return response;
+}
+
+async function tryItOut(page: Page, id: string) {
+  return (await execute(await open(page, `invoke_${id}`))).json();
+}
+
+async function authorize(page: Page, key: string) {
+  await page.locator('.auth-container input').fill(key);
+  await page.locator('.auth-container button[type=submit]').click();
 }
 
 test('"Try it out" succeeds at the first click for each bundled skill, with nothing from a CDN', async () => {
@@ -66,11 +81,91 @@ test("behind a proxy's path prefix, Authorize shows the key's skills and links w
   await page.goto(`${publicUrl}/docs`);
   await page.getByRole('button', { name: 'Authorize', exact: true }).click();
   expect(await page.locator('#operations-skills-invoke_export_report').count()).toBe(0);
-  await page.locator('.auth-container input').fill('api');
-  await page.locator('.auth-container button[type=submit]').click();
+  await page.getByText('No skills are shown').waitFor();
+  await authorize(page, 'wrong');
+  await page.locator('.auth-container').getByText('did not accept this key').waitFor();
+  expect(await page.getByText('Authorized', { exact: true }).count()).toBe(0);
+  await authorize(page, 'api');
+  await page.getByText('Authorized', { exact: true }).waitFor();
   await page.locator('.auth-container .btn-done').click();
   const { files } = await tryItOut(page, 'export_report');
   expect(await (await fetch(files[0].url, { headers: { authorization: 'Bearer api' } })).text()).toContain(
     'Tea',
   );
+});
+
+describe('as a new user', () => {
+  const LONG = '9007199254740993123';
+  const NAME = '100% "sure"; résumé.txt';
+  const echo = (version: number) =>
+    codeSkill(
+      'echo',
+      `import { readdirSync, writeFileSync, mkdirSync } from 'node:fs';
+       export function run(input, ctx) {
+         const files = readdirSync('.');
+         mkdirSync('out');
+         writeFileSync(${JSON.stringify(`out/${NAME}`)}, 'text');
+         ctx.keep(${JSON.stringify(`out/${NAME}`)});
+         return { ...input, files };
+       }`,
+      `version: ${version}.0.0\ninput_schema: {type: object, properties: {id: {type: integer}}}\nexamples: [{input: {id: ${LONG}}}]`,
+      `echo-${version}`,
+    );
+  let s: TestService;
+  beforeAll(async () => void (s = await startService({ skills: { ...echo(1), ...echo(2) } })));
+  afterAll(() => s.close());
+
+  async function visit() {
+    const page = await browser.newPage();
+    onTestFinished(() => page.close());
+    await page.goto(`${s.url}/docs`);
+    return page;
+  }
+
+  test('a long integer is sent and shown exactly, and a download keeps its name', async () => {
+    const page = await visit();
+    const invoke = await open(page, 'invoke_echo');
+    const response = await execute(invoke);
+    expect(response.request().postData()).toContain(`"id": ${LONG}`);
+    expect(await invoke.locator('.live-responses-table').innerText()).toContain(`"id": ${LONG},`);
+
+    const download = await open(page, 'downloadOutputFile');
+    await download.getByPlaceholder('id').fill((await response.json()).id);
+    await download.getByPlaceholder('path').fill(`out/${NAME}`);
+    await execute(download);
+    expect(await download.getByText('Download file').getAttribute('download')).toBe(NAME);
+  });
+
+  test('a version can be chosen, and a job started', async () => {
+    const invoke = await open(await visit(), 'invoke_echo');
+    await invoke.locator('[data-param-name="version"] select').selectOption('1.0.0');
+    await invoke.locator('[data-param-name="Prefer"] select').selectOption('respond-async');
+    const response = await execute(invoke);
+    expect([response.status(), (await response.json()).version]).toEqual([202, '1.0.0']);
+  });
+
+  test.each(['invoke_echo', 'invokeSkill'])('%s has a file picker, which may stay empty', async (id) => {
+    const invoke = await open(await visit(), id);
+    await invoke.getByLabel('Request content type').selectOption('multipart/form-data');
+    const picker = invoke.locator('input[type=file]');
+    await picker.waitFor();
+    expect(await (await execute(invoke)).text()).toContain(`{"id":${LONG},"files":[]}`);
+    await picker.setInputFiles({ name: 'in.csv', mimeType: 'text/csv', buffer: Buffer.from('a') });
+    expect((await (await execute(invoke)).json()).data.files).toEqual(['in.csv']);
+  });
+
+  test('an archive can be picked and published, and the examples work', async () => {
+    const page = await visit();
+    await page.getByRole('button', { name: 'Authorize', exact: true }).click();
+    await Promise.all([page.waitForResponse(/docs\/json/), authorize(page, ADMIN_KEY)]);
+    await page.locator('.auth-container .btn-done').click();
+    for (const id of ['checkOutput', 'runToolCalls', 'sendMcpMessage', 'setRelease', 'replayCalls'])
+      expect((await execute(await open(page, id))).status(), id).toBe(200);
+
+    const cwd = writeFiles(tempFolder(), codeSkill('fresh', 'export const run = () => 1;', 'version: 1.0.0'));
+    await create({ gzip: true, file: `${cwd}/fresh.tgz`, cwd }, ['fresh']);
+    const publish = await open(page, 'publish');
+    await publish.locator('input[type=file]').setInputFiles(`${cwd}/fresh.tgz`);
+    expect((await execute(publish)).status()).toBe(201);
+  }, 180_000);
 });

@@ -51,6 +51,7 @@ const Ranges = Type.Unsafe<Record<string, string>>({
 const schemas = {
   put: {
     tags,
+    operationId: 'putAgent',
     summary: "Create an agent, or resolve an existing agent's pinned versions again",
     params,
     body: Type.Object(
@@ -59,21 +60,36 @@ const schemas = {
     ),
     response: { 200: AgentWithKey },
   },
-  rotate: { tags, summary: "Rotate an agent's key", params, response: { 200: AgentWithKey } },
+  rotate: {
+    tags,
+    operationId: 'rotateAgentKey',
+    summary: "Rotate an agent's key",
+    params,
+    response: { 200: AgentWithKey },
+  },
   remove: {
     tags,
+    operationId: 'deleteAgent',
     summary: 'Delete an agent and its key',
     params,
     response: { 200: Type.Object({ deleted: Type.String() }) },
   },
-  get: { tags, summary: "Get an agent's pinned versions", params, response: { 200: Agent } },
+  get: {
+    tags,
+    operationId: 'getAgent',
+    summary: "Get an agent's pinned versions",
+    params,
+    response: { 200: Agent },
+  },
   list: {
     tags,
+    operationId: 'listAgents',
     summary: 'List agents and their pinned versions',
     response: { 200: Type.Object({ agents: Type.Array(Agent) }) },
   },
   usage: {
     tags,
+    operationId: 'listVersionUsage',
     summary: 'List pinned versions and the agents that use them',
     response: {
       200: Type.Object({

@@ -16,6 +16,7 @@ const digest = Type.String({ description: "SHA-256 of the version's files" });
 
 const list = {
   tags,
+  operationId: 'listSkills',
   summary: 'List skills',
   querystring: Type.Object({
     tag: Type.Optional(Type.String()),
@@ -34,6 +35,8 @@ const list = {
 
 const describe = {
   tags,
+  operationId: 'describeSkill',
+  requestHeaders: ['X-Session-Id'] as const,
   summary: 'Describe a skill',
   params: RefParams,
   response: {
@@ -53,6 +56,7 @@ const describe = {
 
 const versions = {
   tags,
+  operationId: 'listVersions',
   summary: "List a skill's versions, highest first",
   params: RefParams,
   response: { 200: Type.Object({ versions: Type.Array(Type.Object({ version, digest })) }) },
@@ -60,15 +64,20 @@ const versions = {
 
 const readFile = {
   tags,
+  operationId: 'readSkillFile',
+  requestHeaders: ['X-Session-Id'] as const,
   summary: 'Read a file of a SKILL.md skill',
   params: Type.Object({
     ...RefParams.properties,
     '*': Type.String({ description: "The file's path in the skill's folder" }),
   }),
+  produces: ['text/plain', 'application/octet-stream'],
+  response: { 200: Type.String({ description: "The file's content" }) },
 };
 
 const search = {
   tags,
+  operationId: 'searchSkills',
   summary: 'Search for skills that match a request',
   body: Type.Object({
     query: Type.String({

@@ -1,12 +1,14 @@
 import { Type } from '@sinclair/typebox';
 import { SEARCH_LIMITS } from '../../search/limits.ts';
 import { dispatch } from '../../tools/dispatch.ts';
+import { CONTEXT_HEADERS } from '../openapi/headers.ts';
 import { type App, createCall, type HttpServices } from '../request.ts';
 import { AnyObject, Matches, noExtraFields, SecretsField } from '../schemas.ts';
 
 const schema = {
   tags: ['invoke'],
   operationId: 'dispatch',
+  requestHeaders: CONTEXT_HEADERS,
   summary: "Find the skill for a user's message, extract its arguments, and run it if it has no effects",
   body: Type.Object(
     {

@@ -10,6 +10,7 @@ import { type App, createCall, type HttpServices } from '../request.ts';
 import {
   AnyObject,
   CURSOR_DESCRIPTION,
+  ErrorBody,
   NextCursor,
   noExtraFields,
   pageSchema,
@@ -43,7 +44,7 @@ const JournalEntry = Type.Object({
   skill: Type.String(),
   version: Type.Optional(Type.String()),
   caller: Type.String(),
-  error: AnyObject,
+  error: ErrorBody,
   arguments: Type.Optional(
     Type.String({ description: 'The arguments as they were received, without credentials' }),
   ),
@@ -54,6 +55,7 @@ const JournalEntry = Type.Object({
 
 const listJournal = {
   tags,
+  operationId: 'listFailedCalls',
   summary: 'List failed calls from the journal, newest first',
   querystring: Type.Object(filters),
   response: { 200: pageSchema('invocations', JournalEntry) },
@@ -62,8 +64,8 @@ const listJournal = {
 const ReplayResult = Type.Object({
   id: Type.String(),
   verdict: Type.String({ enum: REPLAY_VERDICTS }),
-  before: AnyObject,
-  after: Type.Optional(AnyObject),
+  before: Type.Object({ version: Type.Optional(Type.String()), error: ErrorBody }),
+  after: Type.Optional(Type.Object({ data: Type.Optional(Type.Unknown()), error: Type.Optional(ErrorBody) })),
   reason: Type.Optional(Type.String()),
 });
 const ReplayCounts = Type.Object(
@@ -72,6 +74,7 @@ const ReplayCounts = Type.Object(
 
 const replay = {
   tags,
+  operationId: 'replayCalls',
   summary: 'Replay failed calls against a version, with side effects disabled',
   body: Type.Object({ against: ShortString, ...filters }, noExtraFields),
   response: {
@@ -95,6 +98,7 @@ const AuditEntry = Type.Object({
 
 const listAudit = {
   tags,
+  operationId: 'listAuditEntries',
   summary: 'List audit log entries, newest first',
   querystring: Type.Object({
     ...paging,
@@ -126,6 +130,7 @@ const ReviewItem = Type.Object({
 
 const listReviews = {
   tags,
+  operationId: 'listReviews',
   summary: 'List reviews of model outputs that failed validation twice, newest first',
   querystring: Type.Object({
     status: Type.Optional(ReviewStatusName),
@@ -139,10 +144,11 @@ const listReviews = {
 };
 
 const response = { 200: ReviewItem };
-const getReview = { tags, summary: 'Get a review', params, response };
-const dismissReview = { tags, summary: 'Dismiss a review', params, response };
+const getReview = { tags, operationId: 'getReview', summary: 'Get a review', params, response };
+const dismissReview = { tags, operationId: 'dismissReview', summary: 'Dismiss a review', params, response };
 const resolveReview = {
   tags,
+  operationId: 'resolveReview',
   summary: "Resolve a review with the correct output, which must pass the skill's schema and validator",
   params,
   body: Type.Object({ output: AnyValue }, { additionalProperties: false }),
@@ -150,6 +156,7 @@ const resolveReview = {
 };
 const exportCase = {
   tags,
+  operationId: 'exportReview',
   summary: 'Export a resolved review as a test case',
   params,
   response: { 200: Type.Object({ name: Type.String(), input: AnyObject, output: AnyValue }) },

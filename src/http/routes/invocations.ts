@@ -11,7 +11,7 @@ import type { JobEvent } from '../../jobs/job.ts';
 import { JOB_LIMITS } from '../../jobs/limits.ts';
 import { JOB_STATUSES } from '../../jobs/tables.ts';
 import type { App, HttpServices } from '../request.ts';
-import { ApprovalLink, Steps } from '../schemas.ts';
+import { ApprovalLink, ErrorBody, Result } from '../schemas.ts';
 
 const config = { access: 'caller' } as const;
 const tags = ['invocations'];
@@ -19,12 +19,14 @@ const params = Type.Object({ id: Type.String() });
 
 const Invocation = Type.Object(
   {
+    ...Type.Partial(Result).properties,
+    success: Type.Optional(Type.Boolean()),
+    error: Type.Optional(ErrorBody),
     id: Type.String(),
     skill: Type.String(),
     version: Type.String(),
     status: Type.String({ enum: JOB_STATUSES }),
     approval: Type.Optional(ApprovalLink),
-    steps: Type.Optional(Steps),
     paused: Type.Optional(Type.Boolean({ description: 'It stays queued until an operator resumes it' })),
     created_at: Type.String({ format: 'date-time' }),
     started_at: Type.Optional(Type.String({ format: 'date-time' })),
@@ -36,6 +38,7 @@ const Invocation = Type.Object(
 
 const get = {
   tags,
+  operationId: 'getInvocation',
   summary: "Get a job's status, and its result if it has finished",
   params,
   querystring: Type.Object({
@@ -49,13 +52,20 @@ const get = {
   response: { 200: Invocation },
 };
 
-const cancel = { tags, summary: 'Cancel a job', params, response: { 200: Invocation } };
+const cancel = {
+  tags,
+  operationId: 'cancelInvocation',
+  summary: 'Cancel a job',
+  params,
+  response: { 200: Invocation },
+};
 
 const events = {
   tags,
+  operationId: 'streamInvocationEvents',
+  requestHeaders: ['Last-Event-ID'] as const,
   summary: "Stream a job's progress and logs",
-  description:
-    'Server-sent events: `status`, `progress`, `log`, and finally `result`. Supports the `Last-Event-ID` header.',
+  description: 'Server-sent events: `status`, `progress`, `log`, and finally `result`.',
   params,
   produces: ['text/event-stream'],
   response: { 200: Type.String({ description: 'The event stream' }) },
@@ -63,6 +73,7 @@ const events = {
 
 const download = {
   tags,
+  operationId: 'downloadOutputFile',
   summary: 'Download an output file',
   params: Type.Object({ id: Type.String(), '*': Type.String({ description: "The file's path" }) }),
   produces: ['application/octet-stream'],
@@ -105,11 +116,14 @@ export function sendDownload(
   reply: FastifyReply,
   { path, size, sha256, parts }: FileMetadata & { parts: AsyncIterable<Buffer> },
 ): FastifyReply {
+  const name = posix.basename(path);
+  // Any other name is also sent percent-encoded, because clients misread a quoted `%`, `;` or `"`.
+  const fallback = name.replace(/[^\w .()+,-]/g, '_');
   return reply
     .headers({
       // A skill created this file, so a browser must never treat it as a page or script from this origin.
       'content-type': 'application/octet-stream',
-      'content-disposition': contentDisposition(posix.basename(path)),
+      'content-disposition': contentDisposition(name, { fallback }),
       'x-content-type-options': 'nosniff',
       'content-security-policy': "sandbox; default-src 'none'",
       'cache-control': 'private, no-store',

@@ -13,8 +13,9 @@ import { MODEL_LIMITS } from '../../llm/endpoint.ts';
 import { extract } from '../../llm/extract.ts';
 import { sendOutcome } from '../errors.ts';
 import { HTTP_LIMITS } from '../limits.ts';
+import { CALL_HEADERS, CONTEXT_HEADERS } from '../openapi/headers.ts';
 import { type App, type CallFields, createCall, type HttpServices, parseContext } from '../request.ts';
-import { AnyObject, ApprovalLink, Issues, RefParams, ResultRef, SecretsField } from '../schemas.ts';
+import { AnyObject, ApprovalLink, Binary, Issues, RefParams, ResultRef, SecretsField } from '../schemas.ts';
 
 const Input = Type.Unknown({
   description: 'The arguments, as an object or as the JSON string that a model generated',
@@ -41,14 +42,27 @@ const InvokeBody = Type.Object(
   { additionalProperties: false, examples: [{ input: {} }] },
 );
 
+const formField = (description: string) => Type.Optional(Type.String({ description, examples: [''] }));
+const InvokeForm = Type.Object({
+  input: formField('The arguments, as JSON'),
+  files: Type.Optional(Type.Array(Binary, { description: 'Input files. The name of each is its path' })),
+  context: formField('A JSON object'),
+  secrets: formField('A JSON object of strings'),
+  files_from: formField('The id of an earlier call, whose output files become input files'),
+});
+
 const config = { access: 'caller' } as const;
 const tags = ['invoke'];
 
 const invoke = {
   tags,
+  operationId: 'invokeSkill',
+  requestHeaders: ['Prefer', ...CALL_HEADERS] as const,
   summary: 'Invoke a skill',
-  description:
-    'Also accepts multipart/form-data. Supports the `Prefer: respond-async` and `Idempotency-Key` headers.',
+  querystring: Type.Object({
+    version: Type.Optional(Type.String({ description: 'A version or range, if the reference has none' })),
+  }),
+  otherBodies: { 'multipart/form-data': InvokeForm },
   params: RefParams,
   body: InvokeBody,
   response: {
@@ -65,6 +79,8 @@ const invoke = {
 
 const check = {
   tags,
+  operationId: 'checkOutput',
+  requestHeaders: CONTEXT_HEADERS,
   summary: "Validate an output from your own model against the skill's schema and validator",
   params: RefParams,
   body: Type.Object(
@@ -76,6 +92,8 @@ const check = {
 
 const extractSchema = {
   tags,
+  operationId: 'extractArguments',
+  requestHeaders: ['X-Session-Id'] as const,
   summary: "Extract a skill's arguments from a user's message, without invoking the skill",
   params: RefParams,
   body: Type.Object({ text: Type.String() }, { additionalProperties: false }),
@@ -98,11 +116,17 @@ export function invokeRoutes(app: App, { registry, pipeline, jobs, model, baseUr
   void app.register(async (scope: App) => {
     await scope.register(multipart);
     scope.post('/v1/skills/:ref/invoke', { config, schema: invoke }, async (request, reply) => {
-      const { headers, params } = request;
+      const { headers, params, query } = request;
+      if (query.version && params.ref.includes('@'))
+        throw new Failure(
+          'INVALID_PARAMS',
+          'Give the version in the reference or in the query, not in both.',
+        );
+      const target = query.version ? `${params.ref}@${query.version}` : params.ref;
       const body = request.isMultipart() ? await readMultipartBody(request) : readJsonBody(request.document);
       const call = createCall(request, reply, body);
       const result = await pipeline.submit(
-        { call, target: params.ref, arguments: body.arguments, files: body.files, filesFrom: body.filesFrom },
+        { call, target, arguments: body.arguments, files: body.files, filesFrom: body.filesFrom },
         jobs,
         {
           respondAsync: headers.prefer !== undefined && /\brespond-async\b/i.test(String(headers.prefer)),
@@ -175,6 +199,8 @@ async function readMultipartBody(request: FastifyRequest): Promise<InvokeFields>
     const content = await part.toBuffer();
     if ((bytes += content.length) > bodyBytes)
       throw new Failure('TOO_LARGE', `The body exceeds the limit of ${bodyBytes} bytes.`);
+    // A form sends a field that was left blank as an empty part.
+    if (content.length === 0 && !part.filename) continue;
     if (FORM_FIELDS.includes(part.fieldname) && !fields.has(part.fieldname))
       fields.set(part.fieldname, new TextDecoder().decode(content));
     else if (part.filename) files.push({ path: part.filename, content });

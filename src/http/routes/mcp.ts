@@ -5,7 +5,9 @@ import { isCrossOrigin } from '../../auth/keys.ts';
 import { Failure } from '../../core/errors.ts';
 import type { JsonDocument } from '../../core/json.ts';
 import type { McpClient } from '../../tools/selection.ts';
+import { CALL_HEADERS } from '../openapi/headers.ts';
 import { type App, callOptionsOf, type HttpServices } from '../request.ts';
+import { AnyObject } from '../schemas.ts';
 
 /** Implemented in `src/mcp`, which is loaded on first use. */
 export interface McpEndpoint {
@@ -31,12 +33,26 @@ const querystring = Type.Object({
   portable: Type.Optional(Type.Boolean({ description: 'False lists input schemas as they were written' })),
 });
 
+const jsonrpc = Type.Literal('2.0');
+const id = Type.Optional(Type.Union([Type.String(), Type.Integer()]));
+
 const post = {
   tags: ['tools'],
+  operationId: 'sendMcpMessage',
+  requestHeaders: CALL_HEADERS,
   summary: 'MCP over Streamable HTTP',
   querystring,
+  otherBodies: {
+    'application/json': Type.Object(
+      { jsonrpc, id, method: Type.String(), params: Type.Optional(AnyObject) },
+      { examples: [{ jsonrpc: '2.0', id: 1, method: 'tools/list' }] },
+    ),
+  },
   response: {
-    200: Type.Object({}, { description: 'A JSON-RPC response, or an event stream that ends with one' }),
+    200: Type.Object(
+      { jsonrpc, id, result: Type.Optional(AnyObject), error: Type.Optional(AnyObject) },
+      { description: 'A JSON-RPC response, or an event stream that ends with one' },
+    ),
   },
 };
 

@@ -4,7 +4,7 @@ import { ARCHIVE_LIMITS } from '../../catalog/limits.ts';
 import { removePack, removeVersion, setStatus } from '../../releases/versions.ts';
 import type { App, HttpServices } from '../request.ts';
 import {
-  AnyObject,
+  Binary,
   Name,
   noExtraFields,
   ShortString,
@@ -17,6 +17,21 @@ import {
 const config = { access: 'admin' } as const;
 const tags = ['admin'];
 
+const Problem = Type.Object({
+  severity: Type.String({ enum: ['error', 'warning'] }),
+  file: Type.String(),
+  line: Type.Optional(Type.Integer()),
+  message: Type.String(),
+  skill: Type.Optional(Type.String()),
+  version: Type.Optional(Type.String()),
+});
+
+const Finding = Type.Composite([Problem, Type.Object({ rule: Type.String(), fix: Type.String() })]);
+const CaseResult = Type.Object(
+  { skill: Type.String(), name: Type.String(), status: Type.String() },
+  { additionalProperties: true },
+);
+
 const Published = Type.Object({
   skills: Type.Array(
     Type.Object({
@@ -28,17 +43,19 @@ const Published = Type.Object({
     }),
   ),
   pack: Type.Optional(Type.String()),
-  warnings: Type.Array(AnyObject, { description: 'Lint warnings' }),
-  cases: Type.Array(AnyObject, { description: 'The test cases, each passed or skipped' }),
+  warnings: Type.Array(Finding, { description: 'Lint warnings' }),
+  cases: Type.Array(CaseResult, { description: 'The test cases, each passed or skipped' }),
 });
-
-const Binary = { schema: Type.Unknown({ format: 'binary' }) };
 
 const publish = {
   tags,
+  operationId: 'publish',
   summary: 'Publish a skill or a pack from a .tar.gz or .zip archive',
   querystring: Type.Object({ pack: Type.Optional(Name) }),
-  body: { content: { 'application/gzip': Binary, 'application/zip': Binary } },
+  otherBodies: {
+    'application/octet-stream': Type.Unknown(),
+    'multipart/form-data': Type.Object({ archive: Binary }),
+  },
   response: { 200: Published, 201: Published },
 };
 
@@ -72,34 +89,29 @@ const Removed = Type.Object({ removed: Type.Array(Type.Object(versionId)) });
 
 const remove = {
   tags,
+  operationId: 'removeVersion',
   summary: 'Remove a published version',
   params: VersionParams,
   response: { 200: Removed },
 };
 const listPacks = {
   tags,
+  operationId: 'listPacks',
   summary: 'List the published packs',
   response: { 200: Type.Object({ packs: Type.Array(Pack) }) },
 };
 
 const deletePack = {
   tags,
+  operationId: 'removePack',
   summary: 'Remove a pack atomically',
   params: Type.Object({ name: ShortString }),
   response: { 200: Removed },
 };
 
-const Problem = Type.Object({
-  severity: Type.String({ enum: ['error', 'warning'] }),
-  file: Type.String(),
-  line: Type.Optional(Type.Integer()),
-  message: Type.String(),
-  skill: Type.Optional(Type.String()),
-  version: Type.Optional(Type.String()),
-});
-
 const problems = {
   tags,
+  operationId: 'listProblems',
   summary: 'List load errors, and folders that differ from their pinned or published versions',
   response: { 200: Type.Object({ problems: Type.Array(Problem) }) },
 };
@@ -130,7 +142,7 @@ export function publishRoutes(app: App, { registry, releases }: HttpServices): v
   for (const [action, status, summary] of STATUS_ACTIONS) {
     app.post(
       `/v1/skills/:id/versions/:version/${action}`,
-      { config, schema: { ...setStatusSchema, summary } },
+      { config, schema: { ...setStatusSchema, operationId: `${action}Version`, summary } },
       ({ params: { id, version }, body, actor }) =>
         writer.write({ action, subject: `${id}@${version}`, ...actor }, (draft) =>
           setStatus(draft, id, version, status, body.reason),

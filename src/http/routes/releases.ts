@@ -41,6 +41,7 @@ const common = { tags, params: Type.Object({ id: ShortString }) };
 
 const put = {
   ...common,
+  operationId: 'setRelease',
   summary: "Set a skill's stable version, canary and shadow",
   body: Type.Object(
     { stable: Type.Optional(ShortString), canary: OptionalShare, shadow: OptionalShare, if_revision },
@@ -60,6 +61,7 @@ const Version = Type.Object({
 
 const get = {
   ...common,
+  operationId: 'getRelease',
   summary: "Get a skill's release, its history, and the agents that use each version",
   querystring: Type.Object(paging),
   response: {
@@ -78,6 +80,7 @@ const Withdrawn = Type.Object({
 
 const rollback = {
   ...common,
+  operationId: 'rollBack',
   summary: 'End the canary and shadow or, if there are none, restore the previous stable version',
   body: Type.Object({ if_revision }, noExtraFields),
   response: { 200: Type.Composite([Release, Type.Object({ withdrawn: Type.Optional(Withdrawn) })]) },
@@ -94,6 +97,7 @@ const VersionStats = Type.Object({
 
 const shadow = {
   ...common,
+  operationId: 'getShadowReport',
   summary: 'Compare the shadow version with the stable version',
   response: {
     200: Type.Object({

@@ -13,6 +13,7 @@ export interface ReloadResult {
 
 const schema = {
   tags: ['admin'],
+  operationId: 'reload',
   summary: 'Reload the policy file, and the keys and variables that come from files',
   description: 'If any file is invalid, nothing changes. Other replicas are asked to reload their own files.',
   response: {

@@ -11,6 +11,7 @@ import {
 } from '../../tools/providers.ts';
 import { systemPrompt } from '../../tools/selection.ts';
 import { requireWorkspaces } from '../../workspaces/workspaces.ts';
+import { CALL_HEADERS } from '../openapi/headers.ts';
 import { type App, callOptionsOf, type HttpServices } from '../request.ts';
 import { AnyObject, SecretsField } from '../schemas.ts';
 
@@ -30,6 +31,7 @@ const selection = {
 
 const list = {
   tags,
+  operationId: 'listTools',
   summary: "List the skills as tools in a model provider's format",
   querystring: Type.Object({
     format: Type.Optional(FormatName),
@@ -47,8 +49,9 @@ const list = {
 
 const run = {
   tags,
+  operationId: 'runToolCalls',
+  requestHeaders: CALL_HEADERS,
   summary: "Run a model's tool calls in parallel",
-  description: 'Supports the `Idempotency-Key` header.',
   body: Type.Object(
     {
       format: Type.Optional(FormatName),
@@ -77,6 +80,7 @@ const run = {
 
 const prompt = {
   tags,
+  operationId: 'getSystemPrompt',
   summary: 'Get a system prompt with the skill index and instructions for handling errors',
   querystring: Type.Object(selection),
   response: { 200: { description: 'The prompt', content: { 'text/plain': { schema: Type.String() } } } },

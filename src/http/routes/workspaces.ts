@@ -7,6 +7,7 @@ import { RUN_PARAMETERS } from '../../workspaces/config.ts';
 import { WORKSPACE_LIMITS } from '../../workspaces/limits.ts';
 import { requireWorkspaces } from '../../workspaces/workspaces.ts';
 import { sendOutcome } from '../errors.ts';
+import { CALL_HEADERS } from '../openapi/headers.ts';
 import { type App, callOptionsOf, createCall, type HttpServices } from '../request.ts';
 import {
   AnyObject,
@@ -56,7 +57,7 @@ const schemas = {
     tags,
     operationId: 'createWorkspace',
     summary: 'Create a workspace',
-    description: 'Supports the `Idempotency-Key` header.',
+    requestHeaders: CALL_HEADERS,
     body: Type.Object(
       { skills: Type.Optional(Skills), files: Type.Optional(FilesField), ...callFields },
       noExtraFields,
@@ -101,12 +102,13 @@ const schemas = {
     operationId: 'runInWorkspace',
     summary: 'Run code in a workspace',
     description:
-      '`data` is `{exit_code, stdout, stderr, restarted}`, `files` are the new or changed files, and `steps` are the skill calls. Supports the `Idempotency-Key` header.',
+      '`data` is `{exit_code, stdout, stderr, restarted}`, `files` are the new or changed files, and `steps` are the skill calls.',
+    requestHeaders: CALL_HEADERS,
     params,
     body: Type.Object(
       {
         language: Type.String(RUN_PARAMETERS.language),
-        code: Type.String(),
+        code: Type.String({ examples: ['echo hello'] }),
         timeout: Type.Optional(
           Type.Union([Type.Number(), Type.String()], { description: RUN_PARAMETERS.timeout.description }),
         ),
