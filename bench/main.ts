@@ -15,6 +15,7 @@ import { latency, rest } from './rows/rest.ts';
 import { confinement, rollout } from './rows/safeguards.ts';
 import { computing, waiting } from './rows/slow-handlers.ts';
 import { workflow } from './rows/workflow.ts';
+import { idleWorkspaces, workspaceRuns } from './rows/workspaces.ts';
 
 const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
   rest,
@@ -43,6 +44,8 @@ const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
   first,
   start,
   catalog,
+  workspaceRuns,
+  idleWorkspaces,
   jobs,
   postgresJobs,
 };

@@ -96,6 +96,6 @@ async function scriptRow(
 }
 
 /** The interpreter itself, because a version manager's shim would slow the plain case down. */
-async function defaultPython(): Promise<string> {
+export async function defaultPython(): Promise<string> {
   return (await new Runtimes({ dataDir: scratchPath(), env: process.env }).python()).executable;
 }

@@ -78,7 +78,8 @@ function buildConfig({ workspaces: rule, apply }: Pick<Policy, 'workspaces' | 'a
       ? [{ ...skill, dependencies, implementation: { entry: { language, path: '' } } }]
       : [];
   return {
-    skill: { ...skill, isolation: 'warm' },
+    // A run cannot wait as a job. Approval rules apply to each skill that its code calls.
+    skill: { ...skill, isolation: 'warm', approvals: [] },
     packages: [...declaring('python', rule.packages?.python), ...declaring('node', rule.packages?.node)],
     timeoutMs: skill.timeoutMs!,
     memoryBytes: skill.memoryBytes,

@@ -4,6 +4,7 @@ import type { Json, JsonObject } from '../core/json.ts';
 import type { Outcome, StepReport } from '../core/outcome.ts';
 import { idOf } from '../core/ref.ts';
 import { megabytes } from '../core/units.ts';
+import type { InvokeRequest } from '../invoke/prepared-call.ts';
 import { runRecorded } from '../kinds/effects.ts';
 import type { RunContext, ServerFetch } from '../kinds/kind.ts';
 import type { HostRequest } from '../sandbox/task.ts';
@@ -16,19 +17,26 @@ import type { Session } from './sessions.ts';
 /** The `data` of a run's result. */
 export type RunData = { exit_code: number; stdout: string; stderr: string; restarted: boolean };
 
+/** What serves the code's requests. */
+export interface RunServices {
+  fetch: ServerFetch;
+  /** Runs a call now or, if a person must approve it, stores it as a job and returns a failure that names the job. */
+  invokeOrStore(request: InvokeRequest): Promise<Outcome>;
+}
+
 /** Room for the note on what was trimmed. */
 const NOTE_CHARS = 500;
 /** How much of each output the error of a stopped run quotes. */
 const QUOTED_CHARS = 2000;
 
 /** Runs a call's code in a session's process, and serves the code's requests. */
-export async function runCode(run: RunContext, session: Session, fetch: ServerFetch): Promise<RunData> {
+export async function runCode(run: RunContext, session: Session, services: RunServices): Promise<RunData> {
   const { call, skill, input } = run;
   const timeoutMs = timeoutOf(input, session.config.timeoutMs);
   call.setTimeout(timeoutMs + WORKSPACE_LIMITS.timeoutGraceMs);
   const serve = (request: HostRequest): Promise<Json> => {
-    if (request.type === 'invoke') return callSkill(run, request.ref, request.input, session.config.calls);
-    if (request.type === 'fetch') return fetch(run, request.request);
+    if (request.type === 'invoke') return callSkill(run, request, session.config.calls, services);
+    if (request.type === 'fetch') return services.fetch(run, request.request);
     throw new Failure('PERMISSION_DENIED', 'Code in a workspace cannot call the model.');
   };
   const command = { language: input.language!, code: input.code!, timeoutMs };
@@ -52,7 +60,12 @@ export function timeoutOf({ timeout }: JsonObject, maxMs: number): number {
   throw new Failure('INVALID_PARAMS', message);
 }
 
-async function callSkill(run: RunContext, ref: string, input: Json, limit: number): Promise<Json> {
+async function callSkill(
+  run: RunContext,
+  { ref, input }: { ref: string; input: Json },
+  limit: number,
+  services: RunServices,
+): Promise<Json> {
   const { call, catalog, steps } = run;
   if (steps.length >= limit) throw new Failure('RESOURCE_EXCEEDED', `A run may call skills ${limit} times.`);
   const child = call.child();
@@ -68,7 +81,11 @@ async function callSkill(run: RunContext, ref: string, input: Json, limit: numbe
     const skill = resolveForCode(run, ref);
     // The code, which the journal would hold, contains the skill's arguments.
     call.recorded &&= catalog.mayRecord(skill);
-    outcome = await run.invoke(skill, input, child);
+    if (catalog.mayNeedApproval(skill)) {
+      const args = { source: 'program', value: input } as const;
+      outcome = await services.invokeOrStore({ call: child, target: skill, arguments: args, catalog });
+      if (child.effects) call.effects?.include(child.effects.record, outcome.success);
+    } else outcome = await run.invoke(skill, input, child);
   } catch (error) {
     child.finish();
     Object.assign(step, { outcome: 'failed', code: Failure.from(error).code });

@@ -183,8 +183,10 @@ export class WorkingCopy {
   }
 
   #discard(name: string): void {
-    const moved = this.#runFolder.moveAside(name);
-    if (moved) void this.#runFolder.remove(moved);
+    // Out of the code's reach first, because deleting a tree by its paths could be led through a link.
+    const moved = this.#runFolder.newPath('deleted');
+    unlessChanged(() => renameSync(name, moved));
+    void this.#runFolder.remove(moved);
   }
 
   /** Gives `use` a name for `path` in which only the last part can be a link. */

@@ -17,7 +17,7 @@ import { quote } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
 import { type RunImplementation, type WorkspaceConfig, workspaceConfig } from './config.ts';
 import { WORKSPACE_LIMITS } from './limits.ts';
-import { runCode, type RunData, timeoutOf } from './run.ts';
+import { runCode, type RunData, type RunServices, timeoutOf } from './run.ts';
 import { Sessions, type SessionsOptions } from './sessions.ts';
 import { type Entry, isFile, type WorkspaceRow, WorkspaceStore } from './store.ts';
 
@@ -25,7 +25,7 @@ export interface WorkspacesOptions extends Pick<SessionsOptions, 'replica' | 'sa
   store: Store;
   registry: { viewFor(caller: Caller): CatalogView };
   pipeline: Pick<Pipeline, 'submit'>;
-  jobs: DurableCalls<{ id: string }>;
+  jobs: DurableCalls<{ id: string }> & { invoke: RunServices['invokeOrStore'] };
   policy: Pick<Policy, 'workspaces' | 'apply'>;
   encryption: Record<'encrypt' | 'decrypt', (id: string, text: string) => string>;
   dataDir: string;
@@ -263,10 +263,11 @@ export class Workspaces {
     run: RunContext,
     fetch: ServerFetch,
   ): Promise<RunData> {
+    const services: RunServices = { fetch, invokeOrStore: (request) => this.#options.jobs.invoke(request) };
     for (let isRetry = false; ; isRetry = true) {
       const session = await this.#sessions.open(row, skills, run.call);
       try {
-        const data = await runCode(run, session, fetch);
+        const data = await runCode(run, session, services);
         if (session.failure) throw session.failure;
         session.restarted = false;
         return data;

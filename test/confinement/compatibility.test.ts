@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
 import { codeSkill } from '../support/files.ts';
 import { startService, type TestService } from '../support/service.ts';
+import { createWorkspace } from '../workspaces/support.ts';
 
 /** Each entry is a handler body and its expected result. */
 const PYTHON: Record<string, [string, unknown]> = {
@@ -104,7 +105,7 @@ const NODE: Record<string, [string, unknown]> = {
   memory_use: [`return process.memoryUsage().rss > 0;`, true],
 };
 
-describe.skipIf(!inject('canConfine'))('common operations work in a skill with no grants', () => {
+describe.skipIf(!inject('canConfine'))('common operations work with no grants', () => {
   let s: TestService;
   beforeAll(async () => {
     const skills = Object.assign(
@@ -116,12 +117,22 @@ describe.skipIf(!inject('canConfine'))('common operations work in a skill with n
         codeSkill(id, `export async function run() { ${body} }`, 'timeout: 50s'),
       ),
     );
-    s = await startService({ skills });
+    s = await startService({ skills, settings: { workspaces: true } });
   });
   afterAll(() => s.close());
 
   test.each(Object.entries({ ...PYTHON, ...NODE }))('%s', async (id, [, expected]) => {
     const { data, error } = await s.invoke(id);
     expect(error ?? data).toEqual(expected);
+  });
+
+  // A child process, such as a `js` run, cannot read its own folder in /proc.
+  const forChildren = Object.entries({ ...PYTHON, ...NODE }).filter(([id]) => id !== 'memory_use');
+  test.each(forChildren)('%s, in a workspace', async (id, [body, expected]) => {
+    const python = `import json, os\n__file__ = os.__file__\ndef run():\n${body.replace(/^/gm, '    ')}\nprint(json.dumps(run()))`;
+    const js = `console.log(JSON.stringify(await (async () => { ${body} })()));`;
+    const workspace = await createWorkspace(s);
+    const output = await (id in PYTHON ? workspace.output('python', python) : workspace.output('js', js));
+    expect(JSON.parse(output)).toEqual(expected);
   });
 });

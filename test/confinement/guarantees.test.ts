@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { serveCli } from '../support/cli.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
+import { ATTEMPT_SKILL, workspaceAttempts } from './in-workspace.ts';
 import { ATTEMPT, isRunning, listener, USERS } from './support.ts';
 
 const DENIED = { refused: 'EACCES' };
@@ -15,6 +16,7 @@ for (const user of USERS)
     let server: Awaited<ReturnType<typeof serveCli>>;
     let tcp: Awaited<ReturnType<typeof listener>>;
     let unix: typeof tcp;
+    let inWorkspace: ReturnType<typeof workspaceAttempts>;
     // The service runs in a home folder with the default data folder, as it does for a new user.
     const home = tempFolder();
     const at = (path: string) => join(home, path);
@@ -33,7 +35,9 @@ for (const user of USERS)
           ...codeSkill(`${language}_sockets`, code, `${more}permissions: {network: true}`),
           ...codeSkill(`${language}_hosts`, code, `${more}permissions: {network: ["127.0.0.1"]}`),
         });
+      writeFiles(at('skills'), ATTEMPT_SKILL);
       writeFiles(home, {
+        'policy.yaml': 'caps: {}',
         ...codeSkill('neighbour', ATTEMPT.node, '', 'skills/neighbour'),
         '.ssh/key': 'private',
         'notes.txt': 'private',
@@ -45,7 +49,8 @@ for (const user of USERS)
       // The service's user owns all files, so every denial below comes from the sandbox.
       if (user.ids.uid) execFileSync('chown', ['-R', `${user.ids.uid}:${user.ids.gid}`, home]);
       const env = { HOME: home, GRANTED: 'granted-value', WITHHELD: 'withheld-value' };
-      server = await serveCli([], { cwd: home, env, ...user.ids });
+      server = await serveCli(['--workspaces', '--policy', 'policy.yaml'], { cwd: home, env, ...user.ids });
+      inWorkspace = workspaceAttempts(server, at('policy.yaml'));
       // The plain Node skill runs in a spare, and the ones with grants in processes of their own.
       const runFolders = () => readdirSync(at('.skillhost/run'), { recursive: true }).join();
       await vi.waitFor(() => expect(runFolders()).toMatch(/\/s\d+\/home/), 20_000);
@@ -62,10 +67,20 @@ for (const user of USERS)
       ['python', 'itself'],
       ['python', 'child'],
       ['preloaded', 'itself'],
-    ])('%s, %s', (language, how) => {
+      ['workspace', 'itself', 'python'],
+      ['workspace', 'child', 'js'],
+    ])('%s, %s', (language, how, workspaceLanguage?) => {
+      const workspaceGrants: Record<string, string> = {
+        workspace: '{}',
+        workspace_granted: `{read: [${at('catalog')}], write: [${at('exports')}]}`,
+        workspace_sockets: '{network: true}',
+        workspace_hosts: '{network: ["127.0.0.1"]}',
+      };
       const by =
         (id: string, way = how) =>
         async (action: string, target?: unknown) => {
+          if (id in workspaceGrants)
+            return inWorkspace(workspaceLanguage!, workspaceGrants[id], { action, target, how: way });
           const result = await server.invoke(id, { action, target, how: way });
           return result.data ?? result.error;
         };
@@ -160,7 +175,10 @@ for (const user of USERS)
         expect(await granted('write', at(`exports/${language}-${how}`))).toEqual(DONE);
         expect(existsSync(at(`exports/${language}-${how}`))).toBe(true);
         const { value: variables } = await granted('environment');
-        expect([variables.GRANTED, variables.WITHHELD]).toEqual(['granted-value', undefined]);
+        expect([variables.GRANTED, variables.WITHHELD]).toEqual([
+          workspaceLanguage ? undefined : 'granted-value',
+          undefined,
+        ]);
       });
     });
 
@@ -185,7 +203,8 @@ for (const user of USERS)
     test('no worker outlives a server that is killed', async () => {
       const where = (id: string) => server.invoke(id, { action: 'where' });
       const pids = (await Promise.all(['node', 'python'].map(where))).map(({ data }) => data.value.pid);
-      expect(pids.filter(isRunning)).toHaveLength(2);
+      pids.push((await inWorkspace('python', '{}', { action: 'where', how: 'itself' })).value.pid);
+      expect(pids.filter(isRunning)).toHaveLength(3);
       await server.stop('SIGKILL');
       await expect.poll(() => pids.filter(isRunning)).toEqual([]);
     });

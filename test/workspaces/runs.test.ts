@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { isRunning } from '../confinement/support.ts';
+import { codeSkill } from '../support/files.ts';
 import { bearer, type TestService } from '../support/service.ts';
 import { cannotConfine, createWorkspace, startWithWorkspaces, workspaceAt } from './support.ts';
 
@@ -210,6 +211,27 @@ skill add '{"a": 13}' 2>error || cut -d: -f1 error`,
       expect(await w.output('bash', 'env')).not.toMatch(/a-stored-secret|granted-value/);
       const rows = await s.service.store.tables<any>().selectFrom('workspaces').selectAll().execute();
       expect(JSON.stringify(rows)).not.toContain('a-stored-secret');
+    });
+
+    test('a call that needs approval throws, and names the job that waits', async () => {
+      await s.write(
+        codeSkill(
+          'refund',
+          'export const run = (input) => input;',
+          'approval: {when: {value: "{{request.amount}}", greater_than: 10}}',
+        ),
+      );
+      const code = `from skillhost import skills, SkillError
+print(skills.refund(amount=1))
+try: skills.refund(amount=50)
+except SkillError as error: print(error.code, error.message)`;
+      const output = await (await createWorkspace(s)).output('python', code);
+      expect(output).toMatch(/^\{'amount': 1\}\nAPPROVAL_REQUIRED /);
+      const job = `/v1/invocations/${/req_\w+/.exec(output)![0]}`;
+      const waiting = (await s.request('GET', job)).body;
+      expect(waiting.status).toBe('waiting');
+      await s.admin('POST', `/v1/approvals/${waiting.approval.id}`, { decision: 'approve' });
+      expect((await s.request('GET', `${job}?wait=30`)).body.data).toEqual({ amount: 50 });
     });
 
     test('up to the limit for a run, and never an internal skill', async () => {

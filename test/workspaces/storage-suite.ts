@@ -7,12 +7,12 @@ import { tempFolder, writeFiles } from '../support/files.ts';
 import type { TestService } from '../support/service.ts';
 import { createWorkspace, startWithWorkspaces, workspaceAt } from './support.ts';
 
-/** `databaseUrl` returns a PostgreSQL database. Without it, the replicas share a data folder. */
-export function storageSuite(databaseUrl?: () => string) {
+/** Without `databaseUrl`, the replicas share a data folder. */
+export function storageSuite(databaseUrl?: string) {
   let s: TestService;
   beforeAll(async () => {
     const policy = 'workspaces: {size: 12MB, size_per_caller: 40MB}';
-    s = await startWithWorkspaces({ policy, settings: { databaseUrl: databaseUrl?.() } });
+    s = await startWithWorkspaces({ policy, settings: { databaseUrl } });
   });
   afterAll(() => s.close());
 
@@ -111,7 +111,7 @@ export function storageSuite(databaseUrl?: () => string) {
 
   test('another replica continues a workspace, also after the first was killed', async () => {
     const data = databaseUrl
-      ? ['--data', join(tempFolder(), 'data'), '--database-url', databaseUrl()]
+      ? ['--data', join(tempFolder(), 'data'), '--database-url', databaseUrl]
       : ['--data', s.dataDir];
     const other = await serveCli(['--workspaces', '--skills', s.skillsDir, ...data]);
     onTestFinished(async () => void (await other.stop()));
