@@ -16,6 +16,7 @@ import { confinement, rollout } from './rows/safeguards.ts';
 import { computing, waiting } from './rows/slow-handlers.ts';
 import { workflow } from './rows/workflow.ts';
 import { idleWorkspaces, workspaceRuns } from './rows/workspaces.ts';
+import { storedSteps, workflow } from './rows/workflow.ts';
 
 const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
   rest,
@@ -24,6 +25,7 @@ const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
   rollout,
   mcp,
   workflow,
+  storedSteps,
   waiting,
   computing,
   large,

@@ -1,0 +1,4 @@
+import { sqlite } from '../db/backend.ts';
+import { resumeSuite } from './resume-suite.ts';
+
+resumeSuite(sqlite);
