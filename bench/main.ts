@@ -7,6 +7,7 @@ import { agents, apiWrapper, fetching, files, firstCalls, smallMemory, zipf } fr
 import { catalog, start } from './rows/catalog.ts';
 import { first, fresh } from './rows/cold.ts';
 import { httpProxy, httpWaiting } from './rows/http-skills.ts';
+import { importedMcp } from './rows/imported-mcp.ts';
 import { large } from './rows/large.ts';
 import { mcp } from './rows/mcp.ts';
 import { neighbours, spread } from './rows/neighbours.ts';
@@ -24,6 +25,7 @@ const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
   confinement,
   rollout,
   mcp,
+  importedMcp,
   workflow,
   storedSteps,
   waiting,

@@ -5,7 +5,7 @@ import { Call, LOCAL_CALLER, type Secrets } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { isWithin } from '../core/files.ts';
 import { isJsonObject, type Json, type JsonObject, stringifyJson, tryParseJson } from '../core/json.ts';
-import { TOOLS_FILE } from '../kinds/mcp/definition.ts';
+import { TOOLS_FILE, whyLeftOut } from '../kinds/mcp/definition.ts';
 import { isMcpSkill, listTools } from '../kinds/mcp/mcp.ts';
 import { objectOf } from '../schema/keywords.ts';
 import { DEFINING_FILES, HANDLER_FILES, VALIDATOR_FILES } from '../skill/folder.ts';
@@ -71,7 +71,11 @@ export async function importMcp(
     result!.status === 'created'
       ? [`tools: ${tools.map(({ name }) => name as string).join(', ')}`]
       : toolDifferences(recorded, tools).map(({ message }) => message);
-  return [{ ...result!, details: [...result!.details, ...changes, ...notes] }];
+  const leftOut = tools.flatMap((tool) => {
+    const reason = whyLeftOut(tool);
+    return reason ? `The tool ${tool.name as string} is left out: ${reason}.` : [];
+  });
+  return [{ ...result!, details: [...result!.details, ...changes, ...leftOut, ...notes] }];
 }
 
 const RESERVED_FILES = [...DEFINING_FILES, ...HANDLER_FILES, ...VALIDATOR_FILES, TOOLS_FILE];

@@ -89,15 +89,17 @@ export function toolDeclarations(declaration: McpDeclaration, files: SkillFiles)
     if (settings && !settings.isAbsent && settings.json !== true && !isJsonObject(settings.json))
       settings.mustBe('false, or a mapping of manifest keys');
     const manifest = { ...toolManifest(declaration.manifest, tool), ...own, id: toolId(id!, name, names) };
-    const error = own.input_schema ? undefined : schemaError(tool.at('inputSchema').json);
-    if (error === undefined) return [{ ...declaration, manifest, tool: name }];
-    return (
-      tool.report(
-        'warning',
-        `the tool ${headOf(name, 80)} is left out: its input schema is invalid: ${error}`,
-      ) ?? []
-    );
+    const reason = own.input_schema ? undefined : whyLeftOut(tool.json as JsonObject);
+    if (reason === undefined) return [{ ...declaration, manifest, tool: name }];
+    return tool.report('warning', `the tool ${headOf(name, 80)} is left out: ${reason}`) ?? [];
   });
+}
+
+/** Undefined if the recorded tool can be a skill. */
+export function whyLeftOut({ inputSchema, execution }: JsonObject): string | undefined {
+  if (isJsonObject(execution) && execution.taskSupport === 'required') return 'it runs only as an MCP task';
+  const error = schemaError(inputSchema);
+  return error && `its input schema is invalid: ${error}`;
 }
 
 function readTools(files: SkillFiles): Value[] {
@@ -154,15 +156,9 @@ function toolId(serverId: string, name: string, allNames: readonly string[]): st
   return (!collides && asId(id)) || withHashSuffix(id, name);
 }
 
+const RECORDED_KEYS = ['name', 'title', 'description', 'inputSchema', 'outputSchema', 'annotations', 'execution'];
+
 /** The parts of a listed tool that are recorded. Nothing else of it has any effect. */
-export function recordOf({
-  name,
-  title,
-  description,
-  inputSchema,
-  outputSchema,
-  annotations,
-}: JsonObject): JsonObject {
-  const parts = Object.entries({ name, title, description, inputSchema, outputSchema, annotations });
-  return Object.fromEntries(parts.filter(([, value]) => value !== undefined)) as JsonObject;
+export function recordOf(tool: JsonObject): JsonObject {
+  return Object.fromEntries(RECORDED_KEYS.filter((key) => key in tool).map((key) => [key, tool[key]!]));
 }

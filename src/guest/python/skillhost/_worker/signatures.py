@@ -308,7 +308,8 @@ def _pydantic_1_schema(target: type, template: str) -> Schema:
                 notes = {key: own.pop(key) for key in ("title", "description", "default") if key in own}
                 schema["properties"][field.alias] = {**notes, "anyOf": [own, {"type": "null"}]}
 
-    schema: Schema = v1.schema_of(target, title=target.__name__, ref_template=template)
+    schema: Schema = v1.schema_of(target, title="_Root", ref_template=template)
+    del schema["title"]
     names = (
         v1.schema.get_model_name_map(v1.schema.get_flat_models_from_model(target))
         if hasattr(target, "__fields__")
