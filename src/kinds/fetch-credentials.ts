@@ -44,7 +44,7 @@ export function credentialsFor(
             `${skill.id} may not send its grant's ${place} over plain HTTP: use https, or grant http://${url.host}.`,
           );
         const value = template.replace(HEADER_PLACEHOLDER, lookUp);
-        // Checked here because the error that `Headers` throws would show the value to the worker.
+        // Checked here because the transport's error would not say that the grant is at fault.
         if (place === 'headers' && /[^\t -~\x80-\xff]/.test(value))
           throw new Failure(
             'PERMISSION_DENIED',

@@ -15,7 +15,8 @@ export type AddressScope = 'any' | 'public';
 export interface OutboundRequest {
   url: URL;
   method: string;
-  headers: Headers;
+  /** Names are in lower case. `Headers` would be slower, and undici validates them anyway. */
+  headers: Map<string, string>;
   body?: Buffer;
 }
 

@@ -5,7 +5,7 @@ import { MB, megabytes } from '../core/units.ts';
 import { coversAddress, parseHostRule, ruleForRequest } from '../sandbox/confine/hosts.ts';
 import { expandVariables, secretMask } from '../sandbox/secrets.ts';
 import type { FetchRequest, FetchResponse } from '../sandbox/task.ts';
-import { READ_METHODS } from '../skill/skill.ts';
+import { READ_METHODS, type Skill } from '../skill/skill.ts';
 import {
   type Credentials,
   credentialsFor,
@@ -93,7 +93,7 @@ async function fetchWithRedirects(
       const method = methodsOf(request).find(isWriteMethod);
       if (method) settle = await beginEffect?.({ method, host: secretMask(run.skill, env)(host) });
       const response = stubs?.fetch
-        ? fromStub(stubs.fetch(new Request(request.url, request)))
+        ? fromStub(stubs.fetch(new Request(request.url, { ...request, headers: [...request.headers] })))
         : await transport.send(outbound, scope, run.call);
       settle?.(outcomeOfStatus(response.status));
       if (onStream && response.status < 300) response.stream?.(onStream);
@@ -130,12 +130,7 @@ function authorize(
   const { network } = skill.permissions;
 
   const requested = ruleForRequest(url, request.method);
-  const hostRules = (network === true ? [] : network)
-    .flatMap((grant): MatchedGrant[] => {
-      const rule = parseHostRule({ ...grant, host: expandVariables(grant.host, skill, env) });
-      return rule ? [{ ...rule, headers: grant.headers, query: grant.query }] : [];
-    })
-    .filter((rule) => coversAddress(rule, requested));
+  const hostRules = parsedGrants(skill, env).filter((rule) => coversAddress(rule, requested));
   const allowingRules = hostRules.filter((rule) => methods.every((method) => rule.methods.includes(method)));
   if (network !== true && allowingRules.length === 0) {
     const method = writeMethod ?? request.method;
@@ -152,10 +147,25 @@ function authorize(
   return { scope: network === true || isListed ? 'any' : 'public', grants: allowingRules };
 }
 
+/** A reload, which may change the variables, creates new skill objects. */
+const grantsBySkill = new WeakMap<Skill, MatchedGrant[]>();
+
+function parsedGrants(skill: Skill, env: NodeJS.ProcessEnv): MatchedGrant[] {
+  let grants = grantsBySkill.get(skill);
+  if (grants) return grants;
+  const { network } = skill.permissions;
+  grants = (network === true ? [] : network).flatMap((grant) => {
+    const rule = parseHostRule({ ...grant, host: expandVariables(grant.host, skill, env) });
+    return rule ? [{ ...rule, headers: grant.headers, query: grant.query }] : [];
+  });
+  grantsBySkill.set(skill, grants);
+  return grants;
+}
+
 /** A grant's values replace the code's, but cannot change the request's host or method. */
 function withCredentials(request: OutboundRequest, granted: Credentials): OutboundRequest {
   if (granted.headers.length + granted.query.length === 0) return request;
-  const headers = new Headers(request.headers);
+  const headers = new Map(request.headers);
   for (const [name, value] of granted.headers)
     if (!CONNECTION_HEADERS.includes(name) && !METHOD_OVERRIDE_HEADERS.includes(name))
       headers.set(name, value);
@@ -170,7 +180,8 @@ function withCredentials(request: OutboundRequest, granted: Credentials): Outbou
 }
 
 function methodsOf({ method, headers }: OutboundRequest): string[] {
-  return [method, ...METHOD_OVERRIDE_HEADERS.flatMap((name) => headers.get(name)?.toUpperCase() ?? [])];
+  const overrides = METHOD_OVERRIDE_HEADERS.filter((name) => headers.has(name));
+  return [method, ...overrides.map((name) => headers.get(name)!.toUpperCase())];
 }
 
 function isWriteMethod(method: string): boolean {
@@ -183,9 +194,13 @@ function initialRequest(request: FetchRequest, traceparent: string | undefined):
   if (url.username || url.password) throw new Error('put credentials in a header, not in the URL');
   const body = request.body ? Buffer.from(request.body, 'base64') : undefined;
   if (body && body.length > FETCH_LIMITS.requestBytes) throw tooLarge('request', FETCH_LIMITS.requestBytes);
-  const headers = new Headers(
-    request.headers.filter(([name]) => !CONNECTION_HEADERS.includes(name.toLowerCase())),
-  );
+  const headers = new Map<string, string>();
+  for (const [key, value] of request.headers) {
+    const name = key.toLowerCase();
+    if (CONNECTION_HEADERS.includes(name)) continue;
+    const earlier = headers.has(name) ? headers.get(name) + (name === 'cookie' ? '; ' : ', ') : '';
+    headers.set(name, earlier + value.trim());
+  }
   if (traceparent && !headers.has('traceparent')) headers.set('traceparent', traceparent);
   return { url, method: request.method.toUpperCase(), headers, body };
 }
@@ -214,7 +229,7 @@ function fromStub(response: Response): InboundResponse {
   return { status: response.status, headers: [...response.headers], read, discard() {} };
 }
 
-function deleteHeaders(headers: Headers, names: readonly string[]): Headers {
+function deleteHeaders(headers: Map<string, string>, names: readonly string[]): Map<string, string> {
   for (const name of names) headers.delete(name);
   return headers;
 }

@@ -215,7 +215,7 @@ test('--tag and --operation select operations, each with only its own host and m
 });
 
 test('OpenAPI 3.1 keeps the keywords next to a $ref, and lists its webhooks as skipped', async () => {
-  const schema = { $ref: '#/components/schemas/Name', maxLength: 3 };
+  const schema = { $ref: '#/components/schemas/Name', maxLength: '3' };
   const document = {
     openapi: '3.1.0',
     servers: [{ url: 'https://api.example.com' }],
@@ -233,7 +233,8 @@ test('OpenAPI 3.1 keeps the keywords next to a $ref, and lists its webhooks as s
 
 test.each([
   ['title: x', [], 'not an OpenAPI document'],
-  ['a: [', [], 'cannot be read'],
+  ['a: [', [], 'cannot be read: unexpected end'],
+  ['', [], 'it is empty'],
   [SHOP, ['--tag', 'itens'], 'did you mean "items"?'],
   [SHOP, ['--base-url', 'https://*.example.com'], '--base-url must be'],
   ['openapi: 3.0.0\npaths: {/a: {get: {}}}', [], 'use --base-url'],

@@ -2,7 +2,7 @@
 import { createReadStream } from 'node:fs';
 import { dirname } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { $RefParser } from '@apidevtools/json-schema-ref-parser';
+import { $RefParser, ParserError } from '@apidevtools/json-schema-ref-parser';
 import { messageOf } from '../../core/errors.ts';
 import { isWithin, realPath } from '../../core/files.ts';
 import { isJsonObject, type Json, type JsonObject } from '../../core/json.ts';
@@ -87,8 +87,11 @@ export class ApiDocument {
     const name = /^\s*\{/.test(text) ? 'document.json' : 'document.yaml';
     const parsed = await $RefParser.parse(name, {
       resolve: { file: false, http: false, text: { order: 1, canRead: true, read: () => text } },
+    }).catch((thrown: unknown) => {
+      // The parser's messages name the made-up file.
+      if (thrown instanceof ParserError) throw new Error(thrown.message.replace(/^Error parsing .*?: /, ''));
     });
-    if (!isJsonObject(parsed)) throw new Error('it is not a JSON or YAML object');
+    if (!isJsonObject(parsed)) throw new Error('it is empty, or is not a JSON or YAML object');
     return parsed;
   }
 

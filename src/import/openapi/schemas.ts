@@ -101,8 +101,11 @@ export class SchemaCopier {
       item === null || (isPlain(item) && (!isTyped || types.some((type) => hasType(item, type))));
     if (allowed.length > 0 && allowed.every(fits)) schema.enum = [...new Set(allowed)];
 
-    for (const [keyword, value] of Object.entries(source))
+    for (const [keyword, written] of Object.entries(source)) {
+      const isQuotedNumber = keyword !== 'pattern' && /^-?\d+(?:\.\d+)?$/.test(textIn(written));
+      const value = isQuotedNumber ? Number(written) : written;
       if (isValidConstraint(keyword, value, source)) schema[keyword] = value;
+    }
     return schema;
   }
 

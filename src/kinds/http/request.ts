@@ -41,7 +41,7 @@ export async function buildRequest(
   const http = run.skill.implementation;
   const scope = { request: run.input, context: run.call.context, outputs: NO_OUTPUTS };
   const url = renderUrl(run, scope, env);
-  const query = encodePairs(renderMembers(http.query, scope), http.styles.query, '&');
+  const query = http.query && encodePairs(renderMembers(http.query, scope), http.styles.query, '&');
   const request: FetchRequest = {
     method: http.method,
     url: query ? `${url}${url.includes('?') ? '&' : '?'}${query}` : url,
@@ -97,7 +97,7 @@ function renderHeaders(http: HttpImplementation, scope: TemplateScope): [string,
     if (/[^\t -~]/.test(text)) throw invalidValue(name, 'one line of ASCII text', value);
     headers.push([name, text]);
   }
-  const cookies = encodePairs(renderMembers(http.cookies, scope), http.styles.cookies, '; ');
+  const cookies = http.cookies && encodePairs(renderMembers(http.cookies, scope), http.styles.cookies, '; ');
   return cookies ? [...headers, ['cookie', cookies]] : headers;
 }
 

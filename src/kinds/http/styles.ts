@@ -26,6 +26,7 @@ type Encode = (text: string) => string;
 
 /** Writes a value for a path or a header. */
 export function toSegment(name: string, value: Json, { style, explode }: Style, encode: Encode): string {
+  if (!style && typeof value !== 'object') return encode(String(value));
   const plain = style === 'json' ? stringifyJson(value) : value;
   const items = itemsOf(plain, encode, explode ? '=' : ',');
   if (style === 'label') return `.${items.join(explode ? '.' : ',')}`;
@@ -70,6 +71,7 @@ const HARMLESS_RESERVED = /%(?:3A|2F|3F|40|24|2C|3D|5B|5D)/g;
 
 /** Encodes everything except RFC 3986's unreserved characters. */
 export function percentEncode(text: string): string {
+  if (/^[\w.~-]*$/.test(text)) return text;
   // The round trip replaces a lone surrogate, on which `encodeURIComponent` would throw.
   return encodeURIComponent(/\p{Cs}/u.test(text) ? Buffer.from(text).toString() : text).replace(
     /[!'()*]/g,
