@@ -102,7 +102,7 @@ class Channel:
         if not line:
             os._exit(0)
         kind, number, body = line.split(b" ", 2)
-        return kind, int(number), _decode(body.decode())[0]
+        return kind, int(number), _scan(body.decode(), 0)[0]
 
     def _close_in_child(self) -> None:
         """A forked child must not send frames, or keep the pipe open after the worker exits."""
@@ -112,7 +112,7 @@ class Channel:
         self.lock = RLock()
 
 
-_decode = json.JSONDecoder().raw_decode
+_scan = vars(json.JSONDecoder())["scan_once"]
 
 running: dict[int, RunningTask] = {}
 
@@ -172,19 +172,19 @@ class PrintSink(io.BufferedIOBase):
         self.name = descriptor
         self._channel = channel
         self._level = level
-        self._partial_lines: dict[int, bytes] = {}
+        self.partial_lines: dict[int, bytes] = {}
 
     def write(self, content: Any, /) -> int:
         if self._channel.forked:
             return os.write(self.name, content)
         number = current_number()
-        self._partial_lines[number] = buffered = self._partial_lines.get(number, b"") + content
+        self.partial_lines[number] = buffered = self.partial_lines.get(number, b"") + content
         if buffered.endswith(b"\n") or number not in running or len(buffered) > PRINT_BUFFER_BYTES:
             self.flush_task(number)
         return len(content)
 
     def flush_task(self, number: int) -> None:
-        if buffered := self._partial_lines.pop(number, b""):
+        if buffered := self.partial_lines.pop(number, b""):
             self._channel.send(
                 b"print", number, {"level": self._level, "text": buffered.decode(errors="replace")}
             )

@@ -96,19 +96,20 @@ class Runner:
         if self.channel.forked:
             os._exit(0)
         for sink in self._sinks:
-            sink.flush_task(task.number)
+            if sink.partial_lines:
+                sink.flush_task(task.number)
         with self.channel.lock:
             del running[task.number]
             folder = task.folder and self._folders.release(task.folder, task.keep)
         self._last_done_ms = monotonic_ms()
-        fields += b',"runMs":%.2f' % (self._last_done_ms - task.started_ms - task.import_ms)
+        run_ms = self._last_done_ms - task.started_ms - task.import_ms
         if folder:
             fields += b"," + encode(folder)[1:-1]
             self._drops_pipelined |= "used" in folder
         if self._must_restart or (not running and _has_children()):
             fields += b',"mustRestart":true'
             self._drops_pipelined = True
-        self.channel.send_json(b"done", task.number, b"{%b}" % fields)
+        self.channel.send_json(b"done", task.number, b'{%b,"runMs":%.2f}' % (fields, run_ms))
 
     def _resolve(self, value: Any) -> Any:
         if type(value) is dict or not isinstance(value, Awaitable):
