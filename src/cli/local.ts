@@ -14,15 +14,15 @@ export function localCommand(name: string): Command {
 export async function withService<Result>(
   flags: Flags,
   action: Action<Service, Result>,
-  runsSkills = true,
+  { runsSkills = true, watch = false } = {},
 ): Promise<Result> {
   const { buildService } = await import('../app/service.ts');
-  return runAndClose(await buildService({ ...serviceOptions(flags), watch: false, runsSkills }), action);
+  return runAndClose(await buildService({ ...serviceOptions(flags), watch, runsSkills }), action);
 }
 
 /** Like `withService`, for commands that do not run skills. */
 export function withCatalog<Result>(flags: Flags, action: Action<Service, Result>): Promise<Result> {
-  return withService(flags, action, false);
+  return withService(flags, action, { runsSkills: false });
 }
 
 /** Like `withService`, for long-running commands: adds jobs and file watching. */

@@ -1,13 +1,13 @@
 import { readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { text as readText } from 'node:stream/consumers';
-import { type Command, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { flagOf, type Settings, SETTINGS, variableOf } from '../app/settings.ts';
-import { parseSecrets } from '../auth/call-secrets.ts';
+import { mergeSecrets, parseSecrets } from '../auth/call-secrets.ts';
 import { type Arguments, memberTexts } from '../core/arguments.ts';
 import type { Secrets } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
-import { isJsonObject, tryParseJson } from '../core/json.ts';
+import { isJsonObject, type JsonObject, tryParseJson } from '../core/json.ts';
 import type { CallFile } from '../core/outcome.ts';
 
 /** Adds a flag for each setting. `readSettings` parses them and applies variables and defaults. */
@@ -25,7 +25,9 @@ export function withSettings(command: Command, names: readonly (keyof Settings)[
 
 export interface RunOptions {
   input?: string;
+  context?: JsonObject;
   secrets?: string;
+  secret?: Secrets;
   attach?: string[];
   saveTo?: string;
 }
@@ -37,6 +39,8 @@ export function withRunOptions(command: Command): Command {
     .argument('<ref>', 'id, id@1.2.0 or id@RANGE')
     .argument('[parameters...]', 'arguments as --PARAM VALUE; put them after -- if they clash with an option')
     .option('--input <json>', 'the arguments: JSON, @FILE, or - for standard input')
+    .option('--context <json>', 'the value of ctx.context', parseContext)
+    .option('--secret <name[=value]>', 'a per-call secret; without a value, the variable of that name', addSecret)
     .allowUnknownOption();
 }
 
@@ -56,8 +60,14 @@ export function withSecrets(command: Command): Command {
   );
 }
 
-export async function readSecrets(option: string | undefined): Promise<Secrets | undefined> {
-  return parseSecrets(option && (await readInput(option)));
+export async function readSecrets(json: string | undefined, named?: Secrets): Promise<Secrets | undefined> {
+  return mergeSecrets(named, parseSecrets(json && (await readInput(json))));
+}
+
+function addSecret(text: string, earlier: Secrets = {}): Secrets {
+  const [, name = '', value = process.env[name]] = /^([^=]*)(?:=(.*))?$/s.exec(text)!;
+  if (value === undefined) throw new InvalidArgumentError('Write NAME=VALUE, or set that variable.');
+  return { ...earlier, [name]: value };
 }
 
 export function readAttachments(files: string[] = []): Promise<CallFile[]> {
@@ -98,4 +108,10 @@ function parseParameters(words: string[]): Map<string, string[]> {
     found.set(name, [...(found.get(name) ?? []), value]);
   }
   return found;
+}
+
+export function parseContext(text: string): JsonObject {
+  const context = tryParseJson(text);
+  if (isJsonObject(context)) return context;
+  throw new InvalidArgumentError('It must be a JSON object.');
 }

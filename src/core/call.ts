@@ -71,6 +71,8 @@ export class Call {
   maskedValues: readonly string[];
   /** What it has started. Undefined until it runs, and if it can have no effects. */
   effects: EffectLog | undefined;
+  /** Under `run --inspect`: shows pdb's output, and resolves to the user's next command. */
+  askDebugger: ((output: string) => Promise<string>) | undefined;
   /** Its children inherit them. */
   effectGuards: readonly EffectGuard[];
 

@@ -53,6 +53,10 @@ export interface WorkerSetup {
   folderNames: number;
   /** Child processes outlive a task, and the worker is given time to stop a task without being killed. */
   keepsChildren?: boolean;
+  /** The skill has TypeScript. Node would otherwise read its packages' source maps for nothing. */
+  sourceMaps?: boolean;
+  /** Run the handler under a debugger. Node's listens on this port. */
+  inspectPort?: number;
 }
 
 export interface RunFrame {

@@ -52,8 +52,9 @@ export function parseRequest({ body, limitError }: FrameBody): HostRequest {
   if (limitError)
     throw new Failure('RESOURCE_EXCEEDED', `The request to the host exceeds a limit: ${limitError}.`);
   try {
-    const { type, request, ref, input = {}, messages = null } = asObject(body.request);
+    const { type, request, ref, input = {}, messages = null, output } = asObject(body.request);
     if (type === 'model') return { type, messages };
+    if (type === 'debug') return { type, output: asText(output) };
     if (type === 'invoke') return { type, ref: asText(ref), input };
     return { type: 'fetch', request: parseFetch(asObject(request)) };
   } catch (error) {

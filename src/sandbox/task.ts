@@ -19,7 +19,8 @@ export interface Task {
 export type HostRequest =
   | { type: 'fetch'; request: FetchRequest }
   | { type: 'invoke'; ref: string; input: Json }
-  | { type: 'model'; messages: Json };
+  | { type: 'model'; messages: Json }
+  | { type: 'debug'; output: string };
 
 /** Bodies are base64. */
 export type FetchRequest = {

@@ -27,6 +27,8 @@ export interface Skill<I extends Implementation = Implementation> {
   readonly validator?: SourceFile;
   /** If undefined, the default timeout of the skill's kind applies. */
   readonly timeoutMs?: number;
+  /** Set only by `skillhost run --inspect`: the handler runs under a debugger. Node's listens on this port. */
+  readonly inspectPort?: number;
   /** The policy's cap on that default. */
   readonly timeoutCapMs?: number;
   readonly mode: 'sync' | 'async';

@@ -20,7 +20,7 @@ export function cliEnv(env: CliOptions['env'] = {}) {
   return { PATH, HOME, SKILLHOST_SANDBOX: sandbox, SKILLHOST_ADMIN_KEY: ADMIN_KEY, ...env };
 }
 
-function spawnCli(args: string[], { cwd = tempFolder(), env, stdin, ...user }: CliOptions = {}) {
+export function spawnCli(args: string[], { cwd = tempFolder(), env, stdin, ...user }: CliOptions = {}) {
   const child = spawn(process.execPath, [builtFile('cli.js'), ...args], {
     cwd,
     env: cliEnv(env),

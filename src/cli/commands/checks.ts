@@ -7,6 +7,8 @@ import type { Finding } from '../../checks/lint.ts';
 import type { Check } from '../../checks/rules.ts';
 import { requireTargets } from '../../checks/targets.ts';
 import type { CaseResult, SelectionOptions } from '../../checks/test.ts';
+import { messageOf } from '../../core/errors.ts';
+import { HOUR_MS } from '../../core/units.ts';
 import { localCommand, withCatalog, withService } from '../local.ts';
 import { readSecrets, withSecrets } from '../options.ts';
 import { formatLocation, print, printJson, printLines } from '../output.ts';
@@ -66,7 +68,7 @@ function printFinding({ file, line, severity, rule, message, fix }: Finding): vo
   printLines(`${formatLocation(file, line)}: ${severity} [${rule}] ${message}\n  fix: ${fix}`);
 }
 
-type TestFlags = Flags & { json?: boolean; junit?: string | true; selection?: boolean };
+type TestFlags = Flags & { json?: boolean; junit?: string | true; selection?: boolean; watch?: boolean };
 
 const STATUS_LABELS = { passed: 'pass', failed: 'FAIL', skipped: 'skip' } as const;
 
@@ -78,11 +80,44 @@ export function testCommand(): Command {
       '--selection',
       "also ask the model to pick the skill and fill its arguments from each case's request",
     )
+    .option('--watch', 'run the tests again whenever a skill changes')
     .option('--junit [file]', 'write a JUnit report to the file, or to standard output')
     .option('--json', 'print JSON')
     .action((refs: string[], flags: TestFlags) =>
-      withService(flags, (service) => runTests(service, refs, flags)),
+      withService(
+        flags,
+        (service) => {
+          // A failing case shows the stack with what the skill printed.
+          service.pipeline.observe(({ request, failure }) => {
+            if (failure?.detail) request.call.onEvent?.({ type: 'log', level: 'error', message: failure.detail });
+          });
+          return (flags.watch ? watchTests : runTests)(service, refs, flags);
+        },
+        { watch: flags.watch },
+      ),
     );
+}
+
+/** Runs until it is interrupted. Changes during a run cause one more run. */
+async function watchTests(service: Service, refs: string[], flags: TestFlags): Promise<void> {
+  let wake = (): void => {};
+  let stopped = false;
+  service.folders.onChange(() => wake());
+  for (const signal of ['SIGINT', 'SIGTERM'])
+    process.once(signal, () => {
+      stopped = true;
+      wake();
+    });
+  // File watches do not keep the process alive.
+  const keepAlive = setInterval(() => {}, HOUR_MS);
+  while (!stopped) {
+    const changed = new Promise<void>((resolve) => (wake = resolve));
+    process.exitCode = 0;
+    await runTests(service, refs, flags).catch((error: unknown) => console.error(messageOf(error)));
+    console.error('Waiting for changes. Press Ctrl-C to stop.\n');
+    await changed;
+  }
+  clearInterval(keepAlive);
 }
 
 async function runTests(

@@ -124,7 +124,7 @@ async function submitJob(ref: string, words: string[], flags: SubmitFlags): Prom
   const job = await client.request<Job>(
     'POST',
     `/v1/skills/${encodeURIComponent(ref)}/invoke`,
-    { input, secrets: await readSecrets(flags.secrets), files: Object.fromEntries(files) },
+    { input, context: flags.context, secrets: await readSecrets(flags.secrets, flags.secret), files: Object.fromEntries(files) },
     { prefer: 'respond-async', ...(flags.idempotencyKey && { 'idempotency-key': flags.idempotencyKey }) },
   );
   if (flags.detach) return printJson(job);

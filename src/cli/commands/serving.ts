@@ -6,7 +6,7 @@ import { withFileVariables } from '../../auth/variables.ts';
 import type { ReloadResult } from '../../http/routes/reload.ts';
 import { Client, clientCommand, type ClientFlags } from '../client.ts';
 import { localCommand, withCatalog, withHost } from '../local.ts';
-import { readSecrets, withSecrets, withSettings } from '../options.ts';
+import { parseContext, readSecrets, withSecrets, withSettings } from '../options.ts';
 import { print, printJson, printTable, showLoadErrors } from '../output.ts';
 
 /** How long to wait for the remaining log lines to be read. A stalled reader must not prevent exit. */
@@ -89,11 +89,6 @@ export function mcpCommand(): Command {
     });
 }
 
-function parseContext(text: string): JsonObject {
-  const context = tryParseJson(text);
-  if (isJsonObject(context)) return context;
-  throw new InvalidArgumentError('It must be a JSON object.');
-}
 
 export function doctorCommand(): Command {
   return localCommand('doctor')

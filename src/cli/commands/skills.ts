@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { type Command, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Service } from '../../app/service.ts';
 import { type Flags, readSettings } from '../../app/settings.ts';
 import { withFileVariables } from '../../auth/variables.ts';
@@ -89,18 +89,25 @@ export function describeCommand(): Command {
     );
 }
 
+function parsePort(text: string): number {
+  if (!/^\d+$/.test(text) || +text > 65_535) throw new InvalidArgumentError('It must be a port number.');
+  return +text;
+}
+
 export function runCommand(): Command {
   return withRunOptions(localCommand('run'))
     .description('call a skill once without a server, and print the result')
+    .option('--inspect [port]', "run the handler under Node's debugger (port 9229) or pdb", parsePort)
     .option('--json', 'has no effect: the result is always JSON')
-    .action(async (ref: string, words: string[], flags: Flags & RunOptions) => {
+    .action(async (ref: string, words: string[], flags: Flags & RunOptions & { inspect?: number | true }) => {
       const received = await runArguments(flags.input, words);
       const files = await readAttachments(flags.attach);
-      const secrets = await readSecrets(flags.secrets);
+      const secrets = await readSecrets(flags.secrets, flags.secret);
       await withService(flags, async (service) => {
         service.pipeline.observe(({ failure }) => void (failure?.detail && console.error(failure.detail)));
-        const { runWithApprovals } = await import('../run.ts');
-        const outcome = await runWithApprovals(service, { target: ref, arguments: received, files }, secrets);
+        const { forDebugging, runWithApprovals } = await import('../run.ts');
+        const target = flags.inspect === undefined ? ref : forDebugging(service, ref, flags.inspect);
+        const outcome = await runWithApprovals(service, { target, arguments: received, files }, { context: flags.context, secrets });
         printJson(outcome);
         if (outcome.version === undefined) showLoadErrors(service.registry.problems);
         if (!outcome.success) process.exitCode = 1;

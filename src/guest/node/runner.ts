@@ -102,7 +102,7 @@ export class Runner {
   }
 
   #import(role: Role): Promise<SkillCode> {
-    return (this.#imports[role] ??= loadCode(role, this.#setup.entries[role]!).then((code) => {
+    return (this.#imports[role] ??= loadCode(role, this.#setup).then((code) => {
       send('loaded', 0, null);
       return (this.#loaded[role] = code);
     }));

@@ -4,7 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { inspect, isDeepStrictEqual } from 'node:util';
 import type { Context } from '../../../types/index.d.ts';
 import { isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
-import type { Role, Thrown } from '../protocol.ts';
+import type { Role, WorkerSetup, Thrown } from '../protocol.ts';
 import { failedRequests, send, type RunningTask } from './channel.ts';
 import { SkillError, SkillValidationError } from './skill-error.ts';
 import { asTool } from './tool.ts';
@@ -16,15 +16,27 @@ export interface SkillCode {
 
 type Callable = (...values: unknown[]) => unknown;
 
-export async function loadCode(role: Role, file: string): Promise<SkillCode> {
+export async function loadCode(role: Role, { entries, sourceMaps, inspectPort }: WorkerSetup): Promise<SkillCode> {
+  const file = entries[role]!;
+  const debugs = role === 'handler' && inspectPort !== undefined;
+  if (sourceMaps) process.setSourceMapsEnabled(true);
+  if (debugs) (await import('node:inspector')).open(inspectPort, '127.0.0.1', true);
   const module = (await import(pathToFileURL(file).href)) as Record<string, unknown>;
   const name = role === 'handler' ? 'run' : 'validate';
   const tool = role === 'handler' && !module.run ? (asTool(module.default)?.run as Callable) : undefined;
   const main = tool ?? exported(module, name) ?? exported(module, 'default');
   if (!main) throw new Error(`${basename(file, '.js')} must export a function named ${name}.`);
   if (role === 'handler')
-    return { run: main, summarize: exported(module, 'summarize') ?? exported(module, 'summarizer') };
+    return { run: debugs ? pausingBefore(main) : main, summarize: exported(module, 'summarize') ?? exported(module, 'summarizer') };
   return { run: (pair) => validate(main, pair as JsonObject) };
+}
+
+function pausingBefore(handler: Callable): Callable {
+  return (...args) => {
+    // eslint-disable-next-line no-debugger -- the skill's files are loaded now, so breakpoints can be set
+    debugger;
+    return handler(...args);
+  };
 }
 
 /** CommonJS exports are found under `default`. */

@@ -28,6 +28,7 @@ function createRunner({ sandbox, fetch, model, telemetry }: KindServices): Runne
     let failures: SubSkillFailures | undefined;
     const serve = (request: HostRequest): Promise<Json> => {
       if (request.type === 'fetch') return fetch(run, request.request);
+      if (request.type === 'debug') return call.askDebugger?.(request.output) ?? Promise.resolve('continue');
       if (request.type === 'model') return serveModel(model, run, request.messages);
       return serveInvoke(run, request.ref, request.input, (failures ??= new Map<Failure, string>()));
     };

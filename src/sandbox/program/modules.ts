@@ -11,6 +11,8 @@ import { resolveImport } from '../../skill/imports.ts';
 import type { Skill } from '../../skill/skill.ts';
 import type { RunFolder } from '../folders.ts';
 
+/** Raise it when the compiled output changes, so that cached builds are not reused. */
+const BUILD_FORMAT = 2;
 const TYPESCRIPT = /(?<!\.d)\.([cm]?)ts$/;
 const JAVASCRIPT = /\.[cm]?js$/;
 const VENDORED = /(^|\/)node_modules\//;
@@ -36,7 +38,7 @@ export async function buildModules(
   cacheDir: string,
   run: RunFolder,
 ): Promise<Modules> {
-  const variant = hash('sha256', `${packageVersion} ${source.snapshot} ${source.nodeModules}`);
+  const variant = hash('sha256', `${packageVersion} ${BUILD_FORMAT} ${source.snapshot} ${source.nodeModules}`);
   const folder = join(cacheDir, `${source.skill.digest}-${variant.slice(0, 8)}`);
   const outputs = outputNames(source.skill.source.files);
   if (!existsSync(folder)) {
@@ -188,7 +190,7 @@ const COMMONJS_GLOBALS: TransformOptions = {
 /** Returns the compiled JavaScript, or the syntax error. */
 async function transformTypeScript(file: string, source: string): Promise<string | Failure> {
   const format = file.endsWith('.cts') ? 'cjs' : undefined;
-  const options: TransformOptions = { loader: 'ts', target: 'node20', sourcefile: file, format };
+  const options: TransformOptions = { loader: 'ts', target: 'node20', sourcefile: posix.basename(file), sourcemap: 'inline', format };
   let code = await transformCode(source, options);
   if (
     typeof code === 'string' &&

@@ -88,7 +88,9 @@ export async function buildProgram(
   if (runsPython && !python)
     throw new Failure('UNAVAILABLE', `${script} needs Python 3, which is not installed.`);
   const variables = grantedVariables(skill, env);
-  const { permissions, memoryBytes, isolation } = skill;
+  const { permissions, memoryBytes, isolation, inspectPort } = skill;
+  const sourceMaps = !!modules && [...modules.outputs].some(([file, output]) => file !== output);
+  const scriptFlags = [...NODE_FLAGS, ...(sourceMaps ? ['--enable-source-maps'] : [])];
   const { read, write } = permissions;
   const launch: Program['launch'] = {
     command: (runsPython ? python : node)!.command,
@@ -98,7 +100,7 @@ export async function buildProgram(
     env: {
       LANG: 'C.UTF-8',
       OPENBLAS_NUM_THREADS: String(BACKSTOP.blasThreads),
-      ...(isScript && { NODE_OPTIONS: NODE_FLAGS.join(' '), SKILL_DIR: codeDir, CLAUDE_SKILL_DIR: codeDir }),
+      ...(isScript && { NODE_OPTIONS: scriptFlags.join(' '), SKILL_DIR: codeDir, CLAUDE_SKILL_DIR: codeDir }),
       ...node?.env,
       ...(python && pythonEnv(python, isScript ? [snapshot] : [], confined)),
       ...variables,
@@ -109,7 +111,7 @@ export async function buildProgram(
       python?.read ?? [],
     ),
     granted: effects ? { read, write } : { read: [...read, ...write], write: [] },
-    sockets: effects && permissions.network === true,
+    sockets: effects && (permissions.network === true || (kind === 'node' && inspectPort !== undefined)),
     unixSockets: permissions.browser ? 'browser' : isScript ? 'inert' : undefined,
     memoryBytes,
     fileBytes: CALL_LIMITS.folderBytes,
@@ -130,6 +132,8 @@ export async function buildProgram(
     },
     config: stringifyJson(config),
     concurrency: slots,
+    sourceMaps,
+    inspectPort,
     resultBytes: CALL_LIMITS.resultBytes,
     // Concurrent calls do not change `TMPDIR`, and a long call may still be using an old folder name, so
     // their names are never reused.

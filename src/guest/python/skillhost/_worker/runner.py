@@ -124,6 +124,8 @@ class Runner:
 
     def _import(self, role: str) -> SkillCode:
         code = self._loaded[role] = SkillCode(role, self.setup["entries"][role], self.setup["config"])
+        if role == "handler" and "inspectPort" in self.setup:
+            code.attach_debugger()
         self.channel.send(b"loaded", 0, None)
         return code
 

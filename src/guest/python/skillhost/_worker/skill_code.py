@@ -59,6 +59,11 @@ class SkillCode:
             self._convert = TypedArguments(function).convert
         self.is_async = bool(_flags(function) & CO_COROUTINE)
 
+    def attach_debugger(self) -> None:
+        from skillhost._worker.debugger import under_debugger
+
+        self._function = under_debugger(self._function, self.is_async)
+
     def call(self, task: RunningTask) -> Any:
         arguments = task.frame["input"]
         if self.validates:
