@@ -15,7 +15,6 @@ import { pythonFresh, pythonScripts } from './rows/python.ts';
 import { latency, rest } from './rows/rest.ts';
 import { confinement, rollout } from './rows/safeguards.ts';
 import { computing, waiting } from './rows/slow-handlers.ts';
-import { workflow } from './rows/workflow.ts';
 import { idleWorkspaces, workspaceRuns } from './rows/workspaces.ts';
 import { storedSteps, workflow } from './rows/workflow.ts';
 

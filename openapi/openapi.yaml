@@ -184,6 +184,13 @@ paths:
           name: tag
           required: false
         - schema:
+            maxLength: 200
+            type: string
+          in: query
+          name: search
+          required: false
+          description: Words that must all be in the id, summary or tags
+        - schema:
             minimum: 1
             maximum: 1000
             default: 100
@@ -2479,6 +2486,72 @@ paths:
             application/json:
               schema:
                 $ref: "#/components/schemas/ErrorAnswer"
+  /v1/releases:
+    get:
+      operationId: listReleases
+      summary: List the skills that have a release or a published version
+      tags:
+        - admin
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - releases
+                properties:
+                  releases:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - skill
+                        - unreleased
+                      properties:
+                        skill:
+                          type: string
+                        stable:
+                          type: string
+                        canary:
+                          additionalProperties: false
+                          type: object
+                          required:
+                            - version
+                            - percent
+                          properties:
+                            version:
+                              maxLength: 320
+                              type: string
+                            percent:
+                              minimum: 0
+                              maximum: 100
+                              type: number
+                        shadow:
+                          additionalProperties: false
+                          type: object
+                          required:
+                            - version
+                            - percent
+                          properties:
+                            version:
+                              maxLength: 320
+                              type: string
+                            percent:
+                              minimum: 0
+                              maximum: 100
+                              type: number
+                        unreleased:
+                          type: array
+                          items:
+                            type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
   /v1/skills/{id}/rollback:
     post:
       operationId: rollBack
@@ -4766,6 +4839,588 @@ paths:
                     type: string
                   comment:
                     type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/calls:
+    get:
+      operationId: listCalls
+      summary: List this replica's recent calls, successes too, newest first
+      tags:
+        - calls
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: skill
+          required: false
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: caller
+          required: false
+          description: As in the log, such as `api` or `agent:NAME`
+        - schema:
+            type: string
+            enum:
+              - succeeded
+              - failed
+          in: query
+          name: status
+          required: false
+        - schema:
+            minimum: 1
+            maximum: 1000
+            default: 100
+            type: integer
+          in: query
+          name: limit
+          required: false
+        - schema:
+            pattern: ^\d{1,16}$
+            type: string
+          in: query
+          name: cursor
+          required: false
+          description: The `next_cursor` from the previous page
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - calls
+                  - next_cursor
+                properties:
+                  calls:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - skill
+                        - caller
+                        - status
+                        - at
+                        - execution_ms
+                      properties:
+                        id:
+                          type: string
+                        skill:
+                          type: string
+                        version:
+                          type: string
+                        caller:
+                          type: string
+                        status:
+                          type: string
+                          enum:
+                            - succeeded
+                            - failed
+                        code:
+                          type: string
+                        at:
+                          format: date-time
+                          type: string
+                        execution_ms:
+                          type: number
+                        job:
+                          type: boolean
+                  next_cursor:
+                    anyOf:
+                      - type: string
+                      - type: "null"
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/calls/{id}:
+    get:
+      operationId: getCall
+      summary: Get the timeline of a recent call, or of a failed call in the journal
+      tags:
+        - calls
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - id
+                  - skill
+                  - caller
+                  - status
+                  - at
+                  - execution_ms
+                  - timeline
+                properties:
+                  id:
+                    type: string
+                  skill:
+                    type: string
+                  version:
+                    type: string
+                  caller:
+                    type: string
+                  status:
+                    type: string
+                    enum:
+                      - succeeded
+                      - failed
+                  code:
+                    type: string
+                  at:
+                    format: date-time
+                    type: string
+                  execution_ms:
+                    type: number
+                  job:
+                    type: boolean
+                  timeline:
+                    description: The call itself, then its sub-calls
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - id
+                        - skill
+                        - start_ms
+                        - queued_ms
+                        - execution_ms
+                      properties:
+                        id:
+                          type: string
+                        skill:
+                          type: string
+                        version:
+                          type: string
+                        parent_id:
+                          type: string
+                        start_ms:
+                          description: Since the whole call began
+                          type: number
+                        queued_ms:
+                          type: number
+                        execution_ms:
+                          type: number
+                        attempts:
+                          type: integer
+                        error:
+                          type: object
+                          required:
+                            - code
+                            - action
+                            - message
+                          properties:
+                            code:
+                              description: SKILL_NOT_FOUND, INVALID_PARAMS, EXEC_FAILED, SUB_SKILL_FAILED,
+                                INVALID_OUTPUT, TIMEOUT, OVERLOADED,
+                                UNAVAILABLE, PERMISSION_DENIED,
+                                RESOURCE_EXCEEDED, UNEXPECTED_ERROR,
+                                UNAUTHORIZED, NOT_FOUND, CONFLICT, TOO_LARGE,
+                                CANCELLED, APPROVAL_REQUIRED, APPROVAL_DENIED,
+                                APPROVAL_EXPIRED, or a custom code defined by
+                                the skill
+                              type: string
+                            action:
+                              enum:
+                                - tell_user
+                                - fix_and_retry
+                                - try_another_way
+                                - retry_later
+                              type: string
+                            message:
+                              type: string
+                            issues:
+                              type: array
+                              items:
+                                type: object
+                                required:
+                                  - path
+                                  - expected
+                                  - received
+                                properties:
+                                  path:
+                                    type: string
+                                  expected:
+                                    type: string
+                                  received:
+                                    type: string
+                            step:
+                              type: string
+                            cause:
+                              description: The error of the step that failed
+                              type: object
+                              properties: {}
+                            outcome_unknown:
+                              description: True if the side effects may or may not have happened
+                              type: boolean
+                            effects:
+                              description: The skills and requests with side effects that the call started
+                              type: array
+                              items:
+                                type: object
+                                required:
+                                  - outcome
+                                properties:
+                                  skill:
+                                    type: string
+                                  method:
+                                    type: string
+                                  host:
+                                    type: string
+                                  outcome:
+                                    enum:
+                                      - succeeded
+                                      - refused
+                                      - unknown
+                                    type: string
+                                  count:
+                                    type: integer
+                        stack:
+                          type: string
+                        repairs:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - path
+                              - message
+                            properties:
+                              path:
+                                type: string
+                              message:
+                                type: string
+                        steps:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - id
+                              - skill
+                              - outcome
+                            properties:
+                              id:
+                                type: string
+                              skill:
+                                type: string
+                              outcome:
+                                type: string
+                        logs:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - at_ms
+                              - level
+                              - message
+                            properties:
+                              at_ms:
+                                type: number
+                              level:
+                                type: string
+                              message:
+                                type: string
+                  truncated:
+                    description: Some sub-calls or log lines were left out
+                    type: boolean
+                  effects:
+                    description: The skills and requests with side effects that the call started
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - outcome
+                      properties:
+                        skill:
+                          type: string
+                        method:
+                          type: string
+                        host:
+                          type: string
+                        outcome:
+                          enum:
+                            - succeeded
+                            - refused
+                            - unknown
+                          type: string
+                        count:
+                          type: integer
+                  input: {}
+                  context:
+                    type: object
+                  output: {}
+                  input_files:
+                    type: array
+                    items:
+                      type: string
+                  files:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - path
+                        - size
+                        - sha256
+                        - url
+                      properties:
+                        path:
+                          type: string
+                        size:
+                          type: integer
+                        sha256:
+                          type: string
+                        url:
+                          type: string
+                  redacted:
+                    description: Where credentials were removed
+                    type: array
+                    items:
+                      type: string
+                  omitted:
+                    enum:
+                      - not_recorded
+                      - unknown_skill
+                      - too_large
+                    type: string
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/calls/{id}/case:
+    get:
+      operationId: exportCall
+      summary: Export a call as a case for `tests/cases.json`
+      tags:
+        - calls
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: path
+          name: id
+          required: true
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                additionalProperties: true
+                type: object
+                required:
+                  - name
+                  - input
+                properties:
+                  name:
+                    type: string
+                  input: {}
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/stats:
+    get:
+      operationId: getStats
+      summary: Count calls, errors and latency over time, by skill, caller and version
+      tags:
+        - calls
+      description: It covers every replica, and the last hour unless `since` is given.
+        Sub-calls count too.
+      parameters:
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: skill
+          required: false
+        - schema:
+            maxLength: 320
+            type: string
+          in: query
+          name: caller
+          required: false
+          description: As in the log, such as `api` or `agent:NAME`
+        - schema:
+            maxLength: 40
+            type: string
+          in: query
+          name: since
+          required: false
+          description: Only entries since this ISO 8601 time, or within a duration such as
+            `24h`
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                type: object
+                required:
+                  - step_seconds
+                  - total
+                  - series
+                  - skills
+                  - callers
+                properties:
+                  step_seconds:
+                    type: integer
+                  total:
+                    type: object
+                    required:
+                      - calls
+                      - errors
+                      - p50_ms
+                      - p95_ms
+                    properties:
+                      calls:
+                        type: integer
+                      errors:
+                        type: integer
+                      p50_ms:
+                        description: Run time, estimated from a histogram
+                        anyOf:
+                          - type: number
+                          - type: "null"
+                      p95_ms:
+                        description: Run time, estimated from a histogram
+                        anyOf:
+                          - type: number
+                          - type: "null"
+                  series:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - at
+                        - calls
+                        - errors
+                        - p50_ms
+                        - p95_ms
+                      properties:
+                        at:
+                          format: date-time
+                          type: string
+                        calls:
+                          type: integer
+                        errors:
+                          type: integer
+                        p50_ms:
+                          description: Run time, estimated from a histogram
+                          anyOf:
+                            - type: number
+                            - type: "null"
+                        p95_ms:
+                          description: Run time, estimated from a histogram
+                          anyOf:
+                            - type: number
+                            - type: "null"
+                  skills:
+                    description: The busiest first
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - name
+                        - calls
+                        - errors
+                        - p50_ms
+                        - p95_ms
+                      properties:
+                        name:
+                          type: string
+                        calls:
+                          type: integer
+                        errors:
+                          type: integer
+                        p50_ms:
+                          description: Run time, estimated from a histogram
+                          anyOf:
+                            - type: number
+                            - type: "null"
+                        p95_ms:
+                          description: Run time, estimated from a histogram
+                          anyOf:
+                            - type: number
+                            - type: "null"
+                  callers:
+                    description: The busiest first
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - name
+                        - calls
+                        - errors
+                        - p50_ms
+                        - p95_ms
+                      properties:
+                        name:
+                          type: string
+                        calls:
+                          type: integer
+                        errors:
+                          type: integer
+                        p50_ms:
+                          description: Run time, estimated from a histogram
+                          anyOf:
+                            - type: number
+                            - type: "null"
+                        p95_ms:
+                          description: Run time, estimated from a histogram
+                          anyOf:
+                            - type: number
+                            - type: "null"
+                  versions:
+                    description: The busiest first
+                    type: array
+                    items:
+                      type: object
+                      required:
+                        - name
+                        - calls
+                        - errors
+                        - p50_ms
+                        - p95_ms
+                      properties:
+                        name:
+                          type: string
+                        calls:
+                          type: integer
+                        errors:
+                          type: integer
+                        p50_ms:
+                          description: Run time, estimated from a histogram
+                          anyOf:
+                            - type: number
+                            - type: "null"
+                        p95_ms:
+                          description: Run time, estimated from a histogram
+                          anyOf:
+                            - type: number
+                            - type: "null"
         default:
           description: The error, and the recommended action
           content:

@@ -6,6 +6,7 @@ import { createContentTable } from '../db/content-store.ts';
 import { createIdentityTable } from '../db/copy-detector.ts';
 import type { Migration } from '../db/migrate.ts';
 import { createReplicaTables } from '../db/replica.ts';
+import { createCallStatsTable } from '../history/call-stats.ts';
 import { createHistoryTables } from '../history/log.ts';
 import { createReviewTable } from '../history/reviews.ts';
 import { createOutputFileTable, indexOutputFileOwners } from '../invoke/output-file-store.ts';
@@ -35,6 +36,8 @@ export const MIGRATIONS: readonly Migration[] = [
   createSessionTable,
   // The steps of unfinished jobs, approvals, and their webhook.
   inOrder(createStepTable, createApprovalTables),
+  // Counts of calls over time.
+  createCallStatsTable,
 ];
 
 /** Combines the tables of several features into one migration. */

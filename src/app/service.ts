@@ -15,7 +15,9 @@ import {
 import { Replica } from '../db/replica.ts';
 import { openStore, type Store } from '../db/store.ts';
 import { AuditLog } from '../history/audit.ts';
+import { CallStats } from '../history/call-stats.ts';
 import { Journal } from '../history/journal.ts';
+import { RecentCalls } from '../history/recent-calls.ts';
 import { Reviews } from '../history/reviews.ts';
 import { OutputFiles } from '../invoke/output-file-store.ts';
 import { Pipeline } from '../invoke/pipeline.ts';
@@ -186,6 +188,8 @@ const NO_SANDBOX: Service['sandbox'] = {
 export interface Host extends Service {
   jobs: JobService;
   toolbox: Toolbox;
+  recentCalls: RecentCalls;
+  callStats: CallStats;
   /** Undefined unless they are turned on. */
   workspaces: Workspaces | undefined;
   /** Starts no more jobs, and resolves when those that run have ended. `close` does it too. */
@@ -203,6 +207,9 @@ export function buildHost(options: Omit<ServiceOptions, 'watch' | 'runsSkills'>)
   } = options.settings;
   return Resources.open(async (resources) => {
     const service = resources.add(await buildService({ ...options, watch: true }));
+    const recentCalls = new RecentCalls();
+    const callStats = resources.add(new CallStats(service.store, service.telemetry));
+    for (const { observe } of [recentCalls, callStats]) service.pipeline.observe(observe);
     // At least half of the workers stay for synchronous calls.
     const concurrency =
       jobConcurrency ?? Math.min(JOB_LIMITS.concurrency, Math.ceil((maxWorkers ?? defaultMaxWorkers()) / 2));
@@ -220,7 +227,7 @@ export function buildHost(options: Omit<ServiceOptions, 'watch' | 'runsSkills'>)
     resources.add({ close: stopJobs });
     const workspaces = options.settings.workspaces ? resources.add(openWorkspaces(service, jobs)) : undefined;
     const toolbox = new Toolbox({ ...service, jobs, workspaces });
-    return { ...service, jobs, toolbox, workspaces, stopJobs, close: () => resources.close() };
+    return { ...service, jobs, toolbox, workspaces, recentCalls, callStats, stopJobs, close: () => resources.close() };
   });
 }
 

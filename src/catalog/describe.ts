@@ -55,10 +55,13 @@ export interface SkillPage {
 /** Returns one page of the catalog. The cursor is the last id, so it stays valid after a reload. */
 export function listSkills(
   view: Pick<CatalogView, 'skills'>,
-  page: { tag?: string; limit?: number; cursor?: string },
+  page: { tag?: string; search?: string; limit?: number; cursor?: string },
 ): SkillPage {
   const { tag, limit = LIST_LIMIT.default, cursor = '' } = page;
-  const remaining = view.skills.filter((skill) => skill.id > cursor && (!tag || skill.tags.includes(tag)));
+  const words = page.search?.toLowerCase().match(/\S+/g) ?? [];
+  const hasWords = ({ id, summary, tags }: Skill): boolean =>
+    words.every((word) => [id, summary, ...tags].some((text) => text.toLowerCase().includes(word)));
+  const remaining = view.skills.filter((skill) => skill.id > cursor && (!tag || skill.tags.includes(tag)) && hasWords(skill));
   const skills = remaining
     .slice(0, limit)
     .map(({ id, version, summary, tags }) => ({ id, version, summary, tags }));

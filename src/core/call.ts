@@ -14,6 +14,9 @@ export type CallEvent =
   | { type: 'progress'; fraction: number; message?: string }
   | { type: 'log'; level: 'debug' | 'info' | 'warn' | 'error'; message: string };
 
+/** A line that a skill printed or logged, with its secrets masked. `at` is on the clock of `performance.now()`. */
+export type LogLine = Omit<CallEvent & { type: 'log' }, 'type'> & { at: number };
+
 /** A test case's replacements for external calls. Each may throw a `Failure`. */
 export interface Stubs {
   /** `undefined` lets the real skill run. */
@@ -73,6 +76,8 @@ export class Call {
   effects: EffectLog | undefined;
   /** Under `run --inspect`: shows pdb's output, and resolves to the user's next command. */
   askDebugger: ((output: string) => Promise<string>) | undefined;
+  /** What its own code printed, in every attempt. Undefined if it printed nothing or is not `recorded`. */
+  logs: LogLine[] | undefined;
   /** Its children inherit them. */
   effectGuards: readonly EffectGuard[];
 

@@ -55,6 +55,10 @@ export class EffectLog {
     this.#call = call;
   }
 
+  get entries(): readonly Effect[] {
+    return this.#entries;
+  }
+
   /** Whether a non-idempotent effect has succeeded, or may have. Valid between attempts and after the last one. */
   get isUnsafeToRepeat(): boolean {
     return this.#change !== 'none';

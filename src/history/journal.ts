@@ -4,7 +4,7 @@ import type { Registry } from '../catalog/registry.ts';
 import { type Arguments, argumentsText } from '../core/arguments.ts';
 import { type Caller, mayRead } from '../core/call.ts';
 import type { ErrorBody } from '../core/errors.ts';
-import { type JsonObject, parseJson } from '../core/json.ts';
+import { isJsonObject, type Json, type JsonObject, parseDocument, parseJson } from '../core/json.ts';
 import type { Failed, Outcome } from '../core/outcome.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { DAY_MS, KB, MB } from '../core/units.ts';
@@ -163,6 +163,16 @@ export function deserializeArguments({ arguments: text, by_skill }: SerializedAr
   return by_skill ? { source: 'program', value: parseJson(text) } : { source: 'text', text };
 }
 
+/** Anything other than a single valid JSON object stays a string, exactly as the model wrote it. */
+export function parseInput(text: string): Json {
+  try {
+    const { value, repeatsKey, losesFraction } = parseDocument(text);
+    return isJsonObject(value) && !repeatsKey && !losesFraction ? value : text;
+  } catch {
+    return text;
+  }
+}
+
 /** Such an outcome reflects the service's load or the caller's choice, not the skill's behaviour. */
 export function wasShedOrCancelled(outcome: Outcome): boolean {
   return !outcome.success && ['OVERLOADED', 'CANCELLED'].includes(outcome.error.code);
@@ -206,6 +216,6 @@ function serializeInput(request: InvokeRequest, skills: (Skill | undefined)[]): 
 }
 
 /** Removes the message and the issues, which may quote the input. */
-function redactError({ code, action, step, outcome_unknown }: ErrorBody): ErrorBody {
+export function redactError({ code, action, step, outcome_unknown }: ErrorBody): ErrorBody {
   return { code, action, message: 'Not recorded.', step, outcome_unknown };
 }

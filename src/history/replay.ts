@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import type { CatalogView } from '../catalog/view.ts';
 import { ADMIN_CALLER } from '../core/call.ts';
 import { catalogueCode, type ErrorBody, Failure } from '../core/errors.ts';
-import { isJsonObject, type Json, type JsonObject, parseDocument, stringifyJson } from '../core/json.ts';
+import { type Json, type JsonObject, stringifyJson } from '../core/json.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
 import {
   callFor,
@@ -20,6 +20,7 @@ import {
   JOURNAL_LIMITS,
   type JournalEntry,
   type JournalQuery,
+  parseInput,
   rootCause,
   serializeArguments,
   wasShedOrCancelled,
@@ -189,16 +190,6 @@ export function exportCases(entries: readonly JournalEntry[], { asRecorded = fal
       cases.set(key, { name, ...call, error: asRecorded || isIntentional ? error.code : undefined });
   }
   return [...cases.values()];
-}
-
-/** Anything other than a single valid JSON object stays a string, exactly as the model wrote it. */
-function parseInput(text: string): Json {
-  try {
-    const { value, repeatsKey, losesFraction } = parseDocument(text);
-    return isJsonObject(value) && !repeatsKey && !losesFraction ? value : text;
-  } catch {
-    return text;
-  }
 }
 
 export function countVerdicts(results: readonly { verdict: ReplayVerdict }[]): Record<ReplayVerdict, number> {

@@ -22,7 +22,9 @@ import {
 } from '../core/json.ts';
 import { type Telemetry, validTraceparent } from '../core/telemetry.ts';
 import type { Actor, AuditLog } from '../history/audit.ts';
+import type { CallStats } from '../history/call-stats.ts';
 import type { Journal } from '../history/journal.ts';
+import type { RecentCalls } from '../history/recent-calls.ts';
 import type { Reviews } from '../history/reviews.ts';
 import type { OutputFiles } from '../invoke/output-file-store.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
@@ -46,6 +48,8 @@ export interface HttpServices {
   releases: Releases;
   issuedKeys: IssuedKeys;
   journal: Journal;
+  recentCalls: RecentCalls;
+  callStats: CallStats;
   reviews: Reviews;
   audit: AuditLog;
   telemetry: Telemetry;

@@ -6,6 +6,7 @@ import { addOpenApiRoutes } from './openapi/document.ts';
 import type { App, HttpServices } from './request.ts';
 import { agentRoutes } from './routes/agents.ts';
 import { approvalRoutes } from './routes/approvals.ts';
+import { callRoutes } from './routes/calls.ts';
 import { catalogRoutes } from './routes/catalog.ts';
 import { historyRoutes } from './routes/history.ts';
 import { invocationRoutes } from './routes/invocations.ts';
@@ -47,6 +48,7 @@ export async function addApiRoutes(
     approvalRoutes,
   ])
     addRoutes(app, services);
+  callRoutes(app, services);
   keyRoutes(app, services);
   workspaceRoutes(app, services);
   signInRoutes(app, access, services.telemetry);

@@ -45,7 +45,7 @@ function fitsIn(value: Json, chars: number): boolean {
 }
 
 /** Subtracts the value's estimated JSON length from `room`. Stops early when the result is negative. */
-function remainingChars(value: Json, room: number): number {
+export function remainingChars(value: Json, room: number): number {
   if (typeof value === 'string') return room - value.length - 2;
   if (typeof value === 'bigint') return room - String(value).length;
   if (typeof value !== 'object' || value === null) return room - 1;

@@ -151,6 +151,8 @@ export class PrintLog {
     const traceId = this.#call?.traceparent?.split('-')[1];
     const fields = { id: this.#call?.id, skill: this.#program.skill.id, trace_id: traceId, source: 'skill' };
     this.#log[event.level](fields, event.message);
+    if (this.#call?.recorded)
+      (this.#call.logs ??= []).push({ at: performance.now(), level: event.level, message: event.message });
     this.#onEvent?.(event);
   }
 }

@@ -20,6 +20,7 @@ const list = {
   summary: 'List skills',
   querystring: Type.Object({
     tag: Type.Optional(Type.String()),
+    search: Type.Optional(Type.String({ maxLength: 200, description: 'Words that must all be in the id, summary or tags' })),
     limit: Type.Optional(Type.Integer({ minimum: 1, maximum: LIST_LIMIT.most, default: LIST_LIMIT.default })),
     cursor: Type.Optional(Type.String({ description: CURSOR_DESCRIPTION })),
   }),

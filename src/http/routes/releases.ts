@@ -1,6 +1,6 @@
 import { Type } from '@sinclair/typebox';
 import { Failure } from '../../core/errors.ts';
-import { release, releaseOverview, rollBack } from '../../releases/rollout.ts';
+import { listReleases, release, releaseOverview, rollBack } from '../../releases/rollout.ts';
 import type { App, HttpServices } from '../request.ts';
 import {
   AnyObject,
@@ -48,6 +48,13 @@ const put = {
     noExtraFields,
   ),
   response: { 200: Release },
+};
+
+const list = {
+  tags,
+  operationId: 'listReleases',
+  summary: 'List the skills that have a release or a published version',
+  response: { 200: Type.Object({ releases: Type.Array(Type.Object({ skill: Type.String(), ...shares, unreleased: Strings })) }) },
 };
 
 const Version = Type.Object({
@@ -129,6 +136,8 @@ export function releaseRoutes(app: App, { releases, jobs }: HttpServices): void 
       );
     return writer.write({ action: 'release', subject: id, ...actor }, (draft) => release(draft, id, body));
   });
+
+  app.get('/v1/releases', { config, schema: list }, async () => ({ releases: listReleases(await writer.draft()) }));
 
   app.get('/v1/skills/:id/release', { config, schema: get }, async ({ params: { id }, query }) => {
     const overview = releaseOverview(await writer.draft(), id);
