@@ -5067,6 +5067,7 @@ paths:
                             step:
                               type: string
                             cause:
+                              additionalProperties: true
                               description: The error of the step that failed
                               type: object
                               properties: {}
@@ -5167,6 +5168,7 @@ paths:
                   input: {}
                   context:
                     type: object
+                    additionalProperties: true
                   output: {}
                   input_files:
                     type: array
