@@ -3346,6 +3346,23 @@ paths:
                                     type: string
                                   count:
                                     type: integer
+                        stack:
+                          type: string
+                        logs:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - at_ms
+                              - level
+                              - message
+                            properties:
+                              at_ms:
+                                type: number
+                              level:
+                                type: string
+                              message:
+                                type: string
                         arguments:
                           description: The arguments as they were received, without credentials
                           type: string

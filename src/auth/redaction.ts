@@ -68,6 +68,11 @@ export class Redaction {
     return this.#visit(value, keys.reduce<string>(childPointer, '/data'), isCredential);
   }
 
+  /** Redacts a log line or a stack. It is not listed in `paths`, since the call can be replayed without it. */
+  redactText(text: string): string {
+    return this.#visitJsonText(text, '');
+  }
+
   /** A file has no names to go by, so only copies are masked. */
   redactFile(content: Buffer, path: string): Buffer {
     return Buffer.from(this.#mask(content.toString('latin1'), path), 'latin1');

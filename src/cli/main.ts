@@ -5,7 +5,7 @@ import { packageVersion } from '../core/files.ts';
 import { agentCommand } from './commands/agent.ts';
 import { approvalCommand } from './commands/approval.ts';
 import { lintCommand, testCommand } from './commands/checks.ts';
-import { exportCommand, replayCommand, reviewCommand } from './commands/history.ts';
+import { exportCommand, logsCommand, replayCommand, reviewCommand } from './commands/history.ts';
 import { importFunctionsCommand, importMcpCommand } from './commands/import-code.ts';
 import { importCommand } from './commands/import.ts';
 import { jobCommand } from './commands/job.ts';
@@ -55,6 +55,7 @@ const groups = {
     keyCommand(),
     signInCommand(),
     reviewCommand(),
+    logsCommand(),
     exportCommand(),
     replayCommand(),
     reloadCommand(),

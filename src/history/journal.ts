@@ -2,7 +2,7 @@ import { Counter } from 'prom-client';
 import { Redaction } from '../auth/redaction.ts';
 import type { Registry } from '../catalog/registry.ts';
 import { type Arguments, argumentsText } from '../core/arguments.ts';
-import { type Caller, mayRead } from '../core/call.ts';
+import { type Call, type Caller, type LogLine, mayRead } from '../core/call.ts';
 import type { ErrorBody } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, parseDocument, parseJson } from '../core/json.ts';
 import type { Failed, Outcome } from '../core/outcome.ts';
@@ -10,7 +10,7 @@ import type { Telemetry } from '../core/telemetry.ts';
 import { DAY_MS, KB, MB } from '../core/units.ts';
 import { runPeriodically } from '../db/outages.ts';
 import type { Store } from '../db/store.ts';
-import type { InvokeRequest, Observer } from '../invoke/prepared-call.ts';
+import type { FinishedCall, InvokeRequest, Observer } from '../invoke/prepared-call.ts';
 import { headOf } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
 import { LOG_LIMITS, LogBuffer, type LogQuery, LogTable, type Page } from './log.ts';
@@ -18,6 +18,8 @@ import { LOG_LIMITS, LogBuffer, type LogQuery, LogTable, type Page } from './log
 export const JOURNAL_LIMITS = {
   /** The arguments and files of one call. A larger call is recorded without them. */
   inputBytes: 256 * KB,
+  /** The last lines that the call printed. */
+  logChars: 8000,
   /** Past a size, the callers that use the most lose their oldest entries. */
   retention: { ageMs: 14 * DAY_MS, rowsPerSkill: 1000, bytesPerSkill: 16 * MB, bytes: 64 * MB },
   /** Concurrent calls in one replay. */
@@ -31,6 +33,9 @@ interface SerializedArguments {
   by_skill?: true;
 }
 
+/** Its time counts from the start of the call. */
+export type StoredLogLine = Omit<LogLine, 'at'> & { at_ms: number };
+
 export interface JournalEntry extends Partial<SerializedArguments> {
   id: string;
   parent_id?: string;
@@ -43,6 +48,8 @@ export interface JournalEntry extends Partial<SerializedArguments> {
   status: 'failed';
   error: ErrorBody;
   execution_ms: number;
+  stack?: string;
+  logs?: StoredLogLine[];
   context?: JsonObject;
   files?: { path: string; base64: string }[];
   files_from?: string;
@@ -91,13 +98,14 @@ export class Journal {
     );
   }
 
-  readonly observe: Observer = ({ request, skill, outcome }) => {
+  readonly observe: Observer = (finished) => {
+    const { request, skill, outcome } = finished;
     if (outcome.success || !request.call.isTraffic || wasShedOrCancelled(outcome)) return;
     const { id, version, error } = outcome;
     // Unknown ids share one quota. Otherwise a caller could get a new quota for each id that it invents.
     const subject = skill || this.#registry.catalog.entries(outcome.skill).length > 0 ? outcome.skill : '';
     const labels = { subject, kind: error.code, version, owner: request.call.caller.owner, call_id: id };
-    this.#buffer.add(labels, () => this.#createEntry(request, skill, outcome));
+    this.#buffer.add(labels, () => this.#createEntry(finished, outcome));
   };
 
   /** Newest first. */
@@ -128,7 +136,7 @@ export class Journal {
     await this.#buffer.flush();
   }
 
-  #createEntry(request: InvokeRequest, skill: Skill | undefined, outcome: Failed): JournalEntry {
+  #createEntry({ request, skill, failure }: FinishedCall, outcome: Failed): JournalEntry {
     const { call } = request;
     const { catalog } = this.#registry;
     const view = request.catalog ?? catalog.viewFor(call.caller);
@@ -149,7 +157,7 @@ export class Journal {
       error: mayRecord ? error : redactError(error),
       execution_ms,
       ...(isKnown && mayRecord
-        ? serializeInput(request, candidates)
+        ? serializeCall(request, candidates, failure?.detail)
         : { omitted: mayRecord ? 'unknown_skill' : 'not_recorded' }),
     };
   }
@@ -187,24 +195,51 @@ export function rootCause(error: ErrorBody): ErrorBody {
   return error.cause ? rootCause(error.cause) : error;
 }
 
-function serializeInput(request: InvokeRequest, skills: (Skill | undefined)[]): Partial<JournalEntry> {
+/** The last lines that fit in `chars`: they are the nearest to a failure. */
+export function lastLogLines(
+  call: Call,
+  chars: number,
+  redaction: Redaction,
+  start = call.createdAt,
+): StoredLogLine[] | undefined {
+  return call.logs
+    ?.toReversed()
+    .filter(({ message }) => (chars -= message.length) >= 0)
+    .map(({ at, level, message }) => ({
+      at_ms: Math.round((at - start) * 100) / 100,
+      level,
+      message: redaction.redactText(message),
+    }))
+    .reverse();
+}
+
+function serializeCall(
+  request: InvokeRequest,
+  skills: (Skill | undefined)[],
+  stack: string | undefined,
+): Partial<JournalEntry> {
   const { call, files = [], filesFrom } = request;
   const input = serializeArguments(request.arguments);
   const bytes = files.reduce(
     (sum, { path, content }) => sum + path.length + content.length,
     Buffer.byteLength(input.arguments),
   );
-  if (bytes > JOURNAL_LIMITS.inputBytes) return { omitted: 'too_large' };
   const redaction = new Redaction(
     call,
     skills.map((skill) => skill?.inputSchema),
   );
   redaction.learn(input.arguments, call.context);
+  const output = {
+    stack: stack && redaction.redactText(stack),
+    logs: lastLogLines(call, JOURNAL_LIMITS.logChars, redaction),
+  };
+  if (bytes > JOURNAL_LIMITS.inputBytes) return { ...output, omitted: 'too_large' };
   const storedFiles = files.map(({ path, content }, index) => ({
     path,
     base64: redaction.redactFile(content, `/files/${index}`).toString('base64'),
   }));
   return {
+    ...output,
     ...input,
     arguments: redaction.redact(input.arguments, '/arguments'),
     context: Object.keys(call.context).length > 0 ? redaction.redact(call.context, '/context') : undefined,

@@ -128,13 +128,18 @@ export class RecentCalls {
     const queues = finished.outcome.success ? this.#pending.succeeded : this.#pending.failed;
     let queue = queues.get(call.caller.owner);
     if (!queue) queues.set(call.caller.owner, (queue = []));
-    if (queue.push(snapshotOf(finished, ++this.#seq, this.#subCalls.get(call))) > RECENT_CALL_LIMITS.batchCalls)
+    if (
+      queue.push(snapshotOf(finished, ++this.#seq, this.#subCalls.get(call))) > RECENT_CALL_LIMITS.batchCalls
+    )
       queue.shift();
     this.#timer ??= setTimeout(() => this.#storePending(), RECENT_CALL_LIMITS.batchMs).unref();
   };
 
   /** Newest first. */
-  list({ skill, caller, status, limit, cursor }: CallQuery): { calls: CallSummary[]; next_cursor: string | null } {
+  list({ skill, caller, status, limit, cursor }: CallQuery): {
+    calls: CallSummary[];
+    next_cursor: string | null;
+  } {
     const matches = this.#all()
       .filter(
         ({ seq, summary, skills }) =>
@@ -185,7 +190,13 @@ export class RecentCalls {
           const details = detailsOf(snapshot);
           const record = stringifyJson({ ...summary, ...details });
           const skills = [...new Set(details.timeline.map((span) => span.skill))];
-          stored.push({ seq: snapshot.seq, summary, skills, record, bytes: Math.max(smallestBytes, record.length) });
+          stored.push({
+            seq: snapshot.seq,
+            summary,
+            skills,
+            record,
+            bytes: Math.max(smallestBytes, record.length),
+          });
         }
       }
       queues.clear();
@@ -194,10 +205,12 @@ export class RecentCalls {
   }
 
   #evict(): void {
-    const usage = [...this.#stored].map(([key, calls]) => [key, calls.reduce((sum, { bytes }) => sum + bytes, 0)] as const);
+    const usage = [...this.#stored].map(
+      ([key, calls]) => [key, calls.reduce((sum, { bytes }) => sum + bytes, 0)] as const,
+    );
     for (const [key, excess] of excessByOwner(new Map(usage), RECENT_CALL_LIMITS.bytes)) {
       const calls = this.#stored.get(key) ?? [];
-      for (let freed = 0; freed < excess; ) freed += calls.shift()?.bytes ?? Infinity;
+      for (let freed = 0; freed < excess;) freed += calls.shift()?.bytes ?? Infinity;
       if (calls.length === 0) this.#stored.delete(key);
     }
   }
@@ -205,10 +218,27 @@ export class RecentCalls {
 
 /** The record of a failed call that only the journal has: it is old, a sub-call, or from another replica. */
 export function recordOfJournalEntry(entry: JournalEntry): CallRecord {
-  const { id, parent_id, skill, version, caller, status, error, at, execution_ms, context, redacted, omitted } = entry;
+  const {
+    id,
+    parent_id,
+    skill,
+    version,
+    caller,
+    status,
+    error,
+    at,
+    execution_ms,
+    context,
+    redacted,
+    omitted,
+    stack,
+    logs,
+  } = entry;
   return {
     ...{ id, skill, version, caller, status, code: error.code, at, execution_ms, context, redacted, omitted },
-    timeline: [{ id, parent_id, skill, version, start_ms: 0, queued_ms: 0, execution_ms, error }],
+    timeline: [
+      { id, parent_id, skill, version, start_ms: 0, queued_ms: 0, execution_ms, error, stack, logs },
+    ],
     effects: error.effects,
     input: entry.arguments && parseInput(entry.arguments),
     input_files: entry.files?.map(({ path }) => path),
@@ -229,10 +259,22 @@ function snapshotOf(finished: FinishedCall, seq: number, subCalls: SubCalls | un
     // A large input is kept until the batch only if it is needed to find its credentials in other text.
     if (omitted && !call.logs && !outcome.repairs) input = undefined;
   }
-  const hidesOutput = outcome.success && (omitted !== undefined || call.parent !== undefined || !fits(outcome.data));
+  const hidesOutput =
+    outcome.success && (omitted !== undefined || call.parent !== undefined || !fits(outcome.data));
   if (outcome.success && hidesOutput) outcome = { ...outcome, data: NO_OUTPUT, model_output: undefined };
   const inputFiles = files?.length ? files.map(({ path }) => path) : undefined;
-  return { seq, endedAt: Date.now(), call, skill, outcome, stack: failure?.detail, input, inputFiles, omitted, subCalls };
+  return {
+    seq,
+    endedAt: Date.now(),
+    call,
+    skill,
+    outcome,
+    stack: failure?.detail,
+    input,
+    inputFiles,
+    omitted,
+    subCalls,
+  };
 }
 
 /** Replaces an output that is left out, so that its memory is freed at once. It is compared by identity. */
@@ -259,12 +301,18 @@ function summaryOf({ call, outcome, endedAt }: Snapshot): CallSummary {
 
 function detailsOf(root: Snapshot): Omit<CallRecord, keyof CallSummary> {
   const { call, outcome, input, omitted, subCalls } = root;
-  const snapshots = [root, ...(subCalls?.snapshots ?? []).toSorted((a, b) => a.call.createdAt - b.call.createdAt)];
+  const snapshots = [
+    root,
+    ...(subCalls?.snapshots ?? []).toSorted((a, b) => a.call.createdAt - b.call.createdAt),
+  ];
   if (omitted === 'not_recorded')
     return { timeline: snapshots.map((each) => spanOf(each, call)), truncated: subCalls?.truncated, omitted };
 
   const output = outcome.success && outcome.data !== NO_OUTPUT ? outcome.data : undefined;
-  const schemas = [...new Set(snapshots.map(({ skill }) => skill))].flatMap((skill) => [skill?.inputSchema, skill?.outputSchema]);
+  const schemas = [...new Set(snapshots.map(({ skill }) => skill))].flatMap((skill) => [
+    skill?.inputSchema,
+    skill?.outputSchema,
+  ]);
   const maskedValues = [...new Set(snapshots.flatMap((each) => each.call.maskedValues))];
   const redaction = new Redaction({ maskedValues }, schemas);
   redaction.learn(...snapshots.map((each) => each.input ?? null), call.context, output ?? null);
@@ -284,12 +332,19 @@ function detailsOf(root: Snapshot): Omit<CallRecord, keyof CallSummary> {
       ...span,
       error: outcome.success ? undefined : outcome.error,
       stack: shownStack,
-      repairs: outcome.repairs?.map(({ path, message }) => ({ path, message: redaction.redact(message, '/timeline') })),
+      repairs: outcome.repairs?.map(({ path, message }) => ({
+        path,
+        message: redaction.redact(message, '/timeline'),
+      })),
       // The last lines are the nearest to a failure, so they get the room first.
       logs: snapshot.call.logs
         ?.toReversed()
         .filter(({ message }) => (room -= message.length) >= 0)
-        .map(({ at, level, message }) => ({ at_ms: msSince(call, at), level, message: redaction.redact(message, '/timeline') }))
+        .map(({ at, level, message }) => ({
+          at_ms: msSince(call, at),
+          level,
+          message: redaction.redact(message, '/timeline'),
+        }))
         .reverse(),
     };
   });

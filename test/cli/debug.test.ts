@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { WebSocket } from 'undici';
 import { expect, onTestFinished, test } from 'vitest';
-import { runCli, spawnCli } from '../support/cli.ts';
+import { runCli, serveCli, spawnCli } from '../support/cli.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
 
 const FAILING = `interface Input {
@@ -42,6 +42,32 @@ test('a TypeScript stack names the source file and line, in run and in a failing
   expect((await runCli(['test', 'failing'], { cwd })).stdout).toMatch(/got 1[^]*exec\.ts:9:9/);
 });
 
+test("a failed call's prints and stack are in the journal and in `logs`, after a restart, without credentials", async () => {
+  const cwd = project({
+    ...failing,
+    ...codeSkill(
+      'login',
+      'export function run({ password }) { console.log("with", password); throw new Error(password); }',
+    ),
+  });
+  const first = await serveCli([], { cwd });
+  const { id } = await first.invoke('failing', { n: 1 });
+  await first.invoke('login', { password: 'hunter2-x' });
+  const asCaller = await first.request('GET', `/v1/invocations/${id}`);
+  await first.stop();
+  const second = await serveCli([], { cwd });
+  onTestFinished(() => second.stop().then(() => {}));
+  const { invocations } = (await second.admin('GET', '/v1/invocations')).body;
+  expect(invocations).toMatchObject([
+    { logs: [{ message: 'with ***' }], redacted: ['/arguments/password'] },
+    { id, stack: expect.stringContaining('exec.ts:9:9'), logs: [{ level: 'info', message: 'got 1' }] },
+  ]);
+  expect(JSON.stringify(invocations)).not.toContain('hunter2');
+  expect(JSON.stringify(asCaller.body)).not.toMatch(/exec\.ts|got 1/);
+  const { stdout } = await runCli(['logs', id, '--url', second.url], { cwd });
+  expect(stdout).toMatch(/^failing@.* failed in .*\n {2}info {2}got 1\n {2}EXEC_FAILED: [^]*exec\.ts:9:9/);
+});
+
 test('run takes a context and secrets, by value or from a variable', async () => {
   const code = 'export const run = (_, ctx) => [ctx.context, ctx.secrets.a.length, ctx.secrets.B.length];';
   const cwd = project(codeSkill('echo', code, 'permissions: {secrets: [a, B]}'));
@@ -61,14 +87,17 @@ test('test --watch runs again after an edit, until it is interrupted', async () 
   expect((await closed)[0]).toBe(0);
 });
 
-test.each(['def', 'async def'])('run --inspect gives pdb the terminal, for "%s", and lifts the timeout', async (def) => {
-  const code = `${def} run(word):\n    longer = word + "s"\n    breakpoint()\n    return longer\n`;
-  const cwd = project(codeSkill('plural', code, 'timeout: 1ms'));
-  const stdin = 'continue\np longer.upper()\n!longer = "edited"\ncontinue\n';
-  const { stdout, stderr } = await runCli(['run', 'plural', '--inspect', '--word', 'cat'], { cwd, stdin });
-  expect(stderr).toMatch(/\(Pdb\)[^]*exec\.py\(\d\)[^]*'CATS'/);
-  expect(JSON.parse(stdout).data).toBe('edited');
-});
+test.each(['def', 'async def'])(
+  'run --inspect gives pdb the terminal, for "%s", and lifts the timeout',
+  async (def) => {
+    const code = `${def} run(word):\n    longer = word + "s"\n    breakpoint()\n    return longer\n`;
+    const cwd = project(codeSkill('plural', code, 'timeout: 1ms'));
+    const stdin = 'continue\np longer.upper()\n!longer = "edited"\ncontinue\n';
+    const { stdout, stderr } = await runCli(['run', 'plural', '--inspect', '--word', 'cat'], { cwd, stdin });
+    expect(stderr).toMatch(/\(Pdb\)[^]*exec\.py\(\d\)[^]*'CATS'/);
+    expect(JSON.parse(stdout).data).toBe('edited');
+  },
+);
 
 test("run --inspect waits for Node's debugger, and pauses before the handler", async () => {
   const cwd = project(codeSkill('twice', 'export const run = ({ word }) => word + word;'));

@@ -4,12 +4,13 @@ import { Failure, messageOf } from '../../core/errors.ts';
 import { type Json, parseJson, stringifyJson } from '../../core/json.ts';
 import { idOf, rangeOf } from '../../core/ref.ts';
 import type { JournalEntry } from '../../history/journal.ts';
+import type { CallRecord } from '../../history/recent-calls.ts';
 import type { ReplayReport, ReplayResult } from '../../history/replay.ts';
 import type { Review, ReviewPage } from '../../history/reviews.ts';
 import { headOf } from '../../schema/values.ts';
 import { allPages, Client, clientCommand, type ClientFlags } from '../client.ts';
 import { readInput } from '../options.ts';
-import { print, printJson, printTable } from '../output.ts';
+import { print, printJson, printLines, printTable } from '../output.ts';
 
 interface FilterFlags extends ClientFlags {
   skill?: string;
@@ -20,6 +21,33 @@ interface FilterFlags extends ClientFlags {
 
 /** Small enough to finish before the client's timeout, even if every call in the page times out. */
 const REPLAY_PAGE_SIZE = 16;
+
+export function logsCommand(): Command {
+  return clientCommand('logs')
+    .description('show what a recent or failed call printed, with its error and stack')
+    .argument('<id>', "the call's id")
+    .action(async (id: string, flags: ClientFlags) => {
+      const record = await new Client(flags).request<CallRecord>(
+        'GET',
+        `/v1/calls/${encodeURIComponent(id)}`,
+      );
+      if (flags.json) return printJson(record);
+      for (const { id, skill, version, execution_ms, logs = [], error, stack } of record.timeline) {
+        printLines(
+          `${skill}${version ? `@${version}` : ''} ${error ? 'failed' : 'succeeded'} in ${execution_ms} ms (${id})`,
+        );
+        const lines = [
+          ...logs.map(({ level, message }) => `${level.padEnd(5)} ${message}`),
+          error && `${error.code}: ${error.message}`,
+          stack,
+        ];
+        for (const line of lines) if (line) printLines(line.replace(/^/gm, '  '));
+      }
+      if (record.omitted === 'not_recorded') console.error('The output of this call is not recorded.');
+      if (record.truncated)
+        console.error('Some sub-calls or lines were left out. The log of the service has more.');
+    });
+}
 
 export function exportCommand(): Command {
   return withFilters(clientCommand('export'))

@@ -1,7 +1,6 @@
-import { Command, InvalidArgumentError } from 'commander';
+import { Command } from 'commander';
 import { type Flags, readSettings, type Settings, SETTINGS } from '../../app/settings.ts';
 import { LOCAL_CALLER } from '../../core/call.ts';
-import { isJsonObject, type JsonObject, tryParseJson } from '../../core/json.ts';
 import { withFileVariables } from '../../auth/variables.ts';
 import type { ReloadResult } from '../../http/routes/reload.ts';
 import { Client, clientCommand, type ClientFlags } from '../client.ts';
@@ -88,7 +87,6 @@ export function mcpCommand(): Command {
       });
     });
 }
-
 
 export function doctorCommand(): Command {
   return localCommand('doctor')

@@ -45,6 +45,10 @@ const JournalEntry = Type.Object({
   version: Type.Optional(Type.String()),
   caller: Type.String(),
   error: ErrorBody,
+  stack: Type.Optional(Type.String()),
+  logs: Type.Optional(
+    Type.Array(Type.Object({ at_ms: Type.Number(), level: Type.String(), message: Type.String() })),
+  ),
   arguments: Type.Optional(
     Type.String({ description: 'The arguments as they were received, without credentials' }),
   ),
