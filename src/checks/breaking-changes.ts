@@ -42,6 +42,12 @@ export function inputBreaks(before: JsonObject, after: JsonObject): BreakingChan
   return compare(new Shape(before), new Shape(after), { side: 'input', path: [], name: '', seen: new Map() });
 }
 
+/** Lists what a handler rejects of the input that it gets, to which the manifest's defaults have been added. */
+export function argumentBreaks(manifest: JsonObject, handler: JsonObject): BreakingChange[] {
+  const location: Location = { side: 'input', path: [], name: '', seen: new Map(), hasDefaults: true };
+  return compare(new Shape(manifest), new Shape(handler), location);
+}
+
 /** Lists the changes that allow output which the earlier schema did not, or that remove a field from it. */
 export function outputBreaks(before: JsonObject, after: JsonObject): BreakingChange[] {
   return compare(new Shape(after), new Shape(before), {
@@ -49,6 +55,7 @@ export function outputBreaks(before: JsonObject, after: JsonObject): BreakingCha
     path: [],
     name: '',
     seen: new Map(),
+    hasDefaults: true,
   });
 }
 
@@ -56,6 +63,8 @@ interface Location {
   side: 'input' | 'output';
   path: string[];
   name: string;
+  /** The writer's defaults are filled in before the reader gets the value. */
+  hasDefaults?: boolean;
   /** Schema pairs that were already compared, so that recursive schemas terminate. */
   seen: Map<unknown, Set<unknown>>;
 }
@@ -122,7 +131,7 @@ function* propertyBreaks(writer: Branch, reader: Branch, parent: Location): Gene
     else if (
       isRequired(reader, key, isInput) &&
       !writer.required.has(key) &&
-      (isInput || !hasDefault(writer, key))
+      !(parent.hasDefaults && hasDefault(writer, key))
     )
       yield { path: location.path, change: `${name} is ${isInput ? 'now' : 'no longer'} required` };
     else if (written && read) yield* compare(written, read, location);

@@ -26,11 +26,6 @@ export const RULES = {
   'unreadable-case': error('Write each case as {name, input} with output, contains or error.'),
   'invalid-example': error('Correct either the example or the schema.'),
   'keyword-conflict': error('Remove one of the two keywords, or make the negative keyword more specific.'),
-  'signature-mismatch': error('Make the schema and the handler agree. Otherwise valid calls fail.'),
-  'signature-differs': warning('Make the schema and the handler agree.'),
-  'unread-signature': warning('Install its packages, or make the file importable without effects.'),
-  'mcp-tools-changed': warning('Review the change, and run skillhost import mcp again to accept it.'),
-  'mcp-unreachable': warning("Check the server's command or URL, and its grants."),
   'load-warning': warning('Change the file as the message says.'),
   'no-when-not-to-use': warning(
     'Add a sentence such as "Not for refunds." or "不适用于退款。" to the description.',
@@ -49,6 +44,11 @@ export const RULES = {
   'no-edge-case': warning('Add a case that expects an error, or one with an empty or extreme value.'),
   'too-many-examples': warning('Keep the most varied examples, and move the rest to tests/cases.json.'),
   'breaking-change': warning('Increment the major version, or keep the schema backward compatible.'),
+  'signature-mismatch': error('Make the schema and the handler agree. Otherwise valid calls fail.'),
+  'signature-differs': warning('Make the schema and the handler agree.'),
+  'unread-signature': warning('Install its packages, or make the file importable without effects.'),
+  'mcp-tools-changed': warning('Review the change, and run skillhost import mcp again to accept it.'),
+  'mcp-unreachable': warning("Check the server's command or URL, and its grants."),
 } as const;
 
 export type RuleName = keyof typeof RULES;

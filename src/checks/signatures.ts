@@ -11,7 +11,7 @@ import type { Sandbox } from '../sandbox/sandbox.ts';
 import { normalizeSchema } from '../schema/normalize.ts';
 import { Shape } from '../schema/shape.ts';
 import { type Skill, toSourceFile } from '../skill/skill.ts';
-import { inputBreaks, typesOf } from './breaking-changes.ts';
+import { argumentBreaks, typesOf } from './breaking-changes.ts';
 import { CHECK_LIMITS } from './limits.ts';
 import type { Check, Violation } from './rules.ts';
 
@@ -117,7 +117,7 @@ function* compareInputs(manifestSchema: JsonObject, handlerSchema: JsonObject): 
         `The handler has the parameter "${name}", but input_schema does not.`,
       );
   }
-  for (const { path, change } of inputBreaks(manifestSchema, handlerSchema)) {
+  for (const { path, change } of argumentBreaks(manifestSchema, handlerSchema)) {
     // A hint such as `dict` names no fields, and accepts them all.
     if (path.length === 0 || reported.has(path[1]!) || change.endsWith('was removed')) continue;
     const message = `The handler accepts less than input_schema does. From the manifest to the handler, ${change}.`;

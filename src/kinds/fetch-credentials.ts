@@ -63,12 +63,12 @@ export function credentialsFor(
  */
 export function maskResponse(response: FetchResponse, { values, query }: Credentials): FetchResponse {
   if (values.length === 0 || (response.status < 300 && query.length === 0)) return response;
-  const body = maskText(Buffer.from(response.body, 'base64').toString('latin1'), values);
+  const body = maskText(response.body.toString('latin1'), values);
   return {
     ...response,
     url: maskText(response.url, values),
     headers: response.headers.map(([name, value]) => [name, maskText(value, values)]),
-    body: Buffer.from(body, 'latin1').toString('base64'),
+    body: Buffer.from(body, 'latin1'),
   };
 }
 

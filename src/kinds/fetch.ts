@@ -192,7 +192,7 @@ function initialRequest(request: FetchRequest, traceparent: string | undefined):
   const url = new URL(request.url);
   // Checked here because the error that fetch itself throws would include the credentials.
   if (url.username || url.password) throw new Error('put credentials in a header, not in the URL');
-  const body = request.body ? Buffer.from(request.body, 'base64') : undefined;
+  const body = request.body?.length ? request.body : undefined;
   if (body && body.length > FETCH_LIMITS.requestBytes) throw tooLarge('request', FETCH_LIMITS.requestBytes);
   const headers = new Map<string, string>();
   for (const [key, value] of request.headers) {
@@ -221,7 +221,7 @@ function redirectedRequest(
 async function readResponse(url: URL, response: InboundResponse): Promise<FetchResponse> {
   const body = await response.read();
   if (!body) throw tooLarge('response', FETCH_LIMITS.responseBytes);
-  return { url: url.href, status: response.status, headers: response.headers, body: body.toString('base64') };
+  return { url: url.href, status: response.status, headers: response.headers, body };
 }
 
 function fromStub(response: Response): InboundResponse {

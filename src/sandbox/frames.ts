@@ -71,7 +71,7 @@ function parseFetch({ url, method, headers, body, redirect }: JsonObject): Fetch
     url: asText(url),
     method: asText(method),
     headers: asPairs(headers),
-    body: optionalText(body),
+    body: typeof body === 'string' ? Buffer.from(body, 'base64') : undefined,
     redirect: redirect === 'manual' || redirect === 'error' ? redirect : 'follow',
   };
 }

@@ -22,15 +22,19 @@ export type HostRequest =
   | { type: 'model'; messages: Json }
   | { type: 'debug'; output: string };
 
-/** Bodies are base64. */
 export type FetchRequest = {
   url: string;
   method: string;
   headers: [string, string][];
-  body?: string;
+  body?: Buffer;
   redirect?: 'follow' | 'manual' | 'error';
 };
-export type FetchResponse = { url: string; status: number; headers: [string, string][]; body: string };
+export type FetchResponse = { url: string; status: number; headers: [string, string][]; body: Buffer };
+
+/** A worker's frames are JSON, so they carry bodies as base64. */
+export function encodeForWorker(response: FetchResponse): Json {
+  return { ...response, body: response.body.toString('base64') };
+}
 
 export interface TaskResult {
   data: Json;

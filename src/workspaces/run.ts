@@ -7,7 +7,7 @@ import { megabytes } from '../core/units.ts';
 import type { InvokeRequest } from '../invoke/prepared-call.ts';
 import { runRecorded } from '../kinds/effects.ts';
 import type { RunContext, ServerFetch } from '../kinds/kind.ts';
-import type { HostRequest } from '../sandbox/task.ts';
+import { encodeForWorker, type HostRequest } from '../sandbox/task.ts';
 import { objectOf } from '../schema/keywords.ts';
 import { headOf, quote } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
@@ -36,7 +36,7 @@ export async function runCode(run: RunContext, session: Session, services: RunSe
   call.setTimeout(timeoutMs + WORKSPACE_LIMITS.timeoutGraceMs);
   const serve = (request: HostRequest): Promise<Json> => {
     if (request.type === 'invoke') return callSkill(run, request, session.config.calls, services);
-    if (request.type === 'fetch') return services.fetch(run, request.request);
+    if (request.type === 'fetch') return services.fetch(run, request.request).then(encodeForWorker);
     throw new Failure('PERMISSION_DENIED', 'Code in a workspace cannot call the model.');
   };
   const command = { language: input.language!, code: input.code!, timeoutMs };

@@ -85,8 +85,10 @@ export function plain() {}
 `;
 
 const folder = tempFolder();
-const manifest = (id: string, root = folder) => parse(readFileSync(join(root, 'skills', id, 'skill.yaml'), 'utf8'));
-const importFile = (file: string, cwd = folder, env = {}) => runCli(['import', 'functions', file, '--out', 'skills'], { cwd, env });
+const manifest = (id: string, root = folder) =>
+  parse(readFileSync(join(root, 'skills', id, 'skill.yaml'), 'utf8'));
+const importFile = (file: string, cwd = folder, env = {}) =>
+  runCli(['import', 'functions', file, '--out', 'skills'], { cwd, env });
 
 describe('imported functions', () => {
   let service: TestService;
@@ -103,9 +105,12 @@ describe('imported functions', () => {
     const registry = await startRegistry();
     const results = [await importFile('my-shipping.py'), await importFile('tools.ts', folder, registry.env)];
     registry.close();
-    expect(results).toMatchObject([{ code: 0, stderr: '' }, { code: 0, stderr: '' }]);
+    expect(results).toMatchObject([
+      { code: 0, stderr: '' },
+      { code: 0, stderr: '' },
+    ]);
     reports = results.map(({ stdout }) => stdout);
-    service = await startService({ folder });
+    service = await startService({ folder, settings: { data: join(folder, '.skillhost') } });
   }, 120_000);
   afterAll(() => service.close());
 
@@ -129,7 +134,11 @@ describe('imported functions', () => {
       home: { type: 'string' },
     });
     expect(output_schema.required).toEqual(['price', 'arrives']);
-    expect(manifest('add').input_schema.properties.b).toEqual({ type: 'integer', description: 'A term.', default: 2 });
+    expect(manifest('add').input_schema.properties.b).toEqual({
+      type: 'integer',
+      description: 'A term.',
+      default: 2,
+    });
     expect(manifest('greet').description).toBe('Greets.');
     expect(manifest('greet').input_schema.properties).toEqual({
       name: { type: 'string', description: 'Who.' },
@@ -140,14 +149,21 @@ describe('imported functions', () => {
   test('run with the types that they name', async () => {
     const input = { box: { kg: 1, inside: [{ kg: 2 }] }, sent: '2030-01-31', speed: 'fast' };
     expect((await service.invoke('quote', input)).data).toEqual({ price: 6, arrives: '2030-02-01' });
-    expect((await service.invoke('quote', { ...input, box: { inside: [] } })).error.code).toBe('INVALID_PARAMS');
+    expect((await service.invoke('quote', { ...input, box: { inside: [] } })).error.code).toBe(
+      'INVALID_PARAMS',
+    );
     expect((await service.invoke('add', { a: 1 })).data).toBe(3);
     expect((await service.invoke('greet', { name: 'Ada' })).data).toEqual({ text: 'warm Ada', has_id: true });
   });
 
   test("apply a zod schema's transforms and refinements, with its package pinned", async () => {
-    expect(manifest('announce').input_schema).toMatchObject({ required: ['text'], properties: { text: { description: 'What.' } } });
-    expect(JSON.parse(readFileSync(join(service.skillsDir, 'announce/package.json'), 'utf8')).dependencies).toEqual({
+    expect(manifest('announce').input_schema).toMatchObject({
+      required: ['text'],
+      properties: { text: { description: 'What.' } },
+    });
+    expect(
+      JSON.parse(readFileSync(join(service.skillsDir, 'announce/package.json'), 'utf8')).dependencies,
+    ).toEqual({
       zod: expect.stringMatching(/^\d+\.\d+\.\d+$/),
     });
     expect((await service.invoke('announce', { text: 'hi', times: 2 })).data).toEqual({ said: 'hi!hi!' });
@@ -160,12 +176,23 @@ describe('imported functions', () => {
   test('pass lint, until their code no longer agrees with them', async () => {
     const signatureFindings = async () => {
       const { code, stdout } = await runCli(['lint', '--json'], { cwd: folder });
-      return [code, ...JSON.parse(stdout).findings.flatMap(({ rule, message }: any) => (/signature/.test(rule) ? message : []))];
+      return [
+        code,
+        ...JSON.parse(stdout).findings.flatMap(({ rule, message }: any) =>
+          /signature/.test(rule) ? message : [],
+        ),
+      ];
     };
     expect(await signatureFindings()).toEqual([0]);
-    writeFiles(service.skillsDir, { '_tools/tools.ts': TYPESCRIPT.replace('times: z', 'to: z.string(), times: z') });
+    writeFiles(service.skillsDir, {
+      '_tools/tools.ts': TYPESCRIPT.replace('times: z', 'to: z.string(), times: z'),
+    });
     writeFiles(service.skillsDir, { '_my_shipping/my-shipping.py': PYTHON.replace('a: int,', 'a: str,') });
-    expect(await signatureFindings()).toEqual([1, '"a" is integer in input_schema, but the handler takes string.', 'The handler needs "to", but input_schema does not require it.']);
+    expect(await signatureFindings()).toEqual([
+      1,
+      '"a" is integer in input_schema, but the handler takes string.',
+      'The handler needs "to", but input_schema does not require it.',
+    ]);
   });
 });
 
@@ -176,27 +203,48 @@ test('importing again raises versions, keeps edits, and writes nothing if the co
   const edited = `${readFileSync(join(cwd, 'skills/add/skill.yaml'), 'utf8')}timeout: 3s\n`;
   writeFiles(cwd, { 'skills/add/skill.yaml': edited, 'calc.py': source('a: int, b: int') });
   expect((await importFile('calc.py', cwd)).stdout).toContain('breaking: b is now required');
-  expect([manifest('add', cwd), manifest('ping', cwd)]).toMatchObject([{ version: '2.0.0', timeout: '3s' }, { version: '1.0.1' }]);
+  expect([manifest('add', cwd), manifest('ping', cwd)]).toMatchObject([
+    { version: '2.0.0', timeout: '3s' },
+    { version: '1.0.1' },
+  ]);
 
-  writeFiles(cwd, { 'skills/_calc/calc.py': `${source('a: int, b: int')}# mine\n`, 'calc.py': source('c: int') });
-  expect(await importFile('calc.py', cwd)).toMatchObject({ code: 1, stdout: expect.stringContaining('refused _calc') });
+  writeFiles(cwd, {
+    'skills/_calc/calc.py': `${source('a: int, b: int')}# mine\n`,
+    'calc.py': source('c: int'),
+  });
+  expect(await importFile('calc.py', cwd)).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('refused _calc'),
+  });
   expect(manifest('add', cwd).version).toBe('2.0.0');
 });
 
 test.runIf(inject('canConfine'))('the file is read inside the sandbox', async () => {
   const cwd = tempFolder();
   writeFiles(cwd, { 'tools.py': `open(${JSON.stringify(join(cwd, 'marker'))}, "w")\ndef f(): ...` });
-  expect(await importFile('tools.py', cwd)).toMatchObject({ code: 1, stderr: expect.stringContaining('PERMISSION_DENIED') });
+  expect(await importFile('tools.py', cwd)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('PERMISSION_DENIED'),
+  });
   expect(existsSync(join(cwd, 'marker'))).toBe(false);
 });
 
 test('lint compares a hand-written manifest with its handler', async () => {
-  const schema = (properties: string, required = '') => `input_schema: {properties: {${properties}}, required: [${required}]}`;
+  const schema = (properties: string, required = '') =>
+    `input_schema: {properties: {${properties}}, required: [${required}]}`;
   const cwd = tempFolder();
   writeFiles(join(cwd, 'skills'), {
-    ...codeSkill('agrees', 'def run(ctx, a: dict, b: float = 1, **rest): ...', schema('a: {properties: {x: {}}}, b: {type: integer}, c: {}', 'a')),
+    ...codeSkill(
+      'agrees',
+      'def run(ctx, a: dict, b: float = 1, **rest): ...',
+      schema('a: {type: object, properties: {x: {}}}, b: {type: integer}, c: {}', 'a'),
+    ),
     ...codeSkill('renamed', 'def run(order_id: str, page: int = 1): ...', schema('id: {type: string}', 'id')),
-    ...codeSkill('narrower', 'def run(n: int) -> list: ...', `${schema('n: {type: number}', 'n')}\noutput_schema: {type: object}`),
+    ...codeSkill(
+      'narrower',
+      'def run(n: int) -> list: ...',
+      `${schema('n: {type: number}', 'n')}\noutput_schema: {type: object}`,
+    ),
     ...codeSkill('unread', 'import not_installed\ndef run(): ...'),
   });
   const rulesOf = async (...flags: string[]) =>

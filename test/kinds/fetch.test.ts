@@ -268,7 +268,7 @@ test('a stub replaces the network, and the grants still apply', async () => {
   const stubs = { fetch: () => new Response('stubbed', { status: 418 }) };
   expect(await serverFetch('writer', { stubs }, site.url).result).toMatchObject({
     status: 418,
-    body: btoa('stubbed'),
+    body: Buffer.from('stubbed'),
   });
   await expect(serverFetch('none', { stubs }, site.url).result).rejects.toThrow('permissions.network');
 });

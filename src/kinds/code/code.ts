@@ -3,7 +3,7 @@ import { Failure } from '../../core/errors.ts';
 import { isJsonObject, parseJson, type Json } from '../../core/json.ts';
 import { idOf, rangeOf } from '../../core/ref.ts';
 import type { Message, ModelClient } from '../../llm/client.ts';
-import type { HostRequest } from '../../sandbox/task.ts';
+import { encodeForWorker, type HostRequest } from '../../sandbox/task.ts';
 import { hasWriteGrants, toSourceFile } from '../../skill/skill.ts';
 import { askModel } from '../ask-model.ts';
 import { runRecorded } from '../effects.ts';
@@ -27,7 +27,7 @@ function createRunner({ sandbox, fetch, model, telemetry }: KindServices): Runne
     const { call, skill, input, files } = run;
     let failures: SubSkillFailures | undefined;
     const serve = (request: HostRequest): Promise<Json> => {
-      if (request.type === 'fetch') return fetch(run, request.request);
+      if (request.type === 'fetch') return fetch(run, request.request).then(encodeForWorker);
       if (request.type === 'debug') return call.askDebugger?.(request.output) ?? Promise.resolve('continue');
       if (request.type === 'model') return serveModel(model, run, request.messages);
       return serveInvoke(run, request.ref, request.input, (failures ??= new Map<Failure, string>()));

@@ -54,7 +54,7 @@ export async function buildRequest(
   const { type, content } = await encodeBody(body, http, run.files);
   if (!request.headers.some(([name]) => name.toLowerCase() === 'content-type'))
     request.headers.push(['content-type', type]);
-  return { ...request, body: content.toString('base64') };
+  return { ...request, body: content };
 }
 
 /** The name under which `styles.path` lists a placeholder: the last key of its reference. */

@@ -31,7 +31,7 @@ const TEXT_TYPE =
   /^text\/|^application\/(?:[\w.+-]+[+-])?(?:xml|yaml|ndjson|javascript|urlencoded)\s*(?:;|$)|charset=/i;
 
 async function readBody(response: FetchResponse): Promise<RunResult> {
-  const content = Buffer.from(response.body, 'base64');
+  const content = response.body;
   if (content.length === 0) return { data: null };
   const type = headerOf(response, 'content-type') ?? '';
   const disposition = headerOf(response, 'content-disposition') ?? '';
@@ -106,7 +106,7 @@ const FAILURES: Partial<Record<number, [ErrorCode, FailureOptions?]>> = {
 /** The call's `EffectLog` then overrides the action, and prevents a retry, if the request may have had an effect. */
 export function failureOf(response: FetchResponse): Failure {
   const { status } = response;
-  const body = Buffer.from(response.body, 'base64').toString('utf8', 0, 8 * ERROR_CHARS);
+  const body = response.body.toString('utf8', 0, 8 * ERROR_CHARS);
   const location = status < 400 && headerOf(response, 'location');
   const reason = location ? `it has moved to ${location}` : body.replace(/[\s\p{Cc}]+/gu, ' ').trim();
   const answer = `The API answered ${status} ${STATUS_CODES[status] ?? ''}`.trim();

@@ -92,7 +92,7 @@ function fetchResponse(fetch: Fetch, url: string | URL, init: RequestInit): Prom
     return Promise.resolve(new Response(null, { status: 405 }));
   headers.set('accept-encoding', 'identity');
   const request: FetchRequest = { url: String(url), method, headers: [...headers], redirect: 'manual' };
-  if (typeof body === 'string') request.body = Buffer.from(unmark(body)).toString('base64');
+  if (typeof body === 'string') request.body = Buffer.from(unmark(body));
 
   return new Promise((resolve, reject) => {
     let events: ReadableStreamDefaultController<Uint8Array> | undefined;
@@ -109,7 +109,7 @@ function fetchResponse(fetch: Fetch, url: string | URL, init: RequestInit): Prom
         if (events) return events.close();
         if (NOT_ABOUT_MCP.includes(status))
           throw failureOfResponse(response).with({ origin: status < 500 ? 'load' : undefined });
-        resolve(new Response(mark(Buffer.from(body, 'base64').toString()) || null, { status, headers }));
+        resolve(new Response(mark(body.toString()) || null, { status, headers }));
       })
       .catch((error: Error) => (events ? events.error(error) : reject(error)));
   });
