@@ -6,9 +6,9 @@ import { openSkillFolders, type SkillFolders } from '../catalog/folders.ts';
 import { Registry } from '../catalog/registry.ts';
 import { VersionStore } from '../catalog/version-store.ts';
 import {
+  createCallLog,
   createCallMetrics,
   createTelemetry,
-  logCall,
   openTracing,
   type Telemetry,
 } from '../core/telemetry.ts';
@@ -133,9 +133,10 @@ async function assemble(options: ServiceOptions, resources: Resources): Promise<
     tracing,
     locks,
   });
+  const logCall = createCallLog(telemetry.log, options.logStream);
   const countCall = createCallMetrics(telemetry.metrics);
   pipeline.observe(({ request: { call }, outcome, failure }) => {
-    logCall(telemetry.log, call, outcome, failure);
+    logCall(call, outcome, failure);
     if (call.isTraffic) countCall(outcome);
   });
 
@@ -227,7 +228,16 @@ export function buildHost(options: Omit<ServiceOptions, 'watch' | 'runsSkills'>)
     resources.add({ close: stopJobs });
     const workspaces = options.settings.workspaces ? resources.add(openWorkspaces(service, jobs)) : undefined;
     const toolbox = new Toolbox({ ...service, jobs, workspaces });
-    return { ...service, jobs, toolbox, workspaces, recentCalls, callStats, stopJobs, close: () => resources.close() };
+    return {
+      ...service,
+      jobs,
+      toolbox,
+      workspaces,
+      recentCalls,
+      callStats,
+      stopJobs,
+      close: () => resources.close(),
+    };
   });
 }
 

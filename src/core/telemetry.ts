@@ -1,8 +1,9 @@
 import { type DestinationStream, type Logger, pino } from 'pino';
-import { Counter, Histogram, Registry } from 'prom-client';
+import { Counter, Registry } from 'prom-client';
 import type { Call } from './call.ts';
 import { catalogueCode, type Failure } from './errors.ts';
-import { wellFormedJson } from './json.ts';
+import { stringifyJson, wellFormedJson } from './json.ts';
+import { createCounter, createHistogram } from './metrics.ts';
 import type { Outcome } from './outcome.ts';
 import type { Tracing } from './span-exporter.ts';
 import { KB, MB } from './units.ts';
@@ -41,26 +42,39 @@ export function batchedStdout(): DestinationStream {
   };
 }
 
-/** One line for each call. It never contains the input or output. */
-export function logCall(log: Logger, call: Call, outcome: Outcome, failure: Failure | undefined): void {
-  const line = {
-    id: call.id,
-    skill: outcome.skill,
-    version: outcome.version,
-    code: failure?.code ?? 'OK',
-    execution_ms: outcome.execution_ms,
-    caller: call.caller.owner,
-    parent: call.parent?.id,
-    purpose: call.purpose === 'live' ? undefined : call.purpose,
-    trace_id: call.traceparent?.slice(3, 35),
+/**
+ * Writes one line for each call, in the logger's format. It never contains the input or output. Going through pino
+ * would take three times as long.
+ */
+export function createCallLog(
+  log: Logger,
+  logStream: DestinationStream,
+): (call: Call, outcome: Outcome, failure: Failure | undefined) => void {
+  const { info, warn, error } = log.levels.values;
+  return (call, outcome, failure) => {
+    const level = !failure ? info! : failure.code === 'UNEXPECTED_ERROR' ? error! : warn!;
+    if (level < log.levelVal) return;
+    // Messages and stack traces quote values.
+    const cause = call.recorded ? failure : undefined;
+    const line = {
+      level,
+      time: Date.now(),
+      id: call.id,
+      skill: outcome.skill,
+      version: outcome.version,
+      code: failure?.code ?? 'OK',
+      execution_ms: outcome.execution_ms,
+      caller: call.caller.owner,
+      parent: call.parent?.id,
+      purpose: call.purpose === 'live' ? undefined : call.purpose,
+      trace_id: call.traceparent?.slice(3, 35),
+      error: cause?.message,
+      detail: cause?.detail,
+      msg: 'call',
+    };
+    logStream.write(`${stringifyJson(line)}\n`);
   };
-  if (!failure) return log.info(line, 'call');
-  // Messages and stack traces quote values.
-  const cause = call.recorded ? { error: failure.message, detail: failure.detail } : {};
-  log[failure.code === 'UNEXPECTED_ERROR' ? 'error' : 'warn']({ ...line, ...cause }, 'call');
 }
-
-export const DURATION_BUCKETS_SECONDS = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120];
 
 export function createCallMetrics(registry: Registry): (outcome: Outcome) => void {
   const registers = [registry];
@@ -68,27 +82,24 @@ export function createCallMetrics(registry: Registry): (outcome: Outcome) => voi
     new Counter({ name: `skillhost_${name}_total`, help, labelNames: ['skill'], registers });
   const repairs = perSkill('repairs', 'Repairs made to arguments.');
   const retries = perSkill('retries', 'Attempts after the first.');
-  const invocations = new Counter({
+  const count = createCounter(registry, {
     name: 'skillhost_invocations_total',
     help: 'Finished calls, by result code.',
     labelNames: ['skill', 'version', 'code'],
-    registers,
   });
-  const duration = new Histogram({
+  const observeDuration = createHistogram(registry, {
     name: 'skillhost_invocation_duration_seconds',
     help: 'Run time of calls, without the wait in a queue.',
     labelNames: ['skill'],
-    buckets: DURATION_BUCKETS_SECONDS,
-    registers,
   });
 
   return (outcome) => {
     const code = outcome.success ? 'OK' : catalogueCode(outcome.error.code);
     // An unknown name is the caller's choice, so it must not become a label.
-    if (outcome.version === undefined) return invocations.inc({ skill: '', version: '', code });
+    if (outcome.version === undefined) return count('', '', code);
     const { skill, version } = outcome;
-    invocations.inc({ skill, version, code });
-    if (outcome.execution_ms > 0) duration.observe({ skill }, outcome.execution_ms / 1000);
+    count(skill, version, code);
+    if (outcome.execution_ms > 0) observeDuration(outcome.execution_ms / 1000, skill);
     if (outcome.repairs) repairs.inc({ skill }, outcome.repairs.length);
     if (outcome.attempts) retries.inc({ skill }, outcome.attempts - 1);
   };

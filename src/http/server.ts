@@ -1,11 +1,12 @@
 import { Ajv } from 'ajv';
 import formats from 'ajv-formats';
 import Fastify, { type FastifyError } from 'fastify';
-import { Counter, Histogram, type Registry } from 'prom-client';
+import type { Registry } from 'prom-client';
 import { cacheSourceBytes } from '../core/arguments.ts';
 import { Failure, messageOf } from '../core/errors.ts';
 import { type Json, type JsonDocument, type JsonObject, parseDocument, stringifyJson } from '../core/json.ts';
-import { DURATION_BUCKETS_SECONDS, type Telemetry } from '../core/telemetry.ts';
+import { createCounter, createHistogram } from '../core/metrics.ts';
+import type { Telemetry } from '../core/telemetry.ts';
 import { describeIssues, issuesOf } from '../schema/validate.ts';
 import { type AccessRules, useAuthentication } from './authentication.ts';
 import { handleClientError, sendFailure, toFailure } from './errors.ts';
@@ -130,23 +131,20 @@ function useValidation(app: App): void {
 }
 
 function useHttpMetrics(app: App, registry: Registry): void {
-  const requests = new Counter({
+  const count = createCounter(registry, {
     name: 'skillhost_http_requests_total',
     help: 'Completed HTTP requests, by route template.',
     labelNames: ['method', 'route', 'status'],
-    registers: [registry],
   });
-  const duration = new Histogram({
+  const observeDuration = createHistogram(registry, {
     name: 'skillhost_http_request_duration_seconds',
     help: 'HTTP request duration, by route template.',
     labelNames: ['route'],
-    buckets: DURATION_BUCKETS_SECONDS,
-    registers: [registry],
   });
   app.addHook('onResponse', (request, reply, done) => {
     const route = request.routeOptions.url ?? 'unmatched';
-    requests.inc({ method: request.is404 ? 'other' : request.method, route, status: reply.statusCode });
-    duration.observe({ route }, reply.elapsedTime / 1000);
+    count(request.is404 ? 'other' : request.method, route, reply.statusCode);
+    observeDuration(reply.elapsedTime / 1000, route);
     done();
   });
 }

@@ -4,6 +4,7 @@ import { text } from 'node:stream/consumers';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { CONTEXT_BYTES } from '../../src/core/call.ts';
 import { HTTP_LIMITS } from '../../src/http/limits.ts';
+import { INVOKE_LIMITS } from '../../src/invoke/limits.ts';
 import { codeSkill } from '../support/files.ts';
 import { startService, type TestService } from '../support/service.ts';
 
@@ -41,6 +42,28 @@ test.each([
 test('the wrong content type', async () => {
   const { body } = await s.http.post(path).type('form').send('{"input":{}}').expect(400);
   expect(body.error.message).toContain('application/json');
+});
+
+const part = (name: string, content: string) =>
+  `--b\r\nContent-Disposition: form-data; name="file"; filename="${name}"\r\n\r\n${content}\r\n`;
+const parts = (count: number, content: string) =>
+  `${Array.from({ length: count }, (_, at) => part(`f${at}`, content)).join('')}--b--`;
+
+test.each([
+  ['without a boundary', '', () => parts(1, 'x'), 400],
+  ['that is empty', '; boundary=b', () => '', 400],
+  ['that ends inside a part', '; boundary=b', () => part('f', 'x'), 400],
+  ['with too many parts', '; boundary=b', () => parts(2 * INVOKE_LIMITS.filesPerCall, 'x'), 413],
+  [
+    'whose parts are too large together',
+    '; boundary=b',
+    () => parts(3, 'x'.repeat(HTTP_LIMITS.bodyBytes / 2)),
+    413,
+  ],
+])('a form %s', async (_name, parameters, body, status) => {
+  const headers = { 'content-type': `multipart/form-data${parameters}` };
+  const response = await fetch(s.url + path, { method: 'POST', headers, body: body() });
+  expect(response.status).toBe(status);
 });
 
 test('a body over the limit', async () => {

@@ -1,7 +1,8 @@
 import type { Logger } from 'pino';
-import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
+import { Counter, Gauge, type Registry } from 'prom-client';
 import type { Call, Caller } from '../../core/call.ts';
 import type { Failure } from '../../core/errors.ts';
+import { createHistogram } from '../../core/metrics.ts';
 import { monotonicMs } from '../../guest/clock.ts';
 import type { Skill } from '../../skill/skill.ts';
 import type { RunFolder } from '../folders.ts';
@@ -328,7 +329,7 @@ function registerMetrics(
   workers: ReadonlyMap<Worker, Charge>,
   holders: ReadonlySet<WorkerHolder>,
   capacity: Capacity,
-): Pick<WorkerContext, 'kills' | 'queueWait'> & { coldStarts: Counter<'skill'> } {
+): Pick<WorkerContext, 'kills' | 'observeQueueWait'> & { coldStarts: Counter<'skill'> } {
   const registers = [registry];
   new Gauge({
     name: 'skillhost_workers',
@@ -373,11 +374,10 @@ function registerMetrics(
       labelNames: ['reason'],
       registers,
     }),
-    queueWait: new Histogram({
-      name: 'skillhost_queue_wait_seconds',
-      help: 'How long calls waited for a worker.',
-      buckets: [0.001, 0.005, 0.025, 0.1, 0.25, 1, 5, 30],
-      registers,
-    }),
+    observeQueueWait: createHistogram(
+      registry,
+      { name: 'skillhost_queue_wait_seconds', help: 'How long calls waited for a worker.' },
+      [0.001, 0.005, 0.025, 0.1, 0.25, 1, 5, 30],
+    ),
   };
 }

@@ -1,6 +1,7 @@
 import { renameSync } from 'node:fs';
 import { Failure } from '../../core/errors.ts';
 import type { JsonObject } from '../../core/json.ts';
+import type { Observe } from '../../core/metrics.ts';
 import { MB } from '../../core/units.ts';
 import { monotonicMs } from '../../guest/clock.ts';
 import type { RunFrame, WorkerSetup } from '../../guest/protocol.ts';
@@ -186,12 +187,12 @@ export class PendingTask {
   }
 
   /** Starts the call's timeout, once. A pipelined task may have run for `ranMs` before the host learns of it. */
-  markStarted(queueWait: { observe(seconds: number): void }, nowMs: number, ranMs = 0): void {
+  markStarted(observeQueueWait: Observe, nowMs: number, ranMs = 0): void {
     if (this.#started) return;
     this.#started = true;
     const { call } = this.task;
     const waitedMs = Math.max(0, nowMs - ranMs - this.queuedMs);
-    queueWait.observe(waitedMs / 1000);
+    observeQueueWait(waitedMs / 1000);
     if (call.startedAt !== undefined) return;
     call.start();
     if (ranMs > 0) call.startedAt! -= nowMs - this.queuedMs - waitedMs;

@@ -1,8 +1,9 @@
 import type { Logger } from 'pino';
-import type { Counter, Histogram } from 'prom-client';
+import type { Counter } from 'prom-client';
 import type { Call } from '../../core/call.ts';
 import { Failure, messageOf } from '../../core/errors.ts';
 import type { Json } from '../../core/json.ts';
+import type { Observe } from '../../core/metrics.ts';
 import { cacheSourceBytes } from '../../core/arguments.ts';
 import { monotonicMs } from '../../guest/clock.ts';
 import type { DoneFrame, GuestFrames, HostFrames, LogLevel, Role } from '../../guest/protocol.ts';
@@ -46,7 +47,7 @@ export interface WorkerContext {
   runFolder: RunFolder;
   log: Logger;
   kills: Counter<'reason'>;
-  queueWait: Histogram;
+  observeQueueWait: Observe;
   /** Calls whose code has used `ctx.invoke`. */
   invokers: WeakSet<Call>;
   monitor: MonitorSchedule;
@@ -150,7 +151,7 @@ export class Worker implements TaskLocation {
     pending.location = this;
     this.#output.onTaskSent(pending.task.call);
     if (this.tasks.length === 1) this.#context.monitor.markBusy(this.#monitor!);
-    if (this.inFlight.waiting === 0) pending.markStarted(this.#context.queueWait, nowMs);
+    if (this.inFlight.waiting === 0) pending.markStarted(this.#context.observeQueueWait, nowMs);
     if (this.program.skill.isolation === 'fresh') this.drain('fresh');
   }
 
@@ -304,7 +305,7 @@ export class Worker implements TaskLocation {
   #onDone(pending: PendingTask, done: DoneFrame, limitError: string | undefined): void {
     const outputFiles = done.files && decodeOutputFiles(done.files);
     const nowMs = monotonicMs();
-    pending.markStarted(this.#context.queueWait, nowMs, done.runMs);
+    pending.markStarted(this.#context.observeQueueWait, nowMs, done.runMs);
     pending.location = undefined;
     this.inFlight.remove(pending, nowMs);
     if (done.used || done.mustRestart) this.inFlight.reclaimDropped();
@@ -332,7 +333,7 @@ export class Worker implements TaskLocation {
   }
 
   #onBatchEnd(): void {
-    this.tasks[0]?.markStarted(this.#context.queueWait, this.inFlight.sinceMs);
+    this.tasks[0]?.markStarted(this.#context.observeQueueWait, this.inFlight.sinceMs);
     if (this.state === 'draining') this.drain(this.#killReason);
     this.#listener.onChange();
   }
