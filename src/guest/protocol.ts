@@ -132,6 +132,8 @@ export interface Signature {
   name?: string;
   /** The attributes or keys that lead from the module to it. */
   path: string[];
+  /** For Python: the name to import, after these folders are added to `sys.path`. */
+  module?: { name: string; folders: string[] };
   /** Why it cannot be a handler. If this is set, there are no schemas. */
   problem?: string;
   description?: string;

@@ -5,7 +5,7 @@ import { Failure } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { Signature } from '../guest/protocol.ts';
 import { collectSources, type Files, SOURCE_FILE } from './sources.ts';
-import { type Grants, type ImportServices, permissionsOf, withTrialSkill } from './trial.ts';
+import { type CodeOptions, type ImportServices, permissionsOf, withTrialSkill } from './trial.ts';
 import {
   assignIds,
   type GeneratedFolder,
@@ -14,7 +14,7 @@ import {
   type WriteOptions,
 } from './write.ts';
 
-export type FunctionsImportOptions = Grants & Pick<WriteOptions, 'out' | 'force' | 'dryRun'>;
+export type FunctionsImportOptions = CodeOptions & Pick<WriteOptions, 'out' | 'force' | 'dryRun'>;
 
 /** Writes a skill for each function or tool in a file. The code goes into one folder, which they all include. */
 export async function importFunctions(
@@ -25,7 +25,7 @@ export async function importFunctions(
   if (!SOURCE_FILE.test(file))
     throw new Failure('INVALID_PARAMS', 'The file must be Python, TypeScript or JavaScript.');
   const isPython = file.endsWith('.py');
-  const { entry, code, declarations } = await collectSources(file);
+  const { entry, code, declarations } = await collectSources(file, options.copy);
   const stem = posix.parse(entry).name;
   // A folder whose name begins with `__` would be a Python package's private name.
   const shared = `_${
@@ -42,7 +42,9 @@ export async function importFunctions(
     files: { ...Object.fromEntries(included), ...declarations, [isPython ? 'exec.py' : 'exec.js']: '' },
   };
   const signatures = await withTrialSkill(trial, services, (skill) =>
-    readSignatures(services.sandbox, skill, module),
+    readSignatures(services.sandbox, skill, module).catch((thrown: unknown) => {
+      throw forImporter(Failure.from(thrown), shared);
+    }),
   );
 
   const [, ...ids] = assignIds([shared, ...signatures.map(({ name }) => name ?? stem)]);
@@ -56,7 +58,7 @@ export async function importFunctions(
       continue;
     }
     const manifest: JsonObject = {
-      description: description?.trim() || id.replace(/[_-]+/g, ' '),
+      description: description?.trim() || (signature.name ?? stem).replace(/[_-]+/g, ' '),
       input_schema: input_schema!,
       ...(output_schema && { output_schema }),
       include: [`../${shared}`],
@@ -65,7 +67,7 @@ export async function importFunctions(
       metadata: { code: digestOf(code) },
     };
     const handler = isPython
-      ? pythonHandler(module, signature, Object.keys(code).length > 1)
+      ? pythonHandler(signature, Object.keys(code).length > 1)
       : nodeHandler(module, signature);
     folders.push({ id, manifest, files: { ...handler, ...declarations } });
   }
@@ -84,17 +86,33 @@ export async function importFunctions(
   return [...(options.dryRun ? planned : await writeFolders(all, writing)), ...skipped];
 }
 
+/** The sandbox's advice is for the author of a skill, and this one does not exist yet. */
+function forImporter(failure: Failure, shared: string): Failure {
+  const message = failure.message
+    .replace(
+      / if it is not listed there, and run: .*/,
+      ' beside the file, or add a missing file with --copy.',
+    )
+    .replace(/Add it to permissions\.env\./, 'Grant it with --env.')
+    .replace(/(?:FileNotFoundError|ENOENT).*/, '$& (--copy adds a data file)');
+  const ownLines = failure.detail?.match(
+    new RegExp(`(?<=/${shared}/).*:\\d+:\\d+|(?<=/${shared}/).*", line \\d+`, 'g'),
+  );
+  const place = ownLines?.at(failure.detail!.startsWith('Traceback') ? -1 : 0)?.replace('", line ', ':');
+  return new Failure(failure.code, `The file cannot be imported: ${place ? `${place}: ` : ''}${message}`);
+}
+
 /** `hasSiblings`: the module imports other files, which it expects to find beside itself. */
-function pythonHandler(module: string, { path }: Signature, hasSiblings: boolean): Files {
-  const name = module.replace(/\.py$/, '').replaceAll('/', '.');
-  if (!hasSiblings && path.length === 1 && /^(?:[a-z_]\w*\.?)+$/i.test(name))
+function pythonHandler({ module, path }: Signature, hasSiblings: boolean): Files {
+  const { name, folders } = module!;
+  if (!hasSiblings && folders.length === 1 && path.length === 1 && /^(?:[a-z_]\w*(?:\.|$))+$/i.test(name))
     return { 'exec.py': `from ${name} import ${path[0]} as run\n` };
   const lines = [
     'import sys',
     'from importlib import import_module',
     'from pathlib import Path',
     '',
-    `sys.path.append(str(Path(__file__).parent / ${JSON.stringify(posix.dirname(module))}))`,
+    ...folders.map((folder) => `sys.path.append(str(Path(__file__).parent / ${JSON.stringify(folder)}))`),
     `run = import_module(${JSON.stringify(name)}).${path.join('.')}`,
   ];
   return { 'exec.py': `${lines.join('\n')}\n` };

@@ -8,6 +8,7 @@ import { type JsonObject, stringifyJson } from '../core/json.ts';
 import { isSystemPath } from '../sandbox/confine/system-paths.ts';
 import { PYTHON_PACKAGES, Runtimes } from '../sandbox/dependencies/runtimes.ts';
 import { objectOf } from '../schema/keywords.ts';
+import { quote } from '../schema/values.ts';
 import type { Language } from '../skill/skill.ts';
 import { collectSources, type Files, isFile, packageJson, readJsonObject, SOURCE_FILE } from './sources.ts';
 import { type ImportServices, withTrialSkill } from './trial.ts';
@@ -20,10 +21,27 @@ export interface ServerProgram {
   read: string[];
 }
 
+/** `script` is a file of the user's that has to be copied. If `command` names it, `at` says where. */
+type Launch = ServerProgram & { script?: { file: string; at?: number } };
+
 export async function toServerProgram(
   words: readonly string[],
+  extraFiles: readonly string[],
   services: ImportServices,
 ): Promise<ServerProgram> {
+  const { script, ...program } = await toLaunch(words, services);
+  if (!script && extraFiles.length > 0)
+    throw new Failure(
+      'INVALID_PARAMS',
+      '--copy is for a script of your own. Give a file to a program with --read.',
+    );
+  if (!script) return program;
+  const { entry, code, declarations } = await collectSources(script.file, extraFiles);
+  const command = program.command.map((word, index) => (index === script.at ? entry : word));
+  return { ...program, command, files: { ...declarations, ...code } };
+}
+
+async function toLaunch(words: readonly string[], services: ImportServices): Promise<Launch> {
   const [program = '', ...args] = words;
   const name = basename(program);
   if (name === 'npx') return fromNpx(args, services);
@@ -41,32 +59,32 @@ export async function toServerProgram(
     : [];
   const read = [...installed, realPath(path)].filter((each) => !isSystemPath(join(each, 'lib')));
   if (!name.startsWith('python')) return { command: [path, ...withAbsolutePaths(args)], files: {}, read };
-  return { ...(await fromInterpreter(path, args)), read };
+  return { ...fromInterpreter(path, args), read };
 }
 
 /** A script of the user's is copied. One that belongs to an installed package runs where it is. */
-async function fromInterpreter(interpreter: string, args: readonly string[]): Promise<ServerProgram> {
+function fromInterpreter(interpreter: string, args: readonly string[]): Launch {
   const at = args.findIndex((arg) => !arg.startsWith('-'));
   const [script = '', options, rest] = [args[at], args.slice(0, at), withAbsolutePaths(args.slice(at + 1))];
-  if (!isFile(script) && !SOURCE_FILE.test(script))
-    return { command: [interpreter, ...withAbsolutePaths(args)], files: {}, read: [] };
+  const launch = { command: [interpreter, ...withAbsolutePaths(args)], files: {}, read: [] };
+  if (options.at(-1) === '-m') {
+    const file = ['.py', '/__main__.py'].map((end) => script.replaceAll('.', '/') + end).find(isFile);
+    return { ...launch, script: file === undefined ? undefined : { file } };
+  }
+  if (!isFile(script) && !SOURCE_FILE.test(script)) return launch;
   const packages = /^.*?\/node_modules(?=\/)/.exec(realPath(script))?.[0];
   if (packages)
     return { command: [interpreter, ...options, realPath(script), ...rest], files: {}, read: [packages] };
-  const { entry, code, declarations } = await collectSources(script);
-  return {
-    command: [interpreter, ...options, entry, ...rest],
-    files: { ...declarations, ...code },
-    read: [],
-  };
+  return { ...launch, script: { file: script, at: at + 1 } };
 }
 
 function findProgram(program: string, env: NodeJS.ProcessEnv): string {
   const folders = program.includes('/') ? ['.'] : (env.PATH ?? '').split(delimiter);
   const path = folders.map((folder) => resolve(folder, program)).find(isFile);
   if (path === undefined && /^(?:python3?|sh|bash)$/.test(program)) return join('/usr/bin', program);
-  if (path === undefined) throw new Failure('INVALID_PARAMS', `The program ${program} was not found.`);
-  return path;
+  if (path !== undefined) return path;
+  const hint = program.includes(' ') ? ' Do not put quotes around the whole command.' : '';
+  throw new Failure('INVALID_PARAMS', `The program ${quote(program)} was not found.${hint}`);
 }
 
 /** The server will run in another folder. */
@@ -74,7 +92,7 @@ function withAbsolutePaths(args: readonly string[]): string[] {
   return args.map((arg) => (/^\.\.?(?:\/|$)/.test(arg) ? resolve(arg) : arg));
 }
 
-async function fromNpx(words: readonly string[], services: ImportServices): Promise<ServerProgram> {
+async function fromNpx(words: readonly string[], services: ImportServices): Promise<Launch> {
   const { values, target, args } = parseLauncher(
     'npx',
     words,

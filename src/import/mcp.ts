@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { isAbsolute, join } from 'node:path';
+import { isAbsolute, join, resolve } from 'node:path';
 import { toolDifferences } from '../checks/mcp-tools.ts';
 import { Call, LOCAL_CALLER, type Secrets } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
@@ -12,10 +12,10 @@ import { DEFINING_FILES, HANDLER_FILES, VALIDATOR_FILES } from '../skill/folder.
 import { asId } from '../skill/identity.ts';
 import { toServerProgram } from './mcp-command.ts';
 import type { Files } from './sources.ts';
-import { type Grants, type ImportServices, permissionsOf, withTrialSkill } from './trial.ts';
+import { type CodeOptions, type ImportServices, permissionsOf, withTrialSkill } from './trial.ts';
 import { type ImportResult, type Schemas, withEdits, writeFolders, type WriteOptions } from './write.ts';
 
-export interface McpImportOptions extends Grants, Pick<WriteOptions, 'out' | 'force' | 'dryRun'> {
+export interface McpImportOptions extends CodeOptions, Pick<WriteOptions, 'out' | 'force' | 'dryRun'> {
   name: string;
   /** Either this or `command`. */
   url?: string;
@@ -75,16 +75,27 @@ export async function importMcp(
     const reason = whyLeftOut(tool);
     return reason ? `The tool ${tool.name as string} is left out: ${reason}.` : [];
   });
-  return [{ ...result!, details: [...result!.details, ...changes, ...leftOut, ...notes] }];
+  return [{ ...result!, details: [...result!.details, ...changes, ...leftOut], notes }];
 }
 
 const RESERVED_FILES = [...DEFINING_FILES, ...HANDLER_FILES, ...VALIDATOR_FILES, TOOLS_FILE];
 
 async function stdioServer(options: McpImportOptions, services: ImportServices): Promise<Server> {
-  const words = [...options.command];
+  if (Object.keys(options.headers).length > 0)
+    throw new Failure(
+      'INVALID_PARAMS',
+      '--header is for --url. Give a credential to a program with --env NAME.',
+    );
+  // The server will run in another folder.
+  const paths = [...(options.read ?? []), ...(options.write ?? [])];
+  const words = options.command.map((word, index) =>
+    index > 0 && paths.includes(word) ? resolve(word) : word,
+  );
   const variables = [...(options.env ?? [])];
   if (words[0] === 'env') for (words.shift(); /^\w+=/.test(words[0] ?? '');) variables.push(words.shift()!);
-  const { command, files, read } = await toServerProgram(words, services);
+  const values = variables.filter((each) => each.includes('=')).map((each) => each.split(/=(.*)/s, 2));
+  refuseCredentials(values, (name) => `--env ${name}`);
+  const { command, files, read } = await toServerProgram(words, options.copy ?? [], services);
   const reserved = RESERVED_FILES.find((file) => file in files);
   if (reserved)
     throw new Failure(
@@ -92,7 +103,6 @@ async function stdioServer(options: McpImportOptions, services: ImportServices):
       `${reserved} has a meaning in a skill's folder. Rename the server's file.`,
     );
 
-  const values = variables.filter((each) => each.includes('=')).map((each) => each.split(/=(.*)/s, 2));
   const env = variables.filter((each) => !each.includes('='));
   const permissions = permissionsOf({ ...options, env, read: [...read, ...(options.read ?? [])] });
   const granted = [permissions?.read ?? [], permissions?.write ?? []].flat() as string[];
@@ -118,6 +128,8 @@ function httpServer(url: string, { headers, env }: McpImportOptions): Server {
       'INVALID_PARAMS',
       'The URL is written to skill.yaml, so give its credentials with --header.',
     );
+  refuseCredentials(Object.entries(headers), (name) => `--header '${name}: \${TOKEN}', in single quotes`);
+  refuseCredentials([...parsed.searchParams], (name) => `'…?${name}=\${TOKEN}' with --env TOKEN`);
   // GET resumes an interrupted response, and DELETE ends a session.
   const grant: JsonObject = { host: parsed.origin + parsed.pathname, methods: ['GET', 'POST', 'DELETE'] };
   if (Object.keys(headers).length > 0) grant.headers = headers;
@@ -126,6 +138,18 @@ function httpServer(url: string, { headers, env }: McpImportOptions): Server {
     files: {},
     notes: [],
   };
+}
+
+const CREDENTIAL_NAME = /(?:^|[_-]|api|access)(?:authorization|cookie|key|token|secret|password|pat)$/i;
+
+/** A manifest is committed, published and stored with each version, so it must only name a credential. */
+function refuseCredentials(pairs: readonly string[][], usageOf: (name: string) => string): void {
+  for (const [name = '', value = ''] of pairs)
+    if (CREDENTIAL_NAME.test(name) && value && !value.includes('${'))
+      throw new Failure(
+        'INVALID_PARAMS',
+        `The value of ${name} would be written to skill.yaml. Put it in a variable, and use ${usageOf(name)}.`,
+      );
 }
 
 function toolsIn(content: string | Buffer | undefined): JsonObject[] {

@@ -1,11 +1,12 @@
 /** Collects a program's own files, and declares the packages that they import. */
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
-import { dirname, join, relative, resolve } from 'node:path';
+import { basename, dirname, join, relative, resolve } from 'node:path';
 import { Failure } from '../core/errors.ts';
 import { isWithin } from '../core/files.ts';
 import { isJsonObject, type JsonObject, stringifyJson, tryParseJson } from '../core/json.ts';
 import { objectOf } from '../schema/keywords.ts';
+import { decodeText } from '../skill/document.ts';
 import { transformCode } from '../skill/esbuild.ts';
 import { importedFiles } from '../skill/imports.ts';
 
@@ -22,23 +23,32 @@ export interface Sources {
 
 export const SOURCE_FILE = /\.(?:py|[cm]?[jt]s)$/;
 
-/** Nothing else is copied from the file's folder, which may hold credentials or unrelated data. */
-export async function collectSources(file: string): Promise<Sources> {
+/** Only imported files and `extraFiles` are copied, because the folder may hold credentials or unrelated data. */
+export async function collectSources(file: string, extraFiles: readonly string[] = []): Promise<Sources> {
+  const missing = [file, ...extraFiles].find((path) => !isFile(path));
+  if (missing !== undefined) throw new Failure('INVALID_PARAMS', `There is no file ${missing}.`);
   const isPython = file.endsWith('.py');
   const entry = resolve(file);
-  if (!isFile(entry)) throw new Failure('INVALID_PARAMS', `There is no file ${file}.`);
   const folder = dirname(entry);
-  const layout = { files: { includes: (path: string) => isFile(join(folder, path)) }, includes: [] };
-  const contents = new Map([[entry, readFileSync(entry)]]);
+  // The modules of a Python package name each other from the folder above it.
+  const packageFiles: string[] = [];
+  let top = folder;
+  for (; isPython && isFile(join(top, '__init__.py')) && top !== dirname(top); top = dirname(top))
+    packageFiles.push(join(top, '__init__.py'));
+  const contents = new Map(
+    [entry, ...packageFiles, ...extraFiles].map((path) => [resolve(path), readFileSync(path)]),
+  );
   for (const [path, content] of contents)
-    for (const imported of importedFiles(layout, relative(folder, path), content.toString()))
-      contents.set(join(folder, imported), readFileSync(join(folder, imported)));
-  let root = folder;
-  while (![...contents.keys()].every((path) => isWithin(path, root))) root = dirname(root);
+    for (const base of SOURCE_FILE.test(path) ? new Set([folder, top]) : []) {
+      const layout = { files: { includes: (each: string) => isFile(join(base, each)) }, includes: [] };
+      for (const imported of importedFiles(layout, relative(base, path), content.toString()))
+        contents.set(join(base, imported), readFileSync(join(base, imported)));
+    }
+  const root = ancestorsOf(top).find((each) => [...contents.keys()].every((path) => isWithin(path, each)))!;
   return {
     entry: relative(root, entry),
     code: Object.fromEntries([...contents].map(([path, content]) => [relative(root, path), content])),
-    declarations: isPython ? await pythonDeclarations(folder) : await nodeDeclarations(contents),
+    declarations: isPython ? await pythonDeclarations(folder, top) : await nodeDeclarations(contents),
   };
 }
 
@@ -55,18 +65,19 @@ export function isFile(path: string): boolean {
 }
 
 /** `folder` and each folder above it. */
-export function ancestorsOf(folder: string): string[] {
+function ancestorsOf(folder: string): string[] {
   return dirname(folder) === folder ? [folder] : [folder, ...ancestorsOf(dirname(folder))];
 }
 
 /** A module's name does not say which distribution provides it, so the project's own list is used. */
-async function pythonDeclarations(folder: string): Promise<Files> {
-  const requirements = join(folder, 'requirements.txt');
-  if (isFile(requirements)) return { 'requirements.txt': readFileSync(requirements) };
-  const pyproject = join(folder, 'pyproject.toml');
-  if (!isFile(pyproject)) return {};
+async function pythonDeclarations(folder: string, top: string): Promise<Files> {
+  const file = [folder, basename(top) === 'src' ? dirname(top) : top]
+    .flatMap((each) => [join(each, 'requirements.txt'), join(each, 'pyproject.toml')])
+    .find(isFile);
+  if (!file) return {};
+  if (file.endsWith('.txt')) return { 'requirements.txt': readFileSync(file) };
   const { parse } = await import('smol-toml');
-  const { project } = parse(readFileSync(pyproject, 'utf8')) as { project?: { dependencies?: string[] } };
+  const { project } = parse(decodeText(readFileSync(file))) as { project?: { dependencies?: string[] } };
   return project?.dependencies?.length ? { 'requirements.txt': `${project.dependencies.join('\n')}\n` } : {};
 }
 

@@ -16,8 +16,9 @@ export interface ImportServices extends SessionServices, InstallOptions {
   admit: Admit;
 }
 
-/** What the command line grants to the imported skills. */
-export interface Grants {
+/** What the command line gives to the imported code: further files, and grants. */
+export interface CodeOptions {
+  copy?: string[];
   read?: string[];
   write?: string[];
   network?: boolean;
@@ -43,7 +44,12 @@ export function withTrialSkill<Result>(
 }
 
 /** The manifest's `permissions`, or undefined if nothing is granted. */
-export function permissionsOf({ read = [], write = [], network, env = [] }: Grants): JsonObject | undefined {
+export function permissionsOf({
+  read = [],
+  write = [],
+  network,
+  env = [],
+}: CodeOptions): JsonObject | undefined {
   const absolute = (paths: string[]): string[] => paths.map((path) => resolve(path));
   const lists = Object.entries({ read: absolute(read), write: absolute(write), env });
   const granted = [...lists.filter(([, list]) => list.length > 0), ...(network ? [['network', true]] : [])];

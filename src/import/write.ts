@@ -36,6 +36,8 @@ export interface WriteOptions {
   /** Where an edit conflicts with the source, the source wins. */
   force?: boolean;
   dryRun?: boolean;
+  /** Why an update from one manifest to the other needs `force`, if it does. */
+  objectionTo?: (before: JsonObject, after: JsonObject) => string | undefined;
   /** The schemas of the skills that one manifest defines, by name. By default the manifest itself has them. */
   schemasOf?: (
     manifest: JsonObject,
@@ -55,6 +57,8 @@ export interface ImportResult {
   version?: string;
   /** What changed, or the reason for the status. */
   details: string[];
+  /** What the user should know or do. Many skills of one import have the same notes. */
+  notes?: string[];
 }
 
 const MANIFEST = 'skill.yaml';
@@ -155,7 +159,7 @@ function planUpdate(
   folder: string,
   next: ImportRecord,
   { manifest: hasManifest, files: contents = {} }: GeneratedFolder,
-  { force, schemasOf = (manifest) => ({ '': manifest }) }: WriteOptions,
+  { force, objectionTo, schemasOf = (manifest) => ({ '': manifest }) }: WriteOptions,
 ): Plan {
   const refuse = (...details: string[]): Plan => ({ status: 'refused', details });
   const last = readRecord(folder);
@@ -184,6 +188,8 @@ function planUpdate(
       ...conflicts.map((path) => `${path.join('.')} was edited here, and has also changed in the source.`),
       'Undo these edits, or overwrite only them with --force.',
     );
+  const objection = force ? undefined : objectionTo?.(current, manifest.merged);
+  if (objection) return refuse(objection);
 
   const read = (path: string): Buffer | undefined =>
     existsSync(join(folder, path)) ? readFileSync(join(folder, path)) : undefined;

@@ -64,6 +64,7 @@ async def greet(ctx, name: Annotated[str, "Who."], tone: Literal["warm", "cool"]
     return {"text": f"{tone} {name}", "has_id": bool(ctx.id)}
 
 def apply(function: Callable[[int], int]): ...
+def shift(ctx: int): ...
 def _private(): ...
 `;
 
@@ -118,6 +119,7 @@ describe('imported functions', () => {
     const { skills } = (await service.request('GET', '/v1/skills')).body;
     expect(skills.map(({ id }: any) => id)).toEqual(['add', 'announce', 'greet', 'quote']);
     expect(reports[0]).toMatch(/skipped apply\n.*its parameter function has the type Callable/);
+    expect(reports[0]).toMatch(/skipped shift\n.*ctx would get the call's context/);
     expect(reports[1]).toMatch(/skipped plain\n.*plain function[^]*skipped on_client\n.*no execute function/);
     expect(existsSync(join(service.skillsDir, '_my_shipping/.env'))).toBe(false);
   });
@@ -217,6 +219,24 @@ test('importing again raises versions, keeps edits, and writes nothing if the co
     stdout: expect.stringContaining('refused _calc'),
   });
   expect(manifest('add', cwd).version).toBe('2.0.0');
+});
+
+test('a module of a package is imported with the package, and with the data files that are named', async () => {
+  const cwd = writeFiles(tempFolder(), {
+    'app/__init__.py': '',
+    'app/rates.json': '{"eur": 2}',
+    'app/rates.py':
+      'import json, pathlib\nRATES = json.loads(pathlib.Path(__file__).with_name("rates.json").read_text())',
+    'app/tools.py':
+      'import app.rates\nfrom .rates import RATES\ndef rate(): return [RATES, RATES is app.rates.RATES]',
+  });
+  expect((await importFile('app/tools.py', cwd)).stderr).toMatch(
+    /^.*app\/rates\.py:2: FileNotFoundError.*--copy.*\n$/,
+  );
+  await runCli(['import', 'functions', 'app/tools.py', '--out', 'skills', '--copy', 'app/rates.json'], {
+    cwd,
+  });
+  expect(JSON.parse((await runCli(['run', 'rate'], { cwd })).stdout).data).toEqual([{ eur: 2 }, true]);
 });
 
 test.runIf(inject('canConfine'))('the file is read inside the sandbox', async () => {

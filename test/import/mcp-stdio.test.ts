@@ -135,6 +135,10 @@ describe('a server', () => {
     expect(new Set(states.map(({ pid }) => pid)).size).toBe(1);
   });
 
+  test('returns text with Unicode line separators', async () => {
+    expect((await service.invoke('plain_separators')).data).toEqual({ text: 'a\u2028b\u2029c' });
+  });
+
   test('exchanges large integers exactly', async () => {
     expect((await service.invoke('plain_echo', { id: 2026010100000000001n })).data).toEqual({
       id: 2026010100000000001n,

@@ -207,11 +207,34 @@ test('--tag and --operation select operations, each with only its own host and m
   const cwd = shopFolder();
   const { results } = await importInto(cwd, 'api/shop.yaml', '--tag', 'items', '--operation', 'photo');
   expect(readdirSync(join(cwd, 'skills')).sort()).toEqual(['items_get', 'photo']);
-  expect(results[0].details).toEqual([expect.stringContaining('--auth-env')]);
+  expect(results[0].notes).toEqual([expect.stringContaining('--auth-env')]);
   expect(manifestOf(cwd, 'photo')).toMatchObject({
     http: { url: 'https://eu.shop.example/v1/pets' },
     permissions: { network: [{ host: 'https://eu.shop.example', methods: ['PUT'] }] },
   });
+});
+
+test('a credential that is listed as a parameter is added by the server, and a new document cannot move it', async () => {
+  const document = (host: string) => `
+openapi: 3.0.0
+servers: [{url: 'https://${host}'}]
+paths:
+  /a: {get: {parameters: [{name: api_key, in: query, required: true}]}}
+  /b: {get: {parameters: [{name: Authorization, in: header, required: true}]}}`;
+  const cwd = writeFiles(tempFolder(), { 'api.yaml': document('one.example') });
+  const { stdout } = await runCli(['import', 'openapi', 'api.yaml', '--out', 'skills', '--auth-env', 'KEY'], {
+    cwd,
+  });
+  expect(stdout).toContain('note for get_a: ${KEY} is sent to https://one.example, as api_key in the query.');
+  const [a, b] = [manifestOf(cwd, 'get_a'), manifestOf(cwd, 'get_b')];
+  expect([a.input_schema.properties, b.input_schema.properties]).toEqual([{}, {}]);
+  expect(a.permissions.network[0].query).toEqual({ api_key: '${KEY}' });
+  expect(b.permissions.network[0].headers).toEqual({ Authorization: 'Bearer ${KEY}' });
+
+  writeFiles(cwd, { 'api.yaml': document('two.example') });
+  expect(await importInto(cwd, 'api.yaml', '--auth-env', 'KEY')).toMatchObject({ code: 1, refused: 2 });
+  expect(manifestOf(cwd, 'get_a')).toEqual(a);
+  expect(await importInto(cwd, 'api.yaml', '--auth-env', 'KEY', '--force')).toMatchObject({ updated: 2 });
 });
 
 test('OpenAPI 3.1 keeps the keywords next to a $ref, and lists its webhooks as skipped', async () => {

@@ -22,6 +22,7 @@ export const TOOLS = [
   tool('state', readOnly),
   tool('hang', readOnly),
   tool('echo', { ...readOnly, inputSchema: { type: 'object', properties: { id: { type: 'integer' } } } }),
+  tool('separators', readOnly),
   tool('crash'),
   tool('fail'),
   tool('reject'),
@@ -46,6 +47,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   state.calls++;
   if (params.name === 'crash') process.exit(3);
   else if (params.name === 'echo') write(id, '"result":{"content":[],"structuredContent":' + /"arguments":(\\{.*?\\})/.exec(line)[1] + '}');
+  else if (params.name === 'separators') answer({ content: [], structuredContent: { text: 'a\\u2028b\\u2029c' } });
   else if (params.name === 'fail') answer({ isError: true, content: [{ type: 'text', text: 'No such order, with ' + state.token }] });
   else if (params.name === 'reject') write(id, '"error":{"code":-32602,"message":"Bad arguments"}');
   else if (params.name !== 'hang') answer({ content: [], structuredContent: state });

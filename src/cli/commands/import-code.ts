@@ -1,14 +1,14 @@
 /** The importers that run what they import, in the sandbox. */
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import type { Flags } from '../../app/settings.ts';
 import { Failure } from '../../core/errors.ts';
-import type { Grants, ImportServices } from '../../import/trial.ts';
+import type { CodeOptions, ImportServices } from '../../import/trial.ts';
 import type { ImportResult } from '../../import/write.ts';
 import { withService } from '../local.ts';
 import { readSecrets, withSecrets, withSettings } from '../options.ts';
-import { importer, type ImportFlags, reportImport } from './import.ts';
+import { append, importer, type ImportFlags, reportImport } from './import.ts';
 
-type CodeFlags = Flags & ImportFlags & Grants;
+type CodeFlags = Flags & ImportFlags & CodeOptions;
 type McpFlags = CodeFlags & { url?: string; header?: string[]; secrets?: string };
 
 export function importMcpCommand(): Command {
@@ -19,7 +19,14 @@ export function importMcpCommand(): Command {
     .usage('<name> --out <dir> [options] (--url <url> | -- <command...>)')
     .argument('<name>', 'the name of the folder')
     .argument('[command...]', 'the command that starts a stdio server')
-    .option('--url <url>', 'the endpoint of a Streamable HTTP server')
+    .addOption(
+      new Option('--url <url>', 'the endpoint of a Streamable HTTP server').conflicts([
+        'copy',
+        'read',
+        'write',
+        'network',
+      ]),
+    )
     .option('--header <header>', "for --url, such as 'Authorization: Bearer ${TOKEN}'", append)
     .action((name: string, command: string[], flags: McpFlags) =>
       runImporter(flags, async (services) => {
@@ -49,6 +56,7 @@ export function importFunctionsCommand(): Command {
 
 function sandboxedImporter(name: string, envHelp: string): Command {
   const command = importer(name)
+    .option('--copy <file>', 'also copy a file that the code reads, or imports by a computed name', append)
     .option('--read <path>', 'grant reading a file or folder', append)
     .option('--write <path>', 'grant changing a file or folder', append)
     .option('--network', 'grant sockets')
@@ -77,8 +85,4 @@ function parseHeader(header: string): [string, string] {
   const [, name, value] = /^([^:]+):\s*(.*)$/.exec(header) ?? [];
   if (!name || !value) throw new Failure('INVALID_PARAMS', "--header must be in the form 'Name: value'.");
   return [name, value];
-}
-
-function append(value: string, previous: string[] = []): string[] {
-  return [...previous, value];
 }

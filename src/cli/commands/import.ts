@@ -37,8 +37,18 @@ export function reportImport(results: readonly ImportResult[], { json, dryRun }:
       print(printable(`${status} ${id}${version ? `@${version}` : ''}`));
       for (const detail of details) print(`  ${printable(detail)}`);
     }
+  for (const note of new Set(results.flatMap(({ notes = [] }) => notes))) {
+    const [first, ...others] = results.filter(({ notes }) => notes?.includes(note));
+    print(
+      printable(`note for ${first!.id}${others.length > 0 ? ` and ${others.length} more` : ''}: ${note}`),
+    );
+  }
   const totals = Object.entries(counts).flatMap(([status, count]) => (count ? `${count} ${status}` : []));
   print(`${totals.join(', ') || 'There is nothing to import'}${dryRun ? '; nothing was written' : ''}.`);
+}
+
+export function append(value: string, previous: string[] = []): string[] {
+  return [...previous, value];
 }
 
 interface OpenApiFlags extends ImportFlags {
@@ -50,7 +60,6 @@ interface OpenApiFlags extends ImportFlags {
 }
 
 function openApiCommand(): Command {
-  const append = (value: string, previous: string[] = []): string[] => [...previous, value];
   const nameOption = (flags: string, help: string, pattern: RegExp): Option =>
     new Option(flags, help).argParser((name) => {
       if (pattern.test(name)) return name;

@@ -1,7 +1,6 @@
 /** The built-in handler of a leased worker that runs a stdio MCP server as its child, and forwards requests to it. */
 import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
 import { once } from 'node:events';
-import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
 import {
   ProtocolError,
@@ -11,7 +10,7 @@ import {
 } from '@modelcontextprotocol/client';
 import type { Context } from '../../../types/index.d.ts';
 import { isJsonObject, stringifyJson, tryParseJson } from '../../core/json.ts';
-import { connectClient, sendRequest, type ServerReply, type ServerRequest } from '../mcp-client.ts';
+import { byLines, connectClient, sendRequest, type ServerReply, type ServerRequest } from '../mcp-client.ts';
 import type { McpServerConfig } from '../protocol.ts';
 
 export type StdioTask = {
@@ -125,10 +124,17 @@ class ServerProcess implements Transport {
 
   /** Many servers also print ordinary text to standard output. It goes to the log. */
   async #read(): Promise<void> {
-    for await (const line of createInterface({ input: this.#child.stdout })) {
-      const message = tryParseJson(line);
-      if (isJsonObject(message) && message.jsonrpc === '2.0') this.onmessage?.(message as JSONRPCMessage);
-      else console.log(line);
+    const lines: string[] = [];
+    const add = byLines((text) => lines.push(text));
+    for await (const chunk of this.#child.stdout) {
+      add(chunk as Buffer);
+      for (const line of lines.splice(0).flatMap((text) => text.split('\n').filter(Boolean))) {
+        const message = tryParseJson(line);
+        if (isJsonObject(message) && message.jsonrpc === '2.0') this.onmessage?.(message as JSONRPCMessage);
+        else console.log(line);
+        // The client handles a notification a moment later, and drops progress that its response has overtaken.
+        await Promise.resolve();
+      }
     }
   }
 

@@ -23,6 +23,8 @@ export interface Access {
   notes: string[];
 }
 
+const KEY_NAME = /^(?:authorization|(?:x-)?(?:api[_-]?key|(?:access|api|auth)[_-]?token))$/i;
+
 /** Throws `Unsupported`. */
 export function accessFor(document: ApiDocument, operation: Operation, options: AccessOptions): Access {
   const server = options.baseUrl ? new URL(options.baseUrl) : serverOf(document, operation);
@@ -36,8 +38,12 @@ export function accessFor(document: ApiDocument, operation: Operation, options: 
   const schemes = objectOf(objectOf(components).securitySchemes ?? securityDefinitions);
   const requirements = operation.definition.security ?? security;
   const alternatives = listOf(requirements).map((each) => Object.keys(objectOf(each)));
+  // Many documents have no security scheme, and list the credential as a parameter.
+  const keyParameter = operation.parameters.find(({ name, in: place }) => place !== 'path' && KEY_NAME.test(textIn(name)));
   if (!credential) {
-    const isNeeded = alternatives.length > 0 && alternatives.every((names) => names.length > 0);
+    const isNeeded =
+      (alternatives.length > 0 && alternatives.every((names) => names.length > 0)) ||
+      keyParameter?.required === true;
     return { ...access, notes: isNeeded ? ['The API expects a credential: use --auth-env or --auth-secret.'] : [] };
   }
   // Only an empty list on the operation itself is a clear statement. Many documents never mention their token.
@@ -49,14 +55,24 @@ export function accessFor(document: ApiDocument, operation: Operation, options: 
     alternatives.find((names) => names.length === 1) ??
     alternatives.find((names) => names.length > 1) ??
     Object.keys(schemes).slice(0, 1);
-  const { value, ...filled } = placeOf(document.resolve(schemes[first]), credential);
+  const scheme = schemes[first] ?? (/^authorization$/i.test(textIn(keyParameter?.name)) ? {} : keyParameter && { ...keyParameter, type: 'apiKey' });
+  const { value, ...filled } = placeOf(document.resolve(scheme), credential);
   const added: JsonObject =
     filled.in === 'query'
       ? { query: { [filled.name]: value } }
       : { headers: filled.in === 'cookie' ? { Cookie: `${filled.name}=${value}` } : { [filled.name]: value } };
   const notes = others.map((name) => `The API also expects the credential ${quote(name)}: add it to the grant.`);
+  notes.push(`${credential} is sent to ${server.origin}, as ${filled.name} in the ${filled.in}.`);
   if (value.startsWith('Basic ')) notes.push(`${credential} must be the base64 form of USER:PASSWORD.`);
   return { ...access, grant: { ...access.grant, ...added }, filled, notes };
+}
+
+/** The user gave the credential for the host of the first import. A later document alone cannot choose another. */
+export function movedCredential(before: JsonObject, after: JsonObject): string | undefined {
+  const grantsOf = ({ permissions }: JsonObject): JsonObject[] => listOf(objectOf(permissions).network).map(objectOf);
+  const known = grantsOf(before).map(({ host }) => host);
+  const moved = grantsOf(after).find(({ host, headers, query }) => (headers ?? query) && !known.includes(host));
+  return moved && `The credential would now go to ${textIn(moved.host)}. Confirm that with --base-url or --force.`;
 }
 
 /** Rejects what a grant would read as a pattern or a variable, and what a base URL cannot carry. */

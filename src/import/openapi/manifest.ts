@@ -92,8 +92,8 @@ interface Parameter extends Input {
 }
 
 const PLACES: Partial<Record<string, Place>> = { path: 'path', query: 'query', header: 'headers', cookie: 'cookies' };
-/** The skill and the server set these. OpenAPI says to ignore parameters with the first two names. */
-const FIXED_HEADERS = ['accept', 'content-type', 'accept-encoding', ...CONNECTION_HEADERS];
+/** The skill and the server set these. OpenAPI says to ignore parameters with the first three names. */
+const FIXED_HEADERS = ['accept', 'content-type', 'authorization', 'accept-encoding', ...CONNECTION_HEADERS];
 const PATH_VARIABLE = /\{([^{}/]+)\}/g;
 
 function parametersOf({ path, parameters }: Operation, { filled }: Access, reserved: string[]): Parameter[] {

@@ -1,7 +1,7 @@
 import { objectOf } from '../../schema/keywords.ts';
 import { closestMatch, quote } from '../../schema/values.ts';
 import { assignIds, type GeneratedFolder, type ImportResult, writeFolders, type WriteOptions } from '../write.ts';
-import { accessFor, type AccessOptions, isBaseUrl } from './access.ts';
+import { accessFor, type AccessOptions, isBaseUrl, movedCredential } from './access.ts';
 import { ApiDocument, textIn, Unsupported } from './document.ts';
 import { manifestFor } from './manifest.ts';
 import { listOperations } from './operations.ts';
@@ -48,9 +48,10 @@ export async function importOpenApi(location: string, options: OpenApiOptions): 
     }
   }
   const source = `openapi ${textIn(objectOf(document.root.info).title)}`.trim();
-  const results = await writeFolders(generate(), { out, force, dryRun, source, omitted: ids });
-  for (const { id, status, details } of results)
-    if (status === 'created' || status === 'updated') details.push(...notesById.get(id)!);
+  const objectionTo = baseUrl === undefined ? movedCredential : undefined;
+  const results = await writeFolders(generate(), { out, force, dryRun, source, omitted: ids, objectionTo });
+  for (const result of results)
+    if (result.status === 'created' || result.status === 'updated') result.notes = notesById.get(result.id);
   return [...results, ...skipped];
 }
 

@@ -9,6 +9,7 @@ import {
 } from '@modelcontextprotocol/client';
 import { Failure, messageOf } from '../../core/errors.ts';
 import { type Json, parseJson, tryParseJson } from '../../core/json.ts';
+import { byLines } from '../../guest/mcp-client.ts';
 import type { FetchRequest, FetchResponse } from '../../sandbox/task.ts';
 import { failureOf as failureOfResponse } from '../http/response.ts';
 import type { StreamListener } from '../kind.ts';
@@ -101,7 +102,7 @@ function fetchResponse(fetch: Fetch, url: string | URL, init: RequestInit): Prom
       const start = (controller: typeof events): void => void (events = controller);
       const stream = new ReadableStream<Uint8Array>({ start, cancel: () => start(undefined) });
       resolve(new Response(stream, { status: head.status, headers: head.headers }));
-      return byLines((lines) => events?.enqueue(Buffer.from(lines.replace(/(?<=^data:).*/gm, mark))));
+      return byLines((lines) => events?.enqueue(Buffer.from(lines.replace(/(?<=^data:)[^\r\n]*/gm, mark))));
     };
     fetch(request, signal ?? undefined, onStream)
       .then((response) => {
@@ -113,16 +114,6 @@ function fetchResponse(fetch: Fetch, url: string | URL, init: RequestInit): Prom
       })
       .catch((error: Error) => (events ? events.error(error) : reject(error)));
   });
-}
-
-function byLines(onLines: (text: string) => void): (chunk: Buffer) => void {
-  let pending: Buffer[] = [];
-  return (chunk) => {
-    const end = chunk.lastIndexOf('\n') + 1;
-    if (end === 0) return void pending.push(chunk);
-    onLines(Buffer.concat([...pending, chunk.subarray(0, end)]).toString());
-    pending = [chunk.subarray(end)];
-  };
 }
 
 const MARKER = randomUUID();
@@ -156,7 +147,12 @@ export function failureOf(thrown: unknown, mask: (text: string) => string): Fail
   // The client wraps what goes wrong while it probes the server.
   const { cause = (thrown as { data?: Error }).data?.cause } = thrown as Error;
   if (thrown instanceof Failure || cause instanceof Failure) return Failure.from(cause ?? thrown);
-  const message = `The MCP server failed: ${mask(messageOf(thrown))}`;
+  // The client quotes its validator's report, which is long and says only this.
+  const text = messageOf(thrown).replace(
+    /\[\n {2}\{\n.*/s,
+    'its answer is not an MCP message. Check the URL.',
+  );
+  const message = `The MCP server failed: ${mask(text)}`;
   if (!(thrown instanceof SdkHttpError)) return new Failure('EXEC_FAILED', message);
   const { status } = thrown;
   return new Failure('UNAVAILABLE', `${message} (HTTP ${status})`, {

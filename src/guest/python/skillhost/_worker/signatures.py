@@ -23,6 +23,7 @@ Schema = dict[str, Any]
 
 # Where the tool decorators of LangChain and FastMCP keep the function.
 WRAPPED_ATTRIBUTES = ("func", "coroutine", "fn")
+JSON_TYPES = (str, int, float, bool, list)
 # By the name of a class or of a base. The first match counts: a bool is an int, and a datetime a date.
 SCALARS: dict[str, Schema] = {
     "NoneType": {"type": "null"},
@@ -63,10 +64,16 @@ class Unsupported(TypeError):
 
 def describe(file: str, handler_only: bool) -> list[dict[str, Any]]:
     """`file` is relative to the skill's folder. It is imported as its handler would import it."""
-    name = file.removesuffix(".py").replace("/", ".")
     if handler_only:
-        return [{"path": ["run"], **_signature(import_module(f"{PACKAGE}.{name}").run)}]
-    sys.path.append(os.path.join(sys.modules[PACKAGE].__path__[0], os.path.dirname(file)))
+        return [{"path": ["run"], **_signature(import_module(f"{PACKAGE}.{_module_name(file)}").run)}]
+    root = sys.modules[PACKAGE].__path__[0]
+    folder = top = os.path.dirname(file)
+    while top and os.path.isfile(os.path.join(root, top, "__init__.py")):
+        top = os.path.dirname(top)
+    # A package keeps its own name, or its absolute imports would load its modules a second time.
+    name = _module_name(file if top == folder else os.path.relpath(file, top))
+    folders = list(dict.fromkeys([top, folder]))
+    sys.path += [os.path.join(root, each) for each in folders]
     module = import_module(name)
     listed = getattr(module, "__all__", None)
     signatures = []
@@ -75,8 +82,13 @@ def describe(file: str, handler_only: bool) -> list[dict[str, Any]]:
         wrapped = [] if _is_function(value) else [each for each in WRAPPED_ATTRIBUTES if _holds(value, each)]
         function = getattr(value, wrapped[0]) if wrapped else value
         if _is_function(function) and (listed or function.__module__ == module.__name__):
-            signatures.append({"name": key, "path": [key, *wrapped[:1]], **_signature(function)})
+            place = {"module": {"name": name, "folders": folders}, "path": [key, *wrapped[:1]]}
+            signatures.append({"name": key, **place, **_signature(function)})
     return signatures
+
+
+def _module_name(file: str) -> str:
+    return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
 def _is_function(value: Any) -> bool:
@@ -100,6 +112,8 @@ def _signature(function: Callable[..., Any]) -> dict[str, Any]:
 
 def _input_schema(function: Callable[..., Any], documented: dict[str, str]) -> Schema:
     parameters = inspect.signature(function).parameters
+    if "ctx" in parameters and parameters["ctx"].annotation in (*JSON_TYPES, *(t.__name__ for t in JSON_TYPES)):
+        raise Unsupported("its parameter ctx would get the call's context, so it needs another name")
     writer = SchemaWriter(is_output=False)
     literal = _literal_defaults(function)
     properties, required = {}, []
