@@ -40,13 +40,14 @@ FROM service AS documents
 USER root
 RUN apt-get update \
  && apt-get install -y --no-install-recommends \
-      libreoffice-calc libreoffice-impress libreoffice-writer pandoc poppler-utils qpdf unzip zip \
+      libreoffice-calc libreoffice-impress libreoffice-writer pandoc poppler-utils qpdf tesseract-ocr unzip zip \
       fonts-crosextra-caladea fonts-crosextra-carlito fonts-liberation fonts-noto-cjk \
-      python3-defusedxml python3-docx python3-lxml python3-matplotlib python3-openpyxl python3-pandas \
-      python3-pil python3-pypdf python3-reportlab \
  && rm -rf /var/lib/apt/lists/* \
- # Debian does not package these.
- && pip install --no-cache-dir --break-system-packages pdf2image pdfplumber python-pptx
+ && pip install --no-cache-dir --break-system-packages \
+      defusedxml lxml 'markitdown[docx,pptx,xlsx]' matplotlib openpyxl pandas pdf2image pdfplumber pillow pypdf \
+      pytesseract python-docx python-pptx reportlab \
+ && npm install --global --ignore-scripts --no-audit --no-fund docx pdf-lib pptxgenjs react react-dom react-icons sharp \
+ && npm cache clean --force
 USER 10001:10001
 
 # The default target.

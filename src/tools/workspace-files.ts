@@ -1,6 +1,6 @@
 /** What a model's file tools do with paths and text. */
+import { isUtf8 } from 'node:buffer';
 import { Failure } from '../core/errors.ts';
-import type { JsonObject } from '../core/json.ts';
 import { headOf, quote } from '../schema/values.ts';
 import { TOOL_LIMITS } from './limits.ts';
 
@@ -28,30 +28,51 @@ export interface LineRange {
   limit?: number;
 }
 
-/** Returns as many whole lines as fit. `numbered` starts each with its line number. */
-export function pageOfLines(
-  text: string,
+export type Page = { content: string; total_lines: number; next_offset: number | null };
+export type Parts = AsyncIterable<Buffer> | Iterable<Buffer>;
+
+const BOM = '\uFEFF';
+const NEWLINE = 0x0a;
+/** More than a page in any script, so the line at which it cuts the file never fits. */
+const WINDOW_BYTES = 4 * TOOL_LIMITS.pageChars;
+
+/** Returns as many whole lines as fit, from a file of any size. `numbered` starts each with its line number. */
+export async function pageOfLines(
+  path: string,
+  parts: Parts,
   { offset = 0, limit = Infinity }: LineRange,
   numbered = false,
-): JsonObject & { content: string; total_lines: number; next_offset: number | null } {
-  const lines = splitLines(text);
+): Promise<Page> {
+  const { window, total_lines } = await windowAt(parts, offset);
+  const isCut = window.length === WINDOW_BYTES;
+  const whole = isCut ? window.subarray(0, window.findLastIndex(startsCharacter)) : window;
+  const text = decodeUtf8(path, whole);
   const { pageChars } = TOOL_LIMITS;
   let [content, end] = ['', offset];
-  for (; end < Math.min(lines.length, offset + limit); end++) {
-    const line = (numbered ? `${end + 1}: ` : '') + lines[end]!;
+  for (const each of splitLines(offset === 0 ? withoutBom(text) : text).slice(0, limit)) {
+    const line = (numbered ? `${end + 1}: ` : '') + each;
     if (end > offset && content.length + line.length > pageChars) break;
-    const rest = line.length - pageChars;
     content +=
-      rest > 0 ? `${headOf(line, pageChars)}… ${rest} more characters; use code to read them\n` : line;
+      line.length > pageChars ? `${headOf(line, pageChars)}… use code to read the rest of this line\n` : line;
+    end++;
   }
-  return { content, total_lines: lines.length, next_offset: end < lines.length ? end : null };
+  return { content, total_lines, next_offset: end < total_lines ? end : null };
+}
+
+/** Applies `change` to a file's text. Every byte that it does not change is kept, and a BOM stays first. */
+export function editText(path: string, bytes: Buffer, change: (text: string) => string): Buffer {
+  const text = decodeUtf8(path, bytes);
+  const edited = change(withoutBom(text));
+  if (/\p{Surrogate}/u.test(edited))
+    throw new Failure('INVALID_PARAMS', 'The edit would leave half of a character in the file.');
+  return Buffer.from(text.startsWith(BOM) ? BOM + edited : edited);
 }
 
 /** Replaces the one occurrence of `old`, or every one. */
 export function replaceExact(text: string, old: string, replacement: string, all = false): string {
   if (old === '') throw new Failure('INVALID_PARAMS', 'The string to replace is empty.');
-  // Models write \n, whatever the file has.
-  if (!text.includes(old) || !old.includes('\n')) {
+  // Models write \n, whatever the file has. Only in a file with mixed line ends can the string match as it is.
+  if (text.includes(withLineEndsOf(text, old))) {
     old = withLineEndsOf(text, old);
     replacement = withLineEndsOf(text, replacement);
   }
@@ -75,8 +96,40 @@ export function insertLines(text: string, after: number, inserted: string): stri
   const lines = splitLines(text);
   if (after > lines.length) throw new Failure('INVALID_PARAMS', `The file has only ${lines.length} lines.`);
   const head = lines.slice(0, after).join('');
-  const block = `${head === '' || head.endsWith('\n') ? '' : '\n'}${inserted.replace(/\n?$/, '\n')}`;
+  const block = `${/[^\r\n]$/.test(head.slice(-1)) ? '\n' : ''}${inserted.replace(/\n?$/, '\n')}`;
   return head + withLineEndsOf(text, block) + lines.slice(after).join('');
+}
+
+/** Counts the lines, and keeps only the first bytes after `offset` of them. */
+async function windowAt(parts: Parts, offset: number): Promise<{ window: Buffer; total_lines: number }> {
+  let window = Buffer.alloc(0);
+  let [lineEnds, lastByte] = [0, NEWLINE];
+  for await (const part of parts) {
+    let start = lineEnds >= offset ? 0 : part.length;
+    for (let at = 0; at < part.length; at++)
+      if (part[at] === NEWLINE && ++lineEnds === offset) start = at + 1;
+    window = Buffer.concat([window, part.subarray(start, start + WINDOW_BYTES - window.length)]);
+    lastByte = part.at(-1) ?? lastByte;
+  }
+  return { window, total_lines: lineEnds + (lastByte === NEWLINE ? 0 : 1) };
+}
+
+/** UTF-16 without a BOM is often valid UTF-8, but has NUL bytes. */
+function decodeUtf8(path: string, bytes: Buffer): string {
+  if (isUtf8(bytes) && !bytes.includes(0)) return bytes.toString();
+  const { imageBytes, imageSide } = TOOL_LIMITS;
+  const message =
+    `${quote(path)} is not UTF-8 text. Use code to read, change or convert it. ` +
+    `An image can be viewed if it has at most ${imageBytes} bytes and ${imageSide} pixels a side.`;
+  throw new Failure('INVALID_PARAMS', message, { action: 'try_another_way' });
+}
+
+function startsCharacter(byte: number): boolean {
+  return (byte & 0xc0) !== 0x80;
+}
+
+function withoutBom(text: string): string {
+  return text.startsWith(BOM) ? text.slice(1) : text;
 }
 
 function splitLines(text: string): string[] {
@@ -84,5 +137,6 @@ function splitLines(text: string): string[] {
 }
 
 function withLineEndsOf(text: string, added: string): string {
-  return /^[^\n]*\r\n/.test(text) ? added.replace(/\r?\n/g, '\r\n') : added;
+  const lineEnd = /\r?\n/.exec(text)?.[0] ?? (text.includes('\r') ? '\r' : '\n');
+  return lineEnd === '\n' ? added : added.replace(/\r?\n/g, lineEnd);
 }

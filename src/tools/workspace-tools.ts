@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import type { CatalogView } from '../catalog/view.ts';
 import { type Arguments, argumentsText } from '../core/arguments.ts';
@@ -12,9 +13,9 @@ import { publicFiles } from '../skill/skill.ts';
 import type { RunData } from '../workspaces/run.ts';
 import type { Workspaces } from '../workspaces/workspaces.ts';
 import { builtInName } from './definitions.ts';
+import { TOOL_LIMITS } from './limits.ts';
 import {
   checkReadableSize,
-  decodeTextFile,
   errorResult,
   imageResult,
   listedFiles,
@@ -22,7 +23,16 @@ import {
   type ToolResult,
 } from './results.ts';
 import { NATIVE_TOOLS, OPENAI_SHELL, WORKSPACE_TOOLS } from './workspace-definitions.ts';
-import { insertLines, type LineRange, locate, pageOfLines, replaceExact } from './workspace-files.ts';
+import {
+  editText,
+  insertLines,
+  type LineRange,
+  locate,
+  type Page,
+  pageOfLines,
+  type Parts,
+  replaceExact,
+} from './workspace-files.ts';
 
 const TOOLS = { ...WORKSPACE_TOOLS, ...NATIVE_TOOLS };
 type ToolName = keyof typeof TOOLS;
@@ -130,7 +140,7 @@ class WorkspaceCall {
         );
       }
       case 'view_file':
-        return this.#view(input.path, (text) => ({ path: input.path, ...pageOfLines(text, input) }));
+        return this.#view(input.path, input, (page) => ({ path: input.path, ...page }));
       case 'bash':
         return this.#bash(input);
       case 'str_replace_based_edit_tool':
@@ -153,8 +163,9 @@ class WorkspaceCall {
       ...(files && { files: listedFiles(files) }),
       ...(steps.length > 0 && { skill_calls: { total: steps.length, failed } }),
     };
-    // MCP sends `data` as the structured content, which must name the workspace too.
-    return { kind: 'result', modelOutput, outcome: { ...outcome, data: { workspace: this.id, ...data } } };
+    // MCP sends `data` as the structured content, which must name the workspace too, and a link for each file.
+    const shown = { data: { workspace: this.id, ...data }, files: files?.slice(0, TOOL_LIMITS.listedFiles) };
+    return { kind: 'result', modelOutput, outcome: { ...outcome, ...shown } };
   }
 
   async #bash({ command, restart }: Input): Promise<ToolResult> {
@@ -197,13 +208,11 @@ class WorkspaceCall {
           'view_range must be [first, last], from 1. A last line of -1 is the end.',
         );
       const range = { offset: first - 1, limit: last === -1 ? Infinity : last - first + 1 };
-      return this.#view(path, (text, isListing) => {
-        const { content, total_lines, next_offset } = pageOfLines(text, range, !isListing);
-        const isCut = next_offset !== null && next_offset !== last;
-        return isCut
-          ? `${content}[Of ${total_lines} lines. Use view_range to go on from ${next_offset + 1}.]`
-          : content;
-      });
+      const show = ({ content, total_lines, next_offset }: Page): string =>
+        next_offset === null || next_offset === last
+          ? content
+          : `${content}[Of ${total_lines} lines. Use view_range to go on from ${next_offset + 1}.]`;
+      return this.#view(path, range, show, true);
     }
     if (command === 'create') await this.#write(path, required('file_text', input.file_text));
     else if (command === 'str_replace')
@@ -234,9 +243,10 @@ class WorkspaceCall {
 
   async #edit(requested: string, change: (text: string) => string): Promise<JsonObject> {
     const target = this.#writablePath(requested);
-    const { path, size } = await this.workspaces.editFile(this.id, this.call.caller, target, async (file) =>
-      Buffer.from(change(decodeTextFile(target, await readWhole(target, file)))),
-    );
+    const { path, size } = await this.workspaces.editFile(this.id, this.call.caller, target, async (file) => {
+      checkReadableSize(target, file.size);
+      return editText(target, await buffer(file.parts), change);
+    });
     return { path, size };
   }
 
@@ -253,24 +263,35 @@ class WorkspaceCall {
   }
 
   /** A folder is shown as text, with one file on each line. */
-  async #view(requested: string, show: (text: string, isListing?: boolean) => Json): Promise<ToolResult> {
+  async #view(
+    requested: string,
+    range: LineRange,
+    show: (page: Page) => Json,
+    numbered = false,
+  ): Promise<ToolResult> {
     const { root, path } = locate(requested, this.id);
-    const folder = root === 'files' ? await this.#ownFiles() : await this.#skillFiles(path.split('/')[0]!);
-    const inside = folder.paths.filter((each) => path === '' || each.startsWith(`${path}/`));
-    if (path === '' || inside.length > 0)
-      return resultOf(show(inside.map((each) => `${each}\n`).join(''), true));
-    const bytes = await folder.read(path);
-    const image = imageResult(requested, bytes);
-    return image?.kind === 'result'
-      ? { ...image, isViewed: true }
-      : resultOf(show(decodeTextFile(requested, bytes)));
+    const folder = root === 'files' ? this.#ownFiles() : await this.#skillFiles(path.split('/')[0]!);
+    let file: OpenFile;
+    try {
+      file = await folder.open(path);
+    } catch (error) {
+      if (Failure.from(error).code !== 'NOT_FOUND') throw error;
+      const inside = (await folder.list()).filter((each) => path === '' || each.startsWith(`${path}/`));
+      if (path !== '' && inside.length === 0) throw error;
+      const listing = Buffer.from(inside.map((each) => `${each}\n`).join(''));
+      return resultOf(show(await pageOfLines(requested, [listing], range)));
+    }
+    const bytes = file.size <= TOOL_LIMITS.imageBytes ? await buffer(Readable.from(file.parts)) : undefined;
+    const image = bytes && imageResult(requested, bytes);
+    if (image?.kind === 'result') return { ...image, isViewed: true };
+    return resultOf(show(await pageOfLines(requested, bytes ? [bytes] : file.parts, range, numbered)));
   }
 
-  async #ownFiles(): Promise<Folder> {
+  #ownFiles(): Folder {
     const { workspaces, id, call } = this;
     return {
-      paths: (await workspaces.listFiles(id, call.caller)).map(({ path }) => path),
-      read: async (path) => readWhole(path, await workspaces.openFile(id, call.caller, path)),
+      list: async () => (await workspaces.listFiles(id, call.caller)).map(({ path }) => path),
+      open: (path) => workspaces.openFile(id, call.caller, path),
     };
   }
 
@@ -280,15 +301,25 @@ class WorkspaceCall {
     const wanted = skillId ? [refs.find((ref) => ref.startsWith(`${skillId}@`)) ?? skillId] : refs;
     const skills = wanted.map((ref) => this.view.resolve(ref, this.id));
     return {
-      paths: skills.flatMap((skill) => publicFiles(skill).map((path) => `${skill.id}/${path}`)),
-      read: (path) => readPublicFile(skills[0]!, path.slice(skillId.length + 1)),
+      list: () => skills.flatMap((skill) => publicFiles(skill).map((path) => `${skill.id}/${path}`)),
+      open: async (path) => {
+        if (!skillId) throw new Failure('NOT_FOUND', '$SKILLS_DIR is a folder.');
+        const bytes = await readPublicFile(skills[0]!, path.slice(skillId.length + 1));
+        return { size: bytes.length, parts: [bytes] };
+      },
     };
   }
 }
 
 interface Folder {
-  paths: string[];
-  read(path: string): Promise<Buffer>;
+  list(): string[] | Promise<string[]>;
+  /** Throws `NOT_FOUND` for anything but a file. */
+  open(path: string): Promise<OpenFile>;
+}
+
+interface OpenFile {
+  size: number;
+  parts: Parts;
 }
 
 /** One item of a `shell_call_output`. */
@@ -305,14 +336,6 @@ function stderrOf({ stderr, restarted }: RunData): string {
   return restarted
     ? `[The shell was restarted. Files are kept; its directory and variables were reset.]\n${stderr}`
     : stderr;
-}
-
-function readWhole(
-  path: string,
-  { size, parts }: { size: number; parts: AsyncIterable<Buffer> },
-): Promise<Buffer> {
-  checkReadableSize(path, size);
-  return buffer(parts);
 }
 
 function required<Value>(name: string, value: Value | undefined): Value {

@@ -12,6 +12,7 @@ import { builtFile, packageRoot } from '../core/files.ts';
 import { forEachInSlices } from '../core/time-slice.ts';
 import { BACKSTOP } from '../sandbox/confine/limits.ts';
 import type { Runtime } from '../sandbox/dependencies/runtimes.ts';
+import { isSystemPath } from '../sandbox/confine/system-paths.ts';
 import { CALL_LIMITS } from '../sandbox/limits.ts';
 import type { Program } from '../sandbox/program/program.ts';
 import { baseTemplate, pythonEnv } from '../sandbox/program/python.ts';
@@ -31,11 +32,17 @@ type SandboxParts = Pick<Sandbox, 'runtimes' | 'runFolder'>;
 const GUEST = builtFile('guest');
 /** What all workspaces may read in their common parent folder. Node finds the last two by searching upwards. */
 const SHARED = ['bin', 'python', 'node_modules', 'package.json'];
+/** Where `npm install -g` puts packages, if code may read them anyway. Debian's npm uses /usr/local. */
+const GLOBAL_NODE_PACKAGES = [join(process.execPath, '../../lib'), '/usr/local/lib']
+  .map((folder) => join(folder, 'node_modules'))
+  .filter(isSystemPath);
+/** Installers then answer at once, instead of retrying for minutes. pip succeeds if the package is there. */
+const OFFLINE_INSTALLERS = { npm_config_offline: 'true', PIP_NO_INDEX: '1', PIP_BREAK_SYSTEM_PACKAGES: '1' };
 
 /**
  * What one workspace's process sees on disk:
  *
- *     workspaces/bin, python, node_modules   the `skill` command and the `skillhost` packages
+ *     workspaces/bin, python, node_modules   the `skill` command, the `skillhost` packages and Node's global ones
  *     workspaces/ID/files                    `$WORKSPACE`, the only writable part
  *     workspaces/ID/skills                   `$SKILLS_DIR`
  *     workspaces/ID/node_modules             links to the packages of the policy and the skills
@@ -81,6 +88,9 @@ export class Environment {
           PATH: [join(parent, 'bin'), python.env.PATH, ...commands].join(delimiter),
           OPENBLAS_NUM_THREADS: String(BACKSTOP.blasThreads),
           NODE_OPTIONS: '--disable-warning=MODULE_TYPELESS_PACKAGE_JSON',
+          // For scripts in `$TMPDIR`, which is not below these.
+          NODE_PATH: [folder, parent].map((each) => join(each, 'node_modules')).join(delimiter),
+          ...(network !== true && OFFLINE_INSTALLERS),
           WORKSPACE: this.files,
           SKILLS_DIR: join(folder, 'skills'),
         },
@@ -175,6 +185,8 @@ function writeSharedFiles(parent: string, python: Runtime): void {
   }
   write('node_modules/skillhost/package.json', '{"name":"skillhost","type":"module","exports":"./index.js"}');
   copyFileSync(join(GUEST, 'node/workspace-api.js'), join(parent, 'node_modules/skillhost/index.js'));
+  for (const folder of GLOBAL_NODE_PACKAGES.filter(existsSync))
+    linkPackages(folder, join(parent, 'node_modules'));
   mkdirSync(join(parent, 'python'), { recursive: true });
   if (!existsSync(join(parent, 'python/skillhost')))
     symlinkSync(join(GUEST, 'python/skillhost'), join(parent, 'python/skillhost'));

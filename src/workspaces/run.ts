@@ -29,6 +29,18 @@ const NOTE_CHARS = 500;
 /** How much of each output the error of a stopped run quotes. */
 const QUOTED_CHARS = 2000;
 
+/** Instructions and habits assume an ordinary machine, and the errors that follow do not say what to do instead. */
+const HINTS: [RegExp, string][] = [
+  [
+    /^(?=.*(?:Permission denied|EACCES)).*[\s'"‘]\/(?:tmp|mnt|home|workspace|outputs?)\b/m,
+    'Write files to the workspace, with relative paths, or to $TMPDIR. Folders such as /tmp are not available.',
+  ],
+  [
+    /ModuleNotFoundError|MODULE_NOT_FOUND|No matching distribution|ENOTCACHED/,
+    'Packages are installed by the operator, not by code. Try the package without installing it; if it is missing, use another or tell the user.',
+  ],
+];
+
 /** Runs a call's code in a session's process, and serves the code's requests. */
 export async function runCode(run: RunContext, session: Session, services: RunServices): Promise<RunData> {
   const { call, skill, input } = run;
@@ -47,6 +59,7 @@ export async function runCode(run: RunContext, session: Session, services: RunSe
   const output = { stdout: boundedText(stdout), stderr: boundedText(stderr) };
   if (stopped) throw stoppedFailure(stopped, timeoutMs, output);
   const code = typeof exit_code === 'number' ? exit_code : 1;
+  for (const [pattern, hint] of HINTS) if (pattern.test(output.stderr)) output.stderr += `[${hint}]\n`;
   return { exit_code: code, ...output, restarted: session.restarted || restarted === true };
 }
 

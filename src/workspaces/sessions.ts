@@ -119,6 +119,15 @@ export class Sessions {
     }
   }
 
+  /** Gives a session here the changes that were made in the store, before any later work in the workspace. */
+  pullLater(id: string): void {
+    const session = this.#sessions.get(id);
+    if (!session) return;
+    void this.#enqueue(id, async () => {
+      if (this.#sessions.get(id) === session) await session.files.pull().catch(this.#logError);
+    });
+  }
+
   /** Ends the process, stores its files and gives up the workspace. Never rejects. Call it in turn. */
   async end(id: string): Promise<void> {
     const session = this.#sessions.get(id);

@@ -146,6 +146,19 @@ export class WorkspaceStore {
     return streamContent(contentOf(this.#db), id, chunksOf(entry));
   }
 
+  /** The contents of the files that have one chunk, by `Entry.content`. One query is far faster than one for each. */
+  async readSmall(id: string, entries: readonly Entry[]): Promise<Map<string, Buffer>> {
+    const hashes = entries.map(chunksOf).flatMap((chunks) => (chunks.length === 1 ? chunks : []));
+    if (hashes.length === 0) return new Map();
+    const rows = await this.#db
+      .selectFrom('content_chunks')
+      .select(['sha256', 'content'])
+      .where('scope', '=', id)
+      .where('sha256', 'in', hashes)
+      .execute();
+    return new Map(rows.map(({ sha256, content }) => [sha256, content]));
+  }
+
   /** `stored`: entries whose contents need not be written again. */
   writer(id: string, stored: readonly Entry[] = []): ContentWriter {
     return new ContentWriter(contentOf(this.#db), id, stored.flatMap(chunksOf));

@@ -10,12 +10,16 @@ import {
   readSync,
   renameSync,
   type Stats,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
 } from 'node:fs';
-import { symlink, utimes, writeFile } from 'node:fs/promises';
+import { writeFile } from 'node:fs/promises';
 import { posix } from 'node:path';
 import { Failure } from '../core/errors.ts';
 import { createYielder, type Yielder } from '../core/time-slice.ts';
 import type { ContentWriter } from '../db/content-store.ts';
+import { inGroups } from '../db/group-commit.ts';
 import { INVOKE_LIMITS } from '../invoke/limits.ts';
 import type { RunFolder } from '../sandbox/folders.ts';
 import { WORKSPACE_LIMITS } from './limits.ts';
@@ -23,8 +27,8 @@ import { type Entry, isFile, type Quota, sizeLimitMessage, type WorkspaceStore }
 
 /** Linux's flag that opens a path without reading it. */
 const O_PATH = 0o10000000;
-/** Longer than any file system's timestamp resolution, so that a later change cannot get the same ctime. */
-const CTIME_STABLE_MS = 2000;
+/** Longer than the step of a file system's clock, if it counts whole seconds and if not. */
+const CLOCK_STEP_MS = { coarse: 2000, fine: 100 };
 
 interface Tracked {
   entry: Entry;
@@ -55,36 +59,47 @@ export class WorkingCopy {
     this.#runFolder = runFolder;
   }
 
-  /** Applies the changes that were made in the store, up to at least `revision`. */
-  async pull(revision: number): Promise<void> {
+  /** Applies the changes that were made in the store. Pass its `revision`, if known, to skip needless work. */
+  async pull(revision?: number): Promise<void> {
     if (revision === this.#revision) return;
+    revision ??= (await this.#store.find(this.#id))?.revision;
     const stored = new Map((await this.#store.entries(this.#id)).map((entry) => [entry.path, entry]));
     for (const path of this.#tracked.keys()) {
       if (stored.has(path)) continue;
       await this.#atName(path, (name) => this.#discard(name));
       this.#tracked.delete(path);
     }
-    for (const [path, entry] of stored) {
-      if (isSame(entry, this.#tracked.get(path)?.entry)) continue;
-      await this.#restore(entry);
-      this.#tracked.set(path, { entry });
+    const changed = [...stored.values()].filter(
+      (entry) => !isSame(entry, this.#tracked.get(entry.path)?.entry),
+    );
+    const folders = new Set(['.']);
+    const pause = createYielder();
+    for (const group of inGroups(changed, ({ size }) => size)) {
+      const contents = await this.#store.readSmall(this.#id, group);
+      for (const entry of group) {
+        await this.#makeFolder(entry.type === 'folder' ? entry.path : posix.dirname(entry.path), folders);
+        const stamp =
+          entry.type === 'folder' ? undefined : await this.#restore(entry, contents.get(entry.content));
+        this.#tracked.set(entry.path, { entry, stamp });
+        await pause();
+      }
     }
-    this.#revision = revision;
+    this.#revision = revision ?? this.#revision;
   }
 
   /** Stores what changed on disk, and returns the new and changed files. Throws `TOO_LARGE` over a quota. */
   async save(holder: string, quota: Quota): Promise<Entry[]> {
-    const stableMs = Date.now() - CTIME_STABLE_MS;
+    const scannedMs = Date.now();
     const found = await this.scan(quota);
     const stored = [...this.#tracked.values()].map(({ entry }) => entry);
     const writer = this.#store.writer(this.#id, stored);
     const pause = createYielder();
     const read: Tracked[] = [];
     for (const [path, stats] of found) {
-      const stamp = `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
-      if (this.#tracked.get(path)?.stamp === stamp) continue;
+      const stamp = stampOf(stats, scannedMs);
+      if (stamp && this.#tracked.get(path)?.stamp === stamp) continue;
       const entry = await this.#read(path, stats, writer, pause);
-      if (entry) read.push({ entry, stamp: stats.ctimeMs < stableMs ? stamp : undefined });
+      if (entry) read.push({ entry, stamp });
     }
     const put = read
       .map(({ entry }) => entry)
@@ -111,7 +126,7 @@ export class WorkingCopy {
         for (const name of listNames(handle)) {
           const stats = lstatSync(`${handle}/${name}`, { throwIfNoEntry: false });
           if (!stats) continue;
-          const path = posix.join(folder, name);
+          const path = folder === '.' ? name : `${folder}/${name}`;
           if (stats.isFile()) bytes += stats.size;
           if (bytes > quota.sizeBytes || ++count > WORKSPACE_LIMITS.entries)
             throw new Failure('TOO_LARGE', sizeLimitMessage(quota));
@@ -149,22 +164,24 @@ export class WorkingCopy {
     });
   }
 
-  /** A file is written out of the code's reach, and then moved into place. */
-  async #restore(entry: Entry): Promise<void> {
-    const { path, type, content, modified_at } = entry;
-    if (type === 'folder') return this.#makeFolder(path);
-    await this.#makeFolder(posix.dirname(path));
+  /** A file is written out of the code's reach, and then moved into place. Returns its stamp. */
+  async #restore(entry: Entry, content: Buffer | undefined): Promise<string | undefined> {
     const staged = this.#runFolder.newPath('file');
     try {
-      if (type === 'link') await symlink(content, staged);
+      if (entry.type === 'link') symlinkSync(entry.content, staged);
       else {
-        const mode = type === 'executable' ? 0o755 : 0o644;
-        await writeFile(staged, this.#store.read(this.#id, entry), { mode });
-        await utimes(staged, new Date(modified_at), new Date(modified_at));
+        const mode = entry.type === 'executable' ? 0o755 : 0o644;
+        if (content) writeFileSync(staged, content, { mode });
+        else await writeFile(staged, this.#store.read(this.#id, entry), { mode });
+        utimesSync(staged, new Date(entry.modified_at), new Date(entry.modified_at));
       }
-      await this.#atName(path, (name) => {
+      const { ino } = lstatSync(staged);
+      return await this.#atName(entry.path, (name) => {
         if (isFolder(name)) this.#discard(name);
+        const movedMs = Date.now();
         renameSync(staged, name);
+        const stats = lstatSync(name, { throwIfNoEntry: false });
+        return stats?.ino === ino ? stampOf(stats, movedMs) : undefined;
       });
     } catch (error) {
       void this.#runFolder.remove(staged);
@@ -172,14 +189,16 @@ export class WorkingCopy {
     }
   }
 
-  async #makeFolder(path: string): Promise<void> {
-    if (path === '.') return;
-    await this.#makeFolder(posix.dirname(path));
+  /** `made` has the folders that are known to exist, and gains these. */
+  async #makeFolder(path: string, made: Set<string>): Promise<void> {
+    if (made.has(path)) return;
+    await this.#makeFolder(posix.dirname(path), made);
     await this.#atName(path, (name) => {
       if (isFolder(name)) return;
       this.#discard(name);
       mkdirSync(name);
     });
+    made.add(path);
   }
 
   #discard(name: string): void {
@@ -218,6 +237,15 @@ export class WorkingCopy {
       closeSync(descriptor);
     }
   }
+}
+
+/**
+ * Returns a value that every write after `sinceMs` changes, because the sandbox lets no code set a file's times.
+ * A file that was written just before has none: another write could leave it with the same times.
+ */
+function stampOf({ ino, size, mtimeMs, ctimeMs }: Stats, sinceMs: number): string | undefined {
+  const stepMs = ctimeMs % 1000 === 0 ? CLOCK_STEP_MS.coarse : CLOCK_STEP_MS.fine;
+  return mtimeMs < sinceMs - stepMs ? `${ino} ${size} ${mtimeMs} ${ctimeMs}` : undefined;
 }
 
 function isSame(entry: Entry, other: Entry | undefined): boolean {

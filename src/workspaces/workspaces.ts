@@ -1,4 +1,5 @@
 import { hash, randomBytes } from 'node:crypto';
+import { posix } from 'node:path';
 import type { Policy } from '../auth/policy.ts';
 import { Redaction } from '../auth/redaction.ts';
 import type { CatalogView } from '../catalog/view.ts';
@@ -174,7 +175,9 @@ export class Workspaces {
   }
 
   writeFile(id: string, caller: Caller, file: CallFile): Promise<WorkspaceFile> {
-    return this.#change(id, caller, () => this.#upload(id, [file]).then(([written]) => written!));
+    return this.#change(id, caller, () =>
+      this.#upload(id, validateFiles([file])).then(([written]) => written!),
+    );
   }
 
   /** Replaces a file with what `edit` makes of it. No run on this replica comes in between. */
@@ -187,7 +190,7 @@ export class Workspaces {
     return this.#change(id, caller, async () => {
       const entry = await this.#fileAt(id, path);
       const content = await edit({ size: entry.size, parts: this.#rows.read(id, entry) });
-      return (await this.#upload(id, [{ path, content }], entry.type))[0]!;
+      return (await this.#upload(id, [{ path: entry.path, content }], entry.type))[0]!;
     });
   }
 
@@ -238,7 +241,10 @@ export class Workspaces {
       });
     if (files.length === 0) return row;
     try {
-      return { ...row, size: (await this.#upload(id, files)).reduce((sum, { size }) => sum + size, 0) };
+      return {
+        ...row,
+        size: (await this.#upload(id, validateFiles(files))).reduce((sum, { size }) => sum + size, 0),
+      };
     } catch (error) {
       await this.#rows.delete(id);
       throw error;
@@ -249,9 +255,13 @@ export class Workspaces {
     const { call, catalog, input } = run;
     // An invalid timeout must not cost the workspace its process.
     timeoutOf(input, Infinity);
-    const row = await this.#addSkills(stored, call.caller, (input.skills ?? []) as string[]);
+    const named = [
+      ...mentionedSkills(catalog, stored, input.code as string),
+      ...((input.skills ?? []) as string[]),
+    ];
+    const row = await this.#addSkills(stored, call.caller, named);
     await this.#installPackages();
-    const data = await this.#runInSession(row, availableSkills(catalog, row), run, fetch);
+    const data = await this.#runInSession(row, availableSkills(catalog, row.id, refsOf(row)), run, fetch);
     const changed = await this.#sessions.save(row.id);
     await this.#renew(row);
     return { data, storedFiles: changed.map((entry) => this.#describeFile(row.id, entry)) };
@@ -325,19 +335,21 @@ export class Workspaces {
     return installed;
   }
 
-  /** Files change in the store. A process gets them at its next run, so an upload never has to move it. */
+  /** Files change in the store, so that an upload never has to move the process from another replica. */
   #change<Result>(id: string, caller: Caller, work: () => Promise<Result>): Promise<Result> {
     return this.#sessions.inTurn(id, async () => {
       await this.#use(id, caller);
       await this.#sessions.save(id);
-      return work();
+      const result = await work();
+      this.#sessions.pullLater(id);
+      return result;
     });
   }
 
   async #upload(id: string, files: readonly CallFile[], type?: Entry['type']): Promise<WorkspaceFile[]> {
     const writer = this.#rows.writer(id);
     const put: Entry[] = [];
-    for (const { path, content } of validateFiles(files)) {
+    for (const { path, content } of files) {
       const { size, sha256, chunks } = await writer.add(content.length, (at, length) =>
         content.subarray(at, at + length),
       );
@@ -408,14 +420,23 @@ export class Workspaces {
 }
 
 /** The references are resolved for each run, so a skill that was revoked or taken from the caller disappears. */
-function availableSkills(view: CatalogView, row: WorkspaceRow): Skill[] {
-  return refsOf(row).flatMap((ref) => {
+function availableSkills(view: CatalogView, id: string, refs: readonly string[]): Skill[] {
+  return refs.flatMap((ref) => {
     try {
-      return view.resolve(ref, row.id);
+      return view.resolve(ref, id);
     } catch {
       return [];
     }
   });
+}
+
+/** The new skills whose folders the code names. The providers' own tools have no other way to add one. */
+function mentionedSkills(view: CatalogView, row: WorkspaceRow, code: string): string[] {
+  const ids = new Set(
+    Array.from(code.matchAll(/SKILLS_DIR[\]'"`)} +]{0,8}\/([\w-]{1,64})/g), ([, id]) => id!),
+  );
+  for (const ref of refsOf(row)) ids.delete(idOf(ref));
+  return availableSkills(view, row.id, [...ids].slice(0, WORKSPACE_LIMITS.skills)).map(({ id }) => id);
 }
 
 function refsOf({ skills }: WorkspaceRow): string[] {
@@ -431,8 +452,10 @@ function infoOf(row: WorkspaceRow): WorkspaceInfo {
   return { id, caller, skills: refsOf(row), size, active: holder !== null, created_at, expires_at };
 }
 
+/** For looking up a file. Code can create names that an upload may not have, such as one with a backslash. */
 function normalizePath(path: string): string {
-  return validateFiles([{ path, content: Buffer.alloc(0) }])[0]!.path;
+  if (path.includes('\0')) throw noSuchFile(path);
+  return posix.normalize(path).replace(/\/$/, '');
 }
 
 function noSuchFile(path: string): Failure {

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { isRunning } from '../confinement/support.ts';
 import { codeSkill } from '../support/files.ts';
@@ -136,6 +137,25 @@ describe.skipIf(cannotConfine)('runs', () => {
       'ran',
     );
   });
+
+  test.each([
+    ['bash', 'echo x > /tmp/notes.txt', '$TMPDIR'],
+    ['python', 'open("/tmp/notes.txt", "w")', '$TMPDIR'],
+    ['python', 'import nonesuch', 'installed by the operator'],
+    ['js', 'require("nonesuch")', 'installed by the operator'],
+  ])('%s: %s says what to do instead', async (language, code, hint) => {
+    expect((await (await createWorkspace(s)).run(language, code)).data.stderr).toContain(hint);
+  });
+
+  test.runIf(existsSync('/usr/lib/node_modules/npm') && process.execPath === '/usr/bin/node')(
+    "Node's global packages can be imported, and npm does not wait for the network",
+    async () => {
+      const w = await createWorkspace(s);
+      const script = `echo 'console.log(require("npm/package.json").name)' > $TMPDIR/a.js; node $TMPDIR/a.js`;
+      expect(await w.output('bash', script)).toBe('npm');
+      expect((await w.run('bash', 'npm install -g docx')).data.stderr).toContain('ENOTCACHED');
+    },
+  );
 
   test('a named skill has only its public files, read-only, and can be added without a restart', async () => {
     const w = await createWorkspace(s);

@@ -54,6 +54,26 @@ export function storageSuite(databaseUrl?: string) {
       expect((await w.send('PUT', `/files/${path}`, 'x')).status, path).toBe(400);
   });
 
+  test('a file whose name an upload could not have can be downloaded and deleted', async () => {
+    const w = await createWorkspace(s);
+    const { files } = await w.run('bash', String.raw`echo x | tee 'a\b' $'c\nd' '?#%20'`);
+    expect(files).toHaveLength(3);
+    for (const { url } of files) {
+      expect((await s.request('GET', url)).body).toBe('x\n');
+      await s.request('DELETE', url);
+    }
+    expect(await w.paths()).toEqual([]);
+  });
+
+  test('a background process sees an upload, and a restored file is stored when it changes', async () => {
+    const w = await createWorkspace(s, { files: { old: 'a' } });
+    await w.output('bash', '(until [ -e go ]; do sleep 0.02; done; mv go gone) &');
+    await w.send('PUT', '/files/go', 'x');
+    await expect.poll(w.paths).toEqual(['gone', 'old']);
+    await w.run('bash', 'sleep 60', { timeout: 0.2 });
+    expect((await w.run('bash', 'printf b | dd of=old conv=notrunc')).files).toMatchObject([{ path: 'old' }]);
+  });
+
   test('quick changes of the same size are all stored', async () => {
     const w = await createWorkspace(s);
     for (const letter of 'abcdefgh')

@@ -93,6 +93,32 @@ describe.skipIf(cannotConfine)('the workspace tools', () => {
     );
   });
 
+  test.each([
+    ['a\r\nb\r\n', { command: 'str_replace', old_str: '\nb', new_str: '' }, 'a\r\n'],
+    ['a\r\nb\nc\n', { command: 'str_replace', old_str: 'b\nc', new_str: 'x\ny' }, 'a\r\nx\ny\n'],
+    ['a\rb\r', { command: 'str_replace', old_str: 'a\nb', new_str: 'x\ny' }, 'x\ry\r'],
+    ['\uFEFFa\r\n', { command: 'insert', insert_line: 0, insert_text: 'x' }, '\uFEFFx\r\na\r\n'],
+    ['a\0b\0', { command: 'str_replace', old_str: 'a', new_str: 'xy' }, 'a\0b\0'],
+    ['😀', { command: 'str_replace', old_str: '\uD83D', new_str: 'x' }, '😀'],
+  ])('editing %j with %j leaves %j', async (before, input, after) => {
+    const w = await createWorkspace(s, { files: { f: before } });
+    await block('str_replace_based_edit_tool', { path: 'f', ...input }, w.id);
+    const stored = await fetch(`${s.url}/v1/workspaces/${w.id}/files/f`);
+    expect(Buffer.from(await stored.arrayBuffer()).toString()).toBe(after);
+  });
+
+  test('view_file pages a file that is too large to edit, and shortens a long line', async () => {
+    const w = await createWorkspace(s);
+    await w.output(
+      'python',
+      'open("f", "w").write("a" + "語" * 50_000 + "\\n" + "語\\n" * 3_000_000 + "last")',
+    );
+    const view = (offset: number) => call('view_file', { path: 'f', offset }, w.id);
+    expect(await view(0)).toMatchObject({ content: expect.stringMatching(/^a語{15999}… /), next_offset: 1 });
+    expect(await view(220_000)).toMatchObject({ content: '語\n'.repeat(8000), next_offset: 228_000 });
+    expect(await view(3e6)).toMatchObject({ content: '語\nlast', total_lines: 3_000_002, next_offset: null });
+  });
+
   test('view_file pages text, lists folders, and takes the paths that code prints', async () => {
     const w = await createWorkspace(s, { skills: ['notes'] });
     const [files, skills] = (
@@ -149,6 +175,8 @@ describe.skipIf(cannotConfine)('the workspace tools', () => {
     expect(ran.structuredContent).toMatchObject({ workspace, exit_code: 0 });
     const { uri } = ran.content.find(({ name }: any) => name === 'a b.txt');
     expect((await client.readResource({ uri })).contents).toMatchObject([{ text: 'text\n' }]);
+    const many = { workspace, language: 'bash', code: 'touch {1..200}' };
+    expect((await client.callTool({ name: 'run_code', arguments: many })).content).toHaveLength(1 + 50);
     const viewed = await client.callTool({ name: 'view_file', arguments: { workspace, path: 'z.png' } });
     expect(viewed.content).toContainEqual({ type: 'image', mimeType: 'image/png', data: PNG });
   });
@@ -169,6 +197,8 @@ describe.skipIf(cannotConfine)('the workspace tools', () => {
     ])
       expect((await editor(input)).is_error).toBe(true);
     expect(await bash({ command: 'X=1; cat f; printf oops >&2; false' })).toBe('b\nc\nd\noops\nExit code 1');
+    expect(await bash({ command: 'python "$SKILLS_DIR"/notes/scripts/shout.py $X-a' })).toBe('1-A\n');
+    expect(await bash({ command: 'ls $SKILLS_DIR/hidden' })).toContain('No such file');
     await bash({ restart: true });
     expect(await bash({ command: 'echo "[$X]"' })).toMatch(/^\[\]\n.*restarted/);
     expect((await call('bash', { command: ':' })).error.code).toBe('SKILL_NOT_FOUND');

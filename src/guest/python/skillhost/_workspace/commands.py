@@ -12,7 +12,7 @@ from skillhost._workspace.client import request
 from skillhost.errors import SkillError
 
 USAGE_STATUS = 2
-EXECUTABLE_MODE = re.compile(r"[ugoa]*[+=][rw]*x.*|0?[1357][0-7][0-7]")
+EXECUTABLE_MODE = re.compile(r"(.*,)?[ugoa]*[+=][rw]*x.*|0?[1357][0-7][0-7]")
 
 
 def skill(arguments: list[str]) -> int:

@@ -61,7 +61,7 @@ class Bash(Interpreter):
         # One run's `set -e` must not end the shell when a command of a later run fails.
         return (
             f". {shlex.quote(self._file)} </dev/null {STATUS_DESCRIPTOR}>&-\n"
-            f"{{ builtin echo $? >&{STATUS_DESCRIPTOR}; set +eux; }} 2>/dev/null\n"
+            f"{{ builtin echo $? >&{STATUS_DESCRIPTOR}; set +eux +o pipefail; }} 2>/dev/null\n"
         ).encode()
 
     def tidy(self, stderr: bytes) -> bytes:
