@@ -1,15 +1,18 @@
 import { join, relative, resolve } from 'node:path';
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import pLimit from 'p-limit';
+import type { Problem } from '../core/errors.ts';
 import { isWithin, realPath } from '../core/files.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { createYielder } from '../core/time-slice.ts';
 import type { Store } from '../db/store.ts';
 import { copiesFrom } from '../skill/include.ts';
 import { folderAsSnapshot, type KindLoader, type LoadOptions } from '../skill/load.ts';
+import type { Skill } from '../skill/skill.ts';
 import { Assembler, IdHistory, type Admit, type FolderSkills } from './assemble.ts';
 import { checkEdits, type CheckEdits } from './edits.ts';
+import { FOLDER_LIMITS } from './limits.ts';
 import { Root, type Scan } from './root.ts';
 import { SharedIds } from './shared-ids.ts';
 import { writeContents, type VersionStore } from './version-store.ts';
@@ -41,6 +44,8 @@ export interface SkillFolders {
   reload(): Promise<void>;
   /** Applies the policy to every skill again. */
   readmit(): Promise<void>;
+  /** Adds the errors in the code of the first load to the problems. In a large catalog it returns before the end. */
+  checkStartupCode(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -60,6 +65,8 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
   let current: FolderSkills = { skills: [], broken: [], problems: [] };
   // Unset during the first load, which has no version to protect and must be quick.
   let checkLiveEdits: CheckEdits | undefined = undefined;
+  // By `source`, which the policy's copy of a skill shares.
+  const startupErrors = new WeakMap<Skill['source'], Problem[]>();
 
   const assemble = async (): Promise<FolderSkills> => {
     const logUnshared = logWarning('The skill ids could not be compared with those of other replicas.');
@@ -85,7 +92,9 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
     },
     async load(scans) {
       for (const [root, scan] of scans) await root.load(scan, loadOptions, checkLiveEdits);
-      const next = await assemble();
+      const assembled = await assemble();
+      const codeErrors = assembled.skills.flatMap(({ source }) => startupErrors.get(source) ?? []);
+      const next = { ...assembled, problems: [...assembled.problems, ...codeErrors] };
       await idHistory.save(idHistoryFile).catch(logWarning('The skill ids could not be saved.'));
       if (isUnchanged(next, current)) return;
       // The listeners do blocking work too, so they start in a new event loop iteration.
@@ -121,18 +130,38 @@ export async function openSkillFolders(options: SkillFoldersOptions): Promise<Sk
   listeners.push(() => setFlagsFromString('--no-compilation-cache'));
   void watcher?.poll();
 
+  const unchecked = [...current.skills];
+  let checking: Promise<void> | undefined;
+  const checkUnchecked = async (): Promise<void> => {
+    while (unchecked.length > 0 && !closing.signal.aborted) {
+      const edits = unchecked.splice(0, FOLDER_LIMITS.skillsPerCodeCheck).map((skill) => ({ skill }));
+      const errors = await checkLiveEdits(edits);
+      for (const [{ source }, problems] of errors) startupErrors.set(source, problems);
+      if (errors.size > 0) await enqueue(() => target.load(new Map()));
+    }
+  };
+  const checkStartupCode = (): Promise<void> =>
+    Promise.race([
+      (checking ??= checkUnchecked().catch(logWarning('The code of the skills could not be checked.'))),
+      sleep(FOLDER_LIMITS.codeCheckWaitMs, undefined, { ref: false }),
+    ]);
+  const checkTimer =
+    watcher && setTimeout(() => void checkStartupCode(), FOLDER_LIMITS.codeCheckDelayMs).unref();
+
   return {
     get current() {
       return current;
     },
     onChange: (listener) => void listeners.push(listener),
     reload,
+    checkStartupCode,
     readmit() {
       assembler.forgetAdmitted();
       return enqueue(() => target.load(new Map()));
     },
     close() {
       closing.abort();
+      clearTimeout(checkTimer);
       return enqueue(() => {});
     },
   };

@@ -17,6 +17,11 @@ export const FOLDER_LIMITS = {
   pollMs: 1000,
   /** In a large catalog the interval grows, so that polling uses about 1% of a core. */
   pollMsPerFolder: 3,
+  /** The code that the first load skipped is parsed this long after it, or when the problems are first listed. */
+  codeCheckDelayMs: 60_000,
+  /** How long that list waits for it. */
+  codeCheckWaitMs: 5000,
+  skillsPerCodeCheck: 100,
   /** The size of the parsed YAML files that are cached between starts. Further files are parsed each time. */
   yamlCacheBytes: 64 * MB,
 } as const;

@@ -24,8 +24,8 @@ export class Client {
   readonly #key: string | undefined;
 
   /**
-   * Uses the first available key: `SKILLHOST_ADMIN_KEY`, `SKILLHOST_API_KEY` (for caller access only), then
-   * the admin key in the data folder.
+   * Uses the first available key: `SKILLHOST_KEY`, `SKILLHOST_ADMIN_KEY`, `SKILLHOST_API_KEY` (for caller access
+   * only), then the admin key in the data folder.
    */
   constructor(
     flags: ClientFlags,
@@ -34,6 +34,7 @@ export class Client {
   ) {
     this.url = (flags.url ?? (env.SKILLHOST_URL || 'http://127.0.0.1:8080')).replace(/\/+$/, '');
     this.#key =
+      env.SKILLHOST_KEY ||
       keysIn(env, 'SKILLHOST_ADMIN_KEY')[0] ||
       (access === 'caller' && keysIn(env, 'SKILLHOST_API_KEY')[0]) ||
       storedAdminKey(readSettings({ data: flags.data }, env).data);
@@ -79,6 +80,12 @@ export class Client {
       );
     });
   }
+}
+
+/** A query string of the fields that are set. */
+export function queryOf(fields: Record<string, string | undefined>): string {
+  const entries = Object.entries(fields).filter((entry): entry is [string, string] => entry[1] !== undefined);
+  return new URLSearchParams(entries).toString();
 }
 
 /** Fetches every page of a list and returns all items. */

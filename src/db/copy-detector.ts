@@ -1,4 +1,4 @@
-import { mkdir, readdir, rm, stat, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, rm, stat, utimes, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { type Kysely, sql, type Transaction } from 'kysely';
 import { groupCommit } from './group-commit.ts';
@@ -8,6 +8,7 @@ import type { Store } from './store.ts';
 interface IdentityTables {
   /** At most one row: where the database was last served from, and how far it had advanced. */
   database_identity: { id: 1; location: string; generation: number };
+  migrations: { version: number; applied_at: number };
 }
 
 type Identity = IdentityTables['database_identity'];
@@ -18,6 +19,8 @@ type Identity = IdentityTables['database_identity'];
  * - Its location: the creation time of SQLite's file, or the ids of PostgreSQL's cluster, database and table.
  * - Its generation, for a backup that was written over SQLite's file. This counter is committed first and then
  *   mirrored in the data folder, so only a restore, and never a crash, leaves the database behind the mirror.
+ *
+ * A database of format 1 has recorded neither. It is a copy if it is newer than its own first migration.
  */
 export class CopyDetector {
   readonly #db: Kysely<IdentityTables>;
@@ -28,17 +31,21 @@ export class CopyDetector {
     this.#file = store.file;
   }
 
-  /** Makes this database the original. If it was a copy, `onCopy` runs in the same transaction, on one replica. */
-  async adopt<Tables>(onCopy: (trx: Transaction<Tables>) => Promise<unknown>): Promise<void> {
+  /**
+   * Makes this database the original. If it was a copy, `onCopy` is awaited first. The function that it returns then
+   * runs in the same transaction as the change, on one replica.
+   */
+  async adopt<Tables>(onCopy: () => Promise<(trx: Transaction<Tables>) => Promise<unknown>>): Promise<void> {
     const { stored, current, isCopy } = await this.#inspect();
     if (stored && !isCopy) return;
+    const update = isCopy ? await onCopy() : undefined;
     await this.#db.transaction().execute(async (trx) => {
       if (stored)
         await trx
           .deleteFrom('database_identity')
           .where((where) => where.and(stored))
           .execute();
-      if ((await this.#insert(trx, current)) && isCopy) await onCopy(trx as unknown as Transaction<Tables>);
+      if (await this.#insert(trx, current)) await update?.(trx as unknown as Transaction<Tables>);
     });
   }
 
@@ -68,9 +75,21 @@ export class CopyDetector {
     const generation = this.#file ? Math.max(0, ...(await readMirror(this.#file))) : 0;
     const locations = await (this.#file ? fileLocations(this.#file) : postgresLocations(this.#db));
     const stored = await this.#db.selectFrom('database_identity').selectAll().executeTakeFirst();
-    const isCopy =
-      (stored?.generation ?? 0) < generation || (!!stored && !locations.includes(stored.location));
+    const hasMoved = stored ? !locations.includes(stored.location) : await this.#isNewerThanItsData();
+    const isCopy = hasMoved || (stored?.generation ?? 0) < generation;
     return { stored, current: { id: 1, location: locations[0]!, generation }, isCopy };
+  }
+
+  async #isNewerThanItsData(): Promise<boolean> {
+    const first = this.#db.selectFrom('migrations').where('version', '=', 1);
+    if (this.#file) {
+      const { applied_at } = await first.select('applied_at').executeTakeFirstOrThrow();
+      return (await creationTimeMs(this.#file)) > applied_at + CLOCK_TOLERANCE_MS;
+    }
+    // One transaction created the table and this row. Loading a dump takes two.
+    const isLoaded = sql<boolean>`not xmin = (select xmin from pg_attribute
+      where attrelid = 'migrations'::regclass and attnum = 1)`;
+    return (await first.select(isLoaded.as('isLoaded')).executeTakeFirstOrThrow()).isLoaded;
   }
 
   /** Returns false if another replica has just stored an identity. */
@@ -84,6 +103,14 @@ export class CopyDetector {
 }
 
 const ELSEWHERE = 'elsewhere';
+const CLOCK_TOLERANCE_MS = 2000;
+
+/** Zero if it is unknown. Node then reports the time of the last change instead, which touching the file reveals. */
+async function creationTimeMs(file: string): Promise<number> {
+  const { birthtimeMs, atime, mtime } = await stat(file);
+  await utimes(file, atime, mtime).catch(() => {});
+  return (await stat(file)).birthtimeMs === birthtimeMs ? birthtimeMs : 0;
+}
 
 /** The ways to identify a file, best first. Inode numbers are reused, and some file systems change them on mount. */
 async function fileLocations(file: string): Promise<string[]> {

@@ -10,6 +10,7 @@ import type {
 import type { IssuedKeys } from '../auth/issued-keys.ts';
 import { mergeSecrets, parseSecrets } from '../auth/call-secrets.ts';
 import type { Access } from '../auth/access.ts';
+import type { SkillFolders } from '../catalog/folders.ts';
 import type { Registry } from '../catalog/registry.ts';
 import { Call, type Caller, type CallOptions, CONTEXT_BYTES } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
@@ -38,6 +39,7 @@ import type { Workspaces } from '../workspaces/workspaces.ts';
 /** The services that route handlers use. */
 export interface HttpServices {
   registry: Registry;
+  folders: SkillFolders;
   pipeline: Pipeline;
   jobs: JobService;
   outputFiles: OutputFiles;

@@ -20,7 +20,7 @@ interface Waiter {
   confirmedAt: number;
 }
 
-/** One skill's waiters in this process, by call id, in arrival order. Only the first can hold the lock. */
+/** One skill's waiters in this process, by call id, in the order of their turns. Only the first can hold the lock. */
 type WaitQueue = Map<string, Waiter>;
 
 /**
@@ -124,7 +124,7 @@ export class SkillLocks {
     }
   }
 
-  /** Grants the lock to each waiter in order. The row is unlocked between calls, to be fair to other processes. */
+  /** Grants the lock to the callers in turn. The row is unlocked between calls, to be fair to other processes. */
   async #serve(skill: string, queue: WaitQueue): Promise<void> {
     const replica = this.#replica;
     this.#queues.set(skill, queue);
@@ -141,6 +141,7 @@ export class SkillLocks {
             () => this.#unlockRow(skill),
             () => queue.size > 0 || replica.isClosed,
           ).catch(() => {});
+          sendToBack(queue, waiter.owner);
         }
         this.#queues.delete(skill);
       });
@@ -186,6 +187,12 @@ export class SkillLocks {
     // Pause so that a waiting process gets the lock. Otherwise a busy process would hold it forever.
     if (lock?.wanted) await sleep(1.5 * INVOKE_LIMITS.lockPollMs);
   }
+}
+
+/** A caller's long queue must not keep the others waiting until they time out. */
+function sendToBack(queue: WaitQueue, owner: string): void {
+  for (const [id, waiter] of [...queue])
+    if (waiter.owner === owner && queue.delete(id)) queue.set(id, waiter);
 }
 
 function hasRoom(queue: WaitQueue, owner: string): boolean {

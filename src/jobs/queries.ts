@@ -69,12 +69,16 @@ export class JobReads {
       .executeTakeFirst();
   }
 
-  /** The job that an equal call has left waiting for approval. */
+  /** The job of an equal call that waits for approval. It may be running the steps that were already approved. */
   waitingCall(call_hash: string): Promise<JobState | undefined> {
     return this.#db
       .selectFrom('jobs')
       .select(STATE_COLUMNS)
-      .where((where) => where.and({ call_hash, status: 'waiting', cancelling: 0 }))
+      .where((where) => where.and({ call_hash, cancelling: 0 }))
+      .where(
+        sql<boolean>`(status = 'waiting'
+        or exists (select 1 from approvals where job_id = jobs.id and decided_at is null))`,
+      )
       .executeTakeFirst();
   }
 
@@ -314,11 +318,12 @@ export class JobWrites {
 }
 
 /** Returns how many jobs were paused. Running jobs are included, in case they are requeued. */
-export async function pauseJobsWithEffects(db: Kysely<JobTables>): Promise<number> {
+export async function pauseJobsWithEffects(db: Kysely<JobTables>, exceptLocks: string[]): Promise<number> {
   const { numUpdatedRows } = await db
     .updateTable('jobs')
     .set({ paused: 1 })
     .where((where) => where.and({ effects: 1, finished_at: null }))
+    .$if(exceptLocks.length > 0, (query) => query.where('retained', 'not in', exceptLocks))
     .executeTakeFirst();
   return Number(numUpdatedRows);
 }

@@ -7,6 +7,7 @@ import type { Outcome } from '../core/outcome.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { retryWhileUnavailable } from '../db/outages.ts';
 import type { Replica } from '../db/replica.ts';
+import { hashOfCall } from '../invoke/approval.ts';
 import { Checkpoints, type CheckpointStore } from '../invoke/checkpoints.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
 import { callFor, deserializeCall, type PreparedCall } from '../invoke/prepared-call.ts';
@@ -195,6 +196,8 @@ export class JobRunner {
     const root = checkpoints.store && checkpoints.root;
     const outcome = await this.#options.pipeline.execute(prepared, call, root);
     const started = call.startedAt !== undefined;
+    // The policy may have gained a rule since the job was accepted.
+    if (checkpoints.requests.length > 0) row.call_hash ??= hashOfCall(prepared);
     if (outcome.success || !cancelledByShutdown(call))
       return { outcome, started, checkpoints, credentials, hasInputFiles: prepared.files.length > 0 };
     // If this fails, the effects still count as begun.
@@ -227,8 +230,8 @@ export class JobRunner {
 
   async #suspend(row: JobRow, { requests, hasYielded }: Checkpoints): Promise<void> {
     const records = this.#records;
-    const status = hasYielded ? 'queued' : 'waiting';
-    if (await records.approvals.suspend(row, requests, (trx) => suspendJob(trx, row, { status })))
+    const columns = { status: hasYielded ? 'queued' : 'waiting', call_hash: row.call_hash } as const;
+    if (await records.approvals.suspend(row, requests, (trx) => suspendJob(trx, row, columns)))
       records.signals.send(TOPICS.status, row.id);
     // It is being cancelled, or else it is no longer this replica's, and then this changes nothing.
     else await records.handleInterruption({ ...row, cancelling: 1 }, false);

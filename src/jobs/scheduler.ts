@@ -20,6 +20,8 @@ interface SkillQueue {
   running: number;
   /** Whether the last job took less than `fastJobMs`. */
   isFast: boolean;
+  /** Of the callers that wait for a skill with `allow_parallel: false`, the one with the lowest goes next. */
+  turn: number;
 }
 
 /** The weight of a whole worker. Jobs that share a worker weigh a fraction of it. */
@@ -39,6 +41,7 @@ export class Scheduler {
   readonly #lockedSkills = new Set<string>();
   readonly #reserved: number;
   #capacity: number;
+  #turns = 0;
   #mayStart: (id: string) => boolean = () => true;
 
   constructor(runJob: RunJob, workers: number = JOB_LIMITS.concurrency) {
@@ -61,6 +64,7 @@ export class Scheduler {
       waiting: new Map(),
       running: 0,
       isFast: false,
+      turn: this.#turns++,
     };
     if (!this.#mayStart(job.id) || queue.waiting.has(job.id) || this.#started.has(job.id))
       return Promise.resolve();
@@ -102,7 +106,7 @@ export class Scheduler {
         const job = queue.waiting.values().next().value?.job;
         if (!job && queue.running === 0) skills.delete(skill);
         // A job of a locked skill would only wait for the lock, and must not use up capacity meanwhile.
-        if (!job || (job.sharing === 0 && this.#lockedSkills.has(skill))) continue;
+        if (!job || (job.sharing === 0 && !this.#mayLock(skill, queue))) continue;
         const weight = weightOf(job, queue);
         // Lighter jobs behind it wait too. Otherwise they could starve it by taking all freed capacity.
         if (weight > this.#capacity) return undefined;
@@ -115,6 +119,13 @@ export class Scheduler {
     return undefined;
   }
 
+  /** Weights do not decide this: a caller with other running jobs would never get the lock. */
+  #mayLock(skill: string, { turn }: SkillQueue): boolean {
+    if (this.#lockedSkills.has(skill)) return false;
+    const rivals = [...this.#callers.values()].flatMap(({ skills }) => skills.get(skill) ?? []);
+    return rivals.every((rival) => rival.waiting.size === 0 || rival.turn >= turn);
+  }
+
   #start(job: JobRef): void {
     const caller = moveToEnd(this.#callers, job.owner);
     const queue = moveToEnd(caller.skills, job.skill);
@@ -123,6 +134,7 @@ export class Scheduler {
     this.#capacity -= weight;
     caller.weight += weight;
     queue.running++;
+    queue.turn = this.#turns++;
     if (job.sharing === 0) this.#lockedSkills.add(job.skill);
     const release: ReleaseWorker = (runMs) => {
       this.#capacity += weight;

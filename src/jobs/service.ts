@@ -10,7 +10,14 @@ import type { Approval, Approvals } from './approvals.ts';
 import { Backlog } from './backlog.ts';
 import { isFinished, isJob, type Job, type JobEvent, type JobSummary } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
-import { cursorOf, type JobFilter, type JobState, type PageQuery, pauseJobsWithEffects } from './queries.ts';
+import {
+  cursorOf,
+  type JobFilter,
+  type JobState,
+  type PageQuery,
+  pauseJobsWithEffects,
+  retainedByJobs,
+} from './queries.ts';
 import { JobQueue } from './queue.ts';
 import { failedOutcome, JobRecords, type JobRecordsOptions, TOPICS, toSummary } from './records.ts';
 import { sweepJobs } from './retention.ts';
@@ -244,13 +251,27 @@ export class JobService implements DurableCalls<Job> {
   }
 
   #pauseIfCopy(): Promise<void> {
-    return this.#records.copies.adopt<JobTables>(async (trx) => {
-      const paused = await pauseJobsWithEffects(trx);
-      if (paused === 0) return;
-      this.#options.telemetry.log.warn(
-        { paused },
-        'The database was restored or copied. Its queued jobs with effects may already have run, so they are paused.',
-      );
+    return this.#records.copies.adopt<JobTables>(async () => {
+      const harmless = await this.#locksWithoutEffects();
+      return async (trx) => {
+        const paused = await pauseJobsWithEffects(trx, harmless);
+        if (paused === 0) return;
+        this.#options.telemetry.log.warn(
+          { paused },
+          'The database was restored or copied. Its queued jobs with effects may already have run, so they are paused.',
+        );
+      };
     });
+  }
+
+  /** Format 1 did not record which jobs have effects, so all of its rows say that they do. */
+  async #locksWithoutEffects(): Promise<string[]> {
+    const { store, versions } = this.#options;
+    const locks: string[] = [];
+    for (const lock of await retainedByJobs(store)) {
+      const restored = await versions.restore(lock).catch(() => undefined);
+      if (restored && !restored.catalog.hasEffects(restored.skill)) locks.push(lock);
+    }
+    return locks;
   }
 }

@@ -94,6 +94,14 @@ describe('an edit that breaks the code', () => {
     expect([skill('a').source.files.includes('notes.txt'), problems()]).toEqual([true, []]);
   });
 
+  test('is listed if it was made before the start, until it is fixed', async () => {
+    const { folders, write, problems } = await open({ ...node, 'a/lib/util.ts': 'export const = 1' });
+    await folders.checkStartupCode();
+    expect(problems()).toEqual([expect.stringContaining('a/lib/util.ts:1 The file has a syntax error')]);
+    await write(node);
+    expect(problems()).toEqual([]);
+  });
+
   test('does not count if nothing imports the file, or a script never parsed', async () => {
     const { write, problems, skill } = await open({ ...scripts, ...versioned('b', '1') });
     await write({ 'a/assets/template.js': 'let a = <%= b %>;', 'a/old.py': 'print "a"', 'b/draft.js': '{' });

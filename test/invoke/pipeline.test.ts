@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { agentCaller, Call } from '../../src/core/call.ts';
 import { INVOKE_LIMITS } from '../../src/invoke/limits.ts';
 import { Gates } from '../jobs/gated.ts';
 import { codeSkill } from '../support/files.ts';
@@ -148,6 +149,17 @@ describe('allow_parallel: false', () => {
       .sort((a, b) => a[0] - b[0])
       .flat();
     expect(times).toEqual(times.toSorted((a, b) => a - b));
+  });
+
+  test("gives the callers turns, however long one caller's queue is", async () => {
+    const order: string[] = [];
+    const calls = [...'aaaaabbc'].map(async (name) => {
+      const release = await s.service.locks.acquire('serial', new Call({ caller: agentCaller(name) }));
+      order.push(name);
+      release();
+    });
+    await Promise.all(calls);
+    expect(order.join('')).toBe('abcabaaa');
   });
 
   test('has a bounded queue, which does not affect other skills and empties when its clients disconnect', async () => {

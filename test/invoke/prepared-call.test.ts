@@ -37,11 +37,11 @@ test('a call stored in data format 1, with only its original arguments, loads to
 });
 
 test('only an asynchronous call is handed to the job service, already validated', async () => {
-  const durable = { enqueue: vi.fn(async (prepared: PreparedCall) => prepared.input), submitOnce: vi.fn() };
+  const durable = { accept: vi.fn(async (prepared: PreparedCall) => prepared.input), submitOnce: vi.fn() };
   const { pipeline } = s.service;
   const input = { n: 2026010100000000001n, level: 3 };
   expect(await pipeline.submit(newRequest(), durable)).toMatchObject({ success: true, data: input });
-  expect(durable.enqueue).not.toHaveBeenCalled();
+  expect(durable.accept).not.toHaveBeenCalled();
   expect(await pipeline.submit(newRequest(), durable, { respondAsync: true })).toEqual(input);
   expect(durable.submitOnce).not.toHaveBeenCalled();
 });

@@ -1,8 +1,9 @@
 import { createHmac, randomUUID } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import type { Backend } from '../db/backend.ts';
 import { runCli } from '../support/cli.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
@@ -214,10 +215,14 @@ export function approvalsSuite(backend: Backend): void {
     test('can be listed and decided from a terminal', async () => {
       const order = randomUUID();
       const job = await s.invoke('pay', { order });
-      const cli = (...args: string[]) => runCli(['approval', ...args, '--url', s.url]);
+      const env = { SKILLHOST_KEY: approver.authorization!.replace('Bearer ', '') };
+      const cli = (...args: string[]) => runCli(['approval', ...args, '--url', s.url], { env });
       expect((await cli('list')).stdout).toContain(order);
       expect((await cli('approve', job.approval.id)).code).toBe(0);
       expect((await resultOf(s, job.id)).status).toBe('succeeded');
+      expect((await cli('list', '--status', 'approved', '--job', job.id)).stdout).toMatch(
+        /^apr_\w+ +pay.* approved by key:ann .*\n +job: .*\n +input: .*\n$/,
+      );
     });
   });
 
@@ -266,6 +271,7 @@ export function approvalsSuite(backend: Backend): void {
       const release = upstream.hold(({ input }) => input.order === order);
       await decide(last.id, 'approve');
       await upstream.reached(order, 'pay:1');
+      expect(await s.invoke('each', { order, items: [0, 0, 1] })).toMatchObject({ id, status: 'running' });
       for (const approval of approvals) await decide(approval.id, 'approve');
       expect(upstream.calls(order)).toEqual(['pay:1']);
       release();
@@ -330,6 +336,32 @@ export function approvalsSuite(backend: Backend): void {
       });
       expect((await list('uses=tax@2.0.0')).jobs).toHaveLength(2);
     });
+  });
+
+  test('a queued job waits for a rule that a reload adds, and then follows the decision', async () => {
+    const policy = join(writeFiles(tempFolder(), { 'policy.yaml': 'caps: {}' }), 'policy.yaml');
+    const settings = { databaseUrl: await backend(), policy };
+    const skills = { ...upstream.skill('note'), ...workflow('notes', ['note']) };
+    const api = await startService({ skills, settings: { ...settings, role: 'api' } });
+    onTestFinished(() => api.close());
+    const order = randomUUID();
+    const ids = [await submit(api, 'note', { order }), await submit(api, 'notes', { order })];
+    await api.admin('POST', '/v1/jobs/pause');
+    const worker = await startService({ folder: api.folder, settings });
+    onTestFinished(() => worker.close());
+    writeFileSync(policy, 'approvals: [{match: note}]');
+    await worker.admin('POST', '/v1/reload');
+    await worker.admin('POST', '/v1/jobs/resume');
+    for (const [at, id] of ids.entries()) {
+      await expect.poll(() => jobOf(api, id)).toMatchObject({ status: 'waiting', approval: {} });
+      const { approval } = await jobOf(api, id);
+      await api.admin('POST', `/v1/approvals/${approval.id}`, { decision: at ? 'approve' : 'deny' });
+    }
+    expect(await Promise.all(ids.map((id) => resultOf(api, id)))).toMatchObject([
+      { error: { code: 'APPROVAL_DENIED' } },
+      { success: true },
+    ]);
+    expect(upstream.calls(order)).toEqual(['note']);
   });
 
   // Last, because the first agent ends keyless use.

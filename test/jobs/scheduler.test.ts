@@ -84,3 +84,11 @@ test('callers take turns at a skill with allow_parallel: false', () => {
   end('bob:a1');
   expect([started, running.size]).toEqual([['bob:a0', 'bob:a1', 'ann:a0'], 1]);
 });
+
+test('a caller that has other running jobs gets its turn at such a skill too', () => {
+  const { started, add, end } = schedulerOf(4);
+  add('long', 1, 1, 'ann');
+  for (const owner of ['bob', 'cy', 'ann']) add('a', 100, 0, owner);
+  for (let count = 0; count < 6; count++) end(started.at(-1)!);
+  expect(started.slice(2)).toEqual(['bob:a1', 'cy:a0', 'ann:a0', 'bob:a2', 'cy:a1', 'ann:a1']);
+});

@@ -11,7 +11,7 @@ import { parseJson } from '../../core/json.ts';
 import type { Succeeded } from '../../core/outcome.ts';
 import type { FinishedJob, Job, JobSummary, PendingJob } from '../../jobs/job.ts';
 import type { JobFilter } from '../../jobs/queries.ts';
-import { Client, clientCommand, type ClientFlags } from '../client.ts';
+import { Client, clientCommand, type ClientFlags, queryOf } from '../client.ts';
 import {
   readAttachments,
   readSecrets,
@@ -75,13 +75,12 @@ function withFilter(command: Command): Command {
     .option('--uses <id@version>', 'only jobs that run this version, themselves or in a step');
 }
 
-function filterOf({ status, skill, caller, uses }: JobFilter): Record<string, string> {
-  const entries = Object.entries({ status, skill, caller, uses });
-  return Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== undefined));
+function filterOf({ status, skill, caller, uses }: JobFilter): Record<string, string | undefined> {
+  return { status, skill, caller, uses };
 }
 
 async function listJobs(flags: FilterFlags & { limit: string }): Promise<void> {
-  const query = new URLSearchParams({ ...filterOf(flags), limit: flags.limit }).toString();
+  const query = queryOf({ ...filterOf(flags), limit: flags.limit });
   const page = await new Client(flags).request<{ jobs: JobSummary[]; next_cursor: string | null }>(
     'GET',
     `/v1/jobs?${query}`,
@@ -100,7 +99,7 @@ async function listJobs(flags: FilterFlags & { limit: string }): Promise<void> {
 }
 
 async function cancelJobs(id: string | undefined, flags: FilterFlags & { all?: boolean }): Promise<void> {
-  const selectsMany = !!flags.all || Object.keys(filterOf(flags)).length > 0;
+  const selectsMany = !!flags.all || queryOf(filterOf(flags)) !== '';
   if (selectsMany === (id !== undefined))
     throw new Failure('INVALID_PARAMS', "Give either a job's id, or a filter or --all.");
   if (id === undefined) return controlJobs('cancel', flags);
@@ -124,7 +123,12 @@ async function submitJob(ref: string, words: string[], flags: SubmitFlags): Prom
   const job = await client.request<Job>(
     'POST',
     `/v1/skills/${encodeURIComponent(ref)}/invoke`,
-    { input, context: flags.context, secrets: await readSecrets(flags.secrets, flags.secret), files: Object.fromEntries(files) },
+    {
+      input,
+      context: flags.context,
+      secrets: await readSecrets(flags.secrets, flags.secret),
+      files: Object.fromEntries(files),
+    },
     { prefer: 'respond-async', ...(flags.idempotencyKey && { 'idempotency-key': flags.idempotencyKey }) },
   );
   if (flags.detach) return printJson(job);

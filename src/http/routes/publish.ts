@@ -116,10 +116,13 @@ const problems = {
   response: { 200: Type.Object({ problems: Type.Array(Problem) }) },
 };
 
-export function publishRoutes(app: App, { registry, releases }: HttpServices): void {
+export function publishRoutes(app: App, { registry, folders, releases }: HttpServices): void {
   const { writer } = releases;
 
-  app.get('/v1/problems', { config, schema: problems }, () => ({ problems: registry.problems }));
+  app.get('/v1/problems', { config, schema: problems }, async () => {
+    await folders.checkStartupCode();
+    return { problems: registry.problems };
+  });
 
   void app.register((scope: App, _options, done) => {
     // The archive format is detected from the content, so any content type is accepted.
