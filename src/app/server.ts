@@ -75,7 +75,7 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
 }
 
 function accessRules(
-  { settings, env, baseUrl, store, policy, issuedKeys }: Host,
+  { settings, env, baseUrl, store, policy, issuedKeys, sandbox }: Host,
   port: () => number,
 ): AccessRules {
   const { host, publicUrl, trustProxy, rateLimit } = settings;
@@ -96,6 +96,7 @@ function accessRules(
     sessions: new Sessions(store, keys, oauth),
     baseUrl,
     local: isLoopback(host) && !publicUrl && !trustProxy && !oauth,
+    isFromWorker: sandbox.isFromWorker,
     rateLimit: rateLimit ? new RateLimiter(rateLimit) : undefined,
   };
 }

@@ -64,7 +64,7 @@ export interface Service {
   policy: Policy;
   folders: SkillFolders;
   registry: Registry;
-  sandbox: Pick<Sandbox, 'confined' | 'run' | 'acquire' | 'close'>;
+  sandbox: Pick<Sandbox, 'confined' | 'run' | 'acquire' | 'isFromWorker' | 'close'>;
   fetch: ServerFetch;
   model: ModelClient;
   router: Router;
@@ -182,6 +182,7 @@ const NO_SANDBOX: Service['sandbox'] = {
   confined: false,
   run: () => Promise.reject(new Error('This command does not run skills.')),
   acquire: () => Promise.reject(new Error('This command does not run skills.')),
+  isFromWorker: () => false,
   close: () => Promise.resolve(),
 };
 

@@ -7,7 +7,7 @@ import { isMaskable, maskFailure, maskText } from '../sandbox/secrets.ts';
 import { mapSubschemas, memoizeBySchema, objectOf, resolveRef, subschemasOf } from '../schema/keywords.ts';
 import { childPointer } from '../schema/values.ts';
 
-const REDACTED = '[redacted]';
+export const REDACTED = '[redacted]';
 
 export const REDACTION_LIMITS = {
   /** The locations that a stored call lists, and the length of each. */
@@ -16,6 +16,8 @@ export const REDACTION_LIMITS = {
   /** The credentials of one call that are also masked wherever else they appear. */
   values: 64,
   valueCharacters: 16_384,
+  /** A call that masks this many values takes no more from its sub-calls. */
+  subCallValues: 256,
   /** The work of masking, in passes over up to 1 KB of text. Past it, the remaining text is removed instead. */
   passes: 50_000,
   /** How deep JSON inside a string is parsed. Deeper text is searched as if it were malformed. */
@@ -160,11 +162,7 @@ export class Redaction {
   #isCredentialName(name: string): boolean {
     let verdict = this.#verdicts.get(name);
     if (verdict === undefined) {
-      const letters = lettersOf(name);
-      verdict =
-        this.#markedNames.some((names) => names.has(letters)) ||
-        (CREDENTIAL_NAME.test(letters) && !CURSOR_NAME.test(letters)) ||
-        CREDENTIAL_WORD.test(name);
+      verdict = this.#markedNames.some((names) => names.has(lettersOf(name))) || isCredentialName(name);
       this.#verdicts.set(name, verdict);
     }
     return verdict;
@@ -181,9 +179,28 @@ export function redactFailure(
   return maskFailure(failure, new Redaction(call, [skill?.inputSchema]).learn(input, call.context).values);
 }
 
-/** Returns the values that a sub-skill's call must mask: it may get a credential under any name. */
-export function valuesToMask({ call, skill, input }: RunningCall): readonly string[] {
-  return new Redaction(call, [skill.inputSchema]).learn(input).values;
+/** The values that the call masks, and the credentials in its input and context. */
+export function credentialsOf(call: Call, { skill, input }: Partial<RunningCall> = {}): readonly string[] {
+  return new Redaction(call, [skill?.inputSchema]).learn(input ?? {}, call.context).values;
+}
+
+/** A sub-skill's schema may show that a value is a credential, which the calls above it have under another name. */
+export function maskInAncestors({ parent }: Call, { inputSchema }: RunningCall['skill'], input: Json): void {
+  const { values } = new Redaction({ maskedValues: [] }, [inputSchema]).learn(input);
+  for (let call = parent; call && values.length > 0; call = call.parent)
+    if (call.maskedValues.length < REDACTION_LIMITS.subCallValues) call.mask(values);
+}
+
+/** Whether JSON text has a member that is named like a credential, and is text, a list or an object. */
+export function namesCredential(json: string): boolean {
+  const names = new Set<string>();
+  for (const [, name = ''] of json.matchAll(/"([^"\\]{1,64})":(?=["[{])/g)) names.add(name);
+  return [...names].some(isCredentialName);
+}
+
+export function isCredentialName(name: string): boolean {
+  const letters = lettersOf(name);
+  return (CREDENTIAL_NAME.test(letters) && !CURSOR_NAME.test(letters)) || CREDENTIAL_WORD.test(name);
 }
 
 export function hasCredentials({

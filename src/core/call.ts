@@ -70,8 +70,8 @@ export class Call {
   continuesAfterDisconnect = false;
   /** False under `record: false`: no value of the call may be stored or logged. */
   recorded: boolean;
-  /** Its secrets, and the variables granted to its skill and its ancestors. They are masked in errors and logs. */
-  maskedValues: readonly string[];
+  /** Finds the credentials in its input. Most calls print nothing and succeed, so it runs only when needed. */
+  findCredentials: (() => readonly string[]) | undefined;
   /** What it has started. Undefined until it runs, and if it can have no effects. */
   effects: EffectLog | undefined;
   /** Under `run --inspect`: shows pdb's output, and resolves to the user's next command. */
@@ -81,6 +81,7 @@ export class Call {
   /** Its children inherit them. */
   effectGuards: readonly EffectGuard[];
 
+  #maskedValues: readonly string[];
   #timeoutMs = Infinity;
   #timer: NodeJS.Timeout | undefined;
   #pauses = 0;
@@ -107,13 +108,26 @@ export class Call {
     this.depth = parent ? parent.depth + 1 : 0;
     this.approved = parent?.approved ?? false;
     this.recorded = parent?.recorded ?? true;
-    this.maskedValues = parent?.maskedValues ?? (options.secrets ? Object.values(options.secrets) : []);
+    this.#maskedValues = parent?.maskedValues ?? (options.secrets ? Object.values(options.secrets) : []);
     this.effectGuards = parent?.effectGuards ?? NO_GUARDS;
     this.#unlink = parent?.onCancel((reason) => this.cancel(reason));
   }
 
   get root(): Call {
     return this.parent?.root ?? this;
+  }
+
+  /** The secrets, credentials and granted variables of this call and its ancestors, to mask in errors and logs. */
+  get maskedValues(): readonly string[] {
+    const find = this.findCredentials;
+    this.findCredentials = undefined;
+    if (find) this.mask(find());
+    return this.#maskedValues;
+  }
+
+  mask(values: readonly string[]): void {
+    const added = values.filter((value) => !this.#maskedValues.includes(value));
+    if (added.length > 0) this.#maskedValues = [...this.#maskedValues, ...added];
   }
 
   get isTraffic(): boolean {
@@ -135,20 +149,11 @@ export class Call {
   }
 
   child(): Call {
-    const {
-      caller,
-      purpose,
-      context,
-      sessionId,
-      traceparent,
-      effectsAllowed: effects,
-      stubs,
-      onEvent: sink,
-    } = this;
+    const { caller, purpose, context, sessionId, traceparent, effectsAllowed, stubs, onEvent } = this;
     // A step's progress is not the whole call's.
-    const logsOnly = sink && ((event: CallEvent) => void (event.type === 'log' && sink(event)));
+    const logsOnly = onEvent && ((event: CallEvent) => void (event.type === 'log' && onEvent(event)));
     return new Call(
-      { caller, purpose, context, sessionId, traceparent, effectsAllowed: effects, stubs, onEvent: logsOnly },
+      { caller, purpose, context, sessionId, traceparent, effectsAllowed, stubs, onEvent: logsOnly },
       this,
     );
   }
@@ -218,6 +223,8 @@ export class Call {
   finish(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
+    // It holds the input, which may be large.
+    this.findCredentials = undefined;
     this.#unlink?.();
     if (this.#listeners?.size) this.cancel();
   }

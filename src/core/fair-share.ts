@@ -47,3 +47,31 @@ export function excessByOwner(usage: ReadonlyMap<string, number>, limit: number)
 export function isWithinShare(own: number, total: number, limit: number): boolean {
   return own + total < 2 * limit;
 }
+
+/** Counts what each caller holds of a resource that is shared by `isWithinShare`. */
+export class Shares {
+  total = 0;
+  readonly #limit: number;
+  readonly #byOwner = new Map<string, number>();
+
+  constructor(limit: number) {
+    this.#limit = limit;
+  }
+
+  admits(owner: string, amount = 1): boolean {
+    const beyondFirst = amount - 1;
+    return isWithinShare(
+      (this.#byOwner.get(owner) ?? 0) + beyondFirst,
+      this.total + beyondFirst,
+      this.#limit,
+    );
+  }
+
+  /** A negative amount gives it back. */
+  add(owner: string, amount: number): void {
+    const held = (this.#byOwner.get(owner) ?? 0) + amount;
+    if (held > 0) this.#byOwner.set(owner, held);
+    else this.#byOwner.delete(owner);
+    this.total += amount;
+  }
+}

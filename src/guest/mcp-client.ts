@@ -61,14 +61,3 @@ export async function sendRequest(
     throw error;
   }
 }
-
-/** Passes on whole lines. Since Node 24, `readline` also splits at U+2028, which may occur inside a JSON string. */
-export function byLines(onLines: (text: string) => void): (chunk: Buffer) => void {
-  let pending: Buffer[] = [];
-  return (chunk) => {
-    const end = chunk.lastIndexOf('\n') + 1;
-    if (end === 0) return void pending.push(chunk);
-    onLines(Buffer.concat([...pending, chunk.subarray(0, end)]).toString());
-    pending = [chunk.subarray(end)];
-  };
-}

@@ -8,6 +8,7 @@ import type { Sessions, SignedIn } from '../auth/sessions.ts';
 import { type Caller, LOCAL_CALLER } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import type { Telemetry } from '../core/telemetry.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
 import { Cookie, requireSameOrigin, serviceUrl } from './browser.ts';
 import { HTTP_LIMITS } from './limits.ts';
 import type { App } from './request.ts';
@@ -18,6 +19,7 @@ export interface AccessRules {
   oauth?: OAuth;
   /** True if the service listens only on loopback, with no proxy and no OAuth. */
   local: boolean;
+  isFromWorker: Sandbox['isFromWorker'];
   /** The public URL, or ''. */
   baseUrl: string;
   rateLimit?: RateLimiter;
@@ -118,10 +120,21 @@ function identify(
   }
   const { access = 'admin', personalized } = request.routeOptions.config;
   const isLocal = allowsKeyless(rules, request, access) && !isCrossOrigin(request.headers);
-  const keyless = isLocal ? LOCAL_CALLER : undefined;
+  const keyless = () => (isLocal ? localCaller(rules, request) : undefined);
   // A session is a database query, which static files and health checks must not wait for.
-  if (!cookie || request.is404 || (access === 'public' && !personalized)) return keyless;
-  return findSession(rules, request).then((session) => session?.caller ?? keyless);
+  if (!cookie || request.is404 || (access === 'public' && !personalized)) return keyless();
+  return findSession(rules, request).then((session) => session?.caller ?? keyless());
+}
+
+/** A skill with sockets can reach this port, but must not get the rights of a local user. */
+function localCaller({ isFromWorker }: AccessRules, { socket }: FastifyRequest): Caller | Promise<Caller> {
+  const verdict = isFromWorker(socket);
+  if (!verdict) return LOCAL_CALLER;
+  return verdict.then((isSkill) => {
+    if (isSkill)
+      throw new Failure('UNAUTHORIZED', 'A request from a skill needs a key. Use ctx.invoke instead.');
+    return LOCAL_CALLER;
+  });
 }
 
 function allowsKeyless({ local, keys }: AccessRules, { headers }: FastifyRequest, access: Access): boolean {

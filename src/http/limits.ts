@@ -4,7 +4,7 @@ export const HTTP_LIMITS = {
   bodyBytes: 10 * MB,
   /** Bodies of at least this size count toward the total below. The limit on concurrent calls bounds smaller ones. */
   largeBodyBytes: 64 * KB,
-  /** The total size of the large bodies of all requests in progress. */
+  /** The total size of the large bodies of one caller's requests in progress. All callers share twice that. */
   largeBodiesTotalBytes: 256 * MB,
   /** The size assumed for a chunked body. Most are small, and some clients send every request chunked. */
   assumedChunkedBytes: 512 * KB,

@@ -4,6 +4,7 @@ import Fastify, { type FastifyError } from 'fastify';
 import type { Registry } from 'prom-client';
 import { cacheSourceBytes } from '../core/arguments.ts';
 import { Failure, messageOf } from '../core/errors.ts';
+import { Shares } from '../core/fair-share.ts';
 import { type Json, type JsonDocument, type JsonObject, parseDocument, stringifyJson } from '../core/json.ts';
 import { createCounter, createHistogram } from '../core/metrics.ts';
 import type { Telemetry } from '../core/telemetry.ts';
@@ -69,7 +70,7 @@ export function createApp({ access, trustProxy, telemetry }: AppOptions): App {
 
 /** Limits the total memory used by large request bodies. */
 function useBodyMemoryLimit(app: App): void {
-  let bytesInUse = 0;
+  const shares = new Shares(HTTP_LIMITS.largeBodiesTotalBytes);
   app.addHook('preParsing', (request, reply, payload, done) => {
     const { headers } = request;
     const declaredBytes = Number(
@@ -77,10 +78,11 @@ function useBodyMemoryLimit(app: App): void {
     );
     if (declaredBytes < HTTP_LIMITS.largeBodyBytes) return done(null, payload);
     const bytes = Math.min(declaredBytes, request.routeOptions.bodyLimit);
-    if (bytesInUse + bytes > HTTP_LIMITS.largeBodiesTotalBytes)
+    const owner = request.caller?.owner ?? '';
+    if (!shares.admits(owner, bytes))
       return done(new Failure('OVERLOADED', 'Too many large requests are in progress.'));
-    bytesInUse += bytes;
-    reply.raw.once('close', () => (bytesInUse -= bytes));
+    shares.add(owner, bytes);
+    reply.raw.once('close', () => shares.add(owner, -bytes));
     done(null, payload);
   });
 }

@@ -1,14 +1,14 @@
 import { Gauge, type Registry } from 'prom-client';
 import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
-import { CallShares } from './call-shares.ts';
+import { Shares } from '../core/fair-share.ts';
 import { INVOKE_LIMITS } from './limits.ts';
 
 /** Admission control: tracks the calls in flight and rejects new ones that would exceed the limits. */
 export class Admission {
   readonly #calls = new Set<Call>();
-  readonly #all = new CallShares(INVOKE_LIMITS.totalCalls);
-  readonly #bySkill = new Map<string, CallShares>();
+  readonly #all = new Shares(INVOKE_LIMITS.totalCalls);
+  readonly #bySkill = new Map<string, Shares>();
   readonly #onIdle: (() => void)[] = [];
   #closeReason: Failure | undefined;
   #refusal: Failure | undefined;
@@ -30,7 +30,7 @@ export class Admission {
     if (this.#closeReason) throw this.#closeReason;
     const { owner } = call.caller;
     let ofSkill = this.#bySkill.get(skillId);
-    if (!ofSkill) this.#bySkill.set(skillId, (ofSkill = new CallShares(INVOKE_LIMITS.callsPerSkill)));
+    if (!ofSkill) this.#bySkill.set(skillId, (ofSkill = new Shares(INVOKE_LIMITS.callsPerSkill)));
     // Child calls and jobs are exempt: the parent was already admitted, and a job was already accepted.
     if (!call.parent && call.purpose !== 'job') {
       if (this.#refusal) throw this.#refusal;

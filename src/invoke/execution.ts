@@ -1,6 +1,5 @@
 import { hash } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
-import { valuesToMask } from '../auth/redaction.ts';
 import type { CatalogView } from '../catalog/view.ts';
 import type { Call } from '../core/call.ts';
 import { EffectLog, type EffectRecord } from '../core/effects.ts';
@@ -38,7 +37,6 @@ export class Execution implements RunContext {
   readonly #options: ExecutionOptions;
   /** The unfinished child calls, if this call can have effects. */
   #running: Map<Call, Promise<Outcome>> | undefined;
-  #childMask: readonly string[] | undefined;
   readonly #checkpoint: Checkpoint | undefined;
   /** How often this attempt's code has made each child call. */
   #childCounts: Map<string, number> | undefined;
@@ -97,7 +95,6 @@ export class Execution implements RunContext {
       this.#include(known.outcome, known.effects);
       return known.outcome;
     }
-    call.maskedValues = this.#childMask ??= valuesToMask(this);
     call.idempotencyKey = this.#idempotencyKeyOf(target, input, step);
     // A delegating skill, such as a workflow, has no request folder, so its input files go to its steps.
     const files = this.skill.kind.delegates && this.files.length > 0 ? this.files : undefined;

@@ -1,4 +1,4 @@
-import { redactFailure } from '../auth/redaction.ts';
+import { credentialsOf, maskInAncestors, redactFailure } from '../auth/redaction.ts';
 import type { CatalogView } from '../catalog/view.ts';
 import type { Call, Caller } from '../core/call.ts';
 import { Failure, type Issue } from '../core/errors.ts';
@@ -98,6 +98,8 @@ export class Pipeline {
       const catalog = request.catalog ?? this.#options.registry.viewFor(call.caller);
       skill = resolveSkill(catalog, request);
       call.recorded &&= catalog.mayRecord(skill);
+      if (call.parent && request.arguments.source === 'program')
+        maskInAncestors(call, skill, request.arguments.value);
       call.continuesAfterDisconnect ||= catalog.hasEffects(skill);
       // A session stays on one side of a canary, so the version that a person approves is the one that runs.
       if (catalog.mayNeedApproval(skill)) call.sessionId ??= call.id;
@@ -133,8 +135,8 @@ export class Pipeline {
     try {
       this.admission.enter(call, skill.id);
       call.setTimeout(catalog.timeoutMs(skill));
-      if (skill.permissions.env.length > 0)
-        call.maskedValues = [...call.maskedValues, ...secretsOf(skill, this.#options.env)];
+      call.findCredentials = () => credentialsOf(call, prepared);
+      if (skill.permissions.env.length > 0) call.mask(secretsOf(skill, this.#options.env));
       if (filesFrom !== undefined) run.files = await loadInputFiles(this.#options.outputFiles, prepared);
       if (catalog.mayNeedApproval(skill))
         requireApproval({ ...prepared, files: run.files }, call, checkpoint);

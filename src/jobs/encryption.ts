@@ -2,16 +2,20 @@ import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from 'node:
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { keysIn } from '../auth/keys.ts';
-import { Redaction } from '../auth/redaction.ts';
-import type { Call, Secrets } from '../core/call.ts';
+import { namesCredential } from '../auth/redaction.ts';
+import type { Secrets } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
-import type { PreparedCall } from '../invoke/prepared-call.ts';
+import type { CallFile } from '../core/outcome.ts';
+import type { JobRow } from './tables.ts';
 
 export interface EncryptionOptions {
   env: NodeJS.ProcessEnv;
   dataDir: string;
   databaseUrl?: string;
 }
+
+type StoredRequest = Pick<JobRow, 'id' | 'request'>;
+type FileSize = { path: string; size: number };
 
 const KEY = 'SKILLHOST_ENCRYPTION_KEY';
 const ADMIN_KEY = 'SKILLHOST_ADMIN_KEY';
@@ -37,42 +41,69 @@ export class JobEncryption {
   }
 
   decryptRequest(id: string, stored: string): { text: string; secrets?: Secrets } {
-    if (!stored.startsWith(PREFIX)) return { text: stored };
+    if (!isEncrypted(stored)) return { text: stored };
     return JSON.parse(this.decrypt(id, stored)) as { text: string; secrets?: Secrets };
   }
 
-  /** A result must reach its caller unchanged, so one that quotes a credential is encrypted instead of redacted. */
-  encryptIfQuoting(id: string, json: string, credentials: readonly string[]): string {
-    const quotes = credentials.some((value) => json.includes(JSON.stringify(value).slice(1, -1)));
-    return quotes ? this.encrypt(id, json) : json;
+  /** A job's files are encrypted whenever its request is, since they may hold the same credentials. */
+  encryptFiles({ id, request }: StoredRequest, files: readonly CallFile[]): readonly CallFile[] {
+    if (!isEncrypted(request)) return files;
+    return files.map(({ path, content }) => ({
+      path,
+      content: this.#encryptBytes(`${id}/${path}`, content),
+    }));
   }
 
-  /** The result decrypts only for the same job id. */
+  /** `files` has the sizes before encryption. */
+  async decryptFiles(
+    { id, request }: StoredRequest,
+    files: FileSize[],
+    read: (files: FileSize[]) => Promise<CallFile[]>,
+  ): Promise<CallFile[]> {
+    if (!isEncrypted(request)) return read(files);
+    const stored = await read(files.map(({ path, size }) => ({ path, size: size + IV_BYTES + TAG_BYTES })));
+    return stored.map(({ path, content }) => ({
+      path,
+      content: this.#decryptBytes(`${id}/${path}`, content),
+    }));
+  }
+
+  /** A result must reach its caller unchanged, so one with a credential is encrypted instead of redacted. */
+  encryptResult(id: string, json: string, credentials: readonly string[]): string {
+    const quotes = credentials.some((value) => json.includes(JSON.stringify(value).slice(1, -1)));
+    return quotes || namesCredential(json) ? this.encrypt(id, json) : json;
+  }
+
+  /** The result decrypts only for the same id. */
   encrypt(id: string, text: string): string {
+    return PREFIX + this.#encryptBytes(id, Buffer.from(text)).toString('base64');
+  }
+
+  /** Returns text that is not encrypted unchanged. Throws `UNAVAILABLE` if no known key fits. */
+  decrypt(id: string, stored: string): string {
+    if (!isEncrypted(stored)) return stored;
+    return this.#decryptBytes(id, Buffer.from(stored.slice(PREFIX.length), 'base64')).toString();
+  }
+
+  #encryptBytes(id: string, bytes: Buffer): Buffer {
     const { env, databaseUrl } = this.#options;
     // Replicas share the admin key, but not a data folder.
     const variable = (databaseUrl ? [KEY, ADMIN_KEY] : [KEY]).find((name) => env[name]);
     const configured = variable && keysIn(env, variable)[0];
     const iv = randomBytes(IV_BYTES);
     const cipher = createCipheriv('aes-256-gcm', this.#key(configured ?? this.#generatedPassphrase()), iv);
-    const encrypted = [cipher.setAAD(Buffer.from(id)).update(text), cipher.final()];
-    return PREFIX + Buffer.concat([iv, cipher.getAuthTag(), ...encrypted]).toString('base64');
+    const encrypted = [cipher.setAAD(Buffer.from(id)).update(bytes), cipher.final()];
+    return Buffer.concat([iv, cipher.getAuthTag(), ...encrypted]);
   }
 
-  /** Returns text that is not encrypted unchanged. Throws `UNAVAILABLE` if no known key fits. */
-  decrypt(id: string, stored: string): string {
-    if (!stored.startsWith(PREFIX)) return stored;
+  #decryptBytes(id: string, bytes: Buffer): Buffer {
     const { env } = this.#options;
-    const bytes = Buffer.from(stored.slice(PREFIX.length), 'base64');
     const configured = [keysIn(env, KEY), this.#readKeyFile() ?? [], keysIn(env, ADMIN_KEY)].flat();
     for (const passphrase of new Set([...this.#keys.keys(), ...configured])) {
       const decipher = createDecipheriv('aes-256-gcm', this.#key(passphrase), bytes.subarray(0, IV_BYTES));
       decipher.setAAD(Buffer.from(id)).setAuthTag(bytes.subarray(IV_BYTES, IV_BYTES + TAG_BYTES));
       try {
-        return Buffer.concat([
-          decipher.update(bytes.subarray(IV_BYTES + TAG_BYTES)),
-          decipher.final(),
-        ]).toString();
+        return Buffer.concat([decipher.update(bytes.subarray(IV_BYTES + TAG_BYTES)), decipher.final()]);
       } catch {
         // It was encrypted with another key.
       }
@@ -108,7 +139,6 @@ export class JobEncryption {
   }
 }
 
-/** The call's secrets, and the credentials in its input and context. */
-export function credentialsOf(call: Call, { skill, input }: Partial<PreparedCall> = {}): readonly string[] {
-  return new Redaction(call, [skill?.inputSchema]).learn(input ?? {}, call.context).values;
+export function isEncrypted(stored: string | null): boolean {
+  return stored?.startsWith(PREFIX) ?? false;
 }

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
+import { credentialsOf } from '../auth/redaction.ts';
 import type { Call, CallEvent } from '../core/call.ts';
 import type { EffectLog } from '../core/effects.ts';
 import { Failure } from '../core/errors.ts';
@@ -13,7 +14,7 @@ import type { Store } from '../db/store.ts';
 import { Checkpoints, type StepRecord } from '../invoke/checkpoints.ts';
 import { IDEMPOTENCY_KEY_LENGTH } from '../invoke/execution.ts';
 import { Approvals, type ApprovalsOptions } from './approvals.ts';
-import { credentialsOf, type EncryptionOptions, JobEncryption } from './encryption.ts';
+import { type EncryptionOptions, JobEncryption } from './encryption.ts';
 import { isFinished, type Job, type JobSummary, toIsoString } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
 import { type Completion, JobReads, type JobState, JobWrites } from './queries.ts';
@@ -192,7 +193,7 @@ export class JobRecords {
     credentials: readonly string[],
   ): Pick<Completion, 'status' | 'outcome' | 'size'> {
     const text = recorded
-      ? this.encryption.encryptIfQuoting(outcome.id, stringifyJson(outcome), credentials)
+      ? this.encryption.encryptResult(outcome.id, stringifyJson(outcome), credentials)
       : null;
     const size = Buffer.byteLength(text ?? '') + STORE_LIMITS.rowOverheadBytes;
     return { status: finalStatus(outcome), outcome: text, size };

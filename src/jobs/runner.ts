@@ -1,3 +1,4 @@
+import { credentialsOf } from '../auth/redaction.ts';
 import type { VersionRetainer } from '../catalog/view.ts';
 import { Call, type CallEvent, LOCAL_CALLER } from '../core/call.ts';
 import type { EffectLog } from '../core/effects.ts';
@@ -14,7 +15,6 @@ import { callFor, deserializeCall, type PreparedCall } from '../invoke/prepared-
 import type { SkillLocks } from '../invoke/skill-locks.ts';
 import { isSuspended } from '../kinds/kind.ts';
 import { headOf } from '../schema/values.ts';
-import { credentialsOf } from './encryption.ts';
 import { JOB_LIMITS } from './limits.ts';
 import { type JobRef, suspendJob } from './queries.ts';
 import {
@@ -188,8 +188,7 @@ export class JobRunner {
       return { outcome, started: false, checkpoints };
     }
     const call = callFor(prepared, { id: row.id, purpose: 'job', onEvent: (event) => events.add(event) });
-    // A job's log and progress are stored, so its credentials are masked in them.
-    const credentials = (call.maskedValues = credentialsOf(call, prepared));
+    const credentials = credentialsOf(call, prepared);
     control.onCancel((reason) => call.cancel(reason));
     call.idempotencyKey = handlerKeyOf(row);
     if (row.retained !== null) checkpoints.store = this.#checkpointStore(row, call, credentials);
@@ -239,9 +238,10 @@ export class JobRunner {
 
   async #load({ id, request, retained }: JobRow): Promise<PreparedCall> {
     const versions = await this.#options.versions.restore(retained!);
-    const { text, secrets } = this.#records.encryption.decryptRequest(id, request!);
+    const { encryption, reads } = this.#records;
+    const { text, secrets } = encryption.decryptRequest(id, request!);
     const prepared = await deserializeCall(text, versions, (files) =>
-      this.#records.reads.inputFiles(id, files),
+      encryption.decryptFiles({ id, request }, files, (stored) => reads.inputFiles(id, stored)),
     );
     return { ...prepared, secrets };
   }

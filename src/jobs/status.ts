@@ -1,8 +1,10 @@
+import { REDACTED } from '../auth/redaction.ts';
 import { type Caller, type CallEvent, mayRead } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { isWithinShare } from '../core/fair-share.ts';
 import { isUnavailable } from '../db/outages.ts';
 import type { Store } from '../db/store.ts';
+import { isEncrypted } from './encryption.ts';
 import { isFinished, type Job, type JobEvent, type PendingJob } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
 import type { JobState } from './queries.ts';
@@ -40,8 +42,8 @@ export class JobStatusReader {
 
   async get(id: string, caller: Caller, { waitMs = 0, signal }: WaitOptions = {}): Promise<Job> {
     const deadline = performance.now() + Math.min(waitMs, JOB_LIMITS.longestWaitMs);
-    const row = await this.waitUntilFinished(id, caller, { deadline, signal });
-    return this.#records.describe(requireOwner(row, caller));
+    const row = requireOwner(await this.waitUntilFinished(id, caller, { deadline, signal }), caller);
+    return shownTo(caller, row, await this.#records.describe(row));
   }
 
   /** Returns the row once the job has finished, or its current state if the wait ends first. */
@@ -72,14 +74,10 @@ export class JobStatusReader {
     this.#watcher.close();
   }
 
-  async *#events(
-    id: string,
-    { owner }: Caller,
-    { after = 0, signal }: FollowOptions,
-  ): AsyncGenerator<JobEvent> {
+  async *#events(id: string, caller: Caller, { after = 0, signal }: FollowOptions): AsyncGenerator<JobEvent> {
     const { reads } = this.#records;
     let status: Job['status'] | undefined;
-    const stream = { owner };
+    const stream = { owner: caller.owner };
     this.#streams.add(stream);
     try {
       for await (const changedId of this.#watcher.changes(id, [TOPICS.status, TOPICS.event], { signal })) {
@@ -87,7 +85,7 @@ export class JobStatusReader {
           // Read the row first: if it shows that the job has finished, all its events are already stored.
           const row = await reads.byId(changedId);
           if (!row) return;
-          const job = this.#records.toJob(row);
+          const job = shownTo(caller, row, this.#records.toJob(row));
           if (!isFinished(job) && job.status !== status)
             yield {
               type: 'status',
@@ -118,6 +116,15 @@ export class JobStatusReader {
 export function requireOwner(row: JobState | undefined, caller: Caller): JobState {
   if (row && mayRead(caller, row.owner)) return row;
   throw new Failure('NOT_FOUND', 'No such invocation is stored for this caller.');
+}
+
+/** A viewer or approver does not get a result that has a credential, or that `record: false` keeps from storage. */
+function shownTo({ owner, role }: Caller, row: JobState, job: Job): Job {
+  const isPrivate = row.outcome === null || isEncrypted(row.outcome);
+  if (!isPrivate || owner === row.owner || role === 'admin' || !isFinished(job)) return job;
+  if (job.success) return { ...job, data: REDACTED, model_output: undefined, links: undefined };
+  const { code, action, outcome_unknown, effects } = job.error;
+  return { ...job, error: { code, action, message: REDACTED, outcome_unknown, effects } };
 }
 
 /** Wakes the requests that are waiting on a job whenever it may have changed. */

@@ -32,7 +32,7 @@ export class StoredSteps {
       begun: begun ? 1 : 0,
       finished_in_run: outcome ? runs : null,
       report: report ? stringifyJson(report) : null,
-      result: this.#encryption.encryptIfQuoting(id, result, credentials),
+      result: this.#encryption.encryptResult(id, result, credentials),
     };
   }
 

@@ -1,4 +1,4 @@
-import { hasCredentials } from '../auth/redaction.ts';
+import { credentialsOf, hasCredentials } from '../auth/redaction.ts';
 import { argumentsText } from '../core/arguments.ts';
 import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
@@ -16,7 +16,6 @@ import type { OutputFiles } from '../invoke/output-file-store.ts';
 import { type InvokeRequest, type PreparedCall, serializeCall } from '../invoke/prepared-call.ts';
 import { isSuspended } from '../kinds/kind.ts';
 import type { Backlog } from './backlog.ts';
-import { credentialsOf } from './encryption.ts';
 import { idempotencyColumns, type IdempotencyColumns } from './idempotency.ts';
 import type { Job } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
@@ -153,10 +152,11 @@ export class JobSubmitter {
 
   async #tryEnqueue(prepared: PreparedCall, row: JobRow): Promise<Attempt> {
     const { replica } = this.#options;
-    const { writes } = this.#records;
+    const { writes, encryption } = this.#records;
     Object.assign(row, await this.#requestColumns(prepared, row));
     if (prepared.recorded) {
-      const insert = () => this.#insert(row, writes.insert(row, prepared.files));
+      const insert = () =>
+        this.#insert(row, writes.insert(row, encryption.encryptFiles(row, prepared.files)));
       if (!(await this.#backlog.admit(row, insert))) return undefined;
       this.#queue.send(row);
     } else {
@@ -180,8 +180,9 @@ export class JobSubmitter {
       status: 'waiting',
       mode: 'async',
     };
-    const insert = () =>
-      this.#records.approvals.suspend(row, [request], (trx) => insertWithFiles(trx, row, prepared.files));
+    const { approvals, encryption } = this.#records;
+    const files = encryption.encryptFiles(row, prepared.files);
+    const insert = () => approvals.suspend(row, [request], (trx) => insertWithFiles(trx, row, files));
     return (await this.#backlog.admit(row, insert)) ? this.#describeStored(row) : undefined;
   }
 
@@ -230,7 +231,7 @@ export class JobSubmitter {
     row: JobRow,
     checkpoints: Checkpoints,
   ): Promise<Job> {
-    const { approvals, steps, signals } = this.#records;
+    const { approvals, steps, signals, encryption } = this.#records;
     const credentials = credentialsOf(call, prepared);
     const stepRows = [...checkpoints.records.values()].map((record) => steps.toRow(row, record, credentials));
     const columns = { ...(await this.#requestColumns(prepared, row)), status: 'waiting' as const };
@@ -246,7 +247,7 @@ export class JobSubmitter {
       // A call with an idempotency key has a row already.
       if (!(await (row.replica === null ? insertWithFiles(trx, job, []) : suspendJob(trx, row, columns))))
         return false;
-      await writeInputFiles(trx, row.id, prepared.files);
+      await writeInputFiles(trx, row.id, encryption.encryptFiles(job, prepared.files));
       await steps.insert(trx, stepRows);
       return true;
     });

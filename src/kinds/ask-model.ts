@@ -15,6 +15,7 @@ export async function askModel(
   const settings = settingsOf(expandConfig(skill.config, skill, model.env) as JsonObject);
   return model.complete({
     skill: skill.id,
+    owner: call.caller.owner,
     messages,
     schema,
     settings,

@@ -1,10 +1,12 @@
 /** A host grant's `headers` and `query`: credentials that the server adds to a request, so that the worker never has them. */
+import { isCredentialName } from '../auth/redaction.ts';
 import { Failure } from '../core/errors.ts';
+import { byLines } from '../guest/lines.ts';
 import type { HostRule } from '../sandbox/confine/hosts.ts';
 import { HEADER_PLACEHOLDER, maskText } from '../sandbox/secrets.ts';
 import type { FetchResponse } from '../sandbox/task.ts';
 import type { HostGrant } from '../skill/skill.ts';
-import type { FetchContext } from './kind.ts';
+import type { FetchContext, StreamListener } from './kind.ts';
 
 export type MatchedGrant = HostRule & Pick<HostGrant, 'headers' | 'query'>;
 
@@ -13,9 +15,14 @@ export interface Credentials {
   readonly query: readonly [string, string][];
   /** The secrets and variables in them. */
   readonly values: readonly string[];
+  /** Those to mask in a successful response too. The others, such as an account's id, may be part of its data. */
+  readonly valuesInData: readonly string[];
 }
 
-export const NO_CREDENTIALS: Credentials = { headers: [], query: [], values: [] };
+export const NO_CREDENTIALS: Credentials = { headers: [], query: [], values: [], valuesInData: [] };
+
+/** A shorter header value could be an ordinary word or number. */
+const SHORTEST_IN_DATA = 8;
 
 /** Expands the credentials of the grants that allow a request. From then on, the call masks the values in them. */
 export function credentialsFor(
@@ -26,13 +33,13 @@ export function credentialsFor(
 ): Credentials {
   const added: Record<'headers' | 'query', [string, string][]> = { headers: [], query: [] };
   const values: string[] = [];
-  const lookUp = (_placeholder: string, isSecret: string | undefined, name: string): string => {
+  const valuesInData: string[] = [];
+  const lookUp = (isSecret: string | undefined, name: string): string => {
     const value = isSecret ? call.secrets?.[name] : env[name];
     if (typeof value !== 'string')
       throw isSecret
         ? new Failure('PERMISSION_DENIED', `${skill.id} needs the secret ${name}: send it in secrets.`)
         : new Failure('UNAVAILABLE', `The variable ${name} is not set for the service.`);
-    values.push(value.trim());
     return value.trim();
   };
   for (const grant of grants)
@@ -43,7 +50,18 @@ export function credentialsFor(
             'PERMISSION_DENIED',
             `${skill.id} may not send its grant's ${place} over plain HTTP: use https, or grant http://${url.host}.`,
           );
-        const value = template.replace(HEADER_PLACEHOLDER, lookUp);
+        const value = template.replace(
+          HEADER_PLACEHOLDER,
+          (_, isSecret: string | undefined, source: string) => {
+            const found = lookUp(isSecret, source);
+            const isCredential =
+              !!isSecret || [name, source].some((each) => isCredentialName(each) || /key$/i.test(each));
+            values.push(found);
+            if (place === 'query' || (isCredential && found.length >= SHORTEST_IN_DATA))
+              valuesInData.push(found);
+            return found;
+          },
+        );
         // Checked here because the transport's error would not say that the grant is at fault.
         if (place === 'headers' && /[^\t -~\x80-\xff]/.test(value))
           throw new Failure(
@@ -52,24 +70,32 @@ export function credentialsFor(
           );
         added[place].push([name, value]);
       }
-  const unmasked = values.filter((value) => !call.maskedValues.includes(value));
-  if (unmasked.length > 0) call.maskedValues = [...call.maskedValues, ...unmasked];
-  return { ...added, values };
+  call.mask(values);
+  return { ...added, values, valuesInData };
 }
 
-/**
- * Servers often quote a credential that they refuse, and repeat the query in their paging links. Any other
- * successful response is data, so it is not changed.
- */
-export function maskResponse(response: FetchResponse, { values, query }: Credentials): FetchResponse {
-  if (values.length === 0 || (response.status < 300 && query.length === 0)) return response;
-  const body = maskText(response.body.toString('latin1'), values);
+/** Servers quote a credential that they refuse, repeat the query in paging links, and echo headers for debugging. */
+export function maskResponse(response: FetchResponse, credentials: Credentials): FetchResponse {
+  const values = response.status < 300 ? credentials.valuesInData : credentials.values;
+  if (values.length === 0) return response;
   return {
     ...response,
     url: maskText(response.url, values),
     headers: response.headers.map(([name, value]) => [name, maskText(value, values)]),
-    body: Buffer.from(body, 'latin1'),
+    body: maskBytes(response.body, values),
   };
+}
+
+/** Passes on a body in whole lines, so that no credential is split between two chunks. */
+export function maskStream(listener: StreamListener, { valuesInData }: Credentials): StreamListener {
+  return (head) => {
+    const onLines = listener(head);
+    return onLines && byLines((lines) => onLines(maskBytes(lines, valuesInData)));
+  };
+}
+
+function maskBytes(bytes: Buffer, values: readonly string[]): Buffer {
+  return Buffer.from(maskText(bytes.toString('latin1'), values), 'latin1');
 }
 
 /** A bare host name matches both schemes, and the code must not be able to choose the unencrypted one. */

@@ -9,7 +9,9 @@ import { READ_METHODS, type Skill } from '../skill/skill.ts';
 import {
   type Credentials,
   credentialsFor,
+  isLoopbackName,
   maskResponse,
+  maskStream,
   type MatchedGrant,
   NO_CREDENTIALS,
 } from './fetch-credentials.ts';
@@ -87,6 +89,9 @@ async function fetchWithRedirects(
     for (let redirects = 0; ; redirects++) {
       host = request.url.host;
       const { scope, grants } = authorize(run, request, env);
+      // It marks the request as forwarded, so a service on this machine does not take the skill for a local user.
+      if (grants.length === 0 && isLoopbackName(request.url.hostname))
+        request.headers.set('via', '1.1 skillhost');
       // A grant's credentials never follow a redirect: the other server, not the manifest, chose its target.
       if (redirects === 0 && !stubs?.fetch) credentials = credentialsFor(run, grants, request.url, env);
       const outbound = redirects === 0 ? withCredentials(request, credentials) : request;
@@ -96,7 +101,7 @@ async function fetchWithRedirects(
         ? fromStub(stubs.fetch(new Request(request.url, { ...request, headers: [...request.headers] })))
         : await transport.send(outbound, scope, run.call);
       settle?.(outcomeOfStatus(response.status));
-      if (onStream && response.status < 300) response.stream?.(onStream);
+      if (onStream && response.status < 300) response.stream?.(maskStream(onStream, credentials));
       const location = REDIRECT_STATUSES.includes(response.status)
         ? response.headers.find(([name]) => name === 'location')?.[1]
         : undefined;
@@ -166,6 +171,8 @@ function parsedGrants(skill: Skill, env: NodeJS.ProcessEnv): MatchedGrant[] {
 function withCredentials(request: OutboundRequest, granted: Credentials): OutboundRequest {
   if (granted.headers.length + granted.query.length === 0) return request;
   const headers = new Map(request.headers);
+  // A response in an encoding that the transport cannot decode could not be masked.
+  if (headers.get('accept-encoding') !== 'identity') headers.delete('accept-encoding');
   for (const [name, value] of granted.headers)
     if (!CONNECTION_HEADERS.includes(name) && !METHOD_OVERRIDE_HEADERS.includes(name))
       headers.set(name, value);

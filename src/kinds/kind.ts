@@ -92,10 +92,10 @@ export type ServerFetch = (
 
 export type FetchContext = Pick<RunContext, 'call' | 'skill'>;
 
-/** Receives the head of a 2xx response. It may return a function that gets the raw body while it arrives. */
+/** Receives the head of a 2xx response. It may return a function that gets the body's whole lines as they arrive. */
 export type StreamListener = (
   head: Pick<FetchResponse, 'status' | 'headers'>,
-) => ((chunk: Buffer) => void) | undefined;
+) => ((lines: Buffer) => void) | undefined;
 
 interface ReviewRequest {
   invocationId: string;

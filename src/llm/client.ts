@@ -10,6 +10,7 @@ import type {
 } from 'openai/resources/chat/completions';
 import { Counter } from 'prom-client';
 import { Failure } from '../core/errors.ts';
+import { Shares } from '../core/fair-share.ts';
 import { type Json, type JsonObject, stringifyJson, tryParseJson } from '../core/json.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { listOf, objectOf } from '../schema/keywords.ts';
@@ -23,6 +24,8 @@ export type Message = ChatCompletionMessageParam;
 export interface CompletionRequest {
   /** The skill that the tokens are counted under. */
   skill: string;
+  /** The caller whose share of the model's capacity it uses. Requests without one have a share together. */
+  owner?: string;
   messages: Message[];
   /** Request fields, such as `model` and `temperature`. */
   settings?: JsonObject;
@@ -57,7 +60,7 @@ export class ModelClient {
   /** Maps the settings that a skill asks for to the form that the endpoint accepted. */
   readonly #acceptedSettings = new LRUCache<string, JsonObject>({ max: MODEL_LIMITS.adaptedSettings });
   readonly #log: Telemetry['log'];
-  #inFlight = 0;
+  readonly #inFlight = new Shares(MODEL_LIMITS.inFlight);
 
   constructor({ env, telemetry }: { env: NodeJS.ProcessEnv; telemetry: Telemetry }) {
     this.env = env;
@@ -152,13 +155,15 @@ export class ModelClient {
   }
 
   async #send(request: CompletionRequest, fields: object): Promise<ChatCompletion.Choice> {
-    const { skill, messages } = request;
-    if (this.#inFlight >= MODEL_LIMITS.inFlight)
-      throw new Failure('OVERLOADED', `${MODEL_LIMITS.inFlight} requests are waiting for the model.`);
+    const { skill, owner = '', messages } = request;
+    if (!this.#inFlight.admits(owner))
+      throw new Failure('OVERLOADED', `${this.#inFlight.total} requests are waiting for the model.`);
     // The client cannot write a BigInt, which a schema's bounds may be.
     const body = JSON.parse(stringifyJson({ ...fields, messages })) as Body;
-    this.#inFlight++;
-    const completion = await this.#sendWithRateLimitRetries(body, request).finally(() => this.#inFlight--);
+    this.#inFlight.add(owner, 1);
+    const completion = await this.#sendWithRateLimitRetries(body, request).finally(() =>
+      this.#inFlight.add(owner, -1),
+    );
     const { choices, usage } = completion as Partial<ChatCompletion>;
     for (const [type, count] of Object.entries({
       input: usage?.prompt_tokens,

@@ -219,7 +219,7 @@ export function createEmbedder(env: NodeJS.ProcessEnv): Embedder | undefined {
 }
 
 export const MODEL_LIMITS = {
-  /** Requests that wait on the endpoint at one time. */
+  /** One caller's requests that wait on the endpoint at one time. All callers share twice that. */
   inFlight: 512,
   /** Tries of one request while the endpoint answers 429. */
   rateLimitTries: 3,

@@ -1,3 +1,4 @@
+import type { Call } from '../core/call.ts';
 import { Failure, type Issue } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, stringifyJson } from '../core/json.ts';
 import { compileSchema, withDefaults } from '../schema/compiled-schema.ts';
@@ -25,14 +26,14 @@ export async function extract(
   model: ModelClient,
   skill: Skill,
   text: string,
-  signal: AbortSignal,
+  call: Call,
 ): Promise<Extraction> {
   if (text.length > MODEL_LIMITS.extractCharacters)
     throw new Failure('TOO_LARGE', `text holds at most ${MODEL_LIMITS.extractCharacters} characters.`);
   const parameters = parametersOf(skill.inputSchema);
   const found =
     model.configured && parameters.length > 0 && text.trim() !== ''
-      ? await findByModel(model, skill, parameters, text, signal)
+      ? await findByModel(model, skill, parameters, text, call)
       : findByRules(parameters, text);
   const { values, issues } = validValues(skill, found);
   const input = withDefaults(compileSchema(skill.inputSchema), values) as JsonObject;
@@ -96,19 +97,19 @@ const QUOTES = '_quotes';
 const ANSWER_SCHEMA: JsonObject = { type: 'object', additionalProperties: true };
 
 /** The arguments that the model finds, without those that the text does not support. */
-export async function findByModel(
+async function findByModel(
   model: ModelClient,
   skill: Skill,
   parameters: Parameter[],
   text: string,
-  signal: AbortSignal,
+  { caller: { owner }, signal }: Call,
 ): Promise<Map<string, Json>> {
   const messages: Message[] = [
     { role: 'system', content: instructions(skill) },
     { role: 'user', content: text },
   ];
   const ask = async (): Promise<JsonObject | undefined> => {
-    const answer = await model.complete({ skill: skill.id, messages, schema: ANSWER_SCHEMA, signal });
+    const answer = await model.complete({ skill: skill.id, owner, messages, schema: ANSWER_SCHEMA, signal });
     const value = answer.truncated ? undefined : findJson(answer.text);
     return isJsonObject(value) ? value : undefined;
   };

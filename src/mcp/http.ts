@@ -9,6 +9,7 @@ import {
   type McpServer,
   ProtocolErrorCode,
 } from '@modelcontextprotocol/server';
+import { Shares } from '../core/fair-share.ts';
 import { type JsonDocument, stringifyJson } from '../core/json.ts';
 import { listOf, objectOf } from '../schema/keywords.ts';
 import type { McpClient } from '../tools/selection.ts';
@@ -39,6 +40,8 @@ export class McpOverHttp {
   readonly #stopWatching: () => void;
   /** Cancel functions by caller, session and request id. A 2025 client cancels with a separate HTTP request. */
   readonly #cancellers = new Map<string | undefined, () => void>();
+
+  readonly #subscriptions = new Shares(MCP_LIMITS.subscriptions);
 
   constructor(services: McpServices) {
     const create = (era: Era, requestOf: RequestLookup): McpServer =>
@@ -80,6 +83,14 @@ export class McpOverHttp {
       // The server stores nothing for a session. Its id separates the request ids of clients that share an API key.
       if (messages[0]?.method === 'initialize')
         response.setHeader('mcp-session-id', randomUUID() + (contentOnly ? CONTENT_ONLY_SESSION : ''));
+      if (messages[0]?.method === 'subscriptions/listen' && !this.#subscribe(client, response)) {
+        const error = {
+          code: ProtocolErrorCode.InternalError,
+          message: 'This caller has too many open subscriptions.',
+        };
+        const answer = stringifyJson({ jsonrpc: '2.0', id: messages[0].id ?? null, error });
+        return void response.writeHead(429, { 'content-type': 'application/json' }).end(answer);
+      }
       // The body is parsed again because the SDK cannot serialize a BigInt.
       return void this.#serveWithSdk(request, response, isPost ? JSON.parse(document.text) : undefined);
     }
@@ -105,6 +116,14 @@ export class McpOverHttp {
   async close(): Promise<void> {
     this.#stopWatching();
     await this.#sdkHandler.close();
+  }
+
+  /** Returns false if the caller has used its share of the subscriptions. */
+  #subscribe({ options: { caller } }: McpClient, response: ServerResponse): boolean {
+    if (response.destroyed || !this.#subscriptions.admits(caller.owner)) return false;
+    this.#subscriptions.add(caller.owner, 1);
+    response.once('close', () => this.#subscriptions.add(caller.owner, -1));
+    return true;
   }
 
   /** Starts a request and returns a cancel function. With `cancelKey`, the client can also cancel it by id. */

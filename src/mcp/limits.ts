@@ -8,6 +8,8 @@ export const MCP_LIMITS = {
   listedResources: 1000,
   /** Messages in one JSON-RPC batch. Revision 2025-03-26 allows batches. */
   batch: 100,
+  /** One caller's open subscriptions. All callers share twice that, which is the SDK's own limit. */
+  subscriptions: 512,
   /** One line on standard input. */
   lineBytes: 10 * MB,
   /** The largest output file that `resources/read` returns. */

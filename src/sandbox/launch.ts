@@ -77,5 +77,7 @@ export interface Launcher {
   warmUp(command: string, template: TemplateOptions): void;
   /** The processes that it runs besides those launched: the supervisor and the templates. */
   helperPids(): number[];
+  /** Whether a confined process opened this accepted loopback connection. */
+  isFromWorker(this: void, connection: Socket): Promise<boolean> | false;
   close(): Promise<void>;
 }

@@ -63,6 +63,7 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
 export class Sandbox {
   readonly confined: boolean;
   readonly runtimes: Runtimes;
+  readonly isFromWorker: Launcher['isFromWorker'];
   readonly #sources: ProgramSources;
   readonly runFolder: RunFolder;
   readonly #launcher: Launcher;
@@ -84,6 +85,7 @@ export class Sandbox {
     this.#sources = { runtimes: this.runtimes, env, confined, modulesDir: modulesDir(dataDir), run };
     this.runFolder = run;
     this.#launcher = launcher;
+    this.isFromWorker = launcher.isFromWorker;
     this.#fleet = new Fleet({ ...options, cores, launcher, runFolder: run, log, metrics });
     const cleanUp = (): void => void removeStaleModules(modulesDir(dataDir), run);
     this.#cleanupTimer = setInterval(cleanUp, MODULE_CLEANUP_MS).unref();

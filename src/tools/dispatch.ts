@@ -85,7 +85,7 @@ async function extractFor(
   const skill = view.resolve(id, call.sessionId);
   call.setTimeout(MODEL_LIMITS.timeoutMs);
   call.start();
-  return { skill, ...(await extract(model, skill, text, call.signal).finally(() => call.finish())) };
+  return { skill, ...(await extract(model, skill, text, call).finally(() => call.finish())) };
 }
 
 /** 0: an argument is missing. 1: the skill requires none. 2: the text has all that it requires. */

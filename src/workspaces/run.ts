@@ -1,5 +1,7 @@
 import ms, { type StringValue } from 'ms';
-import { Failure } from '../core/errors.ts';
+import type { Call } from '../core/call.ts';
+import type { EffectLog } from '../core/effects.ts';
+import { type Effect, Failure } from '../core/errors.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import type { Outcome, StepReport } from '../core/outcome.ts';
 import { idOf } from '../core/ref.ts';
@@ -9,13 +11,20 @@ import { runRecorded } from '../kinds/effects.ts';
 import type { RunContext, ServerFetch } from '../kinds/kind.ts';
 import { encodeForWorker, type HostRequest } from '../sandbox/task.ts';
 import { objectOf } from '../schema/keywords.ts';
-import { headOf, quote } from '../schema/values.ts';
+import { headOf, quote, shorten } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
 import { OUTPUT_RULES, WORKSPACE_LIMITS } from './limits.ts';
 import type { Session } from './sessions.ts';
 
 /** The `data` of a run's result. */
-export type RunData = { exit_code: number; stdout: string; stderr: string; restarted: boolean };
+export type RunData = {
+  exit_code: number;
+  stdout: string;
+  stderr: string;
+  restarted: boolean;
+  /** Set if the code failed after an effect that must not be repeated. */
+  effects?: Effect[];
+};
 
 /** What serves the code's requests. */
 export interface RunServices {
@@ -46,13 +55,31 @@ export async function runCode(run: RunContext, session: Session, services: RunSe
   const { call, skill, input } = run;
   const timeoutMs = timeoutOf(input, session.config.timeoutMs);
   call.setTimeout(timeoutMs + WORKSPACE_LIMITS.timeoutGraceMs);
+  const running = new Map<Call, Promise<Json>>();
   const serve = (request: HostRequest): Promise<Json> => {
-    if (request.type === 'invoke') return callSkill(run, request, session.config.calls, services);
+    if (request.type === 'invoke') {
+      if (run.steps.length >= session.config.calls)
+        throw new Failure('RESOURCE_EXCEEDED', `A run may call skills ${session.config.calls} times.`);
+      const child = call.child();
+      const result = callSkill(run, child, request, services).finally(() => running.delete(child));
+      running.set(child, result);
+      return result;
+    }
     if (request.type === 'fetch') return services.fetch(run, request.request).then(encodeForWorker);
     throw new Failure('PERMISSION_DENIED', 'Code in a workspace cannot call the model.');
   };
   const command = { language: input.language!, code: input.code!, timeoutMs };
-  const result = await runRecorded(session.lease, { call, skill, role: 'handler', input: command, serve });
+  const result = await runRecorded(session.lease, {
+    call,
+    skill,
+    role: 'handler',
+    input: command,
+    serve,
+  }).finally(() => {
+    // The effects of the calls that the code left running are known only once those have ended.
+    for (const child of running.keys()) child.cancel();
+    return Promise.allSettled(running.values());
+  });
 
   // The code can reach its worker's memory, so the result is not trusted.
   const { exit_code, stdout, stderr, restarted, stopped } = objectOf(result.data);
@@ -60,7 +87,23 @@ export async function runCode(run: RunContext, session: Session, services: RunSe
   if (stopped) throw stoppedFailure(stopped, timeoutMs, output);
   const code = typeof exit_code === 'number' ? exit_code : 1;
   for (const [pattern, hint] of HINTS) if (pattern.test(output.stderr)) output.stderr += `[${hint}]\n`;
-  return { exit_code: code, ...output, restarted: session.restarted || restarted === true };
+  const data = { exit_code: code, ...output, restarted: session.restarted || restarted === true };
+  return code === 0 || !call.effects ? data : withEffects(data, call.effects, skill);
+}
+
+/** Code that fails is usually corrected and run again. The note is in `stderr`, which every tool shows to its model. */
+function withEffects(data: RunData, log: EffectLog, { id }: Skill): RunData {
+  log.endAttempt({ verdict: false });
+  // With a write or socket grant, the start of every run is listed.
+  const effects = log.entries.filter((effect) => !('skill' in effect && effect.skill === id));
+  const started = effects.filter(({ outcome }) => outcome !== 'refused');
+  if (!log.isUnsafeToRepeat || started.length === 0) return data;
+  const names = started.map((effect) =>
+    'skill' in effect ? effect.skill : `${effect.method} ${effect.host}`,
+  );
+  const list = shorten([...new Set(names)].join(', '), NOTE_CHARS);
+  const note = `[Before it failed, this code started effects that have happened or may have: ${list}. Do not repeat them.]`;
+  return { ...data, stderr: `${data.stderr}${data.stderr ? '\n' : ''}${note}\n`, effects };
 }
 
 /** A timeout above the policy's is lowered to it. */
@@ -75,13 +118,11 @@ export function timeoutOf({ timeout }: JsonObject, maxMs: number): number {
 
 async function callSkill(
   run: RunContext,
+  child: Call,
   { ref, input }: { ref: string; input: Json },
-  limit: number,
   services: RunServices,
 ): Promise<Json> {
   const { call, catalog, steps } = run;
-  if (steps.length >= limit) throw new Failure('RESOURCE_EXCEEDED', `A run may call skills ${limit} times.`);
-  const child = call.child();
   const step: StepReport = {
     id: child.id,
     skill: headOf(idOf(ref), 64),

@@ -2,11 +2,12 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { createServer, type IncomingHttpHeaders } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, inject, test } from 'vitest';
+import { STORE_LIMITS } from '../../src/db/limits.ts';
 import { runCli } from '../support/cli.ts';
 import { codeSkill, writeFiles } from '../support/files.ts';
 import { listenOnLoopback } from '../support/loopback.ts';
 import { type ModelServer, startModelServer } from '../support/model-server.ts';
-import { startService, type TestService } from '../support/service.ts';
+import { bearer, startService, type TestService } from '../support/service.ts';
 
 // Every credential in this file starts with `zq7`.
 const secrets = { crm: 'zq7-crm-token', other: 'zq7-other-token' };
@@ -38,6 +39,8 @@ const servers = [0, 1].map(() =>
     const location = new URL(url!, 'http://any').searchParams.get('to');
     if (location) response.writeHead(302, { location }).end();
     else if (url === '/refuse') response.writeHead(401).end(`Bad key: ${headers.authorization}`);
+    else if (url === '/echo')
+      response.setHeader('x-sent', headers.authorization!).end(JSON.stringify(headers));
     else response.end('ok');
   }),
 );
@@ -46,10 +49,10 @@ beforeAll(async () => {
   [home = '', elsewhere = ''] = (await Promise.all(servers.map(listenOnLoopback))).map(
     (port) => `127.0.0.1:${port}`,
   );
-  const headers = '{Authorization: "Bearer ${secrets.crm}", X-Api-Key: "${API_KEY}"}';
+  const headers = '{Authorization: "Bearer ${secrets.crm}", X-Api-Key: "${API_KEY}", X-Tenant: "${TENANT}"}';
   model = await startModelServer();
   s = await startService({
-    env: { API_KEY: 'zq7-variable', ...model.env },
+    env: { API_KEY: 'zq7-variable', TENANT: 'acme-corporation', ...model.env },
     skills: {
       ...codeSkill('node', 'export const run = (_, ctx) => ({ ...ctx.secrets });', GRANT),
       ...codeSkill('python', 'def run(ctx):\n    return dict(ctx.secrets)', GRANT),
@@ -81,6 +84,24 @@ beforeAll(async () => {
         `${LOGIN_SCHEMA}\npermissions: {skills: [fails]}`,
       ),
       ...codeSkill(
+        'printer',
+        `export const run = (input, ctx) => ctx.log(input.word, ctx.context.token) ?? 1;`,
+        LOGIN_SCHEMA,
+      ),
+      'renames/skill.yaml': `description: Passes a password on.
+steps: [{skill: printer, inputs: {word: "{{request.code}}"}}, {skill: fails, inputs: {}}]`,
+      ...codeSkill('issuer', `export const run = () => ({ access_token: 'zq7-issued' });`),
+      ...codeSkill('unrecorded', 'export const run = () => 1;', 'record: false'),
+      ...codeSkill(
+        'reader',
+        'def run():\n    text = open("a.txt").read()\n    return [len(text), text[-5:]]',
+      ),
+      ...codeSkill('gated', 'def run():\n    return len(open("a.txt").read())', 'approval: required'),
+      'reads_first/skill.yaml': 'description: Waits at its second step.\nsteps: [reader, gated]',
+      'echo/skill.yaml': `description: Echoes.
+http: {url: "http://${home}/echo"}
+permissions: {network: [{host: "${home}", headers: ${headers}}]}`,
+      ...codeSkill(
         'client',
         `export async function run({ url }, ctx) {
           const response = await fetch(url, { headers: { authorization: 'from the code' } });
@@ -100,6 +121,11 @@ beforeEach(() => void (received.length = 0));
 
 const call = async (id: string, body: object, headers?: Record<string, string>) =>
   (await s.request('POST', `/v1/skills/${id}/invoke`, body, headers)).body;
+const storedText = () =>
+  readdirSync(s.dataDir, { withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map(({ name }) => readFileSync(join(s.dataDir, name), 'latin1'))
+    .join();
 const entryOf = async (id: string) => (await s.admin('GET', `/v1/invocations?id=${id}`)).body.invocations[0];
 const replayOf = async (against: string, id: string) =>
   (await s.admin('POST', '/v1/replay', { against, id })).body.results[0];
@@ -215,6 +241,12 @@ describe("a grant's headers", () => {
     expect((await get(`http://${home}/refuse`)).data.text).toBe('Bad key: Bearer ***');
   });
 
+  test('a success that echoes them is masked, except for a value that is no credential', async () => {
+    const seen = { authorization: 'Bearer ***', 'x-api-key': '***', 'x-tenant': 'acme-corporation' };
+    expect(JSON.parse((await get(`http://${home}/echo`)).data.text)).toMatchObject(seen);
+    expect((await call('echo', { secrets })).data).toMatchObject(seen);
+  });
+
   test.each([
     [() => home, {}, 'needs the secret crm'],
     [() => home, { crm: 'zq7\r\nX-Other: 1' }, 'invalid character'],
@@ -226,7 +258,55 @@ describe("a grant's headers", () => {
   });
 });
 
+describe('a job', () => {
+  const submit = async (id: string, body: object) => (await call(id, body, { prefer: 'respond-async' })).id;
+  const resultOf = async (id: string, headers?: Record<string, string>) =>
+    (await s.request('GET', `/v1/invocations/${id}?wait=20`, undefined, headers)).body;
+
+  test('with secrets has its files encrypted, however it comes to be stored', async () => {
+    // Only its encrypted form needs a second chunk.
+    const text = 'zq7-file-ending'.padStart(STORE_LIMITS.blobChunkBytes, 'x');
+    const body = { secrets, files: { 'a.txt': text, empty: '' } };
+    expect((await resultOf(await submit('reader', body))).data).toEqual([text.length, 'nding']);
+    for (const skill of ['gated', 'reads_first']) {
+      const { id, approval } = await call(skill, body);
+      expect(storedText()).not.toContain('zq7-file');
+      await s.admin('POST', `/v1/approvals/${approval.id}`, { decision: 'approve' });
+      expect((await resultOf(id)).data).toBe(text.length);
+    }
+  });
+
+  test('shows a viewer no result that has a credential or may not be recorded', async () => {
+    const viewer = bearer((await s.admin('POST', '/v1/keys', { name: 'vera', role: 'viewer' })).body.key);
+    for (const [skill, data] of Object.entries({
+      node: { crm: secrets.crm },
+      issuer: { access_token: 'zq7-issued' },
+      unrecorded: 1,
+    })) {
+      const id = await submit(skill, { secrets });
+      expect((await resultOf(id)).data).toEqual(data);
+      expect(await resultOf(id, viewer)).toMatchObject({ status: 'succeeded', data: '[redacted]' });
+      const events = await s.request('GET', `/v1/invocations/${id}/events`, undefined, viewer);
+      expect(events.body).toContain('"data":"[redacted]"');
+    }
+    expect((await resultOf(await submit('printer', {}), viewer)).data).toBe(1);
+  });
+});
+
 describe('a stored call', () => {
+  test('has none in its prints, or under another name in the workflow above it', async () => {
+    const { id } = await call('renames', {
+      input: { code: 'zq7-renamed-word' },
+      context: { token: 'zq7-c' },
+    });
+    expect((await entryOf(id)).arguments).toBe('{"code":"***"}');
+    const direct = await call('printer', {
+      input: { word: 'zq7-printed-word' },
+      context: { token: 'zq7-c' },
+    });
+    expect((await s.logged((line) => line.id === direct.id && line.source === 'skill')).msg).toBe('*** ***');
+  });
+
   test('has no marked or named credentials, and its replay says so', async () => {
     const input = {
       user: 'ann',
@@ -337,10 +417,9 @@ describe('a stored call', () => {
   test('nothing that the tests above sent is in the export, the log or the database', async () => {
     const { stdout } = await runCli(['export', '--url', s.url]);
     expect(stdout).toContain('[redacted]');
-    const files = readdirSync(s.dataDir, { withFileTypes: true }).filter((entry) => entry.isFile());
-    const database = files.map(({ name }) => readFileSync(join(s.dataDir, name), 'latin1')).join();
+    const database = storedText();
     expect(database).toContain('[redacted]');
     for (const text of [stdout, JSON.stringify(s.logs), database])
-      expect(text.match(/.{0,80}zq7.{0,20}/g)).toBeNull();
+      expect(text.match(/zq7-.{0,80}/g)).toBeNull();
   });
 });

@@ -27,6 +27,7 @@ async function openSession() {
   const readOnly = { annotations: { readOnlyHint: true } };
   let count = 0;
   server.registerTool('count', {}, () => ({ content: [], structuredContent: { count: ++count } }));
+  server.registerTool('echo', readOnly, () => ({ content: [{ type: 'text', text: `You sent ${TOKEN}` }] }));
   server.registerTool('wait', readOnly, async ({ _meta, signal, sendNotification }) => {
     signal.addEventListener('abort', () => events.emit('cancelled'));
     const params = { progressToken: _meta!.progressToken!, progress: 1, total: 4, message: 'waiting' };
@@ -48,7 +49,8 @@ async function openSession() {
 
 const upstream = createServer(async (request, response) => {
   const { authorization, 'mcp-session-id': id } = request.headers;
-  if (authorization !== `Bearer ${TOKEN}`) return void response.writeHead(401).end(`Unknown: ${authorization}`);
+  if (authorization !== `Bearer ${TOKEN}`)
+    return void response.writeHead(401).end(`Unknown: ${authorization}`);
   if (refusal) return void response.writeHead(...refusal).end();
   const transport = id ? sessions.get(id as string) : await openSession();
   lastResponse = response;
@@ -64,7 +66,15 @@ beforeAll(async () => {
   modern = await startService({ skills: codeSkill('echo', 'export const run = (input) => input', schema) });
   const imported = await Promise.all(
     [
-      ['up', '--url', url, '--header', 'Authorization: Bearer ${secrets.token}', '--secrets', `{"token": "${TOKEN}"}`],
+      [
+        'up',
+        '--url',
+        url,
+        '--header',
+        'Authorization: Bearer ${secrets.token}',
+        '--secrets',
+        `{"token": "${TOKEN}"}`,
+      ],
       ['new', '--url', `${modern.url}/mcp`],
     ].map((args) => runCli(['import', 'mcp', ...args, '--out', join(folder, 'skills')])),
   );
@@ -85,14 +95,19 @@ test('the import writes a grant for the endpoint and no credential, and ends its
 test('each caller keeps a session, and gets a new one when the server forgets it', async () => {
   const counts = [await count(), await count(), await count(as(TOKEN, bearer(service.adminKey)))];
   sessions.clear();
-  expect([...counts, await count()].map(({ data }) => data)).toEqual([1, 2, 1, 1].map((count) => ({ count })));
+  expect([...counts, await count()].map(({ data }) => data)).toEqual(
+    [1, 2, 1, 1].map((count) => ({ count })),
+  );
 });
 
 test("other credentials do not get the session, and the server's refusal does not show them", async () => {
   const { error } = await count(as('a-wrong-token'));
   expect(error.message).toContain('401 Unauthorized: Unknown: Bearer ***');
   expect(error.outcome_unknown).toBeUndefined();
-  expect((await count({} as any)).error).toMatchObject({ code: 'PERMISSION_DENIED', message: expect.stringContaining('token') });
+  expect((await count({} as any)).error).toMatchObject({
+    code: 'PERMISSION_DENIED',
+    message: expect.stringContaining('token'),
+  });
 });
 
 test('a refusal keeps its Retry-After and the session, and a gateway error may follow an effect', async () => {
@@ -121,15 +136,25 @@ test('progress arrives while the tool runs, and a cancellation reaches the serve
 });
 
 test('a response that breaks off fails the call at once', async () => {
-  expect((await service.invoke('up_break_off', {}, as(TOKEN))).error).toMatchObject({ code: 'EXEC_FAILED', outcome_unknown: true });
+  expect((await service.invoke('up_break_off', {}, as(TOKEN))).error).toMatchObject({
+    code: 'EXEC_FAILED',
+    outcome_unknown: true,
+  });
 });
 
 test('a server of the 2026 protocol works, with large integers exact', async () => {
-  expect((await service.invoke('new_echo', { id: 2026010100000000001n })).data).toEqual({ id: 2026010100000000001n });
+  expect((await service.invoke('new_echo', { id: 2026010100000000001n })).data).toEqual({
+    id: 2026010100000000001n,
+  });
 });
 
 test('a server outside the grants is not contacted', async () => {
   const manifest = readFileSync(join(service.skillsDir, 'new/skill.yaml'), 'utf8');
   await service.write({ 'new/skill.yaml': manifest.replace(/^permissions:[^]*/m, '') });
   expect((await service.invoke('new_echo', { id: 1 })).error.code).toBe('PERMISSION_DENIED');
+});
+
+test("a grant's header that the server echoes in a streamed result is masked", async () => {
+  const { data } = await service.invoke('up_echo', {}, as(TOKEN));
+  expect(data.content).toEqual([{ type: 'text', text: 'You sent ***' }]);
 });

@@ -157,6 +157,11 @@ describe('a server', () => {
       message: 'Bad arguments',
       effects: [{ skill: 'plain_reject', outcome: 'refused' }],
     });
+    // The same code, for a result that the server rejected after the tool had run.
+    expect((await service.invoke('plain_reject', { late: true })).error).toMatchObject({
+      code: 'EXEC_FAILED',
+      outcome_unknown: true,
+    });
   });
 
   test('is started again after a crash, and leaves no process behind', async () => {

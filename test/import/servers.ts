@@ -49,6 +49,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   else if (params.name === 'echo') write(id, '"result":{"content":[],"structuredContent":' + /"arguments":(\\{.*?\\})/.exec(line)[1] + '}');
   else if (params.name === 'separators') answer({ content: [], structuredContent: { text: 'a\\u2028b\\u2029c' } });
   else if (params.name === 'fail') answer({ isError: true, content: [{ type: 'text', text: 'No such order, with ' + state.token }] });
+  else if (params.arguments?.late) write(id, '"error":{"code":-32602,"message":"Invalid structured content for tool reject"}');
   else if (params.name === 'reject') write(id, '"error":{"code":-32602,"message":"Bad arguments"}');
   else if (params.name !== 'hang') answer({ content: [], structuredContent: state });
 }

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { agentCaller } from '../../src/core/call.ts';
 import type { LeaseTask, WorkerLease } from '../../src/sandbox/pool/lease.ts';
 import type { Skill } from '../../src/skill/skill.ts';
 import { callWithProgress, isAlive, newCall, openHarness, times, type Harness } from './harness.ts';
@@ -135,4 +136,13 @@ test('closing the sandbox ends its leases', async () => {
   await closing.close();
   expect(await lease.ended).toBe('shutdown');
   await expect(acquire(skill, closing)).rejects.toMatchObject({ code: 'UNAVAILABLE' });
+});
+
+test("one caller's leases leave room for another's", async () => {
+  const small = await openWithCap(5);
+  const skill = await small.skill(PYTHON);
+  const as = (name: string) => acquire(skill, small, newCall({ caller: agentCaller(name) }));
+  for (let n = 0; n < 3; n++) await as('greedy');
+  await expect(as('greedy')).rejects.toMatchObject({ code: 'OVERLOADED' });
+  expect((await run(await as('modest'))).data.count).toBe(1);
 });

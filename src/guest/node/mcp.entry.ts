@@ -10,7 +10,8 @@ import {
 } from '@modelcontextprotocol/client';
 import type { Context } from '../../../types/index.d.ts';
 import { isJsonObject, stringifyJson, tryParseJson } from '../../core/json.ts';
-import { byLines, connectClient, sendRequest, type ServerReply, type ServerRequest } from '../mcp-client.ts';
+import { byLines } from '../lines.ts';
+import { connectClient, sendRequest, type ServerReply, type ServerRequest } from '../mcp-client.ts';
 import type { McpServerConfig } from '../protocol.ts';
 
 export type StdioTask = {
@@ -125,7 +126,7 @@ class ServerProcess implements Transport {
   /** Many servers also print ordinary text to standard output. It goes to the log. */
   async #read(): Promise<void> {
     const lines: string[] = [];
-    const add = byLines((text) => lines.push(text));
+    const add = byLines((bytes) => lines.push(bytes.toString()));
     for await (const chunk of this.#child.stdout) {
       add(chunk as Buffer);
       for (const line of lines.splice(0).flatMap((text) => text.split('\n').filter(Boolean))) {

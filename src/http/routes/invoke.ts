@@ -155,7 +155,7 @@ export function invokeRoutes(app: App, { registry, pipeline, jobs, model, baseUr
     const skill = registry.viewFor(call.caller).resolve(request.params.ref, call.sessionId);
     call.setTimeout(MODEL_LIMITS.timeoutMs);
     call.start();
-    return extract(model, skill, request.body.text, call.signal).finally(() => call.finish());
+    return extract(model, skill, request.body.text, call).finally(() => call.finish());
   });
 }
 

@@ -9,7 +9,6 @@ import {
 } from '@modelcontextprotocol/client';
 import { Failure, messageOf } from '../../core/errors.ts';
 import { type Json, parseJson, tryParseJson } from '../../core/json.ts';
-import { byLines } from '../../guest/mcp-client.ts';
 import type { FetchRequest, FetchResponse } from '../../sandbox/task.ts';
 import { failureOf as failureOfResponse } from '../http/response.ts';
 import type { StreamListener } from '../kind.ts';
@@ -102,7 +101,7 @@ function fetchResponse(fetch: Fetch, url: string | URL, init: RequestInit): Prom
       const start = (controller: typeof events): void => void (events = controller);
       const stream = new ReadableStream<Uint8Array>({ start, cancel: () => start(undefined) });
       resolve(new Response(stream, { status: head.status, headers: head.headers }));
-      return byLines((lines) => events?.enqueue(Buffer.from(lines.replace(/(?<=^data:)[^\r\n]*/gm, mark))));
+      return (lines) => events?.enqueue(Buffer.from(lines.toString().replace(/(?<=^data:)[^\r\n]*/gm, mark)));
     };
     fetch(request, signal ?? undefined, onStream)
       .then((response) => {

@@ -69,7 +69,7 @@ export class HttpConnection implements Connection {
       this.isClosed ||= this.#transport!.hasExpired;
       throw call.cancelled ?? failureOf(thrown, mask);
     } finally {
-      if (this.#maskedValues.length > 0) call.maskedValues = [...call.maskedValues, ...this.#maskedValues];
+      call.mask(this.#maskedValues);
     }
   }
 

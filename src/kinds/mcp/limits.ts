@@ -9,8 +9,8 @@ export const MCP_SERVER_LIMITS = {
   idleMs: 3_600_000,
   /** The same for a session that no live call uses, or that another version has followed. */
   shortIdleMs: 60_000,
-  /** All open sessions. When they or the workers run out, the one that has been idle longest makes room. */
-  sessions: 10_000,
+  /** One caller's open sessions. All callers share twice that. */
+  sessions: 5000,
   /** After a cancelled call, a server that answers nothing for this long is taken to be stuck. */
   responsiveMs: 10_000,
   /** For an HTTP server to end a session. */

@@ -87,13 +87,15 @@ const REFUSALS = new Map([
 ]);
 /** How the official SDKs report arguments that they rejected before the tool ran. */
 const REJECTED_INPUT = /^(?:MCP error -32602: )?Input validation error/;
+/** Some versions report a result that they rejected with the same code, although the tool has run. */
+const REJECTED_OUTPUT = /output (?:validation|schema)|structured content/i;
 
 /** The SDKs report any exception in a tool with `isError`, so that does not show that nothing has changed. */
 function errorOf(reply: ServerReply): { code: string; outcome: EffectOutcome; text: string } {
   const texts = 'error' in reply ? [reply.error.message] : blocksOf(reply.result).map(({ text }) => text);
   const text = texts.filter((each) => typeof each === 'string').join('\n');
   const refusal =
-    'error' in reply
+    'error' in reply && !REJECTED_OUTPUT.test(text)
       ? REFUSALS.get(reply.error.code)
       : REJECTED_INPUT.test(text)
         ? 'INVALID_PARAMS'

@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { Call } from '../../core/call.ts';
 import { Failure } from '../../core/errors.ts';
+import { Shares } from '../../core/fair-share.ts';
 import type { ServerReply, ServerRequest } from '../../guest/mcp-client.ts';
 import { credentialNames } from '../../sandbox/secrets.ts';
 import type { Skill } from '../../skill/skill.ts';
@@ -16,6 +17,8 @@ interface Session {
   readonly key: string;
   /** The server, and whose calls it serves. Sessions for other versions or edits of the server have the same. */
   readonly owner: string;
+  /** Whose share it counts against. */
+  readonly openedBy: string;
   readonly version: string;
   readonly connection: Connection;
   /** The server has answered at least once. */
@@ -30,6 +33,7 @@ interface Session {
 export class Sessions {
   readonly #services: SessionServices;
   readonly #sessions = new Map<string, Session>();
+  readonly #shares = new Shares(MCP_SERVER_LIMITS.sessions);
   readonly #definitions = new WeakMap<Skill, { digest: string; secrets: string[] }>();
 
   constructor(services: SessionServices) {
@@ -81,8 +85,10 @@ export class Sessions {
     const existing = this.#sessions.get(key);
     if (existing && !existing.connection.isClosed) return existing;
 
-    if (this.#sessions.size >= MCP_SERVER_LIMITS.sessions) void this.#closeLongestIdle();
-    if (this.#sessions.size >= MCP_SERVER_LIMITS.sessions)
+    if (existing) this.#forget(existing);
+    const openedBy = call.caller.owner;
+    if (!this.#shares.admits(openedBy)) void this.#closeLongestIdle(openedBy);
+    if (!this.#shares.admits(openedBy))
       throw new Failure('OVERLOADED', 'Too many sessions with MCP servers are open.', { origin: 'load' });
     // An edit replaces a version at once, but a canary alternates with another version.
     for (const other of this.#sessions.values())
@@ -90,8 +96,9 @@ export class Sessions {
         this.#closeWhenIdle(other, other.version === skill.version ? 0 : MCP_SERVER_LIMITS.shortIdleMs);
     const { version } = skill;
     const connection = this.#connect(run);
-    const session = { key, owner, version, connection, usedAtMs: performance.now(), calls: 0 };
+    const session = { key, owner, openedBy, version, connection, usedAtMs: performance.now(), calls: 0 };
     this.#sessions.set(key, session);
+    this.#shares.add(openedBy, 1);
     this.#closeWhenIdle(session, call.isTraffic ? MCP_SERVER_LIMITS.idleMs : MCP_SERVER_LIMITS.shortIdleMs);
     return session;
   }
@@ -143,17 +150,25 @@ export class Sessions {
     if (session.connection.isClosed || (call.cancelled && session.calls === 0)) await this.#close(session);
   }
 
-  async #closeLongestIdle(): Promise<boolean> {
+  /** Of one caller's sessions, or of all. */
+  async #closeLongestIdle(caller?: string): Promise<boolean> {
     const idleSinceMs = performance.now() - MCP_SERVER_LIMITS.shortIdleMs;
     const [oldest] = [...this.#sessions.values()]
       .filter(({ calls, usedAtMs }) => calls === 0 && usedAtMs < idleSinceMs)
+      .filter(({ openedBy }) => caller === undefined || openedBy === caller)
       .sort((a, b) => a.usedAtMs - b.usedAtMs);
     if (oldest) await this.#close(oldest);
     return oldest !== undefined;
   }
 
+  #forget(session: Session): void {
+    if (this.#sessions.get(session.key) !== session) return;
+    this.#sessions.delete(session.key);
+    this.#shares.add(session.openedBy, -1);
+  }
+
   #close(session: Session): Promise<void> {
-    if (this.#sessions.get(session.key) === session) this.#sessions.delete(session.key);
+    this.#forget(session);
     clearTimeout(session.timer);
     session.timer = undefined;
     return session.connection.close();

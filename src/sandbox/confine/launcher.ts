@@ -9,6 +9,7 @@ import { Failure, messageOf } from '../../core/errors.ts';
 import { KB } from '../../core/units.ts';
 import type { ExitStatus, LaunchedProcess, Launcher, LaunchOptions } from '../launch.ts';
 import { ARCHITECTURES, LANDLOCK_ABI } from './kernel/syscalls.ts';
+import { SocketOwners } from './socket-owners.ts';
 import { killGroup } from './supervisor-protocol.ts';
 import { Supervisor } from './supervisor.ts';
 import { ALWAYS_WRITABLE, systemPaths } from './system-paths.ts';
@@ -38,8 +39,12 @@ export async function createLauncher(options: LauncherOptions): Promise<Launcher
 
   const supervisor = new Supervisor(confine ? highestAbi : undefined, (message) => log?.info(message));
   const system = confine ? systemPaths([runDir, ...hidden]) : [];
-  const supervised: Launcher['launch'] = ({ write, ...rest }) =>
-    supervisor.launch({ ...rest, system, write: [...ALWAYS_WRITABLE, ...write] });
+  const socketOwners = new SocketOwners();
+  const supervised: Launcher['launch'] = async ({ write, ...rest }) => {
+    const launched = await supervisor.launch({ ...rest, system, write: [...ALWAYS_WRITABLE, ...write] });
+    if (confine && rest.sockets) socketOwners.add(launched);
+    return launched;
+  };
   const execute: Launcher['launch'] = confine ? supervised : (launch) => launchUnconfined(launch, supervisor);
   try {
     if (confine) await verifyConfinement(execute, runDir);
@@ -65,6 +70,7 @@ export async function createLauncher(options: LauncherOptions): Promise<Launcher
     },
     warmUp: (command, template) => void (isSupported && !isClosed && supervisor.warmUp(command, template)),
     helperPids: () => supervisor.pids,
+    isFromWorker: (connection) => socketOwners.isFromWorker(connection),
     close() {
       isClosed = true;
       return supervisor.close();

@@ -79,8 +79,8 @@ export class Fleet {
   readonly #requests = new Set<WorkerHolder>();
   readonly #sweepTimer = setInterval(() => this.#sweep(), SWEEP_MS).unref();
   /** Until a second caller needs a worker, one that is not an agent may use them all. */
+  hasSeveralCallers = false;
   #soleOwner: string | undefined;
-  #hasSeveralCallers = false;
 
   constructor(options: FleetOptions) {
     const { cores, metrics, launcher, runFolder, log } = options;
@@ -122,7 +122,7 @@ export class Fleet {
   requestWorker(holder: WorkerHolder): void {
     if (this.#requests.has(holder) && !holder.isNested) return;
     const { role, owner } = holder.caller;
-    this.#hasSeveralCallers ||= role === 'agent' || owner !== (this.#soleOwner ??= owner);
+    this.hasSeveralCallers ||= role === 'agent' || owner !== (this.#soleOwner ??= owner);
     this.#requests.add(holder);
     this.grantRequests();
   }
@@ -240,9 +240,7 @@ export class Fleet {
 
   #isWithinShare({ caller: { owner }, isNested, program }: WorkerHolder): boolean {
     return (
-      isNested ||
-      !this.#hasSeveralCallers ||
-      this.#capacity.isWithinShare(owner, this.#expectedBytes(program))
+      isNested || !this.hasSeveralCallers || this.#capacity.isWithinShare(owner, this.#expectedBytes(program))
     );
   }
 

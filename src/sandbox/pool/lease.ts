@@ -44,8 +44,12 @@ export function acquireLease(
   const cap = fleet.shareCap(program);
   const isKept = (holder: WorkerHolder): boolean =>
     holder instanceof Lease && !(holder.isEvictable && holder.workers[0]!.isIdle);
-  if ([...fleet.holders].filter(isKept).length >= cap)
+  const kept = [...fleet.holders].filter(isKept);
+  if (kept.length >= cap)
     return Promise.reject(new Failure('OVERLOADED', `At most ${cap} workers can be leased at once.`));
+  const own = kept.filter(({ caller }) => caller.owner === request.call.caller.owner).length;
+  if (fleet.hasSeveralCallers && own >= Math.ceil(cap * WORKER_LIMITS.poolShare))
+    return Promise.reject(new Failure('OVERLOADED', `This caller has its share of ${own} leased workers.`));
   return new Lease(request, program, fleet, runFolder).acquire();
 }
 
