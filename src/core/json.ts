@@ -23,8 +23,8 @@ export function parseJson(text: string, maxDepth: number = JSON_LIMITS.depth): J
   return decode(text, scan(text, maxDepth).bigIntegers);
 }
 
-export function parseDocument(text: string): JsonDocument {
-  const { keys, bigIntegers, losesFraction } = scan(text, JSON_LIMITS.depth);
+export function parseDocument(text: string, maxDepth: number = JSON_LIMITS.depth): JsonDocument {
+  const { keys, bigIntegers, losesFraction } = scan(text, maxDepth);
   const value = decode(text, bigIntegers);
   return { text, value, repeatsKey: countKeys(value) !== keys, losesFraction };
 }

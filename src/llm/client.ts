@@ -220,16 +220,28 @@ function stopped({ reason }: AbortSignal): Failure {
   return reason instanceof Failure ? reason : new Failure('TIMEOUT', 'The model did not answer in time.');
 }
 
+/** Of DeepSeek and Qwen, Magistral, Seed-OSS and Kimi-VL. A server with no reasoning parser leaves them in the text. */
+const REASONING_TAGS = [
+  ['<think>', '</think>'],
+  ['[THINK]', '[/THINK]'],
+  ['<seed:think>', '</seed:think>'],
+  ['◁think▷', '◁/think▷'],
+] as const;
+
 /** Removes the reasoning before an answer. Its opening tag is missing if the chat template put it in the prompt. */
 export function withoutReasoning(text: string): string {
-  const [reasoning = '', ...answer] = text.split('</think>');
-  const isOpened = reasoning.trimStart().startsWith('<think>');
+  const [open, close] =
+    REASONING_TAGS.find(([tag]) => text.trimStart().startsWith(tag)) ??
+    REASONING_TAGS.find(([, tag]) => text.includes(tag)) ??
+    REASONING_TAGS[0];
+  const [reasoning = '', ...answer] = text.split(close);
+  const isOpened = reasoning.trimStart().startsWith(open);
   if (!isOpened) {
     const isJson = /^\s*(?:[[{"]|```)/.test(text) && findJson(text) !== undefined;
     // In these cases the answer only mentions the tag.
-    if (answer.length === 0 || reasoning.includes('<think>') || isJson) return text;
+    if (answer.length === 0 || reasoning.includes(open) || isJson) return text;
   }
-  return answer.join('</think>').trim();
+  return answer.join(close).trim();
 }
 
 /** The JSON in a model's answer: bare, in a code fence or amid prose. Broken JSON is never completed. */

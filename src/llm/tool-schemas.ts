@@ -1,5 +1,5 @@
 import type { JsonPath } from '../core/arguments.ts';
-import { isJsonObject, type Json, type JsonObject, stringifyJson } from '../core/json.ts';
+import { isJsonObject, type Json, type JsonObject, stringifyJson, textOf } from '../core/json.ts';
 import {
   isDraft7,
   isRecursive,
@@ -36,6 +36,8 @@ const STRICT_LIMITS = {
   longEnumChars: 15_000,
 };
 
+const TEXT_ANNOTATIONS = ['title', 'description', 'contentMediaType', 'contentEncoding'];
+const FLAG_ANNOTATIONS = ['deprecated', 'readOnly', 'writeOnly'];
 const BOUNDS = ['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum', 'multipleOf'];
 const CONDITIONS = ['not', 'if', 'then', 'else'];
 const CONSTRAINTS: Partial<Record<string, string[]>> = {
@@ -98,7 +100,9 @@ const isValidatedAlike: KeywordTest = (keyword, value, parent) => {
   if (keyword === 'items') return parent.prefixItems === undefined;
   if (keyword === 'multipleOf') return Number.isInteger(value);
   // The options of a `oneOf` can overlap once a recursive reference is truncated.
-  return keyword !== 'format' && keyword !== 'oneOf' && isPortable(keyword, value, parent);
+  if (keyword === 'oneOf') return false;
+  // These would reject the members that a removed keyword declares.
+  return keyword !== 'format' && !keyword.startsWith('unevaluated') && isPortable(keyword, value, parent);
 };
 
 /** OpenAI rejects lookaround, flags, backreferences and Unicode classes. JavaScript clients compile with the `u` flag. */
@@ -127,6 +131,7 @@ function simplify(root: JsonObject, supports: KeywordTest): JsonObject {
     const [kept, moved] = partition(schema, (keyword, value) => {
       if (!supports(keyword, value, schema)) return false;
       if (keyword === 'not' || keyword === 'oneOf') return levels > 1 && listOf(value).every(isExact);
+      if (keyword === 'maxContains') return levels > 1 && isExact(schema.contains);
       return !CONDITIONS.includes(keyword) || (levels > 1 && isExact(schema.if));
     });
     if (moved.oneOf && !kept.anyOf) {
@@ -160,13 +165,13 @@ function flattenRoot(root: JsonObject): JsonObject {
   if (!UNSUPPORTED_AT_ROOT.some((keyword) => keyword in root))
     return { properties: {}, ...root, type: 'object' };
   const { branches } = new Shape(root);
-  const options = new Map<string, Map<string, Json>>();
+  const options = new Map<string, Json[]>();
   for (const [name, { schemas }] of branches.flatMap((branch) => [...branch.properties])) {
     const schema = schemas.length === 1 ? (schemas[0] as Json) : { allOf: [...schemas] };
-    options.set(name, (options.get(name) ?? new Map<string, Json>()).set(canonicalJson(schema), schema));
+    options.set(name, [...(options.get(name) ?? []), schema]);
   }
-  const properties = [...options].map(([name, distinct]): [string, Json] => {
-    const anyOf = [...distinct.values()];
+  const properties = [...options].map(([name, schemas]): [string, Json] => {
+    const anyOf = listOf(distinct(schemas));
     return [name, anyOf.length === 1 ? (anyOf[0] as Json) : { anyOf }];
   });
   const required = [...requiredNames(root)];
@@ -393,10 +398,23 @@ function standardKeywords(schema: JsonObject, root: JsonObject): JsonObject {
   const isStandard = (key: string): boolean =>
     KEYWORDS.has(key) && !key.startsWith('$') && key !== 'definitions' && key !== 'discriminator';
   const kept = Object.fromEntries(Object.entries(schema).filter(([key]) => isStandard(key)));
+  // A schema loads with these mistakes, but a provider checks it against the meta-schema and rejects every tool.
   if (kept.examples !== undefined) kept.examples = listOf(kept.examples);
+  for (const key of TEXT_ANNOTATIONS) if (key in kept) kept[key] = textOf(kept[key]!);
+  for (const key of FLAG_ANNOTATIONS) if (typeof kept[key] !== 'boolean') delete kept[key];
+  if (kept.enum) kept.enum = distinct(kept.enum);
+  if (listOf(kept.type).length === 0) delete kept.type;
+  for (const key of ['dependentRequired', 'dependencies'].filter((name) => name in kept))
+    kept[key] = Object.fromEntries(
+      Object.entries(objectOf(kept[key])).map(([name, needs]) => [name, distinct(needs)]),
+    );
   if (!isDraft7(root) || !Array.isArray(kept.items)) return kept;
   const { items, additionalItems, ...rest } = kept;
   return { ...rest, prefixItems: items, ...(additionalItems !== undefined && { items: additionalItems }) };
+}
+
+function distinct(list: Json): Json {
+  return Array.isArray(list) ? [...new Map(list.map((item) => [canonicalJson(item), item])).values()] : list;
 }
 
 /** Combines alternatives. A nullable scalar becomes a list of types, as in OpenAI's documentation. */

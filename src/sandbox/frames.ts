@@ -3,12 +3,15 @@ import { Failure, messageOf } from '../core/errors.ts';
 import {
   isJsonObject,
   JSON_LIMITS,
-  parseJson,
+  parseDocument,
   stringifyJson,
+  wellFormedJson,
   type Json,
   type JsonObject,
 } from '../core/json.ts';
 import type { DoneFrame, LogLevel, Thrown } from '../guest/protocol.ts';
+import { fieldName } from '../schema/values.ts';
+import { findRepeatedKey } from '../skill/document.ts';
 import type { FetchRequest, HostRequest } from './task.ts';
 
 const LEVELS = ['debug', 'info', 'warn', 'error'] as const;
@@ -22,10 +25,17 @@ export interface FrameBody {
 
 export function parseBody(json: string): FrameBody {
   try {
-    return { body: asObject(parseJson(json, JSON_LIMITS.depth + 2)) };
+    const { value, repeatsKey } = parseDocument(json, JSON_LIMITS.depth + 2);
+    return { body: repeatsKey ? { ...asObject(value), thrown: repeatedKeyError(json) } : asObject(value) };
   } catch (error) {
     return { body: asObject(JSON.parse(json) as Json), limitError: messageOf(error) };
   }
+}
+
+/** Python writes the keys `1` and `"1"` alike. Looking for that in the worker would slow every call. */
+function repeatedKeyError(json: string): JsonObject {
+  const [, ...path] = findRepeatedKey(wellFormedJson(json)) ?? [];
+  return { message: `${fieldName(path)}: two keys have this name in JSON, so one value would be lost.` };
 }
 
 export function parseDone(body: JsonObject): DoneFrame {
@@ -51,6 +61,7 @@ export function parsePrint({ level, text }: JsonObject): { level: LogLevel; text
 export function parseRequest({ body, limitError }: FrameBody): HostRequest {
   if (limitError)
     throw new Failure('RESOURCE_EXCEEDED', `The request to the host exceeds a limit: ${limitError}.`);
+  if (body.thrown) throw new Failure('EXEC_FAILED', parseThrown(asObject(body.thrown)).message);
   try {
     const { type, request, ref, input = {}, messages = null, output } = asObject(body.request);
     if (type === 'model') return { type, messages };

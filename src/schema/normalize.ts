@@ -208,7 +208,7 @@ function checkKeyword(keyword: string, value: Json, schema: JsonObject): Keyword
   const rule = RULES_BY_KEYWORD[keyword] ?? RULES_BY_KIND[KEYWORDS.get(keyword) ?? 'annotation'];
   if (rule && !rule.test(value)) return error(`${keyword} must be ${rule.expected}, got ${quote(value)}`);
   if (keyword === 'type') return checkType(value);
-  if (keyword === 'format') return checkFormat(value as string);
+  if (keyword === 'format') return checkFormat(value as string, schema);
   if (keyword === 'pattern') return checkPatterns([value as string]);
   if (keyword === 'patternProperties') return checkPatterns(Object.keys(value as JsonObject));
   if (keyword === 'default' && value !== null && !hasDeclaredType(value, schema))
@@ -269,9 +269,11 @@ function checkType(value: Json): KeywordFinding | undefined {
   return error(`${quote(unknown)} is not a type${advice}`);
 }
 
-function checkFormat(format: string): KeywordFinding | undefined {
+function checkFormat(format: string, { pattern, allOf }: JsonObject): KeywordFinding | undefined {
   if (Object.hasOwn(FORMATS.input, format)) return undefined;
   const advice = didYouMean(closestMatch(format, Object.keys(FORMATS.input)));
+  // zod names its own formats, and writes the patterns that check them.
+  if (!advice && (pattern ?? objectOf(listOf(allOf)[0]).pattern)) return undefined;
   return warning(`the format "${format}" is unknown and not checked${advice}`);
 }
 

@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 
 export interface Pattern {
   test(text: string): boolean;
-  /** True if it has a lookaround or a backreference, which a linear-time engine cannot match. */
+  /** True if the linear-time engine cannot match it, for example because it has a lookaround. */
   backtracks: boolean;
   /** ajv uses this as its cache key. */
   toString(): string;
@@ -22,7 +22,7 @@ export function compilePattern(source: string): Pattern {
  * accept `\Z` or `[[:alpha:]]` and read them as literal text. Leading flags such as `(?i)` are kept.
  */
 export function translatePattern(source: string): string | undefined {
-  if (REGEX_LITERAL.test(source)) return undefined;
+  if (CODE_LITERAL.test(source)) return undefined;
   if (toRegExp(source)) return source;
   const tokens = source.match(TOKEN) ?? [];
   // Other dialects read `[]a]` and `[a-z&&[^b]]` as one class.
@@ -31,8 +31,8 @@ export function translatePattern(source: string): string | undefined {
   return toRegExp(translated) ? translated : undefined;
 }
 
-/** `/^a$/` is valid, but its slashes are text, so it never matches. */
-const REGEX_LITERAL = /^\/\^.*\/[a-z]*$/;
+/** `/^a/`, `/a$/i` and `r"^a"` are valid, but their delimiters are text, so they never match. */
+const CODE_LITERAL = /^r?([/"'])(?:\^.*|.*(?<!\\)\$)\1[a-z]*$/;
 const LEADING_FLAGS = /^\(\?([imsu]+)\)/;
 
 function toRegExp(source: string): RegExp | undefined {
@@ -45,11 +45,12 @@ function toRegExp(source: string): RegExp | undefined {
 }
 
 const require = createRequire(import.meta.url);
-/** RE2 would read these as an octal escape and a POSIX class. */
-const DIFFERS_IN_RE2 = /\\[1-9]|\[:\^?[a-z]+:\]/;
+/** RE2 would read these as an octal escape, a POSIX class and text. */
+const DIFFERS_IN_RE2 = /\\[1-9]|\[:\^?[a-z]+:\]|(?<!\\u)\{(?:\d+,)?0\d/;
 
 function toLinear(native: RegExp): Pick<RegExp, 'test'> | undefined {
-  if (DIFFERS_IN_RE2.test(native.source)) return undefined;
+  // In RE2, only `\n` ends a line.
+  if (native.multiline || DIFFERS_IN_RE2.test(native.source)) return undefined;
   // Loaded lazily, because most schemas have no pattern.
   const { RE2JS } = require('re2js') as typeof import('re2js');
   try {

@@ -8,7 +8,7 @@ import { dedupeIssues, findIssues, MISSING } from './issues.ts';
 import { parseLenientJson } from './lenient-json.ts';
 import { SCHEMA_LIMITS } from './limits.ts';
 import { findLostFractions, repairValue } from './repair.ts';
-import { pointerKeys, quote, shorten } from './values.ts';
+import { fieldName, pointerKeys, quote, shorten } from './values.ts';
 
 /** Parses, repairs and validates a call's arguments, and applies defaults. Throws `INVALID_PARAMS`. */
 export function prepareInput(
@@ -147,16 +147,11 @@ function invalidParams(found: Issue[]): Failure {
 }
 
 function describeIssue({ path, expected, received }: Issue): string {
-  const field = fieldName(path);
+  const field = fieldName(pointerKeys(path));
   if (received === MISSING) return `${field} is missing (expected ${expected})`;
   const withArticle = expected
     .replace(/^(?:array|object|integer)\b/, 'an $&')
     .replace(/^(?:string|number|boolean)\b/, 'a $&');
   const kind = received.startsWith('"') ? 'the string ' : /^-?\d/.test(received) ? 'the number ' : '';
   return `${field} must be ${withArticle}, got ${kind}${received}`;
-}
-
-function fieldName(path: string): string {
-  const segments = pointerKeys(path).map((key) => (/^\d+$/.test(key) ? `[${key}]` : `.${key}`));
-  return segments.join('').replace(/^\./, '') || 'the value';
 }

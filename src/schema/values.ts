@@ -1,4 +1,5 @@
 import { distance } from 'fastest-levenshtein';
+import type { JsonPath } from '../core/arguments.ts';
 import { isJsonObject, type Json, stringifyJson } from '../core/json.ts';
 import { SCHEMA_LIMITS } from './limits.ts';
 
@@ -52,6 +53,12 @@ export function childPointer(pointer: string, key: string | number): string {
 export function pointerKeys(pointer: string): string[] {
   const keys = pointer.split('/').slice(1);
   return keys.map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
+}
+
+/** Formats a path for a message, as in `rows[0].name`. */
+export function fieldName(path: JsonPath): string {
+  const segments = path.map((key) => (/^\d+$/.test(String(key)) ? `[${key}]` : `.${key}`));
+  return segments.join('').replace(/^\./, '') || 'the value';
 }
 
 export function valueAt(root: Json | undefined, pointer: string): Json | undefined {

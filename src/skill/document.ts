@@ -239,6 +239,21 @@ function locateJsonError(text: string, thrown: unknown): TextError {
   return error ?? new TextError(`not valid JSON: ${messageOf(thrown)}`);
 }
 
+/** The path of the first key that an object in valid JSON text names twice. */
+export function findRepeatedKey(text: string): JsonPath | undefined {
+  const open: Set<string>[] = [];
+  let found: JsonPath | undefined;
+  jsonc().visit(text, {
+    onObjectBegin: () => void open.push(new Set()),
+    onObjectEnd: () => void open.pop(),
+    onObjectProperty(key, _offset, _length, _line, _column, path) {
+      if (open.at(-1)!.has(key)) found ??= [...path(), key];
+      open.at(-1)!.add(key);
+    },
+  });
+  return found;
+}
+
 /** Loaded lazily, because most files never need source positions. */
 function jsonc(): typeof Jsonc {
   return createRequire(import.meta.url)('jsonc-parser') as typeof Jsonc;

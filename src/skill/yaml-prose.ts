@@ -1,5 +1,6 @@
 /** People write sentences in YAML without quotes. This keeps YAML's punctuation from rejecting or cutting them. */
 import { isMap, isScalar, isSeq, type Pair, type Scalar } from 'yaml';
+import { headOf } from '../schema/values.ts';
 
 const PROSE_KEYS =
   'description|name|title|summary|thought|instructions|question|x-extract|argument-hint|compatibility|example_requests';
@@ -18,7 +19,7 @@ export interface DroppedText {
 export function restoreProse(root: unknown, text: string): DroppedText[] {
   const dropped: DroppedText[] = [];
   const warn = (offset: number, rest: string, role: string, otherwise: string): void => {
-    const message = `"${rest.trim().slice(0, 60)}" is read as ${role}; put quotes around the value if it is part of it, or else ${otherwise}`;
+    const message = `"${headOf(rest.trim(), 60)}" is read as ${role}; put quotes around the value if it is part of it, or else ${otherwise}`;
     dropped.push({ offset, message });
   };
 
@@ -57,7 +58,13 @@ export function restoreProse(root: unknown, text: string): DroppedText[] {
     });
   };
 
+  const checkAnchor = ({ anchor, range }: Scalar, key: string): void => {
+    if (anchor && PROSE_KEY.test(key) && !text.includes(`*${anchor}`))
+      warn(range?.[0] ?? 0, `&${anchor}`, 'an anchor', 'remove it');
+  };
+
   const walk = (node: unknown, key: string): void => {
+    if (isPlain(node)) checkAnchor(node, key);
     if (isPlain(node)) checkHash(node, key);
     else if (isSeq(node)) for (const item of node.items) walk(item, key);
     else if (isMap(node)) {
@@ -65,7 +72,7 @@ export function restoreProse(root: unknown, text: string): DroppedText[] {
       for (const pair of node.items) walk(pair.value, keyOf(pair.key));
     }
   };
-  if (/[#{]/.test(text)) walk(root, '');
+  if (/[#{&]/.test(text)) walk(root, '');
   return dropped;
 }
 

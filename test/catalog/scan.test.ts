@@ -1,11 +1,10 @@
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
-import { MIGRATIONS } from '../../src/app/migrations.ts';
-import { createTelemetry } from '../../src/core/telemetry.ts';
-import { openStore } from '../../src/db/store.ts';
-import { tempFolder, writeFiles, type Files } from '../support/files.ts';
+import { describe, expect, test } from 'vitest';
+import { sqlite } from '../db/backend.ts';
+import { tempFolder, writeFiles } from '../support/files.ts';
 import { guide, open, versioned } from './open.ts';
+import { idsOf, pair, sharedIdsSuite } from './shared-ids-suite.ts';
 
 describe('scanning', () => {
   test('finds versions in any layout and at any depth, and a broken skill does not affect the others', async () => {
@@ -146,12 +145,6 @@ describe('registry.json', () => {
 });
 
 describe('SKILL.md names that collide', () => {
-  const idsOf = ({ folders, root }: Awaited<ReturnType<typeof open>>) =>
-    Object.fromEntries(
-      folders.current.skills.map(({ id, source }) => [source.folder.replace(`${root}/`, ''), id]),
-    );
-  const pair = { ...guide('pdf', 'x/pdf'), ...guide('pdf', 'y/pdf') };
-
   test('get distinct ids that do not depend on the checkout path, their contents or other skills', async () => {
     const ids = idsOf(await open(pair));
     expect(new Set(Object.values(ids)).size).toBe(2);
@@ -169,24 +162,7 @@ describe('SKILL.md names that collide', () => {
     expect(idsOf(await open({ y: null }, { top: first.top }))).toEqual({ 'a/pdf': ids['a/pdf'] });
   });
 
-  test('replicas agree on ids, whichever changes each of them saw', async () => {
-    const telemetry = createTelemetry('silent', { write() {} });
-    const sharedStore = await openStore({ dataDir: tempFolder(), migrations: MIGRATIONS, telemetry });
-    onTestFinished(() => sharedStore.close());
-    const replica = (files: Files) => open(files, { sharedStore, watch: true });
-    const first = await replica(guide('pdf', 'y/pdf'));
-    // It sees the new folder before it sees the old one.
-    const second = await replica(guide('pdf', 'x/pdf'));
-    await Promise.all([first.write(pair), second.write(pair)]);
-    const ids = idsOf(first);
-    expect(Object.values(ids).sort()).toEqual(['pdf', expect.stringMatching(/^pdf-\w{6}$/)]);
-    expect([idsOf(second), idsOf(await replica(pair))]).toEqual([ids, ids]);
-
-    await first.write(guide('zip', 'y/zip'));
-    await first.write(guide('zip', 'x/zip'));
-    const late = await replica({ ...pair, ...guide('zip', 'x/zip'), ...guide('zip', 'y/zip') });
-    expect([idsOf(late), idsOf(late)['y/zip']]).toEqual([idsOf(first), 'zip']);
-  });
+  sharedIdsSuite(sqlite);
 
   test('the same path in two roots gets different ids', async () => {
     const other = writeFiles(tempFolder(), guide('pdf', 'pdf', 'Another.'));

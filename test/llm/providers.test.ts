@@ -246,6 +246,8 @@ describe('the text of an answer', () => {
   test.each([
     ['The user greets me.\n</think>\n\nHello', 'Hello'],
     ['<think>Hmm.</think>Hello', 'Hello'],
+    ['[THINK]Is </think> a tag?[/THINK]Hello', 'Hello'],
+    ['Hmm.</seed:think>Hello', 'Hello'],
     [
       [
         { type: 'thinking', text: 'Hmm.' },

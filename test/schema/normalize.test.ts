@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { z } from 'zod';
 import { normalizeSchema } from '../../src/schema/normalize.ts';
 
 test.each([
@@ -51,9 +52,19 @@ test.each([
     'error',
     'twice',
   ],
-  ...['\\h+', 'a++', '(?>a)', '[a-z&&[^b]]', '[]a]', '[[:^alpha:]]', '\\Gx', '/^a$/i', '(?x) a'].map(
-    (pattern) => [{ pattern }, ['pattern'], 'error', "JavaScript's syntax"],
-  ),
+  ...[
+    '\\h+',
+    'a++',
+    '(?>a)',
+    '[a-z&&[^b]]',
+    '[]a]',
+    '[[:^alpha:]]',
+    '\\Gx',
+    '/^a$/i',
+    '/a$/',
+    'r"^a"',
+    '(?x) a',
+  ].map((pattern) => [{ pattern }, ['pattern'], 'error', "JavaScript's syntax"]),
   [{ city: 'The name of a city', days: 'How many days' }, ['city'], 'error', 'checks nothing'],
   [{ type: 'object', city: { description: 'A city' } }, ['city'], 'error', 'checks nothing'],
   [
@@ -103,4 +114,9 @@ test('a mapping of names without `properties` is treated as the properties', () 
   expect(normalizeSchema({ additional_properties: { type: 'string' } }).schema).toEqual({
     additionalProperties: { type: 'string' },
   });
+});
+
+test("zod's own formats load without a warning, since their patterns check them", () => {
+  const strings = z.object({ a: z.base64(), b: z.e164(), c: z.string().startsWith('a').endsWith('z') });
+  expect(normalizeSchema(z.toJSONSchema(strings)).findings).toEqual([]);
 });

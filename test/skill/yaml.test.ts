@@ -60,6 +60,7 @@ test.each([
   ['description: Press the # key', '# key'],
   ['description: Posts to\n  #releases too', '#releases too'],
   ['name: pdf #2', '#2'],
+  ['description: &more of the same', '&more'],
   ['text: Order #123 is late', '#123 is late'],
   ['default: #fff', '#fff'],
   ['input: {text: Hello, my world}', 'my world'],

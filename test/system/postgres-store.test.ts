@@ -1,5 +1,6 @@
 import { sql } from 'kysely';
 import { afterAll, expect, test } from 'vitest';
+import { sharedIdsSuite } from '../catalog/shared-ids-suite.ts';
 import { newPlace, storeAt } from '../db/backend.ts';
 import { storeSuite } from '../db/store-suite.ts';
 import { jobRowsSuite } from '../jobs/job-rows-suite.ts';
@@ -10,6 +11,7 @@ afterAll(() => postgres.close());
 
 storeSuite(postgres.createDatabase);
 jobRowsSuite(postgres.createDatabase);
+sharedIdsSuite(postgres.createDatabase);
 
 test('an outage gives UNAVAILABLE, and statements and signals recover automatically', async () => {
   const place = await newPlace(postgres.createDatabase);

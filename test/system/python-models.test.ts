@@ -31,6 +31,7 @@ class Visit:
 
 const RESULTS: [string, unknown][] = [
   ['pd.Series({"2026-01": 410, "2026-03": 440})', { '2026-01': 410, '2026-03': 440 }],
+  ['pd.DataFrame({"n": [1], "c": pd.Categorical(["a"])}).dtypes', { n: 'int64', c: 'category' }],
   ['pd.Series([1.5, None])', [1.5, null]],
   ['pd.Series([1, 1, 0]).value_counts()', { 1: 2, 0: 1 }],
   [
@@ -135,6 +136,19 @@ describe.each([
       code: 'INVALID_PARAMS',
       message: expect.stringMatching(/^dog: .*orderId field required/i),
     });
+  });
+
+  test('an argument keeps its time zone and its item type, and a union finds the model with its keys', async () => {
+    const handler = `from numpy.typing import NDArray
+class Blank(BaseModel):
+    note: str = ""
+def run(at: pd.Timestamp, small: NDArray[np.int8], pet: Union[Blank, Dog]):
+    return [at, small.dtype, type(pet).__name__]`;
+    await service.write(codeSkill('exact', PRELUDE + handler, 'timeout: 60s'));
+    const input = { at: '2030-01-31T09:30:00+02:00', small: [1], pet: { kind: 'dog', orderId: 1 } };
+    expect((await service.invoke('exact', input)).data).toEqual([input.at, 'int8', 'Dog']);
+    for (const small of [[1.5], [300]])
+      expect((await service.invoke('exact', { ...input, small })).error.code).toBe('INVALID_PARAMS');
   });
 
   test('the schemas that pydantic writes load, and a model makes the round trip', async () => {

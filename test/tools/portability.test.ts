@@ -2,10 +2,13 @@ import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/cli
 import { Client as ClientV1 } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { StreamableHTTPClientTransport as HttpV1 } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import { Ajv } from 'ajv';
+import { Ajv2020 } from 'ajv/dist/2020.js';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { builtFile } from '../../src/core/files.ts';
 import { portableOutputSchema, portableSchema } from '../../src/llm/tool-schemas.ts';
 import { issuesOf } from '../../src/schema/validate.ts';
+import { attachmentOf } from '../../src/tools/attachments.ts';
 import { schemaOf } from '../schema/support.ts';
 import { cliEnv } from '../support/cli.ts';
 import { codeSkill, tempFolder } from '../support/files.ts';
@@ -91,6 +94,7 @@ test.each([
   [{ if: letters, then: { maxLength: 1 } }, '12'],
   [{ type: 'object', patternProperties: { '^\\p{L}$': {} }, additionalProperties: false }, { é: 1 }],
   [{ type: 'array', prefixItems: [{ type: 'string', pattern: '^(?!x)' }], items: false }, ['a']],
+  [{ type: 'array', contains: letters, maxContains: 1 }, ['a', '1']],
 ])('%j still accepts %j without its patterns', (a, value) => {
   const original = schemaOf({ properties: { a } });
   for (const schema of [portableSchema(original), portableOutputSchema(original)]) {
@@ -99,6 +103,37 @@ test.each([
     );
     expect(issuesOf(schema, { a: value })).toEqual([]);
   }
+});
+
+test.each<object>([
+  { description: 404, title: 2026, contentEncoding: 64 },
+  { deprecated: 'yes', readOnly: 1, examples: 'a' },
+  { enum: ['a', 'b', 'a'] },
+  { type: [] },
+  { dependentRequired: { a: ['b', 'b'] }, dependencies: { a: ['b', 'b'] } },
+])('%j loads, and is listed in a form that both meta-schemas accept', (a) => {
+  const original = schemaOf({ properties: { a } });
+  for (const ajv of [new Ajv(), new Ajv2020()])
+    for (const schema of [portableSchema(original), portableOutputSchema(original)])
+      expect([ajv.validateSchema(schema), ajv.errors]).toEqual([true, null]);
+});
+
+test('a client accepts a result whose members are declared under a condition that it is not sent', () => {
+  const conditional = { if: { properties: { a: letters } }, then: { properties: { b: {} } } };
+  const schema = portableOutputSchema(schemaOf({ ...conditional, unevaluatedProperties: false }));
+  expect(issuesOf(schema, { a: 'é', b: 1 })).toEqual([]);
+});
+
+const webp = (chunk: string) => Buffer.from(`RIFF____WEBP${chunk}____`).toString('hex');
+test.each([
+  ['image/jpeg', 'ffd8ffe000040000ffffc2001108', '1f400001', '1f410001'],
+  ['image/gif', '474946383961', '0100401f', '0100411f'],
+  ['image/webp', `${webp('VP8 ')}0000009d012a`, '0100401f', '0100411f'],
+  ['image/webp', `${webp('VP8L')}2f`, '00c0cf07', '0000d007'],
+  ['image/webp', `${webp('VP8X')}00000000`, '0000003f1f00', '000000401f00'],
+])('%s is shown to a model only up to 8,000 pixels (%#)', (type, header, fits, tooTall) => {
+  const typeOf = (size: string) => attachmentOf('a', Buffer.from(header + size, 'hex')).imageType;
+  expect([fits, tooTall, ''].map(typeOf)).toEqual([type, undefined, undefined]);
 });
 
 test('a schema that grows when its references are expanded is cut to size', () => {

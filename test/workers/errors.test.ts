@@ -71,6 +71,9 @@ test.each([
 test.each([
   [js('return { a: [{}, new Map([[1, 2]])] };'), {}, 'EXEC_FAILED', /a Map: use Object\.fromEntries/],
   [js('return new Set([1]);'), {}, 'EXEC_FAILED', /a Set/],
+  [js('return { ids: new Map([[1, 2]]).keys() };'), {}, 'EXEC_FAILED', /a Map Iterator: use \[\.\.\.value/],
+  [js('return new Response("a");'), {}, 'EXEC_FAILED', /a Response: read it/],
+  [js('return [new ArrayBuffer(1)];'), {}, 'EXEC_FAILED', /an ArrayBuffer/],
   [js('return [Promise.resolve(1)];'), {}, 'EXEC_FAILED', /await it/],
   ['def run(input, ctx): pass', { a: 1 }, 'EXEC_FAILED', /argument: 'input'.*def run\(ctx, \*\*input\)/],
   ['async def run(input): pass', {}, 'EXEC_FAILED', /'input'.*keyword argument/],

@@ -3,8 +3,8 @@ import type { Skill } from '../../src/skill/skill.ts';
 import { openHarness, type Harness } from './harness.ts';
 
 const PRELUDE = `from __future__ import annotations
-import collections, enum, fractions, ipaddress, sqlite3, types, typing, uuid
-from dataclasses import dataclass, field
+import collections, enum, fractions, io, ipaddress, re, sqlite3, types, typing, uuid
+from dataclasses import InitVar, dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -27,6 +27,17 @@ class Point(typing.NamedTuple):
     y: float = 0.0
 class Stay(typing.TypedDict):
     day: date
+T = typing.TypeVar("T")
+@dataclass
+class Page(typing.Generic[T]):
+    first: T
+    rest: list[T]
+@dataclass
+class Year:
+    day: InitVar[date]
+    number: int = 0
+    def __post_init__(self, day):
+        self.number = day.year
 def row():
     db = sqlite3.connect(":memory:")
     db.row_factory = sqlite3.Row
@@ -56,6 +67,10 @@ const UNSENDABLE: [string, string][] = [
   ['{"rows": [{"z": 1j}]}', 'rows[0].z: a value of type complex'],
   ['{"totals": {(1, 2): 3}}', 'totals: a key of type tuple'],
   ['{"kind": Size}', 'kind: the class Size'],
+  ['{"csv": io.StringIO("a")}', 'csv: a value of type StringIO'],
+  ['{"rows": [{1: "a", "1": "b"}]}', 'rows[0][1]: two keys'],
+  ['{"counts": {None: 1, "null": 2}}', 'counts.null: two keys'],
+  ['{"on": date.min, "counts": {True: 1, "true": 2}}', 'counts: two keys'],
 ];
 
 /** A hint, the JSON argument, and the `repr` of what arrives. */
@@ -87,6 +102,16 @@ const ARGUMENTS: [string, unknown, string][] = [
   ['set[uuid.UUID]', ['0'.repeat(32)], "{UUID('00000000-0000-0000-0000-000000000000')}"],
   ['Point', [1], 'Point(x=1.0, y=0.0)'],
   ['Stay', { day: '2030-01-31' }, "{'day': datetime.date(2030, 1, 31)}"],
+  ['Page[Size]', { first: 1, rest: [1] }, 'Page(first=<Size.SMALL: 1>, rest=[<Size.SMALL: 1>])'],
+  ['Year', { day: '2030-01-31' }, 'Year(number=2030)'],
+  ['datetime | date', '2030-01-31', 'datetime.date(2030, 1, 31)'],
+  ['typing.Mapping[str, int] | date', '2030-01-31', 'datetime.date(2030, 1, 31)'],
+  ['collections.defaultdict[bool, list[int]]', { true: [1] }, "defaultdict(<class 'list'>, {True: [1]})"],
+  [
+    'tuple[re.Pattern[str], bytearray, complex]',
+    ['a+', 'b', '1+2j'],
+    "(re.compile('a+'), bytearray(b'b'), (1+2j))",
+  ],
   ['OnlyForTypeCheckers', { a: 1 }, "{'a': 1}"],
 ];
 
@@ -126,6 +151,17 @@ export function pythonValuesSuite(env?: NodeJS.ProcessEnv): void {
       code: 'INVALID_PARAMS',
       message: expect.stringMatching(/^a0\.near\[0\]\.since: /),
     });
+  });
+
+  test('keys that would be merged fail, in an argument and in a call to another skill', async () => {
+    const index = ARGUMENTS.findIndex(([hint]) => hint.startsWith('dict[int'));
+    const { failure } = await h.run(typed, { [`a${index}`]: { 1: 1, '01': 2 } });
+    expect(failure.body).toMatchObject({
+      code: 'INVALID_PARAMS',
+      message: expect.stringMatching('two of its keys'),
+    });
+    const caller = await h.skill('def run(ctx):\n    ctx.invoke("other", {"ids": {1: "a", "1": "b"}})');
+    expect((await h.run(caller)).failure.message).toContain('input.ids[1]: two keys');
   });
 
   test('an argument that run has no parameter for is left out', async () => {

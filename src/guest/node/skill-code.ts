@@ -16,7 +16,10 @@ export interface SkillCode {
 
 type Callable = (...values: unknown[]) => unknown;
 
-export async function loadCode(role: Role, { entries, sourceMaps, inspectPort }: WorkerSetup): Promise<SkillCode> {
+export async function loadCode(
+  role: Role,
+  { entries, sourceMaps, inspectPort }: WorkerSetup,
+): Promise<SkillCode> {
   const file = entries[role]!;
   const debugs = role === 'handler' && inspectPort !== undefined;
   if (sourceMaps) process.setSourceMapsEnabled(true);
@@ -27,7 +30,10 @@ export async function loadCode(role: Role, { entries, sourceMaps, inspectPort }:
   const main = tool ?? exported(module, name) ?? exported(module, 'default');
   if (!main) throw new Error(`${basename(file, '.js')} must export a function named ${name}.`);
   if (role === 'handler')
-    return { run: debugs ? pausingBefore(main) : main, summarize: exported(module, 'summarize') ?? exported(module, 'summarizer') };
+    return {
+      run: debugs ? pausingBefore(main) : main,
+      summarize: exported(module, 'summarize') ?? exported(module, 'summarizer'),
+    };
   return { run: (pair) => validate(main, pair as JsonObject) };
 }
 
@@ -114,11 +120,20 @@ function encode(value: unknown, limitBytes: number): string | undefined {
 }
 
 /** `JSON.stringify` writes these as `{}`, which loses their contents. */
+const LOSSY_CLASSES: [RegExp, string][] = [
+  [/^(?:Map|Headers|URLSearchParams|FormData)$/, 'use Object.fromEntries(value)'],
+  [/^(?:Set|Generator|.*Iterator.*)$/, 'use [...value]'],
+  [/^Promise$/, 'await it'],
+  [/^(?:Response|ReadableStream|AsyncGenerator)$/, 'read it first'],
+  [/^(?:ArrayBuffer|Blob|File)$/, 'use base64, or ctx.keep'],
+];
+
 function rejectLossyValues(value: unknown): void {
   if (typeof value !== 'object' || value === null || 'toJSON' in value) return;
-  if (value instanceof Map) throw new TypeError('The result contains a Map: use Object.fromEntries(map).');
-  if (value instanceof Set) throw new TypeError('The result contains a Set: use [...set].');
-  if (value instanceof Promise) throw new TypeError('The result contains a Promise: await it.');
+  const name = (value as { [Symbol.toStringTag]?: string })[Symbol.toStringTag];
+  const lossy = name && LOSSY_CLASSES.find(([names]) => names.test(name));
+  if (lossy)
+    throw new TypeError(`The result contains ${/^[AI]/.test(name) ? 'an' : 'a'} ${name}: ${lossy[1]}.`);
   for (const member of Array.isArray(value) ? value : Object.values(value)) rejectLossyValues(member);
 }
 

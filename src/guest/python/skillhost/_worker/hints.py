@@ -6,6 +6,7 @@ import collections.abc as abc
 import re
 import sys
 import typing
+from collections import defaultdict
 from importlib import import_module
 from typing import Any, Callable, get_args, get_origin
 
@@ -14,9 +15,14 @@ from skillhost.errors import SkillError
 
 JSON_TYPES = (str, int, bool, dict, list, type(None))
 # Classes, with their subclasses, that are built by calling them with the JSON value.
-FROM_VALUE = {"Enum", "UUID", "PurePath", "ZoneInfo", "_IPAddressBase", "DataFrame", "Series", "generic"}
+FROM_VALUE = {
+    *("Enum", "UUID", "PurePath", "ZoneInfo", "_IPAddressBase", "complex"),
+    # `Timestamp.fromisoformat` would drop the time zone.
+    *("DataFrame", "Series", "Timestamp", "Period"),
+}
 # Built from a number's digits, so that 0.1 does not become 0.1000000000000000055….
 FROM_DIGITS = {"Decimal", "Fraction"}
+QUALIFIERS = ("Required", "NotRequired", "ReadOnly", "Final")
 # A year and a month have the lengths that pydantic writes.
 SECONDS_PER_UNIT = (365 * 86400, 30 * 86400, 7 * 86400, 86400, 3600, 60, 1)
 
@@ -132,10 +138,12 @@ def _convert(hint: Any, value: Any) -> Any:
         return _union([option for option in args if option is not type(None)], value)
     if origin is typing.Literal:
         return next((option for option in args if getattr(option, "value", option) == value), value)
-    if origin is typing.Annotated or getattr(origin, "_name", None) in ("Required", "NotRequired"):
+    if origin is typing.Annotated or getattr(origin, "_name", None) in QUALIFIERS:
         return _convert(args[0], value)
+    if type(hint).__name__ == "InitVar":
+        return _convert(hint.type, value)
     if wrapped := getattr(hint, "__supertype__", None) or getattr(hint, "__value__", None):  # NewType, `type`
-        return _convert(wrapped, value)
+        return _convert(_with_type_arguments(wrapped, hint), value)
     target = origin or hint
     if not isinstance(target, type):
         return value
@@ -143,12 +151,11 @@ def _convert(hint: Any, value: Any) -> Any:
         v1 = import_module("pydantic.v1" if "pydantic.v1" in sys.modules else "pydantic")
         return v1.parse_obj_as(hint, value)
     if (fields := _once(fields_of, target)) is not None:
-        return _structure(target, fields, value)
-    if target.__module__ in ("builtins", "collections", "collections.abc") and isinstance(
-        value, (list, dict)
-    ):
+        hints = {name: _with_type_arguments(field, hint) for name, field in fields.items()}
+        return _structure(target, hints, value)
+    if _is_container(target) and isinstance(value, (list, dict)):
         return _container(target, args, value)
-    return _scalar(target, value)
+    return _scalar(target, args, value)
 
 
 _derived: dict[tuple[Any, int], tuple[Any, Any]] = {}
@@ -187,13 +194,21 @@ def _union(options: list[Any], value: Any) -> Any:
     for option in options:
         try:
             if _fits(option, value):
-                known_keys = len(_field_hints(option).keys() & value) if type(value) is dict else 0
-                matches.append((known_keys, _convert(option, value)))
+                converted = _convert(option, value)
+                matches.append((_closeness(option, value, converted), converted))
         except (ValueError, TypeError, ArithmeticError, LookupError):
             continue
     if not matches:
         raise Mismatch("matches none of the types in the handler's hint")
     return max(matches, key=lambda match: match[0])[1]
+
+
+def _closeness(option: Any, value: Any, converted: Any) -> int:
+    """Ranks the options of a union: by the keys that they know, or by keeping the value's text."""
+    if type(value) is not dict:
+        return int(hasattr(converted, "isoformat") and converted.isoformat() == value)
+    model_fields = getattr(option, "__fields__", {}).values()  # pydantic 1
+    return len({*_field_hints(option), *(field.alias for field in model_fields)} & value.keys())
 
 
 def _fits(option: Any, value: Any) -> bool:
@@ -203,8 +218,8 @@ def _fits(option: Any, value: Any) -> bool:
         return any(getattr(allowed, "value", allowed) == value for allowed in get_args(option))
     if target in JSON_TYPES or target is float:
         return type(value) is target or (target is float and type(value) is int)
-    if target in (set, frozenset, tuple, abc.Sequence):
-        return type(value) is list
+    if _is_container(target):
+        return type(value) is (dict if issubclass(target, abc.Mapping) else list)
     tags = {name: hint for name, hint in _field_hints(option).items() if get_origin(hint) is typing.Literal}
     return type(value) is not dict or all(
         _fits(hint, value[name]) for name, hint in tags.items() if name in value
@@ -227,6 +242,16 @@ def fields_of(target: type) -> dict[str, Any] | None:
     return hints
 
 
+def _with_type_arguments(part: Any, hint: Any) -> Any:
+    """In a part of the generic class or alias `Page[Order]`, replaces `T` with `Order`."""
+    if not get_args(hint) or (isinstance(part, type) and not get_args(part)):
+        return part
+    if isinstance(part, typing.TypeVar):
+        return dict(zip(getattr(get_origin(hint), "__parameters__", ()), get_args(hint))).get(part, Any)
+    variables = getattr(part, "__parameters__", ())
+    return part[tuple(_with_type_arguments(each, hint) for each in variables)] if variables else part
+
+
 def _structure(target: type, hints: dict[str, Any], value: Any) -> Any:
     if isinstance(value, list) and issubclass(target, tuple):
         if len(value) > len(hints):
@@ -247,21 +272,36 @@ def _structure(target: type, hints: dict[str, Any], value: Any) -> Any:
     )
 
 
+def _is_container(target: Any) -> bool:
+    return (
+        isinstance(target, type)
+        and target.__module__ in ("builtins", "collections", "collections.abc")
+        and issubclass(target, abc.Iterable)
+        and not issubclass(target, (str, bytes, bytearray))
+    )
+
+
 def _container(target: type, args: tuple[Any, ...], value: Any) -> Any:
     if isinstance(value, dict):
         if not issubclass(target, abc.Mapping):
             return value
         key_hint, item_hint = (*args, Any, Any)[:2]
         members = {_dict_key(key_hint, key): _member(key, item_hint, item) for key, item in value.items()}
-        is_concrete = target.__module__ == "collections" and target.__name__ != "defaultdict"
-        return typing.cast(Any, target)(members) if is_concrete else members
-    if issubclass(target, (str, bytes, abc.Mapping)) or not issubclass(target, abc.Iterable):
+        if len(members) < len(value):
+            raise ValueError("two of its keys have the same value")
+        if target is defaultdict:
+            factory = get_origin(item_hint) or item_hint
+            return defaultdict(factory if factory in (*JSON_TYPES, float, set) else None, members)
+        return typing.cast(Any, target)(members) if target.__module__ == "collections" else members
+    if issubclass(target, abc.Mapping):
         return value
     is_fixed = target is tuple and args and Ellipsis not in args
     if is_fixed and len(args) != len(value):
         raise ValueError(f"expected {len(args)} items")
     hints = args if is_fixed else (args[:1] or (Any,)) * len(value)
     items = [_member(index, hint, item) for index, (hint, item) in enumerate(zip(hints, value))]
+    if target is abc.Iterator:
+        return iter(items)
     if target.__module__ == "collections.abc":
         return set(items) if issubclass(target, abc.Set) else items
     return typing.cast(Any, target)(items)
@@ -269,20 +309,24 @@ def _container(target: type, args: tuple[Any, ...], value: Any) -> Any:
 
 def _dict_key(hint: Any, key: str) -> Any:
     """JSON's keys are always text."""
-    is_number = isinstance(hint, type) and issubclass(hint, (int, float)) and hint is not bool
+    if hint is bool:
+        return {"true": True, "false": False}[key]
+    is_number = isinstance(hint, type) and issubclass(hint, (int, float))
     return _member(key, hint, (int if issubclass(hint, int) else float)(key) if is_number else key)
 
 
-def _scalar(target: Any, value: Any) -> Any:
+def _scalar(target: Any, args: tuple[Any, ...], value: Any) -> Any:
     classes = {base.__name__ for base in target.__mro__}
     if target is float:
         return float(value) if type(value) is int else value
-    if target is bytes and isinstance(value, str):
-        return value.encode()
+    if target in (bytes, bytearray) and isinstance(value, str):
+        return target(value, "utf-8")
+    if target is re.Pattern:
+        return _pattern(value)
+    if classes & {"ndarray", "generic"}:
+        return _numpy(target, args, value)
     if classes & FROM_VALUE:
         return target(value)
-    if "ndarray" in classes:
-        return sys.modules["numpy"].array(value)
     if classes & FROM_DIGITS:
         return target(str(value))
     if "timedelta" in classes:
@@ -290,6 +334,25 @@ def _scalar(target: Any, value: Any) -> Any:
     if hasattr(target, "fromisoformat"):
         return target.fromisoformat(_portable_time(value))
     return value
+
+
+def _pattern(source: str) -> re.Pattern[str]:
+    try:
+        return re.compile(source)
+    except re.error as error:
+        raise ValueError(error) from None
+
+
+def _numpy(target: Any, args: tuple[Any, ...], value: Any) -> Any:
+    numpy = sys.modules["numpy"]
+    is_array = issubclass(target, numpy.ndarray)
+    # `NDArray[float32]` is `ndarray[Any, dtype[float32]]`.
+    item_type = next(iter(get_args(args[-1]) if args else ()), None) if is_array else target
+    array = numpy.array(value, item_type if item_type in numpy.sctypeDict.values() else None)
+    # numpy drops a fraction, and version 1 wraps around on overflow.
+    if array.dtype.kind in "iu" and array.tolist() != value:
+        raise ValueError(f"it does not fit in {array.dtype}")
+    return array if is_array else array[()]
 
 
 def _portable_time(text: str) -> str:

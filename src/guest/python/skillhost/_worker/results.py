@@ -14,7 +14,7 @@ MAX_INTEGER_DIGITS = 1000
 # Classes, with their subclasses, whose text is their whole meaning.
 TEXT_CLASSES = {
     *("UUID", "Fraction", "UserString", "ZoneInfo", "timezone", "_IPAddressBase"),
-    *("Period", "Interval"),  # pandas
+    *("Period", "Interval", "ExtensionDtype", "dtype"),  # pandas and numpy
     *(
         "Url",
         "MultiHostUrl",
@@ -125,7 +125,8 @@ def _simplify(value: Any) -> Any:
         return os.fspath(value)
     if hasattr(value, "tolist"):
         return value.tolist()
-    if isinstance(value, (Sequence, Set, ValuesView, Iterator)):
+    # An open file is an iterator, but its result would depend on how much of it has been read.
+    if isinstance(value, (Sequence, Set, ValuesView, Iterator)) and "_IOBase" not in classes:
         # A database row is a sequence that also has its columns' names.
         return _labelled(value.keys(), value) if hasattr(value, "keys") else list(value)
     raise Unsendable(f"a value of type {type(value).__name__} cannot be sent as JSON.")

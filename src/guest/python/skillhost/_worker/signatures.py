@@ -112,7 +112,10 @@ def _signature(function: Callable[..., Any]) -> dict[str, Any]:
 
 def _input_schema(function: Callable[..., Any], documented: dict[str, str]) -> Schema:
     parameters = inspect.signature(function).parameters
-    if "ctx" in parameters and parameters["ctx"].annotation in (*JSON_TYPES, *(t.__name__ for t in JSON_TYPES)):
+    if "ctx" in parameters and parameters["ctx"].annotation in (
+        *JSON_TYPES,
+        *(t.__name__ for t in JSON_TYPES),
+    ):
         raise Unsupported("its parameter ctx would get the call's context, so it needs another name")
     writer = SchemaWriter(is_output=False)
     literal = _literal_defaults(function)
