@@ -139,7 +139,7 @@ function instructions({ id, description, inputSchema }: Skill): string {
 }
 
 /** Asks for the parameters by their own descriptions: in Chinese if the user wrote Chinese, else in English. */
-export function questionFor(missing: Parameter[], text: string): string {
+function questionFor(missing: Parameter[], text: string): string {
   const items = missing.map(describe);
   return isChinese(text)
     ? `请问您能提供 ${items.join('、')} 吗？`

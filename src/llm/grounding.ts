@@ -101,7 +101,7 @@ export class UserText {
   }
 }
 
-export function spellsNumber(phrase: string): boolean {
+function spellsNumber(phrase: string): boolean {
   return NUMBER_WORD.test(phrase.normalize('NFKC'));
 }
 
