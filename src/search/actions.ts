@@ -11,11 +11,14 @@ const VERBS = {
     查询 查找 搜索 查看 获取 检索 了解 查`,
   analyze: `analyze analyse judge assess evaluate classify compare calculate compute estimate predict count detect
     分析 评估 计算 预测 比较 判断`,
-  create: 'write compose draft create generate make build design draw add 撰写 生成 创建 制作 添加 写',
-  buy: 'order buy purchase book reserve schedule rent place 预订 预定 预约 购买 订购 下单 买 订',
-  pay: 'pay transfer refund charge 支付 付款 转账 退款',
+  create: 'write compose draft create generate make build design draw 撰写 生成 创建 制作 写',
+  add: 'add insert 添加 新增',
+  buy: 'order buy purchase book reserve schedule rent place arrange 安排 预订 预定 预约 购买 订购 下单 买 订',
+  pay: 'pay transfer charge 支付 付款 转账',
+  refund: 'refund reimburse 退款 退货',
+  translate: 'translate 翻译',
   play: 'play listen stream 播放',
-  send: 'send post share email notify 发送 通知',
+  send: 'send post share email notify reply 发送 通知 回复',
   update: 'update change modify edit rename reschedule 修改 更新 更改',
   delete: 'delete remove cancel erase 删除 取消 移除',
 };
@@ -40,7 +43,7 @@ const ANALYSIS = /\b(?:analysis|assessment|comparison|estimate|evaluation|foreca
 
 /** The actions of a request, a description or an example. */
 export function actionsIn(text: string): Set<Action> {
-  const plain = toSimplified(text.slice(0, SEARCH_LIMITS.actionChars)).toLowerCase();
+  const plain = toSimplified(text.slice(0, SEARCH_LIMITS.grammarChars)).toLowerCase();
   const verbs = [...(plain.match(ENGLISH_VERB) ?? []), ...(plain.match(CHINESE_VERB) ?? [])];
   const actions = new Set(verbs.flatMap((verb) => ACTION_BY_VERB.get(stem(verb)) ?? []));
   if (QUESTION.test(plain)) actions.add('read');
@@ -82,9 +85,15 @@ export function actionsDiffer(request: ReadonlySet<Action>, { offered, ruledOut 
   return asked.length > 0 && !asked.some((action) => [...offered].some((own) => serves(own, action)));
 }
 
+/** Whether the request's first verb names the skill's main action. Later verbs often only give background. */
+export function mainActionsAgree([asked]: ReadonlySet<Action>, { offered: [main] }: SkillActions): boolean {
+  return asked !== undefined && asked === main;
+}
+
 function serves(offered: Action, asked: Action): boolean {
   if (asked === 'read' || asked === 'analyze') return INFORMING.includes(offered);
   // "Make a booking", "create a payment".
-  if (asked === 'create') return ['create', 'buy', 'pay', 'send'].includes(offered);
-  return offered === asked;
+  if (asked === 'create')
+    return ['create', 'add', 'buy', 'pay', 'refund', 'translate', 'send'].includes(offered);
+  return offered === asked || (asked === 'add' && offered === 'create');
 }

@@ -9,8 +9,8 @@ export const SEARCH_LIMITS = {
   /** How long the model may take to choose, and how much of each description it reads. */
   modelWaitMs: 3000,
   modelDescriptionChars: 1000,
-  /** Characters at the start of a text that are searched for verbs. */
-  actionChars: 2000,
+  /** Characters at the start of a text that are searched for verbs, and for the boundaries of Chinese words. */
+  grammarChars: 2000,
   /** Characters indexed per field of a skill, such as its `SKILL.md` body. */
   fieldChars: 40_000,
   /** Example requests that are compared individually with the query. Later ones are only indexed as text. */

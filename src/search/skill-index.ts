@@ -2,7 +2,7 @@ import { forEachInSlices } from '../core/time-slice.ts';
 import { SEARCH_LIMITS } from './limits.ts';
 import type { SearchableSkill } from './skill-text.ts';
 import { parseQuery, type Profile, profileOf, type Query } from './term-weights.ts';
-import { PLAUSIBLE_SCORE, TextRanker, topPositions } from './text-ranker.ts';
+import { TextRanker, topPositions } from './text-ranker.ts';
 import { SPACED_WORD, toSimplified } from './tokenizer.ts';
 
 export interface Match {
@@ -25,6 +25,8 @@ export interface Ranking {
   isClose: boolean;
 }
 
+/** Reported as a score of 0.5. Roughly a query with four rare words, against a description that has two of them. */
+const MIDDLE_STRENGTH = 0.41;
 /** On a scale where 0 is the catalog's median similarity and 1 is identical. */
 const CONFIDENT_SIMILARITY = 0.3;
 const SIMILARITY_WEIGHT = 2;
@@ -86,7 +88,7 @@ export class SkillIndex {
     }
     const strengths = scores.slice();
     for (let skill = 0; skill < scores.length; skill++)
-      scores[skill] = hasKeyword[skill]! + scores[skill]! / (scores[skill]! + PLAUSIBLE_SCORE);
+      scores[skill] = hasKeyword[skill]! + scores[skill]! / (scores[skill]! + MIDDLE_STRENGTH);
     for (const skill of excluded) scores[skill] = 0;
 
     const best = topPositions(scores, Math.max(limit, SEARCH_LIMITS.candidates));

@@ -1,8 +1,8 @@
-import { isJsonObject, type JsonObject } from '../core/json.ts';
 import { type Action, actionsIn, actionsOfSkill, type SkillActions } from './actions.ts';
 import { SEARCH_LIMITS } from './limits.ts';
+import { type RequiredParameter, requiredParameters, type ValueKind, valuesIn } from './parameters.ts';
 import { fieldsOf, type SearchableSkill, splitDisclaimers } from './skill-text.ts';
-import { lengthOf, type Term, tokenize, type Word } from './tokenizer.ts';
+import { lengthOf, type Term, tokenize, withWordBreaks, type Word } from './tokenizer.ts';
 
 /** A skill's BM25F term weights. They do not depend on the catalog, so all views and reloads share them. */
 export interface Profile {
@@ -12,8 +12,7 @@ export interface Profile {
   readonly idWords: readonly Word[];
   /** The distinct terms of each example request. */
   readonly examples: readonly (readonly Term[])[];
-  /** For each required parameter, the terms that suggest a query contains a value for it. */
-  readonly required: readonly (readonly Term[])[];
+  readonly required: readonly RequiredParameter[];
   readonly actions: SkillActions;
   /** The terms that appear only in the description's "not for" text. */
   readonly disclaimed: readonly Term[];
@@ -56,7 +55,7 @@ export function profileOf(skill: SearchableSkill): Profile {
     ),
     idWords,
     examples: examples.map(distinctTerms),
-    required: requiredParameterHints(skill.inputSchema),
+    required: requiredParameters(skill.inputSchema),
   };
 }
 
@@ -70,28 +69,6 @@ function distinctTerms(text: string): Term[] {
   ];
 }
 
-function requiredParameterHints({ required, properties }: JsonObject): Term[][] {
-  if (!Array.isArray(required) || !isJsonObject(properties)) return [];
-  return required
-    .filter((name) => typeof name === 'string')
-    .map((name) => {
-      const { enum: choices, description } = isJsonObject(properties[name])
-        ? properties[name]
-        : ({} as JsonObject);
-      const named = tokenize(
-        [name, choices]
-          .flat()
-          .filter((hint) => typeof hint === 'string')
-          .join(' '),
-      );
-      // Parameter names are usually English, so a Chinese query can match only the description.
-      const described = tokenize(typeof description === 'string' ? description : '').filter(
-        ({ kind }) => kind === 'pair',
-      );
-      return [...named, ...described].filter(({ kind }) => kind !== 'character').map(({ term }) => term);
-    });
-}
-
 export interface QueryTerm {
   /** The query word that this term comes from. */
   word: Word;
@@ -100,25 +77,23 @@ export interface QueryTerm {
   weight: number;
 }
 
-export type Query = ReadonlyMap<Term, QueryTerm> & { actions: ReadonlySet<Action> };
+export type Query = ReadonlyMap<Term, QueryTerm> & {
+  actions: ReadonlySet<Action>;
+  valueKinds: readonly ValueKind[];
+};
 
 const TOPIC_WEIGHT = 0.9;
 /** A skill that contains a word also has its topic, so the word's weight is reduced to avoid double counting. */
 const TOPIC_OVERLAP = 0.6;
 /** Bigrams overlap, so each weighs less than a word. Single characters and numbers weigh much less. */
 export const KIND_WEIGHT = { word: 1, pair: 0.8, character: 0.25, number: 0.3 } as const;
+/** A bigram that spans two words is often shared by chance. */
+const SPANNING_PAIR_WEIGHT = 0.6;
 const REPEAT_WEIGHT = 0.3;
 /** Users state their intent first and details later, so weight decays: it is halved after this many words. */
 const HALF_WEIGHT_WORDS = 40;
 
-/** A query that contains a date or a time also matches the word "date" or "time". */
-const IMPLIED_WORDS = [
-  [
-    'date',
-    /\d{4}[-/]\d\d?[-/]\d|\d\/\d\d?\/\d|\b(?:january|february|march|april|june|july|august|(?:septem|octo|novem|decem)ber|tomorrow|(?:to|yester|mon|tues|wednes|thurs|fri|satur|sun)day)\b/i,
-  ],
-  ['time', /\d:\d\d|\d ?[ap]m\b/i],
-] as const;
+/** The weight of the words that a value implies, such as "date". */
 const IMPLIED_WEIGHT = 0.5;
 
 /** Converts a request to weighted terms: its words, their topics, and the words that its values imply. */
@@ -131,16 +106,24 @@ export function parseQuery(request: string): Query {
     query.set(term, { ...stronger, weight: stronger.weight + REPEAT_WEIGHT * (weaker?.weight ?? 0) });
   };
   let position = 0;
+  let spaced: string | undefined;
+  const spansWords = ({ kind, text }: Word): boolean =>
+    kind === 'pair' &&
+    !(spaced ??= withWordBreaks(request.slice(0, SEARCH_LIMITS.grammarChars))).includes(text);
   for (const word of tokenize(request).slice(0, SEARCH_LIMITS.queryWords)) {
-    const weight = KIND_WEIGHT[word.kind] / (1 + position / HALF_WEIGHT_WORDS);
+    const weight =
+      (KIND_WEIGHT[word.kind] * (spansWords(word) ? SPANNING_PAIR_WEIGHT : 1)) /
+      (1 + position / HALF_WEIGHT_WORDS);
     position += lengthOf(word);
     const topicStrength = Math.max(0, ...word.topics.map(({ strength }) => strength));
     add(word.term, { word, weight: weight * (1 - TOPIC_OVERLAP * topicStrength) });
     for (const { term, name, strength } of word.topics)
       add(term, { word, topic: name, weight: weight * strength * TOPIC_WEIGHT });
   }
-  for (const [name, pattern] of IMPLIED_WORDS)
-    for (const word of pattern.test(request) ? tokenize(name) : [])
-      add(word.term, { word, weight: IMPLIED_WEIGHT });
-  return Object.assign(query, { actions: actionsIn(request) });
+  const valueKinds = valuesIn(request);
+  for (const { implies } of valueKinds) {
+    const words = tokenize(implies);
+    for (const word of words) add(word.term, { word, weight: IMPLIED_WEIGHT / words.length });
+  }
+  return Object.assign(query, { actions: actionsIn(request), valueKinds });
 }

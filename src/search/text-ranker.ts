@@ -1,10 +1,7 @@
 import { forEachInSlices } from '../core/time-slice.ts';
-import { actionsDiffer } from './actions.ts';
+import { actionsDiffer, mainActionsAgree } from './actions.ts';
 import { FULL_WEIGHT, KIND_WEIGHT, type Profile, type Query, type QueryTerm } from './term-weights.ts';
 import type { Term } from './tokenizer.ts';
-
-/** Roughly the score of a query with four rare words against a description that contains two of them. */
-export const PLAUSIBLE_SCORE = 0.41;
 
 /** IDF smoothing: computed as if the catalog had this many more skills, so that it works for tiny catalogs. */
 const SMOOTHING_SKILLS = 30;
@@ -17,20 +14,22 @@ const ID_BONUS = 0.7;
 /** The relative boost for a query that equals an example request. A partial match gets very little. */
 const EXAMPLE_BONUS = 5;
 /** The penalty for each required parameter that the query does not mention, where one rare word is 1. */
-const MISSING_PARAMETER_COST = 0.2;
+const MISSING_PARAMETER_COST = 0.4;
 /** The credit for a word of an id when the query contains only a related word. */
 const RELATED_WORD_CREDIT = 0.7;
 /** The multiple of the catalog's mean score that an irrelevant skill can reach by chance. */
 const CHANCE_FACTOR = 2;
-/** What is left of the score of a skill whose action differs from the request's. */
+/** What a score is multiplied by if the skill's action differs from the request's, and if it is the same. */
 const OTHER_ACTION_FACTOR = 0.75;
+const SAME_ACTION_FACTOR = 1.15;
 /** The relative penalty for each rare word that the query shares with a skill's "not for" text. */
 const DISCLAIMED_WORD_COST = 0.6;
-/**
- * The rule for confidence, fitted by logistic regression on catalogs from which half of the skills were removed.
- * A lone match needs a score of 0.3, and one that barely leads needs 0.7.
- */
-const CONFIDENCE = { threshold: 0.74, lead: 0.9, missingParameter: 0.16 };
+/** The weights of the evidence for a match, fitted by logistic regression on catalogs with half of the skills removed. */
+const EVIDENCE = { matchedWords: 0.86, otherTopic: 0.21, lead: 1.7, missingParameter: 0.65 };
+/** A short request, such as "Where is my order?", has few words to match and no arguments. */
+const EVERY_WORD_FACTOR = 1.7;
+const PLAUSIBLE_SUPPORT = 0.75;
+const CONFIDENT_SUPPORT = 2.3;
 
 /** Ranks skills against a query with BM25F, and then reranks the best results. */
 export class TextRanker {
@@ -72,29 +71,51 @@ export class TextRanker {
     return scores;
   }
 
-  /** Whether a skill's score is too high to be a chance match. */
+  /** Whether a skill's match is too good to be chance. */
   isPlausible(query: Query, scores: Float32Array, skill: number): boolean {
-    return scoreAboveChance(scores, skill) >= PLAUSIBLE_SCORE && this.#matchesSpecificWord(query, skill);
+    return this.#support(query, scores, skill) >= PLAUSIBLE_SUPPORT;
   }
 
   /** Whether the best skill is probably the right one. `lead` is 0 for a tie, and 1 if nothing else matches. */
   isConfident(query: Query, scores: Float32Array, skill: number, lead: number): boolean {
     const missing = Math.min(missingParameters(this.#profiles[skill]!, query), 3);
-    const boost = Math.exp(CONFIDENCE.lead * lead - CONFIDENCE.missingParameter * missing);
-    return (
-      scoreAboveChance(scores, skill) * boost >= CONFIDENCE.threshold &&
-      this.#matchesSpecificWord(query, skill)
-    );
+    const boost = Math.exp(EVIDENCE.lead * lead - EVIDENCE.missingParameter * missing);
+    return this.#support(query, scores, skill) * boost >= CONFIDENT_SUPPORT;
   }
 
   hasOtherAction(query: Query, skill: number): boolean {
     return actionsDiffer(query.actions, this.#profiles[skill]!.actions);
   }
 
-  #matchesSpecificWord(query: Query, skill: number): boolean {
+  /**
+   * The score, adjusted for what it hides. One shared word can score as high as several, but is weaker evidence.
+   * A word that the skill lacks may be an argument's value, but one from the thesaurus suggests another subject.
+   */
+  #support(query: Query, scores: Float32Array, skill: number): number {
+    const { terms } = this.#profiles[skill]!;
     // A generic word is not enough: "create a sonnet" must not match create_invoice.
     const isSpecific = (term: Term): boolean => query.get(term)?.word.generic === false;
-    return this.#profiles[skill]!.terms.some(isSpecific) || ![...query.keys()].some(isSpecific);
+    if (!terms.some(isSpecific) && [...query.keys()].some(isSpecific)) return 0;
+
+    const shared = new Set(terms.filter((term) => query.has(term)));
+    let matched = 0;
+    let otherTopics = 0;
+    let hasEveryWord = true;
+    for (const [term, { word, topic, weight }] of query) {
+      if (topic || word.kind === 'number' || word.kind === 'character') continue;
+      if (shared.has(term) || word.topics.some((each) => shared.has(each.term))) {
+        matched += weight * this.#idf(term, word.generic);
+      } else {
+        hasEveryWord = false;
+        if (word.topics.length > 0 && !word.generic) otherTopics++;
+      }
+    }
+    return (
+      scoreAboveChance(scores, skill) *
+      (hasEveryWord ? EVERY_WORD_FACTOR : 1) *
+      (1 + matched) ** EVIDENCE.matchedWords *
+      Math.exp(-EVIDENCE.otherTopic * Math.min(otherTopics, 2))
+    );
   }
 
   /** Returns the query words that a skill contains, the most significant first. */
@@ -148,6 +169,7 @@ export class TextRanker {
     return (
       (penalized / (1 + DISCLAIMED_WORD_COST * against)) *
       (actionsDiffer(query.actions, actions) ? OTHER_ACTION_FACTOR : 1) *
+      (mainActionsAgree(query.actions, actions) ? SAME_ACTION_FACTOR : 1) *
       (1 + (ID_BONUS * covered) / (total || 1)) *
       (1 + EXAMPLE_BONUS * exampleSimilarity(query, examples) ** 4)
     );
@@ -161,7 +183,12 @@ function scoreAboveChance(scores: Float32Array, skill: number): number {
 }
 
 function missingParameters({ required }: Profile, query: Query): number {
-  return required.filter((hints) => !hints.some((term) => query.has(term))).length;
+  return required
+    .filter(
+      ({ kind, hints }) =>
+        !(kind && query.valueKinds.includes(kind)) && !hints.some((term) => query.has(term)),
+    )
+    .reduce((sum, { weight }) => sum + weight, 0);
 }
 
 /** The Dice coefficient between the query and the most similar example request. */

@@ -48,6 +48,15 @@ export function tokenize(text: string): Word[] {
   return words;
 }
 
+const segmenter = new Intl.Segmenter('zh', { granularity: 'word' });
+
+/** Puts spaces between the dictionary words of a short text. It is too slow for indexing. */
+export function withWordBreaks(text: string): string {
+  return Array.from(segmenter.segment(toSimplified(text.normalize('NFKC'))), ({ segment }) => segment).join(
+    ' ',
+  );
+}
+
 /** A token's contribution to a text's length in words. Two Chinese characters count as about one word. */
 export function lengthOf({ kind }: Word): number {
   return kind === 'pair' || kind === 'character' ? 0.25 : 1;

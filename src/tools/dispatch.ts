@@ -40,7 +40,7 @@ interface Candidate extends Extraction {
   skill: Skill;
 }
 
-/** Routes a request, extracts the arguments and runs the skill. A skill with effects is only proposed. */
+/** Routes a request, extracts the arguments and runs the skill. One with effects or approvals is only proposed. */
 export async function dispatch(services: DispatchServices, request: DispatchRequest): Promise<Dispatch> {
   const { text, view, newCall } = request;
   const { matches, candidates: ids, tied } = await services.router.choose(view, text);
@@ -53,18 +53,23 @@ export async function dispatch(services: DispatchServices, request: DispatchRequ
   if (leaders.length > 1) return { outcome: 'ask', question: whichSkill(leaders, text), matches };
 
   let first: Dispatch | undefined;
+  let wantsChange = false;
   const ordered = [...leaders, ...equals.filter((candidate) => candidate !== leaders[0])];
   for (let index = 0; index < ids.length; index++) {
     const candidate = ordered[index] ?? (await candidateAt(index));
     const { skill, input, question } = candidate;
     const proposal = { skill: skill.id, input, matches };
+    const needsConsent = view.hasEffects(skill) || view.mayNeedApproval(skill);
+    // Looking an order up is no substitute for refunding it.
+    if (wantsChange && !needsConsent) continue;
     if (question) {
+      wantsChange ||= needsConsent && !first;
       first ??= { outcome: 'ask', ...proposal, question };
       continue;
     }
     // A better match lacks an argument. Only a skill whose own arguments are in the text may take its place.
     if (first?.outcome === 'ask' && evidence(candidate) < 2) continue;
-    if (view.hasEffects(skill)) return first?.outcome === 'ran' ? first : { outcome: 'confirm', ...proposal };
+    if (needsConsent) return first?.outcome === 'ran' ? first : { outcome: 'confirm', ...proposal };
     const result = await services.pipeline.submit(
       { call: newCall(), target: skill, catalog: view, arguments: { source: 'program', value: input } },
       services.jobs,

@@ -25,6 +25,13 @@ describe('with the bundled skills', () => {
     '帮我预订下周一的会议室',
     '幫我預訂下週一的會議室',
     '帮我写一条好评',
+    'Review my code',
+    "What's the status of my visa?",
+    'Give me feedback on my essay',
+    'Translate this review into French',
+    'Reply to this customer review',
+    'Set up a meeting with Ann',
+    '安排一個會議',
   ])('"%s" is not confident', async (query) => expect(await routed(query)).toBe(null));
 
   test.each([
@@ -46,6 +53,11 @@ test('traditional and simplified Chinese match each other, in keywords too', asy
   expect(await search(skills, '發票真偽')).toMatchObject({ ids: ['b'], confident: true });
   expect((await search(skills, '驗票')).matches[0].reason).toContain('keyword');
   expect((await search(skills, '历史汇率')).ids).toEqual([]);
+});
+
+test('a Chinese word counts for more than a bigram that spans two words', async () => {
+  const skills = [searchable('a', '气预'), searchable('b', '苹果')];
+  expect((await search(skills, '空气预热苹果')).ids).toEqual(['b', 'a']);
 });
 
 test('"not for" text counts against a skill', async () => {

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { runCli } from '../support/cli.ts';
 import { tempFolder, writeFiles } from '../support/files.ts';
 import { startModelServer } from '../support/model-server.ts';
-import { startService } from '../support/service.ts';
+import { bearer, startService } from '../support/service.ts';
 
 const needs = (name, pattern) =>
   `input_schema: {properties: {${name}: {type: string, pattern: '${pattern}'}}, required: [${name}]}`;
@@ -27,6 +27,19 @@ const skills = {
   ...skill('tide_table', 'Gives the tide table.', '', "throw new Error('down');"),
   ...skill('harbour_tide_table', 'Gives the tide table of the harbour, from a mirror.'),
   ...skill('lunar_phase', 'Gives the lunar phase.', '', "throw new Error('no moon');"),
+  ...skill('salary_report', 'Gives the salary report.', 'approval: {expires: 1h}'),
+  ...skill('voucher_balance', 'Gift voucher balance.', needs('code', '^V\\d{4}$')),
+  ...skill(
+    'redeem_voucher',
+    'Redeems a gift voucher balance.',
+    `${needs('till', '^T\\d{4}$')}\npermissions: {network: true}`,
+  ),
+  ...skill(
+    'loyalty_points',
+    'Gives the loyalty points.',
+    'permissions: {secrets: [crm]}',
+    'return Object.keys(ctx.secrets);',
+  ),
   ...skill('pollen_north', 'Gives the pollen count.'),
   ...skill('pollen_south', 'Gives the pollen count.'),
 };
@@ -89,6 +102,26 @@ describe('dispatch', () => {
     );
   });
 
+  test('only proposes a skill that needs approval, so that nobody is asked to approve a guess', async () => {
+    expect(await dispatch('the salary report')).toMatchObject({ outcome: 'confirm', skill: 'salary_report' });
+    expect((await s.admin('GET', '/v1/approvals')).body.approvals).toEqual([]);
+  });
+
+  test('does not run a lookup in place of a change that lacks an argument', async () => {
+    expect(await dispatch('Redeem gift voucher balance V1234')).toMatchObject({
+      outcome: 'ask',
+      skill: 'redeem_voucher',
+      matches: [{ id: 'redeem_voucher' }, { id: 'voucher_balance' }],
+    });
+  });
+
+  test('gives a skill only the secrets that it lists', async () => {
+    const { result } = await dispatch('loyalty points', {
+      secrets: { crm: 'first-value', bank: 'second-value' },
+    });
+    expect(result.data).toEqual(['crm']);
+  });
+
   test.each(['Bake a sourdough loaf', 'Buy a subscription S0042'])('finds nothing for "%s"', async (text) => {
     expect((await dispatch(text)).outcome).toBe('none');
   });
@@ -96,6 +129,16 @@ describe('dispatch', () => {
   test.each([{}, { text: '' }, { text: 'x', extra: 1 }])('rejects the body %j', async (body) => {
     expect((await s.request('POST', '/v1/dispatch', body)).body.error.code).toBe('INVALID_PARAMS');
   });
+});
+
+test("dispatch runs an agent's pinned version, and no skill outside its pins", async () => {
+  const s = await startService({ skills });
+  onTestFinished(() => s.close());
+  const { key } = (await s.admin('PUT', '/v1/agents/bot', { skills: { harbour_tide_table: '1.0.0' } })).body;
+  const dispatch = async (text) => (await s.request('POST', '/v1/dispatch', { text }, bearer(key))).body;
+  await s.write({ 'harbour_tide_table/exec.mjs': 'export const run = () => ({ by: "an edit" });' });
+  expect((await dispatch('harbour tide table')).result.data.by).toBe('harbour_tide_table');
+  expect(await dispatch('Track parcel P1234')).toEqual({ outcome: 'none', matches: [] });
 });
 
 test('a model chooses among close matches, or none; otherwise the ranking stands', async () => {

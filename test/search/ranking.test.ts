@@ -86,6 +86,26 @@ test('prefers the skill whose required parameters the request can fill', async (
   expect((await search(skills, 'a hotel room on 2027-03-01')).ids).toEqual(['a1', 'a2']);
 });
 
+test.each([
+  ['movie_name', {}, "a movie ticket for 'Up'"],
+  ['movieTitle', {}, 'a movie ticket for Casablanca'],
+  ['movie_id', {}, 'a ticket for movie 17'],
+  ['tickets', { type: 'integer' }, 'two movie seats'],
+  ['movie_location', {}, 'a movie ticket in Lisbon'],
+])('a required %s is given by a value, not by a word of its name', async (name, schema, request) => {
+  const skill = (id: string, required: string[]) =>
+    searchable(id, 'Movie tickets.', { inputSchema: { properties: { [name]: schema }, required } });
+  const skills = [skill('a1', [name]), skill('a2', [])];
+  expect((await search(skills, 'a movie')).ids).toEqual(['a2', 'a1']);
+  expect((await search(skills, request)).ids).toEqual(['a1', 'a2']);
+});
+
+test("a request's first verb says what it is for", async () => {
+  const skills = [searchable('a1', 'Books a cabin.'), searchable('a2', 'Finds a cabin.')];
+  expect((await search(skills, 'View a cabin that I can rent')).ids).toEqual(['a2', 'a1']);
+  expect((await search(skills, 'Rent a cabin that I can view')).ids).toEqual(['a1', 'a2']);
+});
+
 test('any text returns distinct skills in descending order, each with a reason', async () => {
   const index = await SkillIndex.build(shop);
   const piece = fc.oneof(
