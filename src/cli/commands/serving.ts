@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { type Flags, readSettings, type Settings, SETTINGS } from '../../app/settings.ts';
 import { LOCAL_CALLER } from '../../core/call.ts';
+import type { JsonObject } from '../../core/json.ts';
 import { withFileVariables } from '../../auth/variables.ts';
 import type { ReloadResult } from '../../http/routes/reload.ts';
 import { Client, clientCommand, type ClientFlags } from '../client.ts';
