@@ -1,8 +1,11 @@
+import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, writeFileSync } from 'node:fs';
 import { extname, join } from 'node:path';
 import { stringify } from 'yaml';
+import { builtFile, packageRoot } from '../../src/core/files.ts';
 import { sentence } from './samples.ts';
 import { scratchPath } from './scratch.ts';
+import { BASE_ENV } from './servers.ts';
 
 export interface BenchSkill {
   id: string;
@@ -40,6 +43,27 @@ export const SPLIT: BenchSkill = { id: 'split', handler: 'split.ts' };
 
 export function manySkills(count: number): BenchSkill[] {
   return Array.from({ length: count }, (_, at) => (at === 0 ? SPLIT : { ...SPLIT, id: `split_${at}` }));
+}
+
+/** An `http` skill for the `upstream` peer. */
+export function apiSkill(url: string): BenchSkill {
+  const http = { url: `${url}/{{request.tag}}/{{request.ms}}` };
+  return { id: 'api', manifest: { ...SCHEMAS['wait.ts'], http, permissions: { network: [url] } } };
+}
+
+export const EVERYTHING = join(
+  packageRoot,
+  'node_modules/@modelcontextprotocol/server-everything/dist/index.js',
+);
+
+/** Adds the tools of the reference server as `stdio_*`, and those of the `mcp` peer as `http_*`. */
+export function importMcpServers(root: string, peerUrl: string): void {
+  const command = [builtFile('cli.js'), 'import', 'mcp', '--out', root, '--data', scratchPath()];
+  for (const source of [
+    ['stdio', '--', 'node', EVERYTHING],
+    ['http', '--url', peerUrl],
+  ])
+    execFileSync(process.execPath, [...command, ...source], { env: BASE_ENV });
 }
 
 /** Returns the skills root. */

@@ -2,7 +2,7 @@ import { shareOfIdealRate } from '../harness/load.ts';
 import { interleave, rateRow, type Row } from '../harness/rounds.ts';
 import { waitSamples } from '../harness/samples.ts';
 import type { Server, Servers } from '../harness/servers.ts';
-import { SCHEMAS, writeSkills } from '../harness/skills.ts';
+import { apiSkill, writeSkills } from '../harness/skills.ts';
 
 const WAIT_MS = 500;
 
@@ -33,10 +33,5 @@ export async function httpProxy(servers: Servers): Promise<Row[]> {
 }
 
 function startWithSkill(servers: Servers, api: Server): Promise<Server> {
-  const manifest = {
-    ...SCHEMAS['wait.ts'],
-    http: { url: `${api.url}/{{request.tag}}/{{request.ms}}` },
-    permissions: { network: [api.url] },
-  };
-  return servers.skillhost(writeSkills([{ id: 'api', manifest }]));
+  return servers.skillhost(writeSkills([apiSkill(api.url)]));
 }

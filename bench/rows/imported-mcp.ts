@@ -1,33 +1,35 @@
-import { execFileSync } from 'node:child_process';
-import { join } from 'node:path';
 import { Client, StreamableHTTPClientTransport, type Transport } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
-import { builtFile, packageRoot } from '../../src/core/files.ts';
 import { timeCall } from '../harness/load.ts';
 import { median, repeat, ROUNDS, type Row } from '../harness/rounds.ts';
 import { sample } from '../harness/samples.ts';
 import { scratchPath } from '../harness/scratch.ts';
-import { BASE_ENV, type Servers } from '../harness/servers.ts';
+import type { Servers } from '../harness/servers.ts';
+import { EVERYTHING, importMcpServers } from '../harness/skills.ts';
 
-const EVERYTHING = join(packageRoot, 'node_modules/@modelcontextprotocol/server-everything/dist/index.js');
 const CALLS = 500;
 const MOST_ADDED_MS = 2;
 
 /** One call at a time: through REST and an imported server, against the official client and the same server. */
 export async function importedMcp(servers: Servers): Promise<Row[]> {
   const [root, peer] = [scratchPath(), await servers.peer('mcp')];
-  const importServer = (...args: string[]): unknown =>
-    execFileSync(process.execPath, [builtFile('cli.js'), 'import', 'mcp', '--out', root, '--data', scratchPath(), ...args], {
-      env: BASE_ENV,
-    });
-  importServer('stdio', '--', 'node', EVERYTHING);
-  importServer('http', '--url', peer.url);
+  importMcpServers(root, peer.url);
   const { url } = await servers.skillhost(root);
 
-  const compare = async (server: string, transport: Transport, name: string, input: object, answer: string): Promise<Row> => {
+  const compare = async (
+    server: string,
+    transport: Transport,
+    name: string,
+    input: object,
+    answer: string,
+  ): Promise<Row> => {
     const client = new Client({ name: 'bench', version: '1' }, { versionNegotiation: { mode: 'auto' } });
     await client.connect(transport);
-    const request = { ...sample(`${server}_${name}`, { tag: 0 }, null), body: JSON.stringify({ input }), answer };
+    const request = {
+      ...sample(`${server}_${name}`, { tag: 0 }, null),
+      body: JSON.stringify({ input }),
+      answer,
+    };
     const callDirectly = async (): Promise<number> => {
       const start = performance.now();
       const result = JSON.stringify(await client.callTool({ name, arguments: { ...input } }));
@@ -36,7 +38,10 @@ export async function importedMcp(servers: Servers): Promise<Row[]> {
     };
     const rounds: [ours: number, direct: number][] = [];
     for (let round = 0; round <= ROUNDS; round++)
-      rounds.push([median(await repeat(CALLS, () => timeCall(url, request))), median(await repeat(CALLS, callDirectly))]);
+      rounds.push([
+        median(await repeat(CALLS, () => timeCall(url, request))),
+        median(await repeat(CALLS, callDirectly)),
+      ]);
     await client.close();
     // The first round warms both up.
     const typical = (figure: (ours: number, direct: number) => number): number =>

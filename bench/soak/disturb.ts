@@ -2,7 +2,7 @@ import { appendFileSync, readFileSync } from 'node:fs';
 import { connect, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { processTree } from '../../src/sandbox/proc.ts';
-import type { Server } from '../harness/servers.ts';
+import { ADMIN, type Server } from '../harness/servers.ts';
 
 /** Edits a skill, kills workers and holds connections open, until the returned function is called. */
 export function disturb(server: Server, skillsRoot: string): () => { reloads: number; kills: number } {
@@ -38,6 +38,7 @@ function slowClient({ url }: Server, sendsHead: boolean): Socket {
     .resume();
   const head =
     'POST /v1/skills/split/invoke HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n';
-  if (sendsHead) socket.write(`${head}Content-Length: 1000\r\n\r\n{`);
+  if (sendsHead)
+    socket.write(`${head}Authorization: ${ADMIN.authorization}\r\nContent-Length: 1000\r\n\r\n{`);
   return socket;
 }

@@ -115,7 +115,8 @@ function useValidation(app: App): void {
   // Route schemas are trusted. Compiling the meta-schema to validate them would add 50 ms to the first call.
   const options = { useDefaults: true, strict: false, meta: false, validateSchema: false };
   // Query and path parameters arrive as strings and are coerced. Bodies are not.
-  const coercing = formats.default(new Ajv({ ...options, coerceTypes: 'array' }));
+  // `allErrors` makes it coerce those after a wrong one too, which would otherwise be reported as wrong.
+  const coercing = formats.default(new Ajv({ ...options, coerceTypes: 'array', allErrors: true }));
   const exact = formats.default(new Ajv(options));
   app.setValidatorCompiler(({ schema, httpPart }) => {
     let isValid: ((value: unknown) => boolean) | undefined;

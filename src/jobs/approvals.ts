@@ -204,6 +204,11 @@ export class Approvals {
     return row && this.#link(row);
   }
 
+  async hasManyPending(jobId: string): Promise<boolean> {
+    const pending = this.#ofJob(jobId).select('id').where('status', '=', 'pending');
+    return !!(await pending.limit(1).offset(JOB_LIMITS.pendingForImmediateRun).executeTakeFirst());
+  }
+
   /** The fingerprints that a job may run, and the failure that ends it if one was denied or has expired. */
   async decisions(jobId: string): Promise<{ approved: string[]; refusal?: Failure }> {
     const rows = await this.#ofJob(jobId)

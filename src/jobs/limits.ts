@@ -20,6 +20,8 @@ export const JOB_LIMITS = {
   /** A page of approvals ends early once their inputs reach this size. */
   approvalPageBytes: 8 * MB,
   approvalCommentLength: 2000,
+  /** Each run goes through all of a job's steps. With more approvals pending, one run a poll serves many decisions. */
+  pendingForImmediateRun: 16,
   idempotencyKeyLength: 255,
   /** An idempotency key is remembered this long, even if its result was evicted. */
   keysMs: DAY_MS,

@@ -197,7 +197,7 @@ export class JobService implements DurableCalls<Job> {
   async decide(...decision: Parameters<Approvals['decide']>): Promise<Approval> {
     const approval = await this.#records.approvals.decide(...decision);
     // The decision is stored and has queued the job, so the next poll makes up for a failure here.
-    await this.#continue(approval.call_id).catch(() => {});
+    await this.#continue(approval.call_id, approval.status === 'approved').catch(() => {});
     return approval;
   }
 
@@ -216,10 +216,11 @@ export class JobService implements DurableCalls<Job> {
   }
 
   /** Acts on a job that a decision has queued. A refusal ends it at once, even if it is paused or no worker is free. */
-  async #continue(id: string): Promise<void> {
+  async #continue(id: string, isApproved = false): Promise<void> {
     const records = this.#records;
+    if (isApproved && (await records.approvals.hasManyPending(id))) return;
     const row = await records.reads.byId(id);
-    if (row?.status !== 'queued' || (await records.failIfRefused(row))) return;
+    if (row?.status !== 'queued' || (!isApproved && (await records.failIfRefused(row)))) return;
     records.signals.send(TOPICS.status, id);
     this.#queue.send(row);
   }

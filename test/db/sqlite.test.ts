@@ -7,7 +7,7 @@ import { groupCommit } from '../../src/db/group-commit.ts';
 import { OutputFiles } from '../../src/invoke/output-file-store.ts';
 import { jobRowsSuite } from '../jobs/job-rows-suite.ts';
 import { newPlace, sqlite, storeAt } from './backend.ts';
-import { copyOfFirstFormat } from './first-format.ts';
+import { copyOfFormat } from './formats.ts';
 import { storeSuite } from './store-suite.ts';
 
 storeSuite(sqlite);
@@ -81,7 +81,7 @@ describe('a data folder', () => {
 
   test.each([
     ['that is new', () => newPlace(sqlite)],
-    ['in format 1', async () => ({ dataDir: copyOfFirstFormat() })],
+    ['in format 1', async () => ({ dataDir: copyOfFormat(1) })],
   ])('%s shrinks when its files expire', async (_, placeOf) => {
     const place = await placeOf();
     const store = await storeAt(place);

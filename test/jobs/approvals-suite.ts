@@ -278,6 +278,16 @@ export function approvalsSuite(backend: Backend): void {
       expect((await resultOf(s, id)).data.map(({ item }: any) => item)).toEqual([0, 0, 1]);
       expect(upstream.calls(order)).toEqual(['pay:1', 'pay:0', 'pay:0']);
     });
+
+    test('runs an approved item while many others wait', async () => {
+      const order = randomUUID();
+      const { id } = await s.invoke('each', { order, items: [...Array(40).keys()] });
+      const [first, ...rest] = await pending(id);
+      await decide(first.id, 'approve');
+      await upstream.reached(order, `pay:${first.input.item}`);
+      for (const approval of rest) await decide(approval.id, 'approve');
+      expect([(await resultOf(s, id)).data.length, upstream.calls(order).length]).toEqual([40, 40]);
+    });
   });
 
   describe('queue control', () => {
@@ -294,6 +304,7 @@ export function approvalsSuite(backend: Backend): void {
         jobs.map(({ id }) => id).sort(),
       );
       expect(rest.next_cursor).toBeNull();
+      expect((await list('status=wating&limit=2')).error.issues).toHaveLength(1);
 
       expect((await s.admin('POST', '/v1/jobs/pause?skill=batch')).body).toEqual({ paused: 3 });
       await decide(jobs[0].approval.id, 'approve');

@@ -1,7 +1,9 @@
 import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import Sqlite from 'libsql';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { storeAt } from '../db/backend.ts';
-import { copyOfFirstFormat, expectFirstFormat } from '../db/first-format.ts';
+import { copyOfFormat, expectFormat, fixtureOf, FORMATS } from '../db/formats.ts';
 import { Gates, jobOf, resultOf, submit } from '../jobs/gated.ts';
 import { expectRestoreToPause } from '../jobs/restore-suite.ts';
 import { runCli } from '../support/cli.ts';
@@ -16,13 +18,31 @@ const move = (data: string, databaseUrl: string) =>
   runCli(['move', '--data', data, '--database-url', databaseUrl, '--json']);
 const failureWith = (text: string) => ({ code: 1, stderr: expect.stringContaining(text) });
 
-test('a moved data folder keeps all of its data, and cannot be moved twice', async () => {
-  const [data, databaseUrl] = [copyOfFirstFormat(), await postgres.createDatabase()];
-  const { code, stdout } = await move(data, databaseUrl);
-  expect(code).toBe(0);
-  expect(Object.values(JSON.parse(stdout).rows)).not.toContain(0);
-  expect(await move(data, databaseUrl)).toMatchObject(failureWith('not empty'));
-  await expectFirstFormat({ databaseUrl });
+test.each(FORMATS)(
+  'a moved data folder in format %i keeps all of its data, and cannot be moved twice',
+  async (format) => {
+    const [data, databaseUrl] = [copyOfFormat(format), await postgres.createDatabase()];
+    const { code, stdout } = await move(data, databaseUrl);
+    expect(code).toBe(0);
+    expect(await move(data, databaseUrl)).toMatchObject(failureWith('not empty'));
+    const moved = (await storeAt({ dataDir: tempFolder(), databaseUrl })).tables<any>();
+    const source = new Sqlite(join(data, 'skillhost.db'));
+    for (const [table, count] of Object.entries<number>(JSON.parse(stdout).rows)) {
+      const copies = [
+        source.prepare(`select 1 from ${table}`).all(),
+        await moved.selectFrom(table).selectAll().execute(),
+      ];
+      expect([table, copies.map(({ length }) => length)]).toEqual([table, [count, count]]);
+    }
+    source.close();
+    await expectFormat(format, { databaseUrl });
+  },
+);
+
+test('a PostgreSQL database that release 1.0.0 wrote is migrated, with its queued jobs', async () => {
+  const databaseUrl = await postgres.createDatabase();
+  execFileSync('psql', ['--set', 'ON_ERROR_STOP=1', '--file', `${fixtureOf(1)}.sql`, databaseUrl]);
+  await expectFormat(1, { databaseUrl });
 });
 
 test('queued jobs with effects run after a move, and are paused in the folder that was moved', async () => {
@@ -41,10 +61,13 @@ test('queued jobs with effects run after a move, and are paused in the folder th
   expect([(await jobOf(left, id)).paused, gate.starts()]).toEqual([true, 1]);
 });
 
-test('a restored dump pauses its jobs with effects', async () => {
+test.each([
+  ['', []],
+  [' that does not say where it is from', ['--exclude-table-data', 'database_identity']],
+])('a restored dump%s pauses its jobs with effects', async (_, flags) => {
   const databaseUrl = await postgres.createDatabase();
   await expectRestoreToPause({ databaseUrl }, async () => {
-    const input = execFileSync('pg_dump', ['--clean', '--if-exists', databaseUrl]);
+    const input = execFileSync('pg_dump', ['--clean', '--if-exists', ...flags, databaseUrl]);
     return async () => {
       execFileSync('psql', ['--set', 'ON_ERROR_STOP=1', databaseUrl], { input });
       return { databaseUrl };

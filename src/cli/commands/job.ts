@@ -86,15 +86,17 @@ async function listJobs(flags: FilterFlags & { limit: string }): Promise<void> {
     `/v1/jobs?${query}`,
   );
   if (flags.json) return printJson(page);
-  printTable(
-    page.jobs.map(({ id, skill, version, status, paused, caller, created_at }) => [
+  if (page.jobs.length === 0) return console.error('No jobs.');
+  printTable([
+    ['ID', 'SKILL', 'STATUS', 'CALLER', 'CREATED'],
+    ...page.jobs.map(({ id, skill, version, status, paused, caller, created_at }) => [
       id,
       `${skill}@${version}`,
       paused ? `${status}, paused` : status,
       caller,
       created_at,
     ]),
-  );
+  ]);
   if (page.next_cursor) console.error('There are more. Raise --limit, or add a filter.');
 }
 

@@ -97,7 +97,10 @@ export function doctorCommand(): Command {
       const { diagnose } = await import('../doctor.ts');
       const settings = readSettings(flags, process.env);
       const report = await diagnose(settings, withFileVariables(process.env), (run) =>
-        withCatalog(flags, ({ registry }) => run(registry.catalog)),
+        withCatalog(flags, async ({ registry, folders }) => {
+          await folders.checkStartupCode();
+          return run(registry.catalog);
+        }),
       );
       if (flags.json) printJson(report);
       else printTable(report.checks.map(({ status, name, detail }) => [status, name, detail]));

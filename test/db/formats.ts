@@ -1,27 +1,33 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { expect, onTestFinished, vi } from 'vitest';
+import { expect, inject, onTestFinished, vi } from 'vitest';
 import type { Settings } from '../../src/app/settings.ts';
 import { follow } from '../jobs/gated.ts';
 import { tempFolder } from '../support/files.ts';
 import { bearer, startService } from '../support/service.ts';
 
-// Created by scripts/make-data-fixture.ts. Never regenerate it: every later release must open it unchanged.
-const FIXTURE = fileURLToPath(new URL('../fixtures/data-format-1', import.meta.url));
-const facts = JSON.parse(readFileSync(`${FIXTURE}/facts.json`, 'utf8'));
+export const FORMATS = [1, 2];
 
-export function copyOfFirstFormat(): string {
+/** Created by scripts/make-data-fixture.ts. Never regenerate a released one: every later release must open it. */
+export function fixtureOf(format: number): string {
+  return fileURLToPath(new URL(`../fixtures/data-format-${format}`, import.meta.url));
+}
+
+export function copyOfFormat(format: number): string {
   const folder = tempFolder();
-  cpSync(FIXTURE, folder, { recursive: true });
+  cpSync(fixtureOf(format), folder, { recursive: true });
   return folder;
 }
 
 /** Starts a service with no skill folders, and checks that it serves everything in the fixture. */
-export async function expectFirstFormat(settings: Partial<Settings>): Promise<void> {
+export async function expectFormat(format: number, settings: Partial<Settings>): Promise<void> {
+  const facts = JSON.parse(readFileSync(`${fixtureOf(format)}/facts.json`, 'utf8'));
   // Set the clock to the fixture's creation time, so that nothing has expired.
   vi.useFakeTimers({ toFake: ['Date'], now: Date.parse(facts.madeAt) + 60_000, shouldAdvanceTime: true });
   onTestFinished(() => void vi.useRealTimers());
-  const s = await startService({ settings });
+  const workspaces = inject('canConfine');
+  const env = { SKILLHOST_ENCRYPTION_KEY: 'fixture-encryption-key', FIXTURE_STAGE: 'testing' };
+  const s = await startService({ settings: { ...settings, workspaces }, env });
   onTestFinished(() => s.close());
   const ann = bearer(facts.agentKey);
   const input = { name: '安' };
@@ -47,4 +53,20 @@ export async function expectFirstFormat(settings: Partial<Settings>): Promise<vo
   expect((await stored(`${facts.interrupted}?wait=50`)).error.outcome_unknown).toBe(true);
   expect((await stored(`${facts.queued}?wait=50`)).data).toBe('Hello, 安');
   for (const id of [facts.finished, facts.queued]) expect(await stored(`${id}/files/out.txt`)).toBe('TEA');
+  if (format === 1) return;
+
+  const result = (job: string) => stored(`${job}?wait=50`);
+  const { approval } = await stored(facts.waiting);
+  await s.request('POST', `/v1/approvals/${approval.id}`, { decision: 'approve' }, bearer(facts.approverKey));
+  for (const job of [facts.halfFinished, facts.waiting, facts.approved])
+    expect((await result(job)).data).toEqual(['making', 'testing']);
+  expect((await result(facts.denied)).error.message).toContain('I have looked.');
+  expect(await admin('/audit?action=approval.denied')).toContain('"who":"key:bo"');
+  expect((await stored(facts.queuedWithEffects)).paused).toBe(true);
+  await s.admin('POST', '/v1/jobs/resume');
+  expect((await result(facts.queuedWithEffects)).data).toBe('testing');
+  if (!workspaces) return;
+  const code = { language: 'bash', code: 'cat in.txt out.txt' };
+  const run = await s.request('POST', `/v1/workspaces/${facts.workspace}/run`, code, ann);
+  expect(run.body.data.stdout).toBe('teaTEA');
 }
