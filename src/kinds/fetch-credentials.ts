@@ -31,6 +31,7 @@ export function credentialsFor(
   url: URL,
   env: NodeJS.ProcessEnv,
 ): Credentials {
+  if (!grants.some(({ headers, query }) => headers ?? query)) return NO_CREDENTIALS;
   const added: Record<'headers' | 'query', [string, string][]> = { headers: [], query: [] };
   const values: string[] = [];
   const valuesInData: string[] = [];
@@ -71,7 +72,7 @@ export function credentialsFor(
         added[place].push([name, value]);
       }
   call.mask(values);
-  return { ...added, values, valuesInData };
+  return { headers: added.headers, query: added.query, values, valuesInData };
 }
 
 /** Servers quote a credential that they refuse, repeat the query in paging links, and echo headers for debugging. */

@@ -25,7 +25,7 @@ export interface InboundResponse {
   /** Names are in lower case. */
   headers: [string, string][];
   /** The decompressed body, or `undefined` if it is larger than the limit. */
-  read(): Promise<Buffer | undefined>;
+  read(): Promise<Buffer | undefined> | Buffer | undefined;
   stream?(listener: StreamListener): void;
   discard(): void;
 }
@@ -39,7 +39,7 @@ const BLOCKED_PORTS = new Set(
   ),
 );
 const BLOCKED_METHODS = ['CONNECT', 'TRACE', 'TRACK'];
-const DEFAULT_HEADERS = { accept: '*/*', 'accept-language': '*', 'user-agent': 'undici' };
+const DEFAULT_HEADERS = Object.entries({ accept: '*/*', 'user-agent': 'undici' });
 const MAX_ENCODINGS = 5;
 
 /** Sends single HTTP requests, without following redirects. undici's `fetch` would cost several times as much. */
@@ -67,8 +67,11 @@ export class Transport {
     if (BLOCKED_PORTS.has(url.port)) throw new Error('bad port');
     if (BLOCKED_METHODS.includes(method) || (body && (method === 'GET' || method === 'HEAD')))
       throw new Error(`a ${method} request ${body ? 'with a body ' : ''}is not allowed`);
-    const headers: Record<string, string> = { ...DEFAULT_HEADERS, ...Object.fromEntries(request.headers) };
-    headers['accept-encoding'] ??= headers.range ? 'identity' : 'gzip, deflate, br';
+    const headers: string[] = [];
+    for (const [name, value] of request.headers) headers.push(name, value);
+    for (const [name, value] of DEFAULT_HEADERS) if (!request.headers.has(name)) headers.push(name, value);
+    if (!request.headers.has('accept-encoding'))
+      headers.push('accept-encoding', request.headers.has('range') ? 'identity' : 'gzip, deflate, br');
     const options = { origin: url.origin, path: url.pathname + url.search, method, headers, body };
     return new Promise((resolve, reject) => {
       const handler = new ResponseHandler(call, this.#maxResponseBytes, resolve, reject);
@@ -109,8 +112,10 @@ class ResponseHandler implements Dispatcher.DispatchHandlers, InboundResponse {
   readonly #resolve: (response: InboundResponse) => void;
   readonly #reject: (error: Error) => void;
   readonly #chunks: Buffer[] = [];
-  readonly #ended: Promise<void>;
-  #onEnd!: () => void;
+  /** Undefined while the constructor runs, which fails the request of a cancelled call. */
+  readonly #stopListening: (() => void) | undefined;
+  #hasEnded = false;
+  #onEnd: (() => void) | undefined;
   #onChunk: ReturnType<StreamListener>;
   #bytes = 0;
   #abort: ((reason: Error) => void) | undefined;
@@ -125,18 +130,18 @@ class ResponseHandler implements Dispatcher.DispatchHandlers, InboundResponse {
     this.#maxBytes = maxBytes;
     this.#resolve = resolve;
     this.#reject = reject;
-    this.#ended = new Promise((onEnd) => (this.#onEnd = onEnd));
-    void this.#ended.then(call.onCancel((reason) => this.#fail(reason)));
+    this.#stopListening = call.onCancel((reason) => this.#fail(reason));
   }
 
-  async read(): Promise<Buffer | undefined> {
-    await this.#ended;
+  read(): Promise<Buffer | undefined> | Buffer | undefined {
+    if (!this.#hasEnded) return new Promise<void>((onEnd) => (this.#onEnd = onEnd)).then(() => this.read());
     if (this.#bytes > this.#maxBytes) return undefined;
     if (this.#error) throw this.#error;
-    const encodings = this.headers.flatMap(([name, value]) =>
-      name === 'content-encoding' ? value.split(',') : [],
-    );
-    return decompress(Buffer.concat(this.#chunks), encodings, this.#maxBytes);
+    const body = Buffer.concat(this.#chunks);
+    const encodings: string[] = [];
+    for (const [name, value] of this.headers)
+      if (name === 'content-encoding') encodings.push(...value.split(','));
+    return encodings.length === 0 ? body : decompress(body, encodings, this.#maxBytes);
   }
 
   stream(listener: StreamListener): void {
@@ -173,7 +178,7 @@ class ResponseHandler implements Dispatcher.DispatchHandlers, InboundResponse {
 
   onComplete(): void {
     this.#abort = undefined;
-    this.#onEnd();
+    this.#end();
   }
 
   onError(error: Error): void {
@@ -182,11 +187,17 @@ class ResponseHandler implements Dispatcher.DispatchHandlers, InboundResponse {
     this.#fail(error instanceof Failure ? error : new NetworkError(error, wasConnected));
   }
 
+  #end(): void {
+    this.#hasEnded = true;
+    this.#stopListening?.();
+    this.#onEnd?.();
+  }
+
   #fail(error: Error): void {
     if (this.#error) return;
     this.#error = error;
     this.#reject(error);
-    this.#onEnd();
+    this.#end();
     this.#abort?.(error);
   }
 }

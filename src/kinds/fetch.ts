@@ -1,6 +1,7 @@
-import pLimit, { type LimitFunction } from 'p-limit';
+import pLimit from 'p-limit';
 import type { BeginEffect, SettleEffect } from '../core/effects.ts';
 import { Failure } from '../core/errors.ts';
+import type { Json } from '../core/json.ts';
 import { MB, megabytes } from '../core/units.ts';
 import { coversAddress, parseHostRule, ruleForRequest } from '../sandbox/confine/hosts.ts';
 import { expandVariables, secretMask } from '../sandbox/secrets.ts';
@@ -36,22 +37,36 @@ export interface FetchOptions {
 
 /** The kernel cannot enforce a host allowlist, so a skill with one gets no sockets and the server fetches for it. */
 export function createFetch({ env, policy }: FetchOptions): ServerFetch {
-  const limiters = new WeakMap<FetchContext, LimitFunction>();
   // A reloaded policy gets a new transport, so that no connection to an address that it forbids is reused.
   const transports = new WeakMap<readonly string[], Transport>();
-  return async (run, request, onStream) => {
+  const openTransport = async (): Promise<Transport> => {
+    // Imported on first use, to keep undici out of the start-up time.
+    const { Transport } = await import('./fetch-transport.ts');
+    const addresses = policy.privateAddresses;
+    if (!transports.has(addresses))
+      transports.set(addresses, new Transport(addresses, FETCH_LIMITS.responseBytes));
+    return transports.get(addresses)!;
+  };
+  return (run, request, onStream) => {
     const beginEffect = run.call.effects?.recorder();
-    let transport = transports.get(policy.privateAddresses);
-    if (!transport) {
-      // Imported on first use, to keep undici out of the start-up time.
-      const { Transport } = await import('./fetch-transport.ts');
-      const addresses = policy.privateAddresses;
-      transport = transports.get(addresses) ?? new Transport(addresses, FETCH_LIMITS.responseBytes);
-      transports.set(addresses, transport);
-    }
-    const limit = limiters.get(run) ?? pLimit(FETCH_LIMITS.parallelPerCall);
-    limiters.set(run, limit);
-    return limit(fetchWithRedirects, run, request, transport, env, beginEffect, onStream);
+    const send = (transport: Transport): Promise<FetchResponse> =>
+      run.limit
+        ? run.limit(fetchWithRedirects, run, request, transport, env, beginEffect, onStream)
+        : fetchWithRedirects(run, request, transport, env, beginEffect, onStream);
+    const transport = transports.get(policy.privateAddresses);
+    return transport ? send(transport) : openTransport().then(send);
+  };
+}
+
+/** Serves the `fetch` of one run's code. A worker's frames are JSON, so they carry bodies as base64. */
+export function fetchForWorker(
+  fetch: ServerFetch,
+  { call, skill }: FetchContext,
+): (request: FetchRequest) => Promise<Json> {
+  const context = { call, skill, limit: pLimit(FETCH_LIMITS.parallelPerCall) };
+  return async (request) => {
+    const { url, status, headers, body } = await fetch(context, request);
+    return { url, status, headers, body: body.toString('base64') };
   };
 }
 
@@ -105,8 +120,12 @@ async function fetchWithRedirects(
       const location = REDIRECT_STATUSES.includes(response.status)
         ? response.headers.find(([name]) => name === 'location')?.[1]
         : undefined;
-      if (location === undefined || redirect === 'manual')
-        return maskResponse(await readResponse(request.url, response), credentials);
+      if (location === undefined || redirect === 'manual') {
+        const { status, headers } = response;
+        const body = await response.read();
+        if (!body) throw tooLarge('response', FETCH_LIMITS.responseBytes);
+        return maskResponse({ url: request.url.href, status, headers, body }, credentials);
+      }
       response.discard();
       if (redirect === 'error') throw new Error('the response was a redirect');
       if (redirects === FETCH_LIMITS.redirects) throw new Error(`more than ${redirects} redirects`);
@@ -169,7 +188,7 @@ function parsedGrants(skill: Skill, env: NodeJS.ProcessEnv): MatchedGrant[] {
 
 /** A grant's values replace the code's, but cannot change the request's host or method. */
 function withCredentials(request: OutboundRequest, granted: Credentials): OutboundRequest {
-  if (granted.headers.length + granted.query.length === 0) return request;
+  if (granted === NO_CREDENTIALS) return request;
   const headers = new Map(request.headers);
   // A response in an encoding that the transport cannot decode could not be masked.
   if (headers.get('accept-encoding') !== 'identity') headers.delete('accept-encoding');
@@ -223,12 +242,6 @@ function redirectedRequest(
   return becomesGet
     ? { url, method: 'GET', headers: deleteHeaders(headers, BODY_HEADERS) }
     : { url, method, headers, body };
-}
-
-async function readResponse(url: URL, response: InboundResponse): Promise<FetchResponse> {
-  const body = await response.read();
-  if (!body) throw tooLarge('response', FETCH_LIMITS.responseBytes);
-  return { url: url.href, status: response.status, headers: response.headers, body };
 }
 
 function fromStub(response: Response): InboundResponse {

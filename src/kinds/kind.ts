@@ -1,3 +1,4 @@
+import type { LimitFunction } from 'p-limit';
 import type { CatalogView } from '../catalog/view.ts';
 import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
@@ -90,7 +91,10 @@ export type ServerFetch = (
   onStream?: StreamListener,
 ) => Promise<FetchResponse>;
 
-export type FetchContext = Pick<RunContext, 'call' | 'skill'>;
+export interface FetchContext extends Pick<RunContext, 'call' | 'skill'> {
+  /** Queues the requests of code that may send many at once. */
+  limit?: LimitFunction;
+}
 
 /** Receives the head of a 2xx response. It may return a function that gets the body's whole lines as they arrive. */
 export type StreamListener = (

@@ -31,11 +31,6 @@ export type FetchRequest = {
 };
 export type FetchResponse = { url: string; status: number; headers: [string, string][]; body: Buffer };
 
-/** A worker's frames are JSON, so they carry bodies as base64. */
-export function encodeForWorker(response: FetchResponse): Json {
-  return { ...response, body: response.body.toString('base64') };
-}
-
 export interface TaskResult {
   data: Json;
   /** The result of the handler's `summarize` function. */

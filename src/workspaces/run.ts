@@ -8,8 +8,9 @@ import { idOf } from '../core/ref.ts';
 import { megabytes } from '../core/units.ts';
 import type { InvokeRequest } from '../invoke/prepared-call.ts';
 import { runRecorded } from '../kinds/effects.ts';
+import { fetchForWorker } from '../kinds/fetch.ts';
 import type { RunContext, ServerFetch } from '../kinds/kind.ts';
-import { encodeForWorker, type HostRequest } from '../sandbox/task.ts';
+import type { HostRequest } from '../sandbox/task.ts';
 import { objectOf } from '../schema/keywords.ts';
 import { headOf, quote, shorten } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
@@ -56,6 +57,7 @@ export async function runCode(run: RunContext, session: Session, services: RunSe
   const timeoutMs = timeoutOf(input, session.config.timeoutMs);
   call.setTimeout(timeoutMs + WORKSPACE_LIMITS.timeoutGraceMs);
   const running = new Map<Call, Promise<Json>>();
+  const serveFetch = fetchForWorker(services.fetch, run);
   const serve = (request: HostRequest): Promise<Json> => {
     if (request.type === 'invoke') {
       if (run.steps.length >= session.config.calls)
@@ -65,7 +67,7 @@ export async function runCode(run: RunContext, session: Session, services: RunSe
       running.set(child, result);
       return result;
     }
-    if (request.type === 'fetch') return services.fetch(run, request.request).then(encodeForWorker);
+    if (request.type === 'fetch') return serveFetch(request.request);
     throw new Failure('PERMISSION_DENIED', 'Code in a workspace cannot call the model.');
   };
   const command = { language: input.language!, code: input.code!, timeoutMs };

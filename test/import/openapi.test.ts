@@ -237,6 +237,13 @@ paths:
   expect(await importInto(cwd, 'api.yaml', '--auth-env', 'KEY', '--force')).toMatchObject({ updated: 2 });
 });
 
+test('a form that the document describes as text takes fields', async () => {
+  const post = '{requestBody: {content: {application/x-www-form-urlencoded: {schema: {type: string}}}}}';
+  const cwd = writeFiles(tempFolder(), { 'api.yaml': `openapi: 3.0.0\npaths: {/a: {post: ${post}}}` });
+  await importInto(cwd, 'api.yaml', '--base-url', api.url);
+  expect(manifestOf(cwd, 'post_a').input_schema.properties.body).toEqual({ type: 'object' });
+});
+
 test('OpenAPI 3.1 keeps the keywords next to a $ref, and lists its webhooks as skipped', async () => {
   const schema = { $ref: '#/components/schemas/Name', maxLength: '3' };
   const document = {
@@ -258,6 +265,7 @@ test.each([
   ['title: x', [], 'not an OpenAPI document'],
   ['a: [', [], 'cannot be read: unexpected end'],
   ['', [], 'it is empty'],
+  ['<!DOCTYPE html><title>Swagger UI</title>', [], 'it is a web page'],
   [SHOP, ['--tag', 'itens'], 'did you mean "items"?'],
   [SHOP, ['--base-url', 'https://*.example.com'], '--base-url must be'],
   ['openapi: 3.0.0\npaths: {/a: {get: {}}}', [], 'use --base-url'],

@@ -274,3 +274,10 @@ test.each([
     expect.objectContaining({ skill, severity: 'error', message: expect.stringContaining(message) }),
   );
 });
+
+test('a number in the query or a header is sent as it is written', async () => {
+  const http = `{url: '${api.url}/', query: {version: 1.10, zip: 01234}, headers: {X-Version: 2.0}}`;
+  await s.write({ 'spelled/skill.yaml': `http: ${http}\npermissions: {network: ['${api.url}']}` });
+  await s.invoke('spelled');
+  expect(api.last).toMatchObject({ url: '/?version=1.10&zip=01234', headers: { 'x-version': '2.0' } });
+});

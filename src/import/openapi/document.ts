@@ -84,6 +84,8 @@ export class ApiDocument {
 
   async #parse(href: string): Promise<JsonObject> {
     const text = await this.#readText(new URL(href));
+    if (/^\s*<(?:!doctype|html)/i.test(text))
+      throw new Error('it is a web page. Give the JSON or YAML file that it shows, often /openapi.json');
     const name = /^\s*\{/.test(text) ? 'document.json' : 'document.yaml';
     const parsed = await $RefParser.parse(name, {
       resolve: { file: false, http: false, text: { order: 1, canRead: true, read: () => text } },

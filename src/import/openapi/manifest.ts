@@ -231,7 +231,8 @@ function bodyOfType(
     return {
       // Only multipart can carry the files.
       rank: files.length > 0 ? 2 : isMultipart ? 4 : 3,
-      schema: schema ?? { type: 'object' },
+      // Some documents describe the encoded text of a form, but the skill takes its fields.
+      schema: schema && resolved.type !== 'string' ? schema : { type: 'object' },
       contentType: type,
       files: files.length > 0 ? files : undefined,
       styles: nonEmpty(styles),

@@ -3,10 +3,11 @@ import { Failure } from '../../core/errors.ts';
 import { isJsonObject, parseJson, type Json } from '../../core/json.ts';
 import { idOf, rangeOf } from '../../core/ref.ts';
 import type { Message, ModelClient } from '../../llm/client.ts';
-import { encodeForWorker, type HostRequest } from '../../sandbox/task.ts';
+import type { HostRequest } from '../../sandbox/task.ts';
 import { hasWriteGrants, toSourceFile } from '../../skill/skill.ts';
 import { askModel } from '../ask-model.ts';
 import { runRecorded } from '../effects.ts';
+import { fetchForWorker } from '../fetch.ts';
 import type { KindServices, RunContext, Runner, SkillKind } from '../kind.ts';
 
 /** A skill with an `exec.*` handler, which runs in a sandboxed worker. */
@@ -26,8 +27,9 @@ function createRunner({ sandbox, fetch, model, telemetry }: KindServices): Runne
   return async (run) => {
     const { call, skill, input, files } = run;
     let failures: SubSkillFailures | undefined;
+    let serveFetch: ReturnType<typeof fetchForWorker> | undefined;
     const serve = (request: HostRequest): Promise<Json> => {
-      if (request.type === 'fetch') return fetch(run, request.request).then(encodeForWorker);
+      if (request.type === 'fetch') return (serveFetch ??= fetchForWorker(fetch, run))(request.request);
       if (request.type === 'debug') return call.askDebugger?.(request.output) ?? Promise.resolve('continue');
       if (request.type === 'model') return serveModel(model, run, request.messages);
       return serveInvoke(run, request.ref, request.input, (failures ??= new Map<Failure, string>()));

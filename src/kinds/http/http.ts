@@ -1,4 +1,4 @@
-import { isJsonObject } from '../../core/json.ts';
+import { isJsonObject, type Json } from '../../core/json.ts';
 import { objectOf } from '../../schema/keywords.ts';
 import { closestMatch } from '../../schema/values.ts';
 import type { Declaration } from '../../skill/declaration.ts';
@@ -125,9 +125,10 @@ function parseRequest(value: Value, manifest: Manifest): HttpImplementation | un
       value.at('url').report('error', `the url uses ${name}, so add it to permissions.env`);
 
   const url = compile(value.at('url'), manifest);
-  const [query, headers, cookies, body] = [request.query, request.headers, request.cookies, request.body].map(
-    (each) => each && compile(each, manifest),
+  const [query, headers, cookies] = [request.query, request.headers, request.cookies].map(
+    (each) => each && compile(each, manifest, asWritten(each)),
   );
+  const body = request.body && compile(request.body, manifest);
   return {
     method,
     url: url.kind === 'text' ? url.parts : [request.url],
@@ -142,10 +143,17 @@ function parseRequest(value: Value, manifest: Manifest): HttpImplementation | un
   };
 }
 
-function compile(value: Value, manifest: Manifest): Template {
+/** These values are sent as text, so `api-version: 1.10` must not become 1.1. */
+function asWritten(members: Value): Json {
+  const spelled = ({ json = null, text }: Value): Json =>
+    typeof json === 'number' && text !== String(json) ? text! : json;
+  return Object.fromEntries(members.keys.map((key) => [key, spelled(members.at(key))]));
+}
+
+function compile(value: Value, manifest: Manifest, json = value.json ?? null): Template {
   // Lines are costly to find, and only errors need them.
   const context = new ParseContext(() => ({ file: value.file }));
-  const template = compileTemplate(value.json ?? null, [], context);
+  const template = compileTemplate(json, [], context);
   for (const { path, message } of context.errors) value.at(...path).report('error', message);
   for (const expression of expressionsOf(template)) {
     const problem = checkReferences(expression, manifest);

@@ -7,7 +7,7 @@ import type { CallFile } from '../../core/outcome.ts';
 import { expandVariables } from '../../sandbox/secrets.ts';
 import type { FetchRequest } from '../../sandbox/task.ts';
 import { childPointer, quote } from '../../schema/values.ts';
-import { READ_METHODS, type Implementation } from '../../skill/skill.ts';
+import { READ_METHODS, type Implementation, type Skill } from '../../skill/skill.ts';
 import { render, renderInputs, type TemplateScope } from '../../skill/render.ts';
 import type { Expression, Template } from '../../skill/template.ts';
 import type { RunContext } from '../kind.ts';
@@ -54,7 +54,8 @@ export async function buildRequest(
   const { type, content } = await encodeBody(body, http, run.files);
   if (!request.headers.some(([name]) => name.toLowerCase() === 'content-type'))
     request.headers.push(['content-type', type]);
-  return { ...request, body: content };
+  request.body = content;
+  return request;
 }
 
 /** The name under which `styles.path` lists a placeholder: the last key of its reference. */
@@ -72,10 +73,7 @@ function renderUrl(
   let url = '';
   for (const part of parts) {
     if (typeof part === 'string') {
-      const text = expandVariables(part, skill, env);
-      const unset = /\$\{(\w+)\}/.exec(text)?.[1];
-      if (unset) throw new Failure('UNAVAILABLE', `The variable ${unset} is not set for the service.`);
-      url += text;
+      url += part.includes('${') ? withVariables(part, skill, env) : part;
       continue;
     }
     const [name, value] = [nameOf(part), render({ kind: 'expression', expression: part }, scope)];
@@ -87,6 +85,13 @@ function renderUrl(
     if (/^(?:\.|%2e){0,2}(?:[/?#]|$)/i.test(url.slice(url.lastIndexOf('/', at - 1) + 1)))
       throw invalidValue(name, 'a path segment other than "", "." and ".."', value);
   return url;
+}
+
+function withVariables(part: string, skill: Skill, env: NodeJS.ProcessEnv): string {
+  const text = expandVariables(part, skill, env);
+  const unset = /\$\{(\w+)\}/.exec(text)?.[1];
+  if (unset) throw new Failure('UNAVAILABLE', `The variable ${unset} is not set for the service.`);
+  return text;
 }
 
 function renderHeaders(http: HttpImplementation, scope: TemplateScope): [string, string][] {

@@ -1,7 +1,7 @@
 /** Turns the response of an API into a skill's result, or into one of our errors. */
 import { STATUS_CODES } from 'node:http';
 import { type ErrorCode, Failure, type FailureOptions } from '../../core/errors.ts';
-import { tryParseJson } from '../../core/json.ts';
+import { type Json, tryParseJson } from '../../core/json.ts';
 import type { FetchResponse } from '../../sandbox/task.ts';
 import { shorten } from '../../schema/values.ts';
 import type { RunResult } from '../kind.ts';
@@ -16,7 +16,8 @@ export async function readResult(response: FetchResponse): Promise<RunResult> {
   // After a POST, these lead to the result of the finished request.
   if ((status === 302 || status === 303) && location) return { data: { location } };
   if (status >= 300 && status !== 304) throw failureOf(response);
-  const result = await readBody(response);
+  const data = dataOf(response);
+  const result = data === undefined ? await asOutputFile(response) : { data };
   const link = headerOf(response, 'link');
   return link ? { ...result, links: await readLinks(link, response.url) } : result;
 }
@@ -30,21 +31,23 @@ function headerOf({ headers }: FetchResponse, name: string): string | undefined 
 const TEXT_TYPE =
   /^text\/|^application\/(?:[\w.+-]+[+-])?(?:xml|yaml|ndjson|javascript|urlencoded)\s*(?:;|$)|charset=/i;
 
-async function readBody(response: FetchResponse): Promise<RunResult> {
-  const content = response.body;
-  if (content.length === 0) return { data: null };
+/** Undefined if the body is a file. */
+function dataOf(response: FetchResponse): Json | undefined {
+  if (response.body.length === 0) return null;
   const type = headerOf(response, 'content-type') ?? '';
   const disposition = headerOf(response, 'content-disposition') ?? '';
   const mayBeJson = JSON_TYPE.test(type) || type === '';
   const isText =
     mayBeJson || (TEXT_TYPE.test(type) && !/^attachment/i.test(disposition) && !/^image/i.test(type));
-  const text = isText ? decode(content, type) : undefined;
-  if (text !== undefined) {
-    // The request has succeeded, so a body that is not the JSON that it claims to be is still returned.
-    const parsed = mayBeJson ? tryParseJson(text) : undefined;
-    return { data: parsed === undefined ? text : parsed };
-  }
-  const path = await fileNameOf(disposition, type);
+  const text = isText ? decode(response.body, type) : undefined;
+  // The request has succeeded, so a body that is not the JSON that it claims to be is still returned.
+  const parsed = mayBeJson && text !== undefined ? tryParseJson(text) : undefined;
+  return parsed === undefined ? text : parsed;
+}
+
+async function asOutputFile(response: FetchResponse): Promise<RunResult> {
+  const [content, type = ''] = [response.body, headerOf(response, 'content-type')];
+  const path = await fileNameOf(headerOf(response, 'content-disposition') ?? '', type);
   return {
     data: { file: path, content_type: type || 'application/octet-stream', size: content.length },
     outputFiles: [{ path, content }],

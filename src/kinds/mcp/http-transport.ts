@@ -117,23 +117,30 @@ function fetchResponse(fetch: Fetch, url: string | URL, init: RequestInit): Prom
 
 const MARKER = randomUUID();
 const MARKED = new RegExp(`"${MARKER}(-?\\d+)"`, 'g');
+/** While this count stands still, no reply contains a marker, and none has to be searched for one. */
+let markedIntegers = 0;
 
 /** The client's JSON codec cannot write or read integers beyond 2^53, so they pass through it as marked strings. */
 export async function withExactIntegers<Request extends Json, Reply extends Json>(
   request: Request,
   send: (request: Request) => Promise<Reply>,
 ): Promise<Reply> {
-  const reply = await send(JSON.parse(markedJson(request)) as Request);
-  const text = JSON.stringify(reply);
-  return text.includes(MARKER) ? (parseJson(unmark(text)) as Reply) : reply;
+  const marked = JSON.parse(markedJson(request)) as Request;
+  const before = markedIntegers;
+  const reply = await send(marked);
+  return markedIntegers === before ? reply : (parseJson(unmark(JSON.stringify(reply))) as Reply);
 }
 
 function markedJson(value: Json): string {
-  return JSON.stringify(value, (_key, item: unknown) => (typeof item === 'bigint' ? MARKER + item : item));
+  return JSON.stringify(value, (_key, item: unknown) => {
+    if (typeof item !== 'bigint') return item;
+    markedIntegers++;
+    return MARKER + item;
+  });
 }
 
 function mark(json: string): string {
-  const value = /\d{16}/.test(json) ? tryParseJson(json) : undefined;
+  const value = /[[:,]\s*-?\d{16}/.test(json) ? tryParseJson(json) : undefined;
   return value === undefined ? json : markedJson(value);
 }
 

@@ -55,8 +55,9 @@ export function matchesHostname(pattern: string, hostname: string): boolean {
   );
 }
 
-function hostnameOf(url: URL): string {
-  return decodeURIComponent(url.hostname).replace(/\.$/, '');
+function hostnameOf({ hostname }: URL): string {
+  const name = hostname.includes('%') ? decodeURIComponent(hostname) : hostname;
+  return name.endsWith('.') ? name.slice(0, -1) : name;
 }
 
 function portOf(url: URL): number {

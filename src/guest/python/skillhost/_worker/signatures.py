@@ -78,7 +78,7 @@ def describe(file: str, handler_only: bool) -> list[dict[str, Any]]:
     listed = getattr(module, "__all__", None)
     signatures = []
     for key in listed or [key for key in vars(module) if not key.startswith("_")]:
-        value = getattr(module, key, None)
+        value: Any = getattr(module, key, None)
         wrapped = [] if _is_function(value) else [each for each in WRAPPED_ATTRIBUTES if _holds(value, each)]
         function = getattr(value, wrapped[0]) if wrapped else value
         if _is_function(function) and (listed or function.__module__ == module.__name__):
