@@ -27,7 +27,17 @@ export default {
   forbidden: [
     ...layerRules,
     { name: 'no-cycles', from: {}, to: { circular: true } },
-    { name: 'folder-needs-a-row', from: { path: '^src/', pathNot: anyOf(rows.flat()) }, to: {} },
+    {
+      name: 'folder-needs-a-row',
+      from: { path: '^src/', pathNot: anyOf([...rows.flat(), 'console']) },
+      to: {},
+    },
+    {
+      name: 'console-uses-only-the-http-api',
+      from: { path: '^src/console/' },
+      to: { path: '^src/', pathNot: ['^src/console/', '^src/core/json\\.ts$'] },
+    },
+    { name: 'server-has-no-browser-code', from: { pathNot: '^src/console/' }, to: { path: '^src/console/' } },
     {
       name: 'fastify-only-in-edges',
       from: { pathNot: anyOf(['app', 'http']) },

@@ -3,12 +3,12 @@ import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
 export default defineConfig(
-  { ignores: ['dist', '.skillhost', '.tools', 'coverage', 'test/fixtures'] },
+  { ignores: ['dist', '.skillhost', '.tools', 'coverage', 'test/fixtures', 'src/console/openapi.d.ts'] },
   js.configs.recommended,
   tseslint.configs.recommended,
   { files: ['**/*.js'], rules: { 'no-undef': 'off' } },
   {
-    files: ['src/**/*.ts'],
+    files: ['src/**/*.{ts,tsx}'],
     extends: [tseslint.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: { '@typescript-eslint/explicit-module-boundary-types': 'error' },

@@ -14,7 +14,7 @@ export default defineConfig({
     // Code that runs in other processes is not measured.
     coverage: {
       include: ['src/**/*.ts'],
-      exclude: ['src/cli', 'src/guest', 'src/**/*.entry.ts'],
+      exclude: ['src/cli', 'src/console', 'src/guest', 'src/**/*.entry.ts'],
       reporter: ['text-summary', 'html'],
     },
     projects: [

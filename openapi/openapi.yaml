@@ -485,8 +485,20 @@ paths:
                   - id
                   - version
                   - digest
+                  - status
+                  - kind
                   - description
+                  - tags
                   - input_schema
+                  - examples
+                  - routing_keywords
+                  - timeout_ms
+                  - mode
+                  - isolation
+                  - idempotent
+                  - has_effects
+                  - may_need_approval
+                  - permissions
                 properties:
                   id:
                     type: string
@@ -495,14 +507,258 @@ paths:
                   digest:
                     description: SHA-256 of the version's files
                     type: string
+                  status:
+                    enum:
+                      - active
+                      - deprecated
+                      - revoked
+                    type: string
+                  reason:
+                    type: string
+                  kind:
+                    type: string
                   description:
                     type: string
+                  tags:
+                    type: array
+                    items:
+                      type: string
                   input_schema:
                     type: object
                     additionalProperties: true
                   output_schema:
                     type: object
                     additionalProperties: true
+                  examples:
+                    type: array
+                    items:
+                      anyOf:
+                        - type: string
+                        - type: object
+                          required:
+                            - input
+                          properties:
+                            input: {}
+                  routing_keywords:
+                    type: array
+                    items:
+                      type: string
+                  instructions:
+                    description: The body of SKILL.md
+                    type: string
+                  diagram:
+                    description: A workflow's steps, as a Mermaid flowchart
+                    type: string
+                  timeout_ms:
+                    type: number
+                  mode:
+                    type: string
+                  isolation:
+                    type: string
+                  idempotent:
+                    type: boolean
+                  has_effects:
+                    type: boolean
+                  may_need_approval:
+                    type: boolean
+                  permissions:
+                    type: object
+                    required:
+                      - read
+                      - write
+                      - network
+                      - model
+                      - browser
+                    properties:
+                      read:
+                        type: boolean
+                      write:
+                        type: boolean
+                      network:
+                        type: boolean
+                      model:
+                        type: boolean
+                      browser:
+                        type: boolean
+        default:
+          description: The error, and the recommended action
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ErrorAnswer"
+  /v1/skills/{ref}/definition:
+    get:
+      operationId: inspectSkill
+      summary: Describe any skill, internal ones too, with the paths, hosts and names
+        in its permissions
+      tags:
+        - admin
+      parameters:
+        - schema:
+            type: string
+          in: path
+          name: ref
+          required: true
+          description: "A skill reference: `id`, `id@1.2.0` or `id@RANGE`"
+      responses:
+        "200":
+          description: Default Response
+          content:
+            application/json:
+              schema:
+                additionalProperties: true
+                type: object
+                required:
+                  - id
+                  - version
+                  - digest
+                  - status
+                  - kind
+                  - description
+                  - tags
+                  - input_schema
+                  - examples
+                  - routing_keywords
+                  - timeout_ms
+                  - mode
+                  - isolation
+                  - idempotent
+                  - has_effects
+                  - may_need_approval
+                  - permissions
+                  - internal
+                  - grants
+                properties:
+                  id:
+                    type: string
+                  version:
+                    type: string
+                  digest:
+                    description: SHA-256 of the version's files
+                    type: string
+                  status:
+                    enum:
+                      - active
+                      - deprecated
+                      - revoked
+                    type: string
+                  reason:
+                    type: string
+                  kind:
+                    type: string
+                  description:
+                    type: string
+                  tags:
+                    type: array
+                    items:
+                      type: string
+                  input_schema:
+                    type: object
+                    additionalProperties: true
+                  output_schema:
+                    type: object
+                    additionalProperties: true
+                  examples:
+                    type: array
+                    items:
+                      anyOf:
+                        - type: string
+                        - type: object
+                          required:
+                            - input
+                          properties:
+                            input: {}
+                  routing_keywords:
+                    type: array
+                    items:
+                      type: string
+                  instructions:
+                    description: The body of SKILL.md
+                    type: string
+                  diagram:
+                    description: A workflow's steps, as a Mermaid flowchart
+                    type: string
+                  timeout_ms:
+                    type: number
+                  mode:
+                    type: string
+                  isolation:
+                    type: string
+                  idempotent:
+                    type: boolean
+                  has_effects:
+                    type: boolean
+                  may_need_approval:
+                    type: boolean
+                  permissions:
+                    type: object
+                    required:
+                      - read
+                      - write
+                      - network
+                      - model
+                      - browser
+                    properties:
+                      read:
+                        type: boolean
+                      write:
+                        type: boolean
+                      network:
+                        type: boolean
+                      model:
+                        type: boolean
+                      browser:
+                        type: boolean
+                  internal:
+                    type: boolean
+                  grants:
+                    type: object
+                    required:
+                      - read
+                      - write
+                      - network
+                      - env
+                      - secrets
+                      - skills
+                    properties:
+                      read:
+                        type: array
+                        items:
+                          type: string
+                      write:
+                        type: array
+                        items:
+                          type: string
+                      network:
+                        anyOf:
+                          - type: boolean
+                            enum:
+                              - true
+                          - type: array
+                            items:
+                              type: object
+                              required:
+                                - host
+                                - methods
+                              properties:
+                                host:
+                                  type: string
+                                methods:
+                                  type: array
+                                  items:
+                                    type: string
+                      env:
+                        type: array
+                        items:
+                          type: string
+                      secrets:
+                        type: array
+                        items:
+                          type: string
+                      skills:
+                        type: array
+                        items:
+                          type: string
         default:
           description: The error, and the recommended action
           content:
@@ -539,11 +795,20 @@ paths:
                       required:
                         - version
                         - digest
+                        - status
                       properties:
                         version:
                           type: string
                         digest:
                           description: SHA-256 of the version's files
+                          type: string
+                        status:
+                          enum:
+                            - active
+                            - deprecated
+                            - revoked
+                          type: string
+                        reason:
                           type: string
         default:
           description: The error, and the recommended action
@@ -2715,7 +2980,23 @@ paths:
                         additionalProperties: true
                       latency_ms:
                         type: object
-                        additionalProperties: true
+                        required:
+                          - p50
+                          - p95
+                          - p99
+                        properties:
+                          p50:
+                            anyOf:
+                              - type: number
+                              - type: "null"
+                          p95:
+                            anyOf:
+                              - type: number
+                              - type: "null"
+                          p99:
+                            anyOf:
+                              - type: number
+                              - type: "null"
                   candidate:
                     type: object
                     required:
@@ -2738,7 +3019,23 @@ paths:
                         additionalProperties: true
                       latency_ms:
                         type: object
-                        additionalProperties: true
+                        required:
+                          - p50
+                          - p95
+                          - p99
+                        properties:
+                          p50:
+                            anyOf:
+                              - type: number
+                              - type: "null"
+                          p95:
+                            anyOf:
+                              - type: number
+                              - type: "null"
+                          p99:
+                            anyOf:
+                              - type: number
+                              - type: "null"
                   differences:
                     type: array
                     items:
@@ -2756,7 +3053,16 @@ paths:
                           type: array
                           items:
                             type: object
-                            additionalProperties: true
+                            required:
+                              - id
+                              - input
+                            properties:
+                              id:
+                                type: string
+                              input:
+                                type: string
+                              stable: {}
+                              candidate: {}
                   notes:
                     type: array
                     items:

@@ -65,6 +65,16 @@ await build({
   outExtension: { '.js': '.cjs' },
 });
 
+await build({
+  entryPoints: ['main.tsx', 'styles.css', 'index.html', 'icon.svg'].map((file) => `src/console/${file}`),
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  target: 'es2023',
+  outdir: 'dist/console',
+});
+
 cpSync('src/guest/python', 'dist/guest/python', {
   recursive: true,
   filter: (file) => !file.endsWith('__pycache__'),

@@ -8,6 +8,7 @@ import { agentRoutes } from './routes/agents.ts';
 import { approvalRoutes } from './routes/approvals.ts';
 import { callRoutes } from './routes/calls.ts';
 import { catalogRoutes } from './routes/catalog.ts';
+import { consoleRoutes } from './routes/console.ts';
 import { historyRoutes } from './routes/history.ts';
 import { invocationRoutes } from './routes/invocations.ts';
 import { dispatchRoutes } from './routes/dispatch.ts';
@@ -53,6 +54,7 @@ export async function addApiRoutes(
   workspaceRoutes(app, services);
   signInRoutes(app, access, services.telemetry);
   reloadRoute(app, reload);
+  consoleRoutes(app, access.baseUrl);
 }
 
 /** Adds health checks and metrics. A replica that only runs jobs has these routes and no others. */

@@ -15,7 +15,7 @@ const skill = (id: string, extra = '') => ({
 const skills = {
   ...skill('echo'),
   ...skill('private', 'record: false,'),
-  'flow/skill.yaml': `{id: flow, version: 1.0.0, description: Runs echo., input_schema: {type: object}, steps: [{id: first, skill: echo, input: {note: inner}}]}`,
+  'flow/skill.yaml': `{id: flow, version: 1.0.0, description: Runs echo., input_schema: {type: object}, steps: [{id: first, skill: echo, inputs: {note: inner}}]}`,
 };
 
 let s: TestService;
@@ -25,8 +25,13 @@ const get = async (path: string) => (await s.admin('GET', path)).body;
 
 test('a success has its input, output, repairs and logs, and exports as a test case', async () => {
   const { id } = await s.invoke('echo', '{"note": "hello", "n": 2026010100000000001,}');
-  const [input, output] = [{ note: 'hello', n: 2026010100000000001n }, { echo: 'hello', n: 2026010100000000001n }];
-  expect((await get('/v1/calls?limit=1')).calls).toMatchObject([{ id, status: 'succeeded', caller: 'local' }]);
+  const [input, output] = [
+    { note: 'hello', n: 2026010100000000001n },
+    { echo: 'hello', n: 2026010100000000001n },
+  ];
+  expect((await get('/v1/calls?limit=1')).calls).toMatchObject([
+    { id, status: 'succeeded', caller: 'local' },
+  ]);
   expect(await get(`/v1/calls/${id}`)).toMatchObject({
     input,
     output,
@@ -50,7 +55,12 @@ test('a failure has its stack, and a workflow has its sub-calls', async () => {
 test.each([
   ['a credential', 'echo', { password: 'hunter2-hunter2' }, undefined],
   ['a credential in an invalid call', 'echo', { password: 'hunter2-hunter2', n: 'x' }, undefined],
-  ['a credential in a large call', 'echo', { password: 'hunter2-hunter2', pad: 'x'.repeat(20_000) }, 'too_large'],
+  [
+    'a credential in a large call',
+    'echo',
+    { password: 'hunter2-hunter2', pad: 'x'.repeat(20_000) },
+    'too_large',
+  ],
   ['a value under record: false', 'private', { note: 'hunter2-hunter2' }, 'not_recorded'],
   ['an error under record: false', 'private', { note: 'hunter2-hunter2', fail: true }, 'not_recorded'],
   ['a value for a missing version', 'private@9', { note: 'hunter2-hunter2' }, 'unknown_skill'],
@@ -87,12 +97,24 @@ test('figures add up by skill, caller and version, and outlast a restart, as fai
     const { total, series, skills, callers } = (await after.admin('GET', `/v1/stats?since=${since}`)).body;
     expect(total).toMatchObject({ calls: 4, errors: 2 });
     expect(series.reduce((sum: number, { calls }: any) => sum + calls, 0)).toBe(4);
-    expect(skills).toMatchObject([{ name: 'echo', calls: 2, errors: 1 }, { name: '', p50_ms: null }, { name: 'private' }]);
+    expect(skills).toMatchObject([
+      { name: 'echo', calls: 2, errors: 1 },
+      { name: '', p50_ms: null },
+      { name: 'private' },
+    ]);
     expect(Math.abs(Math.log(skills[2].p50_ms / execution_ms))).toBeLessThan(Math.log(1.25));
-    expect(callers).toMatchObject([{ name: 'local', calls: 3 }, { name: 'admin', calls: 1 }]);
+    expect(callers).toMatchObject([
+      { name: 'local', calls: 3 },
+      { name: 'admin', calls: 1 },
+    ]);
   }
-  expect((await after.admin('GET', '/v1/stats?skill=echo')).body.versions).toMatchObject([{ name: '1.0.0', calls: 2 }]);
-  expect((await after.admin('GET', `/v1/calls/${failed.id}`)).body).toMatchObject({ code: 'INVALID_PARAMS', input: { n: 'x' } });
+  expect((await after.admin('GET', '/v1/stats?skill=echo')).body.versions).toMatchObject([
+    { name: '1.0.0', calls: 2 },
+  ]);
+  expect((await after.admin('GET', `/v1/calls/${failed.id}`)).body).toMatchObject({
+    code: 'INVALID_PARAMS',
+    input: { n: 'x' },
+  });
 });
 
 test('skills are searched by the words of their id and summary', async () => {

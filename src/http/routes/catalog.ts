@@ -6,7 +6,15 @@ import { SEARCH_LIMITS } from '../../search/limits.ts';
 import { DEFAULT_MATCHES } from '../../search/router.ts';
 import { readPublicFile } from '../../tools/results.ts';
 import { type App, type HttpServices, sessionIdOf } from '../request.ts';
-import { AnyObject, CURSOR_DESCRIPTION, NextCursor, Matches, RefParams } from '../schemas.ts';
+import {
+  AnyObject,
+  CURSOR_DESCRIPTION,
+  NextCursor,
+  Matches,
+  RefParams,
+  Strings,
+  VersionStatus,
+} from '../schemas.ts';
 
 const config = { access: 'caller' } as const;
 const tags = ['catalog'];
@@ -20,7 +28,9 @@ const list = {
   summary: 'List skills',
   querystring: Type.Object({
     tag: Type.Optional(Type.String()),
-    search: Type.Optional(Type.String({ maxLength: 200, description: 'Words that must all be in the id, summary or tags' })),
+    search: Type.Optional(
+      Type.String({ maxLength: 200, description: 'Words that must all be in the id, summary or tags' }),
+    ),
     limit: Type.Optional(Type.Integer({ minimum: 1, maximum: LIST_LIMIT.most, default: LIST_LIMIT.default })),
     cursor: Type.Optional(Type.String({ description: CURSOR_DESCRIPTION })),
   }),
@@ -34,21 +44,61 @@ const list = {
   },
 };
 
+const status = { status: VersionStatus, reason: Type.Optional(Type.String()) };
+const flag = Type.Boolean();
+const description = {
+  id,
+  version,
+  digest,
+  ...status,
+  kind: Type.String(),
+  description: Type.String(),
+  tags: Strings,
+  input_schema: AnyObject,
+  output_schema: Type.Optional(AnyObject),
+  examples: Type.Array(Type.Union([Type.String(), Type.Object({ input: Type.Unknown() })])),
+  routing_keywords: Strings,
+  instructions: Type.Optional(Type.String({ description: 'The body of SKILL.md' })),
+  diagram: Type.Optional(Type.String({ description: "A workflow's steps, as a Mermaid flowchart" })),
+  timeout_ms: Type.Number(),
+  mode: Type.String(),
+  isolation: Type.String(),
+  idempotent: flag,
+  has_effects: flag,
+  may_need_approval: flag,
+  permissions: Type.Object({ read: flag, write: flag, network: flag, model: flag, browser: flag }),
+};
+
 const describe = {
   tags,
   operationId: 'describeSkill',
   requestHeaders: ['X-Session-Id'] as const,
   summary: 'Describe a skill',
   params: RefParams,
+  response: { 200: Type.Object(description, { additionalProperties: true }) },
+};
+
+const inspect = {
+  tags: ['admin'],
+  operationId: 'inspectSkill',
+  summary: 'Describe any skill, internal ones too, with the paths, hosts and names in its permissions',
+  params: RefParams,
   response: {
     200: Type.Object(
       {
-        id,
-        version,
-        digest,
-        description: Type.String(),
-        input_schema: AnyObject,
-        output_schema: Type.Optional(AnyObject),
+        ...description,
+        internal: Type.Boolean(),
+        grants: Type.Object({
+          read: Strings,
+          write: Strings,
+          network: Type.Union([
+            Type.Literal(true),
+            Type.Array(Type.Object({ host: Type.String(), methods: Strings })),
+          ]),
+          env: Strings,
+          secrets: Strings,
+          skills: Strings,
+        }),
       },
       { additionalProperties: true },
     ),
@@ -60,7 +110,7 @@ const versions = {
   operationId: 'listVersions',
   summary: "List a skill's versions, highest first",
   params: RefParams,
-  response: { 200: Type.Object({ versions: Type.Array(Type.Object({ version, digest })) }) },
+  response: { 200: Type.Object({ versions: Type.Array(Type.Object({ version, digest, ...status })) }) },
 };
 
 const readFile = {
@@ -114,6 +164,23 @@ export function catalogRoutes(app: App, { registry, router }: HttpServices): voi
     const view = registry.viewFor(caller);
     return describeSkill(view, view.resolve(params.ref, sessionIdOf(headers)));
   });
+
+  app.get(
+    '/v1/skills/:ref/definition',
+    { config: { access: 'admin' }, schema: inspect },
+    ({ caller, params }) => {
+      const view = registry.viewFor(caller);
+      const skill = view.resolveDependency(params.ref);
+      const { read, write, network, env, secrets, skills } = skill.permissions;
+      // A grant's headers and query may hold a credential.
+      const hosts = network === true || network.map(({ host, methods }) => ({ host, methods }));
+      return {
+        ...describeSkill(view, skill),
+        internal: skill.internal,
+        grants: { read, write, network: hosts, env, secrets, skills },
+      };
+    },
+  );
 
   app.get('/v1/skills/:ref/versions', { config, schema: versions }, ({ caller, params }) => {
     const view = registry.viewFor(caller);

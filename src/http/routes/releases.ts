@@ -54,7 +54,11 @@ const list = {
   tags,
   operationId: 'listReleases',
   summary: 'List the skills that have a release or a published version',
-  response: { 200: Type.Object({ releases: Type.Array(Type.Object({ skill: Type.String(), ...shares, unreleased: Strings })) }) },
+  response: {
+    200: Type.Object({
+      releases: Type.Array(Type.Object({ skill: Type.String(), ...shares, unreleased: Strings })),
+    }),
+  },
 };
 
 const Version = Type.Object({
@@ -93,13 +97,20 @@ const rollback = {
   response: { 200: Type.Composite([Release, Type.Object({ withdrawn: Type.Optional(Withdrawn) })]) },
 };
 
-const Rate = Type.Union([Type.Number(), Type.Null()]);
+const NumberOrNull = Type.Union([Type.Number(), Type.Null()]);
 const VersionStats = Type.Object({
   version: Type.String(),
   errors: Type.Integer(),
-  error_rate: Rate,
+  error_rate: NumberOrNull,
   error_codes: AnyObject,
-  latency_ms: AnyObject,
+  latency_ms: Type.Object({ p50: NumberOrNull, p95: NumberOrNull, p99: NumberOrNull }),
+});
+
+const Sample = Type.Object({
+  id: Type.String(),
+  input: Type.String(),
+  stable: Type.Optional(Type.Unknown()),
+  candidate: Type.Optional(Type.Unknown()),
 });
 
 const shadow = {
@@ -112,13 +123,13 @@ const shadow = {
       percent: Type.Number(),
       compared: Type.Integer(),
       agreed: Type.Integer(),
-      agreement: Rate,
+      agreement: NumberOrNull,
       not_run: Type.Integer(),
       dropped: Type.Integer(),
       stable: VersionStats,
       candidate: VersionStats,
       differences: Type.Array(
-        Type.Object({ field: Type.String(), count: Type.Integer(), samples: Type.Array(AnyObject) }),
+        Type.Object({ field: Type.String(), count: Type.Integer(), samples: Type.Array(Sample) }),
       ),
       notes: Strings,
     }),
@@ -137,7 +148,9 @@ export function releaseRoutes(app: App, { releases, jobs }: HttpServices): void 
     return writer.write({ action: 'release', subject: id, ...actor }, (draft) => release(draft, id, body));
   });
 
-  app.get('/v1/releases', { config, schema: list }, async () => ({ releases: listReleases(await writer.draft()) }));
+  app.get('/v1/releases', { config, schema: list }, async () => ({
+    releases: listReleases(await writer.draft()),
+  }));
 
   app.get('/v1/skills/:id/release', { config, schema: get }, async ({ params: { id }, query }) => {
     const overview = releaseOverview(await writer.draft(), id);
