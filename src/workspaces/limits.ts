@@ -52,7 +52,7 @@ export const OUTPUT_RULES = {
   outputBytes: 16 * MB,
   /** The end of what is printed between runs is part of the next result. */
   backgroundBytes: 8 * KB,
-  /** Where the whole of the latest trimmed outputs is kept, and how many. */
+  /** Where the whole of the latest trimmed outputs is kept, and how many. Together they have at most twice `outputBytes`. */
   outputFolder: '.skillhost/output',
   outputFiles: 10,
 } as const;

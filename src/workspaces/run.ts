@@ -49,6 +49,10 @@ const HINTS: [RegExp, string][] = [
     /ModuleNotFoundError|MODULE_NOT_FOUND|No matching distribution|ENOTCACHED/,
     'Packages are installed by the operator, not by code. Try the package without installing it; if it is missing, use another or tell the user.',
   ],
+  [
+    /process_singleton_posix.*accept\(\) failed/,
+    "Chromium needs `browser: true` in the policy's grants for workspaces.",
+  ],
 ];
 
 /** Runs a call's code in a session's process, and serves the code's requests. */
@@ -86,9 +90,9 @@ export async function runCode(run: RunContext, session: Session, services: RunSe
   // The code can reach its worker's memory, so the result is not trusted.
   const { exit_code, stdout, stderr, restarted, stopped } = objectOf(result.data);
   const output = { stdout: boundedText(stdout), stderr: boundedText(stderr) };
+  for (const [pattern, hint] of HINTS) if (pattern.test(output.stderr)) output.stderr += `[${hint}]\n`;
   if (stopped) throw stoppedFailure(stopped, timeoutMs, output);
   const code = typeof exit_code === 'number' ? exit_code : 1;
-  for (const [pattern, hint] of HINTS) if (pattern.test(output.stderr)) output.stderr += `[${hint}]\n`;
   const data = { exit_code: code, ...output, restarted: session.restarted || restarted === true };
   return code === 0 || !call.effects ? data : withEffects(data, call.effects, skill);
 }

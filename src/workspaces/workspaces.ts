@@ -98,14 +98,16 @@ export class Workspaces {
   }
 
   create(request: NewWorkspace): Promise<WorkspaceInfo> {
-    const { caller, idempotencyKey: key } = request;
+    const { caller, files, idempotencyKey: key } = request;
     const digits = key
       ? hash('sha256', JSON.stringify([caller.owner, key]))
       : randomBytes(12).toString('hex');
     const id = `ws_${digits.slice(0, 24)}`;
     return this.#sessions.inTurn(id, async () => {
       const earlier = key && (await this.#rows.find(id));
-      return infoOf(earlier ? await this.#use(id, caller) : await this.#insert(id, request));
+      const row = earlier ? await this.#use(id, caller) : await this.#insert(id, request);
+      // An earlier attempt may have crashed before it stored the files.
+      return infoOf(row.revision === 0 && files?.length ? await this.#storeFirstFiles(row, files) : row);
     });
   }
 
@@ -217,10 +219,7 @@ export class Workspaces {
     await this.#sessions.close();
   }
 
-  async #insert(
-    id: string,
-    { caller, context, secrets, skills = [], files = [] }: NewWorkspace,
-  ): Promise<WorkspaceRow> {
+  async #insert(id: string, { caller, context, secrets, skills = [] }: NewWorkspace): Promise<WorkspaceRow> {
     const { perCaller, expiresMs } = this.#config();
     const call = stringifyJson({ context, secrets });
     const hasCredentials =
@@ -239,14 +238,15 @@ export class Workspaces {
       throw new Failure('OVERLOADED', `A caller may have ${perCaller} workspaces. Reuse or delete one.`, {
         action: 'tell_user',
       });
-    if (files.length === 0) return row;
+    return row;
+  }
+
+  async #storeFirstFiles(row: WorkspaceRow, files: readonly CallFile[]): Promise<WorkspaceRow> {
     try {
-      return {
-        ...row,
-        size: (await this.#upload(id, validateFiles(files))).reduce((sum, { size }) => sum + size, 0),
-      };
+      const stored = await this.#upload(row.id, validateFiles(files));
+      return { ...row, size: stored.reduce((sum, { size }) => sum + size, 0) };
     } catch (error) {
-      await this.#rows.delete(id);
+      await this.#rows.delete(row.id);
       throw error;
     }
   }

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { isRunning } from '../confinement/support.ts';
@@ -137,5 +137,6 @@ describe.skipIf(cannotConfine)('with workspaces', () => {
     });
     expect([code, stdout.split('\n').length]).toEqual([3, 20_001]);
     expect(readFileSync(join(cwd, 'out/loud.txt'), 'utf8')).toBe('HELLO\n');
+    expect(readdirSync(join(cwd, 'out'))).toEqual(['in.txt', 'loud.txt']);
   });
 });

@@ -113,6 +113,8 @@ describe.skipIf(cannotConfine)('runs', () => {
     expect(data.stdout).toMatch(/^1\n2\n[^]{6000,13000}\n100000\n$/);
     expect(data.stdout).toContain(files[0].path);
     expect((await s.request('GET', files[0].url)).body.split('\n')).toHaveLength(100_001);
+    for (let run = 0; run < 3; run++) await w.run('bash', 'yes | head -c 12M');
+    expect(await w.paths()).toHaveLength(2);
   });
 
   test('runs take turns', async () => {
@@ -129,6 +131,13 @@ describe.skipIf(cannotConfine)('runs', () => {
     const result = await first.run('bash', 'echo x >> log');
     expect(await second.run('bash', 'echo x >> log')).toMatchObject({ id: result.id, files: result.files });
     expect((await first.send('GET', '/files/log')).body).toBe('x\n');
+  });
+
+  test('a repeat stores the files if the first attempt stopped before it did', async () => {
+    const key = { 'idempotency-key': 'interrupted' };
+    const first = await createWorkspace(s, {}, key);
+    await createWorkspace(s, { files: { a: 'a' } }, key);
+    expect(await first.paths()).toEqual(['a']);
   });
 
   test('a script can be made executable', async () => {

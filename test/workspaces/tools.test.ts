@@ -107,6 +107,17 @@ describe.skipIf(cannotConfine)('the workspace tools', () => {
     expect(Buffer.from(await stored.arrayBuffer()).toString()).toBe(after);
   });
 
+  test.each(['utf16le', 'latin1'] as const)('a file in %s is neither shown nor changed', async (encoding) => {
+    const base64 = Buffer.from('\uFEFFcafé', encoding).toString('base64');
+    const w = await createWorkspace(s, { files: { f: { base64 } } });
+    for (const result of [
+      await call('view_file', { path: 'f' }, w.id),
+      await call('edit_file', { path: 'f', old_string: 'c', new_string: 'xy' }, w.id),
+    ])
+      expect(result.error.message).toContain('not UTF-8');
+    expect(await w.output('bash', 'base64 f')).toBe(base64);
+  });
+
   test('view_file pages a file that is too large to edit, and shortens a long line', async () => {
     const w = await createWorkspace(s);
     await w.output(

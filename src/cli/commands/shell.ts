@@ -6,6 +6,7 @@ import { text as readText } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import type { Flags } from '../../app/settings.ts';
 import { Call, LOCAL_CALLER } from '../../core/call.ts';
+import { OUTPUT_RULES } from '../../workspaces/limits.ts';
 import type { RunData } from '../../workspaces/run.ts';
 import type { Workspaces } from '../../workspaces/workspaces.ts';
 import { localCommand, withHost } from '../local.ts';
@@ -113,6 +114,7 @@ class Shell {
 
   async saveTo(folder: string): Promise<void> {
     for (const { path } of await this.workspaces.listFiles(this.id, LOCAL_CALLER)) {
+      if (path.startsWith(`${OUTPUT_RULES.outputFolder}/`)) continue;
       await mkdir(dirname(join(folder, path)), { recursive: true });
       await writeFile(join(folder, path), (await this.#open(path)).parts);
     }

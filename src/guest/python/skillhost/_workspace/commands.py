@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 import sys
 
 from skillhost._workspace.client import request
@@ -50,5 +49,5 @@ def chmod(arguments: list[str]) -> int:
 def _recreate_executable(path: str) -> None:
     copy = f"{path}.{os.getpid()}"
     with open(path, "rb") as source, open(os.open(copy, os.O_WRONLY | os.O_CREAT, 0o755), "wb") as target:
-        shutil.copyfileobj(source, target)
+        target.writelines(source)
     os.replace(copy, path)

@@ -175,8 +175,12 @@ class Supervisor:
         folder = f"{os.environ['WORKSPACE']}/{self._config['outputFolder']}"
         os.makedirs(folder, exist_ok=True)
         newest_first = sorted(os.scandir(folder), key=lambda entry: -entry.stat().st_mtime)
-        for entry in newest_first[self._config["outputFiles"] - 1 :]:
-            os.unlink(entry)
+        # They count towards the workspace's size, and must not crowd out its own files.
+        kept_bytes = len(content)
+        for count, entry in enumerate(newest_first, 2):
+            kept_bytes += entry.stat().st_size
+            if count > self._config["outputFiles"] or kept_bytes > 2 * self._config["outputBytes"]:
+                os.unlink(entry)
         with open(f"{folder}/{file_name}", "wb") as file:
             file.write(content)
         return f"{self._config['outputFolder']}/{file_name}"
