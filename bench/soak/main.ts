@@ -21,6 +21,7 @@ try {
   await traffic.addAgents(3);
   // Libraries load and the heap finds its size on first use, so the baseline is taken after some traffic.
   await traffic.send(Math.ceil(calls / 20));
+  await traffic.sendEveryKind();
   const before = await atRest();
   const stopDisturbing = disturb(server, root);
   await traffic.send(calls);
@@ -59,7 +60,9 @@ async function atRest(): Promise<
   return {
     descriptors: readdirSync(`/proc/${server.pid}/fd`).length,
     processes: processTree(server.pid, 1000, 'all').length,
-    runFolderEntries: readdirSync(join(server.dataDir, 'run'), { recursive: true }).length,
+    // `withFileTypes` keeps it from following links.
+    runFolderEntries: readdirSync(join(server.dataDir, 'run'), { recursive: true, withFileTypes: true })
+      .length,
     residentMb: Math.round(residentMb(server)),
   };
 }

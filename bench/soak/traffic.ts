@@ -123,27 +123,38 @@ export class Traffic {
     return [...skills, WORKSPACE].filter((skill) => !this.succeededBySkill.has(skill));
   }
 
+  /** Starts whatever the first call of a kind leaves running, such as a caller's MCP server. */
+  async sendEveryKind(): Promise<void> {
+    for (const caller of this.#callers)
+      for (const kind of [...COMMON, ...OCCASIONAL, ...RARE]) await this.#count(kind, caller);
+  }
+
   /** A client stops at the first call that gets no answer, and `unanswered` counts it. */
   async send(count: number): Promise<void> {
     const last = this.sent + count;
     const client = async (): Promise<void> => {
       while (this.sent < last) {
-        const code = await this.#call(this.sent++);
-        this.byCode.set(code, (this.byCode.get(code) ?? 0) + 1);
-        if (code === 'unanswered') return;
+        const kinds =
+          this.sent % RARE_ONE_IN === 0 ? RARE : this.sent % OCCASIONAL_ONE_IN === 0 ? OCCASIONAL : COMMON;
+        const kind = pick(this.sendsJobs ? kinds : kinds.filter(({ decision }) => !decision));
+        if ((await this.#count(kind, pick(this.#callers))) === 'unanswered') return;
       }
     };
     await Promise.all(Array.from({ length: 32 }, client));
     this.#agent.destroy();
   }
 
-  async #call(tag: number): Promise<string> {
-    const kinds = tag % RARE_ONE_IN === 0 ? RARE : tag % OCCASIONAL_ONE_IN === 0 ? OCCASIONAL : COMMON;
-    const kind = pick(this.sendsJobs ? kinds : kinds.filter(({ decision }) => !decision));
+  async #count(kind: Kind, caller: string): Promise<string> {
+    const code = await this.#call(this.sent++, kind, caller);
+    this.byCode.set(code, (this.byCode.get(code) ?? 0) + 1);
+    return code;
+  }
+
+  async #call(tag: number, kind: Kind, caller: string): Promise<string> {
     const { skill, codes, leaves, quotes } = kind;
     const signal = leaves && AbortSignal.timeout(100);
     const input = typeof kind.input === 'function' ? (kind.input(tag) as object) : { tag, ...kind.input };
-    const answer = await this.#perform(kind, input, signal).catch(() => undefined);
+    const answer = await this.#perform(kind, caller, input, signal).catch(() => undefined);
     if (answer === undefined) return signal?.aborted ? 'client left' : 'unanswered';
     const code = answer.error?.cause?.code ?? answer.error?.code ?? 'OK';
     const hasTag = quotes
@@ -156,8 +167,13 @@ export class Traffic {
     return code;
   }
 
-  async #perform({ skill, decision }: Kind, input: object, signal?: AbortSignal): Promise<Answer> {
-    const send = this.#request.bind(this, pick(this.#callers));
+  async #perform(
+    { skill, decision }: Kind,
+    caller: string,
+    input: object,
+    signal?: AbortSignal,
+  ): Promise<Answer> {
+    const send = this.#request.bind(this, caller);
     if (skill === WORKSPACE) {
       const path = `/workspaces/${(await send('POST', '/workspaces', {})).id}`;
       const answer = await send('POST', `${path}/run`, input);

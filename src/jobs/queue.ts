@@ -30,7 +30,7 @@ export class JobQueue {
   constructor(records: JobRecords, options: JobQueueOptions) {
     this.#records = records;
     this.#options = options;
-    this.#runner = new JobRunner(records, options);
+    this.#runner = new JobRunner(records, options, (id) => void this.sendIfQueued(id));
     this.#scheduler = new Scheduler((job, release) => this.#runner.run(job, release), options.concurrency);
     this.#stopListening = records.signals.on(TOPICS.cancel, (id) => this.#cancel(id));
   }
@@ -47,6 +47,19 @@ export class JobQueue {
     const job = { id, owner, skill, sharing };
     if (this.#broker) this.#broker.send(job);
     else if (this.#runsJobs) void this.#scheduler.add(job);
+  }
+
+  /** Starts a job that a decision has queued, perhaps during its last run. The next poll makes up for a failure. */
+  async sendIfQueued(id: string): Promise<void> {
+    const { approvals, reads, signals } = this.#records;
+    try {
+      const row = await reads.byId(id);
+      if (row?.status !== 'queued' || (await approvals.hasManyPending(id))) return;
+      signals.send(TOPICS.status, id);
+      this.send(row);
+    } catch (thrown) {
+      this.#options.telemetry.log.debug({ id, err: thrown }, 'job left to the next poll');
+    }
   }
 
   get hasUnrecordedJobs(): boolean {

@@ -64,10 +64,12 @@ export class JobRunner {
   /** By job id: a `Call` that spans the whole run, from before the claim. Cancelling it stops the job. */
   readonly #controls = new Map<string, Call>();
   readonly #unclaimed = new Set<Call>();
+  readonly #onSuspended: (id: string) => void;
   #isStopping = false;
   #gracePeriodOver = false;
 
-  constructor(records: JobRecords, options: JobRunnerOptions) {
+  constructor(records: JobRecords, options: JobRunnerOptions, onSuspended: (id: string) => void) {
+    this.#onSuspended = onSuspended;
     this.#records = records;
     this.#options = options;
   }
@@ -234,6 +236,7 @@ export class JobRunner {
       records.signals.send(TOPICS.status, row.id);
     // It is being cancelled, or else it is no longer this replica's, and then this changes nothing.
     else await records.handleInterruption({ ...row, cancelling: 1 }, false);
+    if (!hasYielded) this.#onSuspended(row.id);
   }
 
   async #load({ id, request, retained }: JobRow): Promise<PreparedCall> {

@@ -217,12 +217,9 @@ export class JobService implements DurableCalls<Job> {
 
   /** Acts on a job that a decision has queued. A refusal ends it at once, even if it is paused or no worker is free. */
   async #continue(id: string, isApproved = false): Promise<void> {
-    const records = this.#records;
-    if (isApproved && (await records.approvals.hasManyPending(id))) return;
-    const row = await records.reads.byId(id);
-    if (row?.status !== 'queued' || (!isApproved && (await records.failIfRefused(row)))) return;
-    records.signals.send(TOPICS.status, id);
-    this.#queue.send(row);
+    const row = isApproved ? undefined : await this.#records.reads.byId(id);
+    if (row?.status === 'queued' && (await this.#records.failIfRefused(row))) return;
+    await this.#queue.sendIfQueued(id);
   }
 
   async #endOverdueApprovals(): Promise<void> {
