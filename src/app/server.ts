@@ -1,7 +1,7 @@
 import { type AddressInfo, isIPv6 } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import { collectDefaultMetrics } from 'prom-client';
-import { isLoopback, Keys } from '../auth/keys.ts';
+import { Keys } from '../auth/keys.ts';
 import { OAuth, readOAuthSettings } from '../auth/oauth.ts';
 import { RateLimiter } from '../auth/rate-limit.ts';
 import { Sessions } from '../auth/sessions.ts';
@@ -14,6 +14,7 @@ import type { Reload } from '../http/routes/reload.ts';
 import { type SignInLink, signInLink } from '../http/routes/sign-in.ts';
 import { createApp } from '../http/server.ts';
 import type { Admission } from '../invoke/admission.ts';
+import { isLoopback } from '../sandbox/confine/hosts.ts';
 import { createReloader } from './reload.ts';
 import { Resources } from './resources.ts';
 import { buildHost, type Host, type ServiceOptions } from './service.ts';

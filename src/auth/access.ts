@@ -1,4 +1,4 @@
-import type { Caller } from '../core/call.ts';
+import { type Caller, isOperator } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 
 /** The access level that a route requires. */
@@ -11,21 +11,15 @@ const LEVELS: Record<Exclude<Access, 'public'>, { roles: Caller['role'][]; keyNa
   admin: { roles: ['admin'], keyName: 'an admin key' },
 };
 
-/** Viewers and approvers may send any request that only reads, whatever the route's level. */
-export function hasAccess(caller: Caller | undefined, access: Access, readOnly: boolean): boolean {
-  if (!caller) return false;
-  if (access === 'public' || LEVELS[access].roles.includes(caller.role)) return true;
-  return readOnly && (caller.role === 'viewer' || caller.role === 'approver');
-}
-
 /** Returns the caller, or throws if it is missing or lacks the access level. */
 export function authorize(
   caller: Caller | undefined,
   access: Exclude<Access, 'public'>,
   readOnly: boolean,
 ): Caller {
-  const { keyName } = LEVELS[access];
+  const { roles, keyName } = LEVELS[access];
   if (!caller) throw new Failure('UNAUTHORIZED', `Send ${keyName} as "Authorization: Bearer KEY".`);
-  if (hasAccess(caller, access, readOnly)) return caller;
+  // Operators may send any request that only reads, whatever the route's level.
+  if (roles.includes(caller.role) || (readOnly && isOperator(caller))) return caller;
   throw new Failure('PERMISSION_DENIED', `This route needs ${keyName}. Your role is ${caller.role}.`);
 }

@@ -3,12 +3,12 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import type { IncomingHttpHeaders } from 'node:http';
 import { join } from 'node:path';
 import { ADMIN_CALLER, API_CALLER, type Caller } from '../core/call.ts';
+import { isLoopback } from '../sandbox/confine/hosts.ts';
 import type { Access } from './access.ts';
 import type { IssuedKeys } from './issued-keys.ts';
 
 const METRICS_CALLER: Caller = { role: 'metrics', owner: 'metrics' };
 
-const LOOPBACK = /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i;
 const FORWARDING_HEADERS = [
   'forwarded',
   'x-forwarded-for',
@@ -99,10 +99,6 @@ function generateAdminKey(dataDir: string): string {
   const key = `sh_admin_${randomBytes(24).toString('base64url')}`;
   writeFileSync(join(dataDir, 'admin.key'), `${key}\n`, { mode: 0o600, flush: true });
   return key;
-}
-
-export function isLoopback(host: string): boolean {
-  return LOOPBACK.test(host);
 }
 
 /** Detects a request from a web page, which can reach loopback by DNS rebinding or by a cross-origin request. */

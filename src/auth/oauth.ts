@@ -1,9 +1,9 @@
 import type { Caller } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
+import { isLoopback } from '../sandbox/confine/hosts.ts';
 import type { Claims, IdentityProvider } from './identity-provider.ts';
 import type { IssuedKeys } from './issued-keys.ts';
-import { isLoopback } from './keys.ts';
 import type { Policy } from './policy.ts';
 
 export interface OAuthSettings {

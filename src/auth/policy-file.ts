@@ -30,6 +30,7 @@ export const ISOLATION_LEVELS = ['shared', 'warm', 'fresh'] as const;
 const timeout = duration(1, SKILL_LIMITS.timeoutMs);
 const memory = size(SKILL_LIMITS.minMemoryBytes);
 const isolation = choice(...ISOLATION_LEVELS);
+const packageNames = list(matching(/\S/, 'a package name'));
 const pattern = matching(/^[\w*-]+$/, 'a name, in which * is a wildcard');
 
 const schema: Field<JsonObject> = {
@@ -82,7 +83,7 @@ const ruleFields = mapping({
   memory,
   isolation,
   record: flag,
-  dependencies: list(matching(/\S/, 'a package name')),
+  dependencies: packageNames,
   version: versionField,
   input_schema: schema,
   output_schema: schema,
@@ -102,7 +103,6 @@ const approval = mapping({
 });
 
 const period = duration(100, 365 * DAY_MS);
-const packageNames = list(matching(/\S/, 'a package name'));
 
 /** Code that nobody has reviewed gets no variables, secrets or model. */
 const workspaceGrants: typeof permissionsField = {

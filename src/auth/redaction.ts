@@ -3,13 +3,13 @@ import type { Call } from '../core/call.ts';
 import type { Failure } from '../core/errors.ts';
 import { isJsonObject, type Json, type JsonObject, parseDocument, stringifyJson } from '../core/json.ts';
 import { KB } from '../core/units.ts';
-import { isMaskable, maskFailure, maskText } from '../sandbox/secrets.ts';
+import { isCredentialName, isMaskable, lettersOf, maskFailure, maskText } from '../sandbox/secrets.ts';
 import { mapSubschemas, memoizeBySchema, objectOf, resolveRef, subschemasOf } from '../schema/keywords.ts';
 import { childPointer } from '../schema/values.ts';
 
 export const REDACTED = '[redacted]';
 
-export const REDACTION_LIMITS = {
+const REDACTION_LIMITS = {
   /** The locations that a stored call lists, and the length of each. */
   paths: 20,
   pathLength: 200,
@@ -198,11 +198,6 @@ export function namesCredential(json: string): boolean {
   return [...names].some(isCredentialName);
 }
 
-export function isCredentialName(name: string): boolean {
-  const letters = lettersOf(name);
-  return (CREDENTIAL_NAME.test(letters) && !CURSOR_NAME.test(letters)) || CREDENTIAL_WORD.test(name);
-}
-
 export function hasCredentials({
   skill,
   input,
@@ -217,24 +212,12 @@ export interface RunningCall {
   input: JsonObject;
 }
 
-/** These two are tested against a name in lower case, without separators. */
-const CREDENTIAL_NAME =
-  /(passw(or)?d(confirm(ation)?|hash)?|passphrase|passcode|secret|token|credential|authorization|cookie|(api|access|secret|private|signing|encryption|subscription|licen[sc]e|auth)key|connectionstring|密码|口令|密钥|令牌)(s(?<!tokens)|\d*)$/;
-const CURSOR_NAME = /(page|next|continuation|pagination|sync|cursor|idempotency|max)token$/;
-/** Too short to match inside a word: `pin`, `card_pin` or `cardPin`, but not `spin`. */
-const CREDENTIAL_WORD =
-  /(?:^|[^a-z])(?:auth|bearer|jwt|otp|pin|pwd|cvv|cvc)$|(?:^|[^A-Z])(?:AUTH|JWT|OTP|PIN|PWD|CVV|CVC)$|(?:Auth|Bearer|Jwt|Otp|Pin|Pwd|Cvv|Cvc)$/;
-
 const MEMBER_NAME = /(?<![\p{L}\d_-])([\p{L}\d_-]{1,64})\\*["'”’]?\s{0,8}[:：=]\s{0,8}/gu;
 const MEMBER_VALUE = /^\\*(?:["'“‘]([^"'”’]*)|([^\s,}\]]*))/;
 
 /** Each line of a secret is masked separately. */
 function countLines(values: readonly string[]): number {
   return values.flatMap((value) => value.split('\n')).length;
-}
-
-function lettersOf(name: string): string {
-  return name.toLowerCase().replace(/[\s_.-]/g, '');
 }
 
 function parseStrictly(text: string): Json | undefined {

@@ -9,7 +9,7 @@ import { AUTH_LIMITS } from './limits.ts';
 import type { OAuth } from './oauth.ts';
 
 /** What a session or link stands for. It is checked again on each use, so it ends when its key is revoked. */
-export type Credential = { keyHash: string } | { claims: Claims };
+type Credential = { keyHash: string } | { claims: Claims };
 
 export interface SignedIn {
   caller: Caller;

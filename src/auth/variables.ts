@@ -2,7 +2,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { messageOf } from '../core/errors.ts';
 import { KB } from '../core/units.ts';
 
-export const SECRET_FILE_BYTES = 64 * KB;
+const SECRET_FILE_BYTES = 64 * KB;
 
 const SUFFIX = '_FILE';
 

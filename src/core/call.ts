@@ -274,6 +274,10 @@ export function ownerName(kind: 'agent' | 'key', name: string, predecessors = 0)
   return `${kind}:${name}${predecessors > 0 ? `:${predecessors + 1}` : ''}`;
 }
 
+export function isOperator(caller: Caller): boolean {
+  return OPERATOR_ROLES.some((role) => role === caller.role);
+}
+
 export function mayRead(caller: Caller, owner: string): boolean {
-  return caller.owner === owner || OPERATOR_ROLES.some((role) => role === caller.role);
+  return caller.owner === owner || isOperator(caller);
 }

@@ -1,9 +1,8 @@
 /** A host grant's `headers` and `query`: credentials that the server adds to a request, so that the worker never has them. */
-import { isCredentialName } from '../auth/redaction.ts';
 import { Failure } from '../core/errors.ts';
 import { byLines } from '../guest/lines.ts';
-import type { HostRule } from '../sandbox/confine/hosts.ts';
-import { HEADER_PLACEHOLDER, maskText } from '../sandbox/secrets.ts';
+import { type HostRule, isLoopback } from '../sandbox/confine/hosts.ts';
+import { HEADER_PLACEHOLDER, isCredentialName, maskText } from '../sandbox/secrets.ts';
 import type { FetchResponse } from '../sandbox/task.ts';
 import type { HostGrant } from '../skill/skill.ts';
 import type { FetchContext, StreamListener } from './kind.ts';
@@ -101,9 +100,5 @@ function maskBytes(bytes: Buffer, values: readonly string[]): Buffer {
 
 /** A bare host name matches both schemes, and the code must not be able to choose the unencrypted one. */
 function allowsPlainHttp({ hostname, port }: HostRule): boolean {
-  return port === undefined ? isLoopbackName(hostname) : port !== 443;
-}
-
-export function isLoopbackName(hostname: string): boolean {
-  return /^(localhost|127\.[\d.]+|\[::1\])$/.test(hostname);
+  return port === undefined ? isLoopback(hostname) : port !== 443;
 }

@@ -3,14 +3,13 @@ import type { BeginEffect, SettleEffect } from '../core/effects.ts';
 import { Failure } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
 import { MB, megabytes } from '../core/units.ts';
-import { coversAddress, parseHostRule, ruleForRequest } from '../sandbox/confine/hosts.ts';
+import { coversAddress, isLoopback, parseHostRule, ruleForRequest } from '../sandbox/confine/hosts.ts';
 import { expandVariables, secretMask } from '../sandbox/secrets.ts';
 import type { FetchRequest, FetchResponse } from '../sandbox/task.ts';
 import { READ_METHODS, type Skill } from '../skill/skill.ts';
 import {
   type Credentials,
   credentialsFor,
-  isLoopbackName,
   maskResponse,
   maskStream,
   type MatchedGrant,
@@ -105,7 +104,7 @@ async function fetchWithRedirects(
       host = request.url.host;
       const { scope, grants } = authorize(run, request, env);
       // It marks the request as forwarded, so a service on this machine does not take the skill for a local user.
-      if (grants.length === 0 && isLoopbackName(request.url.hostname))
+      if (grants.length === 0 && isLoopback(request.url.hostname))
         request.headers.set('via', '1.1 skillhost');
       // A grant's credentials never follow a redirect: the other server, not the manifest, chose its target.
       if (redirects === 0 && !stubs?.fetch) credentials = credentialsFor(run, grants, request.url, env);

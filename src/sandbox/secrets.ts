@@ -121,3 +121,20 @@ function maskTruncated(text: string, secret: string): string {
 export function isMaskable(secret: string): boolean {
   return secret.length >= TEXT_LIMITS.shortestSecret;
 }
+
+/** These two are tested against a name in lower case, without separators. */
+const CREDENTIAL_NAME =
+  /(passw(or)?d(confirm(ation)?|hash)?|passphrase|passcode|secret|token|credential|authorization|cookie|(api|access|secret|private|signing|encryption|subscription|licen[sc]e|auth)key|connectionstring|密码|口令|密钥|令牌)(s(?<!tokens)|\d*)$/;
+const CURSOR_NAME = /(page|next|continuation|pagination|sync|cursor|idempotency|max)token$/;
+/** Too short to match inside a word: `pin`, `card_pin` or `cardPin`, but not `spin`. */
+const CREDENTIAL_WORD =
+  /(?:^|[^a-z])(?:auth|bearer|jwt|otp|pin|pwd|cvv|cvc)$|(?:^|[^A-Z])(?:AUTH|JWT|OTP|PIN|PWD|CVV|CVC)$|(?:Auth|Bearer|Jwt|Otp|Pin|Pwd|Cvv|Cvc)$/;
+
+export function isCredentialName(name: string): boolean {
+  const letters = lettersOf(name);
+  return (CREDENTIAL_NAME.test(letters) && !CURSOR_NAME.test(letters)) || CREDENTIAL_WORD.test(name);
+}
+
+export function lettersOf(name: string): string {
+  return name.toLowerCase().replace(/[\s_.-]/g, '');
+}

@@ -9,6 +9,9 @@ import { ADMIN_KEY, bearer, startService, type TestService } from '../support/se
 vi.mock('../../src/mcp/limits.ts', async (original) => ({
   MCP_LIMITS: { ...(await original<any>()).MCP_LIMITS, subscriptions: 4 },
 }));
+vi.mock('../../src/kinds/mcp/limits.ts', async (original) => ({
+  MCP_SERVER_LIMITS: { ...(await original<any>()).MCP_SERVER_LIMITS, sessions: 2 },
+}));
 
 // The keyless caller uses up its share of each resource, and the admin is still served.
 const other = bearer(ADMIN_KEY);
@@ -56,6 +59,21 @@ test('requests to the model', async () => {
   await expect.poll(() => model.requests.length, { timeout: 20_000 }).toBe(512);
   expect((await s.invoke('ask')).error.code).toBe('OVERLOADED');
   expect((await s.invoke('ask', { who: 'modest' }, other)).data).toBe('Yes.');
+});
+
+test('sessions with MCP servers', async () => {
+  const upstream = await startService({ skills: codeSkill('one', 'export const run = () => ({ n: 1 });') });
+  onTestFinished(() => upstream.close());
+  const grant = `{host: "${upstream.url}", methods: [GET, POST, DELETE], headers: {X-User: "\${secrets.user}"}}`;
+  await s.write({
+    'up/skill.yaml': `id: up\nmcp: {url: "${upstream.url}/mcp"}\npermissions: {network: [${grant}]}`,
+    'up/tools.json': '[{"name": "one"}]',
+  });
+  const callFor = (user: string, headers = {}) =>
+    s.invoke('up_one', {}, { 'x-skill-secrets': JSON.stringify({ user }), ...headers });
+  for (const user of ['a', 'b']) expect((await callFor(user)).data).toEqual({ n: 1 });
+  expect((await callFor('c')).error.code).toBe('OVERLOADED');
+  expect((await callFor('c', other)).data).toEqual({ n: 1 });
 });
 
 test('MCP subscriptions', async () => {

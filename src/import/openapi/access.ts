@@ -1,6 +1,6 @@
 /** Decides where an operation's requests go, and which credential the server adds to them. */
 import type { Json, JsonObject } from '../../core/json.ts';
-import { isLoopbackName } from '../../kinds/fetch-credentials.ts';
+import { isLoopback } from '../../sandbox/confine/hosts.ts';
 import { listOf, objectOf } from '../../schema/keywords.ts';
 import { quote } from '../../schema/values.ts';
 import { HEADER_NAME } from '../../skill/manifest.ts';
@@ -48,7 +48,7 @@ export function accessFor(document: ApiDocument, operation: Operation, options: 
   }
   // Only an empty list on the operation itself is a clear statement. Many documents never mention their token.
   if (operation.definition.security && alternatives.flat().length === 0) return { ...access, notes: [] };
-  if (!options.baseUrl && server.protocol === 'http:' && !isLoopbackName(server.hostname))
+  if (!options.baseUrl && server.protocol === 'http:' && !isLoopback(server.hostname))
     throw new Unsupported(`The credential would go to ${server.origin} unencrypted. Confirm or replace that with --base-url.`);
 
   const [first = '', ...others] =
