@@ -31,11 +31,14 @@ const RUNS = new RegExp(`([${UNSPACED}]+)|${SPACED_WORD}`, 'gu');
 const CAMEL_CASE_BOUNDARY = /(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})/u;
 const RELATED_WORD_STRENGTH = 0.7;
 
-let convertHan: ((text: string) => string) | undefined;
+type Convert = (text: string) => string;
+let convertHan: Convert | undefined;
 
 /** Converts traditional Chinese characters to simplified ones, so that the two scripts match each other. */
 export function toSimplified(text: string): string {
-  return /\p{sc=Han}/u.test(text) ? (convertHan ??= Converter({ from: 'tw', to: 'cn' }))(text) : text;
+  return /\p{sc=Han}/u.test(text)
+    ? (convertHan ??= Converter({ from: 'tw', to: 'cn' }) as Convert)(text)
+    : text;
 }
 
 /** Splits a text into stemmed words, in order, without stop words. */

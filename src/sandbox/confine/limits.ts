@@ -25,6 +25,8 @@ export const TEMPLATE_LIMITS = {
   /** A template keeps one spare fork. If launches come less than `busyMs` apart, it makes a batch at a time. */
   spareBatch: 8,
   busyMs: 50,
+  /** After this long without a launch, the rest of a batch is ended. */
+  spareBatchMs: 1000,
   /** How often the memory and processes of a skill's template are checked. */
   pollImportingMs: 50,
   pollIdleMs: 1000,

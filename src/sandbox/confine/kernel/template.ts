@@ -44,6 +44,7 @@ export class Template {
   readonly #children: Children;
   readonly #abi: number | undefined;
   readonly #spares: Promise<Spare>[] = [];
+  #trimTimer: NodeJS.Timeout | undefined;
   #lastForkMs = -Infinity;
 
   /** Without `abi`, forks are not confined. */
@@ -56,7 +57,7 @@ export class Template {
     this.status = readLine(this.#control, TEMPLATE_LIMITS.startMs);
     void Promise.allSettled([this.status, process.exited]).then(() => {
       closeSync(this.#control);
-      for (const spare of this.#spares.splice(0)) spare.then(discard, () => {});
+      this.#trimSpares(0);
     });
   }
 
@@ -83,6 +84,8 @@ export class Template {
     const isBusy = performance.now() - this.#lastForkMs < TEMPLATE_LIMITS.busyMs;
     const batch = isBusy ? TEMPLATE_LIMITS.spareBatch : 1;
     this.#lastForkMs = performance.now();
+    clearTimeout(this.#trimTimer);
+    this.#trimTimer = setTimeout(() => this.#trimSpares(1), TEMPLATE_LIMITS.spareBatchMs).unref();
     if (this.#spares.length === 0) this.prepareSpares(batch);
     const spare = await this.#spares.shift();
     if (!spare) throw new Error('the template has exited');
@@ -94,6 +97,10 @@ export class Template {
     } finally {
       if (this.#spares.length < batch / 2) this.prepareSpares(batch);
     }
+  }
+
+  #trimSpares(kept: number): void {
+    for (const spare of this.#spares.splice(kept)) spare.then(discard, () => {});
   }
 
   async #adopt(channel: number): Promise<Spare> {
