@@ -31,9 +31,19 @@ test('each setting, command and metric is documented', async () => {
   for (const name of commands) expect(read('docs/cli.md')).toContain(`\`${name}`);
 });
 
-test.each(['README.md', ...manual])('the links and source paths of %s exist', (page) => {
+const anchorsOf = (page: string) =>
+  found(read(page), /^#+ (.*)$/gm).map((title) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+
+test.each(['README.md', 'CHANGELOG.md', ...manual])('the links and source paths of %s exist', (page) => {
   const text = read(page).replace(/^```.*?^```/gms, '');
   const links = found(text, /\]\((?!https?:|#)([^)#]+)/g).map((link) => join(dirname(page), link));
+  for (const [link, file, anchor] of text.matchAll(/\]\(([\w./-]+\.md)?#([^)]+)\)/g))
+    expect(anchorsOf(file ? join(dirname(page), file) : page), link).toContain(anchor);
   const paths = found(text, /`((?:src|bench|test)\/[\w./-]+)`/g);
   expect([...links, ...paths].filter((path) => !existsSync(join(packageRoot, path)))).toEqual([]);
 });
