@@ -253,6 +253,10 @@ paths:
       requestBody:
         required: true
         content:
+          application/gzip:
+            schema: {}
+          application/zip:
+            schema: {}
           application/octet-stream:
             schema: {}
           multipart/form-data:

@@ -1,6 +1,6 @@
 import { Redaction } from '../auth/redaction.ts';
 import { argumentsText } from '../core/arguments.ts';
-import type { Call, LogLine } from '../core/call.ts';
+import type { Call } from '../core/call.ts';
 import type { Effect, ErrorBody } from '../core/errors.ts';
 import { excessByOwner } from '../core/fair-share.ts';
 import { type Json, type JsonObject, parseJson, stringifyJson } from '../core/json.ts';
@@ -10,7 +10,7 @@ import type { FinishedCall, Observer } from '../invoke/prepared-call.ts';
 import { remainingChars } from '../llm/trim.ts';
 import { shorten } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
-import { type JournalEntry, parseInput, redactError } from './journal.ts';
+import { type JournalEntry, lastLogLines, parseInput, redactError, type StoredLogLine } from './journal.ts';
 
 export const RECENT_CALL_LIMITS = {
   /** Of all records. Each counts as at least `smallestBytes`, so there are at most 2,048. */
@@ -56,7 +56,7 @@ export interface Span {
   stack?: string;
   repairs?: Repair[];
   steps?: StepReport[];
-  logs?: { at_ms: number; level: LogLine['level']; message: string }[];
+  logs?: StoredLogLine[];
 }
 
 export interface CallRecord extends CallSummary {
@@ -319,33 +319,30 @@ function detailsOf(root: Snapshot): Omit<CallRecord, keyof CallSummary> {
   const shownInput = omitted || input === undefined ? undefined : redaction.redact(input, '/input');
   const values = {
     input: typeof shownInput === 'string' ? parseInput(shownInput) : shownInput,
-    context: Object.keys(call.context).length > 0 ? redaction.redact(call.context, '/context') : undefined,
+    // Like the input, the context is left out if the skill is unknown: it may have `record: false`.
+    context:
+      !omitted && Object.keys(call.context).length > 0
+        ? redaction.redact(call.context, '/context')
+        : undefined,
     output: output && redaction.redact(output, '/output'),
   };
   let room: number = RECENT_CALL_LIMITS.textChars;
   const timeline = snapshots.map((snapshot): Span => {
     const { outcome, stack } = snapshot;
     const span = spanOf(snapshot, call);
-    const shownStack = stack && room > 0 ? shorten(redaction.redact(stack, '/timeline'), room) : undefined;
+    const shownStack = stack && room > 0 ? shorten(redaction.redactText(stack), room) : undefined;
     room -= shownStack?.length ?? 0;
+    const logs = lastLogLines(snapshot.call, room, redaction, call.createdAt);
+    for (const { message } of snapshot.call.logs ?? []) room -= message.length;
     return {
       ...span,
       error: outcome.success ? undefined : outcome.error,
       stack: shownStack,
       repairs: outcome.repairs?.map(({ path, message }) => ({
         path,
-        message: redaction.redact(message, '/timeline'),
+        message: redaction.redactText(message),
       })),
-      // The last lines are the nearest to a failure, so they get the room first.
-      logs: snapshot.call.logs
-        ?.toReversed()
-        .filter(({ message }) => (room -= message.length) >= 0)
-        .map(({ at, level, message }) => ({
-          at_ms: msSince(call, at),
-          level,
-          message: redaction.redact(message, '/timeline'),
-        }))
-        .reverse(),
+      logs,
     };
   });
   return {

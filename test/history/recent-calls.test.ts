@@ -65,7 +65,9 @@ test.each([
   ['an error under record: false', 'private', { note: 'hunter2-hunter2', fail: true }, 'not_recorded'],
   ['a value for a missing version', 'private@9', { note: 'hunter2-hunter2' }, 'unknown_skill'],
 ])('%s is not in the record', async (_name, ref, input, omitted) => {
-  const { id } = await s.invoke(ref, input);
+  const { id } = await s.invoke(ref, input, {
+    'x-skill-context': stringifyJson({ ...input, pad: undefined }),
+  });
   const record = await get(`/v1/calls/${id}`);
   expect([record.id, record.omitted]).toEqual([id, omitted]);
   expect(stringifyJson([record, await get(`/v1/calls/${id}/case`)])).not.toContain('hunter2');

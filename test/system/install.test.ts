@@ -84,6 +84,7 @@ test.each(Object.entries(sources))(
       expect(await client.invoke(id, example.input)).toMatchObject({ skill: id, success: true });
     }
     await client.http.get('/docs/static/swagger-ui-bundle.js').expect(200);
+    await client.http.get('/console/main.js').expect(200);
 
     writeFileSync(
       join(cwd, 'typed.mts'),

@@ -1,20 +1,16 @@
-import { execFileSync } from 'node:child_process';
 import { createServer, request } from 'node:http';
-import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
+import type { Browser, Locator, Page } from 'playwright-core';
 import { create } from 'tar';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { packageRoot } from '../../src/core/files.ts';
+import { launchBrowser } from '../support/browser.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
 import { listenOnLoopback } from '../support/loopback.ts';
 import { ADMIN_KEY, startService, type TestService } from '../support/service.ts';
 
 const skills = [`${packageRoot}/skills`];
 let browser: Browser;
-beforeAll(async () => {
-  const executablePath =
-    process.env.CHROMIUM ?? execFileSync('which', ['chromium'], { encoding: 'utf8' }).trim();
-  browser = await chromium.launch({ executablePath, args: ['--disable-quic'] });
-});
+beforeAll(async () => void (browser = await launchBrowser()));
 afterAll(() => browser.close());
 
 async function open(page: Page, id: string) {

@@ -42,7 +42,7 @@ export function Diagram({ mermaid }: { mermaid: string }): VNode {
               />
               {lines.map((line, index) => (
                 <text x={x} y={y + 22 + index * LINE_HEIGHT}>
-                  <title>{line}</title>
+                  {line.length > LINE_CHARS && <title>{line}</title>}
                   {line.length > LINE_CHARS ? `${line.slice(0, LINE_CHARS - 1)}…` : line}
                 </text>
               ))}

@@ -53,6 +53,8 @@ const publish = {
   summary: 'Publish a skill or a pack from a .tar.gz or .zip archive',
   querystring: Type.Object({ pack: Type.Optional(Name) }),
   otherBodies: {
+    'application/gzip': Type.Unknown(),
+    'application/zip': Type.Unknown(),
     'application/octet-stream': Type.Unknown(),
     'multipart/form-data': Type.Object({ archive: Binary }),
   },
