@@ -5,7 +5,7 @@ import { createTelemetry } from '../src/core/telemetry.ts';
 import { openStore } from '../src/db/store.ts';
 import type { JobTables } from '../src/jobs/tables.ts';
 import { startPostgres } from '../test/support/postgres.ts';
-import { load } from './harness/load.ts';
+import { load, SECONDS } from './harness/load.ts';
 import { median, repeat, ROUNDS, type Row } from './harness/rounds.ts';
 import { splitSamples } from './harness/samples.ts';
 import { scratchPath } from './harness/scratch.ts';
@@ -13,7 +13,6 @@ import type { Servers } from './harness/servers.ts';
 import { SPLIT, writeSkills } from './harness/skills.ts';
 
 const CLIENTS = 32;
-const SECONDS = Number(process.env.BENCH_SECONDS ?? 3);
 
 /** Jobs end to end: from the first submission until the last result is on disk. */
 export async function jobs(servers: Servers): Promise<Row[]> {

@@ -3,7 +3,7 @@ import { cpus } from 'node:os';
 import type { Row } from './harness/rounds.ts';
 import { Servers } from './harness/servers.ts';
 import { jobs, postgresJobs } from './jobs.ts';
-import { agents, apiWrapper, fetching, files, firstCalls, smallMemory, zipf } from './rows/agent-traffic.ts';
+import { agents, apiWrapper, fetchAndFiles, firstCalls, smallMemory, zipf } from './rows/agent-traffic.ts';
 import { catalog, start } from './rows/catalog.ts';
 import { first, fresh } from './rows/cold.ts';
 import { httpProxy, httpWaiting } from './rows/http-skills.ts';
@@ -13,7 +13,7 @@ import { mcp } from './rows/mcp.ts';
 import { neighbours, spread } from './rows/neighbours.ts';
 import { pythonFresh, pythonScripts } from './rows/python.ts';
 import { latency, rest } from './rows/rest.ts';
-import { confinement, rollout } from './rows/safeguards.ts';
+import { safeguards } from './rows/safeguards.ts';
 import { computing, waiting } from './rows/slow-handlers.ts';
 import { idleWorkspaces, workspaceRuns } from './rows/workspaces.ts';
 import { storedSteps, workflow } from './rows/workflow.ts';
@@ -21,8 +21,7 @@ import { storedSteps, workflow } from './rows/workflow.ts';
 const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
   rest,
   latency,
-  confinement,
-  rollout,
+  safeguards,
   mcp,
   importedMcp,
   workflow,
@@ -36,10 +35,9 @@ const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
   agents,
   smallMemory,
   apiWrapper,
-  fetching,
+  fetchAndFiles,
   httpWaiting,
   httpProxy,
-  files,
   firstCalls,
   fresh,
   pythonFresh,
@@ -63,6 +61,12 @@ for (const name of names) {
   const group = GROUPS[name];
   if (!group) throw new Error(`No group ${name}. Choose from: ${Object.keys(GROUPS).join(', ')}`);
   const servers = new Servers();
-  for (const { work, measured, goal, met } of await group(servers).finally(() => servers.stop()))
-    console.log(`| ${work} | ${measured} | ${goal} | ${met ? 'yes' : '**no**'} |`);
+  try {
+    for (const { work, measured, goal, met } of await group(servers).finally(() => servers.stop()))
+      console.log(`| ${work} | ${measured} | ${goal} | ${met ? 'yes' : '**no**'} |`);
+  } catch (error) {
+    // One group's failure must not cost the figures of the others.
+    console.error(`The group ${name} failed:`, error);
+    process.exitCode = 1;
+  }
 }

@@ -4,7 +4,7 @@ import { build } from 'esbuild';
 // Every start loads these, and finding their hundreds of files took a third of it. The rest load when needed.
 // Import them statically: `await import()` of a bundled CommonJS package has no named exports.
 const BUNDLED = [
-  '@fastify/busboy',
+  '@fastify/multipart',
   '@fastify/swagger',
   '@sinclair/typebox',
   'ajv',

@@ -24,7 +24,8 @@ export interface Measured {
   failed: number;
 }
 
-const SECONDS = Number(process.env.BENCH_SECONDS ?? 3);
+/** The length of one round. */
+export const SECONDS = Number(process.env.BENCH_SECONDS ?? 2);
 const script = fileURLToPath(new URL('check.lua', import.meta.url));
 
 /** Runs wrk, which takes far less of a core than a generator in Node would. Any wrong answer fails the run. */

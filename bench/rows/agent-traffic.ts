@@ -82,27 +82,19 @@ export async function apiWrapper(servers: Servers): Promise<Row[]> {
   return rows;
 }
 
-export async function fetching(servers: Servers): Promise<Row[]> {
+export async function fetchAndFiles(servers: Servers): Promise<Row[]> {
   const api = await servers.peer('upstream');
   const skills = Object.values(LANGUAGES).map((extension) => fetchingSkill(extension, api.url));
-  const { url } = await servers.skillhost(writeSkills([SPLIT, ...skills]));
-  return againstHot(
-    url,
-    Object.entries(LANGUAGES).map(([language, extension]) => [
-      `A default ${language} skill that fetches from an instant server`,
-      fetchSamples(extension, api.url, 0),
-      0.2,
-    ]),
+  const { url } = await servers.skillhost(
+    writeSkills([SPLIT, ...skills, { id: 'write', handler: 'write.ts' }]),
   );
-}
-
-export async function files(servers: Servers): Promise<Row[]> {
-  const { url } = await servers.skillhost(writeSkills([SPLIT, { id: 'write', handler: 'write.ts' }]));
-  const samples = (keep: boolean): Sample[] =>
+  const writeSamples = (keep: boolean): Sample[] =>
     Array.from({ length: 100 }, (_, tag) => sample('write', { tag, text: sentence(), keep }, { tag }));
   return againstHot(url, [
-    ['A skill that writes a small file', samples(false), 0.35],
-    ['A skill that returns a small file', samples(true), 0.15],
+    ['A default JS skill that fetches from an instant server', fetchSamples('ts', api.url, 0), 0.2],
+    ['The same in Python', fetchSamples('py', api.url, 0), 0.2],
+    ['A skill that writes a small file', writeSamples(false), 0.35],
+    ['A skill that returns a small file', writeSamples(true), 0.15],
   ]);
 }
 

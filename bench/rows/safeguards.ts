@@ -3,17 +3,7 @@ import { splitSamples } from '../harness/samples.ts';
 import { ADMIN, type Servers } from '../harness/servers.ts';
 import { SPLIT, writeSkills } from '../harness/skills.ts';
 
-export async function confinement(servers: Servers): Promise<Row[]> {
-  const root = writeSkills([SPLIT]);
-  const work = { samples: splitSamples(), connections: 32 };
-  const { on, off } = await interleave({
-    on: { ...work, url: (await servers.skillhost(root)).url },
-    off: { ...work, url: (await servers.skillhost(root, ['--sandbox', 'off'])).url },
-  });
-  return [rateRow('Confinement', on, '`--sandbox off`', off, 0.95)];
-}
-
-export async function rollout(servers: Servers): Promise<Row[]> {
+export async function safeguards(servers: Servers): Promise<Row[]> {
   const root = writeSkills([SPLIT, { ...SPLIT, manifest: { version: '1.1.0' } }]);
   const { url } = await servers.skillhost(root, [], { SKILLHOST_API_KEY: 'bench-api' });
   const put = async (path: string, body: object): Promise<{ key: string }> => {
@@ -25,12 +15,14 @@ export async function rollout(servers: Servers): Promise<Row[]> {
   await put('/v1/skills/split/release', { stable: '1.0.0', canary: { version: '1.1.0', percent: 10 } });
   const { key } = await put('/v1/agents/bench', { skills: { split: '1.0.0' } });
   const work = { samples: splitSamples(), connections: 32 };
-  const { plain, pinned, canary } = await interleave({
+  const { plain, pinned, canary, unconfined } = await interleave({
     pinned: { ...work, url, headers: { authorization: `Bearer ${key}` } },
     plain: { ...work, url: (await servers.skillhost(root)).url },
+    unconfined: { ...work, url: (await servers.skillhost(root, ['--sandbox', 'off'])).url },
     canary: { ...work, url, headers: { authorization: 'Bearer bench-api' } },
   });
   return [
+    rateRow('Confinement', plain, '`--sandbox off`', unconfined, 0.95),
     rateRow("An agent's key and pins", pinned, 'the plain case', plain, 0.9),
     rateRow('The API key and a 10% canary', canary, 'the plain case', plain, 0.9),
   ];

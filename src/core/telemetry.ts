@@ -44,7 +44,7 @@ export function batchedStdout(): DestinationStream {
 
 /**
  * Writes one line for each call, in the logger's format. It never contains the input or output. Going through pino
- * would take three times as long.
+ * would add 3% to a small call.
  */
 export function createCallLog(
   log: Logger,

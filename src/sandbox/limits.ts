@@ -83,6 +83,8 @@ export const MONITORING = {
   waiting: 1,
   /** How often a busy worker's threads and folder are checked too. */
   fullIntervalMs: 1000,
+  /** If its calls are short, it must also have been found busy this many times. */
+  pollsPerFullCheck: 4,
   /** Per second. */
   idle: 8,
   /** If the machine's free memory has fallen by this much, every worker is checked at once. */
@@ -115,6 +117,8 @@ export const SCALING = {
   /** With all cores busy, a pool runs this many recent calls per core, and one more for each `callCostMs` they wait. */
   busyCallsPerCore: 2,
   callCostMs: 0.5,
+  /** With all cores busy and this much traffic in other pools, a pool of this size adds one worker per `startMs`. */
+  contended: { otherCallsPerSecond: 500, workersPerCore: 16, startMs: 500 },
   /** When a pool of waiting handlers has this many workers, the log suggests `concurrency`. */
   suggestConcurrencyAt: 8,
   /** A call to a fast skill that has run this long is not expected to finish soon. */

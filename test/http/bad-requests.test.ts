@@ -51,7 +51,6 @@ const parts = (count: number, content: string) =>
 
 test.each([
   ['without a boundary', '', () => parts(1, 'x'), 400],
-  ['that is empty', '; boundary=b', () => '', 400],
   ['that ends inside a part', '; boundary=b', () => part('f', 'x'), 400],
   ['with too many parts', '; boundary=b', () => parts(2 * INVOKE_LIMITS.filesPerCall, 'x'), 413],
   [

@@ -4,7 +4,6 @@ import { objectOf } from '../../schema/keywords.ts';
 import { sampleInput } from '../../schema/sample.ts';
 import type { Skill } from '../../skill/skill.ts';
 import { HTTP_LIMITS } from '../limits.ts';
-import { FORM_TYPE } from '../multipart.ts';
 
 export interface OpenApiDocument {
   info: object;
@@ -23,6 +22,7 @@ interface Operation {
 }
 
 const JSON_TYPE = 'application/json';
+const FORM_TYPE = 'multipart/form-data';
 
 /** Adds a typed copy of the invoke operation for each skill, up to the limit. */
 export function withSkillOperations(document: OpenApiDocument, view: CatalogView): OpenApiDocument {

@@ -1,3 +1,4 @@
+import multipart from '@fastify/multipart';
 import { type Static, Type } from '@sinclair/typebox';
 import type { FastifyRequest } from 'fastify';
 import { parseSecrets } from '../../auth/call-secrets.ts';
@@ -11,7 +12,7 @@ import { isJob } from '../../jobs/job.ts';
 import { MODEL_LIMITS } from '../../llm/endpoint.ts';
 import { extract } from '../../llm/extract.ts';
 import { sendOutcome } from '../errors.ts';
-import { FORM_TYPE, readFormParts } from '../multipart.ts';
+import { HTTP_LIMITS } from '../limits.ts';
 import { CALL_HEADERS, CONTEXT_HEADERS } from '../openapi/headers.ts';
 import { type App, type CallFields, createCall, type HttpServices, parseContext } from '../request.ts';
 import { AnyObject, ApprovalLink, Binary, Issues, RefParams, ResultRef, SecretsField } from '../schemas.ts';
@@ -61,7 +62,7 @@ const invoke = {
   querystring: Type.Object({
     version: Type.Optional(Type.String({ description: 'A version or range, if the reference has none' })),
   }),
-  otherBodies: { [FORM_TYPE]: InvokeForm },
+  otherBodies: { 'multipart/form-data': InvokeForm },
   params: RefParams,
   body: InvokeBody,
   response: {
@@ -112,9 +113,8 @@ const extractSchema = {
 };
 
 export function invokeRoutes(app: App, { registry, pipeline, jobs, model, baseUrl }: HttpServices): void {
-  void app.register((scope: App, _options, done) => {
-    // The handler reads a form itself.
-    scope.addContentTypeParser(FORM_TYPE, (_request, _stream, parsed) => parsed(null));
+  void app.register(async (scope: App) => {
+    await scope.register(multipart);
     scope.post('/v1/skills/:ref/invoke', { config, schema: invoke }, async (request, reply) => {
       const { headers, params, query } = request;
       if (query.version && params.ref.includes('@'))
@@ -123,8 +123,9 @@ export function invokeRoutes(app: App, { registry, pipeline, jobs, model, baseUr
           'Give the version in the reference or in the query, not in both.',
         );
       const target = query.version ? `${params.ref}@${query.version}` : params.ref;
-      const body =
-        request.mediaType === FORM_TYPE ? await readMultipartBody(request) : readJsonBody(request.document);
+      const body = request.isMultipart()
+        ? await readMultipartBody(request).catch(rejectForm)
+        : readJsonBody(request.document);
       const call = createCall(request, reply, body);
       const result = await pipeline.submit(
         { call, target, arguments: body.arguments, files: body.files, filesFrom: body.filesFrom },
@@ -137,7 +138,6 @@ export function invokeRoutes(app: App, { registry, pipeline, jobs, model, baseUr
       if (!isJob(result)) return sendOutcome(reply, result);
       return reply.code(202).header('location', `${baseUrl}/v1/invocations/${result.id}`).send(result);
     });
-    done();
   });
 
   app.post('/v1/skills/:ref/check', { config, schema: check }, async (request, reply) => {
@@ -183,19 +183,35 @@ function readJsonBody(document: JsonDocument): InvokeFields {
   };
 }
 
+/** The parser's errors for a malformed form have no status, so they would count as the service's own fault. */
+function rejectForm(error: Error): never {
+  if (error instanceof Failure || 'statusCode' in error) throw error;
+  throw new Failure('INVALID_PARAMS', `The form is not valid: ${error.message}`);
+}
+
 const FORM_FIELDS = ['input', 'context', 'secrets', 'files_from'];
 
 /** Reads the form's fields. The file name of each other part is used as its path. */
 async function readMultipartBody(request: FastifyRequest): Promise<InvokeFields> {
+  const { bodyBytes } = HTTP_LIMITS;
+  const limits = {
+    fileSize: bodyBytes,
+    fieldSize: bodyBytes,
+    parts: INVOKE_LIMITS.filesPerCall + FORM_FIELDS.length,
+  };
   const fields = new Map<string, string>();
   const files: CallFile[] = [];
-  const parts = await readFormParts(request, INVOKE_LIMITS.filesPerCall + FORM_FIELDS.length);
-  for (const { field, filename, content } of parts) {
+  let bytes = 0;
+  // Every part is read as bytes, because the plugin's JSON parser would round large integers.
+  for await (const part of request.files({ limits, preservePath: true, isPartAFile: () => true })) {
+    const content = await part.toBuffer();
+    if ((bytes += content.length) > bodyBytes)
+      throw new Failure('TOO_LARGE', `The body exceeds the limit of ${bodyBytes} bytes.`);
     // A form sends a field that was left blank as an empty part.
-    if (content.length === 0 && !filename) continue;
-    if (FORM_FIELDS.includes(field) && !fields.has(field))
-      fields.set(field, new TextDecoder().decode(content));
-    else if (filename) files.push({ path: filename, content });
+    if (content.length === 0 && !part.filename) continue;
+    if (FORM_FIELDS.includes(part.fieldname) && !fields.has(part.fieldname))
+      fields.set(part.fieldname, new TextDecoder().decode(content));
+    else if (part.filename) files.push({ path: part.filename, content });
     else
       throw new Failure(
         'INVALID_PARAMS',

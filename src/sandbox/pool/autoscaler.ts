@@ -6,6 +6,7 @@ import type { Worker } from './worker.ts';
 /** Samples are capped, so that one preempted call does not make a fast skill look slow. */
 const MAX_SAMPLE_MS = 8 * PIPELINE.fastMs;
 const SAMPLE_WEIGHT = 0.1;
+const TRAFFIC_WINDOW_MS = 200;
 
 /** Tracks how long a pool's calls take, and decides how deep to pipeline and when to add a worker. */
 export class Autoscaler {
@@ -21,12 +22,16 @@ export class Autoscaler {
   #shortestRunMs = Infinity;
   #lastProgressMs = 0;
   #sampled = 0;
+  #results = 0;
+  /** The results of all other pools. */
+  #otherTraffic = { results: 0, atMs: 0, perSecond: 0 };
 
   constructor(cores: number) {
     this.#cores = cores;
   }
 
   recordResult(runMs: number, elapsedMs: number, nowMs: number): void {
+    this.#results++;
     if (runMs >= PIPELINE.fastMs)
       this.#handlerShare += (Math.min(1, runMs / elapsedMs) - this.#handlerShare) / 4;
     this.#shortestRunMs = Math.min(runMs, this.#shortestRunMs * 1.001 + 0.001);
@@ -45,8 +50,17 @@ export class Autoscaler {
     return this.#runnableShare < SCALING.waitingShare;
   }
 
-  sampleCores(): void {
+  /** `allResults`: how many tasks have finished in any pool. */
+  sampleLoad(allResults: number, nowMs: number): void {
     this.#busyCoresShare += (Number(areCoresBusy()) - this.#busyCoresShare) / 8;
+    const last = this.#otherTraffic;
+    if (nowMs - last.atMs < TRAFFIC_WINDOW_MS) return;
+    const results = allResults - this.#results;
+    this.#otherTraffic = {
+      results,
+      atMs: nowMs,
+      perSecond: (1000 * (results - last.results)) / (nowMs - last.atMs),
+    };
   }
 
   /**
@@ -87,6 +101,8 @@ export class Autoscaler {
       return counted.filter(usesCore).length < cores * SCALING.stalledWorkersPerCore;
     }
     if (workers.filter((worker) => !isLongRunning(worker, nowMs)).length >= this.usefulWorkers) return false;
+    // Starting hundreds of workers takes every core for seconds, at the expense of the other skills' calls.
+    if (this.#isContended(workers.length) && nowMs - newestMs < SCALING.contended.startMs) return false;
     if (!eager) {
       if (this.#coresAreBusy && !workers.every((worker) => isLongRunning(worker, nowMs))) return false;
       const isBusy = (worker: Worker): boolean =>
@@ -110,6 +126,12 @@ export class Autoscaler {
     for (let taken = 0; taken < count; taken++)
       if (usesCore(workers[this.#sampled++ % workers.length]!)) runnable++;
     return runnable / count;
+  }
+
+  #isContended(workers: number): boolean {
+    const { otherCallsPerSecond, workersPerCore } = SCALING.contended;
+    const isLarge = workers >= this.#cores * workersPerCore;
+    return isLarge && this.#coresAreBusy && this.#otherTraffic.perSecond >= otherCallsPerSecond;
   }
 
   get #coresAreBusy(): boolean {

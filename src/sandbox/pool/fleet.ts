@@ -67,6 +67,8 @@ export class Fleet {
   readonly idleMs: number;
   readonly log: Logger;
   readonly spares: Spares;
+  /** How many tasks have finished in all pools. */
+  results = 0;
   readonly #launcher: Launcher;
   readonly #capacity: Capacity;
   readonly #monitor: MonitorSchedule;

@@ -63,7 +63,7 @@ export class MonitorSchedule {
       this.#all.delete(worker);
       this.#all.set(worker, monitor);
       monitor.measureSharedMemory();
-      monitor.poll(nowMs);
+      monitor.poll(nowMs, true);
     }
   }
 
@@ -85,7 +85,7 @@ export class MonitorSchedule {
     }
     // If long computations would take every core, they get a lower priority so that short calls still run.
     const cpuBound = running.filter(
-      ({ worker }) => nowMs - worker.inFlight.sinceMs > SCALING.cpuBoundMs && isRunnable(worker.pid),
+      ({ worker }) => runTimeMs(worker, nowMs) > SCALING.cpuBoundMs && isRunnable(worker.pid),
     );
     if (cpuBound.length > this.#cores) for (const { worker } of cpuBound) lowerPriority(worker.pid);
   }
@@ -96,6 +96,7 @@ export class ResourceMonitor {
   readonly worker: MonitoredWorker;
   readonly #onMeasured: (bytes: number) => void;
   #fullCheckMs = monotonicMs();
+  #pollsSinceFullCheck = 0;
   #nextFolderScanMs = 0;
   /** The part of its resident memory that other processes are charged for, such as the one it was forked from. */
   #sharedBytes = 0;
@@ -108,13 +109,17 @@ export class ResourceMonitor {
     this.#onMeasured = onMeasured;
   }
 
-  poll(nowMs: number): void {
-    const { tasks, waiting, sinceMs } = this.worker.inFlight;
-    const { busyIntervalMs, fullIntervalMs } = MONITORING;
+  /** A full check covers every thread's children, and the worker's folder. */
+  poll(nowMs: number, isFull = false): void {
+    const { tasks, waiting } = this.worker.inFlight;
+    const { busyIntervalMs, fullIntervalMs, pollsPerFullCheck } = MONITORING;
     const running = tasks.length - waiting;
-    const longRunning = running > 0 && nowMs - sinceMs >= 2 * busyIntervalMs;
-    const fullCheck = running === 0 || nowMs - this.#fullCheckMs >= fullIntervalMs / (longRunning ? 4 : 1);
-    if (fullCheck) this.#fullCheckMs = nowMs;
+    const longRunning = running > 0 && runTimeMs(this.worker, nowMs) >= 2 * busyIntervalMs;
+    // Among many workers that are rarely used, a round finds different ones each time, and all would be due.
+    const isOftenBusy = longRunning || ++this.#pollsSinceFullCheck >= pollsPerFullCheck;
+    const isDue = nowMs - this.#fullCheckMs >= fullIntervalMs / (longRunning ? 4 : 1);
+    const fullCheck = isFull || (isDue && isOftenBusy);
+    if (fullCheck) [this.#fullCheckMs, this.#pollsSinceFullCheck] = [nowMs, 0];
     if (this.checkProcesses(fullCheck ? 'all' : 'main')) return;
     if ((fullCheck || longRunning) && nowMs >= this.#nextFolderScanMs)
       void this.#checkFolder(Math.max(1, running), nowMs);
@@ -172,6 +177,11 @@ export class ResourceMonitor {
     const intervalMs = (monotonicMs() - startedMs) / FOLDER_SCAN_SHARE;
     this.#nextFolderScanMs = startedMs + Math.min(intervalMs, MONITORING.fullIntervalMs);
   }
+}
+
+/** How long its oldest call has run. A call that has just had a slow reply from the service has done little. */
+function runTimeMs({ inFlight: { tasks, sinceMs } }: MonitoredWorker, nowMs: number): number {
+  return nowMs - sinceMs - (tasks[0]?.openRequests === 0 ? tasks[0].waitedMs : 0);
 }
 
 function sum(numbers: readonly number[]): number {

@@ -156,6 +156,7 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
   onDone(worker: Worker, { runMs, thrown }: DoneFrame, elapsedMs: number): void {
     this.#lastUsedMs = worker.inFlight.sinceMs;
     this.#scaler.recordResult(runMs, elapsedMs, this.#lastUsedMs);
+    this.#fleet.results++;
     this.#backoff.recordSuccess();
     if (this.health !== 'closed') this.health = thrown?.missingModule ? 'suspect' : 'ok';
     this.#fleet.rebalance(this, worker);
@@ -241,7 +242,7 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
     if (loadFailure && live.length === 0) return this.#failQueued(loadFailure);
     if (live.length > 0 && nowMs - this.#scaleCheckedMs < SCALING.intervalMs / 2) return;
     this.#scaleCheckedMs = nowMs;
-    if (live.length > 0) this.#scaler.sampleCores();
+    if (live.length > 0) this.#scaler.sampleLoad(this.#fleet.results, nowMs);
     const starting = live.filter((worker) => worker.state === 'starting').length;
     const usable = this.isNested ? live.filter((worker) => !worker.waitsForSubCall) : live;
     const mayGrow =

@@ -102,7 +102,7 @@ class Channel:
         if not line:
             os._exit(0)
         kind, number, body = line.split(b" ", 2)
-        return kind, int(number), _scan(body.decode(), 0)[0]
+        return kind, int(number), _decode(body.decode())[0]
 
     def _close_in_child(self) -> None:
         """A forked child must not send frames, or keep the pipe open after the worker exits."""
@@ -112,7 +112,7 @@ class Channel:
         self.lock = RLock()
 
 
-_scan = vars(json.JSONDecoder())["scan_once"]
+_decode = json.JSONDecoder().raw_decode
 
 running: dict[int, RunningTask] = {}
 

@@ -7,19 +7,15 @@ import marshal
 from typing import Any
 
 _encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-# `_encoder.encode` builds this anew for every value, which takes longer than encoding a small result.
-_chunks = vars(json.encoder)["c_make_encoder"](
-    None, _encoder.default, json.encoder.encode_basestring, None, ":", ",", False, False, False
-)
 
 
 def encode(value: Any) -> bytes:
     try:
-        text = "".join(_chunks(value, 0))
+        text = _encoder.encode(value)
         if "[" in text:
             # A named tuple was just written without its names. `marshal` rejects such subclasses, at C speed.
             marshal.dumps(value, 2)
-    except (ValueError, TypeError, RecursionError):
+    except (ValueError, TypeError):
         text = _encoder.encode(plain(value))
     # A lone surrogate has no UTF-8 form; its backslash form is a JSON escape, which the host replaces.
     return text.encode("utf-8", "backslashreplace")
