@@ -81,7 +81,7 @@ async function send(
 
 function sender<M extends Method>(method: M) {
   return <P extends PathWith<M>>(template: P, options?: Options<paths[P][M]>) =>
-    send(method, template, (options ?? {}) as AnyOptions) as Promise<Success<paths[P][M]>>;
+    send(method, template, options ?? {}) as Promise<Success<paths[P][M]>>;
 }
 
 export const api = { get: sender('get'), post: sender('post'), put: sender('put'), delete: sender('delete') };

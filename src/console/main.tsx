@@ -3,8 +3,9 @@ import { App } from './app.tsx';
 import { followTheme } from './theme.ts';
 
 // The JSON codec needs this function, which browsers leave out on plain HTTP.
-crypto.randomUUID ??= () =>
-  crypto.getRandomValues(new Uint32Array(5)).join('-') as ReturnType<Crypto['randomUUID']>;
+if (!isSecureContext)
+  crypto.randomUUID = () =>
+    crypto.getRandomValues(new Uint32Array(5)).join('-') as ReturnType<Crypto['randomUUID']>;
 
 // A quick request ends between the two clicks of a double click, and a dialog opens between them.
 // So the second click reaches no button at all, and nor does a held Enter key.

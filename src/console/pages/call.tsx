@@ -280,7 +280,7 @@ function SpanRow({
       <summary>
         <span style={{ paddingLeft: `${Math.min(depth, 6)}rem` }}>
           <SkillName {...span} /> {error && <Status of="failed">{error.code}</Status>}{' '}
-          <small>{notes.filter(Boolean).join(', ')}</small>
+          <Tags of={notes.filter((note) => typeof note === 'string')} />
         </span>
         <span class="track">
           <i class="queued" style={{ marginLeft: share(start_ms), width: share(queued_ms) }} />

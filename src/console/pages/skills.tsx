@@ -64,7 +64,7 @@ function Routing(): VNode {
           required
           autocomplete="off"
           aria-label="What a user might say"
-          placeholder="What a user might say. Nothing is run"
+          placeholder="What a user might say"
         />
         <button aria-busy={isBusy}>Route</button>
       </form>

@@ -60,7 +60,11 @@ function optionsFor({ kind, series, format }: ChartProps, element: HTMLElement):
     height: HEIGHT,
     padding: [10, 20, 0, 0],
     cursor: { y: false, drag: { x: false } },
-    scales: { y: { range: (_plot, _min, max) => [0, (max || 1) * 1.1] } },
+    // The margin keeps the first and last bars whole.
+    scales: {
+      x: { range: (_plot, min, max) => [min - (max - min) / 50, max + (max - min) / 50] },
+      y: { range: (_plot, _min, max) => [0, (max || 1) * 1.1] },
+    },
     axes: [
       {
         ...axis,

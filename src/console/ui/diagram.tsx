@@ -14,12 +14,14 @@ interface Box {
 }
 
 const SHAPES: Record<string, Box['shape']> = { '([': 'terminal', '[': 'step', '[[': 'loop', '{': 'decision' };
-const [CHAR_WIDTH, LINE_HEIGHT, LINE_CHARS, COLUMN_GAP, ROW_GAP] = [7.3, 17, 64, 28, 40];
+const [CHAR_WIDTH, LINE_HEIGHT, COLUMN_GAP, ROW_GAP] = [7.3, 17, 28, 40];
+/** One line of a box. It ends at a space if it can. */
+const LINE = /\S.{0,37}(?=\s|$)|\S.{0,37}/gu;
 
 /** Draws the Mermaid flowchart that the service writes for a workflow. Mermaid itself is many times the console's size. */
 export function Diagram({ mermaid }: { mermaid: string }): VNode {
   const boxes = useMemo(() => layOut(parse(mermaid)), [mermaid]);
-  const width = Math.max(...boxes.map((box) => Math.abs(box.x) * 2 + box.width)) + 120;
+  const width = Math.max(...boxes.map((box) => Math.abs(box.x) * 2 + box.width)) + 4;
   const height = Math.max(...boxes.map((box) => box.y + box.height)) + 4;
   const steps = boxes.flatMap(({ lines }) => lines).join(', ');
   return (
@@ -42,8 +44,7 @@ export function Diagram({ mermaid }: { mermaid: string }): VNode {
               />
               {lines.map((line, index) => (
                 <text x={x} y={y + 22 + index * LINE_HEIGHT}>
-                  {line.length > LINE_CHARS && <title>{line}</title>}
-                  {line.length > LINE_CHARS ? `${line.slice(0, LINE_CHARS - 1)}…` : line}
+                  {line}
                 </text>
               ))}
             </g>
@@ -78,7 +79,14 @@ function parse(mermaid: string): Box[] {
     const [, name, bracket = '', text = ''] = /^ *(n\d+)([([{]+)"(.*)"/s.exec(line) ?? [];
     const decode = (label: string): string =>
       label.replace(/#(\d+);/g, (_match, code) => String.fromCharCode(Number(code)));
-    if (name) boxes.set(name, newBox(SHAPES[bracket] ?? 'step', text.split('<br>').map(decode)));
+    if (name)
+      boxes.set(
+        name,
+        newBox(
+          SHAPES[bracket] ?? 'step',
+          text.split('<br>').flatMap((label) => decode(label).match(LINE) ?? []),
+        ),
+      );
     const [, from = '', arrow, label, to = ''] =
       /^ *(n\d+) (-->|-\.->)(?:\|(\w+)\|)? (n\d+)$/.exec(line) ?? [];
     const [source, target] = [boxes.get(from), boxes.get(to)];
@@ -91,10 +99,7 @@ function parse(mermaid: string): Box[] {
 
 function newBox(shape: Box['shape'], lines: string[]): Box {
   // Characters beyond Latin scripts are mostly twice as wide.
-  const chars = Math.max(
-    0,
-    ...lines.map((line) => line.slice(0, LINE_CHARS).replace(/[\u2e80-\uffff]/g, '..').length),
-  );
+  const chars = Math.max(0, ...lines.map((line) => line.replace(/[\u2e80-\uffff]/g, '..').length));
   return {
     shape,
     lines,

@@ -311,3 +311,15 @@ test("behind a proxy's path prefix, single sign-on returns to the page that was 
   await button(visitor, 'Sign out').click();
   await shows(visitor, 'Sign in to skillhost');
 });
+
+test('on plain HTTP under a host name, where browsers offer fewer functions, a long integer is still exact', async () => {
+  const remote = await launchBrowser('--host-resolver-rules=MAP console.test 127.0.0.1', '--no-proxy-server');
+  onTestFinished(() => remote.close());
+  const visitor = await newPage(remote);
+  await visitor.goto(`${s.url.replace('127.0.0.1', 'console.test')}/console/#/skills/markup`);
+  expect(await visitor.evaluate('isSecureContext')).toBe(false);
+  await signIn(visitor, ADMIN_KEY);
+  await visitor.getByLabel('n integer').fill(LONG_INTEGER);
+  await visitor.keyboard.press('Enter');
+  await shows(visitor, `"n": ${LONG_INTEGER}`);
+});
