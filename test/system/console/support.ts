@@ -72,7 +72,8 @@ export async function startConsoleService() {
       (await s.admin('POST', '/v1/keys', { name, role })).body.key,
     publish: (archive: Buffer) =>
       s.admin('POST', '/v1/skills', archive, { 'content-type': 'application/gzip' }),
-    close: () => Promise.all([s.close(), model.close()]),
+    // A shutdown would wait for a running job.
+    close: () => s.admin('POST', '/v1/jobs/cancel').then(() => Promise.all([s.close(), model.close()])),
   };
 }
 
