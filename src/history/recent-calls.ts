@@ -29,6 +29,9 @@ export const RECENT_CALL_LIMITS = {
   textChars: 32_000,
 } as const;
 
+/** Building a whole batch at once would delay the calls in flight by several times their run time. */
+const RECORDS_PER_SLICE = 10;
+
 export interface CallSummary {
   id: string;
   skill: string;
@@ -118,6 +121,8 @@ export class RecentCalls {
   readonly #pending = { succeeded: new Map<string, Snapshot[]>(), failed: new Map<string, Snapshot[]>() };
   readonly #stored = new Map<string, StoredCall[]>();
   readonly #subCalls = new WeakMap<Call, SubCalls>();
+  /** The calls that a batch has taken, and whose records are yet to be built. */
+  readonly #taken: { key: string; snapshot: Snapshot }[] = [];
   #seq = 0;
   #timer: NodeJS.Timeout | undefined;
 
@@ -132,7 +137,10 @@ export class RecentCalls {
       queue.push(snapshotOf(finished, ++this.#seq, this.#subCalls.get(call))) > RECENT_CALL_LIMITS.batchCalls
     )
       queue.shift();
-    this.#timer ??= setTimeout(() => this.#storePending(), RECENT_CALL_LIMITS.batchMs).unref();
+    this.#timer ??= setTimeout(
+      () => this.#storePending(RECORDS_PER_SLICE),
+      RECENT_CALL_LIMITS.batchMs,
+    ).unref();
   };
 
   /** Newest first. */
@@ -176,32 +184,35 @@ export class RecentCalls {
     else subCalls.truncated = true;
   }
 
-  #storePending(): void {
+  #storePending(perSlice = Infinity): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    const { batchCalls, batchCallsPerCaller, smallestBytes } = RECENT_CALL_LIMITS;
+    const { batchCalls, batchCallsPerCaller } = RECENT_CALL_LIMITS;
+    // An earlier batch is finished first, so that batches cannot pile up.
+    this.#storeTaken(Infinity);
     for (const [status, queues] of Object.entries(this.#pending)) {
       const share = Math.max(batchCallsPerCaller, Math.floor(batchCalls / queues.size));
-      for (const [owner, queue] of queues) {
-        const stored = this.#stored.get(`${status} ${owner}`) ?? [];
-        this.#stored.set(`${status} ${owner}`, stored);
-        for (const snapshot of queue.slice(-share)) {
-          const summary = summaryOf(snapshot);
-          const details = detailsOf(snapshot);
-          const record = stringifyJson({ ...summary, ...details });
-          const skills = [...new Set(details.timeline.map((span) => span.skill))];
-          stored.push({
-            seq: snapshot.seq,
-            summary,
-            skills,
-            record,
-            bytes: Math.max(smallestBytes, record.length),
-          });
-        }
-      }
+      for (const [owner, queue] of queues)
+        for (const snapshot of queue.slice(-share)) this.#taken.push({ key: `${status} ${owner}`, snapshot });
       queues.clear();
     }
-    this.#evict();
+    this.#storeTaken(perSlice);
+  }
+
+  #storeTaken(perSlice: number): void {
+    if (this.#taken.length === 0) return;
+    for (const { key, snapshot } of this.#taken.splice(0, perSlice)) {
+      const summary = summaryOf(snapshot);
+      const details = detailsOf(snapshot);
+      const record = stringifyJson({ ...summary, ...details });
+      const skills = [...new Set(details.timeline.map((span) => span.skill))];
+      const bytes = Math.max(RECENT_CALL_LIMITS.smallestBytes, record.length);
+      const stored = this.#stored.get(key) ?? [];
+      this.#stored.set(key, stored);
+      stored.push({ seq: snapshot.seq, summary, skills, record, bytes });
+    }
+    if (this.#taken.length > 0) setImmediate(() => this.#storeTaken(perSlice));
+    else this.#evict();
   }
 
   #evict(): void {

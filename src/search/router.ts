@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { Counter } from 'prom-client';
 import { Failure } from '../core/errors.ts';
 import type { Telemetry } from '../core/telemetry.ts';
@@ -109,7 +110,11 @@ export class Router {
     let index = this.#indexes.get(skills);
     if (!index) {
       // Imported lazily, so that the stemmer and the thesaurus load only when a process searches.
-      index = import('./skill-index.ts').then(({ SkillIndex }) => SkillIndex.build(skills, this.#profiles));
+      index = import('./skill-index.ts').then(async ({ SkillIndex }) => {
+        // Loading them has already blocked the event loop for a while.
+        await setImmediate();
+        return SkillIndex.build(skills, this.#profiles);
+      });
       this.#indexes.set(skills, index);
     }
     return index;

@@ -109,9 +109,13 @@ export function builtInTool(view: CatalogView, builtIn: BuiltIn): Tool {
   return { name: builtInName(view, builtIn), ...BUILT_INS[builtIn] };
 }
 
+const skillIds = new WeakMap<readonly Skill[], Set<string>>();
+
 /** Returns a built-in tool's name, with underscores appended until no skill has the same id. */
 export function builtInName(view: CatalogView, name: string): string {
-  return view.skills.some(({ id }) => id === name) ? builtInName(view, `${name}_`) : name;
+  let ids = skillIds.get(view.skills);
+  if (!ids) skillIds.set(view.skills, (ids = new Set(view.skills.map(({ id }) => id))));
+  return ids.has(name) ? builtInName(view, `${name}_`) : name;
 }
 
 /** The inverse of `builtInName`. */

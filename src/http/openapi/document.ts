@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import swagger from '@fastify/swagger';
 import { type TObject, Type } from '@sinclair/typebox';
 import type { FastifyRequest, FastifySchema } from 'fastify';
@@ -59,7 +60,11 @@ export async function addOpenApiRoutes(app: App, { registry, baseUrl }: HttpServ
     scope.addHook('onRoute', (route) => {
       route.config = { ...route.config, access: 'public', personalized: /(json|yaml)$/.test(route.url) };
     });
-    scope.get('/openapi.json', { schema: { hide: true } }, documentFor);
+    scope.get('/openapi.json', { schema: { hide: true } }, async (request) => {
+      // Describing the routes, adding the skills and serializing each take tens of milliseconds, so they run apart.
+      await setImmediate(app.swagger());
+      return setImmediate(documentFor(request));
+    });
     await addSwaggerUi(scope, documentFor);
   });
 }
