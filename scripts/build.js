@@ -73,6 +73,11 @@ await build({
   format: 'esm',
   target: 'es2023',
   outdir: 'dist/console',
+  footer: {
+    js: ['preact', 'uplot']
+      .map((name) => `/* ${name}\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}*/`)
+      .join('\n'),
+  },
 });
 
 cpSync('src/guest/python', 'dist/guest/python', {

@@ -193,6 +193,61 @@ test('a version is published, replayed against, shadowed, tried as a canary, pro
   expect((await s.get('/v1/audit?action=rollback')).entries).toHaveLength(1);
 });
 
+test('a review can be dismissed', async () => {
+  await s.call('label', { text: 'another parcel' });
+  await open('reviews');
+  await page.getByRole('link', { name: 'label' }).click();
+  await button(page, 'Dismiss').click();
+  await confirm(page, 'Dismiss');
+  await shows(page, 'The review was dismissed.');
+  expect((await s.get('/v1/reviews?status=dismissed')).reviews).toHaveLength(1);
+});
+
+test('jobs are paused and resumed by filter', async () => {
+  const { id } = await s.call('guarded', { to: 'paused' });
+  await open('jobs?skill=guarded');
+  for (const [action, paused] of [
+    ['Pause jobs', true],
+    ['Resume jobs', undefined],
+  ] as const) {
+    await button(page, action).click();
+    await confirm(page, action);
+    await expect.poll(async () => (await s.get(`/v1/invocations/${id}`)).paused).toBe(paused);
+  }
+});
+
+test('a failed call lists its effects', async () => {
+  await open(`calls/${(await s.call('half_done')).id}`);
+  await page.getByRole('row', { name: /half_done unknown/i }).waitFor();
+});
+
+test('a version is revoked and reinstated', async () => {
+  await open('releases/query_order_status');
+  const row = page.getByRole('row', { name: /^1\.0\.0/ });
+  for (const [action, success] of [
+    ['Revoke', false],
+    ['Reinstate', true],
+  ] as const) {
+    await row.getByRole('button', { name: action }).click();
+    await confirm(page, action);
+    await expect
+      .poll(async () => (await s.call('query_order_status@1', { order_id: LONG_INTEGER })).success)
+      .toBe(success);
+  }
+});
+
+test("the phone's menu leads to a page, and the chosen theme outlasts a reload", async () => {
+  const phone = await newPage(browser, PHONE);
+  await phone.goto(`${s.url}/console/`);
+  await signIn(phone, ADMIN_KEY);
+  await button(phone, 'Menu').click();
+  await button(phone, 'Switch theme').click();
+  await phone.getByRole('link', { name: 'Audit log' }).click();
+  await phone.reload();
+  await phone.getByRole('heading', { name: 'Audit log' }).waitFor();
+  expect(await phone.locator('html').getAttribute('data-theme')).toBe('dark');
+});
+
 test('agents and keys are managed by keyboard, and their keys work', async () => {
   const shownKey = async () => bearer((await page.getByRole('dialog').locator('pre').textContent())!);
   await open('agents');
@@ -203,6 +258,10 @@ test('agents and keys are managed by keyboard, and their keys work', async () =>
   const first = await shownKey();
   expect((await s.invoke('markup', {}, first)).success).toBe(true);
   await page.keyboard.press('Escape');
+  await button(page, 'Edit').click();
+  await page.getByRole('dialog').getByLabel('Skills').fill('markup\ndays_between@1');
+  await confirm(page, 'Save');
+  await shows(page, 'days_between@1.0.0');
   await button(page, 'Rotate key').click();
   await confirm(page, 'Rotate key');
   expect((await s.invoke('markup', {}, await shownKey())).success).toBe(true);

@@ -49,6 +49,11 @@ input_schema:
       return {};
     }`,
   ),
+  ...codeSkill(
+    'half_done',
+    'export function run() { throw new Error("late"); }',
+    'permissions: {network: true}',
+  ),
   ...labelSkill('label'),
   'broken/skill.yaml': `id: broken\ndescription: Does not load.\ntimeout: ${quoted}`,
 };
