@@ -30,7 +30,11 @@ const STORED_STEPS = 100;
 
 /** One workflow, run alternately as a synchronous call and as a job. Only the job stores its steps. */
 export async function storedSteps(servers: Servers): Promise<Row[]> {
-  const steps = Array.from({ length: STORED_STEPS }, (_, at) => ({ id: `step${at}`, skill: SPLIT.id, inputs: '{{request}}' }));
+  const steps = Array.from({ length: STORED_STEPS }, (_, at) => ({
+    id: `step${at}`,
+    skill: SPLIT.id,
+    inputs: '{{request}}',
+  }));
   const { url } = await servers.skillhost(writeSkills([SPLIT, { id: 'flow', manifest: { steps } }]));
 
   async function runMs(prefer: string): Promise<number> {
@@ -41,11 +45,19 @@ export async function storedSteps(servers: Servers): Promise<Row[]> {
     });
     const job = response.headers.get('location');
     const result = (await (job ? await fetch(`${url}${job}?wait=60`) : response).json()) as FinishedJob;
-    if (!result.success || result.steps?.length !== STORED_STEPS) throw new Error(`Wrong result: ${JSON.stringify(result)}`);
+    if (!result.success || result.steps?.length !== STORED_STEPS)
+      throw new Error(`Wrong result: ${JSON.stringify(result)}`);
     return result.execution_ms;
   }
-  const costMs = async (): Promise<number> => ((await runMs('respond-async')) - (await runMs(''))) / STORED_STEPS;
+  const costMs = async (): Promise<number> =>
+    ((await runMs('respond-async')) - (await runMs(''))) / STORED_STEPS;
 
   await repeat(3, costMs);
-  return [timeRow("Storing a job's step, embedded: added to each step", median(await repeat(4 * ROUNDS, costMs)), 2)];
+  return [
+    timeRow(
+      "Storing a job's step, embedded: added to each step",
+      median(await repeat(4 * ROUNDS, costMs)),
+      2,
+    ),
+  ];
 }

@@ -61,7 +61,9 @@ export function listSkills(
   const words = page.search?.toLowerCase().match(/\S+/g) ?? [];
   const hasWords = ({ id, summary, tags }: Skill): boolean =>
     words.every((word) => [id, summary, ...tags].some((text) => text.toLowerCase().includes(word)));
-  const remaining = view.skills.filter((skill) => skill.id > cursor && (!tag || skill.tags.includes(tag)) && hasWords(skill));
+  const remaining = view.skills.filter(
+    (skill) => skill.id > cursor && (!tag || skill.tags.includes(tag)) && hasWords(skill),
+  );
   const skills = remaining
     .slice(0, limit)
     .map(({ id, version, summary, tags }) => ({ id, version, summary, tags }));

@@ -27,7 +27,8 @@ export function mcpToolsCheck(services: SessionServices, secrets: Secrets | unde
       current = await listTools(skill, new Call({ caller: LOCAL_CALLER, secrets }), services);
     } catch (thrown) {
       const message = `The server's tools could not be compared with the recorded ones: ${Failure.from(thrown).message}`;
-      return yield { rule: 'mcp-unreachable', at: ['mcp'], message };
+      yield { rule: 'mcp-unreachable', at: ['mcp'], message };
+      return;
     }
     const record = parseJsonDocument(
       decodeText(await readFile(join(await skill.source.snapshot(), TOOLS_FILE))),

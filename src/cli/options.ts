@@ -40,7 +40,11 @@ export function withRunOptions(command: Command): Command {
     .argument('[parameters...]', 'arguments as --PARAM VALUE; put them after -- if they clash with an option')
     .option('--input <json>', 'the arguments: JSON, @FILE, or - for standard input')
     .option('--context <json>', 'the value of ctx.context', parseContext)
-    .option('--secret <name[=value]>', 'a per-call secret; without a value, the variable of that name', addSecret)
+    .option(
+      '--secret <name[=value]>',
+      'a per-call secret; without a value, the variable of that name',
+      addSecret,
+    )
     .allowUnknownOption();
 }
 

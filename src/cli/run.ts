@@ -46,7 +46,10 @@ const DEFAULT_INSPECT_PORT = 9229;
 export function forDebugging({ registry }: Service, ref: string, port: number | true): Skill {
   const skill = registry.viewFor(LOCAL_CALLER).resolve(ref);
   if (!skill.implementation.entry)
-    throw new Failure('INVALID_PARAMS', `--inspect needs a handler, and ${skill.id} is a ${skill.kind.name} skill.`);
+    throw new Failure(
+      'INVALID_PARAMS',
+      `--inspect needs a handler, and ${skill.id} is a ${skill.kind.name} skill.`,
+    );
   const inspectPort = port === true ? DEFAULT_INSPECT_PORT : port;
   return { ...skill, inspectPort, timeoutMs: DAY_MS, concurrency: 1, isolation: 'warm' };
 }

@@ -77,14 +77,26 @@ export class CallStats {
     if (!call.isTraffic) return;
     const { version, execution_ms } = outcome;
     // An unknown name is the caller's choice, so it gets no row of its own.
-    const counts = this.#countsOf(version === undefined ? '' : outcome.skill, version ?? '', call.caller.owner);
+    const counts = this.#countsOf(
+      version === undefined ? '' : outcome.skill,
+      version ?? '',
+      call.caller.owner,
+    );
     if (!counts) return;
     counts[0]!++;
     if (!outcome.success) counts[1]!++;
     if (execution_ms > 0) counts[2 + bucketOf(execution_ms)]!++;
   };
 
-  async report({ sinceMs, skill, caller }: { sinceMs: number; skill?: string; caller?: string }): Promise<StatsReport> {
+  async report({
+    sinceMs,
+    skill,
+    caller,
+  }: {
+    sinceMs: number;
+    skill?: string;
+    caller?: string;
+  }): Promise<StatsReport> {
     await this.#flush();
     const now = Date.now();
     const [fine, coarse] = CALL_STATS_LIMITS.resolutions;
@@ -96,13 +108,20 @@ export class CallStats {
       .where((row) => row.and({ step: stepMs, skill, caller }))
       .where('at', '>=', start);
     const busiest = async (column: string): Promise<Group[]> => {
-      const query = sums.select(column).groupBy(column).orderBy(sql`sum(calls)`, 'desc').orderBy(column);
+      const query = sums
+        .select(column)
+        .groupBy(column)
+        .orderBy(sql`sum(calls)`, 'desc')
+        .orderBy(column);
       const rows: Row[] = await query.limit(CALL_STATS_LIMITS.groups).execute();
       return rows.map((row) => ({ name: String(row[column]), ...figuresOf([row]) }));
     };
     const steps: Row[] = await sums.select('at').groupBy('at').execute();
     const byTime = new Map(steps.map((row) => [Number(row.at), [row]]));
-    const times = Array.from({ length: Math.floor((now - start) / stepMs) + 1 }, (_, index) => start + index * stepMs);
+    const times = Array.from(
+      { length: Math.floor((now - start) / stepMs) + 1 },
+      (_, index) => start + index * stepMs,
+    );
     return {
       step_seconds: stepMs / 1000,
       total: figuresOf(steps),
@@ -141,13 +160,18 @@ export class CallStats {
       if (pending.length === 0) return;
       this.#pending = [];
       this.#current.clear();
-      const added = COUNTERS.map((name): [string, RawBuilder<number>] => [name, sql`call_stats.${sql.ref(name)} + excluded.${sql.ref(name)}`]);
+      const added = COUNTERS.map((name): [string, RawBuilder<number>] => [
+        name,
+        sql`call_stats.${sql.ref(name)} + excluded.${sql.ref(name)}`,
+      ]);
       for (const { stepMs, keptMs } of CALL_STATS_LIMITS.resolutions) {
         const merged = new Map<string, Row>();
         for (const { at, counts, ...labels } of pending) {
           const row: Row = { step: stepMs, at: floorTo(at, stepMs), ...labels };
           const key = KEY.map((name) => row[name]).join(' ');
-          COUNTERS.forEach((name, index) => (row[name] = counts[index]! + Number(merged.get(key)?.[name] ?? 0)));
+          COUNTERS.forEach(
+            (name, index) => (row[name] = counts[index]! + Number(merged.get(key)?.[name] ?? 0)),
+          );
           merged.set(key, row);
         }
         // Replicas lock rows in the same order, so they cannot deadlock.
@@ -165,7 +189,11 @@ export class CallStats {
 
   async #prune(stepMs: number, keptMs: number): Promise<void> {
     const times = this.#db.selectFrom('call_stats').select('at').where('step', '=', stepMs);
-    const overLimit = await times.orderBy('at', 'desc').limit(1).offset(CALL_STATS_LIMITS.rows).executeTakeFirst();
+    const overLimit = await times
+      .orderBy('at', 'desc')
+      .limit(1)
+      .offset(CALL_STATS_LIMITS.rows)
+      .executeTakeFirst();
     const last = Math.max(Number(overLimit?.at ?? 0), Date.now() - keptMs - stepMs);
     await this.#db.deleteFrom('call_stats').where('step', '=', stepMs).where('at', '<=', last).execute();
   }
@@ -176,27 +204,39 @@ function floorTo(time: number, stepMs: number): number {
 }
 
 function bucketOf(ms: number): number {
-  return Math.min(BUCKETS.length - 1, Math.max(0, Math.ceil(Math.log(ms / FIRST_BOUND_MS) / Math.log(GROWTH))));
+  return Math.min(
+    BUCKETS.length - 1,
+    Math.max(0, Math.ceil(Math.log(ms / FIRST_BOUND_MS) / Math.log(GROWTH))),
+  );
 }
 
 function figuresOf(rows: readonly Row[]): Figures {
   const sum = (name: string): number => rows.reduce((total, row) => total + Number(row[name]), 0);
   const histogram = BUCKETS.map(sum);
-  return { calls: sum('calls'), errors: sum('errors'), p50_ms: quantile(histogram, 0.5), p95_ms: quantile(histogram, 0.95) };
+  return {
+    calls: sum('calls'),
+    errors: sum('errors'),
+    p50_ms: quantile(histogram, 0.5),
+    p95_ms: quantile(histogram, 0.95),
+  };
 }
 
 /** Interpolates within the bucket that holds the quantile. */
 function quantile(histogram: readonly number[], fraction: number): number | null {
   let rank = fraction * histogram.reduce((sum, count) => sum + count, 0);
   for (const [index, count] of histogram.entries()) {
-    if (count > 0 && rank <= count) return Number((FIRST_BOUND_MS * GROWTH ** (index - 1 + rank / count)).toPrecision(3));
+    if (count > 0 && rank <= count)
+      return Number((FIRST_BOUND_MS * GROWTH ** (index - 1 + rank / count)).toPrecision(3));
     rank -= count;
   }
   return null;
 }
 
 export async function createCallStatsTable({ schema }: Kysely<unknown>): Promise<void> {
-  let table = schema.createTable('call_stats').addColumn('step', 'integer', notNull).addColumn('at', 'bigint', notNull);
+  let table = schema
+    .createTable('call_stats')
+    .addColumn('step', 'integer', notNull)
+    .addColumn('at', 'bigint', notNull);
   for (const name of ['skill', 'version', 'caller']) table = table.addColumn(name, 'text', notNull);
   for (const name of COUNTERS) table = table.addColumn(name, 'integer', notNull);
   await table.execute();

@@ -217,11 +217,16 @@ export function releaseOverview({ catalog, records }: Draft, id: string): Releas
 }
 
 /** The skills that have a release or a published version, by id. */
-export function listReleases({ catalog, records }: Draft): (Partial<Release> & { skill: string; unreleased: string[] })[] {
+export function listReleases({
+  catalog,
+  records,
+}: Draft): (Partial<Release> & { skill: string; unreleased: string[] })[] {
   const ids = new Set([...records.releases.keys(), ...[...records.versions.values()].map(({ id }) => id)]);
   return [...ids].sort().map((id) => {
     const { canary, shadow } = records.releases.get(id) ?? {};
-    const unreleased = catalog.entries(id).flatMap(({ record }) => (record?.standing === 'unreleased' ? [record.version] : []));
+    const unreleased = catalog
+      .entries(id)
+      .flatMap(({ record }) => (record?.standing === 'unreleased' ? [record.version] : []));
     return { skill: id, stable: currentEntry(catalog, id)?.version, canary, shadow, unreleased };
   });
 }

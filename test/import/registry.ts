@@ -19,13 +19,19 @@ export async function startRegistry(extra: string[] = []) {
     const release = releases.find(({ manifest }) => file === `${manifest.version}.tgz`);
     if (release) {
       const filter = (path: string) => !/node_modules|\.map$|\.d\.[cm]?ts$/.test(path);
-      return void create({ cwd: release.folder, prefix: 'package', gzip: { level: 1 }, filter }, ['.']).pipe(response);
+      return void create({ cwd: release.folder, prefix: 'package', gzip: { level: 1 }, filter }, ['.']).pipe(
+        response,
+      );
     }
     const versions = releases.map(({ manifest }) => [
       manifest.version,
       { ...manifest, dist: { tarball: `${url}/${name}/-/${manifest.version}.tgz` } },
     ]);
-    const packument = { name, versions: Object.fromEntries(versions), 'dist-tags': { latest: versions.at(-1)?.[0] } };
+    const packument = {
+      name,
+      versions: Object.fromEntries(versions),
+      'dist-tags': { latest: versions.at(-1)?.[0] },
+    };
     response.writeHead(versions.length > 0 ? 200 : 404).end(JSON.stringify(packument));
   });
   const url = `http://127.0.0.1:${await listenOnLoopback(server)}`;

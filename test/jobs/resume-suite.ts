@@ -32,42 +32,71 @@ export function resumeSuite(backend: Backend): void {
     return { cwd, upstream, serve };
   }
 
-  test('after kill -9 a workflow repeats only a cut-off step that is safe to repeat', { timeout: 120_000 }, async () => {
-    const { cwd, upstream, serve } = await newSite();
-    const before = await serve();
-    const release = upstream.hold(({ skill, input }) => input.item === 'b' || skill === 'ship' || input.order === 3);
-    const resumed = await submit(before, 'nested', { order: 1, items: ['a', 'b', 'c'] });
-    const cutOff = await submit(before, 'plain', { order: 2 });
-    const handler = await submit(before, 'calls', { order: 3 });
-    await Promise.all([upstream.reached(1, 'sync:b'), upstream.reached(2, 'ship'), upstream.reached(3, 'sync')]);
-    await expect.poll(async () => outcomes(await jobOf(before, resumed))).toEqual(['charge succeeded', 'inner running']);
+  test(
+    'after kill -9 a workflow repeats only a cut-off step that is safe to repeat',
+    { timeout: 120_000 },
+    async () => {
+      const { cwd, upstream, serve } = await newSite();
+      const before = await serve();
+      const release = upstream.hold(
+        ({ skill, input }) => input.item === 'b' || skill === 'ship' || input.order === 3,
+      );
+      const resumed = await submit(before, 'nested', { order: 1, items: ['a', 'b', 'c'] });
+      const cutOff = await submit(before, 'plain', { order: 2 });
+      const handler = await submit(before, 'calls', { order: 3 });
+      await Promise.all([
+        upstream.reached(1, 'sync:b'),
+        upstream.reached(2, 'ship'),
+        upstream.reached(3, 'sync'),
+      ]);
+      await expect
+        .poll(async () => outcomes(await jobOf(before, resumed)))
+        .toEqual(['charge succeeded', 'inner running']);
 
-    await before.stop('SIGKILL');
-    release();
-    writeFiles(`${cwd}/skills`, { ship: null, inner: null });
-    const after = await serve();
+      await before.stop('SIGKILL');
+      release();
+      writeFiles(`${cwd}/skills`, { ship: null, inner: null });
+      const after = await serve();
 
-    expect(outcomes(await resultOf(after, resumed))).toEqual(['charge succeeded', 'inner succeeded', 'ship succeeded']);
-    expect(upstream.calls(1)).toEqual(['charge', 'sync:a', 'sync:b', 'sync:b', 'sync:c', 'ship']);
-    const failed = await resultOf(after, cutOff);
-    expect(failed.error).toMatchObject({ code: 'SUB_SKILL_FAILED', step: 'ship', outcome_unknown: true });
-    expect(failed.error.effects).toContainEqual({ skill: 'charge', outcome: 'succeeded' });
-    expect([outcomes(failed), upstream.calls(2)]).toEqual([['charge succeeded', 'ship failed'], ['charge', 'ship']]);
-    expect([(await resultOf(after, handler)).status, upstream.calls(3)]).toEqual(['succeeded', ['sync', 'sync']]);
-    // Only the two repeated requests have a key that was seen before.
-    expect(new Set(upstream.received.map(({ key }) => key)).size).toBe(upstream.received.length - 2);
-  });
+      expect(outcomes(await resultOf(after, resumed))).toEqual([
+        'charge succeeded',
+        'inner succeeded',
+        'ship succeeded',
+      ]);
+      expect(upstream.calls(1)).toEqual(['charge', 'sync:a', 'sync:b', 'sync:b', 'sync:c', 'ship']);
+      const failed = await resultOf(after, cutOff);
+      expect(failed.error).toMatchObject({ code: 'SUB_SKILL_FAILED', step: 'ship', outcome_unknown: true });
+      expect(failed.error.effects).toContainEqual({ skill: 'charge', outcome: 'succeeded' });
+      expect([outcomes(failed), upstream.calls(2)]).toEqual([
+        ['charge succeeded', 'ship failed'],
+        ['charge', 'ship'],
+      ]);
+      expect([(await resultOf(after, handler)).status, upstream.calls(3)]).toEqual([
+        'succeeded',
+        ['sync', 'sync'],
+      ]);
+      // Only the two repeated requests have a key that was seen before.
+      expect(new Set(upstream.received.map(({ key }) => key)).size).toBe(upstream.received.length - 2);
+    },
+  );
 
-  test('on SIGTERM a workflow finishes its step, and leaves the next to another process', { timeout: 120_000 }, async () => {
-    const { upstream, serve } = await newSite();
-    const before = await serve();
-    const release = upstream.hold(({ skill }) => skill === 'charge');
-    const id = await submit(before, 'plain', { order: 1 });
-    await upstream.reached(1, 'charge');
-    const stopped = before.stop();
-    await expect.poll(() => before.logs.map(({ msg }) => msg)).toContain('draining');
-    release();
-    expect([await stopped, upstream.calls(1)]).toEqual([0, ['charge']]);
-    expect([(await resultOf(await serve(), id)).status, upstream.calls(1)]).toEqual(['succeeded', ['charge', 'ship']]);
-  });
+  test(
+    'on SIGTERM a workflow finishes its step, and leaves the next to another process',
+    { timeout: 120_000 },
+    async () => {
+      const { upstream, serve } = await newSite();
+      const before = await serve();
+      const release = upstream.hold(({ skill }) => skill === 'charge');
+      const id = await submit(before, 'plain', { order: 1 });
+      await upstream.reached(1, 'charge');
+      const stopped = before.stop();
+      await expect.poll(() => before.logs.map(({ msg }) => msg)).toContain('draining');
+      release();
+      expect([await stopped, upstream.calls(1)]).toEqual([0, ['charge']]);
+      expect([(await resultOf(await serve(), id)).status, upstream.calls(1)]).toEqual([
+        'succeeded',
+        ['charge', 'ship'],
+      ]);
+    },
+  );
 }

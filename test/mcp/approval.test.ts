@@ -25,7 +25,9 @@ test('a client with the Tasks extension gets a task, which completes after the a
   expect(task).toMatchObject({ status: 'working', statusMessage: expect.stringContaining('A person must') });
   const [{ id }] = (await s.admin('GET', `/v1/approvals?call_id=${task.taskId}`)).body.approvals;
   await s.admin('POST', `/v1/approvals/${id}`, { decision: 'approve' });
-  expect(await tasks.waitFor(task.taskId)).toMatchObject({ result: { structuredContent: { key: task.taskId } } });
+  expect(await tasks.waitFor(task.taskId)).toMatchObject({
+    result: { structuredContent: { key: task.taskId } },
+  });
 });
 
 test('any other client accepts the waiting job as a result, and has the tool to fetch the real one', async () => {

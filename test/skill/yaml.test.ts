@@ -37,7 +37,7 @@ test('rejects a file with too many tokens', () => {
 test.each([
   ['description: Posts to the #releases channel', { description: 'Posts to the #releases channel' }],
   ['description: #1 choice for C# code\nid: a', { description: '#1 choice for C# code', id: 'a' }],
-  ['description: Closes\n  issue #12 too ', { description: 'Closes issue #12 too' }],
+  ['description: Closes\n  order #12 too ', { description: 'Closes order #12 too' }],
   ['description: Closes #12\n  too', { description: 'Closes #12 too' }],
   ['description: Use when: #ops asks', { description: 'Use when: #ops asks' }],
   ['description: 10 #tags', { description: '10 #tags' }],

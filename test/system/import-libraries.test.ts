@@ -14,7 +14,10 @@ afterAll(() => registry.close());
 async function serveImport(files: Files, [kind, name, ...rest]: string[], env: Record<string, string> = {}) {
   const folder = writeFiles(tempFolder(), files);
   const options = { cwd: folder, env: { ...registry.env, ...env } };
-  const imported = await runCli(['import', kind!, name!, '--out', 'skills', '--data', 'data', ...rest], options);
+  const imported = await runCli(
+    ['import', kind!, name!, '--out', 'skills', '--data', 'data', ...rest],
+    options,
+  );
   expect(imported).toMatchObject({ code: 0, stderr: '', stdout: expect.not.stringContaining('skipped') });
   expect(await runCli(['lint', '--data', 'data'], options)).toMatchObject({
     code: 0,
@@ -22,7 +25,10 @@ async function serveImport(files: Files, [kind, name, ...rest]: string[], env: R
   });
   const service = await startService({ folder, env });
   onTestFinished(() => service.close());
-  return { ...service, describe: async (id: string) => (await service.request('GET', `/v1/skills/${id}`)).body };
+  return {
+    ...service,
+    describe: async (id: string) => (await service.request('GET', `/v1/skills/${id}`)).body,
+  };
 }
 
 const MODELS = `
@@ -51,7 +57,12 @@ test.each([
   const service = await serveImport({ 'trips.py': MODELS }, ['functions', 'trips.py'], { PATH });
   const { input_schema } = await service.describe('plan');
   expect(input_schema.required).toEqual(['stops', 'day']);
-  expect(input_schema.properties.seats).toEqual({ type: 'integer', minimum: 1, default: 1, description: 'How many.' });
+  expect(input_schema.properties.seats).toEqual({
+    type: 'integer',
+    minimum: 1,
+    default: 1,
+    description: 'How many.',
+  });
   expect(JSON.stringify(input_schema)).toContain('A city.');
   const day = '2030-01-31';
   expect(await service.invoke('plan', { stops: [{ city: 'Oslo', zipCode: null }], day })).toMatchObject({
@@ -84,23 +95,29 @@ export const streaming = tool({
 export default [langchainTool(execute, { name: 'with_langchain', description: 'Doubles.', schema: z.object({ n: z.number() }) })];
 `;
 
-test("the AI SDK's and LangChain's tools are imported, with each schema library", { timeout: 240_000 }, async () => {
-  const service = await serveImport({ 'tools.ts': TOOLS }, ['functions', 'tools.ts']);
-  for (const id of ['withZod', 'withZod3', 'withMini', 'withValibot', 'streaming', 'with_langchain']) {
-    expect(await service.describe(id)).toMatchObject({
-      description: 'Doubles.',
-      input_schema: { properties: { n: { type: 'number' } }, required: ['n'] },
-    });
-    expect(await service.invoke(id, { n: 2 })).toMatchObject({ skill: id, data: { twice: 4 } });
-  }
-});
+test(
+  "the AI SDK's and LangChain's tools are imported, with each schema library",
+  { timeout: 240_000 },
+  async () => {
+    const service = await serveImport({ 'tools.ts': TOOLS }, ['functions', 'tools.ts']);
+    for (const id of ['withZod', 'withZod3', 'withMini', 'withValibot', 'streaming', 'with_langchain']) {
+      expect(await service.describe(id)).toMatchObject({
+        description: 'Doubles.',
+        input_schema: { properties: { n: { type: 'number' } }, required: ['n'] },
+      });
+      expect(await service.invoke(id, { n: 2 })).toMatchObject({ skill: id, data: { twice: 4 } });
+    }
+  },
+);
 
 test("the memory server's npx command is installed, pinned and run", { timeout: 240_000 }, async () => {
   const name = '@modelcontextprotocol/server-memory';
   const command = ['env', 'MEMORY_FILE_PATH=${HOME}/memory.jsonl', 'npx', '-y', name];
   const service = await serveImport({}, ['mcp', 'memory', '--', ...command]);
   const read = (...path: string[]) => JSON.parse(readFileSync(join(...path, 'package.json'), 'utf8'));
-  expect(read(service.skillsDir, 'memory').dependencies).toEqual({ [name]: read('node_modules', name).version });
+  expect(read(service.skillsDir, 'memory').dependencies).toEqual({
+    [name]: read('node_modules', name).version,
+  });
   const entities = [{ name: 'Ada', entityType: 'person', observations: [] }];
   await service.invoke('memory_create_entities', { entities });
   expect((await service.invoke('memory_read_graph')).data.entities).toEqual(entities);

@@ -173,7 +173,8 @@ test.each([
   expect(await h.data(skill, { output: 1, input: { a: 2 } }, { role: 'validator' })).toEqual(problems);
 });
 
-const MODEL = 'class Model:\n    model_fields = {"%s": None}\n    __pydantic_serializer__ = None\n    def model_dump(self, mode, by_alias): return "no"\n';
+const MODEL =
+  'class Model:\n    model_fields = {"%s": None}\n    __pydantic_serializer__ = None\n    def model_dump(self, mode, by_alias): return "no"\n';
 test.each([
   ['validator.js', 'export const validate = (output) => ({ ...output });', []],
   ['validator.js', 'export const validate = () => ({ error: "no" });', [{ error: 'no' }]],

@@ -10,7 +10,8 @@ const TOTALS = new Map([
 
 export function run({ order_id, amount }: { order_id: string; amount: number }): { order_total: number } {
   const total = TOTALS.get(order_id);
-  if (total === undefined) throw new SkillError(`There is no order ${order_id}. Ask the customer to check the id.`);
+  if (total === undefined)
+    throw new SkillError(`There is no order ${order_id}. Ask the customer to check the id.`);
   if (amount > total) throw new SkillError(`The order's total is ${total}, so ${amount} cannot be refunded.`);
   return { order_total: total };
 }

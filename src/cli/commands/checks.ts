@@ -89,7 +89,8 @@ export function testCommand(): Command {
         (service) => {
           // A failing case shows the stack with what the skill printed.
           service.pipeline.observe(({ request, failure }) => {
-            if (failure?.detail) request.call.onEvent?.({ type: 'log', level: 'error', message: failure.detail });
+            if (failure?.detail)
+              request.call.onEvent?.({ type: 'log', level: 'error', message: failure.detail });
           });
           return (flags.watch ? watchTests : runTests)(service, refs, flags);
         },

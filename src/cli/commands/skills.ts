@@ -107,7 +107,11 @@ export function runCommand(): Command {
         service.pipeline.observe(({ failure }) => void (failure?.detail && console.error(failure.detail)));
         const { forDebugging, runWithApprovals } = await import('../run.ts');
         const target = flags.inspect === undefined ? ref : forDebugging(service, ref, flags.inspect);
-        const outcome = await runWithApprovals(service, { target, arguments: received, files }, { context: flags.context, secrets });
+        const outcome = await runWithApprovals(
+          service,
+          { target, arguments: received, files },
+          { context: flags.context, secrets },
+        );
         printJson(outcome);
         if (outcome.version === undefined) showLoadErrors(service.registry.problems);
         if (!outcome.success) process.exitCode = 1;

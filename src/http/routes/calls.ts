@@ -3,14 +3,26 @@ import { Failure } from '../../core/errors.ts';
 import { type CallRecord, type CallSummary, recordOfJournalEntry } from '../../history/recent-calls.ts';
 import { exportCases } from '../../history/replay.ts';
 import type { App, HttpServices } from '../request.ts';
-import { AnyObject, ErrorBody, NextCursor, paging, Result, ShortString, Strings, Timestamp, toLogQuery } from '../schemas.ts';
+import {
+  AnyObject,
+  ErrorBody,
+  NextCursor,
+  paging,
+  Result,
+  ShortString,
+  Strings,
+  Timestamp,
+  toLogQuery,
+} from '../schemas.ts';
 
 const config = { access: 'admin' } as const;
 const tags = ['calls'];
 const params = Type.Object({ id: ShortString });
 const filters = {
   skill: Type.Optional(ShortString),
-  caller: Type.Optional(Type.String({ maxLength: 320, description: 'As in the log, such as `api` or `agent:NAME`' })),
+  caller: Type.Optional(
+    Type.String({ maxLength: 320, description: 'As in the log, such as `api` or `agent:NAME`' }),
+  ),
 };
 
 const Status = Type.Unsafe<CallSummary['status']>({ type: 'string', enum: ['succeeded', 'failed'] });
@@ -37,14 +49,21 @@ const Span = Type.Object({
   stack: Type.Optional(Type.String()),
   repairs,
   steps,
-  logs: Type.Optional(Type.Array(Type.Object({ at_ms: Type.Number(), level: Type.String(), message: Type.String() }))),
+  logs: Type.Optional(
+    Type.Array(Type.Object({ at_ms: Type.Number(), level: Type.String(), message: Type.String() })),
+  ),
 });
 
 const list = {
   tags,
   operationId: 'listCalls',
   summary: "List this replica's recent calls, successes too, newest first",
-  querystring: Type.Object({ ...filters, status: Type.Optional(Status), limit: paging.limit, cursor: paging.cursor }),
+  querystring: Type.Object({
+    ...filters,
+    status: Type.Optional(Status),
+    limit: paging.limit,
+    cursor: paging.cursor,
+  }),
   response: { 200: Type.Object({ calls: Type.Array(Type.Object(summary)), next_cursor: NextCursor }) },
 };
 
@@ -75,12 +94,18 @@ const exportCase = {
   operationId: 'exportCall',
   summary: 'Export a call as a case for `tests/cases.json`',
   params,
-  response: { 200: Type.Object({ name: Type.String(), input: Type.Unknown() }, { additionalProperties: true }) },
+  response: {
+    200: Type.Object({ name: Type.String(), input: Type.Unknown() }, { additionalProperties: true }),
+  },
 };
 
-const Latency = Type.Union([Type.Number(), Type.Null()], { description: 'Run time, estimated from a histogram' });
+const Latency = Type.Union([Type.Number(), Type.Null()], {
+  description: 'Run time, estimated from a histogram',
+});
 const figures = { calls: Type.Integer(), errors: Type.Integer(), p50_ms: Latency, p95_ms: Latency };
-const Groups = Type.Array(Type.Object({ name: Type.String(), ...figures }), { description: 'The busiest first' });
+const Groups = Type.Array(Type.Object({ name: Type.String(), ...figures }), {
+  description: 'The busiest first',
+});
 
 const stats = {
   tags,
@@ -105,7 +130,11 @@ export function callRoutes(app: App, { recentCalls, callStats, journal }: HttpSe
 
   async function findCall(id: string): Promise<CallRecord> {
     const record = recentCalls.find(id) ?? (await journalEntries(id)).map(recordOfJournalEntry)[0];
-    if (!record) throw new Failure('NOT_FOUND', "This call is neither among this replica's recent calls nor in the journal.");
+    if (!record)
+      throw new Failure(
+        'NOT_FOUND',
+        "This call is neither among this replica's recent calls nor in the journal.",
+      );
     return record;
   }
 
@@ -118,7 +147,10 @@ export function callRoutes(app: App, { recentCalls, callStats, journal }: HttpSe
     if (failed) return failed;
     const { skill, input, context, output, input_files, redacted } = await findCall(id);
     if (input === undefined || output === undefined || input_files)
-      throw new Failure('CONFLICT', 'The input, output or files of this call were not kept, so it cannot be a test case.');
+      throw new Failure(
+        'CONFLICT',
+        'The input, output or files of this call were not kept, so it cannot be a test case.',
+      );
     // A redacted output would never match, so the case then expects only success.
     const isWhole = !redacted?.some((path) => path.startsWith('/output'));
     return { name: `${skill} (${id})`, input, context, output: isWhole ? output : undefined };

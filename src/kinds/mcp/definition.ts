@@ -156,7 +156,15 @@ function toolId(serverId: string, name: string, allNames: readonly string[]): st
   return (!collides && asId(id)) || withHashSuffix(id, name);
 }
 
-const RECORDED_KEYS = ['name', 'title', 'description', 'inputSchema', 'outputSchema', 'annotations', 'execution'];
+const RECORDED_KEYS = [
+  'name',
+  'title',
+  'description',
+  'inputSchema',
+  'outputSchema',
+  'annotations',
+  'execution',
+];
 
 /** The parts of a listed tool that are recorded. Nothing else of it has any effect. */
 export function recordOf(tool: JsonObject): JsonObject {

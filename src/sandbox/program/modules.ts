@@ -38,7 +38,10 @@ export async function buildModules(
   cacheDir: string,
   run: RunFolder,
 ): Promise<Modules> {
-  const variant = hash('sha256', `${packageVersion} ${BUILD_FORMAT} ${source.snapshot} ${source.nodeModules}`);
+  const variant = hash(
+    'sha256',
+    `${packageVersion} ${BUILD_FORMAT} ${source.snapshot} ${source.nodeModules}`,
+  );
   const folder = join(cacheDir, `${source.skill.digest}-${variant.slice(0, 8)}`);
   const outputs = outputNames(source.skill.source.files);
   if (!existsSync(folder)) {
@@ -190,7 +193,13 @@ const COMMONJS_GLOBALS: TransformOptions = {
 /** Returns the compiled JavaScript, or the syntax error. */
 async function transformTypeScript(file: string, source: string): Promise<string | Failure> {
   const format = file.endsWith('.cts') ? 'cjs' : undefined;
-  const options: TransformOptions = { loader: 'ts', target: 'node20', sourcefile: posix.basename(file), sourcemap: 'inline', format };
+  const options: TransformOptions = {
+    loader: 'ts',
+    target: 'node20',
+    sourcefile: posix.basename(file),
+    sourcemap: 'inline',
+    format,
+  };
   let code = await transformCode(source, options);
   if (
     typeof code === 'string' &&

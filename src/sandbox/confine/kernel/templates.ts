@@ -153,7 +153,7 @@ export class Templates {
     };
     const minImportMs = TEMPLATE_LIMITS.minImportMs[eager ? 'eager' : 'lazy'];
     const template = this.#add(await base.fork(own, { imports, minImportMs }));
-    this.#enforceLimits(template, own).catch(template.process.kill);
+    this.#enforceLimits(template, own).catch(() => template.process.kill());
     const status = await this.#statusOf(template);
     if (status === 'ready') return template;
     const [, count, reason] = /^(\d+) (.*)/.exec(status) ?? [];
