@@ -1,5 +1,6 @@
 import { type AddressInfo, isIPv6 } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
 import { collectDefaultMetrics } from 'prom-client';
 import { Keys } from '../auth/keys.ts';
 import { OAuth, readOAuthSettings } from '../auth/oauth.ts';
@@ -63,6 +64,9 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
     addOperationsRoutes(app, telemetry.metrics, () => ready);
 
     const url = await listen(app, settings);
+    // After a burst, V8 would allocate calls' objects in the old generation, where they keep whole requests alive.
+    // It is set this late because Node's own modules load more slowly once a flag has changed.
+    setFlagsFromString('--no-allocation-site-pretenuring');
     if (!sandbox.confined) telemetry.log.warn("The sandbox is off: skills have all of this user's rights.");
     telemetry.log.info({ url }, 'listening');
     if (access.oauth && service.policy.oauthRules.length === 0)

@@ -6,7 +6,11 @@ import { INVOKE_LIMITS } from './limits.ts';
 
 /** Admission control: tracks the calls in flight and rejects new ones that would exceed the limits. */
 export class Admission {
-  readonly #calls = new Set<Call>();
+  /**
+   * Not a Set. A Set with this much turnover leaves a chain of old tables, which keeps every finished call alive until
+   * a full garbage collection.
+   */
+  readonly #calls: Call[] = [];
   readonly #all = new Shares(INVOKE_LIMITS.totalCalls);
   readonly #bySkill = new Map<string, Shares>();
   readonly #onIdle: (() => void)[] = [];
@@ -18,12 +22,12 @@ export class Admission {
       name: 'skillhost_invocations_in_flight',
       help: 'Calls that are running or waiting.',
       registers: [metrics],
-      collect: () => gauge.set(this.#calls.size),
+      collect: () => gauge.set(this.#calls.length),
     });
   }
 
   get size(): number {
-    return this.#calls.size;
+    return this.#calls.length;
   }
 
   enter(call: Call, skillId: string): void {
@@ -39,25 +43,28 @@ export class Admission {
       if (!this.#all.admits(owner))
         throw new Failure(
           'OVERLOADED',
-          `The service already has ${this.#calls.size} calls running or waiting.`,
+          `The service already has ${this.#calls.length} calls running or waiting.`,
         );
     }
-    this.#calls.add(call);
+    this.#calls.push(call);
     this.#all.add(owner, 1);
     ofSkill.add(owner, 1);
   }
 
   leave(call: Call, skillId: string): void {
-    if (!this.#calls.delete(call)) return;
+    const index = this.#calls.indexOf(call);
+    if (index === -1) return;
+    this.#calls[index] = this.#calls.at(-1)!;
+    this.#calls.pop();
     this.#all.add(call.caller.owner, -1);
     this.#bySkill.get(skillId)?.add(call.caller.owner, -1);
-    if (this.#calls.size === 0 && this.#onIdle.length > 0)
+    if (this.#calls.length === 0 && this.#onIdle.length > 0)
       for (const resolve of this.#onIdle.splice(0)) resolve();
   }
 
   /** Resolves when no calls are in flight. */
   idle(): Promise<void> {
-    return new Promise((resolve) => (this.#calls.size === 0 ? resolve() : void this.#onIdle.push(resolve)));
+    return new Promise((resolve) => (this.#calls.length === 0 ? resolve() : void this.#onIdle.push(resolve)));
   }
 
   /** Rejects later calls, except jobs and the children of calls in flight. */
@@ -68,6 +75,6 @@ export class Admission {
   /** Cancels the calls in flight and rejects all later ones. */
   close(reason: Failure): void {
     this.#closeReason = reason;
-    for (const call of this.#calls) call.cancel(reason);
+    for (const call of [...this.#calls]) call.cancel(reason);
   }
 }
