@@ -15,8 +15,8 @@ const linesOf = (id: string) => h.logs.filter((line) => line.id === id).map((lin
 async function serve(request: HostRequest): Promise<any> {
   if (request.type === 'model') return `re: ${JSON.stringify(request.messages)}`;
   if (request.type === 'invoke') return { [request.ref]: request.input };
-  const { url, method, headers, body = '' } = request.request;
-  const echo = { method, type: new Map(headers).get('content-type'), body: JSON.parse(atob(body)) };
+  const { url, method, headers, body } = request.request;
+  const echo = { method, type: new Map(headers).get('content-type'), body: JSON.parse(String(body)) };
   return { url, status: 201, headers: [['x-a', 'b']], body: btoa(JSON.stringify(echo)) };
 }
 
