@@ -253,12 +253,14 @@ paths:
       requestBody:
         required: true
         content:
-          application/gzip:
-            schema: {}
-          application/zip:
-            schema: {}
           application/octet-stream:
             schema: {}
+          application/gzip:
+            schema:
+              format: binary
+          application/zip:
+            schema:
+              format: binary
           multipart/form-data:
             schema:
               type: object

@@ -9,7 +9,7 @@ type Accepts<Official, Ours extends Official> = Ours;
 
 export type Checked = [
   Accepts<OpenAI.ChatCompletionFunctionTool, ProviderTool['openai']>,
-  Accepts<OpenAI.ChatCompletionToolMessageParam, ProviderMessage['openai']>,
+  Accepts<OpenAI.ChatCompletionMessageParam, ProviderMessage['openai']>,
   Accepts<OpenAI.Responses.FunctionTool, ProviderTool['openai-responses']>,
   Accepts<OpenAI.Responses.ResponseInputItem, ProviderMessage['openai-responses']>,
   Accepts<Anthropic.Tool, ProviderTool['anthropic']>,

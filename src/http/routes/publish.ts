@@ -53,9 +53,10 @@ const publish = {
   summary: 'Publish a skill or a pack from a .tar.gz or .zip archive',
   querystring: Type.Object({ pack: Type.Optional(Name) }),
   otherBodies: {
-    'application/gzip': Type.Unknown(),
-    'application/zip': Type.Unknown(),
+    // Swagger UI starts with the first type, and gives this one a file picker.
     'application/octet-stream': Type.Unknown(),
+    'application/gzip': Type.Unknown({ format: 'binary' }),
+    'application/zip': Type.Unknown({ format: 'binary' }),
     'multipart/form-data': Type.Object({ archive: Binary }),
   },
   response: { 200: Published, 201: Published },
