@@ -8,7 +8,7 @@ import type { CallRecord } from '../../history/recent-calls.ts';
 import type { ReplayReport, ReplayResult } from '../../history/replay.ts';
 import type { Review, ReviewPage } from '../../history/reviews.ts';
 import { headOf } from '../../schema/values.ts';
-import { allPages, Client, clientCommand, type ClientFlags } from '../client.ts';
+import { allPages, Client, clientCommand, type ClientFlags, queryOf } from '../client.ts';
 import { readInput } from '../options.ts';
 import { print, printJson, printLines, printTable } from '../output.ts';
 
@@ -194,10 +194,9 @@ function reviewPath(id: string): string {
 
 async function listReviews(flags: ListFlags): Promise<void> {
   const client = new Client(flags);
-  const query = new URLSearchParams({ status: flags.status, ...(flags.skill && { skill: flags.skill }) });
   const reviews = await allPages(async (cursor) => {
-    if (cursor) query.set('cursor', cursor);
-    const page = await client.request<ReviewPage>('GET', `/v1/reviews?${query.toString()}`);
+    const query = queryOf({ status: flags.status, skill: flags.skill || undefined, cursor });
+    const page = await client.request<ReviewPage>('GET', `/v1/reviews?${query}`);
     return { ...page, items: page.reviews };
   });
   if (flags.json) return printJson({ reviews });
