@@ -3,20 +3,26 @@ import { build } from 'esbuild';
 
 // Every start loads these, and finding their hundreds of files took a third of it. The rest load when needed.
 // Import them statically: `await import()` of a bundled CommonJS package has no named exports.
+// If a bundled package needs one of our other dependencies, list that too: it may need another version of it.
 const BUNDLED = [
   '@fastify/multipart',
   '@fastify/swagger',
+  '@fastify/swagger-ui',
+  '@opentelemetry/api',
   '@sinclair/typebox',
   'ajv',
   'ajv-formats',
   'bytes',
   'commander',
+  'content-disposition',
   'cookie',
   'fastest-levenshtein',
   'fastify',
+  'ipaddr.js',
   'jsonc-parser',
   'kysely',
   'lru-cache',
+  'mime',
   'ms',
   'p-limit',
   'pino',
@@ -25,6 +31,7 @@ const BUNDLED = [
   'yaml',
 ];
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+const external = Object.keys(dependencies).filter((name) => !BUNDLED.includes(name));
 const common = {
   bundle: true,
   platform: 'node',
@@ -40,7 +47,7 @@ await build({
   ...common,
   entryPoints: { cli: 'src/cli/main.ts' },
   splitting: true,
-  external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
+  external,
   mainFields: ['module', 'main'],
   // CommonJS packages ask for Node's own modules with `require`.
   banner: {
@@ -54,7 +61,7 @@ const entryPoints = readdirSync('src', { recursive: true })
   .map((file) => ({ in: `src/${file}`, out: file.slice(0, -'.entry.ts'.length) }));
 const isWorker = ({ out }) => out === 'guest/node/worker';
 const isGuest = ({ out }) => out.startsWith('guest/');
-await build({ ...common, entryPoints: entryPoints.filter((entry) => !isGuest(entry)), packages: 'external' });
+await build({ ...common, entryPoints: entryPoints.filter((entry) => !isGuest(entry)), external });
 // A worker cannot read node_modules, so the packages that its code uses are bundled.
 await build({ ...common, entryPoints: entryPoints.filter((entry) => isGuest(entry) && !isWorker(entry)) });
 // As CommonJS, the worker can run code before Node's own modules are loaded. See code-cache.ts.

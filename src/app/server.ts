@@ -10,10 +10,8 @@ import { withFileVariables } from '../auth/variables.ts';
 import { Failure } from '../core/errors.ts';
 import type { AccessRules } from '../http/authentication.ts';
 import type { App } from '../http/request.ts';
-import { addApiRoutes, addOperationsRoutes } from '../http/routes.ts';
 import type { Reload } from '../http/routes/reload.ts';
-import { type SignInLink, signInLink } from '../http/routes/sign-in.ts';
-import { createApp } from '../http/server.ts';
+import type { SignInLink } from '../http/routes/sign-in.ts';
 import type { Admission } from '../invoke/admission.ts';
 import { isLoopback } from '../sandbox/confine/hosts.ts';
 import { createReloader } from './reload.ts';
@@ -40,7 +38,10 @@ export function startServer(options: Omit<ServiceOptions, 'watch'>): Promise<Ser
       throw new Error(
         `Other machines can reach ${settings.host}. Set SKILLHOST_API_KEY, or listen on 127.0.0.1.`,
       );
+    // The HTTP code is a third of all that a start loads, so it loads while the service waits for its database.
+    const loadingHttp = import('../http/routes.ts');
     const service = resources.add(await buildHost(options));
+    const { addApiRoutes, addOperationsRoutes, createApp, signInLink } = await loadingHttp;
     const { telemetry, pipeline, sandbox, jobs, stopJobs } = service;
     collectDefaultMetrics({ register: telemetry.metrics });
     // promtool rejects these gauges, which are named like counters. Each also exists without the suffix.

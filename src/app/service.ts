@@ -31,6 +31,7 @@ import { createRunner, SKILL_KINDS } from '../kinds/kinds.ts';
 import { runValidator } from '../kinds/validator.ts';
 import { ModelClient } from '../llm/client.ts';
 import { openReleases, type Releases } from '../releases/releases.ts';
+import { startSupervisor } from '../sandbox/confine/launcher.ts';
 import { defaultMaxWorkers } from '../sandbox/pool/capacity.ts';
 import { openSandbox, Sandbox } from '../sandbox/sandbox.ts';
 import { Router } from '../search/router.ts';
@@ -87,21 +88,23 @@ async function assemble(options: ServiceOptions, resources: Resources): Promise<
   const { settings, watch, runsSkills = true } = options;
   const env = withFileVariables(options.env);
   const { data: dataDir, skills: roots, databaseUrl, maxWorkers, maxMemory, idleSeconds } = settings;
+  const workerLimits = { maxWorkers, maxMemory, idleSeconds };
   const telemetry = createTelemetry(settings.logLevel, options.logStream);
   const policy = loadPolicy({ file: settings.policy, dataDir, roots, env });
   const tracing = await openTracing(env);
   if (tracing) resources.add(tracing);
 
+  const confine = settings.sandbox === 'on';
+  const supervisor = runsSkills ? resources.add(startSupervisor({ confine, log: telemetry.log })) : undefined;
   // First, so that a data folder from a newer release is refused before anything is written to it.
   const store = resources.add(await openStore({ dataDir, databaseUrl, migrations: MIGRATIONS, telemetry }));
   const replica = resources.add(new Replica(store));
   const locks = new SkillLocks(store, replica);
-  const confine = settings.sandbox === 'on';
   const versionStore = resources.add(new VersionStore(dataDir));
   const loading = { kinds: SKILL_KINDS, admit: policy.apply, versionStore };
   const [sandbox, folders] = await resources.addAll([
     runsSkills
-      ? openSandbox({ dataDir, confine, env, maxWorkers, maxMemory, idleSeconds, hidden: roots, telemetry })
+      ? openSandbox({ dataDir, confine, supervisor, env, ...workerLimits, hidden: roots, telemetry })
       : Promise.resolve(NO_SANDBOX),
     openSkillFolders({
       ...loading,

@@ -23,6 +23,10 @@ import { signInRoutes } from './routes/sign-in.ts';
 import { toolRoutes } from './routes/tools.ts';
 import { workspaceRoutes } from './routes/workspaces.ts';
 
+// `startServer` loads the HTTP code with one `import()`.
+export { signInLink } from './routes/sign-in.ts';
+export { createApp } from './server.ts';
+
 interface ApiOptions {
   access: AccessRules;
   /** Called once, on the first MCP request. The SDK is slow to load, and many deployments never use it. */

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { Failure } from '../core/errors.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import type { Skill } from '../skill/skill.ts';
-import { createLauncher } from './confine/launcher.ts';
+import { createLauncher, type LauncherOptions } from './confine/launcher.ts';
 import { Runtimes } from './dependencies/runtimes.ts';
 import { RunFolder, withStagedFiles } from './folders.ts';
 import type { Launcher } from './launch.ts';
@@ -25,9 +25,8 @@ import {
 import { baseTemplate } from './program/python.ts';
 import type { Task, TaskResult } from './task.ts';
 
-export interface SandboxOptions extends CapacityOptions {
+export interface SandboxOptions extends CapacityOptions, Pick<LauncherOptions, 'confine' | 'supervisor'> {
   dataDir: string;
-  confine: boolean;
   /** The source of the variables that skills are granted. */
   env: NodeJS.ProcessEnv;
   idleSeconds?: number;
@@ -49,7 +48,7 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox> {
     const dataDir = await realpath(options.dataDir);
     const hidden = [dataDir, ...(options.hidden ?? [])];
     const [launcher] = await Promise.all([
-      createLauncher({ confine: options.confine, runDir: run.path, hidden, log: options.telemetry.log }),
+      createLauncher({ ...options, runDir: run.path, hidden, log: options.telemetry.log }),
       removeStaleModules(modulesDir(dataDir), run),
     ]);
     return new Sandbox({ ...options, dataDir }, run, launcher);

@@ -35,19 +35,21 @@ export function mapSubschemas(
   schema: JsonObject,
   replace: (subschema: Json, keys: (string | number)[]) => Json,
 ): JsonObject {
-  const mapped = Object.entries(schema).map(([keyword, value]): [string, Json] => {
+  const mapped = { ...schema };
+  for (const [keyword, value] of Object.entries(schema)) {
     const kind = KEYWORDS.get(keyword);
     if (Array.isArray(value) && (kind === 'schemaList' || keyword === 'items'))
-      return [keyword, value.map((item, index) => replace(item, [keyword, index]))];
-    if (kind === 'schema') return [keyword, replace(value, [keyword])];
-    if (kind !== 'schemaMap' || !isJsonObject(value)) return [keyword, value];
-    const members = Object.entries(value).map(([name, member]): [string, Json] => {
-      const isNameList = keyword === 'dependencies' && Array.isArray(member);
-      return [name, isNameList ? member : replace(member, [keyword, name])];
-    });
-    return [keyword, Object.fromEntries(members)];
-  });
-  return Object.fromEntries(mapped);
+      mapped[keyword] = value.map((item, index) => replace(item, [keyword, index]));
+    else if (kind === 'schema') mapped[keyword] = replace(value, [keyword]);
+    else if (kind === 'schemaMap' && isJsonObject(value)) {
+      // The copy has each name as its own property, so assigning to `__proto__` is safe.
+      const members = (mapped[keyword] = { ...value });
+      for (const [name, member] of Object.entries(value))
+        if (keyword !== 'dependencies' || !Array.isArray(member))
+          members[name] = replace(member, [keyword, name]);
+    }
+  }
+  return mapped;
 }
 
 /** Maps the schema and every nested schema object to its JSON Pointer. */

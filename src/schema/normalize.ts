@@ -100,15 +100,16 @@ function normalizeKeywords(
 ): { schema: JsonObject; originalKeys: Map<string, string> } {
   const originalKeys = new Map<string, string>();
   const isTuple = !draft7 && Array.isArray(raw.items);
-  const entries = Object.entries(raw).flatMap(([key, value]): [string, Json][] => {
-    const camel = camelCase(key);
+  const entries: [string, Json][] = [];
+  for (const [key, value] of Object.entries(raw)) {
+    const camel = KEYWORDS.has(key) ? key : camelCase(key);
     let keyword = KEYWORDS.has(camel) && !Object.hasOwn(raw, camel) ? camel : key;
     if (isTuple) keyword = TUPLE_KEYWORDS.get(keyword) ?? keyword;
     if (keyword !== key) originalKeys.set(keyword, key);
     // In YAML, a key without a value is null.
     const isBlank = value === null && KEYWORDS.has(keyword) && !NULLABLE_KEYWORDS.has(keyword);
-    return isBlank ? [] : [[keyword, value]];
-  });
+    if (!isBlank) entries.push([keyword, value]);
+  }
   const schema = Object.fromEntries(entries);
   normalizeTypes(schema);
   normalizeRequired(schema);

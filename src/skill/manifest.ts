@@ -29,9 +29,14 @@ export type Manifest = FieldValues<typeof COMMON_FIELDS>;
 
 /** Parses `skill.yaml`: the common keys, and those that the given kinds add. */
 export function manifestField(kinds: readonly { fields?: Fields }[]): Field<Manifest> {
-  const kindFields = Object.fromEntries(kinds.flatMap(({ fields = {} }) => Object.entries(fields)));
-  return mapping({ ...COMMON_FIELDS, ...kindFields });
+  if (!manifestFields.has(kinds)) {
+    const kindFields = Object.fromEntries(kinds.flatMap(({ fields = {} }) => Object.entries(fields)));
+    manifestFields.set(kinds, mapping({ ...COMMON_FIELDS, ...kindFields }));
+  }
+  return manifestFields.get(kinds)!;
 }
+
+const manifestFields = new WeakMap<object, Field<Manifest>>();
 
 /** The JSON Schema of `skill.yaml`, for editors. */
 export function manifestJsonSchema(kinds: readonly { fields?: Fields }[]): JsonObject {

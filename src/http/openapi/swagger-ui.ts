@@ -1,3 +1,5 @@
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
 import swaggerUi from '@fastify/swagger-ui';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 
@@ -8,6 +10,9 @@ const CONTENT_SECURITY_POLICY =
 export async function addSwaggerUi(app: FastifyInstance, documentFor: (request: FastifyRequest) => object): Promise<void> {
   await app.register(swaggerUi, {
     routePrefix: '/docs',
+    // The plugin is bundled, so it cannot find its own files. The layout below shows no logo.
+    baseDir: join(createRequire(import.meta.url).resolve('@fastify/swagger-ui'), '../static'),
+    logo: null as never,
     // Relative links work behind a proxy with any path prefix.
     indexPrefix: '.',
     staticCSP: CONTENT_SECURITY_POLICY,

@@ -23,6 +23,20 @@ export interface LauncherOptions {
   /** Use no Landlock features newer than this ABI version. Lets tests simulate an older kernel. */
   highestAbi?: number;
   log?: Pick<Logger, 'info'>;
+  /** From `startSupervisor`, with the same options. The launcher closes it. */
+  supervisor?: Supervisor;
+}
+
+const isSupported = process.platform === 'linux' && Object.hasOwn(ARCHITECTURES, process.arch);
+
+/** The supervisor takes a while to start and needs no folder, so it can start before its launcher. */
+export function startSupervisor(
+  options: Pick<LauncherOptions, 'confine' | 'highestAbi' | 'log'>,
+): Supervisor {
+  const { confine, highestAbi = Number.MAX_SAFE_INTEGER, log } = options;
+  const supervisor = new Supervisor(confine ? highestAbi : undefined, (message) => log?.info(message));
+  if (confine && isSupported) supervisor.load();
+  return supervisor;
 }
 
 /**
@@ -30,14 +44,12 @@ export interface LauncherOptions {
  * that fails.
  */
 export async function createLauncher(options: LauncherOptions): Promise<Launcher> {
-  const { confine, runDir, hidden = [], highestAbi = Number.MAX_SAFE_INTEGER, log } = options;
-  const isSupported = process.platform === 'linux' && Object.hasOwn(ARCHITECTURES, process.arch);
+  const { confine, runDir, hidden = [], supervisor = startSupervisor(options) } = options;
   if (confine && !isSupported)
     throw new ConfinementUnavailableError(
       `confinement requires Linux on x86-64 or arm64, not ${process.platform} on ${process.arch}`,
     );
 
-  const supervisor = new Supervisor(confine ? highestAbi : undefined, (message) => log?.info(message));
   const system = confine ? systemPaths([runDir, ...hidden]) : [];
   const socketOwners = new SocketOwners();
   const supervised: Launcher['launch'] = async ({ write, ...rest }) => {

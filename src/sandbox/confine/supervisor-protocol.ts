@@ -6,6 +6,7 @@ export const FORK_SAFE_NODE_FLAG = '--single-threaded';
 export type SupervisorRequest =
   /** Without `highestAbi` nothing is confined, and the launch must have a template. */
   | { type: 'launch'; id: number; launch: LaunchOptions; highestAbi?: number }
+  | { type: 'load'; highestAbi?: number }
   | { type: 'warm-up'; command: string; template: TemplateOptions; highestAbi?: number }
   /** For an unconfined process group, which the server starts itself. */
   | { type: 'watch' | 'unwatch'; pid: number };

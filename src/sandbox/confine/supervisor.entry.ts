@@ -25,6 +25,7 @@ process.on('message', (message: SupervisorRequest) => {
   if (message.type === 'launch')
     start(message).catch((error) => send({ type: 'failed', id: message.id, reason: messageOf(error) }));
   // A failure is reported as a notice, or by the next launch.
+  else if (message.type === 'load') (starters ??= loadStarters(message.highestAbi)).catch(() => {});
   else if (message.type === 'warm-up') warmUp(message).catch(() => {});
   else if (message.type === 'watch') groups.add(message.pid);
   else groups.delete(message.pid);

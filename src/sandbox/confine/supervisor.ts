@@ -44,6 +44,11 @@ export class Supervisor {
     return this.#process?.pid ? [this.#process.pid, ...this.#templatePids] : [];
   }
 
+  /** Starts the process now, and not on the first launch. */
+  load(): void {
+    this.#send({ type: 'load', highestAbi: this.#highestAbi });
+  }
+
   warmUp(command: string, template: TemplateOptions): void {
     this.#send({ type: 'warm-up', command, template, highestAbi: this.#highestAbi });
   }
