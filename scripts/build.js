@@ -5,7 +5,7 @@ import { build } from 'esbuild';
 // Import them statically: `await import()` of a bundled CommonJS package has no named exports.
 // If a bundled package needs one of our other dependencies, list that too: it may need another version of it.
 const BUNDLED = [
-  '@fastify/multipart',
+  '@fastify/busboy',
   '@fastify/swagger',
   '@fastify/swagger-ui',
   '@opentelemetry/api',

@@ -23,21 +23,27 @@ export function createTelemetry(level: string, logStream: DestinationStream): Te
 
 /** Lines wait here while the reader is slow; past it they are dropped, since calls matter more than their logs. */
 const LOG_BUFFER_BYTES = 16 * MB;
-const BATCH = { ms: 25, length: 256 * KB };
+const BATCH = { ms: 25, bytes: 256 * KB };
 
 /** Standard output, in batches. Pino's own batching costs more for each line, and hangs at exit if nobody reads. */
 export function batchedStdout(): DestinationStream {
-  let batch = '';
+  // Not a string: every garbage collection would copy its thousands of pieces.
+  const batch = Buffer.allocUnsafe(BATCH.bytes);
+  let length = 0;
+  const send = (lines: string | Buffer): void =>
+    void (process.stdout.writableLength < LOG_BUFFER_BYTES && process.stdout.write(lines));
   const flush = (): void => {
-    if (batch && process.stdout.writableLength < LOG_BUFFER_BYTES) process.stdout.write(batch);
-    batch = '';
+    if (length > 0) send(Buffer.from(batch.subarray(0, length)));
+    length = 0;
   };
   process.on('exit', flush);
   return {
     write(line) {
-      if (!batch) setTimeout(flush, BATCH.ms);
-      batch += line;
-      if (batch.length > BATCH.length) flush();
+      const mostBytes = 3 * line.length;
+      if (length + mostBytes > batch.length) flush();
+      if (mostBytes > batch.length) return send(line);
+      if (length === 0) setTimeout(flush, BATCH.ms);
+      length += batch.write(line, length);
     },
   };
 }
@@ -54,26 +60,22 @@ export function createCallLog(
   return (call, outcome, failure) => {
     const level = !failure ? info! : failure.code === 'UNEXPECTED_ERROR' ? error! : warn!;
     if (level < log.levelVal) return;
+    const { id, parent, purpose, traceparent } = call;
+    const { skill, version, execution_ms } = outcome;
     // Messages and stack traces quote values.
     const cause = call.recorded ? failure : undefined;
-    const line = {
-      level,
-      time: Date.now(),
-      id: call.id,
-      skill: outcome.skill,
-      version: outcome.version,
-      code: failure?.code ?? 'OK',
-      execution_ms: outcome.execution_ms,
-      caller: call.caller.owner,
-      parent: call.parent?.id,
-      purpose: call.purpose === 'live' ? undefined : call.purpose,
-      trace_id: call.traceparent?.slice(3, 35),
-      error: cause?.message,
-      detail: cause?.detail,
-      msg: 'call',
-    };
-    logStream.write(`${stringifyJson(line)}\n`);
+    const line =
+      `{"level":${level},"time":${Date.now()}${member('id', id)}${member('skill', skill)}${member('version', version)}` +
+      `${member('code', failure?.code ?? 'OK')},"execution_ms":${execution_ms}${member('caller', call.caller.owner)}` +
+      `${member('parent', parent?.id)}${member('purpose', purpose === 'live' ? undefined : purpose)}` +
+      `${member('trace_id', traceparent?.slice(3, 35))}${member('error', cause?.message)}${member('detail', cause?.detail)}`;
+    logStream.write(`${line},"msg":"call"}\n`);
   };
+}
+
+function member(name: string, text: string | undefined): string {
+  if (text === undefined) return '';
+  return /^[\w.:-]*$/.test(text) ? `,"${name}":"${text}"` : `,"${name}":${stringifyJson(text)}`;
 }
 
 export function createCallMetrics(registry: Registry): (outcome: Outcome) => void {

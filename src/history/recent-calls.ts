@@ -18,7 +18,7 @@ export const RECENT_CALL_LIMITS = {
   smallestBytes: 8 * KB,
   /** Records are built in one batch this often, and before each read. */
   batchMs: 1000,
-  /** A batch takes the newest calls. Callers share it equally, and each gets at least `batchCallsPerCaller`. */
+  /** A batch takes the first calls to finish. Callers share it equally, and each gets at least `batchCallsPerCaller`. */
   batchCalls: 200,
   batchCallsPerCaller: 10,
   /** The JSON of an input or output. A larger one is left out. */
@@ -133,10 +133,9 @@ export class RecentCalls {
     const queues = finished.outcome.success ? this.#pending.succeeded : this.#pending.failed;
     let queue = queues.get(call.caller.owner);
     if (!queue) queues.set(call.caller.owner, (queue = []));
-    if (
-      queue.push(snapshotOf(finished, ++this.#seq, this.#subCalls.get(call))) > RECENT_CALL_LIMITS.batchCalls
-    )
-      queue.shift();
+    // Keeping the newest instead would make each garbage collection copy a whole batch of calls.
+    if (queue.length >= shareOfBatch(queues.size)) return;
+    queue.push(snapshotOf(finished, ++this.#seq, this.#subCalls.get(call)));
     this.#timer ??= setTimeout(
       () => this.#storePending(RECORDS_PER_SLICE),
       RECENT_CALL_LIMITS.batchMs,
@@ -187,13 +186,13 @@ export class RecentCalls {
   #storePending(perSlice = Infinity): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    const { batchCalls, batchCallsPerCaller } = RECENT_CALL_LIMITS;
     // An earlier batch is finished first, so that batches cannot pile up.
     this.#storeTaken(Infinity);
     for (const [status, queues] of Object.entries(this.#pending)) {
-      const share = Math.max(batchCallsPerCaller, Math.floor(batchCalls / queues.size));
+      const share = shareOfBatch(queues.size);
       for (const [owner, queue] of queues)
-        for (const snapshot of queue.slice(-share)) this.#taken.push({ key: `${status} ${owner}`, snapshot });
+        for (const snapshot of queue.slice(0, share))
+          this.#taken.push({ key: `${status} ${owner}`, snapshot });
       queues.clear();
     }
     this.#storeTaken(perSlice);
@@ -254,6 +253,11 @@ export function recordOfJournalEntry(entry: JournalEntry): CallRecord {
     input: entry.arguments && parseInput(entry.arguments),
     input_files: entry.files?.map(({ path }) => path),
   };
+}
+
+function shareOfBatch(callers: number): number {
+  const { batchCalls, batchCallsPerCaller } = RECENT_CALL_LIMITS;
+  return Math.max(batchCallsPerCaller, Math.floor(batchCalls / callers));
 }
 
 function snapshotOf(finished: FinishedCall, seq: number, subCalls: SubCalls | undefined): Snapshot {

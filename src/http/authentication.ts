@@ -1,4 +1,4 @@
-import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { FastifyContextConfig, FastifyReply, FastifyRequest } from 'fastify';
 import { Counter } from 'prom-client';
 import { type Access, authorize } from '../auth/access.ts';
 import { isCrossOrigin, isForwarded, keyHashIn, type Keys } from '../auth/keys.ts';
@@ -42,11 +42,11 @@ export function useAuthentication(app: App, rules: AccessRules, telemetry: Telem
   function admit(
     request: FastifyRequest,
     reply: FastifyReply,
+    config: FastifyContextConfig,
     found?: Caller | Failure,
   ): Failure | undefined {
     const { headers, method, is404 } = request;
-    const { access = 'admin', readOnly = method === 'GET' || method === 'HEAD' } =
-      request.routeOptions.config;
+    const { access = 'admin', readOnly = method === 'GET' || method === 'HEAD' } = config;
     const caller = found instanceof Failure ? undefined : found;
     if (is404 || access === 'public') {
       // Some public routes show whether a key is valid.
@@ -75,12 +75,13 @@ export function useAuthentication(app: App, rules: AccessRules, telemetry: Telem
   }
 
   app.addHook('onRequest', (request, reply, done) => {
-    const found = identify(rules, request);
+    const { config } = request.routeOptions;
+    const found = identify(rules, request, config);
     // A key, or no credential, needs no promise.
-    if (!(found instanceof Promise)) return done(admit(request, reply, found));
+    if (!(found instanceof Promise)) return done(admit(request, reply, config, found));
     void found
       .catch((error: unknown) => Failure.from(error))
-      .then((result) => done(admit(request, reply, result)));
+      .then((result) => done(admit(request, reply, config, result)));
   });
 }
 
@@ -112,13 +113,13 @@ export async function findSession(
 function identify(
   rules: AccessRules,
   request: FastifyRequest,
+  { access = 'admin', personalized }: FastifyContextConfig,
 ): Caller | undefined | Promise<Caller | undefined> {
   const { authorization, cookie } = request.headers;
   if (authorization) {
     const caller = rules.keys.identify(authorization);
     return caller || !rules.oauth ? caller : signInWithHeader(rules, request).then((found) => found?.caller);
   }
-  const { access = 'admin', personalized } = request.routeOptions.config;
   const isLocal = allowsKeyless(rules, request, access) && !isCrossOrigin(request.headers);
   const keyless = () => (isLocal ? localCaller(rules, request) : undefined);
   // A session is a database query, which static files and health checks must not wait for.

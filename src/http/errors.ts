@@ -7,9 +7,11 @@ import { stringifyJson } from '../core/json.ts';
 import type { Outcome } from '../core/outcome.ts';
 import { headOf } from '../schema/values.ts';
 
-export function sendOutcome(reply: FastifyReply, outcome: Outcome): FastifyReply {
-  if (!outcome.success) return withStatus(reply, outcome.error).send(outcome);
-  return reply.header('content-type', 'application/json; charset=utf-8').send(encodeJson(outcome, 'data'));
+/** Sets the status and headers, and returns the body. A handler that returned `reply` would cost more listeners. */
+export function responseFor(reply: FastifyReply, outcome: Outcome): string | Buffer {
+  if (!outcome.success) withStatus(reply, outcome.error);
+  reply.header('content-type', 'application/json; charset=utf-8');
+  return outcome.success ? encodeJson(outcome, 'data') : stringifyJson(outcome);
 }
 
 export function sendFailure(reply: FastifyReply, { body }: Failure): FastifyReply {

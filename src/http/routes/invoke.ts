@@ -1,4 +1,3 @@
-import multipart from '@fastify/multipart';
 import { type Static, Type } from '@sinclair/typebox';
 import type { FastifyRequest } from 'fastify';
 import { parseSecrets } from '../../auth/call-secrets.ts';
@@ -11,8 +10,8 @@ import { INVOKE_LIMITS } from '../../invoke/limits.ts';
 import { isJob } from '../../jobs/job.ts';
 import { MODEL_LIMITS } from '../../llm/endpoint.ts';
 import { extract } from '../../llm/extract.ts';
-import { sendOutcome } from '../errors.ts';
-import { HTTP_LIMITS } from '../limits.ts';
+import { responseFor } from '../errors.ts';
+import { readFormParts } from '../multipart.ts';
 import { CALL_HEADERS, CONTEXT_HEADERS } from '../openapi/headers.ts';
 import { type App, type CallFields, createCall, type HttpServices, parseContext } from '../request.ts';
 import { AnyObject, ApprovalLink, Binary, Issues, RefParams, ResultRef, SecretsField } from '../schemas.ts';
@@ -50,6 +49,9 @@ const InvokeForm = Type.Object({
   secrets: formField('A JSON object of strings'),
   files_from: formField('The id of an earlier call, whose output files become input files'),
 });
+
+/** Stands for the body of a form, which the handler reads itself. */
+const FORM = {};
 
 const config = { access: 'caller' } as const;
 const tags = ['invoke'];
@@ -113,8 +115,8 @@ const extractSchema = {
 };
 
 export function invokeRoutes(app: App, { registry, pipeline, jobs, model, baseUrl }: HttpServices): void {
-  void app.register(async (scope: App) => {
-    await scope.register(multipart);
+  void app.register((scope: App, _options, done) => {
+    scope.addContentTypeParser('multipart/form-data', (_request, _payload, parsed) => parsed(null, FORM));
     scope.post('/v1/skills/:ref/invoke', { config, schema: invoke }, async (request, reply) => {
       const { headers, params, query } = request;
       if (query.version && params.ref.includes('@'))
@@ -123,9 +125,7 @@ export function invokeRoutes(app: App, { registry, pipeline, jobs, model, baseUr
           'Give the version in the reference or in the query, not in both.',
         );
       const target = query.version ? `${params.ref}@${query.version}` : params.ref;
-      const body = request.isMultipart()
-        ? await readMultipartBody(request).catch(rejectForm)
-        : readJsonBody(request.document);
+      const body = request.body === FORM ? await readMultipartBody(request) : readJsonBody(request.document);
       const call = createCall(request, reply, body);
       const result = await pipeline.submit(
         { call, target, arguments: body.arguments, files: body.files, filesFrom: body.filesFrom },
@@ -135,9 +135,11 @@ export function invokeRoutes(app: App, { registry, pipeline, jobs, model, baseUr
           idempotencyKey: headers['idempotency-key'] as string | undefined,
         },
       );
-      if (!isJob(result)) return sendOutcome(reply, result);
-      return reply.code(202).header('location', `${baseUrl}/v1/invocations/${result.id}`).send(result);
+      if (!isJob(result)) return responseFor(reply, result);
+      reply.code(202).header('location', `${baseUrl}/v1/invocations/${result.id}`);
+      return result;
     });
+    done();
   });
 
   app.post('/v1/skills/:ref/check', { config, schema: check }, async (request, reply) => {
@@ -183,35 +185,18 @@ function readJsonBody(document: JsonDocument): InvokeFields {
   };
 }
 
-/** The parser's errors for a malformed form have no status, so they would count as the service's own fault. */
-function rejectForm(error: Error): never {
-  if (error instanceof Failure || 'statusCode' in error) throw error;
-  throw new Failure('INVALID_PARAMS', `The form is not valid: ${error.message}`);
-}
-
 const FORM_FIELDS = ['input', 'context', 'secrets', 'files_from'];
 
 /** Reads the form's fields. The file name of each other part is used as its path. */
 async function readMultipartBody(request: FastifyRequest): Promise<InvokeFields> {
-  const { bodyBytes } = HTTP_LIMITS;
-  const limits = {
-    fileSize: bodyBytes,
-    fieldSize: bodyBytes,
-    parts: INVOKE_LIMITS.filesPerCall + FORM_FIELDS.length,
-  };
+  const parts = await readFormParts(request.raw, INVOKE_LIMITS.filesPerCall + FORM_FIELDS.length);
   const fields = new Map<string, string>();
   const files: CallFile[] = [];
-  let bytes = 0;
-  // Every part is read as bytes, because the plugin's JSON parser would round large integers.
-  for await (const part of request.files({ limits, preservePath: true, isPartAFile: () => true })) {
-    const content = await part.toBuffer();
-    if ((bytes += content.length) > bodyBytes)
-      throw new Failure('TOO_LARGE', `The body exceeds the limit of ${bodyBytes} bytes.`);
+  for (const { name, fileName, content } of parts) {
     // A form sends a field that was left blank as an empty part.
-    if (content.length === 0 && !part.filename) continue;
-    if (FORM_FIELDS.includes(part.fieldname) && !fields.has(part.fieldname))
-      fields.set(part.fieldname, new TextDecoder().decode(content));
-    else if (part.filename) files.push({ path: part.filename, content });
+    if (content.length === 0 && !fileName) continue;
+    if (FORM_FIELDS.includes(name) && !fields.has(name)) fields.set(name, new TextDecoder().decode(content));
+    else if (fileName) files.push({ path: fileName, content });
     else
       throw new Failure(
         'INVALID_PARAMS',

@@ -6,7 +6,7 @@ import { decodeFile } from '../../invoke/files.ts';
 import { RUN_PARAMETERS } from '../../workspaces/config.ts';
 import { WORKSPACE_LIMITS } from '../../workspaces/limits.ts';
 import { requireWorkspaces } from '../../workspaces/workspaces.ts';
-import { sendOutcome } from '../errors.ts';
+import { responseFor } from '../errors.ts';
 import { CALL_HEADERS } from '../openapi/headers.ts';
 import { type App, callOptionsOf, createCall, type HttpServices } from '../request.ts';
 import {
@@ -192,7 +192,7 @@ export function workspaceRoutes(app: App, services: HttpServices): void {
     const { context, secrets, ...input } = request.body;
     const call = createCall(request, reply, { context, secrets });
     const args: Arguments = { source: 'program', value: input as JsonObject };
-    return sendOutcome(reply, await workspaces(request).run(request.params.id, call, args, keyOf(request)));
+    return responseFor(reply, await workspaces(request).run(request.params.id, call, args, keyOf(request)));
   });
 
   app.get('/v1/workspaces/:id/files', { config, schema: schemas.listFiles }, async (request) => ({
