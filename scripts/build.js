@@ -64,7 +64,7 @@ const isGuest = ({ out }) => out.startsWith('guest/');
 await build({ ...common, entryPoints: entryPoints.filter((entry) => !isGuest(entry)), external });
 // A worker cannot read node_modules, so the packages that its code uses are bundled.
 await build({ ...common, entryPoints: entryPoints.filter((entry) => isGuest(entry) && !isWorker(entry)) });
-// As CommonJS, the worker can run code before Node's own modules are loaded. See code-cache.ts.
+// As CommonJS, the worker can run code before Node's own modules are loaded. See v8-flags.ts.
 await build({
   ...common,
   entryPoints: entryPoints.filter(isWorker),

@@ -161,8 +161,11 @@ export class FrameReader {
     this.#onFrame = onFrame;
   }
 
-  /** The caller may reuse `chunk` afterwards. */
-  push(chunk: Buffer): void {
+  /** Reads the first `length` bytes. The caller may reuse `buffer` afterwards. */
+  push(buffer: Buffer, length: number = buffer.length): void {
+    if (this.pendingBytes === 0 && buffer[length - 1] === NEWLINE)
+      return this.#deliver(buffer.toString(undefined, 0, length));
+    const chunk = buffer.subarray(0, length);
     // In UTF-8 a newline byte is never part of another character, so complete lines can be decoded safely.
     const end = chunk.lastIndexOf(NEWLINE) + 1;
     if (end === 0) {
@@ -175,13 +178,17 @@ export class FrameReader {
     const text = bytes.toString('utf8', 0, this.pendingBytes + end);
     this.pendingBytes = chunk.length - end;
     this.#pending = this.pendingBytes === 0 ? [] : [Buffer.from(chunk.subarray(end))];
+    this.#deliver(text, spanned ? bytes : undefined);
+  }
+
+  /** `bytes`: the source of `text`, if its first frame spanned several chunks. */
+  #deliver(text: string, bytes?: Buffer): void {
     for (let start = 0; start < text.length;) {
       const line = text.slice(start, text.indexOf('\n', start));
       const afterType = line.indexOf(' ');
       const afterNumber = line.indexOf(' ', afterType + 1);
       const number = Number(line.slice(afterType + 1, afterNumber));
-      const raw =
-        spanned && start === 0 ? bytes.subarray(afterNumber + 1, bytes.indexOf(NEWLINE)) : undefined;
+      const raw = start === 0 ? bytes?.subarray(afterNumber + 1, bytes.indexOf(NEWLINE)) : undefined;
       this.#onFrame(line.slice(0, afterType), number, line.slice(afterNumber + 1), raw);
       start += line.length + 1;
     }

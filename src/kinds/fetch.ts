@@ -1,4 +1,4 @@
-import pLimit from 'p-limit';
+import pLimit, { type LimitFunction } from 'p-limit';
 import type { BeginEffect, SettleEffect } from '../core/effects.ts';
 import { Failure } from '../core/errors.ts';
 import type { Json } from '../core/json.ts';
@@ -62,10 +62,18 @@ export function fetchForWorker(
   fetch: ServerFetch,
   { call, skill }: FetchContext,
 ): (request: FetchRequest) => Promise<Json> {
-  const context = { call, skill, limit: pLimit(FETCH_LIMITS.parallelPerCall) };
+  // A queue is slow to create, and most calls make one request at a time. So one request may pass it.
+  let queue: LimitFunction | undefined;
+  let isPassing = false;
   return async (request) => {
-    const { url, status, headers, body } = await fetch(context, request);
-    return { url, status, headers, body: body.toString('base64') };
+    const limit = isPassing ? (queue ??= pLimit(FETCH_LIMITS.parallelPerCall - 1)) : undefined;
+    isPassing = true;
+    try {
+      const { url, status, headers, body } = await fetch({ call, skill, limit }, request);
+      return { url, status, headers, body: body.toString('base64') };
+    } finally {
+      if (!limit) isPassing = false;
+    }
   };
 }
 

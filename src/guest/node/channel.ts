@@ -27,7 +27,7 @@ const exit = process.exit.bind(process);
 export function listen(onFrame: FrameListener): void {
   const reader = new FrameReader(onFrame);
   const buffer = Buffer.allocUnsafe(READ_BYTES);
-  const callback = (length: number): boolean => (reader.push(buffer.subarray(0, length)), true);
+  const callback = (length: number): boolean => (reader.push(buffer, length), true);
   // `onread` bypasses the stream, which is most of a small call's cost until V8 has optimised it.
   const options = { fd: DESCRIPTOR, readable: true, writable: false, onread: { buffer, callback } };
   new Socket(options).on('error', () => exit(0)).on('end', () => exit(0));
@@ -43,10 +43,14 @@ export function send<Type extends keyof GuestFrames>(
 
 /** Blocks until the whole frame is in the pipe. The host relies on this to know that the next task has not started. */
 export function sendJson(type: keyof GuestFrames, task: number, json: string): void {
-  const bytes = Buffer.from(encodeFrame(type, task, json));
-  for (let written = 0; written < bytes.length;) {
+  const frame = encodeFrame(type, task, json);
+  let bytes: Buffer | undefined;
+  for (let written = 0, length = Buffer.byteLength(frame); written < length;) {
     try {
-      written += writeSync(DESCRIPTOR, bytes, written);
+      const isWhole = written === 0 && length <= READ_BYTES;
+      written += isWhole
+        ? writeSync(DESCRIPTOR, frame)
+        : writeSync(DESCRIPTOR, (bytes ??= Buffer.from(frame)), written);
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code !== 'EAGAIN') exit(1);
       Atomics.wait(neverSet, 0, 0, FULL_PIPE_PAUSE_MS);
@@ -114,14 +118,19 @@ export function capturePrints(): void {
 }
 
 function capture(name: 'stdout' | 'stderr', fd: number, level: LogLevel): void {
+  let stream: Writable | undefined;
+  // With `fd`, the stream can still be passed to a child process.
+  const get = (): Writable => (stream ??= Object.assign(printStream(level), { fd }));
+  Object.defineProperty(process, name, { get, configurable: true });
+}
+
+function printStream(level: LogLevel): Writable {
   const decoder = new StringDecoder();
-  const stream = new Writable({
+  return new Writable({
     write(chunk: Buffer, _encoding, written): void {
       // Never `currentTask`: a finished call's timer must not print under the id of the call that is running now.
       send('print', originTask.getStore()?.number ?? 0, { level, text: decoder.write(chunk) });
       written();
     },
   });
-  // With `fd`, the stream can still be passed to a child process.
-  Object.defineProperty(process, name, { value: Object.assign(stream, { fd }), configurable: true });
 }

@@ -24,7 +24,7 @@ export async function fetchThrough(
   send: (request: object) => Promise<unknown>,
   ...[input, options]: Parameters<typeof fetch>
 ): Promise<Response> {
-  let request = plainRequest(input, options ?? {});
+  let request = plainRequest(input, options);
   // A Request's own signal stops following the caller's signal once the Request is garbage-collected.
   let signal = options?.signal;
   if (!request) {
@@ -49,16 +49,17 @@ function untilAborted<Value>(promise: Promise<Value>, signal: AbortSignal): Prom
 }
 
 /** Returns `undefined` for anything that `Request` would have to convert or might reject. */
-function plainRequest(input: unknown, options: RequestInit): HostRequest | undefined {
+function plainRequest(input: unknown, options: RequestInit | undefined): HostRequest | undefined {
+  const url = typeof input === 'string' || input instanceof URL ? URL.parse(String(input)) : null;
+  if (!url || url.username || url.password) return undefined;
+  if (!options) return { url: url.href, method: 'GET', headers: [] };
   const { method = 'GET', headers = {}, body } = options;
   const isPlain =
-    (typeof input === 'string' || input instanceof URL) &&
     Object.getPrototypeOf(options) === Object.prototype &&
     Object.keys(options).every((name) => PLAIN_OPTIONS.includes(name)) &&
     Object.getPrototypeOf(headers ?? 0) === Object.prototype &&
     (/^(POST|PUT|PATCH|DELETE)$/.test(method) ? typeof (body ?? '') === 'string' : method === 'GET' && !body);
-  const url = isPlain ? URL.parse(String(input)) : null;
-  if (!url || url.username || url.password) return undefined;
+  if (!isPlain) return undefined;
   const list = Object.entries(headers) as HeaderList;
   const isPlainHeader = ([name, value]: HeaderList[0]): boolean =>
     PLAIN_HEADER.name.test(name) && typeof value === 'string' && PLAIN_HEADER.value.test(value);
@@ -111,14 +112,14 @@ class BufferedResponse {
   }
 
   json(): Promise<unknown> {
-    return this.text().then((text) => JSON.parse(text) as unknown);
+    if (this.#real || this.#wasRead) return this.#toReal().json();
+    return new Promise((resolve) => resolve(JSON.parse(this.#readText())));
   }
 
   #readText(): string {
     this.#wasRead = true;
-    return Buffer.from(this.#fetched.body, 'base64')
-      .toString()
-      .replace(/^\uFEFF/, '');
+    const text = Buffer.from(this.#fetched.body, 'base64').toString();
+    return text[0] === '\uFEFF' ? text.slice(1) : text;
   }
 
   #toReal(): Response {
@@ -196,5 +197,7 @@ function standIn<Light extends object>(
         return typeof member === 'function' ? member.bind(real) : member;
       },
     });
+  // Every `await` of the object looks for `then`, and a search that reaches the proxy is slow.
+  Object.defineProperty(prototype, 'then', { value: undefined });
   Object.setPrototypeOf(prototype, new Proxy({}, { getPrototypeOf: realPrototype }));
 }

@@ -12,6 +12,7 @@ import {
   thrownFields,
   type SkillCode,
 } from './skill-code.ts';
+import { skipIdleCollection } from './v8-flags.ts';
 
 /** A call that starts this soon after another has ended need not check its folder again. */
 const BACK_TO_BACK_MS = 0.05;
@@ -26,6 +27,7 @@ export class Runner {
   /** The host has reclaimed the pipelined tasks, so none of them may start. */
   #dropsPipelined = false;
   #mustRestart = false;
+  #isStarting = false;
   #lastDoneMs = 0;
 
   constructor(setup: WorkerSetup) {
@@ -51,6 +53,8 @@ export class Runner {
   }
 
   #startWaiting(): void {
+    if (this.#isStarting) return;
+    this.#isStarting = true;
     while (running.size < this.#setup.concurrency && this.#waiting.length > 0) {
       const { number, frame } = this.#waiting.shift()!;
       const startedMs = monotonicMs();
@@ -65,9 +69,9 @@ export class Runner {
       if (!this.#acquireFolder(task)) continue;
       running.set(number, task);
       // A synchronous handler's result is sent synchronously, without creating a promise.
-      const pending = originTask.run(task, () => this.#start(task));
-      void pending?.then(() => this.#startWaiting());
+      originTask.run(task, () => this.#start(task));
     }
+    this.#isStarting = false;
   }
 
   /** If no folder can be created, for example on a full disk, this fails the task. */
@@ -84,14 +88,14 @@ export class Runner {
     }
   }
 
-  #start(task: RunningTask): Promise<void> | void {
+  #start(task: RunningTask): void {
     const code = this.#loaded[task.frame.role];
     if (code) return this.#run(task, code, 0);
-    return this.#import(task.frame.role).then(
+    this.#import(task.frame.role).then(
       (imported) => {
         const importMs = monotonicMs() - task.startedMs;
         task.startedMs += importMs;
-        return this.#run(task, imported, importMs);
+        this.#run(task, imported, importMs);
       },
       (error) => {
         // Node caches a failed import, so the process must restart, unless its handler has loaded.
@@ -104,30 +108,33 @@ export class Runner {
   #import(role: Role): Promise<SkillCode> {
     return (this.#imports[role] ??= loadCode(role, this.#setup).then((code) => {
       send('loaded', 0, null);
+      skipIdleCollection();
       return (this.#loaded[role] = code);
     }));
   }
 
-  #run(task: RunningTask, code: SkillCode, importMs: number): Promise<void> | void {
+  #run(task: RunningTask, code: SkillCode, importMs: number): void {
     try {
-      const output = code.run(
-        task.frame.input,
-        new CallContext(task, this.#folders, this.#setup.config, importMs),
-      );
+      const context = new CallContext(task, this.#folders, this.#setup.config, importMs);
+      const output = code.run(task.frame.input, context);
       if (!isThenable(output)) return this.#succeed(task, code, output);
-      return Promise.resolve(output)
-        .then((value) => this.#succeed(task, code, value))
-        .catch((error) => this.#fail(task, describeThrown(error)));
+      Promise.resolve(output).then(
+        (value) => this.#succeed(task, code, value),
+        (error) => this.#fail(task, describeThrown(error)),
+      );
     } catch (error) {
       this.#fail(task, describeThrown(error));
     }
   }
 
-  #succeed(task: RunningTask, code: SkillCode, output: unknown): Promise<void> | void {
-    const fields = resultFields(task, code, output, this.#setup.resultBytes);
-    return typeof fields === 'string'
-      ? this.#sendDone(task, fields)
-      : fields.then((all) => this.#sendDone(task, all));
+  #succeed(task: RunningTask, code: SkillCode, output: unknown): void {
+    try {
+      const fields = resultFields(task, code, output, this.#setup.resultBytes);
+      if (typeof fields === 'string') this.#sendDone(task, fields);
+      else void fields.then((all) => this.#sendDone(task, all));
+    } catch (error) {
+      this.#fail(task, describeThrown(error));
+    }
   }
 
   #fail(task: RunningTask, thrown: Thrown): void {
@@ -144,6 +151,7 @@ export class Runner {
     if (this.#mustRestart) fields += ',"mustRestart":true';
     if (folder?.used || this.#mustRestart) this.#dropsPipelined = true;
     sendJson('done', task.number, `{${fields}}`);
+    this.#startWaiting();
   }
 }
 

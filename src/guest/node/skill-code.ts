@@ -1,7 +1,8 @@
 /** Imports a skill's code, and encodes what it returns or throws for the `done` frame. */
+import { createRequire } from 'node:module';
 import { basename } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { inspect, isDeepStrictEqual } from 'node:util';
+import { inspect, isDeepStrictEqual, types } from 'node:util';
 import type { Context } from '../../../types/index.d.ts';
 import { isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.ts';
 import type { Role, WorkerSetup, Thrown } from '../protocol.ts';
@@ -24,7 +25,7 @@ export async function loadCode(
   const debugs = role === 'handler' && inspectPort !== undefined;
   if (sourceMaps) process.setSourceMapsEnabled(true);
   if (debugs) (await import('node:inspector')).open(inspectPort, '127.0.0.1', true);
-  const module = (await import(pathToFileURL(file).href)) as Record<string, unknown>;
+  const module = await importModule(file);
   const name = role === 'handler' ? 'run' : 'validate';
   const tool = role === 'handler' && !module.run ? (asTool(module.default)?.run as Callable) : undefined;
   const main = tool ?? exported(module, name) ?? exported(module, 'default');
@@ -35,6 +36,17 @@ export async function loadCode(
       summarize: exported(module, 'summarize') ?? exported(module, 'summarizer'),
     };
   return { run: (pair) => validate(main, pair as JsonObject) };
+}
+
+/** `import()` needs a thread pool and more of Node's own code, so it is only for a module with top-level `await`. */
+export async function importModule(file: string): Promise<Record<string, unknown>> {
+  try {
+    const loaded = createRequire(file)(file) as Record<string, unknown>;
+    return types.isModuleNamespaceObject(loaded) ? loaded : { run: loaded?.run, default: loaded };
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException | undefined)?.code !== 'ERR_REQUIRE_ASYNC_MODULE') throw error;
+    return (await import(pathToFileURL(file).href)) as Record<string, unknown>;
+  }
 }
 
 function pausingBefore(handler: Callable): Callable {

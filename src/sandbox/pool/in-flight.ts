@@ -28,6 +28,8 @@ export class InFlightQueue {
   readonly tasks: PendingTask[] = [];
   /** When the first task started or, if there is none, when the last one finished. */
   sinceMs = 0;
+  /** When the worker was last sent a reply to a request. */
+  repliedMs = 0;
   readonly #slots: number;
   readonly #folderNames: number;
   readonly #onReclaimed: (tasks: PendingTask[]) => void;
@@ -52,7 +54,8 @@ export class InFlightQueue {
   }
 
   canPipeline(depth: number, nowMs: number): boolean {
-    const progressing = !this.#reclaimed && nowMs - this.sinceMs < PIPELINE.windowMs / 2;
+    const progressing =
+      !this.#reclaimed && nowMs - Math.max(this.sinceMs, this.repliedMs) < PIPELINE.windowMs / 2;
     return progressing && this.tasks.length < depth && this.#sentLength < PIPELINE.bytes;
   }
 
@@ -151,6 +154,7 @@ export class PendingTask {
   prints: PrintLog | undefined;
   /** Requests to the host that have no reply yet. */
   openRequests = 0;
+  replies = 0;
   /** How long at least one request has been open. Only valid while none is. */
   waitedMs = 0;
   /** By request number. If the handler rethrows one, the caller gets the host's original failure. */

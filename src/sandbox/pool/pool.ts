@@ -164,6 +164,16 @@ export class Pool implements WorkerHolder, WorkerListener, TaskLocation {
       setTimeout(() => this.#startSpare(), SPARE_DELAY_MS).unref();
   }
 
+  /** Waking a worker costs more than a small call, so it gets the reply and its next task at once. */
+  onLastReply(worker: Worker, nowMs: number): void {
+    const [next] = this.queue;
+    if (!next || this.program.slots > 1 || this.isNested || !worker.accepts(next, 2, nowMs)) return;
+    const usable = Math.min(this.#scaler.usefulWorkers, this.#fleet.shareCap(this.program));
+    if (this.workers.indexOf(worker) >= usable) return;
+    worker.send(this.queue.shift()!, nowMs);
+    if (this.queue.length === 0) this.#fleet.cancelRequest(this);
+  }
+
   onLoadFailed(failure: Failure): void {
     if (this.health === 'ok') this.health = 'suspect';
     this.#backoff.recordFailure(failure, monotonicMs());

@@ -10,7 +10,7 @@ import type { DoneFrame, GuestFrames, HostFrames, LogLevel, Role } from '../../g
 import { decodeOutputFiles, folderLimitFailure, removeIfUnused, type RunFolder } from '../folders.ts';
 import { parseBody, parseDone, parsePrint, parseRequest, type FrameBody } from '../frames.ts';
 import type { ExitStatus } from '../launch.ts';
-import { CALL_LIMITS, WORKER_LIMITS } from '../limits.ts';
+import { CALL_LIMITS, PIPELINE, WORKER_LIMITS } from '../limits.ts';
 import { printLimitFailure, WorkerOutput, type Printed } from '../prints.ts';
 import type { Program } from '../program/program.ts';
 import { collectFolder, outOfMemory, resultOf } from '../results.ts';
@@ -62,6 +62,8 @@ export interface WorkerListener {
   onChange(): void;
   /** These tasks were sent to it but never started. */
   onReclaimed(tasks: PendingTask[]): void;
+  /** Its task will probably finish with the reply that is about to be flushed, so another may follow in that write. */
+  onLastReply?(worker: Worker, nowMs: number): void;
   /** `elapsedMs`: the time from sending the task to receiving its result. */
   onDone?(worker: Worker, done: DoneFrame, elapsedMs: number): void;
   /** It failed before the skill's code was imported. */
@@ -92,6 +94,8 @@ export class Worker implements TaskLocation {
   /** Start deadlines only work if the process reads the same monotonic clock as the host. */
   #sharesClock = false;
   #openInvokes = 0;
+  /** How many replies the last task needed, if it finished soon after them. */
+  #expectedReplies = 0;
   #hasStoppedTask = false;
   #printedOutOfMemory = false;
   #killReason: KillReason = 'crashed';
@@ -307,6 +311,7 @@ export class Worker implements TaskLocation {
     const nowMs = monotonicMs();
     pending.markStarted(this.#context.observeQueueWait, nowMs, done.runMs);
     pending.location = undefined;
+    this.#expectedReplies = nowMs - this.inFlight.repliedMs < PIPELINE.windowMs / 2 ? pending.replies : 0;
     this.inFlight.remove(pending, nowMs);
     if (done.used || done.mustRestart) this.inFlight.reclaimDropped();
     this.#output.onTaskDone(this.tasks.length === 0 ? pending : undefined);
@@ -371,7 +376,11 @@ export class Worker implements TaskLocation {
       const { code, message, transient } = failure;
       reply = { error: { code, message, retryable: transient !== undefined } };
     }
-    this.#link!.send('reply', requestNumber, reply);
+    this.#link!.queue('reply', requestNumber, reply);
+    this.inFlight.repliedMs = monotonicMs();
+    if (pending && ++pending.replies === this.#expectedReplies && this.tasks[0] === pending)
+      this.#listener.onLastReply?.(this, this.inFlight.repliedMs);
+    this.flush();
   }
 
   async #serve(pending: PendingTask, request: HostRequest): Promise<Json> {

@@ -98,7 +98,7 @@ class Context:
         data: str | bytes | Mapping[str, Any] | None = None,
     ) -> Response:
         """Sends an HTTP request to a host in `permissions.network`."""
-        return Response(self._task.request(fetch_request(url, method, headers, json, data)).result())
+        return Response(self._task.request(fetch_request(url, method, headers, json, data)))
 
     async def afetch(
         self,
@@ -112,14 +112,14 @@ class Context:
 
     def invoke(self, ref: str, input: Mapping[str, Any] | str | None = None) -> Any:
         """Calls a skill in `permissions.skills` and returns its data. Raises `SkillError` if it fails."""
-        return self._task.request({"type": "invoke", "ref": ref, "input": input or {}}).result()
+        return self._task.request({"type": "invoke", "ref": ref, "input": input or {}})
 
     async def ainvoke(self, ref: str, input: Mapping[str, Any] | str | None = None) -> Any:
         return await self._task.request_async({"type": "invoke", "ref": ref, "input": input or {}})
 
     def model(self, messages: str | Sequence[Mapping[str, str]]) -> str:
         """Calls the service's model and returns its text. Requires `permissions.model`."""
-        return str(self._task.request({"type": "model", "messages": messages}).result())
+        return str(self._task.request({"type": "model", "messages": messages}))
 
     async def amodel(self, messages: str | Sequence[Mapping[str, str]]) -> str:
         return str(await self._task.request_async({"type": "model", "messages": messages}))

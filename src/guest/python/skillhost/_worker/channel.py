@@ -7,8 +7,8 @@ import json
 import os
 import sys
 import time
-from _thread import RLock, start_new_thread
-from collections.abc import Iterator
+from _thread import RLock, get_ident, start_new_thread
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from skillhost._worker.origin import inherit_origin, origin_task
@@ -35,7 +35,7 @@ def monotonic_ms() -> float:
 
 
 class Channel:
-    """The pipe to the host. A reader thread starts with the first request, so plain calls need none."""
+    """The pipe to the host. The main thread reads it, until another thread or a coroutine makes a request."""
 
     def __init__(self) -> None:
         os.set_inheritable(DESCRIPTOR, False)
@@ -44,6 +44,10 @@ class Channel:
         self.lock = RLock()
         self.forked = False
         self._lines = open(DESCRIPTOR, "rb", READ_BUFFER_BYTES, closefd=False)
+        self._main_thread = get_ident()
+        self._main_awaits_reply = False
+        # Frames that the main thread read while it waited for a reply.
+        self._backlog: list[Frame] = []
         self._inbox: SimpleQueue[Frame] | None = None
         self._open_requests: dict[int, Future[Any]] = {}
         self._last_request = 0
@@ -51,7 +55,10 @@ class Channel:
     def frames(self) -> Iterator[Frame]:
         """Yields every frame except replies."""
         while True:
-            yield self._read() if self._inbox is None else self._inbox.get()
+            if self._backlog:
+                yield self._backlog.pop(0)
+            else:
+                yield self._read() if self._inbox is None else self._inbox.get()
 
     def send(self, kind: bytes, task: int, body: Any) -> None:
         self.send_json(kind, task, encode(body))
@@ -66,15 +73,37 @@ class Channel:
             while written < len(frame):
                 written += os.write(DESCRIPTOR, memoryview(frame)[written:])
 
-    def request(self, task: int, request: dict[str, Any]) -> Future[Any]:
+    def request(self, task: RunningTask, request: dict[str, Any]) -> Any:
+        """Returns the reply. Getting it from a reader thread would double the cost of a small call."""
+        own_number = None
+        with self.lock:
+            if self._inbox is None and get_ident() == self._main_thread and not self._main_awaits_reply:
+                own_number = self._send_request(task, request)
+                self._main_awaits_reply = True
+        if own_number is None:
+            return self.submit(task, request).result()
+        is_answered = False
+        try:
+            while True:
+                kind, number, body = frame = self._read()
+                if is_answered := kind == b"reply" and number == own_number:
+                    return _value_of(number, body)
+                self._deliver(frame, self._backlog.append)
+        finally:
+            with self.lock:
+                self._main_awaits_reply = False
+                # A signal handler may have raised, or another thread may be waiting.
+                if self._open_requests or not is_answered:
+                    self.read_in_background()
+
+    def submit(self, task: RunningTask, request: dict[str, Any]) -> Future[Any]:
         from concurrent.futures import Future
 
         with self.lock:
-            self.read_in_background()
-            self._last_request += 1
-            body = encode({"number": self._last_request, "request": request})
-            future = self._open_requests[self._last_request] = Future()
-            self.send_json(b"request", task, body)
+            future: Future[Any] = Future()
+            self._open_requests[self._send_request(task, request)] = future
+            if not self._main_awaits_reply:
+                self.read_in_background()
         return future
 
     def read_in_background(self) -> None:
@@ -84,18 +113,28 @@ class Channel:
             self._inbox = SimpleQueue()
             start_new_thread(self._read_forever, (self._inbox,))
 
+    def _send_request(self, task: RunningTask, request: dict[str, Any]) -> int:
+        if task.number not in running or self.forked:
+            raise SkillError("fetch, invoke and model work only in the process of a running call.")
+        self._last_request += 1
+        self.send(b"request", task.number, {"number": self._last_request, "request": request})
+        return self._last_request
+
     def _read_forever(self, inbox: SimpleQueue[Frame]) -> None:
         while True:
-            kind, number, body = frame = self._read()
-            if kind != b"reply":
-                inbox.put(frame)
-            elif (future := self._open_requests.pop(number)).set_running_or_notify_cancel():
-                if "error" in body:
-                    error = HostError(**body["error"])
-                    error.request_number = number
-                    future.set_exception(error)
-                else:
-                    future.set_result(body["value"])
+            self._deliver(self._read(), inbox.put)
+
+    def _deliver(self, frame: Frame, enqueue: Callable[[Frame], None]) -> None:
+        kind, number, body = frame
+        if kind != b"reply":
+            return enqueue(frame)
+        with self.lock:
+            future = self._open_requests.pop(number, None)
+        if future and future.set_running_or_notify_cancel():
+            try:
+                future.set_result(_value_of(number, body))
+            except HostError as error:
+                future.set_exception(error)
 
     def _read(self) -> Frame:
         line = self._lines.readline()
@@ -110,6 +149,14 @@ class Channel:
             os.close(DESCRIPTOR)
         self.forked = True
         self.lock = RLock()
+
+
+def _value_of(number: int, reply: dict[str, Any]) -> Any:
+    if "error" not in reply:
+        return reply["value"]
+    error = HostError(**reply["error"])
+    error.request_number = number
+    raise error
 
 
 _decode = json.JSONDecoder().raw_decode
@@ -146,17 +193,14 @@ class RunningTask:
     def send(self, kind: str, body: Any) -> None:
         self.channel.send(kind.encode(), self.number, body)
 
-    def request(self, request: dict[str, Any]) -> Future[Any]:
+    def request(self, request: dict[str, Any]) -> Any:
         """Asks the host to fetch a URL, call a skill or call the model, which the worker may not do."""
-        with self.channel.lock:
-            if self.number not in running or self.channel.forked:
-                raise SkillError("fetch, invoke and model work only in the process of a running call.")
-            return self.channel.request(self.number, request)
+        return self.channel.request(self, request)
 
     async def request_async(self, request: dict[str, Any]) -> Any:
         from asyncio import wrap_future
 
-        return await wrap_future(self.request(request))
+        return await wrap_future(self.channel.submit(self, request))
 
 
 def current_number() -> int:

@@ -19,7 +19,7 @@ class Terminal(io.StringIO):
         output = self.getvalue()
         self.seek(0)
         self.truncate()
-        command = task.request({"type": "debug", "output": output}).result() if task else "continue"
+        command = task.request({"type": "debug", "output": output}) if task else "continue"
         return f"{command}\n"
 
 

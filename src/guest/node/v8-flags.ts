@@ -3,3 +3,11 @@
 import { setFlagsFromString } from 'node:v8';
 
 setFlagsFromString('--max-heap-size=0');
+
+/**
+ * Seconds after a start, V8 collects even a small heap. That takes almost half as long as the start, and frees about
+ * 1 MB. Call this once the skill's code is loaded, because it changes a flag.
+ */
+export function skipIdleCollection(): void {
+  setFlagsFromString('--no-memory-reducer-for-small-heaps');
+}
