@@ -3,7 +3,7 @@ import type { Call, CallEvent } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import { megabytes } from '../core/units.ts';
 import type { LogLevel } from '../guest/protocol.ts';
-import { shorten } from '../schema/values.ts';
+import { detached, shorten } from '../schema/values.ts';
 import { CALL_LIMITS, TEXT_LIMITS } from './limits.ts';
 import type { Program } from './program/program.ts';
 import { maskText, withRecent } from './secrets.ts';
@@ -140,7 +140,7 @@ export class PrintLog {
     const masked = this.#program
       .mask(this.#maskRecent(maskText(line, this.#call?.maskedValues ?? [])))
       .trimEnd();
-    const message = shorten(masked, TEXT_LIMITS.lineLength);
+    const message = detached(shorten(masked, TEXT_LIMITS.lineLength));
     this.#loggedLines++;
     this.#loggedLength += message.length;
     this.#emit({ type: 'log', level, message });

@@ -42,7 +42,12 @@ export function shorten(text: string, maxChars: number): string {
 /** Returns the first `chars` UTF-16 code units, or one fewer to avoid splitting a surrogate pair. */
 export function headOf(text: string, chars: number): string {
   const splitsPair = (text.codePointAt(chars - 1) ?? 0) > 0xffff;
-  return text.slice(0, splitsPair ? chars - 1 : chars);
+  return detached(text.slice(0, splitsPair ? chars - 1 : chars));
+}
+
+/** Copies a part of a string. V8 stores a part as a reference to the whole, which then cannot be freed. */
+export function detached(part: string): string {
+  return ` ${part}`.slice(1);
 }
 
 /** Appends one key to a JSON Pointer. */
