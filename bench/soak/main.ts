@@ -14,7 +14,10 @@ const servers = new Servers();
 const root = writeSkills([...SKILLS, apiSkill((await servers.peer('upstream')).url)]);
 importMcpServers(root, (await servers.peer('mcp')).url);
 const flags = ['--idle-seconds', String(IDLE_SECONDS), '--workspaces'];
-const server = await servers.skillhost(root, flags, { SKILLHOST_API_KEY: API_KEY });
+const server = await servers.skillhost(root, flags, {
+  SKILLHOST_API_KEY: API_KEY,
+  NODE_OPTIONS: `--import=${new URL('collect-garbage.js', import.meta.url).href}`,
+});
 
 try {
   const traffic = new Traffic(server.url);
@@ -57,6 +60,9 @@ async function atRest(): Promise<
   Record<'descriptors' | 'processes' | 'runFolderEntries' | 'residentMb', number>
 > {
   await delay((IDLE_SECONDS + 10) * 1000);
+  // V8 shrinks an idle heap at a time of its own choosing, and its young generation alone is 32 MB.
+  process.kill(server.pid, 'SIGUSR2');
+  await delay(3000);
   return {
     descriptors: readdirSync(`/proc/${server.pid}/fd`).length,
     processes: processTree(server.pid, 1000, 'all').length,
