@@ -49,6 +49,7 @@ type ReportProblem = (severity: Problem['severity'], message: string, grantKey?:
 export function loadPolicy({ file, dataDir, roots = [], env }: PolicyOptions): Policy {
   const read = () => ({ private_addresses: [], workspaces: {}, ...(file ? readPolicyFile(file) : {}) });
   let current = read();
+  const currentFile = () => current;
   const guard = createPathGuard({ dataDir, env, neverWritten: [...roots, ...(file ? [file] : [])] });
   const keyFiles = variableFiles(env).filter(([name]) => isServiceVariable(name));
   const pathGuard: PathGuard = (path, access) =>
@@ -82,7 +83,7 @@ export function loadPolicy({ file, dataDir, roots = [], env }: PolicyOptions): P
     for (const grant of grantsExceedingCaps(skill, caps.permissions, env))
       report('error', `the policy file does not allow permissions.${grant}`, grant.split(':')[0]);
     if (problems.some(({ severity }) => severity === 'error')) return { problems };
-    const approvals = [...skill.approvals, ...approvalRules(skill, current.approvals)];
+    const approvals = currentApprovals(skill, currentFile);
     // Always a new object: the sandbox caches a skill's variables by identity, and a reload may have changed them.
     return {
       skill: { ...[caps, ...rules].reduce(impose, skill), approvals, timeoutCapMs: caps.timeout },
@@ -161,10 +162,29 @@ function applyRules(skill: Skill, rules: readonly SkillRule[]): Skill {
 }
 
 /** `has_effects` looks at the skill's own effects. The skills that call it then inherit the rule. */
-function approvalRules(skill: Skill, entries: readonly ApprovalEntry[] = []): ApprovalRule[] {
+function currentApprovals(
+  skill: Skill,
+  currentFile: () => { approvals?: readonly ApprovalEntry[] },
+): Skill['approvals'] {
+  const { id, approvals: own } = skill;
+  const hasEffects = hasOwnEffects(skill);
+  let file: ReturnType<typeof currentFile> | undefined;
+  let rules: readonly ApprovalRule[];
+  return () => {
+    if (file === currentFile()) return rules;
+    file = currentFile();
+    return (rules = [...own(), ...approvalRules(id, hasEffects, file.approvals)]);
+  };
+}
+
+function approvalRules(
+  id: string,
+  hasEffects: boolean,
+  entries: readonly ApprovalEntry[] = [],
+): ApprovalRule[] {
   return entries
-    .filter(({ match = ['*'] }) => matchesAny(match, skill.id))
-    .filter(({ has_effects: wanted }) => wanted === undefined || wanted === hasOwnEffects(skill))
+    .filter(({ match = ['*'] }) => matchesAny(match, id))
+    .filter(({ has_effects: wanted }) => wanted === undefined || wanted === hasEffects)
     .map(({ agents, ...options }) => ({
       ...toApprovalRule(options),
       appliesToAgent: agents && ((agent) => matchesAny(agents, agent)),

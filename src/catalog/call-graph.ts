@@ -14,6 +14,8 @@ interface InheritedTraits {
   mayNeedApproval: boolean;
   /** Includes the skill's own rules only if it can call itself. */
   calleeApprovals: readonly ApprovalRule[];
+  /** A reload replaces this array, which shows that the traits are out of date. */
+  ownApprovals: readonly ApprovalRule[];
 }
 
 /** Computes the properties of a skill that depend on the skills it can call within one scope. */
@@ -28,7 +30,8 @@ export class CallGraph {
 
   traits(skill: Skill): InheritedTraits {
     const cached = this.#traits.get(skill);
-    if (cached) return cached;
+    const ownApprovals = skill.approvals();
+    if (cached?.ownApprovals === ownApprovals) return cached;
     const reachable = new Set([skill]);
     const callees = new Set<Skill>();
     for (const caller of reachable) {
@@ -43,8 +46,9 @@ export class CallGraph {
       hasEffects: skills.some(hasOwnEffects),
       hasWriteGrants: skills.some((each) => each.kind.hasEffects(each)),
       forbidsRecording: skills.some(({ record }) => !record),
-      mayNeedApproval: skills.some(({ approvals }) => approvals.length > 0),
-      calleeApprovals: [...callees].flatMap(({ approvals }) => approvals),
+      mayNeedApproval: skills.some(({ approvals }) => approvals().length > 0),
+      calleeApprovals: [...callees].flatMap(({ approvals }) => approvals()),
+      ownApprovals,
     };
     this.#traits.set(skill, traits);
     return traits;

@@ -89,7 +89,7 @@ export function approvalDenied(
 }
 
 function ownRules({ skill, caller }: PreparedCall): ApprovalRule[] {
-  return skill.approvals.filter((rule) => appliesToCaller(rule, caller));
+  return skill.approvals().filter((rule) => appliesToCaller(rule, caller));
 }
 
 function calleeRules({ skill, catalog, caller }: PreparedCall): ApprovalRule[] {

@@ -51,6 +51,15 @@ export function toApprovalRule({ when, expires }: FieldValues<typeof APPROVAL_FI
   return { when: when ?? [], expiresMs: expires ?? EXPIRY.defaultMs };
 }
 
+const NO_RULES: readonly ApprovalRule[] = [];
+
+export const noRules = (): readonly ApprovalRule[] => NO_RULES;
+
+export function onlyRule(rule: ApprovalRule): () => readonly ApprovalRule[] {
+  const rules = [rule];
+  return () => rules;
+}
+
 export function appliesToCaller({ appliesToAgent }: ApprovalRule, { agent }: { agent?: string }): boolean {
   return !appliesToAgent || (agent !== undefined && appliesToAgent(agent));
 }

@@ -4,6 +4,7 @@ import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { createYielder, type Yielder } from '../core/time-slice.ts';
 import { MB } from '../core/units.ts';
 import { headOf } from '../schema/values.ts';
+import { noRules, onlyRule } from './approval.ts';
 import { casesIn, isExampleFile } from './cases.ts';
 import { readDeclaration, type Declaration } from './declaration.ts';
 import { Report, type Value } from './document.ts';
@@ -234,7 +235,7 @@ function parseSkill(
     idempotent: manifest.idempotent ?? false,
     readOnly: manifest.read_only ?? false,
     retry: manifest.retry,
-    approvals: manifest.approval ? [manifest.approval] : NONE,
+    approvals: manifest.approval ? onlyRule(manifest.approval) : noRules,
     internal: manifest.internal ?? false,
     record: manifest.record ?? true,
     dependencies: manifest.dependencies ?? NONE,

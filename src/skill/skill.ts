@@ -42,8 +42,11 @@ export interface Skill<I extends Implementation = Implementation> {
   readonly readOnly: boolean;
   /** `attempts` includes the first attempt. */
   readonly retry?: { attempts: number; backoffMs: number };
-  /** The manifest's rule, and those of the policy. Any one of them can require approval. */
-  readonly approvals: readonly ApprovalRule[];
+  /**
+   * The manifest's rule, and those of the policy as it is now, so that a reload reaches the later steps of running
+   * calls. Any one of them can require approval. The array is a new one after each reload.
+   */
+  readonly approvals: () => readonly ApprovalRule[];
   readonly internal: boolean;
   readonly record: boolean;
   readonly dependencies: readonly string[];

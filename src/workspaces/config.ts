@@ -3,6 +3,7 @@ import type { Policy } from '../auth/policy.ts';
 import { Failure } from '../core/errors.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { RunContext, RunResult, ServerFetch, SkillKind } from '../kinds/kind.ts';
+import { noRules } from '../skill/approval.ts';
 import { NO_PERMISSIONS } from '../skill/manifest.ts';
 import type { Implementation, Language, Skill } from '../skill/skill.ts';
 import { WORKSPACE_DEFAULTS, WORKSPACE_LIMITS } from './limits.ts';
@@ -79,7 +80,7 @@ function buildConfig({ workspaces: rule, apply }: Pick<Policy, 'workspaces' | 'a
       : [];
   return {
     // A run cannot wait as a job. Approval rules apply to each skill that its code calls.
-    skill: { ...skill, isolation: 'warm', approvals: [] },
+    skill: { ...skill, isolation: 'warm', approvals: noRules },
     packages: [...declaring('python', rule.packages?.python), ...declaring('node', rule.packages?.node)],
     timeoutMs: skill.timeoutMs!,
     memoryBytes: skill.memoryBytes,
@@ -117,7 +118,7 @@ const RUN_SKILL: Skill = {
   idempotent: false,
   readOnly: false,
   retry: { attempts: 1, backoffMs: 0 },
-  approvals: [],
+  approvals: noRules,
   internal: true,
   record: true,
   dependencies: [],

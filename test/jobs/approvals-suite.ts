@@ -9,7 +9,7 @@ import { runCli } from '../support/cli.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
 import { listenOnLoopback } from '../support/loopback.ts';
 import { bearer, startService, type TestService } from '../support/service.ts';
-import { ASYNC, jobOf, resultOf, submit } from './gated.ts';
+import { ASYNC, Gates, jobOf, resultOf, submit } from './gated.ts';
 import { EACH_ITEM, startUpstream, workflow } from './upstream.ts';
 
 const SECRET = Buffer.from('a webhook secret');
@@ -373,6 +373,49 @@ export function approvalsSuite(backend: Backend): void {
       { success: true },
     ]);
     expect(upstream.calls(order)).toEqual(['note']);
+  });
+
+  test('a rule that a reload adds holds back the later steps of running calls', async () => {
+    const policy = join(writeFiles(tempFolder(), { 'policy.yaml': 'caps: {}' }), 'policy.yaml');
+    const gates = new Gates();
+    const slow = { skill: 'slow', inputs: { gate: '{{request.gate}}' } };
+    const grant = 'permissions: {skills: [slow, note]}';
+    const skills = {
+      ...gates.skill('slow', 'concurrency: 8'),
+      ...upstream.skill('note'),
+      ...codeSkill('wraps', 'export const run = (input, ctx) => ctx.invoke("note", input);', grant),
+      ...codeSkill(
+        'code',
+        'export const run = (input, ctx) => ctx.invoke("slow", input).then(() => ctx.invoke("note", input));',
+        grant,
+      ),
+      ...workflow('direct', [slow, 'note']),
+      ...workflow('wrapped', [slow, 'wraps']),
+    };
+    const api = await startService({ skills, settings: { databaseUrl: await backend(), policy } });
+    onTestFinished(() => api.close());
+    const gate = gates.gate();
+    const input = { ...gate.input, order: randomUUID() };
+    const waiting = [await submit(api, 'direct', input), await submit(api, 'wrapped', input)];
+    const cannotWait = [
+      api.invoke('direct', input),
+      submit(api, 'code', input).then((id) => resultOf(api, id)),
+    ];
+    await gate.reached(4);
+    writeFileSync(policy, 'approvals: [{match: note}]');
+    await api.admin('POST', '/v1/reload');
+    gate.open();
+
+    for (const { error } of await Promise.all(cannotWait))
+      expect(error?.cause?.code ?? error?.code).toBe('APPROVAL_REQUIRED');
+    for (const id of waiting) await expect.poll(() => jobOf(api, id)).toMatchObject({ status: 'waiting' });
+    expect(upstream.calls(input.order)).toEqual([]);
+    for (const id of waiting) {
+      const { approval } = await jobOf(api, id);
+      await api.admin('POST', `/v1/approvals/${approval.id}`, { decision: 'approve' });
+      expect((await resultOf(api, id)).success).toBe(true);
+    }
+    expect([upstream.calls(input.order), gate.starts()]).toEqual([['note', 'note'], 4]);
   });
 
   // Last, because the first agent ends keyless use.
