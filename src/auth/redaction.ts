@@ -202,8 +202,12 @@ export function hasCredentials({
   skill,
   input,
   context,
-}: Omit<RunningCall, 'call'> & { context: JsonObject }): boolean {
-  return new Redaction({ maskedValues: [] }, [skill.inputSchema]).learn(input, context).foundCredential;
+  secrets,
+}: Omit<RunningCall, 'call'> & Partial<Pick<Call, 'secrets'>> & { context: JsonObject }): boolean {
+  return (
+    !!secrets ||
+    new Redaction({ maskedValues: [] }, [skill.inputSchema]).learn(input, context).foundCredential
+  );
 }
 
 export interface RunningCall {

@@ -10,6 +10,8 @@ import type { PreparedCall } from './prepared-call.ts';
 export interface ApprovalRequest {
   /** Identifies exactly this call at this place in its job, so that an approval covers nothing else. */
   fingerprint: string;
+  /** The fingerprint covers values that `call` hides, so it must not be stored in clear. */
+  coversCredentials: boolean;
   expiresMs: number;
   call: ShownCall;
 }
@@ -57,7 +59,8 @@ export function approvalRequestFor(prepared: PreparedCall, place: Place): Approv
     ...(redaction.paths.length > 0 && { redacted: redaction.paths }),
   };
   const expiresMs = Math.min(...rules.map((rule) => rule.expiresMs));
-  return { fingerprint: hash('sha256', place.path + hashOfCall(prepared)), expiresMs, call };
+  const fingerprint = hash('sha256', place.path + hashOfCall(prepared));
+  return { fingerprint, coversCredentials: !!(prepared.secrets ?? call.redacted), expiresMs, call };
 }
 
 /** Whether the call, or one of its steps, can turn out to need approval. */

@@ -8,6 +8,7 @@ import { inGroups } from '../db/group-commit.ts';
 import { STORE_LIMITS } from '../db/limits.ts';
 import type { Store } from '../db/store.ts';
 import { approvalDenied, type ApprovalRequest, type ShownCall } from '../invoke/approval.ts';
+import type { JobEncryption } from './encryption.ts';
 import { type ApprovalLink, toIsoString } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
 import { cursorOf, type PageQuery, parseCursor } from './queries.ts';
@@ -77,12 +78,14 @@ export class Approvals {
   readonly #db: Kysely<JobTables>;
   readonly #options: ApprovalsOptions;
   readonly #webhook: Webhook;
+  readonly #encryption: JobEncryption;
   readonly #ended: Counter<'status'>;
 
-  constructor(options: ApprovalsOptions, webhook: Webhook) {
+  constructor(options: ApprovalsOptions, webhook: Webhook, encryption: JobEncryption) {
     this.#db = options.store.tables();
     this.#options = options;
     this.#webhook = webhook;
+    this.#encryption = encryption;
     this.#ended = new Counter({
       name: 'skillhost_approvals_total',
       help: 'Approvals that are no longer pending.',
@@ -103,10 +106,16 @@ export class Approvals {
     return this.#db.transaction().execute(async (trx) => {
       if (!(await park(trx))) return false;
       const known = await this.#ofJob(id, trx).select(['fingerprint', 'status']).execute();
-      const statuses = new Map(known.map(({ fingerprint, status }) => [fingerprint, status]));
+      const statuses = new Map(
+        known.map(({ fingerprint, status }) => [this.#encryption.decrypt(id, fingerprint), status]),
+      );
       const rows = requests
         .filter((each) => !statuses.has(each.fingerprint))
-        .map((each) => newRow(id, owner, each));
+        .map((each) => {
+          const row = newRow(id, owner, each);
+          if (each.coversCredentials) row.fingerprint = this.#encryption.encrypt(id, row.fingerprint);
+          return row;
+        });
       await this.#webhook.add(
         trx,
         rows.map((row) => ({ type: 'approval.requested', data: this.#summarize(row) })),
@@ -214,7 +223,9 @@ export class Approvals {
     const rows = await this.#ofJob(jobId)
       .select(['fingerprint', 'status', 'skill', 'step', 'comment'])
       .execute();
-    const approved = rows.filter(({ status }) => status === 'approved').map(({ fingerprint }) => fingerprint);
+    const approved = rows
+      .filter(({ status }) => status === 'approved')
+      .map(({ fingerprint }) => this.#encryption.decrypt(jobId, fingerprint));
     const refused =
       rows.find(({ status }) => status === 'denied') ?? rows.find(({ status }) => status === 'expired');
     if (!refused) return { approved };

@@ -1,4 +1,4 @@
-import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from 'node:crypto';
+import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes, scryptSync } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { keysIn } from '../auth/keys.ts';
@@ -85,21 +85,40 @@ export class JobEncryption {
     return this.#decryptBytes(id, Buffer.from(stored.slice(PREFIX.length), 'base64')).toString();
   }
 
-  #encryptBytes(id: string, bytes: Buffer): Buffer {
+  /**
+   * For a hash that rows are looked up by. Returns the form to store, followed by every other form in which it may
+   * have been stored: under an earlier key, or without one.
+   */
+  keyedForms(hash: string): [string, ...string[]] {
+    const keyedWith = (passphrase: string): string => {
+      const key = hkdfSync('sha256', this.#key(passphrase), '', 'skillhost call hash', 32);
+      return createHmac('sha256', Buffer.from(key)).update(hash).digest('hex');
+    };
+    return [keyedWith(this.#currentPassphrase()), ...this.#knownPassphrases().map(keyedWith), hash];
+  }
+
+  #currentPassphrase(): string {
     const { env, databaseUrl } = this.#options;
     // Replicas share the admin key, but not a data folder.
     const variable = (databaseUrl ? [KEY, ADMIN_KEY] : [KEY]).find((name) => env[name]);
-    const configured = variable && keysIn(env, variable)[0];
+    return (variable && keysIn(env, variable)[0]) ?? this.#generatedPassphrase();
+  }
+
+  #knownPassphrases(): string[] {
+    const { env } = this.#options;
+    const configured = [keysIn(env, KEY), this.#readKeyFile() ?? [], keysIn(env, ADMIN_KEY)].flat();
+    return [...new Set([...this.#keys.keys(), ...configured])];
+  }
+
+  #encryptBytes(id: string, bytes: Buffer): Buffer {
     const iv = randomBytes(IV_BYTES);
-    const cipher = createCipheriv('aes-256-gcm', this.#key(configured ?? this.#generatedPassphrase()), iv);
+    const cipher = createCipheriv('aes-256-gcm', this.#key(this.#currentPassphrase()), iv);
     const encrypted = [cipher.setAAD(Buffer.from(id)).update(bytes), cipher.final()];
     return Buffer.concat([iv, cipher.getAuthTag(), ...encrypted]);
   }
 
   #decryptBytes(id: string, bytes: Buffer): Buffer {
-    const { env } = this.#options;
-    const configured = [keysIn(env, KEY), this.#readKeyFile() ?? [], keysIn(env, ADMIN_KEY)].flat();
-    for (const passphrase of new Set([...this.#keys.keys(), ...configured])) {
+    for (const passphrase of this.#knownPassphrases()) {
       const decipher = createDecipheriv('aes-256-gcm', this.#key(passphrase), bytes.subarray(0, IV_BYTES));
       decipher.setAAD(Buffer.from(id)).setAuthTag(bytes.subarray(IV_BYTES, IV_BYTES + TAG_BYTES));
       try {

@@ -70,11 +70,12 @@ export class JobReads {
   }
 
   /** The job of an equal call that waits for approval. It may be running the steps that were already approved. */
-  waitingCall(call_hash: string): Promise<JobState | undefined> {
+  waitingCall(callHashes: string[]): Promise<JobState | undefined> {
     return this.#db
       .selectFrom('jobs')
       .select(STATE_COLUMNS)
-      .where((where) => where.and({ call_hash, cancelling: 0 }))
+      .where('call_hash', 'in', callHashes)
+      .where('cancelling', '=', 0)
       .where(
         sql<boolean>`(status = 'waiting'
         or exists (select 1 from approvals where job_id = jobs.id and decided_at is null))`,

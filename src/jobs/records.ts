@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
-import { credentialsOf } from '../auth/redaction.ts';
+import { hasCredentials } from '../auth/redaction.ts';
 import type { Call, CallEvent } from '../core/call.ts';
 import type { EffectLog } from '../core/effects.ts';
 import { Failure } from '../core/errors.ts';
@@ -12,7 +12,9 @@ import { STORE_LIMITS } from '../db/limits.ts';
 import { isUnavailable } from '../db/outages.ts';
 import type { Store } from '../db/store.ts';
 import { Checkpoints, type StepRecord } from '../invoke/checkpoints.ts';
+import { hashOfCall } from '../invoke/approval.ts';
 import { IDEMPOTENCY_KEY_LENGTH } from '../invoke/execution.ts';
+import type { PreparedCall } from '../invoke/prepared-call.ts';
 import { Approvals, type ApprovalsOptions } from './approvals.ts';
 import { type EncryptionOptions, JobEncryption } from './encryption.ts';
 import { isFinished, type Job, type JobSummary, toIsoString } from './job.ts';
@@ -64,7 +66,7 @@ export class JobRecords {
     this.writes = new JobWrites(store, replica.id);
     this.steps = new StoredSteps(store, this.encryption);
     this.webhook = new Webhook(store, env, telemetry);
-    this.approvals = new Approvals(options, this.webhook);
+    this.approvals = new Approvals(options, this.webhook, this.encryption);
     this.signals = store.signals;
     this.metrics = new JobMetrics(telemetry.metrics);
     this.copies = new CopyDetector(store);
@@ -88,9 +90,9 @@ export class JobRecords {
   }
 
   async progressOf(row: JobState): Promise<Progress> {
-    const { approved, refusal } =
-      row.call_hash === null ? NO_DECISIONS : await this.approvals.decisions(row.id);
     try {
+      const { approved, refusal } =
+        row.call_hash === null ? NO_DECISIONS : await this.approvals.decisions(row.id);
       const { records, lastProgress } = await this.steps.read(row.id);
       const checkpoints = new Checkpoints(records, approved);
       const { cutOff } = checkpoints;
@@ -101,7 +103,7 @@ export class JobRecords {
       };
     } catch (thrown) {
       if (isUnavailable(thrown)) throw thrown;
-      // The steps cannot be decrypted here. That must fail this job, and not the recovery of all the others.
+      // Its progress cannot be decrypted here. That must fail this job, and not the recovery of all the others.
       const failure = Failure.from(thrown).with({ outcome_unknown: true });
       return { checkpoints: new Checkpoints(), lastProgress: 0, failure };
     }
@@ -146,10 +148,27 @@ export class JobRecords {
   }
 
   /** Stores the outcome of a synchronous call that has already finished. */
-  async insertFinished(call: Call, outcome: Outcome): Promise<void> {
+  async insertFinished(call: Call, outcome: Outcome, credentials: readonly string[]): Promise<void> {
     const { id, skill, version = '' } = outcome;
-    const columns = this.#outcomeColumns(outcome, true, credentialsOf(call));
+    const columns = this.#outcomeColumns(outcome, true, credentials);
     await this.writes.insert(newRow(call, { id, skill, version, finished_at: Date.now(), ...columns }));
+  }
+
+  /** The `call_hash` to store, then its other forms. A plain hash would confirm a guess at a weak credential. */
+  callHashes(prepared: PreparedCall): [string, ...string[]] {
+    const plain = hashOfCall(prepared);
+    return hasCredentials(prepared) ? this.encryption.keyedForms(plain) : [plain];
+  }
+
+  /** Throws `UNAVAILABLE` if it was encrypted with an unknown key. */
+  fingerprintOf({ id, fingerprint }: JobState): string | null {
+    return fingerprint && this.encryption.decrypt(id, fingerprint);
+  }
+
+  /** `ctx.idempotencyKey` of a call with an `Idempotency-Key`, whose client may repeat it under another id. */
+  handlerKeyOf(row: JobState): string | undefined {
+    if (row.fingerprint === null) return undefined;
+    return hash('sha256', `${row.owner} ${this.fingerprintOf(row)}`).slice(0, IDEMPOTENCY_KEY_LENGTH);
   }
 
   toOutcome(row: JobState): Outcome {
@@ -238,12 +257,6 @@ export function failedOutcome(
 ): Failed {
   const details = checkpoints?.describeFailure(failure) ?? { error: failure.body };
   return { id, skill, version, success: false, ...details, execution_ms: 0 };
-}
-
-/** `ctx.idempotencyKey` of a call with an `Idempotency-Key`, whose client may repeat it under another id. */
-export function handlerKeyOf({ owner, fingerprint }: JobState): string | undefined {
-  if (fingerprint === null) return undefined;
-  return hash('sha256', `${owner} ${fingerprint}`).slice(0, IDEMPOTENCY_KEY_LENGTH);
 }
 
 export function toSummary(row: Omit<JobState, 'outcome'>): Omit<JobSummary, 'caller'> {

@@ -8,7 +8,6 @@ import type { Outcome } from '../core/outcome.ts';
 import type { Telemetry } from '../core/telemetry.ts';
 import { retryWhileUnavailable } from '../db/outages.ts';
 import type { Replica } from '../db/replica.ts';
-import { hashOfCall } from '../invoke/approval.ts';
 import { Checkpoints, type CheckpointStore } from '../invoke/checkpoints.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
 import { callFor, deserializeCall, type PreparedCall } from '../invoke/prepared-call.ts';
@@ -21,7 +20,6 @@ import {
   cancelledByShutdown,
   eventSeqBase,
   failedOutcome,
-  handlerKeyOf,
   type JobRecords,
   SHUTTING_DOWN,
   TOPICS,
@@ -176,6 +174,7 @@ export class JobRunner {
   async #execute(row: JobRow, control: Call, events: EventLog, prepared?: PreparedCall): Promise<Attempt> {
     const mayHaveProgress = row.runs > 1 || row.call_hash !== null;
     let checkpoints = new Checkpoints();
+    let handlerKey: string | undefined;
     try {
       if (mayHaveProgress) {
         const progress = await this.#retry(() => this.#records.progressOf(row));
@@ -183,6 +182,7 @@ export class JobRunner {
         if (progress.failure) throw progress.failure;
       }
       prepared ??= await this.#retry(() => this.#load(row));
+      handlerKey = this.#records.handlerKeyOf(row);
     } catch (thrown) {
       const outcome = this.#gracePeriodOver
         ? undefined
@@ -192,13 +192,13 @@ export class JobRunner {
     const call = callFor(prepared, { id: row.id, purpose: 'job', onEvent: (event) => events.add(event) });
     const credentials = credentialsOf(call, prepared);
     control.onCancel((reason) => call.cancel(reason));
-    call.idempotencyKey = handlerKeyOf(row);
+    call.idempotencyKey = handlerKey;
     if (row.retained !== null) checkpoints.store = this.#checkpointStore(row, call, credentials);
     const root = checkpoints.store && checkpoints.root;
     const outcome = await this.#options.pipeline.execute(prepared, call, root);
     const started = call.startedAt !== undefined;
     // The policy may have gained a rule since the job was accepted.
-    if (checkpoints.requests.length > 0) row.call_hash ??= hashOfCall(prepared);
+    if (checkpoints.requests.length > 0) row.call_hash ??= this.#records.callHashes(prepared)[0];
     if (outcome.success || !cancelledByShutdown(call))
       return { outcome, started, checkpoints, credentials, hasInputFiles: prepared.files.length > 0 };
     // If this fails, the effects still count as begun.

@@ -202,12 +202,18 @@ export class JobService implements DurableCalls<Job> {
   }
 
   /** Stores a synchronous call's outcome so that `get` finds it. Returns false if that is forbidden or fails. */
-  async storeResult(call: Call, outcome: Outcome): Promise<boolean> {
+  async storeResult(
+    call: Call,
+    outcome: Outcome,
+    findCredentials: () => readonly string[],
+  ): Promise<boolean> {
     if (!call.recorded) return false;
-    return this.#records.insertFinished(call, outcome).then(
-      () => true,
-      () => false,
-    );
+    try {
+      await this.#records.insertFinished(call, outcome, findCredentials());
+      return true;
+    } catch {
+      return false;
+    }
   }
 
   async #stop(row: JobState): Promise<void> {

@@ -4,12 +4,7 @@ import type { Call } from '../core/call.ts';
 import { Failure } from '../core/errors.ts';
 import type { Outcome } from '../core/outcome.ts';
 import { mayHaveCommitted, retryWhileUnavailable } from '../db/outages.ts';
-import {
-  type ApprovalRequest,
-  approvalRequestFor,
-  hashOfCall,
-  mayWaitForApproval,
-} from '../invoke/approval.ts';
+import { type ApprovalRequest, approvalRequestFor, mayWaitForApproval } from '../invoke/approval.ts';
 import { Checkpoints } from '../invoke/checkpoints.ts';
 import { loadInputFiles } from '../invoke/files.ts';
 import type { OutputFiles } from '../invoke/output-file-store.ts';
@@ -21,14 +16,7 @@ import type { Job } from './job.ts';
 import { JOB_LIMITS } from './limits.ts';
 import { insertWithFiles, type JobState, suspendJob, writeInputFiles } from './queries.ts';
 import type { JobQueue, JobQueueOptions } from './queue.ts';
-import {
-  cancelledByShutdown,
-  handlerKeyOf,
-  type JobRecords,
-  newRow,
-  SHUTTING_DOWN,
-  TOPICS,
-} from './records.ts';
+import { cancelledByShutdown, type JobRecords, newRow, SHUTTING_DOWN, TOPICS } from './records.ts';
 import type { JobStatusReader } from './status.ts';
 import type { JobRow } from './tables.ts';
 
@@ -79,7 +67,7 @@ export class JobSubmitter {
       // Loops if a concurrent call took the key first, or if the earlier call freed the key without running.
       for (;;) {
         const earlier = await this.#records.reads.byKey(call.caller.owner, key);
-        if (earlier && earlier.fingerprint !== keyed.fingerprint)
+        if (earlier && this.#records.fingerprintOf(earlier) !== keyed.fingerprint)
           throw new Failure('CONFLICT', 'This Idempotency-Key was already used for a different request.');
         const earlierResult = earlier && (await this.#resultOfEarlierCall(earlier, call, respondAsync));
         if (earlierResult) return earlierResult;
@@ -126,11 +114,15 @@ export class JobSubmitter {
     const mayWait = mayWaitForApproval(received);
     const prepared = asJob || mayWait ? await this.#withOwnFiles(received) : received;
     const row = rowFor(prepared, call, { ...keyed });
+    // The fingerprint outlives the request, and would confirm a guess at a value that is not stored in clear.
+    if (keyed && (!prepared.recorded || hasCredentials({ ...prepared, secrets: undefined })))
+      row.fingerprint = this.#records.encryption.encrypt(row.id, keyed.fingerprint!);
     if (mayWait) {
       if (!prepared.recorded) throw cannotWait(prepared);
-      row.call_hash = hashOfCall(prepared);
+      const hashes = this.#records.callHashes(prepared);
+      row.call_hash = hashes[0];
       // A new idempotency key says that this is a new call, and it must go on finding this call's own result.
-      const waiting = keyed ? undefined : await this.#records.reads.waitingCall(row.call_hash);
+      const waiting = keyed ? undefined : await this.#records.reads.waitingCall(hashes);
       if (waiting) return this.#records.describe(waiting);
       const request = approvalRequestFor(prepared, { path: '', maskedValues: call.maskedValues });
       if (request) return this.#tryWait(prepared, row, request);
@@ -193,7 +185,7 @@ export class JobSubmitter {
     const run = async (): Promise<Attempt> => {
       // A client that disconnects will retry with the same key, and then needs the result.
       call.continuesAfterDisconnect = true;
-      call.idempotencyKey = handlerKeyOf(row);
+      call.idempotencyKey = this.#records.handlerKeyOf(row);
       if (!(await this.#insert(row, this.#records.writes.insert(row)))) return undefined;
       const outcome = await this.#runUntilSuspended(prepared, call, row);
       if ('status' in outcome) return outcome;
@@ -270,8 +262,9 @@ export class JobSubmitter {
     const text = serializeCall(prepared);
     const size = files.reduce((sum, { content }) => sum + content.length, Buffer.byteLength(text));
     if (!prepared.recorded) return { size, request: null, retained: null };
-    const request =
-      secrets || hasCredentials(prepared) ? this.#records.encryption.encryptRequest(id, text, secrets) : text;
+    const request = hasCredentials(prepared)
+      ? this.#records.encryption.encryptRequest(id, text, secrets)
+      : text;
     return { size, request, retained: await this.#options.versions.retain(catalog, skill, sessionId) };
   }
 

@@ -31,7 +31,7 @@ export interface JobRow {
   cancelling: 0 | 1;
   idempotency_key: string | null;
   fingerprint: string | null;
-  /** The `hashOfCall` of an unfinished job that may wait for approval. A repeat finds the job by it. */
+  /** Identifies the call of an unfinished job that may wait for approval. A repeat finds the job by it. */
   call_hash: string | null;
   /** The size in bytes of the request until the job finishes, then of its result and events. */
   size: number;

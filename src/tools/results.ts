@@ -52,18 +52,18 @@ const DO_NOT_REPEAT =
 /** Formats outcomes in the short form that a model sees, and serves the data that this form omits. */
 export class ToolResults {
   constructor(
-    private readonly jobs: Pick<JobService, 'get' | 'storeResult'>,
+    private readonly jobs: Pick<JobService, 'get'>,
     private readonly outputFiles: Pick<OutputFiles, 'open'>,
     private readonly baseUrl: string,
   ) {}
 
-  /** Pass `call` if the outcome is not stored yet, so that the full result can be stored when it is trimmed. */
+  /** Pass `store` if the outcome is not stored yet. It is called for a trimmed result, and returns whether it did. */
   async format(
     view: CatalogView,
     caller: Caller,
     outcome: Outcome | Job,
     skill?: Skill,
-    call?: Call,
+    store?: (outcome: Outcome) => Promise<boolean>,
   ): Promise<ToolResult> {
     if (isJob(outcome) && !isFinished(outcome))
       return pendingJobResult(outcome, builtInName(view, 'get_result'));
@@ -74,7 +74,7 @@ export class ToolResults {
     if (isTrimmed(shortForm) && skill?.kind.runsScripts && isJsonObject(data) && 'instructions' in data)
       modelOutput = data;
     else if (isTrimmed(shortForm)) {
-      const isStored = isJob(outcome) || (call !== undefined && (await this.jobs.storeResult(call, outcome)));
+      const isStored = isJob(outcome) || (await store?.(outcome));
       const fallback = skill && !view.hasEffects(skill) ? ASK_FOR_LESS : DO_NOT_REPEAT;
       modelOutput = isStored
         ? { ...shortForm, note: this.#trimmedNote(view, id, fallback), id }

@@ -1,3 +1,4 @@
+import { credentialsOf } from '../auth/redaction.ts';
 import { describeSkill, listSkills } from '../catalog/describe.ts';
 import type { CatalogView } from '../catalog/view.ts';
 import type { Arguments } from '../core/arguments.ts';
@@ -105,7 +106,12 @@ export class Toolbox {
     if (sharedKey && skill && !skill.idempotent && view.hasEffects(skill))
       idempotencyKey = keyForRequest(sharedKey, { ...request, target: skill.id });
     const outcome = await this.options.pipeline.submit(request, this.options.jobs, { idempotencyKey });
-    const result = await this.results.format(view, call.caller, outcome, skill, call);
+    const result = await this.results.format(view, call.caller, outcome, skill, (trimmed) =>
+      // The call has released its input. Preparing it again costs less than searching every call for credentials.
+      this.options.jobs.storeResult(call, trimmed, () =>
+        credentialsOf(call, { skill, input: skill && prepareInput(skill, request.arguments).input }),
+      ),
+    );
     return skill?.kind.runsScripts && result.kind === 'result'
       ? { ...result, modelOutput: this.#withFileLocation(view, call, skill, result.modelOutput) }
       : result;
