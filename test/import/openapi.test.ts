@@ -244,6 +244,34 @@ test('a form that the document describes as text takes fields', async () => {
   expect(manifestOf(cwd, 'post_a').input_schema.properties.body).toEqual({ type: 'object' });
 });
 
+test('unquoted YAML keeps its spelling wherever the document says that it is text', async () => {
+  const document = `
+openapi: 3.1.0
+servers: [{url: 'https://api.example.com/v{version}', variables: {version: {default: 1.0}}}]
+x-text: &text {type: string}
+paths:
+  /a:
+    get:
+      parameters:
+        - {name: text, in: query, schema: {<<: *text, enum: &values [1.0, 010, 1e3, 0x1F], default: 1.0}}
+        - {name: number, in: query, required: True, schema: {type: number, enum: *values, maximum: 1e3}}
+        - {name: other, in: query, schema: {type: [string, 'null'], enum: [True, 2, 20260101000000000001, null]}}
+        - {name: 1.10, in: query, schema: {type: string, const: 2.50}}
+        - {name: sizes, in: query, schema: {properties: {1.0: {}, 1: {}}, required: [1.0]}}`;
+  const cwd = writeFiles(tempFolder(), { 'api.yaml': document });
+  await importInto(cwd, 'api.yaml');
+  const { http, input_schema } = manifestOf(cwd, 'get_a');
+  expect(http.url).toBe('https://api.example.com/v1.0/a');
+  expect(input_schema.required).toEqual(['number']);
+  expect(input_schema.properties).toEqual({
+    text: { type: 'string', enum: ['1.0', '010', '1e3', '0x1F'], description: 'Default: "1.0".' },
+    number: { type: 'number', enum: [1, 10, 1000, 31], maximum: 1000 },
+    other: { type: ['string', 'null'], enum: ['True', '2', '20260101000000000001', null] },
+    '1.10': { type: 'string', enum: ['2.50'] },
+    sizes: { properties: { '1.0': {}, 1: {} }, required: ['1.0'] },
+  });
+});
+
 test('OpenAPI 3.1 keeps the keywords next to a $ref, and lists its webhooks as skipped', async () => {
   const schema = { $ref: '#/components/schemas/Name', maxLength: '3' };
   const document = {

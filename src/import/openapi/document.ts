@@ -2,15 +2,15 @@
 import { createReadStream } from 'node:fs';
 import { dirname } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { $RefParser, ParserError } from '@apidevtools/json-schema-ref-parser';
 import { messageOf } from '../../core/errors.ts';
 import { isWithin, realPath } from '../../core/files.ts';
 import { isJsonObject, type Json, type JsonObject } from '../../core/json.ts';
 import { megabytes } from '../../core/units.ts';
-import { listOf, objectOf, resolveRef } from '../../schema/keywords.ts';
+import { objectOf, resolveRef } from '../../schema/keywords.ts';
 import { quote } from '../../schema/values.ts';
 import { decodeText, TextError } from '../../skill/document.ts';
 import { OPENAPI_LIMITS } from './limits.ts';
+import { collectionsIn, parseFile } from './parse.ts';
 
 /** The reason why one operation cannot be imported. */
 export class Unsupported extends Error {}
@@ -68,9 +68,10 @@ export class ApiDocument {
       try {
         const file = await this.#parse(href);
         this.#files.set(href, file);
-        for (const node of referencesIn(file)) {
+        for (const node of collectionsIn(file)) {
+          if (!isJsonObject(node) || typeof node.$ref !== 'string') continue;
           this.#homes.set(node, href);
-          pending.add(fileOf(textIn(node.$ref), href));
+          pending.add(fileOf(node.$ref, href));
         }
       } catch (thrown) {
         const line = thrown instanceof TextError ? `line ${thrown.line}: ` : '';
@@ -86,13 +87,7 @@ export class ApiDocument {
     const text = await this.#readText(new URL(href));
     if (/^\s*<(?:!doctype|html)/i.test(text))
       throw new Error('it is a web page. Give the JSON or YAML file that it shows, often /openapi.json');
-    const name = /^\s*\{/.test(text) ? 'document.json' : 'document.yaml';
-    const parsed = await $RefParser.parse(name, {
-      resolve: { file: false, http: false, text: { order: 1, canRead: true, read: () => text } },
-    }).catch((thrown: unknown) => {
-      // The parser's messages name the made-up file.
-      if (thrown instanceof ParserError) throw new Error(thrown.message.replace(/^Error parsing .*?: /, ''));
-    });
+    const parsed = parseFile(text);
     if (!isJsonObject(parsed)) throw new Error('it is empty, or is not a JSON or YAML object');
     return parsed;
   }
@@ -131,28 +126,4 @@ export function textIn(value: Json | undefined): string {
 
 function fileOf(ref: string, home: string): string {
   return ref.startsWith('#') ? home : (URL.parse(ref.split('#')[0]!, home)?.href ?? ref);
-}
-
-/** Also applies YAML's merge keys, which the parser leaves as keys named `<<`. */
-function referencesIn(file: JsonObject): JsonObject[] {
-  const references: JsonObject[] = [];
-  const nodes = new Set<Json>([file]);
-  for (const node of nodes) {
-    if (isJsonObject(node)) {
-      applyMergeKey(node);
-      if (typeof node.$ref === 'string') references.push(node);
-    }
-    for (const child of Object.values(node as JsonObject)) if (child && typeof child === 'object') nodes.add(child);
-  }
-  return references;
-}
-
-function applyMergeKey(node: JsonObject): void {
-  const sources = listOf(node['<<']).filter(isJsonObject);
-  if (sources.length === 0) return;
-  delete node['<<'];
-  for (const source of sources) {
-    applyMergeKey(source);
-    Object.defineProperties(node, Object.getOwnPropertyDescriptors({ ...source, ...node }));
-  }
 }

@@ -9,6 +9,7 @@ import { translatePattern } from '../../schema/patterns.ts';
 import { hasType, quote, shorten, TYPES } from '../../schema/values.ts';
 import { type ApiDocument, textIn } from './document.ts';
 import { OPENAPI_LIMITS } from './limits.ts';
+import { isText, typesOf } from './parse.ts';
 
 export const FILE_DESCRIPTION = 'The path of a file that is sent with the call, in files or files_from.';
 
@@ -87,7 +88,7 @@ export class SchemaCopier {
     if (this.hasFiles && isBinary(source))
       return { type: 'string', description: `${FILE_DESCRIPTION} ${this.#describe(source)}`.trim() };
     const schema: JsonObject = {};
-    const types = listOf(source.type).map((type) => (type === null ? 'null' : textIn(type).toLowerCase()));
+    const types = typesOf(source);
     const isTyped = types.length > 0 && types.every((type) => TYPES.includes(type));
     if (isTyped) schema.type = types.length === 1 ? types[0]! : types;
     if (source.nullable === true || source['x-nullable'] === true) schema.nullable = true;
@@ -96,7 +97,7 @@ export class SchemaCopier {
 
     const values = source.const === undefined ? listOf(source.enum) : [source.const];
     // YAML reads the unquoted values of a string enum as numbers or booleans.
-    const allowed = values.map((item) => (schema.type === 'string' && typeof item !== 'object' ? String(item) : item));
+    const allowed = values.map((item) => (isText(types) && typeof item !== 'object' ? String(item) : item));
     const fits = (item: Json): boolean =>
       item === null || (isPlain(item) && (!isTyped || types.some((type) => hasType(item, type))));
     if (allowed.length > 0 && allowed.every(fits)) schema.enum = [...new Set(allowed)];
