@@ -99,7 +99,7 @@ function normalizeKeywords(
   draft7: boolean,
 ): { schema: JsonObject; originalKeys: Map<string, string> } {
   const originalKeys = new Map<string, string>();
-  const isTuple = !draft7 && Array.isArray(raw.items);
+  const isTuple = Array.isArray(raw.items) && (!draft7 || raw.items.length === 0);
   const entries = Object.entries(raw).flatMap(([key, value]): [string, Json][] => {
     const camel = camelCase(key);
     let keyword = KEYWORDS.has(camel) && !Object.hasOwn(raw, camel) ? camel : key;
@@ -110,6 +110,8 @@ function normalizeKeywords(
     return isBlank ? [] : [[keyword, value]];
   });
   const schema = Object.fromEntries(entries);
+  // Schema libraries write this for an empty tuple. It checks nothing, and JSON Schema forbids it.
+  if (Array.isArray(schema.prefixItems) && schema.prefixItems.length === 0) delete schema.prefixItems;
   normalizeTypes(schema);
   normalizeRequired(schema);
   normalizeProtoProperty(schema);

@@ -77,6 +77,7 @@ export const announce = {
   inputSchema: z.object({
     text: z.string().describe('What.').refine((text) => text !== 'secret', 'must be public').transform(shout),
     times: z.number().int().min(1).default(1),
+    none: z.tuple([]).optional(),
   }),
   outputSchema: z.object({ said: z.string() }),
   execute: async ({ text, times }: { text: string; times: number }) => ({ said: text.repeat(times) }),
@@ -169,6 +170,8 @@ describe('imported functions', () => {
       zod: expect.stringMatching(/^\d+\.\d+\.\d+$/),
     });
     expect((await service.invoke('announce', { text: 'hi', times: 2 })).data).toEqual({ said: 'hi!hi!' });
+    expect((await service.invoke('announce', { text: 'hi', none: [] })).success).toBe(true);
+    expect((await service.invoke('announce', { text: 'hi', none: [1] })).error.code).toBe('INVALID_PARAMS');
     expect((await service.invoke('announce', { text: 'secret' })).error).toMatchObject({
       code: 'INVALID_PARAMS',
       message: 'text: must be public',

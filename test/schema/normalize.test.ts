@@ -11,6 +11,11 @@ test.each([
   [{ type: 'integer', nullable: true }, { type: ['integer', 'null'] }],
   [{ minimum: 0, exclusiveMinimum: true }, { exclusiveMinimum: 0 }],
   [{ items: [{ type: 'int' }] }, { prefixItems: [{ type: 'integer' }] }],
+  [{ prefixItems: [], items: false }, { items: false }],
+  [
+    { $schema: 'http://json-schema.org/draft-07/schema#', items: [], additionalItems: false },
+    { $schema: 'http://json-schema.org/draft-07/schema#', items: false },
+  ],
   [{ any_of: [{ min_items: 1 }] }, { anyOf: [{ minItems: 1 }] }],
   [
     { properties: { a: { required: true }, b: 'string', c: null } },
