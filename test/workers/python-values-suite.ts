@@ -112,6 +112,11 @@ const ARGUMENTS: [string, unknown, string][] = [
     ['a+', 'b', '1+2j'],
     "(re.compile('a+'), bytearray(b'b'), (1+2j))",
   ],
+  [
+    'tuple[int, int | date, int | float]',
+    [1e21, -1.5e23, 1e21],
+    `(${10n ** 21n}, -${15n * 10n ** 22n}, 1e+21)`,
+  ],
   ['OnlyForTypeCheckers', { a: 1 }, "{'a': 1}"],
 ];
 
@@ -162,6 +167,20 @@ export function pythonValuesSuite(env?: NodeJS.ProcessEnv): void {
     });
     const caller = await h.skill('def run(ctx):\n    ctx.invoke("other", {"ids": {1: "a", "1": "b"}})');
     expect((await h.run(caller)).failure.message).toContain('input.ids[1]: two keys');
+  });
+
+  test('keys that would be merged fail in the JSON of a request', async () => {
+    const skill = await h.skill(
+      'def run(ctx):\n    ctx.fetch("http://a.test/", json={"ids": {1: "a", "1": "b"}})',
+    );
+    expect((await h.run(skill)).failure.message).toContain('ids: two keys');
+  });
+
+  test('a whole number with an exponent is an int where the hint says so', async () => {
+    const skill = await h.skill('def run(a: int, b: list[int], c):\n    return repr([a, b, c])');
+    expect(await h.data(skill, { a: 1e21, b: [1e23], c: 1e21 })).toBe(
+      `[${10n ** 21n}, [${10n ** 23n}], 1e+21]`,
+    );
   });
 
   test('an argument that run has no parameter for is left out', async () => {

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from skillhost._worker.values import encode
+from skillhost._worker.values import encode, plain
 from skillhost.errors import SkillError
 
 if TYPE_CHECKING:
@@ -163,7 +163,8 @@ def fetch_request(
 
     all_headers = {name.lower(): str(value) for name, value in (headers or {}).items()}
     if json is not None:
-        data = encode(json)
+        # The host does not parse the body, so only `plain` can refuse keys that are equal in JSON.
+        data = encode(plain(json))
         all_headers.setdefault("content-type", "application/json")
     elif isinstance(data, Mapping):
         data = urlencode(data, doseq=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import sys
 import time
 from _thread import RLock, start_new_thread
@@ -102,7 +103,10 @@ class Channel:
         if not line:
             os._exit(0)
         kind, number, body = line.split(b" ", 2)
-        return kind, int(number), _decode(body.decode())[0]
+        value = _decode(body.decode())[0]
+        if kind == b"run" and b"+" in body and re.search(rb"e\+\d{2,3}[,\]}]", body):
+            value["hasExponent"] = True
+        return kind, int(number), value
 
     def _close_in_child(self) -> None:
         """A forked child must not send frames, or keep the pipe open after the worker exits."""

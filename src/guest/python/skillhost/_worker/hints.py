@@ -126,6 +126,10 @@ def _mismatch(hint: Any, error: Exception) -> Mismatch:
 
 def _convert(hint: Any, value: Any) -> Any:
     """JSON's own types are the schema's concern, so they pass unchecked."""
+    if hint is int and _is_huge(value):
+        from decimal import Decimal
+
+        return int(Decimal(repr(value)))  # `int(1e23)` would be 99999999999999991611392.
     if hint is Any or hint in JSON_TYPES:
         return value
     if validate := _once(_pydantic_validator, hint):
@@ -156,6 +160,11 @@ def _convert(hint: Any, value: Any) -> Any:
     if _is_container(target) and isinstance(value, (list, dict)):
         return _container(target, args, value)
     return _scalar(target, args, value)
+
+
+def _is_huge(value: Any) -> bool:
+    """The host writes a whole number of this size with an exponent, which Python reads as a float."""
+    return type(value) is float and abs(value) >= 1e21
 
 
 _derived: dict[tuple[Any, int], tuple[Any, Any]] = {}
@@ -217,7 +226,8 @@ def _fits(option: Any, value: Any) -> bool:
     if target is typing.Literal:
         return any(getattr(allowed, "value", allowed) == value for allowed in get_args(option))
     if target in JSON_TYPES or target is float:
-        return type(value) is target or (target is float and type(value) is int)
+        is_other_number = type(value) is int if target is float else target is int and _is_huge(value)
+        return type(value) is target or is_other_number
     if _is_container(target):
         return type(value) is (dict if issubclass(target, abc.Mapping) else list)
     tags = {name: hint for name, hint in _field_hints(option).items() if get_origin(hint) is typing.Literal}

@@ -54,9 +54,7 @@ class SkillCode:
         self._parameters, self._takes_any_keyword = _parameters(function)
         self._convert: Callable[[dict[str, Any]], None] | None = None
         if not self.validates and _needs_conversion(function):
-            from skillhost._worker.hints import TypedArguments
-
-            self._convert = TypedArguments(function).convert
+            self._convert = _converter(function)
         self.is_async = bool(_flags(function) & CO_COROUTINE)
 
     def attach_debugger(self) -> None:
@@ -73,6 +71,9 @@ class SkillCode:
             arguments = {name: value for name, value in arguments.items() if name not in extra}
         if self._convert:
             self._convert(arguments)
+        elif "hasExponent" in task.frame and "int" in _hint_words(self._function):
+            # A plain `int` needs converting only for a number such as 1e+21.
+            _converter(self._function)(arguments)
         if "ctx" in self._parameters:
             if "ctx" in arguments:
                 raise SkillError("The input may not have a field named ctx.", "INVALID_PARAMS")
@@ -133,17 +134,26 @@ def _parameters(function: Any) -> tuple[tuple[str, ...], bool]:
     return tuple(parameters), any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
 
+def _converter(function: Any) -> Callable[[dict[str, Any]], None]:
+    from skillhost._worker.hints import TypedArguments
+
+    return TypedArguments(function).convert
+
+
 def _needs_conversion(function: Any) -> bool:
     if not _is_plain_function(function):
         return True
+    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    has_field = any(type(default).__name__ == "FieldInfo" for default in defaults)
+    return has_field or not JSON_HINT_WORDS.issuperset(_hint_words(function))
+
+
+def _hint_words(function: Any) -> list[str]:
     try:
         hints = [hint for name, hint in function.__annotations__.items() if name not in ("ctx", "return")]
     except NameError:  # Since Python 3.14, hints are evaluated here.
-        return False
-    words = "".join(char if char.isalnum() else " " for char in " ".join(map(str, hints))).split()
-    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-    has_field = any(type(default).__name__ == "FieldInfo" for default in defaults)
-    return has_field or not JSON_HINT_WORDS.issuperset(words)
+        return []
+    return "".join(char if char.isalnum() else " " for char in " ".join(map(str, hints))).split()
 
 
 def result_fields(output: Any, summarize: Callable[[Any], Any] | None, limit_bytes: int) -> bytes:
