@@ -4,6 +4,8 @@ import { requiredNames, Shape } from '../schema/shape.ts';
 import { UserText } from './grounding.ts';
 
 const QUOTED = /^\s*(?:"([^"]*)"|'([^']*)'|“([^”]*)”|「([^」]*)」)/;
+/** A name that labels more values than this is not an answer, but part of some pasted data. */
+const MAX_LABELS = 20;
 /** An id, an address, a date or a number, without the punctuation that follows it. */
 const TOKEN = /[-+]?[A-Za-z0-9](?:[\w@.:/+#%&=?~-]*[\w/])?/g;
 const NEGATION = /\b(?:no|not|never|without|except|instead)\b|n['’]t\b|[不没别非]/i;
@@ -42,7 +44,10 @@ function labelledValues(parameter: Parameter, text: string): string[] {
     .join('|');
   if (!labels) return [];
   const values = new Set<string>();
+  let count = 0;
   for (const { index, 0: label } of text.matchAll(new RegExp(`(?<![\\w-])(?:${labels}) ?[:=：]`, 'giu'))) {
+    // Each label may be followed by a search through all the remaining text.
+    if (++count > MAX_LABELS) return [];
     const rest = text.slice(index + label.length);
     const quoted = QUOTED.exec(rest)?.slice(1).join('');
     values.add(quoted ?? (rest.split(/[,;.](?=\s|$)|[\n，；。]|\s[\w-]+=/, 1)[0] as string).trim());

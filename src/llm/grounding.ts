@@ -1,4 +1,5 @@
 import { isJsonObject, type Json, stringifyJson } from '../core/json.ts';
+import { toNfkc } from '../core/unicode.ts';
 import type { Shape } from '../schema/shape.ts';
 
 export interface Claim {
@@ -57,54 +58,58 @@ const NUMBER_WORD = new RegExp(
   'i',
 );
 
-/** A user's text, indexed to test whether it contains a value. */
+/** A user's text, indexed on first use to test whether it contains a value. */
 export class UserText {
-  readonly #joined: string;
-  /** The places in `#joined` where a unit begins or ends. */
-  readonly #edges = new Set([0]);
-  readonly #numbers: Set<string>;
+  /** The units without what separates them, and a 1 at each place where a unit begins or ends. */
+  #units: { joined: string; edges: Uint8Array } | undefined;
+  #numbers: Set<string> | undefined;
 
-  constructor(readonly text: string) {
-    const units = unitsOf(text);
-    this.#joined = units.join('');
-    let at = 0;
-    for (const unit of units) this.#edges.add((at += unit.length));
-    const plain = text.normalize('NFKC');
-    const numerals = (plain.match(NUMERAL) ?? []).map((numeral) =>
-      numeral
-        .replaceAll(',', '')
-        .replace(/\.0+$|(?<=\.\d*[1-9])0+$/, '')
-        .replace(/^0+(?=\d)/, ''),
-    );
-    const spelt = (
-      plain
-        .toLowerCase()
-        .replaceAll('两', '二')
-        .match(/[a-z]+|[零一二三四五六七八九十百千万]+/g) ?? []
-    )
-      .map((word) => Math.max(ENGLISH.indexOf(word), CHINESE.indexOf(word)))
-      .filter((number) => number >= 0);
-    this.#numbers = new Set([...numerals, ...spelt.map(String)]);
-  }
+  constructor(readonly text: string) {}
 
   /** Letter case, spaces and punctuation are ignored, but part of a word or number does not match. */
   hasText(phrase: string): boolean {
     const wanted = unitsOf(phrase).join('');
     if (wanted === '') return phrase.trim() !== '' && this.text.includes(phrase);
-    for (let at = this.#joined.indexOf(wanted); at !== -1; at = this.#joined.indexOf(wanted, at + 1))
-      if (this.#edges.has(at) && this.#edges.has(at + wanted.length)) return true;
+    const { joined, edges } = (this.#units ??= joinUnits(unitsOf(this.text)));
+    for (let at = joined.indexOf(wanted); at !== -1; at = joined.indexOf(wanted, edges.indexOf(1, at + 1)))
+      if (edges[at] && edges[at + wanted.length]) return true;
     return false;
   }
 
   hasNumber(value: number | bigint): boolean {
-    return this.#numbers.has(stringifyJson(value));
+    return (this.#numbers ??= numbersIn(toNfkc(this.text))).has(stringifyJson(value));
   }
 }
 
+function joinUnits(units: string[]): { joined: string; edges: Uint8Array } {
+  const joined = units.join('');
+  const edges = new Uint8Array(joined.length + 1).fill(1, 0, 1);
+  let at = 0;
+  for (const unit of units) edges[(at += unit.length)] = 1;
+  return { joined, edges };
+}
+
+function numbersIn(text: string): Set<string> {
+  const numerals = (text.match(NUMERAL) ?? []).map((numeral) => {
+    const [whole = '', fraction = ''] = numeral.replaceAll(',', '').split('.');
+    // Anchored at the start, since a search for trailing zeros takes quadratic time.
+    return [whole.replace(/^0+(?=\d)/, ''), ...(/^\d*[1-9]/.exec(fraction) ?? [])].join('.');
+  });
+  const spelt = (
+    text
+      .toLowerCase()
+      .replaceAll('两', '二')
+      .match(/[a-z]+|[零一二三四五六七八九十百千万]+/g) ?? []
+  )
+    .map((word) => Math.max(ENGLISH.indexOf(word), CHINESE.indexOf(word)))
+    .filter((number) => number >= 0);
+  return new Set([...numerals, ...spelt.map(String)]);
+}
+
 function spellsNumber(phrase: string): boolean {
-  return NUMBER_WORD.test(phrase.normalize('NFKC'));
+  return NUMBER_WORD.test(toNfkc(phrase));
 }
 
 function unitsOf(text: string): string[] {
-  return text.normalize('NFKC').toLowerCase().match(UNIT) ?? [];
+  return toNfkc(text).toLowerCase().match(UNIT) ?? [];
 }

@@ -82,6 +82,7 @@ describe('with a model', () => {
       'Ship my order',
     ],
     ['is only part of a number', { order_id: ID, count: 20 }, `Ship ${ID}7`],
+    ['is only the whole part of a number', { count: 2 }, 'Ship 2.050'],
     ['misreads its own quotation', { count: 100, _quotes: { count: '10' } }, 'Ship 10'],
   ])('a required value that %s is missing', async (_name, answer, text) => {
     expect(await told(answer, text)).toMatchObject({
@@ -101,6 +102,7 @@ describe('with a model', () => {
     [{ order_id: ID, count: 2, names: ['李娜'] }, `订单${ID}寄两件给李娜`],
     [{ count: 24, _quotes: { count: 'two dozen' } }, 'Two dozen, please'],
     [{ count: '5' }, '５ pieces'],
+    [{ count: 20 }, '020.00 pieces'],
   ])('%j is borne out by %j', async (answer, text) => {
     const { input } = await told(answer, text);
     expect(input).toEqual({
@@ -150,6 +152,7 @@ describe('with no model, only what has one reading is taken', () => {
     [`The other one, not order ${ID}`, {}],
     [`不是订单${ID}`, {}],
     ['discount: 5', {}],
+    ['count: 1; '.repeat(21), {}],
     ['', {}],
   ])('%j', async (text, found) => {
     const { input, method } = await extract(withRules, text);
