@@ -6,6 +6,7 @@ import { jobs, postgresJobs } from './jobs.ts';
 import { agents, apiWrapper, fetchAndFiles, firstCalls, smallMemory, zipf } from './rows/agent-traffic.ts';
 import { catalog, start } from './rows/catalog.ts';
 import { first, fresh } from './rows/cold.ts';
+import { dispatch } from './rows/dispatch.ts';
 import { httpProxy, httpWaiting } from './rows/http-skills.ts';
 import { importedMcp } from './rows/imported-mcp.ts';
 import { large } from './rows/large.ts';
@@ -45,6 +46,7 @@ const GROUPS: Record<string, (servers: Servers) => Promise<Row[]>> = {
   first,
   start,
   catalog,
+  dispatch,
   workspaceRuns,
   idleWorkspaces,
   jobs,

@@ -1,0 +1,3 @@
+export function run(input: object): object {
+  return input;
+}
