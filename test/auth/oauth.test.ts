@@ -7,7 +7,7 @@ import { StreamableHTTPClientTransport as HttpV1 } from '@modelcontextprotocol/s
 import { SignJWT } from 'jose';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { codeSkill, tempFolder } from '../support/files.ts';
-import { freePort } from '../support/loopback.ts';
+import { reservePort } from '../support/loopback.ts';
 import { bearer, startService, type TestService } from '../support/service.ts';
 import { CookieJar, startProvider } from './provider.ts';
 
@@ -36,7 +36,7 @@ const policy = join(tempFolder(), 'policy.yaml');
 let provider: Awaited<ReturnType<typeof startProvider>>;
 let s: TestService;
 beforeAll(async () => {
-  const port = await freePort();
+  const port = await reservePort();
   const redirect_uris = [`http://127.0.0.1:${port}/auth/callback`];
   provider = await startProvider([{ client_id: 'console', client_secret: 'shh', redirect_uris }]);
   writeFileSync(policy, POLICY);

@@ -4,12 +4,12 @@ import { EFFECT_LIMITS } from '../../src/core/effects.ts';
 import { INVOKE_LIMITS } from '../../src/invoke/limits.ts';
 import { Gates } from '../jobs/gated.ts';
 import { codeSkill } from '../support/files.ts';
-import { freePort } from '../support/loopback.ts';
+import { reservePort } from '../support/loopback.ts';
 import { startService, type TestService } from '../support/service.ts';
 import { actorCode, startProcessor } from './payments.ts';
 
 const processor = await startProcessor();
-const closedHost = `127.0.0.1:${await freePort()}`;
+const closedHost = `127.0.0.1:${await reservePort()}`;
 const gates = new Gates();
 const UNKNOWN = { outcome_unknown: true, action: 'tell_user' };
 const QUICK = 'retry: {attempts: 3, backoff: 1ms}';

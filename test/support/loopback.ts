@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer, type AddressInfo, type Server } from 'node:net';
+import { connect, createServer, type AddressInfo, type Server, type Socket } from 'node:net';
 
 /** Resolves to the port that the system chose. */
 export async function listenOnLoopback(server: Server): Promise<number> {
@@ -7,10 +7,16 @@ export async function listenOnLoopback(server: Server): Promise<number> {
   return (server.address() as AddressInfo).port;
 }
 
-/** A port on which nothing listens. */
-export async function freePort(): Promise<number> {
+/**
+ * A port on which nothing listens, and which the system gives to nobody else until this process ends. An open
+ * connection holds it. A server that asks for it by number can still listen on it.
+ */
+export async function reservePort(): Promise<number> {
   const server = createServer();
   const port = await listenOnLoopback(server);
-  await once(server.close(), 'close');
+  const client = connect(port, '127.0.0.1');
+  const [accepted] = (await once(server, 'connection')) as [Socket];
+  server.close();
+  for (const socket of [client, accepted]) socket.unref();
   return port;
 }

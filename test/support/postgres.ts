@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import pg from 'pg';
-import { freePort } from './loopback.ts';
+import { reservePort } from './loopback.ts';
 
 export interface Postgres {
   /** Makes an empty database and gives its URL. */
@@ -31,7 +31,7 @@ export async function startPostgres({ fsync = false } = {}): Promise<Postgres> {
     await promisify(execFile)(bin + program, args, { ...user, cwd: folder, env });
   };
 
-  const port = await freePort();
+  const port = await reservePort();
   const urlOf = (database: string): string => `postgres://skillhost@127.0.0.1:${port}/${database}`;
   // Without fsync it still survives its own crash, though not the machine's, and restarts far sooner.
   const options = `-c fsync=${fsync} -p ${port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=`;

@@ -5,7 +5,7 @@ import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { PostgresPool } from '../../src/db/postgres-pool.ts';
 import { resultOf, submit } from '../jobs/gated.ts';
 import { codeSkill, tempFolder, writeFiles } from '../support/files.ts';
-import { freePort } from '../support/loopback.ts';
+import { reservePort } from '../support/loopback.ts';
 import { startPostgres } from '../support/postgres.ts';
 import { startService } from '../support/service.ts';
 
@@ -33,7 +33,11 @@ async function expectToServe(databaseUrl: string) {
 
 /** Debian's PgBouncer in session mode, with its default settings and a self-signed certificate for `localhost`. */
 async function startPgBouncer(tlsMode: string) {
-  const [folder, port, target] = [tempFolder(), await freePort(), new URL(await postgres.createDatabase())];
+  const [folder, port, target] = [
+    tempFolder(),
+    await reservePort(),
+    new URL(await postgres.createDatabase()),
+  ];
   const [key, cert] = [join(folder, 'key.pem'), join(folder, 'cert.pem')];
   const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost'.split(
     ' ',
@@ -80,7 +84,7 @@ test.each(['require', 'disable'])(
       `${urlOf(`localhost:${port}`)}?sslmode=verify-full&sslrootcert=${cert}`,
       `${urlOf(`db.invalid:${port}`)}?hostaddr=127.0.0.1`,
       `${urlOf('')}?host=127.0.0.1&port=${port}&connect_timeout=20`,
-      urlOf(`127.0.0.1:${await freePort()},127.0.0.1:${port}`),
+      urlOf(`127.0.0.1:${await reservePort()},127.0.0.1:${port}`),
     ];
     const verdicts = (connect: (url: string, text: string) => unknown) =>
       Promise.all(

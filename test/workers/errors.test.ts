@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
 import { tempFolder, writeFiles } from '../support/files.ts';
-import { freePort } from '../support/loopback.ts';
+import { reservePort } from '../support/loopback.ts';
 import { openHarness, times, type Harness } from './harness.ts';
 
 let h: Harness;
@@ -8,7 +8,7 @@ let port: number;
 beforeAll(async () => {
   h = await openHarness({ env: { TOKEN: 's3cret-value' } });
   // A port that nothing listens on.
-  port = await freePort();
+  port = await reservePort();
 });
 afterAll(() => h.close());
 

@@ -7,7 +7,7 @@ import { parseJson } from '../../../src/core/json.ts';
 import { startProvider } from '../../auth/provider.ts';
 import { launchBrowser } from '../../support/browser.ts';
 import { codeSkill, tempFolder, writeFiles } from '../../support/files.ts';
-import { freePort, listenOnLoopback } from '../../support/loopback.ts';
+import { listenOnLoopback, reservePort } from '../../support/loopback.ts';
 import { ADMIN_KEY, bearer, startService } from '../../support/service.ts';
 import {
   API,
@@ -327,7 +327,7 @@ test('without a key on loopback, a long catalog is paged and a skill runs', asyn
 });
 
 test("behind a proxy's path prefix, single sign-on returns to the page that was asked for, and sign-out ends it", async () => {
-  const port = await freePort();
+  const port = await reservePort();
   const proxy = createServer((incoming, outgoing) => {
     const { method, headers, url = '' } = incoming;
     if (!url.startsWith('/ai/')) return void outgoing.writeHead(404).end();
