@@ -8,7 +8,7 @@ import type { Migration } from '../db/migrate.ts';
 import { createReplicaTables } from '../db/replica.ts';
 import { createCallStatsTable } from '../history/call-stats.ts';
 import { createHistoryTables } from '../history/log.ts';
-import { createReviewTable } from '../history/reviews.ts';
+import { addReviewOwner, createReviewTable } from '../history/reviews.ts';
 import { createOutputFileTable, indexOutputFileOwners } from '../invoke/output-file-store.ts';
 import { addJobPausing, createApprovalTables, createJobTables, createStepTable } from '../jobs/tables.ts';
 import { createReleaseTables } from '../releases/tables.ts';
@@ -38,6 +38,8 @@ export const MIGRATIONS: readonly Migration[] = [
   inOrder(createStepTable, createApprovalTables),
   // Counts of calls over time.
   createCallStatsTable,
+  // The callers of reviews.
+  addReviewOwner,
 ];
 
 /** Combines the tables of several features into one migration. */

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import type { Kysely } from 'kysely';
+import { type Kysely, sql } from 'kysely';
 import { Redaction, type RunningCall } from '../auth/redaction.ts';
 import { type ErrorBody, Failure } from '../core/errors.ts';
 import { type Json, type JsonObject, parseJson, stringifyJson } from '../core/json.ts';
@@ -9,7 +9,7 @@ import { maskFailure } from '../sandbox/secrets.ts';
 import { headOf } from '../schema/values.ts';
 
 export const REVIEW_LIMITS = {
-  /** Per skill and status, so that one failing skill cannot evict another's reviews. The oldest are deleted first. */
+  /** Per skill and status, so that one failing skill cannot evict another's reviews. Callers share them fairly. */
   items: 500,
   /** The JSON text of a review's input, answer and error. The corrected output has the same limit. */
   characters: 256 * 1024,
@@ -63,17 +63,26 @@ export class Reviews {
 
   /** Omit `data` if the call must not be recorded. The credentials of `run` are removed from it. */
   async add(
-    item: { invocationId: string; skill: string; version: string; data?: ReviewData },
+    item: { invocationId: string; owner: string; skill: string; version: string; data?: ReviewData },
     run?: RunningCall,
   ): Promise<void> {
-    const { invocationId, skill, version } = item;
+    const { invocationId, owner, skill, version } = item;
     let data = stringifyJson(item.data ? redactReview(item.data, run) : { omitted: 'not_recorded' });
     if (data.length > REVIEW_LIMITS.characters) data = stringifyJson({ omitted: 'too_large' });
     const now = Date.now();
     const id = `rev_${now.toString(16).padStart(12, '0')}${randomBytes(5).toString('hex')}`;
     await this.#db
       .insertInto('reviews')
-      .values({ id, invocation_id: invocationId, skill, version, status: 'open', created_at: now, data })
+      .values({
+        id,
+        invocation_id: invocationId,
+        owner,
+        skill,
+        version,
+        status: 'open',
+        created_at: now,
+        data,
+      })
       .execute();
     await this.#prune(skill, 'open', id);
   }
@@ -123,16 +132,25 @@ export class Reviews {
     return toReview(row);
   }
 
+  /** Deletes the oldest reviews of the callers that have the most. */
   async #prune(skill: string, status: ReviewStatus, exceptId: string): Promise<void> {
-    const others = this.#db
+    const ranked = this.#db
       .selectFrom('reviews')
+      .select([
+        'id',
+        sql<number>`row_number() over (partition by owner order by id = ${exceptId} desc, id desc)`.as(
+          'place',
+        ),
+      ])
+      .where((where) => where.and({ skill, status }));
+    const excess = this.#db
+      .selectFrom(ranked.as('ranked'))
       .select('id')
-      .where((where) => where.and({ skill, status }))
-      .where('id', '!=', exceptId);
-    // SQLite requires LIMIT with OFFSET.
-    const excess = others
+      .where('id', '!=', exceptId)
+      .orderBy('place')
       .orderBy('id', 'desc')
       .offset(this.maxItems - 1)
+      // SQLite requires LIMIT with OFFSET.
       .limit(this.maxItems);
     await this.#db.deleteFrom('reviews').where('id', 'in', excess).execute();
   }
@@ -151,9 +169,10 @@ function redactReview({ input, answer, error }: ReviewData, run: RunningCall | u
   };
 }
 
-function toReview({ data, output, created_at, ...rest }: ReviewTables['reviews']): Review {
+function toReview(row: ReviewTables['reviews']): Review {
+  const { id, invocation_id, skill, version, status, created_at, data, output } = row;
   return {
-    ...rest,
+    ...{ id, invocation_id, skill, version, status },
     created_at: new Date(created_at).toISOString(),
     ...(parseJson(data, Infinity) as Partial<Review>),
     ...(output !== null && { output: parseJson(output) }),
@@ -165,6 +184,8 @@ interface ReviewTables {
     /** Ids sort by creation time. */
     id: string;
     invocation_id: string;
+    /** The caller. Null in reviews from before it was stored, which count as one caller's. */
+    owner: string | null;
     skill: string;
     version: string;
     status: ReviewStatus;
@@ -190,4 +211,8 @@ export async function createReviewTable({ schema }: Kysely<unknown>): Promise<vo
     .addColumn('output', 'text')
     .execute();
   await schema.createIndex('reviews_by_skill').on('reviews').columns(['status', 'skill', 'id']).execute();
+}
+
+export async function addReviewOwner({ schema }: Kysely<unknown>): Promise<void> {
+  await schema.alterTable('reviews').addColumn('owner', 'text').execute();
 }

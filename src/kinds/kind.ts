@@ -103,6 +103,7 @@ export type StreamListener = (
 
 interface ReviewRequest {
   invocationId: string;
+  owner: string;
   skill: string;
   version: string;
   data: { input: JsonObject; answer: string; error: Failure['body'] } | undefined;

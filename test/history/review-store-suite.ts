@@ -10,12 +10,13 @@ const error = new Failure('INVALID_OUTPUT', 'refused').body;
 export function reviewStoreSuite(backend: Backend): void {
   async function open(maxItems?: number) {
     const reviews = new Reviews(await storeAt(await newPlace(backend)), maxItems);
-    async function add(skill: string, input: JsonObject) {
+    async function add(skill: string, input: JsonObject, owner = 'api') {
       // Reviews created in the same millisecond have no defined order.
       const before = Date.now();
       await vi.waitUntil(() => Date.now() > before, { interval: 1 });
       await reviews.add({
         invocationId: 'req_1',
+        owner,
         skill,
         version: '1.0.0',
         data: { input, answer: '', error },
@@ -34,6 +35,19 @@ export function reviewStoreSuite(backend: Backend): void {
       const second = await reviews.list({ status: 'open', limit: 2, cursor: first.next_cursor! });
       expect([...first.reviews, ...second.reviews].map(({ input }) => input?.n)).toEqual([5, 4, 3, 0]);
       expect(second.next_cursor).toBeNull();
+    });
+
+    test('deletes the reviews of the caller that has the most, and the oldest of all when they are level', async () => {
+      const { reviews, add } = await open(3);
+      const kept = async () =>
+        (await reviews.list({ status: 'open', limit: 10 })).reviews.map(({ input }) => input?.n);
+      await add('a', { n: 0 }, 'quiet');
+      for (const n of [1, 2, 3, 4]) await add('a', { n }, 'noisy');
+      expect(await kept()).toEqual([4, 3, 0]);
+      await add('a', { n: 5 }, 'third');
+      expect(await kept()).toEqual([5, 4, 0]);
+      await add('a', { n: 6 }, 'fourth');
+      expect(await kept()).toEqual([6, 5, 4]);
     });
 
     test('stores values exactly, and omits data that is too large', async () => {

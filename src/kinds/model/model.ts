@@ -60,7 +60,16 @@ function createRunner({ model, reviews, telemetry }: KindServices): Runner<Model
     if (call.isTraffic) {
       const data = call.recorded ? { input, answer: response.text, error: result.body } : undefined;
       await reviews
-        .add({ invocationId: call.root.id, skill: skill.id, version: skill.version, data }, run)
+        .add(
+          {
+            invocationId: call.root.id,
+            owner: call.caller.owner,
+            skill: skill.id,
+            version: skill.version,
+            data,
+          },
+          run,
+        )
         .catch((err: unknown) =>
           telemetry.log.error({ id: call.id, err }, 'Failed to store a case for review.'),
         );
