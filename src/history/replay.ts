@@ -6,6 +6,7 @@ import { type Json, type JsonObject, stringifyJson } from '../core/json.ts';
 import type { Pipeline } from '../invoke/pipeline.ts';
 import {
   callFor,
+  originOf,
   type FinishedCall,
   type InvokeRequest,
   type PreparedCall,
@@ -93,19 +94,8 @@ export async function replayJournal(
 /** A call that failed validation was never prepared, but another version may accept it, so it is repeatable too. */
 export function toRepeatableCall({ prepared, request }: FinishedCall): RepeatableCall {
   if (prepared) return prepared;
-  const { caller, context, secrets, sessionId, traceparent, recorded } = request.call;
-  const { files = [], filesFrom } = request;
-  return {
-    caller,
-    context,
-    secrets,
-    sessionId,
-    traceparent,
-    recorded,
-    files,
-    filesFrom,
-    arguments: request.arguments,
-  };
+  const { call, files = [], filesFrom } = request;
+  return { files, filesFrom, arguments: request.arguments, ...originOf(call) };
 }
 
 /**

@@ -20,7 +20,13 @@ import { Execution, type ExecutionOptions } from './execution.ts';
 import { loadInputFiles, saveOutputFiles, validateFiles } from './files.ts';
 import { INVOKE_LIMITS } from './limits.ts';
 import type { OutputFiles } from './output-file-store.ts';
-import type { FinishedCall, InvokeRequest, Observer, PreparedCall } from './prepared-call.ts';
+import {
+  type FinishedCall,
+  type InvokeRequest,
+  type Observer,
+  originOf,
+  type PreparedCall,
+} from './prepared-call.ts';
 import type { SkillLocks } from './skill-locks.ts';
 
 export interface PipelineOptions extends Omit<ExecutionOptions, 'invoke'> {
@@ -246,7 +252,6 @@ function resolveSkill(catalog: CatalogView, { call, target }: InvokeRequest): Sk
 }
 
 function validateRequest(request: InvokeRequest, skill: Skill, catalog: CatalogView): PreparedCall {
-  const { caller, context, secrets, sessionId, traceparent, recorded } = request.call;
   const { input, repairs } = prepareInput(skill, request.arguments);
   return {
     skill,
@@ -255,13 +260,9 @@ function validateRequest(request: InvokeRequest, skill: Skill, catalog: CatalogV
     repairs,
     files: request.files ? validateFiles(request.files) : [],
     filesFrom: request.filesFrom,
-    caller,
-    context,
-    secrets,
-    sessionId,
-    traceparent,
-    recorded,
     arguments: request.arguments,
+    // Last, because on Node 20 adding members after a leading spread takes microseconds.
+    ...originOf(request.call),
   };
 }
 

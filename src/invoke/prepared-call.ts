@@ -11,7 +11,7 @@ import type { Skill } from '../skill/skill.ts';
  * A call that has been resolved, authorized, repaired and validated: everything needed to run it, now or later.
  * It is plain data. The timer and the cancellation state of a particular run are in its `Call`.
  */
-export interface PreparedCall {
+export interface PreparedCall extends CallOrigin {
   /** The version to run, and the immutable catalog that fixes the versions of the skills that it calls. */
   readonly skill: Skill;
   readonly catalog: CatalogView;
@@ -21,6 +21,12 @@ export interface PreparedCall {
   readonly files: readonly CallFile[];
   /** The id of an earlier call whose output files have yet to be loaded and merged into `files`. */
   readonly filesFrom?: string;
+  /** The original arguments. They are not used to run the call, only to journal it or try another version. */
+  readonly arguments: Arguments;
+}
+
+/** What a call inherits from the request that made it. */
+interface CallOrigin {
   readonly caller: Caller;
   readonly context: JsonObject;
   /** `serializeCall` leaves them out. */
@@ -29,8 +35,17 @@ export interface PreparedCall {
   readonly traceparent?: string;
   /** False if a skill with `record: false` can see the input. The call must then never be stored. */
   readonly recorded: boolean;
-  /** The original arguments. They are not used to run the call, only to journal it or try another version. */
-  readonly arguments: Arguments;
+}
+
+export function originOf({
+  caller,
+  context,
+  secrets,
+  sessionId,
+  traceparent,
+  recorded,
+}: CallOrigin): CallOrigin {
+  return { caller, context, secrets, sessionId, traceparent, recorded };
 }
 
 /** A call as it arrives, before it is prepared. */
@@ -60,18 +75,11 @@ export interface FinishedCall {
 
 /** Creates a new `Call` with the caller, context, session and trace of a prepared call. */
 export function callFor(
-  {
-    caller,
-    context,
-    secrets,
-    sessionId,
-    traceparent,
-    recorded,
-  }: Omit<PreparedCall, 'skill' | 'catalog' | 'input' | 'repairs'>,
+  origin: CallOrigin,
   options: Pick<CallOptions, 'id' | 'purpose' | 'effectsAllowed' | 'onEvent'>,
 ): Call {
-  const call = new Call({ caller, context, secrets, sessionId, traceparent, ...options });
-  call.recorded = recorded;
+  const call = new Call({ ...originOf(origin), ...options });
+  call.recorded = origin.recorded;
   return call;
 }
 

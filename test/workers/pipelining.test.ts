@@ -120,3 +120,33 @@ describe.each([
     expect(runs()).toEqual([0, 2]);
   });
 });
+
+describe.each([
+  [
+    'Node',
+    `export async function run({ n, requests }, ctx) {
+      const replies = [];
+      for (let at = 0; at < requests; at++) replies.push(await ctx.model(n + '.' + at));
+      return replies;
+    }`,
+  ],
+  ['Python', 'def run(n, requests, ctx):\n    return [ctx.model(f"{n}.{at}") for at in range(requests)]'],
+])('%s, with requests to the host', (_language, code) => {
+  test('a call that is sent with a reply runs once, even if the call before it goes on waiting', async () => {
+    const skill = await h.skill(code);
+    const asked: string[] = [];
+    // A second request is answered only when every other call has been, so none may be stuck behind it.
+    let release = () => {};
+    const released = new Promise<void>((resolve) => (release = resolve));
+    const serve = async ({ messages }: any) => {
+      asked.push(messages);
+      if (asked.filter((text) => text.endsWith('.0')).length === 200) release();
+      if (messages.endsWith('.1')) await released;
+      return `reply ${messages}`;
+    };
+    const textsOf = (n: number) => (n === 60 || n === 120 ? [`${n}.0`, `${n}.1`] : [`${n}.0`]);
+    const results = await times(200, (n) => h.data(skill, { n, requests: textsOf(n).length }, { serve }));
+    expect(results).toEqual(results.map((_, n) => textsOf(n).map((text) => `reply ${text}`)));
+    expect(asked.sort()).toEqual(results.flatMap((_, n) => textsOf(n)).sort());
+  });
+});
