@@ -26,3 +26,10 @@ export async function forEachInSlices<T>(
     if (pause) await pause;
   }
 }
+
+let inputHandled: Promise<void> | undefined;
+
+/** Resolves when the event loop has handled the input that is ready now. All callers continue together. */
+export function afterReadyInput(): Promise<void> {
+  return (inputHandled ??= setImmediate().then(() => (inputHandled = undefined)));
+}
