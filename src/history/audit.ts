@@ -59,8 +59,12 @@ export class AuditLog {
   watchEdits(folders: Pick<SkillFolders, 'current' | 'onChange'>): void {
     // A version stays in here after it is removed, so that deleting a folder first does not hide an edit.
     const digests = new Map<string, string>();
+    let known = new Set<unknown>();
     const compare = (): void => {
-      for (const { id, version, digest, source } of folders.current.skills) {
+      const { skills } = folders.current;
+      const changed = skills.filter((skill) => !known.has(skill));
+      known = new Set(skills);
+      for (const { id, version, digest, source } of changed) {
         const subject = `${id}@${version}`;
         const previous = digests.get(subject) ?? digest;
         digests.set(subject, digest);

@@ -71,19 +71,19 @@ export function createApp({ access, trustProxy, telemetry }: AppOptions): App {
 /** Limits the total memory used by large request bodies. */
 function useBodyMemoryLimit(app: App): void {
   const shares = new Shares(HTTP_LIMITS.largeBodiesTotalBytes);
-  app.addHook('preParsing', (request, reply, payload, done) => {
+  app.addHook('onRequest', (request, reply, done) => {
     const { headers } = request;
     const declaredBytes = Number(
       headers['content-length'] ?? (headers['transfer-encoding'] ? HTTP_LIMITS.assumedChunkedBytes : 0),
     );
-    if (declaredBytes < HTTP_LIMITS.largeBodyBytes) return done(null, payload);
+    if (declaredBytes < HTTP_LIMITS.largeBodyBytes) return done();
     const bytes = Math.min(declaredBytes, request.routeOptions.bodyLimit);
     const owner = request.caller?.owner ?? '';
     if (!shares.admits(owner, bytes))
       return done(new Failure('OVERLOADED', 'Too many large requests are in progress.'));
     shares.add(owner, bytes);
     reply.raw.once('close', () => shares.add(owner, -bytes));
-    done(null, payload);
+    done();
   });
 }
 

@@ -63,8 +63,10 @@ export class ToolSelector {
   async tools(view: CatalogView, caller: Caller, choice: ToolChoice, maxTools: number): Promise<Tool[]> {
     const skills = choice.meta ? [] : await this.select(view, choice);
     const workspaceTools = this.workspaceTools(view, caller, choice);
-    const builtIns = [...this.builtIns(view, skills, choice), ...workspaceTools];
-    if (skills.length + builtIns.length <= maxTools) return [...skills.map(toolOf), ...builtIns];
+    if (skills.length <= maxTools) {
+      const builtIns = [...this.builtIns(view, skills, choice), ...workspaceTools];
+      if (skills.length + builtIns.length <= maxTools) return [...skills.map(toolOf), ...builtIns];
+    }
     return [...this.builtIns(view, [], { ...choice, meta: true }), ...workspaceTools];
   }
 

@@ -4,6 +4,7 @@ import json as jsonlib
 import os
 import re
 import time
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -129,19 +130,18 @@ class Response:
     """The result of `ctx.fetch`. Header names are in lower case."""
 
     def __init__(self, fetched: Mapping[str, Any]) -> None:
-        from base64 import b64decode
-
         self.url: str = fetched["url"]
         self.status: int = fetched["status"]
         self.ok: bool = 200 <= self.status < 300
         self.headers: dict[str, str] = {}
         for name, value in fetched["headers"]:
             self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
-        self.content: bytes = b64decode(fetched["body"])
+        self.content: bytes = a2b_base64(fetched["body"])
 
     @property
     def text(self) -> str:
-        charset = re.search(r'(?i);\s*charset="?([^\s";]+)', self.headers.get("content-type", ""))
+        content_type = self.headers.get("content-type", "")
+        charset = re.search(r'(?i);\s*charset="?([^\s";]+)', content_type) if ";" in content_type else None
         try:
             return self.content.decode(charset[1] if charset else "utf-8", "replace")
         except LookupError:
@@ -158,18 +158,17 @@ def fetch_request(
     json: Any,
     data: str | bytes | Mapping[str, Any] | None,
 ) -> dict[str, Any]:
-    from base64 import b64encode
-    from urllib.parse import urlencode
-
     all_headers = {name.lower(): str(value) for name, value in (headers or {}).items()}
     if json is not None:
         # The host does not parse the body, so only `plain` can refuse keys that are equal in JSON.
         data = encode(plain(json))
         all_headers.setdefault("content-type", "application/json")
     elif isinstance(data, Mapping):
+        from urllib.parse import urlencode
+
         data = urlencode(data, doseq=True)
         all_headers.setdefault("content-type", "application/x-www-form-urlencoded")
     request: dict[str, Any] = {"url": url, "method": method.upper(), "headers": list(all_headers.items())}
     if data is not None:
-        request["body"] = b64encode(data.encode() if isinstance(data, str) else data).decode()
+        request["body"] = b2a_base64(data.encode() if isinstance(data, str) else data, newline=False).decode()
     return {"type": "fetch", "request": request}
