@@ -11,6 +11,8 @@ export const SEARCH_LIMITS = {
   modelDescriptionChars: 1000,
   /** Characters at the start of a text that are searched for verbs, and for the boundaries of Chinese words. */
   grammarChars: 2000,
+  /** Characters at the start of a description that are taken for its headline. */
+  headlineChars: 60,
   /** Characters indexed per field of a skill, such as its `SKILL.md` body. */
   fieldChars: 40_000,
   /** Example requests that are compared individually with the query. Later ones are only indexed as text. */

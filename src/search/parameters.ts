@@ -72,6 +72,6 @@ function describe(name: string, { type, enum: choices, description }: JsonObject
     ...tokenize(typeof description === 'string' ? description : '').filter((word) => word.kind === 'pair'),
   ];
   // People state dates, times and places unprompted. Other values go unnoticed, or wait until they are asked for.
-  const weight = kind?.implies ? 1 : 0.5;
+  const weight = kind?.implies ? 1 : kind ? 0.7 : 0.35;
   return { kind, weight, hints: hints.filter((word) => word.kind !== 'character').map(({ term }) => term) };
 }

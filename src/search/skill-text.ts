@@ -36,14 +36,15 @@ export function fieldsOf(skill: SearchableSkill): Field[] {
     averageWords,
   });
   return [
-    field([skill.id], 1, 3),
-    field(skill.name === skill.id ? [] : [skill.name], 1, 3),
+    // Reranking gives the id a bonus of its own, and a name usually repeats the id.
+    field([skill.id], 0.4, 3),
+    field(skill.name === skill.id ? [] : [skill.name], 0.4, 3),
     field([withoutDisclaimers(skill.description)], 1, 14),
     field([...skill.routingKeywords, ...skill.tags], 1, 8),
-    field(skill.exampleRequests, 0.4, 60),
-    field(schema.names, 0.4, 8),
+    field(skill.exampleRequests, 0.3, 60),
+    field(schema.names, 0.5, 8),
     field(schema.descriptions, 0.6, 40),
-    field(schema.enumValues, 0.8, 10),
+    field(schema.enumValues, 1.3, 10),
     field([withoutDisclaimers(skill.source.skillMdBody ?? '')], 0.3, 200),
   ];
 }

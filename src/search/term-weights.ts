@@ -10,6 +10,8 @@ export interface Profile {
   /** The weight of each term in this skill, from 0 to `FULL_WEIGHT`. */
   readonly weights: Uint8Array;
   readonly idWords: readonly Word[];
+  /** The bigrams that start the description. A Chinese request cannot contain an id, so these stand in for it. */
+  readonly headline: readonly Term[];
   /** The distinct terms of each example request. */
   readonly examples: readonly (readonly Term[])[];
   readonly required: readonly RequiredParameter[];
@@ -22,10 +24,13 @@ export const FULL_WEIGHT = 255;
 
 // BM25's k1 and b: term frequency saturation, and field length normalization.
 const SATURATION = 1.2;
-const LENGTH_NORMALIZATION = 0.5;
+const LENGTH_NORMALIZATION = 0.35;
+const TOPIC_CEILING_EXPONENT = 0.7;
 
 export function profileOf(skill: SearchableSkill): Profile {
   const frequencies = new Map<Term, number>();
+  // A skill that names a topic covers all of it. One that has only related words covers a part, however many.
+  const ceilings = new Map<Term, number>();
   const addFrequency = (term: Term, amount: number): unknown =>
     frequencies.set(term, (frequencies.get(term) ?? 0) + amount);
   for (const { text, weight, averageWords } of fieldsOf(skill)) {
@@ -34,7 +39,10 @@ export function profileOf(skill: SearchableSkill): Profile {
     const amount = weight / (1 - LENGTH_NORMALIZATION + (LENGTH_NORMALIZATION * length) / averageWords);
     for (const word of words) {
       addFrequency(word.term, amount);
-      for (const topic of word.topics) addFrequency(topic.term, amount * topic.strength);
+      for (const { term, strength } of word.topics) {
+        addFrequency(term, amount * strength);
+        ceilings.set(term, Math.max(ceilings.get(term) ?? 0, strength ** TOPIC_CEILING_EXPONENT));
+      }
     }
   }
   const description = splitDisclaimers(skill.description.slice(0, SEARCH_LIMITS.fieldChars));
@@ -46,27 +54,34 @@ export function profileOf(skill: SearchableSkill): Profile {
       description,
       examples,
     ),
-    disclaimed: tokenize(description.disclaimers.join('\n'))
-      .filter(({ term, kind, generic }) => kind !== 'character' && !generic && !frequencies.has(term))
-      .map(({ term }) => term),
+    disclaimed: distinctTerms(
+      tokenize(description.disclaimers.join('\n')).filter(
+        ({ term, kind, generic }) => kind !== 'character' && !generic && !frequencies.has(term),
+      ),
+    ),
     terms: new Int32Array([...frequencies.keys()]),
     weights: new Uint8Array(
-      [...frequencies.values()].map((n) => Math.ceil((FULL_WEIGHT * n) / (n + SATURATION))),
+      [...frequencies].map(([term, n]) =>
+        Math.ceil((FULL_WEIGHT * (ceilings.get(term) ?? 1) * n) / (n + SATURATION)),
+      ),
     ),
     idWords,
-    examples: examples.map(distinctTerms),
+    headline: distinctTerms(
+      tokenize(description.claims.slice(0, SEARCH_LIMITS.headlineChars)).filter(
+        ({ kind }) => kind === 'pair',
+      ),
+    ),
+    examples: examples.map((example) => distinctTerms(requestWords(example))),
     required: requiredParameters(skill.inputSchema),
   };
 }
 
-function distinctTerms(text: string): Term[] {
-  return [
-    ...new Set(
-      tokenize(text)
-        .slice(0, SEARCH_LIMITS.queryWords)
-        .map(({ term }) => term),
-    ),
-  ];
+function distinctTerms(words: readonly Word[]): Term[] {
+  return [...new Set(words.map(({ term }) => term))];
+}
+
+function requestWords(request: string): Word[] {
+  return tokenize(request).slice(0, SEARCH_LIMITS.queryWords);
 }
 
 export interface QueryTerm {
@@ -74,6 +89,8 @@ export interface QueryTerm {
   word: Word;
   /** Set if the term is a thesaurus topic of the word, rather than the word itself. */
   topic?: string;
+  /** Set for a bigram whose characters belong to different words. */
+  spansWords?: boolean;
   weight: number;
 }
 
@@ -82,19 +99,22 @@ export type Query = ReadonlyMap<Term, QueryTerm> & {
   valueKinds: readonly ValueKind[];
 };
 
-const TOPIC_WEIGHT = 0.9;
-/** A skill that contains a word also has its topic, so the word's weight is reduced to avoid double counting. */
-const TOPIC_OVERLAP = 0.6;
+const TOPIC_WEIGHT = 0.85;
+/** A skill that contains a word also has its topic, so the word's weight is reduced to limit double counting. */
+const TOPIC_OVERLAP = 0.3;
 /** Bigrams overlap, so each weighs less than a word. Single characters and numbers weigh much less. */
-export const KIND_WEIGHT = { word: 1, pair: 0.8, character: 0.25, number: 0.3 } as const;
+export const KIND_WEIGHT = { word: 1, pair: 0.8, character: 0.4, number: 0.3 } as const;
 /** A bigram that spans two words is often shared by chance. */
 const SPANNING_PAIR_WEIGHT = 0.6;
-const REPEAT_WEIGHT = 0.3;
-/** Users state their intent first and details later, so weight decays: it is halved after this many words. */
-const HALF_WEIGHT_WORDS = 40;
+const REPEAT_WEIGHT = 0.4;
+/** Users put details after their intent, so weight decays: it is halved after this many words. */
+const HALF_WEIGHT_WORDS = 25;
+/** In English, the sentences before the last usually give background: "I am in Rome. Find me a hotel." */
+const BACKGROUND_WEIGHT = 0.75;
+const SENTENCE_BREAK = /[.?!]\s+(?=\p{Lu})/u;
 
 /** The weight of the words that a value implies, such as "date". */
-const IMPLIED_WEIGHT = 0.5;
+const IMPLIED_WEIGHT = 0.25;
 
 /** Converts a request to weighted terms: its words, their topics, and the words that its values imply. */
 export function parseQuery(request: string): Query {
@@ -107,18 +127,21 @@ export function parseQuery(request: string): Query {
   };
   let position = 0;
   let spaced: string | undefined;
-  const spansWords = ({ kind, text }: Word): boolean =>
+  const isSpanning = ({ kind, text }: Word): boolean =>
     kind === 'pair' &&
     !(spaced ??= withWordBreaks(request.slice(0, SEARCH_LIMITS.grammarChars))).includes(text);
-  for (const word of tokenize(request).slice(0, SEARCH_LIMITS.queryWords)) {
+  const lastSentence = new Set(distinctTerms(requestWords(request.split(SENTENCE_BREAK).at(-1)!)));
+  for (const word of requestWords(request)) {
+    const spansWords = isSpanning(word);
     const weight =
-      (KIND_WEIGHT[word.kind] * (spansWords(word) ? SPANNING_PAIR_WEIGHT : 1)) /
+      (KIND_WEIGHT[word.kind] *
+        (spansWords ? SPANNING_PAIR_WEIGHT : 1) *
+        (lastSentence.has(word.term) ? 1 : BACKGROUND_WEIGHT)) /
       (1 + position / HALF_WEIGHT_WORDS);
     position += lengthOf(word);
     const topicStrength = Math.max(0, ...word.topics.map(({ strength }) => strength));
-    add(word.term, { word, weight: weight * (1 - TOPIC_OVERLAP * topicStrength) });
-    for (const { term, name, strength } of word.topics)
-      add(term, { word, topic: name, weight: weight * strength * TOPIC_WEIGHT });
+    add(word.term, { word, spansWords, weight: weight * (1 - TOPIC_OVERLAP * topicStrength) });
+    for (const { term, name } of word.topics) add(term, { word, topic: name, weight: weight * TOPIC_WEIGHT });
   }
   const valueKinds = valuesIn(request);
   for (const { implies } of valueKinds) {

@@ -1,5 +1,6 @@
 import { forEachInSlices } from '../core/time-slice.ts';
 import { actionsDiffer, mainActionsAgree } from './actions.ts';
+import { specificity } from './specificity.ts';
 import { FULL_WEIGHT, KIND_WEIGHT, type Profile, type Query, type QueryTerm } from './term-weights.ts';
 import type { Term } from './tokenizer.ts';
 
@@ -11,25 +12,29 @@ const GENERIC_SHARE = 0.5;
 const RERANK_COUNT = 50;
 /** The relative boost for a query that contains every word of a skill's id. */
 const ID_BONUS = 0.7;
+/** The relative boost for a query that contains every bigram of a skill's headline. */
+const HEADLINE_BONUS = 0.9;
+/** What a topic is worth to a skill that also has the word which led to it, and so has already scored. */
+const REDUNDANT_TOPIC_FACTOR = 0.6;
 /** The relative boost for a query that equals an example request. A partial match gets very little. */
 const EXAMPLE_BONUS = 5;
 /** The penalty for each required parameter that the query does not mention, where one rare word is 1. */
-const MISSING_PARAMETER_COST = 0.4;
+const MISSING_PARAMETER_COST = 0.7;
 /** The credit for a word of an id when the query contains only a related word. */
-const RELATED_WORD_CREDIT = 0.7;
+const RELATED_WORD_CREDIT = 0.8;
 /** The multiple of the catalog's mean score that an irrelevant skill can reach by chance. */
 const CHANCE_FACTOR = 2;
 /** What a score is multiplied by if the skill's action differs from the request's, and if it is the same. */
 const OTHER_ACTION_FACTOR = 0.75;
-const SAME_ACTION_FACTOR = 1.15;
+const SAME_ACTION_FACTOR = 1.12;
 /** The relative penalty for each rare word that the query shares with a skill's "not for" text. */
 const DISCLAIMED_WORD_COST = 0.6;
-/** The weights of the evidence for a match, fitted by logistic regression on catalogs with half of the skills removed. */
-const EVIDENCE = { matchedWords: 0.86, otherTopic: 0.21, lead: 1.7, missingParameter: 0.65 };
+/** The weights of the evidence for a match, fitted on catalogs with half of the skills removed. */
+const EVIDENCE = { matchedWords: 0.9, otherTopic: 0.2, lead: 2, idCoverage: 1.2, missingParameter: 0.7 };
 /** A short request, such as "Where is my order?", has few words to match and no arguments. */
-const EVERY_WORD_FACTOR = 1.7;
-const PLAUSIBLE_SUPPORT = 0.75;
-const CONFIDENT_SUPPORT = 2.3;
+const EVERY_WORD_FACTOR = 4;
+const PLAUSIBLE_SUPPORT = 0.7;
+const CONFIDENT_SUPPORT = 5.2;
 
 /** Ranks skills against a query with BM25F, and then reranks the best results. */
 export class TextRanker {
@@ -54,9 +59,14 @@ export class TextRanker {
     let size = 0;
     for (const [term, { word, topic, weight }] of query) {
       const idf = this.#idf(term, word.generic);
-      this.#index.accumulate(term, weight * idf, scores);
+      if (topic) {
+        this.#index.accumulate(term, weight * idf, scores, word.term);
+        continue;
+      }
+      const specific = specificity(word);
+      this.#index.accumulate(term, weight * idf * specific, scores);
       // Numbers are usually argument values, so a skill is not penalized for lacking them.
-      if (!topic && word.kind !== 'number') size += idf * KIND_WEIGHT[word.kind];
+      if (word.kind !== 'number') size += idf * KIND_WEIGHT[word.kind] * specific ** 2;
     }
     for (const skill of excluded) scores[skill] = 0;
     const scale = 1 / Math.sqrt(Math.max(size, 1));
@@ -78,8 +88,12 @@ export class TextRanker {
 
   /** Whether the best skill is probably the right one. `lead` is 0 for a tie, and 1 if nothing else matches. */
   isConfident(query: Query, scores: Float32Array, skill: number, lead: number): boolean {
-    const missing = Math.min(missingParameters(this.#profiles[skill]!, query), 3);
-    const boost = Math.exp(EVIDENCE.lead * lead - EVIDENCE.missingParameter * missing);
+    const profile = this.#profiles[skill]!;
+    const boost = Math.exp(
+      EVIDENCE.lead * lead +
+        EVIDENCE.idCoverage * this.#idCoverage(profile, query) -
+        EVIDENCE.missingParameter * Math.min(missingParameters(profile, query), 3),
+    );
     return this.#support(query, scores, skill) * boost >= CONFIDENT_SUPPORT;
   }
 
@@ -101,11 +115,11 @@ export class TextRanker {
     let matched = 0;
     let otherTopics = 0;
     let hasEveryWord = true;
-    for (const [term, { word, topic, weight }] of query) {
+    for (const [term, { word, topic, weight, spansWords }] of query) {
       if (topic || word.kind === 'number' || word.kind === 'character') continue;
       if (shared.has(term) || word.topics.some((each) => shared.has(each.term))) {
         matched += weight * this.#idf(term, word.generic);
-      } else {
+      } else if (!spansWords) {
         hasEveryWord = false;
         if (word.topics.length > 0 && !word.generic) otherTopics++;
       }
@@ -153,7 +167,25 @@ export class TextRanker {
 
   /** BM25 measures how much of the query a skill covers. This adds how much of the skill the query covers. */
   #rerank(profile: Profile, query: Query, score: number): number {
-    const { idWords, examples, actions, disclaimed } = profile;
+    const { headline, examples, actions, disclaimed } = profile;
+    const idfOf = (terms: readonly Term[]): number =>
+      terms.reduce((sum, term) => sum + this.#idf(term, false), 0);
+    const inQuery = (term: Term): boolean => query.has(term);
+    const against = idfOf(disclaimed.filter(inQuery));
+    // Approximately subtracts the penalty from a high score, but never reaches zero.
+    const penalized = score ** 2 / (score + missingParameters(profile, query) * MISSING_PARAMETER_COST);
+    return (
+      (penalized / (1 + DISCLAIMED_WORD_COST * against)) *
+      (actionsDiffer(query.actions, actions) ? OTHER_ACTION_FACTOR : 1) *
+      (mainActionsAgree(query.actions, actions) ? SAME_ACTION_FACTOR : 1) *
+      (1 + ID_BONUS * this.#idCoverage(profile, query)) *
+      (1 + (HEADLINE_BONUS * idfOf(headline.filter(inQuery))) / (idfOf(headline) || 1)) *
+      (1 + EXAMPLE_BONUS * exampleSimilarity(query, examples) ** 4)
+    );
+  }
+
+  /** The share of a skill's id that the query contains, from 0 to 1. */
+  #idCoverage({ idWords }: Profile, query: Query): number {
     let total = 0;
     let covered = 0;
     for (const { term, topics, generic } of idWords) {
@@ -162,17 +194,7 @@ export class TextRanker {
       if (query.has(term)) covered += idf;
       else if (topics.some((topic) => query.has(topic.term))) covered += idf * RELATED_WORD_CREDIT;
     }
-    let against = 0;
-    for (const term of new Set(disclaimed)) if (query.has(term)) against += this.#idf(term, false);
-    // Approximately subtracts the penalty from a high score, but never reaches zero.
-    const penalized = score ** 2 / (score + missingParameters(profile, query) * MISSING_PARAMETER_COST);
-    return (
-      (penalized / (1 + DISCLAIMED_WORD_COST * against)) *
-      (actionsDiffer(query.actions, actions) ? OTHER_ACTION_FACTOR : 1) *
-      (mainActionsAgree(query.actions, actions) ? SAME_ACTION_FACTOR : 1) *
-      (1 + (ID_BONUS * covered) / (total || 1)) *
-      (1 + EXAMPLE_BONUS * exampleSimilarity(query, examples) ** 4)
-    );
+    return covered / (total || 1);
   }
 }
 
@@ -238,18 +260,31 @@ class InvertedIndex {
 
   /** The number of skills that contain the term. */
   count(term: Term): number {
-    const slot = this.#slots.get(term);
-    return slot === undefined ? 0 : this.#starts[slot + 1]! - this.#starts[slot]!;
+    const [start, end] = this.#range(term);
+    return end - start;
   }
 
-  /** For each skill that contains the term, adds `value` times the term's weight to the skill's score. */
-  accumulate(term: Term, value: number, scores: Float32Array): void {
-    const slot = this.#slots.get(term);
-    if (slot === undefined) return;
+  /**
+   * For each skill that contains the term, adds `value` times the term's weight to the skill's score.
+   * If the term is a topic, `source` is the query's word that led to it.
+   */
+  accumulate(term: Term, value: number, scores: Float32Array, source?: Term): void {
     const entries = this.#entries;
     const unit = value / FULL_WEIGHT;
-    for (let at = this.#starts[slot]!, end = this.#starts[slot + 1]!; at < end; at++)
-      scores[entries[at]! >>> 8]! += unit * (entries[at]! & 0xff);
+    // Both lists are in the order of the skills, so one pass finds those that are in both.
+    const [sourceStart, sourceEnd] = this.#range(source);
+    const [start, end] = this.#range(term);
+    for (let at = start, other = sourceStart; at < end; at++) {
+      const skill = entries[at]! >>> 8;
+      while (other < sourceEnd && entries[other]! >>> 8 < skill) other++;
+      const hasSource = other < sourceEnd && entries[other]! >>> 8 === skill;
+      scores[skill]! += unit * (entries[at]! & 0xff) * (hasSource ? REDUNDANT_TOPIC_FACTOR : 1);
+    }
+  }
+
+  #range(term: Term | undefined): [start: number, end: number] {
+    const slot = term === undefined ? undefined : this.#slots.get(term);
+    return slot === undefined ? [0, 0] : [this.#starts[slot]!, this.#starts[slot + 1]!];
   }
 }
 

@@ -93,12 +93,12 @@ function toWord(text: string, kind: Word['kind']): Word {
   return { text, kind, term, topics: topicsByTerm.get(term) ?? [], generic: genericTerms.has(term) };
 }
 
-function stemOf(word: string): string {
+export function stemOf(word: string): string {
   return stem(word.normalize('NFD').replace(/(?<=[a-z])\p{M}+/gu, ''));
 }
 
 /** FNV-1a, folded to 30 bits so that V8 stores it as a small integer. */
-function hash(text: string): Term {
+export function hash(text: string): Term {
   let value = 0x811c9dc5;
   for (let at = 0; at < text.length; at++) value = Math.imul(value ^ text.charCodeAt(at), 0x01000193);
   return (value ^ (value >>> 30)) & 0x3fffffff;

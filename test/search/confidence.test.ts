@@ -1,6 +1,8 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { packageRoot } from '../../src/core/files.ts';
+import { parseQuery, profileOf } from '../../src/search/term-weights.ts';
+import { TextRanker } from '../../src/search/text-ranker.ts';
 import { startService } from '../support/service.ts';
 import { search, searchable } from './catalog.ts';
 
@@ -37,6 +39,8 @@ describe('with the bundled skills', () => {
   test.each([
     ['Where is my order?', 'query_order_status'],
     ['Has my order shipped yet?', 'query_order_status'],
+    ['Where is my order 2026010100000000001?', 'query_order_status'],
+    ['查订单', 'query_order_status'],
     ['Is this review positive?', 'review_sentiment'],
     ['Write the minutes for this transcript', 'meeting_minutes'],
     ['我的訂單發貨了嗎', 'query_order_status'],
@@ -58,6 +62,15 @@ test('traditional and simplified Chinese match each other, in keywords too', asy
 test('a Chinese word counts for more than a bigram that spans two words', async () => {
   const skills = [searchable('a', '气预'), searchable('b', '苹果')];
   expect((await search(skills, '空气预热苹果')).ids).toEqual(['b', 'a']);
+});
+
+test("a word of a skill's id is better evidence than another of its words", async () => {
+  const isConfident = async (id: string) => {
+    const skill = searchable(id, 'Feeds a wombat.');
+    const ranker = await TextRanker.build([profileOf(skill)]);
+    return ranker.isConfident(parseQuery('wombat burrow'), Float32Array.of(1), 0, 0.2);
+  };
+  expect([await isConfident('wombat'), await isConfident('keeper')]).toEqual([true, false]);
 });
 
 test('"not for" text counts against a skill', async () => {

@@ -3,7 +3,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { SkillIndex } from '../../src/search/skill-index.ts';
 import type { SearchableSkill } from '../../src/search/skill-text.ts';
-import { topPositions } from '../../src/search/text-ranker.ts';
+import { parseQuery, profileOf } from '../../src/search/term-weights.ts';
+import { TextRanker, topPositions } from '../../src/search/text-ranker.ts';
 import { searchable, search } from './catalog.ts';
 
 const shop = [
@@ -104,6 +105,36 @@ test("a request's first verb says what it is for", async () => {
   const skills = [searchable('a1', 'Books a cabin.'), searchable('a2', 'Finds a cabin.')];
   expect((await search(skills, 'View a cabin that I can rent')).ids).toEqual(['a2', 'a1']);
   expect((await search(skills, 'Rent a cabin that I can view')).ids).toEqual(['a1', 'a2']);
+});
+
+test.each([
+  ['a rare word counts for more than a common one', 'Places.', 'Wombats.', 'a place for wombats'],
+  ['a noun counts for more than a qualifier', 'Zorbed.', 'Quokka.', 'a zorbed quokka'],
+  ['the last sentence counts for more than background', 'Zorbs.', 'Quokkas.', 'I have a zorb. And a quokka?'],
+  [
+    'a skill that names a topic beats one that has several related words',
+    'Rain and snow.',
+    'Weather zorbs.',
+    'umbrella',
+  ],
+  [
+    'a Chinese request prefers the description that it covers most',
+    '苹果香蕉葡萄。梨，桃，杏，橙',
+    '苹果。梨，桃，杏，橙，枣，梅，柿，柚，榴，荔，椰，莓',
+    '苹果',
+  ],
+])('%s', async (_name, worse, better, request) => {
+  const skills = [searchable('a1', worse), searchable('a2', better)];
+  expect((await search(skills, request)).ids).toEqual(['a2', 'a1']);
+});
+
+test("a topic counts for less in a skill that has the request's own word", async () => {
+  const skills = [searchable('a1', 'Weather, rain.'), searchable('a2', 'Weather, snow.')];
+  const ranker = await TextRanker.build(skills.map(profileOf));
+  const query = parseQuery('rain');
+  const topicOnly = Object.assign(new Map([...query].filter(([, { topic }]) => topic)), query);
+  const [withWord, without] = ranker.score(topicOnly);
+  expect(withWord! / without!).toBeCloseTo(0.6);
 });
 
 test('any text returns distinct skills in descending order, each with a reason', async () => {
