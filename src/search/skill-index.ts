@@ -1,4 +1,5 @@
 import { forEachInSlices } from '../core/time-slice.ts';
+import { toNfkc } from '../core/unicode.ts';
 import { SEARCH_LIMITS } from './limits.ts';
 import type { SearchableSkill } from './skill-text.ts';
 import { parseQuery, type Profile, profileOf, type Query } from './term-weights.ts';
@@ -187,5 +188,5 @@ const TOKEN = new RegExp(`${SPACED_WORD}|[^\\s_-]`, 'gu');
 
 function keywordTokens(text: string): string[] {
   // Upper case, not lower, so that "Straße" matches "STRASSE".
-  return toSimplified(text.normalize('NFKC')).toUpperCase().replaceAll('’', "'").match(TOKEN) ?? [];
+  return toSimplified(toNfkc(text)).toUpperCase().replaceAll('’', "'").match(TOKEN) ?? [];
 }

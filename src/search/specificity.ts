@@ -1,7 +1,7 @@
 import table from './common-stems.json' with { type: 'json' };
 import { hash, type Word } from './tokenizer.ts';
 
-/** The frequency rank of each common English stem, from 0. See build-common-stems.ts. */
+/** The frequency rank of each common English stem, from 0. See scripts/build-common-stems.ts. */
 const RANKS = new Map(table.stems.split(' ').map((stem, rank) => [hash(stem), rank]));
 const UNLISTED_RANK = 16_000;
 /** The rank at which a word has a specificity of 1. */

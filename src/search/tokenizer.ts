@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { Converter } from 'opencc-js/t2cn';
 import { stem } from 'porter2';
+import { toNfkc } from '../core/unicode.ts';
 import { SEARCH_LIMITS } from './limits.ts';
 import { GENERIC_WORDS, HAN_STOP_WORDS, STOP_WORDS, TOPICS } from './word-lists.ts';
 
@@ -44,7 +45,7 @@ export function toSimplified(text: string): string {
 /** Splits a text into stemmed words, in order, without stop words. */
 export function tokenize(text: string): Word[] {
   const words: Word[] = [];
-  for (const [run, unspaced] of toSimplified(text.normalize('NFKC')).matchAll(RUNS)) {
+  for (const [run, unspaced] of toSimplified(toNfkc(text)).matchAll(RUNS)) {
     if (!unspaced) for (const word of spacedWords(run)) words.push(word);
     else for (const phrase of unspaced.split(HAN_STOP_WORDS)) addUnspaced([...phrase], words);
   }
@@ -55,7 +56,7 @@ const segmenter = new Intl.Segmenter('zh', { granularity: 'word' });
 
 /** Puts spaces between the dictionary words of a short text. It is too slow for indexing. */
 export function withWordBreaks(text: string): string {
-  return Array.from(segmenter.segment(toSimplified(text.normalize('NFKC'))), ({ segment }) => segment).join(
+  return Array.from(segmenter.segment(toSimplified(toNfkc(text))), ({ segment }) => segment).join(
     ' ',
   );
 }
