@@ -33,8 +33,10 @@ export class Runner {
   constructor(setup: WorkerSetup) {
     this.#setup = setup;
     this.#folders = new RequestFolders(setup);
+    if (!setup.preload) return;
+    this.#warmUp();
     // A failed import is reported to the first task.
-    if (setup.preload) this.#import(setup.preload).catch(() => {});
+    this.#import(setup.preload).catch(() => {});
   }
 
   accept(number: number, frame: RunFrame): void {
@@ -50,6 +52,13 @@ export class Runner {
       return send('log', 0, { level: 'error', text: `Uncaught: ${thrown.stack ?? thrown.message}\n` });
     this.#mustRestart = true;
     this.#fail(task, thrown);
+  }
+
+  /** Runs an empty handler as task 0, which has no result. Compiling this code is most of a first call's time. */
+  #warmUp(): void {
+    this.#loaded.handler = { run: () => ({}) };
+    this.accept(0, { id: '', role: 'handler', input: {}, context: {}, timeLeftMs: null });
+    delete this.#loaded.handler;
   }
 
   #startWaiting(): void {
@@ -83,7 +92,7 @@ export class Runner {
       return true;
     } catch (error) {
       this.#dropsPipelined = true;
-      send('done', number, { thrown: describeThrown(error), runMs: 0, mustRestart: true });
+      if (number !== 0) send('done', number, { thrown: describeThrown(error), runMs: 0, mustRestart: true });
       return false;
     }
   }
@@ -150,7 +159,7 @@ export class Runner {
     if (folder) fields += `,${JSON.stringify(folder).slice(1, -1)}`;
     if (this.#mustRestart) fields += ',"mustRestart":true';
     if (folder?.used || this.#mustRestart) this.#dropsPipelined = true;
-    sendJson('done', task.number, `{${fields}}`);
+    if (task.number !== 0) sendJson('done', task.number, `{${fields}}`);
     this.#startWaiting();
   }
 }
