@@ -30,4 +30,7 @@ const table = {
     .slice(0, STEMS)
     .join(' '),
 };
-writeFileSync(new URL('../src/search/common-stems.json', import.meta.url), `${JSON.stringify(table, null, 2)}\n`);
+writeFileSync(
+  new URL('../src/search/common-stems.json', import.meta.url),
+  `${JSON.stringify(table, null, 2)}\n`,
+);

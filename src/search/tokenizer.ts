@@ -56,9 +56,7 @@ const segmenter = new Intl.Segmenter('zh', { granularity: 'word' });
 
 /** Puts spaces between the dictionary words of a short text. It is too slow for indexing. */
 export function withWordBreaks(text: string): string {
-  return Array.from(segmenter.segment(toSimplified(toNfkc(text))), ({ segment }) => segment).join(
-    ' ',
-  );
+  return Array.from(segmenter.segment(toSimplified(toNfkc(text))), ({ segment }) => segment).join(' ');
 }
 
 /** A token's contribution to a text's length in words. Two Chinese characters count as about one word. */

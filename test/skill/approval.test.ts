@@ -23,5 +23,5 @@ test.each([
   ['[{value: "{{request.a}}", equals: x}, {value: "{{request.b}}", equals: x}]', { a: 'y' }, true],
 ])('whether the condition %s requires approval of %j: %s', async (when, input, required) => {
   const { approvals } = await skillOf(manifest(`{when: ${when}}`));
-  expect(appliesToInput(approvals[0]!, input, {})).toBe(required);
+  expect(appliesToInput(approvals()[0]!, input, {})).toBe(required);
 });
