@@ -115,9 +115,11 @@ export class SkillIndex {
       skill === undefined || hasKeyword[skill] !== hasKeyword[to] ? 0 : strengths[skill]! / strengths[to]!;
     const isConfident = (skill: number): boolean => {
       if (hasKeyword[skill]) return true;
-      const second = relative(best[1], skill);
-      if (second >= TIED || this.text.hasOtherAction(query, skill)) return false;
-      return isSimilar(skill) || this.text.isConfident(query, textScores, skill, 1 - second);
+      if (relative(best[1], skill) >= TIED || this.text.hasOtherAction(query, skill)) return false;
+      // A close second that has another action casts no doubt on the first.
+      const skipsSecond = best[1] !== undefined && this.text.hasOtherAction(query, best[1]);
+      const lead = 1 - relative(best[skipsSecond ? 2 : 1], skill);
+      return isSimilar(skill) || this.text.isConfident(query, textScores, skill, lead);
     };
     const isCandidate = (skill: number): boolean =>
       hasKeyword[skill] === 1 ||

@@ -1,6 +1,6 @@
 import { forEachInSlices } from '../core/time-slice.ts';
 import { actionsDiffer, mainActionsAgree } from './actions.ts';
-import { specificity } from './specificity.ts';
+import { dot, Lexicon } from './lexicon.ts';
 import { FULL_WEIGHT, KIND_WEIGHT, type Profile, type Query, type QueryTerm } from './term-weights.ts';
 import type { Term } from './tokenizer.ts';
 
@@ -10,6 +10,8 @@ const SMOOTHING_SKILLS = 30;
 const GENERIC_SHARE = 0.5;
 /** How many of the best BM25F results are reranked. */
 const RERANK_COUNT = 50;
+/** What is added to a score if the word vectors of the query and the skill have a cosine of 1. */
+const WORD_VECTOR_WEIGHT = 0.6;
 /** The relative boost for a query that contains every word of a skill's id. */
 const ID_BONUS = 0.7;
 /** The relative boost for a query that contains every bigram of a skill's headline. */
@@ -34,20 +36,24 @@ const EVIDENCE = { matchedWords: 0.9, otherTopic: 0.2, lead: 2, idCoverage: 1.2,
 /** A short request, such as "Where is my order?", has few words to match and no arguments. */
 const EVERY_WORD_FACTOR = 4;
 const PLAUSIBLE_SUPPORT = 0.7;
-const CONFIDENT_SUPPORT = 5.2;
+const CONFIDENT_SUPPORT = 6;
 
 /** Ranks skills against a query with BM25F, and then reranks the best results. */
 export class TextRanker {
   readonly #profiles: readonly Profile[];
   readonly #index: InvertedIndex;
+  readonly #lexicon: Lexicon;
+  /** The vectors of the skills that have been reranked, by position. */
+  readonly #vectors = new Map<number, Float32Array>();
 
-  private constructor(profiles: readonly Profile[], index: InvertedIndex) {
+  private constructor(profiles: readonly Profile[], index: InvertedIndex, lexicon: Lexicon) {
     this.#profiles = profiles;
     this.#index = index;
+    this.#lexicon = lexicon;
   }
 
   static async build(profiles: readonly Profile[]): Promise<TextRanker> {
-    return new TextRanker(profiles, await InvertedIndex.build(profiles));
+    return new TextRanker(profiles, await InvertedIndex.build(profiles), await Lexicon.load());
   }
 
   /**
@@ -56,6 +62,7 @@ export class TextRanker {
    */
   score(query: Query, excluded: Iterable<number> = []): Float32Array {
     const scores = new Float32Array(this.#profiles.length);
+    const weighted: [Term, number][] = [];
     let size = 0;
     for (const [term, { word, topic, weight }] of query) {
       const idf = this.#idf(term, word.generic);
@@ -63,21 +70,27 @@ export class TextRanker {
         this.#index.accumulate(term, weight * idf, scores, word.term);
         continue;
       }
-      const specific = specificity(word);
+      const specific = this.#lexicon.specificity(word);
+      weighted.push([term, weight * idf * specific]);
       this.#index.accumulate(term, weight * idf * specific, scores);
       // Numbers are usually argument values, so a skill is not penalized for lacking them.
       if (word.kind !== 'number') size += idf * KIND_WEIGHT[word.kind] * specific ** 2;
     }
     for (const skill of excluded) scores[skill] = 0;
     const scale = 1 / Math.sqrt(Math.max(size, 1));
-    const reranked = topPositions(scores, RERANK_COUNT).map(
-      (skill) => [skill, this.#rerank(this.#profiles[skill]!, query, scores[skill]!)] as const,
-    );
+    const vector = this.#lexicon.vectorOf(weighted);
+    // If the query's main words have no vectors, the others must not decide in their place.
+    const vectorWeight = WORD_VECTOR_WEIGHT * this.#lexicon.coverage(weighted);
+    const reranked = topPositions(scores, RERANK_COUNT).map((skill) => {
+      const similarity = Math.max(0, dot(vector, this.#vectorOf(skill)));
+      const score = this.#rerank(this.#profiles[skill]!, query, scores[skill]!);
+      return [skill, score * scale + vectorWeight * similarity] as const;
+    });
     // The other skills keep their order, and are scaled to rank below the reranked ones.
     const ceiling = reranked.reduce((min, [, score]) => Math.min(min, score), Infinity);
-    const damping = Math.min(1, ceiling / (scores[reranked.at(-1)?.[0] ?? 0] || 1));
-    for (let skill = 0; skill < scores.length; skill++) scores[skill]! *= scale * damping;
-    for (const [skill, score] of reranked) scores[skill] = score * scale;
+    const damping = Math.min(scale, ceiling / (scores[reranked.at(-1)?.[0] ?? 0] || 1));
+    for (let skill = 0; skill < scores.length; skill++) scores[skill]! *= damping;
+    for (const [skill, score] of reranked) scores[skill] = score;
     return scores;
   }
 
@@ -163,6 +176,17 @@ export class TextRanker {
     const inverse = (count: number): number => Math.log((total + 1) / (count + 0.5));
     const count = Math.max(1, this.#index.count(term)) + (generic ? SMOOTHING_SKILLS * GENERIC_SHARE : 0);
     return inverse(count) / inverse(1);
+  }
+
+  #vectorOf(skill: number): Float32Array {
+    let vector = this.#vectors.get(skill);
+    if (!vector) {
+      const { terms, weights } = this.#profiles[skill]!;
+      const weightOf = (term: Term): number => this.#idf(term, false) * this.#lexicon.rarity(term);
+      vector = this.#lexicon.vectorOf(Array.from(terms, (term, at) => [term, weights[at]! * weightOf(term)]));
+      this.#vectors.set(skill, vector);
+    }
+    return vector;
   }
 
   /** BM25 measures how much of the query a skill covers. This adds how much of the skill the query covers. */

@@ -92,7 +92,7 @@ function toWord(text: string, kind: Word['kind']): Word {
   return { text, kind, term, topics: topicsByTerm.get(term) ?? [], generic: genericTerms.has(term) };
 }
 
-export function stemOf(word: string): string {
+function stemOf(word: string): string {
   return stem(word.normalize('NFD').replace(/(?<=[a-z])\p{M}+/gu, ''));
 }
 

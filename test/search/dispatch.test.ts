@@ -89,7 +89,7 @@ describe('dispatch', () => {
   test('asks when two skills fit equally', async () => {
     expect(await dispatch('pollen count')).toMatchObject({
       outcome: 'ask',
-      question: expect.stringMatching(/pollen_north.* or pollen_south/),
+      question: expect.stringMatching(/pollen_south.* or pollen_north/),
     });
   });
 
@@ -150,10 +150,10 @@ test('a model chooses among close matches, or none; otherwise the ranking stands
     const { matches, confident, notice } = (await s.request('POST', '/v1/route', { query, limit: 1 })).body;
     return [matches.map(({ id }) => id).join(), confident, notice];
   };
-  expect(await route('{"skill": "pollen_south"}')).toEqual(['pollen_south', true, undefined]);
-  expect(await route('{"skill": null}')).toEqual(['pollen_north', false, undefined]);
+  expect(await route('{"skill": "pollen_north"}')).toEqual(['pollen_north', true, undefined]);
+  expect(await route('{"skill": null}')).toEqual(['pollen_south', false, undefined]);
   for (const reply of ['{"skill": "cancel_subscription"}', { status: 500 }, { hang: true }])
-    expect(await route(reply)).toEqual(['pollen_north', false, expect.stringContaining('did not choose')]);
+    expect(await route(reply)).toEqual(['pollen_south', false, expect.stringContaining('did not choose')]);
   expect(await route('{"skill": null}', 'lunar phase')).toEqual(['lunar_phase', true, undefined]);
   expect(model.requests).toEqual([]);
 });

@@ -102,20 +102,21 @@ test.each([
 });
 
 test("a request's first verb says what it is for", async () => {
-  const skills = [searchable('a1', 'Books a cabin.'), searchable('a2', 'Finds a cabin.')];
-  expect((await search(skills, 'View a cabin that I can rent')).ids).toEqual(['a2', 'a1']);
-  expect((await search(skills, 'Rent a cabin that I can view')).ids).toEqual(['a1', 'a2']);
+  const skills = [searchable('a1', 'Books a zorb.'), searchable('a2', 'Finds a zorb.')];
+  expect((await search(skills, 'View a zorb that I can rent')).ids).toEqual(['a2', 'a1']);
+  expect((await search(skills, 'Rent a zorb that I can view')).ids).toEqual(['a1', 'a2']);
 });
 
 test.each([
   ['a rare word counts for more than a common one', 'Places.', 'Wombats.', 'a place for wombats'],
+  ['a skill on a related subject wins a tie', 'Tunes engines.', 'Tunes violins.', 'tune my cello'],
   ['a noun counts for more than a qualifier', 'Zorbed.', 'Quokka.', 'a zorbed quokka'],
   ['the last sentence counts for more than background', 'Zorbs.', 'Quokkas.', 'I have a zorb. And a quokka?'],
   [
     'a skill that names a topic beats one that has several related words',
     'Rain and snow.',
     'Weather zorbs.',
-    'umbrella',
+    '下雨',
   ],
   [
     'a Chinese request prefers the description that it covers most',
