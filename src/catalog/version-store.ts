@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync } from 'node:fs';
-import { lutimes, mkdir, readdir, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
+import { existsSync, mkdirSync } from 'node:fs';
+import { lutimes, readdir, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { Failure, messageOf } from '../core/errors.ts';
 import type { Telemetry } from '../core/telemetry.ts';
@@ -80,8 +80,8 @@ export class VersionStore {
   async withTempFolder<Result>(work: (folder: string) => Promise<Result>): Promise<Result> {
     const name = `temp-${randomUUID()}`;
     const folder = join(this.root, name);
-    await mkdir(this.root, { recursive: true, mode: 0o700 });
-    await mkdir(folder);
+    mkdirSync(this.root, { recursive: true, mode: 0o700 });
+    mkdirSync(folder);
     this.#tempFolders.add(name);
     try {
       return await work(folder);
@@ -170,9 +170,8 @@ export class VersionStore {
 }
 
 export async function writeContents(folder: string, contents: FileContents): Promise<void> {
-  for (const parent of new Set([...contents.keys()].map(dirname)))
-    await mkdir(join(folder, parent), { recursive: true });
   for (const [path, content] of contents) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
     // File modes are not in the digest, and checkouts lose them, so any file that looks like a program is executable.
     const isProgram = /^(?:#!|.ELF)/.test(content.toString('latin1', 0, 4)) || path.endsWith('.sh');
     await writeFile(join(folder, path), content, { mode: isProgram ? 0o755 : 0o644 });

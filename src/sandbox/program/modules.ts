@@ -1,11 +1,20 @@
 import { hash } from 'node:crypto';
-import { existsSync } from 'node:fs';
-import { access, copyFile, mkdir, readdir, readFile, rename, symlink, writeFile } from 'node:fs/promises';
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { access, copyFile, readdir } from 'node:fs/promises';
 import { dirname, join, posix } from 'node:path';
 import type { Import } from 'es-module-lexer';
 import type { TransformOptions } from 'esbuild';
 import { Failure } from '../../core/errors.ts';
 import { builtFile, packageVersion } from '../../core/files.ts';
+import { createYielder } from '../../core/time-slice.ts';
 import { transformCode } from '../../skill/esbuild.ts';
 import { resolveImport } from '../../skill/imports.ts';
 import type { Skill } from '../../skill/skill.ts';
@@ -32,7 +41,10 @@ interface ModulesSource {
   nodeModules: string | undefined;
 }
 
-/** Builds the copy on first use. It stays cached in `cacheDir` for as long as the snapshot exists. */
+/**
+ * Builds the copy on first use. It stays cached in `cacheDir` for as long as the snapshot exists. A call is waiting,
+ * so small file operations are synchronous: each takes less time than its round trip to the thread pool.
+ */
 export async function buildModules(
   source: ModulesSource,
   cacheDir: string,
@@ -47,10 +59,10 @@ export async function buildModules(
   if (!existsSync(folder)) {
     const staging = run.newPath('modules');
     try {
-      await mkdir(cacheDir, { recursive: true });
+      mkdirSync(cacheDir, { recursive: true });
       await writeSkill(source, outputs, join(staging, 'skill'));
-      await writePackageRoot(source, staging);
-      await rename(staging, folder);
+      writePackageRoot(source, staging);
+      renameSync(staging, folder);
     } catch (error) {
       void run.remove(staging);
       // Another pool or process may have built the same folder first.
@@ -85,32 +97,32 @@ async function writeSkill(
   const { entry } = skill.implementation;
   const needed = new Set(entry ? [entry.path, skill.validator?.path] : []);
   const broken = new Map<string, Failure>();
-  for (const [file, output] of outputs) {
-    const [from, to] = [join(snapshot, file), join(codeDir, output)];
-    await mkdir(dirname(to), { recursive: true });
-    await copyFile(from, join(codeDir, file));
-    if (VENDORED.test(file)) continue;
-    if (/(^|\/)package\.json$/.test(file)) await replaceFile(to, withoutType(await readFile(from, 'utf8')));
-    if (!JAVASCRIPT.test(output)) continue;
-    const source = await readFile(from, 'utf8');
+  /** Returns `undefined` for a file that runs as it is. */
+  const compile = async (file: string, output: string): Promise<string | undefined> => {
+    const read = (): string => readFileSync(join(snapshot, file), 'utf8');
+    if (VENDORED.test(file)) return undefined;
+    if (/(^|\/)package\.json$/.test(file)) return withoutType(read());
+    if (!JAVASCRIPT.test(output)) return undefined;
+    const source = read();
     const code = output === file ? source : await transformTypeScript(file, source);
     if (code instanceof Failure) {
       broken.set(file, code);
-      await replaceFile(to, `throw new SyntaxError(${JSON.stringify(code.message)});`);
-      continue;
+      return `throw new SyntaxError(${JSON.stringify(code.message)});`;
     }
     const resolved = await resolveImports(skill, file, code, outputs);
     if (entry) resolved.imported.forEach((path) => needed.add(path));
-    if (output !== file || resolved.code !== source) await replaceFile(to, resolved.code);
+    return output !== file || resolved.code !== source ? resolved.code : undefined;
+  };
+  const yieldIfDue = createYielder();
+  for (const [file, output] of outputs) {
+    mkdirSync(dirname(join(codeDir, file)), { recursive: true });
+    const compiled = await compile(file, output);
+    if (compiled !== undefined) writeFileSync(join(codeDir, output), compiled);
+    if (compiled === undefined || output !== file) await copyFile(join(snapshot, file), join(codeDir, file));
+    await yieldIfDue();
   }
   // Report the syntax error here. Node would only say that the file is missing an export.
   for (const [file, failure] of broken) if (needed.has(file)) throw failure;
-}
-
-/** Files copied from a snapshot are read-only, so replace the file instead of writing to it. */
-async function replaceFile(file: string, text: string): Promise<void> {
-  await writeFile(`${file}.new`, text);
-  await rename(`${file}.new`, file);
 }
 
 /** Without `type`, Node detects ESM or CommonJS from each file's syntax. */
@@ -126,15 +138,15 @@ function withoutType(packageJson: string): string {
  * Writes the `skillhost` package and an empty package.json above the skill's code, so that Node's lookup does
  * not reach a package.json above the data folder.
  */
-async function writePackageRoot({ snapshot, nodeModules }: ModulesSource, folder: string): Promise<void> {
+function writePackageRoot({ snapshot, nodeModules }: ModulesSource, folder: string): void {
   const api = join(folder, 'node_modules/skillhost');
-  await mkdir(api, { recursive: true });
-  await copyFile(builtFile('guest/node/api.js'), join(api, 'index.js'));
-  await writeFile(join(api, 'package.json'), '{"name":"skillhost","type":"module","exports":"./index.js"}');
-  await writeFile(join(folder, 'package.json'), '{}');
-  await symlink(snapshot, join(folder, 'snapshot'));
+  mkdirSync(api, { recursive: true });
+  copyFileSync(builtFile('guest/node/api.js'), join(api, 'index.js'));
+  writeFileSync(join(api, 'package.json'), '{"name":"skillhost","type":"module","exports":"./index.js"}');
+  writeFileSync(join(folder, 'package.json'), '{}');
+  symlinkSync(snapshot, join(folder, 'snapshot'));
   const installed = join(folder, 'skill/node_modules');
-  if (nodeModules && !existsSync(installed)) await symlink(nodeModules, installed);
+  if (nodeModules && !existsSync(installed)) symlinkSync(nodeModules, installed);
 }
 
 /** Replaces `import.meta.main`. Node 20 lacks it, so a script guarded by it would silently do nothing. */
