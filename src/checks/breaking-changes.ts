@@ -2,7 +2,7 @@ import major from 'semver/functions/major.js';
 import type { CatalogView } from '../catalog/view.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import { type Branch, Shape } from '../schema/shape.ts';
-import { canonicalJson, isNumeric, quote } from '../schema/values.ts';
+import { canonicalJson, isMultiple, isNumeric, quote } from '../schema/values.ts';
 import type { Skill } from '../skill/skill.ts';
 import { CHECK_LIMITS } from './limits.ts';
 import type { LintContext, Violation } from './rules.ts';
@@ -149,7 +149,7 @@ function hasDefault(branch: Branch, key: string): boolean {
 function implies(keyword: string, written: Json | undefined, read: Json | undefined): boolean {
   if (read === undefined || read === false || (read === 0 && /^min[LIP]/.test(keyword))) return true;
   if (!isNumeric(written) || !isNumeric(read)) return written === read;
-  if (keyword === 'multipleOf') return Number(written) % Number(read) === 0;
+  if (keyword === 'multipleOf') return isMultiple(written, read);
   return LOWER_BOUNDS.includes(keyword) ? written >= read : written <= read;
 }
 

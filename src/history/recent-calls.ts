@@ -205,7 +205,8 @@ export class RecentCalls {
       const details = detailsOf(snapshot);
       const record = stringifyJson({ ...summary, ...details });
       const skills = [...new Set(details.timeline.map((span) => span.skill))];
-      const bytes = Math.max(RECENT_CALL_LIMITS.smallestBytes, record.length);
+      // One character outside Latin-1 makes V8 use two bytes for all of them.
+      const bytes = Math.max(RECENT_CALL_LIMITS.smallestBytes, 2 * record.length);
       const stored = this.#stored.get(key) ?? [];
       this.#stored.set(key, stored);
       stored.push({ seq: snapshot.seq, summary, skills, record, bytes });

@@ -5,7 +5,7 @@ import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { FORMATS, type Direction } from './formats.ts';
 import { isDraft7, pointerRef, subschemasOf } from './keywords.ts';
 import { compilePattern, type Pattern } from './patterns.ts';
-import { canonicalJson, isNumeric } from './values.ts';
+import { canonicalJson, isMultiple, type Numeric } from './values.ts';
 
 const ROOT_KEY = 'skillhost-root';
 
@@ -99,7 +99,6 @@ function countInnerErrors(ajv: Ajv, keyword: string): void {
 // Exact numbers. ajv does not support BigInt, so it validates a copy in which BigInts are doubles.
 // The keywords that compare values look up the original.
 
-type Numeric = number | bigint;
 type NamedKeyword = CodeKeywordDefinition & { keyword: string };
 
 /** Replacements for ajv's keywords: exact for big integers and decimals, and linear-time for `uniqueItems`. */
@@ -175,24 +174,4 @@ function isOneOf(allowed: Json[]): (value: Json) => boolean {
 
 function isUnique(items: Json[]): boolean {
   return new Set(items.map(canonicalJson)).size === items.length;
-}
-
-/** Uses decimal arithmetic, so 19.99 is a multiple of 0.01. */
-function isMultiple(value: Numeric, step: Numeric): boolean {
-  if (!isNumeric(value)) return false;
-  const [dividend, divisor] = [toDecimal(value), toDecimal(step)];
-  const minExponent = Math.min(dividend.exponent, divisor.exponent);
-  const scaled = ({ digits, exponent }: Decimal): bigint => digits * 10n ** BigInt(exponent - minExponent);
-  return scaled(dividend) % scaled(divisor) === 0n;
-}
-
-interface Decimal {
-  digits: bigint;
-  exponent: number;
-}
-
-function toDecimal(value: Numeric): Decimal {
-  const [mantissa = '', exponent = '0'] = String(value).split('e');
-  const [whole = '', fraction = ''] = mantissa.split('.');
-  return { digits: BigInt(whole + fraction), exponent: Number(exponent) - fraction.length };
 }

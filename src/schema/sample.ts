@@ -1,7 +1,7 @@
 import { isJsonObject, type Json, type JsonObject } from '../core/json.ts';
 import { listOf } from './keywords.ts';
 import { type Branch, Shape } from './shape.ts';
-import { isNumeric, memberOf } from './values.ts';
+import { isMultiple, isNumeric, memberOf } from './values.ts';
 
 interface SampleSource {
   readonly inputSchema: JsonObject;
@@ -92,5 +92,7 @@ function sampleNumber(branch: Branch): Json {
   const max = bound('maximum') ?? (below === undefined ? Infinity : Math.ceil(Number(below)) - 1);
   if (min > max) return (Number(above ?? min) + Number(below ?? max)) / 2;
   const nearest = min > 1 ? min : max < 1 ? max : 1;
-  return step === undefined ? nearest : Math.ceil(Number(nearest) / Number(step)) * Number(step);
+  if (step === undefined || isMultiple(nearest, step)) return nearest;
+  // Rounded, because 15 * 0.07 is 1.0500000000000003.
+  return Number((Math.ceil(Number(nearest) / Number(step)) * Number(step)).toPrecision(15));
 }

@@ -15,8 +15,30 @@ export function hasType(value: Json, type: Json): boolean {
   return type === 'integer' ? typeof value === 'bigint' || Number.isInteger(value) : typeOf(value) === type;
 }
 
-export function isNumeric(value: Json | undefined): value is number | bigint {
+export function isNumeric(value: Json | undefined): value is Numeric {
   return typeof value === 'bigint' || Number.isFinite(value);
+}
+
+export type Numeric = number | bigint;
+
+/** Uses decimal arithmetic, so 19.99 is a multiple of 0.01. */
+export function isMultiple(value: Numeric, step: Numeric): boolean {
+  if (!isNumeric(value)) return false;
+  const [dividend, divisor] = [toDecimal(value), toDecimal(step)];
+  const minExponent = Math.min(dividend.exponent, divisor.exponent);
+  const scaled = ({ digits, exponent }: Decimal): bigint => digits * 10n ** BigInt(exponent - minExponent);
+  return scaled(dividend) % scaled(divisor) === 0n;
+}
+
+interface Decimal {
+  digits: bigint;
+  exponent: number;
+}
+
+function toDecimal(value: Numeric): Decimal {
+  const [mantissa = '', exponent = '0'] = String(value).split('e');
+  const [whole = '', fraction = ''] = mantissa.split('.');
+  return { digits: BigInt(whole + fraction), exponent: Number(exponent) - fraction.length };
 }
 
 /** Serializes a value so that equal values give the same string, regardless of key order. */

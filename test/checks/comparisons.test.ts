@@ -86,6 +86,13 @@ describe('schema changes', () => {
       false,
       false,
     ],
+    [
+      'a finer step',
+      field({ ...number, multipleOf: 0.1 }),
+      field({ ...number, multipleOf: 0.01 }),
+      false,
+      true,
+    ],
     ['a tighter bound', field({ ...number, maximum: 9 }), field({ ...number, maximum: 5 }), true, false],
     ['a new pattern', field(string), field({ ...string, pattern: '^a' }), true, false],
     ['a new description', field(string), field({ ...string, description: 'A.' }), false, false],

@@ -228,6 +228,7 @@ test('a sample input is valid against its schema', () => {
     id: { type: 'string', pattern: '^\\d+$' },
     day: { type: 'string', format: 'date' },
     share: { type: 'number', exclusiveMinimum: 0, exclusiveMaximum: 1 },
+    rate: { type: 'number', multipleOf: 0.07 },
     rows: {
       type: 'array',
       minItems: 2,
