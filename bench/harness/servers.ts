@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { openSync, readFileSync } from 'node:fs';
+import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -60,8 +61,13 @@ export class Servers {
     const startedAt = performance.now();
     const child = spawn(process.execPath, args, {
       env: { ...BASE_ENV, ...env },
-      stdio: ['ignore', openSync(log, 'w'), 'inherit'],
+      stdio: ['ignore', openSync(log, 'w'), 'pipe'],
     });
+    // Each new data folder prints a sign-in link, which would break up the table.
+    createInterface(child.stderr!).on(
+      'line',
+      (line) => /^Sign in |\/auth\/link/.test(line) || console.error(line),
+    );
     const closed = once(child, 'close');
     const stop = (): Promise<unknown> => (child.kill(), closed.then(([code]) => code as unknown));
     this.#stops.push(stop);
