@@ -23,6 +23,10 @@ test.each<[string, Files]>([
     'CommonJS with its own wrong "type"',
     { 'exec.js': 'exports.run = () => 42;', 'package.json': '\ufeff{"type":"module"}' },
   ],
+  [
+    'a CommonJS object whose method uses `this`',
+    { 'exec.js': 'module.exports = new (class { #n = 42; run() { return this.#n; } })();' },
+  ],
   ['a default export', { 'exec.mjs': 'export default () => 42;' }],
   [
     'a BOM and CRLF',

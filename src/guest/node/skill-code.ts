@@ -42,7 +42,8 @@ export async function loadCode(
 export async function importModule(file: string): Promise<Record<string, unknown>> {
   try {
     const loaded = createRequire(file)(file) as Record<string, unknown>;
-    return types.isModuleNamespaceObject(loaded) ? loaded : { run: loaded?.run, default: loaded };
+    if (types.isModuleNamespaceObject(loaded)) return loaded;
+    return { run: exported({ default: loaded }, 'run'), default: loaded };
   } catch (error) {
     if ((error as NodeJS.ErrnoException | undefined)?.code !== 'ERR_REQUIRE_ASYNC_MODULE') throw error;
     return (await import(pathToFileURL(file).href)) as Record<string, unknown>;
