@@ -150,6 +150,22 @@ test('isolation: fresh gives each call a new process, and starts a spare in adva
   expect(seen.map(([, calls]) => calls)).toEqual([1, 1, 1, 1]);
 });
 
+test('isolation: fresh keeps the temporary files that a spare made while it imported the skill', async () => {
+  const skill = await h.skill(
+    `import fs from 'node:fs';
+    import os from 'node:os';
+    const files = [os.tmpdir() + '/a', process.cwd() + '/b'];
+    for (const file of files) fs.writeFileSync(file, 'kept');
+    console.log('imported');
+    export const run = () => files.map((file) => fs.readFileSync(file, 'utf8'));`,
+    'isolation: fresh',
+  );
+  const imports = () => h.logs.filter((line) => line.skill === skill.id && line.msg === 'imported').length;
+  await h.data(skill);
+  await expect.poll(imports).toBe(2);
+  expect(await h.data(skill)).toEqual(['kept', 'kept']);
+});
+
 test('a worker that was killed from outside is replaced', async () => {
   const skill = await h.skill(PID);
   const crashes = () => h.metric('skillhost_worker_kills_total', { reason: 'crashed' });

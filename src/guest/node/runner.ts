@@ -56,9 +56,13 @@ export class Runner {
 
   /** Runs an empty handler as task 0, which has no result. Compiling this code is most of a first call's time. */
   #warmUp(): void {
+    const [cwd, { TMPDIR }] = [process.cwd(), process.env];
     this.#loaded.handler = { run: () => ({}) };
     this.accept(0, { id: '', role: 'handler', input: {}, context: {}, timeLeftMs: null });
     delete this.#loaded.handler;
+    // The import must not write to the task's folder, which would be moved aside before the first call.
+    process.chdir(cwd);
+    process.env.TMPDIR = TMPDIR;
   }
 
   #startWaiting(): void {
