@@ -55,3 +55,14 @@ def run(ctx):
         return [ctx.model("next"), ctx.model("last")]`);
   expect(await h.data(skill, {}, { serve: replies({ slow: 'next' }) })).toEqual(['NEXT', 'LAST']);
 });
+
+test('a signal handler can make a request while the handler waits for a reply', async () => {
+  const skill = await h.skill(`import signal
+def run(ctx):
+    got = []
+    signal.signal(signal.SIGALRM, lambda *_: got.append(ctx.model("beat")))
+    signal.setitimer(signal.ITIMER_REAL, 0.2)
+    return [ctx.model("slow"), *got]`);
+  const options = { serve: replies({ slow: 'beat' }), timeoutMs: 10_000 };
+  expect(await h.data(skill, {}, options)).toEqual(['SLOW', 'BEAT']);
+});

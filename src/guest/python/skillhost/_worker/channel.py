@@ -8,6 +8,7 @@ import os
 import re
 import sys
 import time
+from _signal import default_int_handler, getsignal  # type: ignore[import-not-found]
 from _thread import RLock, get_ident, start_new_thread
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 DESCRIPTOR = 3
 READ_BUFFER_BYTES = 1 << 16
 PRINT_BUFFER_BYTES = 8192
+STANDARD_SIGNALS = range(1, 32)
 # The clock that Node's `process.hrtime` reads.
 CLOCK = time.CLOCK_MONOTONIC_RAW if sys.platform == "darwin" else time.CLOCK_MONOTONIC
 
@@ -36,7 +38,7 @@ def monotonic_ms() -> float:
 
 
 class Channel:
-    """The pipe to the host. The main thread reads it, until another thread or a coroutine makes a request."""
+    """The pipe to the host. The main thread reads it, until a request needs a reader thread."""
 
     def __init__(self) -> None:
         os.set_inheritable(DESCRIPTOR, False)
@@ -78,7 +80,8 @@ class Channel:
         """Returns the reply. Getting it from a reader thread would double the cost of a small call."""
         own_number = None
         with self.lock:
-            if self._inbox is None and get_ident() == self._main_thread and not self._main_awaits_reply:
+            is_reader = self._inbox is None and get_ident() == self._main_thread
+            if is_reader and not self._main_awaits_reply and not _handles_signals():
                 own_number = self._send_request(task, request)
                 self._main_awaits_reply = True
         if own_number is None:
@@ -93,7 +96,7 @@ class Channel:
         finally:
             with self.lock:
                 self._main_awaits_reply = False
-                # A signal handler may have raised, or another thread may be waiting.
+                # The wait may have been interrupted, or another thread may be waiting.
                 if self._open_requests or not is_answered:
                     self.read_in_background()
 
@@ -153,6 +156,11 @@ class Channel:
             os.close(DESCRIPTOR)
         self.forked = True
         self.lock = RLock()
+
+
+def _handles_signals() -> bool:
+    """A signal handler can run during a read. Its exception would lose data, and its request would hang."""
+    return any(each is not default_int_handler for each in filter(callable, map(getsignal, STANDARD_SIGNALS)))
 
 
 def _value_of(number: int, reply: dict[str, Any]) -> Any:
