@@ -21,6 +21,7 @@ RUN apt-get update \
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
 COPY package.json /app/
+COPY assets /app/assets
 COPY types /app/types
 COPY schemas /app/schemas
 COPY skills /skills

@@ -1,3 +1,6 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { packageRoot } from '../core/files.ts';
 import { forEachInSlices } from '../core/time-slice.ts';
 import { hash, type Term, type Word } from './tokenizer.ts';
 
@@ -28,13 +31,21 @@ export class Lexicon {
     private readonly vectors: Uint8Array,
   ) {}
 
-  /** The file is over a megabyte, so it is not read until an index is built. */
   static load(): Promise<Lexicon> {
-    return (loading ??= import('./lexicon.json', { with: { type: 'json' } }).then(async (file) => {
-      const ranks = new Map<Term, number>();
-      await forEachInSlices(file.default.stems.split(' '), (stem, rank) => ranks.set(hash(stem), rank));
-      return new Lexicon(ranks, Buffer.from(file.default.vectors, 'base64'));
+    return (loading ??= Lexicon.#read().catch((error: unknown) => {
+      loading = undefined;
+      throw error;
     }));
+  }
+
+  static async #read(): Promise<Lexicon> {
+    const file = await readFile(join(packageRoot, 'assets/lexicon.bin'));
+    const end = file.indexOf('\n');
+    const ranks = new Map<Term, number>();
+    await forEachInSlices(file.toString('utf8', 0, end).split(' '), (stem, rank) =>
+      ranks.set(hash(stem), rank),
+    );
+    return new Lexicon(ranks, file.subarray(end + 1));
   }
 
   /**
