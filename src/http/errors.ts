@@ -1,4 +1,5 @@
-import { STATUS_CODES } from 'node:http';
+import { type IncomingMessage, STATUS_CODES } from 'node:http';
+import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
 import { encodeJson } from '../core/arguments.ts';
@@ -15,9 +16,23 @@ export function responseFor(reply: FastifyReply, outcome: Outcome): string | Buf
 }
 
 export function sendFailure(reply: FastifyReply, { body }: Failure): FastifyReply {
+  // Fastify closes after a body that it rejects, so a pipelined request would run and get no response.
+  // During shutdown it sets the header on the raw response instead, and that stands.
+  if (reply.hasHeader('connection') && !reply.raw.hasHeader('connection') && reply.raw.shouldKeepAlive)
+    reply.header('connection', 'keep-alive');
+  delayCloseUntilReceived(reply.request.raw);
   return withStatus(reply, body)
     .type('application/json')
     .send(stringifyJson({ success: false, error: body }));
+}
+
+/**
+ * Closing a socket with unread data resets it, so a client that is still sending would never see the response. Node
+ * does that after answering a `Connection: close` request. The request timeout bounds the delay.
+ */
+function delayCloseUntilReceived(request: IncomingMessage): void {
+  const close = (): void => Socket.prototype.destroySoon.call(request.socket);
+  request.socket.destroySoon = () => (request.complete ? close() : void request.resume().once('end', close));
 }
 
 /** Converts errors from Fastify and its plugins to the service's error format. */
@@ -39,16 +54,18 @@ export function toFailure(error: FastifyError | Failure, request: FastifyRequest
 
 /** Responds to errors that Node raises before a request object exists, such as malformed HTTP. */
 export function handleClientError(error: { code: string }, socket: Duplex): void {
+  // The rest of such a request is discarded, and each chunk of it raises the error again.
+  const overflowed = error.code === 'HPE_HEADER_OVERFLOW';
+  if (overflowed && socket.writableEnded) return;
   if (!socket.writable || error.code === 'ECONNRESET') return void socket.destroy();
-  const { body } =
-    error.code === 'HPE_HEADER_OVERFLOW'
-      ? new Failure('TOO_LARGE', 'The request headers are too large.')
-      : new Failure('INVALID_PARAMS', 'The request is not valid HTTP, or was not received in time.');
+  const { body } = overflowed
+    ? new Failure('TOO_LARGE', 'The request headers are too large.')
+    : new Failure('INVALID_PARAMS', 'The request is not valid HTTP, or was not received in time.');
   const text = stringifyJson({ success: false, error: body });
   const status = statusOf(body);
   const head = `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\nContent-Type: application/json`;
-  socket.write(`${head}\r\nContent-Length: ${text.length}\r\n\r\n${text}`);
-  socket.destroy();
+  socket.end(`${head}\r\nContent-Length: ${text.length}\r\n\r\n${text}`);
+  if (!overflowed) socket.destroy();
 }
 
 function withStatus(reply: FastifyReply, error: ErrorBody): FastifyReply {

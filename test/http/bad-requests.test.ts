@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
-import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { CONTEXT_BYTES } from '../../src/core/call.ts';
 import { HTTP_LIMITS } from '../../src/http/limits.ts';
 import { INVOKE_LIMITS } from '../../src/invoke/limits.ts';
@@ -68,6 +68,41 @@ test.each([
 test('a body over the limit', async () => {
   const response = await s.request('POST', path, { input: { text: 'x'.repeat(HTTP_LIMITS.bodyBytes) } });
   expect(response).toMatchObject({ status: 413, body: { error: { code: 'TOO_LARGE' } } });
+});
+
+// Python's HTTP clients work this way, and report a broken pipe if the server closes first.
+describe.each(['close', 'keep-alive'])(
+  'a client that sends everything before it reads (%s)',
+  (connection) => {
+    const bytes = 3 * HTTP_LIMITS.bodyBytes;
+    test.each([
+      ['a body over the limit', head(bytes), 413],
+      ['an MCP body over the limit', head(bytes).replace(path, '/mcp'), 413],
+      ['the wrong content type', head(bytes).replace('json', 'xml'), 400],
+      ['a malformed URL', head(bytes).replace('echo', '%zz'), 400],
+      ['headers over the limit', `${head(bytes)}X: ${'x'.repeat(200_000)}\r\n`, 413],
+    ])('gets the error for %s', async (_name, start, status) => {
+      const socket = open().pause();
+      await once(socket.end(`${start}Connection: ${connection}\r\n\r\n${' '.repeat(bytes)}`), 'finish');
+      expect(await text(socket)).toMatch(new RegExp(`^HTTP/1.1 ${status}.*"success":false`, 's'));
+    });
+  },
+);
+
+test('a request that follows a rejected body on its connection is answered', async () => {
+  const socket = open();
+  const bytes = HTTP_LIMITS.bodyBytes + 1;
+  socket.write(`${head(bytes)}\r\n${' '.repeat(bytes)}${head(2)}Connection: close\r\n\r\n{}`);
+  expect(await text(socket)).toMatch(/^HTTP\/1.1 413.*HTTP\/1.1 200/s);
+});
+
+test('an error is sent before the body arrives, and the connection closes after it', async () => {
+  const socket = open();
+  const bytes = HTTP_LIMITS.bodyBytes + 1;
+  socket.write(`${head(bytes)}Connection: close\r\n\r\n`);
+  expect(String(await once(socket, 'data'))).toContain('"code":"TOO_LARGE"');
+  socket.write(' '.repeat(bytes));
+  expect(await once(socket, 'close')).toEqual([false]);
 });
 
 test('a context over the limit, or not an object', async () => {
