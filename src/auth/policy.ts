@@ -161,7 +161,7 @@ function applyRules(skill: Skill, rules: readonly SkillRule[]): Skill {
   return rules.reduce(applyRule, skill);
 }
 
-/** `has_effects` looks at the skill's own effects. The skills that call it then inherit the rule. */
+/** The skill's own rules and the policy's. They are rebuilt on first use after each reload of the file. */
 function currentApprovals(
   skill: Skill,
   currentFile: () => { approvals?: readonly ApprovalEntry[] },
@@ -177,6 +177,7 @@ function currentApprovals(
   };
 }
 
+/** `has_effects` looks at the skill's own effects. The skills that call it then inherit the rule. */
 function approvalRules(
   id: string,
   hasEffects: boolean,

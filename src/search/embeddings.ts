@@ -172,6 +172,7 @@ class Vector {
   }
 }
 
+/** Not shared with the lexicon: V8 runs this loop a quarter slower once it has seen a second array type. */
 function dot(a: Int8Array, b: Int8Array): number {
   let sum = 0;
   for (let at = 0; at < a.length; at++) sum += a[at]! * b[at]!;
