@@ -5,29 +5,70 @@ import { toSimplified } from './tokenizer.ts';
 /** What a request asks for, or a skill does. Words alone cannot tell "to order" from "an order". */
 export type Action = keyof typeof VERBS;
 
-/** Model-written from general knowledge. */
+/** Model-written: everyday verbs, and those that most often start the summary of an operation in public APIs. */
 const VERBS = {
   read: `get fetch retrieve find search look lookup locate list show view check query read track tell see browse
-    查询 查找 搜索 查看 获取 检索 了解 查`,
+    download export describe display obtain preview discover monitor
+    查询 查找 搜索 查看 获取 检索 了解 查 寻找 找到 显示 列出 下载 导出 监控 监测 跟踪 追踪`,
   analyze: `analyze analyse judge assess evaluate classify compare calculate compute estimate predict count detect
-    分析 评估 计算 预测 比较 判断`,
-  create: 'write compose draft create generate make build design draw 撰写 生成 创建 制作 写',
-  add: 'add insert 添加 新增',
+    verify validate 分析 评估 计算 预测 比较 判断 验证 校验`,
+  write: 'write compose draft generate make build design draw 撰写 生成 制作 写',
+  create: 'create 创建',
+  add: 'add insert register upload import invite assign attach subscribe 添加 新增 注册 上传 导入 邀请 订阅',
   buy: 'order buy purchase book reserve schedule rent place arrange 安排 预订 预定 预约 购买 订购 下单 买 订',
   pay: 'pay transfer charge 支付 付款 转账',
   refund: 'refund reimburse 退款 退货',
   translate: 'translate 翻译',
   play: 'play listen stream 播放',
   send: 'send post share email notify reply 发送 通知 回复',
-  update: 'update change modify edit rename reschedule 修改 更新 更改',
-  delete: 'delete remove cancel erase 删除 取消 移除',
+  set: 'set configure 设置 配置 设定',
+  update: `update change modify edit rename reschedule patch replace reset adjust move
+    修改 更新 更改 调整 替换 重置`,
+  delete: 'delete remove cancel erase revoke clear terminate detach 删除 取消 移除 撤销 清除 终止',
+  start: 'start enable activate resume restart run execute trigger launch 启动 启用 开启 运行 执行',
+  stop: 'stop disable deactivate pause suspend 停止 停用 禁用 暂停 关闭',
+  approve: 'approve accept 批准',
+  reject: 'reject decline deny 拒绝 驳回',
+};
+
+/** These give the user information. People use their verbs loosely, so one can stand for another. */
+const INFORMING: readonly Action[] = ['read', 'analyze', 'write'];
+/** "Make a booking", "create a payment". */
+const MAKING: readonly Action[] = [
+  'write',
+  'create',
+  'add',
+  'set',
+  'buy',
+  'pay',
+  'refund',
+  'translate',
+  'send',
+];
+
+/** The other actions that can meet a request for each action. */
+const SERVED_BY: Partial<Record<Action, readonly Action[]>> = {
+  read: INFORMING,
+  analyze: INFORMING,
+  write: MAKING,
+  create: MAKING,
+  add: ['write', 'create', 'set'],
+  set: ['write', 'create', 'add', 'update', 'buy'],
+  update: ['set'],
+  // "Run a report", "start a refund", "stop my subscription".
+  start: [...MAKING, 'analyze', 'play', 'update'],
+  stop: ['delete', 'set', 'update'],
+  delete: ['stop'],
 };
 
 const ACTION_BY_VERB = new Map(
   Object.entries(VERBS).flatMap(([action, verbs]) =>
-    verbs.split(/\s+/).map((verb) => [stem(verb), action as Action] as const),
+    verbs.split(/\s+/).map((verb) => [verb, action as Action] as const),
   ),
 );
+const ACTION_BY_STEM = new Map([...ACTION_BY_VERB].map(([verb, action]) => [stem(verb), action]));
+/** Unlike "order" or "stream", these are never nouns in an id. */
+const ONLY_VERB = /^(?:get|fetch|retrieve|find|create|add|send|update|delete|remove|cancel)$/;
 
 /** A word is taken for a verb at the start of a clause, or after one of these words. */
 const ENGLISH_VERB =
@@ -37,63 +78,84 @@ const CHINESE_VERB = new RegExp(
   `${[...ACTION_BY_VERB.keys()].filter((verb) => /^\p{sc=Han}{2}/u.test(verb)).join('|')}|(?<=^|[我请想要，。])[查写买订](?!单)`,
   'gu',
 );
-const QUESTION = /^\s*(?:what|where|when|which|who|is|are|has|have|did)\b/;
+const QUESTION = /^\s*(?:what|where|when|which|who|is|are|has|have|did)\b|\bme (?:with )?(?:a|the) list\b/;
 /** "Generate an analysis" asks for an analysis. */
 const ANALYSIS = /\b(?:analysis|assessment|comparison|estimate|evaluation|forecast|prediction)\b/;
 
+export interface TextActions {
+  /** In order of appearance. */
+  actions: readonly Action[];
+  /** The stem of each word that stands where a verb would, whether it is listed or not. */
+  verbs: ReadonlySet<string>;
+}
+
 /** The actions of a request, a description or an example. */
-export function actionsIn(text: string): Set<Action> {
+export function actionsIn(text: string): TextActions {
   const plain = toSimplified(text.slice(0, SEARCH_LIMITS.grammarChars)).toLowerCase();
-  const verbs = [...(plain.match(ENGLISH_VERB) ?? []), ...(plain.match(CHINESE_VERB) ?? [])];
-  const actions = new Set(verbs.flatMap((verb) => ACTION_BY_VERB.get(stem(verb)) ?? []));
-  if (QUESTION.test(plain)) actions.add('read');
-  if (ANALYSIS.test(plain)) actions.add('analyze');
-  return actions;
+  const verbs = new Set(
+    [...(plain.match(ENGLISH_VERB) ?? []), ...(plain.match(CHINESE_VERB) ?? [])].map(stem),
+  );
+  const actions = [...verbs].flatMap((verb) => ACTION_BY_STEM.get(verb) ?? []);
+  if (QUESTION.test(plain)) actions.push('read');
+  if (ANALYSIS.test(plain)) actions.push('analyze');
+  return { actions, verbs };
 }
 
 export interface SkillActions {
-  offered: ReadonlySet<Action>;
+  /** The main action comes first. */
+  offered: readonly Action[];
   /** Named in its "not for" text. */
-  ruledOut: ReadonlySet<Action>;
+  ruledOut: readonly Action[];
+  /** The stem of each word of its id, and of that word's opposite: "lock" and "unlock". */
+  opposites: readonly (readonly [own: string, opposite: string])[];
 }
-
-/** These give the user information. People use their verbs loosely, so one can stand for another. */
-const INFORMING: readonly Action[] = ['read', 'analyze', 'create'];
 
 export function actionsOfSkill(
   idWords: readonly string[],
   { claims, disclaimers }: { claims: string; disclaimers: readonly string[] },
   examples: readonly string[],
 ): SkillActions {
-  // An id has one verb: in `query_order_status`, "order" is a noun.
-  const named = idWords.map((word) => ACTION_BY_VERB.get(stem(word))).find(Boolean);
-  const described = [...actionsIn(claims)];
+  const described = actionsIn(claims);
+  const named = actionsOfId(idWords);
   // After its first verb, a description often mentions what other skills do.
-  const own = named ? [named, ...described.slice(0, 1)] : described;
-  const offered = new Set([...own, ...examples.flatMap((example) => [...actionsIn(example)])]);
-  const denied = [...actionsIn(disclaimers.join('\n'))];
+  const own = named.length > 0 ? [...named, ...described.actions.slice(0, 1)] : described.actions;
+  const offered = [...new Set([...own, ...examples.flatMap((example) => actionsIn(example).actions)])];
+  const denied = actionsIn(disclaimers.join('\n')).actions;
   return {
     offered,
-    ruledOut: new Set(denied.filter((action) => !offered.has(action) && !INFORMING.includes(action))),
+    ruledOut: denied.filter((action) => !offered.includes(action) && !INFORMING.includes(action)),
+    opposites: idWords
+      .map((word) => [stem(word), stem(word.startsWith('un') ? word.slice(2) : `un${word}`)] as const)
+      .filter(([, opposite]) => !described.verbs.has(opposite)),
   };
 }
 
+/** An id has one verb: "order" is a noun in `query_order_status`, in `order_get` and in `shop_orders`. */
+function actionsOfId(words: readonly string[]): Action[] {
+  const verb =
+    words.find((word) => ONLY_VERB.test(word)) ??
+    words.find((word) => word === 'put' || ACTION_BY_VERB.has(word));
+  // An imported operation is often named after its HTTP method.
+  if (verb === 'post') return ['send', 'add'];
+  if (verb === 'put') return ['set'];
+  const action = ACTION_BY_STEM.get(stem(verb ?? words[0] ?? ''));
+  return action ? [action] : [];
+}
+
 /** Whether the request asks for something else than the skill does. False if either is unknown. */
-export function actionsDiffer(request: ReadonlySet<Action>, { offered, ruledOut }: SkillActions): boolean {
-  const asked = [...request];
-  if (offered.size === 0) return asked.some((action) => ruledOut.has(action));
-  return asked.length > 0 && !asked.some((action) => [...offered].some((own) => serves(own, action)));
+export function actionsDiffer({ actions, verbs }: TextActions, skill: SkillActions): boolean {
+  const { offered, ruledOut, opposites } = skill;
+  if (opposites.some(([own, opposite]) => verbs.has(opposite) && !verbs.has(own))) return true;
+  if (offered.length === 0) return actions.some((action) => ruledOut.includes(action));
+  const isServed = (asked: Action): boolean =>
+    offered.some((own) => own === asked || SERVED_BY[asked]?.includes(own));
+  return actions.length > 0 && !actions.some(isServed);
 }
 
 /** Whether the request's first verb names the skill's main action. Later verbs often only give background. */
-export function mainActionsAgree([asked]: ReadonlySet<Action>, { offered: [main] }: SkillActions): boolean {
+export function mainActionsAgree(
+  { actions: [asked] }: TextActions,
+  { offered: [main] }: SkillActions,
+): boolean {
   return asked !== undefined && asked === main;
-}
-
-function serves(offered: Action, asked: Action): boolean {
-  if (asked === 'read' || asked === 'analyze') return INFORMING.includes(offered);
-  // "Make a booking", "create a payment".
-  if (asked === 'create')
-    return ['create', 'add', 'buy', 'pay', 'refund', 'translate', 'send'].includes(offered);
-  return offered === asked || (asked === 'add' && offered === 'create');
 }

@@ -13,6 +13,8 @@ export const SEARCH_LIMITS = {
   grammarChars: 2000,
   /** Characters at the start of a description that are taken for its headline. */
   headlineChars: 60,
+  /** Characters at the start of a description that are searched for its first clause. */
+  purposeChars: 300,
   /** Characters indexed per field of a skill, such as its `SKILL.md` body. */
   fieldChars: 40_000,
   /** Example requests that are compared individually with the query. Later ones are only indexed as text. */

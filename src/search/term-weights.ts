@@ -1,4 +1,4 @@
-import { type Action, actionsIn, actionsOfSkill, type SkillActions } from './actions.ts';
+import { actionsIn, actionsOfSkill, type SkillActions, type TextActions } from './actions.ts';
 import { SEARCH_LIMITS } from './limits.ts';
 import { type RequiredParameter, requiredParameters, type ValueKind, valuesIn } from './parameters.ts';
 import { fieldsOf, type SearchableSkill, splitDisclaimers } from './skill-text.ts';
@@ -10,6 +10,10 @@ export interface Profile {
   /** The weight of each term in this skill, from 0 to `FULL_WEIGHT`. */
   readonly weights: Uint8Array;
   readonly idWords: readonly Word[];
+  /** The words of the description's first clause, which says what the skill is for. */
+  readonly purpose: readonly Word[];
+  /** Whether its id or first clause says that it handles many items. */
+  readonly isPlural: boolean;
   /** The bigrams that start the description. A Chinese request cannot contain an id, so these stand in for it. */
   readonly headline: readonly Term[];
   /** The distinct terms of each example request. */
@@ -26,6 +30,9 @@ export const FULL_WEIGHT = 255;
 const SATURATION = 1.2;
 const LENGTH_NORMALIZATION = 0.35;
 const TOPIC_CEILING_EXPONENT = 0.7;
+
+const CLAUSE_END = /[.,;] /;
+const PLURAL = /(?<![a-z])(?:all|every|lists?|multiple|several|batch|bulk)(?![a-z])/i;
 
 export function profileOf(skill: SearchableSkill): Profile {
   const frequencies = new Map<Term, number>();
@@ -48,6 +55,7 @@ export function profileOf(skill: SearchableSkill): Profile {
   const description = splitDisclaimers(skill.description.slice(0, SEARCH_LIMITS.fieldChars));
   const idWords = tokenize(skill.id).filter(({ kind }) => kind === 'word');
   const examples = skill.exampleRequests.slice(0, SEARCH_LIMITS.comparedExamples);
+  const purpose = description.claims.slice(0, SEARCH_LIMITS.purposeChars).split(CLAUSE_END)[0]!;
   return {
     actions: actionsOfSkill(
       idWords.map(({ text }) => text),
@@ -66,6 +74,8 @@ export function profileOf(skill: SearchableSkill): Profile {
       ),
     ),
     idWords,
+    purpose: tokenize(purpose).filter(({ kind }) => kind === 'word'),
+    isPlural: PLURAL.test(`${skill.id} ${purpose}`),
     headline: distinctTerms(
       tokenize(description.claims.slice(0, SEARCH_LIMITS.headlineChars)).filter(
         ({ kind }) => kind === 'pair',
@@ -95,7 +105,10 @@ export interface QueryTerm {
 }
 
 export type Query = ReadonlyMap<Term, QueryTerm> & {
-  actions: ReadonlySet<Action>;
+  /** Each word as it is written, before stemming, with the terms that follow it. */
+  forms: ReadonlyMap<string, readonly Term[]>;
+  isPlural: boolean;
+  actions: TextActions;
   valueKinds: readonly ValueKind[];
 };
 
@@ -131,7 +144,11 @@ export function parseQuery(request: string): Query {
     kind === 'pair' &&
     !(spaced ??= withWordBreaks(request.slice(0, SEARCH_LIMITS.grammarChars))).includes(text);
   const lastSentence = new Set(distinctTerms(requestWords(request.split(SENTENCE_BREAK).at(-1)!)));
-  for (const word of requestWords(request)) {
+  const forms = new Map<string, Term[]>();
+  const words = requestWords(request);
+  for (const [at, word] of words.entries()) {
+    const next = words[at + 1];
+    forms.set(word.text, [...(forms.get(word.text) ?? []), ...(next ? [next.term] : [])]);
     const spansWords = isSpanning(word);
     const weight =
       (KIND_WEIGHT[word.kind] *
@@ -145,8 +162,13 @@ export function parseQuery(request: string): Query {
   }
   const valueKinds = valuesIn(request);
   for (const { implies } of valueKinds) {
-    const words = tokenize(implies);
-    for (const word of words) add(word.term, { word, weight: IMPLIED_WEIGHT / words.length });
+    const implied = tokenize(implies);
+    for (const word of implied) add(word.term, { word, weight: IMPLIED_WEIGHT / implied.length });
   }
-  return Object.assign(query, { actions: actionsIn(request), valueKinds });
+  return Object.assign(query, {
+    forms,
+    isPlural: PLURAL.test(request),
+    actions: actionsIn(request),
+    valueKinds,
+  });
 }

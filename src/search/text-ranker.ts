@@ -12,6 +12,8 @@ const GENERIC_SHARE = 0.5;
 const RERANK_COUNT = 50;
 /** What is added to a score if the word vectors of the query and the skill have a cosine of 1. */
 const WORD_VECTOR_WEIGHT = 0.6;
+/** The part of a skill's word vector that comes from its id and first clause alone. */
+const PURPOSE_SHARE = 0.5;
 /** The relative boost for a query that contains every word of a skill's id. */
 const ID_BONUS = 0.7;
 /** The relative boost for a query that contains every bigram of a skill's headline. */
@@ -24,6 +26,12 @@ const EXAMPLE_BONUS = 5;
 const MISSING_PARAMETER_COST = 0.7;
 /** The credit for a word of an id when the query contains only a related word. */
 const RELATED_WORD_CREDIT = 0.8;
+/** The credit for another form of the word. `get_order` and `get_orders` differ in nothing else. */
+const OTHER_FORM_CREDIT = 0.6;
+/** The relative boost for a query that has two adjacent words of a skill's id, in their order. */
+const ID_PHRASE_BONUS = 0.15;
+/** What a score is multiplied by if the request asks for many items and the skill handles many. */
+const PLURAL_FACTOR = 1.15;
 /** The multiple of the catalog's mean score that an irrelevant skill can reach by chance. */
 const CHANCE_FACTOR = 2;
 /** What a score is multiplied by if the skill's action differs from the request's, and if it is the same. */
@@ -36,7 +44,7 @@ const EVIDENCE = { matchedWords: 0.9, otherTopic: 0.2, lead: 2, idCoverage: 1.2,
 /** A short request, such as "Where is my order?", has few words to match and no arguments. */
 const EVERY_WORD_FACTOR = 4;
 const PLAUSIBLE_SUPPORT = 0.7;
-const CONFIDENT_SUPPORT = 6;
+const CONFIDENT_SUPPORT = 5.5;
 
 /** Ranks skills against a query with BM25F, and then reranks the best results. */
 export class TextRanker {
@@ -181,9 +189,17 @@ export class TextRanker {
   #vectorOf(skill: number): Float32Array {
     let vector = this.#vectors.get(skill);
     if (!vector) {
-      const { terms, weights } = this.#profiles[skill]!;
-      const weightOf = (term: Term): number => this.#idf(term, false) * this.#lexicon.rarity(term);
-      vector = this.#lexicon.vectorOf(Array.from(terms, (term, at) => [term, weights[at]! * weightOf(term)]));
+      const { terms, weights, idWords, purpose, examples } = this.#profiles[skill]!;
+      const weightOf = (term: Term, generic = false): number =>
+        this.#idf(term, generic) * this.#lexicon.rarity(term);
+      const whole = this.#lexicon.vectorOf(
+        Array.from(terms, (term, at) => [term, weights[at]! * weightOf(term)]),
+      );
+      // Details must not hide the skill's purpose. Example requests already state it, in users' own words.
+      const share = PURPOSE_SHARE / (1 + examples.length);
+      vector = this.#lexicon
+        .vectorOf([...idWords, ...purpose].map(({ term, generic }) => [term, weightOf(term, generic)]))
+        .map((value, at) => share * value + (1 - share) * whole[at]!);
       this.#vectors.set(skill, vector);
     }
     return vector;
@@ -202,7 +218,9 @@ export class TextRanker {
       (penalized / (1 + DISCLAIMED_WORD_COST * against)) *
       (actionsDiffer(query.actions, actions) ? OTHER_ACTION_FACTOR : 1) *
       (mainActionsAgree(query.actions, actions) ? SAME_ACTION_FACTOR : 1) *
+      (query.isPlural && profile.isPlural ? PLURAL_FACTOR : 1) *
       (1 + ID_BONUS * this.#idCoverage(profile, query)) *
+      (1 + ID_PHRASE_BONUS * Math.sqrt(sharedIdPairs(profile, query))) *
       (1 + (HEADLINE_BONUS * idfOf(headline.filter(inQuery))) / (idfOf(headline) || 1)) *
       (1 + EXAMPLE_BONUS * exampleSimilarity(query, examples) ** 4)
     );
@@ -212,10 +230,10 @@ export class TextRanker {
   #idCoverage({ idWords }: Profile, query: Query): number {
     let total = 0;
     let covered = 0;
-    for (const { term, topics, generic } of idWords) {
+    for (const { text, term, topics, generic } of idWords) {
       const idf = this.#idf(term, generic);
       total += idf;
-      if (query.has(term)) covered += idf;
+      if (query.has(term)) covered += query.forms.has(text) ? idf : idf * OTHER_FORM_CREDIT;
       else if (topics.some((topic) => query.has(topic.term))) covered += idf * RELATED_WORD_CREDIT;
     }
     return covered / (total || 1);
@@ -226,6 +244,10 @@ export class TextRanker {
 function scoreAboveChance(scores: Float32Array, skill: number): number {
   const others = scores.reduce((sum, score) => sum + score, 0) - scores[skill]!;
   return scores[skill]! - (CHANCE_FACTOR * others) / (scores.length + SMOOTHING_SKILLS);
+}
+
+function sharedIdPairs({ idWords }: Profile, { forms }: Query): number {
+  return idWords.slice(1).filter(({ term }, at) => forms.get(idWords[at]!.text)?.includes(term)).length;
 }
 
 function missingParameters({ required }: Profile, query: Query): number {

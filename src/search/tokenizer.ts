@@ -3,7 +3,7 @@ import { Converter } from 'opencc-js/t2cn';
 import { stem } from 'porter2';
 import { toNfkc } from '../core/unicode.ts';
 import { SEARCH_LIMITS } from './limits.ts';
-import { GENERIC_WORDS, HAN_STOP_WORDS, STOP_WORDS, TOPICS } from './word-lists.ts';
+import { GENERIC_WORDS, HAN_FUNCTION_CHARACTERS, HAN_STOP_WORDS, STOP_WORDS, TOPICS } from './word-lists.ts';
 
 /** A hash of a stem or a topic. Hashes let the index use typed arrays, with no vocabulary to maintain. */
 export type Term = number;
@@ -82,7 +82,7 @@ function splitRun(run: string): Word[] {
 function addUnspaced(characters: string[], words: Word[]): void {
   characters.forEach((character, index) => {
     const next = characters[index + 1];
-    words.push(toWord(character, 'character'));
+    if (!HAN_FUNCTION_CHARACTERS.includes(character)) words.push(toWord(character, 'character'));
     if (next) words.push(toWord(character + next, 'pair'));
   });
 }
@@ -93,7 +93,9 @@ function toWord(text: string, kind: Word['kind']): Word {
 }
 
 function stemOf(word: string): string {
-  return stem(word.normalize('NFD').replace(/(?<=[a-z])\p{M}+/gu, ''));
+  const unaccented = word.normalize('NFD').replace(/(?<=[a-z])\p{M}+/gu, '');
+  // Porter2 gives "notification" and "notify" different stems.
+  return stem(unaccented.replace(/(?<=if|ipl)ications?$/, 'y'));
 }
 
 /** FNV-1a, folded to 30 bits so that V8 stores it as a small integer. */

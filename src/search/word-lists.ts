@@ -21,6 +21,9 @@ export const STOP_WORDS: ReadonlySet<string> = new Set(`${english} ${courtesy}`.
 export const HAN_STOP_WORDS =
   /能不能|可不可以|有没有|是不是|请问|帮我|帮忙|麻烦|谢谢|你好|您好|我们|你们|他们|我想|想要|希望|需要|可以|能否|是否|一下|一些|一个|这个|那个|这些|那些|什么|怎么|如何|以及|并且|然后|还有|或者|但是|因为|所以|如果|关于|进行|[我你您他她它的了吗呢吧啊呀是和与及或这那把也都很]/u;
 
+/** Chinese prepositions, auxiliaries and the like. They are part of many words, so they count in bigrams only. */
+export const HAN_FUNCTION_CHARACTERS = '在有个对为到从给让用上下中来去就还要会能想请再最更不一些么之以于其所';
+
 /** Words that any skill might use. IDF discounts them in a large catalog, but a small one needs this list. */
 export const GENERIC_WORDS = `
   add analyze based best build calculate change check create current data detail fetch find generate get good
