@@ -1,6 +1,7 @@
 import { stem } from 'porter2';
 import { SEARCH_LIMITS } from './limits.ts';
 import { toSimplified } from './tokenizer.ts';
+import { STOP_WORDS } from './word-lists.ts';
 
 /** What a request asks for, or a skill does. Words alone cannot tell "to order" from "an order". */
 export type Action = keyof typeof VERBS;
@@ -22,10 +23,11 @@ const VERBS = {
   play: 'play listen stream 播放',
   send: 'send post share email notify reply 发送 通知 回复',
   set: 'set configure 设置 配置 设定',
-  update: `update change modify edit rename reschedule patch replace reset adjust move
+  update: `update change modify edit rename reschedule patch replace reset adjust
     修改 更新 更改 调整 替换 重置`,
-  delete: 'delete remove cancel erase revoke clear terminate detach 删除 取消 移除 撤销 清除 终止',
-  start: 'start enable activate resume restart run execute trigger launch 启动 启用 开启 运行 执行',
+  delete: 'delete remove cancel erase revoke terminate detach 删除 取消 移除 撤销 清除 终止',
+  run: 'run execute start restart trigger launch 运行 执行 启动',
+  enable: 'enable activate 启用 开启',
   stop: 'stop disable deactivate pause suspend 停止 停用 禁用 暂停 关闭',
   approve: 'approve accept 批准',
   reject: 'reject decline deny 拒绝 驳回',
@@ -52,13 +54,14 @@ const SERVED_BY: Partial<Record<Action, readonly Action[]>> = {
   analyze: INFORMING,
   write: MAKING,
   create: MAKING,
-  add: ['write', 'create', 'set'],
-  set: ['write', 'create', 'add', 'update', 'buy'],
+  add: ['write', 'create', 'set', 'send'],
+  set: ['write', 'create', 'add', 'update', 'buy', 'enable'],
   update: ['set'],
-  // "Run a report", "start a refund", "stop my subscription".
-  start: [...MAKING, 'analyze', 'play', 'update'],
-  stop: ['delete', 'set', 'update'],
   delete: ['stop'],
+  enable: ['set', 'update', 'add'],
+  stop: ['set', 'update', 'delete'],
+  approve: ['set', 'update'],
+  reject: ['set', 'update', 'delete'],
 };
 
 const ACTION_BY_VERB = new Map(
@@ -67,7 +70,7 @@ const ACTION_BY_VERB = new Map(
   ),
 );
 const ACTION_BY_STEM = new Map([...ACTION_BY_VERB].map(([verb, action]) => [stem(verb), action]));
-/** Unlike "order" or "stream", these are never nouns in an id. */
+/** Unlike "order" or "stream", these are seldom nouns in an id. */
 const ONLY_VERB = /^(?:get|fetch|retrieve|find|create|add|send|update|delete|remove|cancel)$/;
 
 /** A word is taken for a verb at the start of a clause, or after one of these words. */
@@ -124,10 +127,17 @@ export function actionsOfSkill(
   return {
     offered,
     ruledOut: denied.filter((action) => !offered.includes(action) && !INFORMING.includes(action)),
-    opposites: idWords
-      .map((word) => [stem(word), stem(word.startsWith('un') ? word.slice(2) : `un${word}`)] as const)
-      .filter(([, opposite]) => !described.verbs.has(opposite)),
+    // In `list_unread` and in "unlisted videos", the prefix describes items, not the action.
+    opposites: named.includes('read')
+      ? []
+      : idWords.flatMap(oppositesOf).filter(([, opposite]) => !described.verbs.has(opposite)),
   };
+}
+
+function oppositesOf(word: string): SkillActions['opposites'] {
+  const opposite = word.startsWith('un') ? word.slice(2) : `un${word}`;
+  // "Unit" is not the opposite of "it".
+  return STOP_WORDS.has(opposite) ? [] : [[stem(word), stem(opposite)]];
 }
 
 /** An id has one verb: "order" is a noun in `query_order_status`, in `order_get` and in `shop_orders`. */
@@ -147,9 +157,14 @@ export function actionsDiffer({ actions, verbs }: TextActions, skill: SkillActio
   const { offered, ruledOut, opposites } = skill;
   if (opposites.some(([own, opposite]) => verbs.has(opposite) && !verbs.has(own))) return true;
   if (offered.length === 0) return actions.some((action) => ruledOut.includes(action));
-  const isServed = (asked: Action): boolean =>
-    offered.some((own) => own === asked || SERVED_BY[asked]?.includes(own));
-  return actions.length > 0 && !actions.some(isServed);
+  return actions.length > 0 && !actions.some((asked) => offered.some((own) => serves(own, asked)));
+}
+
+function serves(offered: Action, asked: Action): boolean {
+  const both = [offered, asked];
+  // To run a report, a query or a script can mean anything but to end it.
+  if (both.includes('run')) return !both.includes('stop') && !both.includes('delete');
+  return offered === asked || SERVED_BY[asked]?.includes(offered) === true;
 }
 
 /** Whether the request's first verb names the skill's main action. Later verbs often only give background. */

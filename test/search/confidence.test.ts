@@ -96,3 +96,35 @@ test('a request whose action differs prefers the skill with that action, and is 
   expect((await search([find], 'remove my hotel booking')).confident).toBe(false);
   expect((await search([cancel], 'where is my hotel booking')).confident).toBe(false);
 });
+
+test.each([
+  ['enable_alerts', 'Turns on stock alerts.', 'disable stock alerts'],
+  ['disable_alerts', 'Turns off stock alerts.', 'please enable stock alerts'],
+  ['disable_alerts', '停用库存提醒', '启用库存提醒'],
+  ['start_backup', 'The nightly backup.', 'stop the nightly backup'],
+  ['approve_expense', 'An expense claim.', 'reject the expense claim'],
+  ['issues_lock', 'Locks the comments of an issue.', 'unlock the comments of the issue'],
+  ['unsubscribe_newsletter', 'The weekly newsletter.', 'subscribe to the weekly newsletter'],
+  ['get_spending_limit', 'The spending limit of a card.', 'set the spending limit of my card'],
+  ['set_spending_limit', 'The spending limit of a card.', 'what is the spending limit of my card'],
+  ['create_ticket', 'A support ticket.', 'where is my support ticket'],
+  ['add_server', 'A backup server.', 'give me a list of backup servers'],
+  ['order_get', 'A pizza order.', 'order a pizza'],
+  ['put_badge', 'A visitor badge.', 'delete the visitor badge'],
+])('%s (%s) is no candidate for "%s"', async (id, description, request) => {
+  const found = await search([searchable(id, description)], request);
+  expect(found).toMatchObject({ ids: [id], confident: false, candidates: [] });
+});
+
+test.each([
+  ['run_report', 'The quarterly sales report.', 'show me the quarterly sales report'],
+  ['start_timer', 'A kitchen timer.', 'set a kitchen timer'],
+  ['update_alerts', 'Stock alerts.', 'disable stock alerts'],
+  ['lock_door', 'Can lock or unlock the garage door.', 'unlock the garage door'],
+  ['read_mail', 'The mail in an inbox.', 'show me unread mail in my inbox'],
+  ['unit_converter', 'Miles and kilometres.', 'miles in kilometres, and it is urgent'],
+  ['post_badges', 'A visitor badge.', 'create a visitor badge'],
+  ['shop_orders', 'Lists the orders of a shop.', 'list the orders of my shop'],
+])('%s (%s) is a candidate for "%s"', async (id, description, request) => {
+  expect((await search([searchable(id, description)], request)).candidates).toEqual([id]);
+});

@@ -129,6 +129,37 @@ test.each([
   expect((await search(skills, request)).ids).toEqual(['a2', 'a1']);
 });
 
+test.each([
+  ['get_zorb', 'get a zorb', 'get_zorbs', 'get my zorbs'],
+  ['quokka_zorb', 'a quokka zorb', 'zorb_quokka', 'a zorb quokka'],
+  ['zorbs', 'zorbs', 'all_zorbs', 'several zorbs'],
+])('tells %s (%s) from %s (%s)', async (first, forFirst, second, forSecond) => {
+  const skills = [searchable(first, 'A zorb.'), searchable(second, 'A zorb.')];
+  expect((await search(skills, forFirst)).ids[0]).toBe(first);
+  expect((await search(skills, forSecond)).ids[0]).toBe(second);
+});
+
+test.each([
+  ['Notifies.', 'notifications'],
+  ['Multiplies.', 'multiplication'],
+])('"%s" matches "%s"', async (description, request) => {
+  expect((await search([searchable('a1', description)], request)).ids).toEqual(['a1']);
+});
+
+test('a Chinese function character matches only as a part of a word', async () => {
+  const skills = [searchable('a1', '在线')];
+  expect((await search(skills, '在家')).ids).toEqual([]);
+  expect((await search(skills, '在线')).ids).toEqual(['a1']);
+});
+
+test("a skill's first clause counts for more in its word vector than the rest", async () => {
+  const skills = [
+    searchable('a1', 'Tunes engines, not violins.'),
+    searchable('a2', 'Tunes violins, not engines.'),
+  ];
+  expect((await search(skills, 'tune my cello')).ids).toEqual(['a2', 'a1']);
+});
+
 test("a topic counts for less in a skill that has the request's own word", async () => {
   const skills = [searchable('a1', 'Weather, rain.'), searchable('a2', 'Weather, snow.')];
   const ranker = await TextRanker.build(skills.map(profileOf));
