@@ -140,7 +140,7 @@ test.each([
 });
 
 test.each([
-  ['Notifies.', 'notifications'],
+  ['Simplifies.', 'simplifications'],
   ['Multiplies.', 'multiplication'],
 ])('"%s" matches "%s"', async (description, request) => {
   expect((await search([searchable('a1', description)], request)).ids).toEqual(['a1']);
