@@ -118,6 +118,23 @@ book.save("sales.xlsx")`;
     ]);
   });
 
+  test('makes a pptx and converts it to PDF', async () => {
+    const namespace = (name: string) => `xmlns:${name}="urn:oasis:names:tc:opendocument:xmlns:${name}:1.0"`;
+    const slides = `<?xml version="1.0"?>
+<office:document ${['office', 'drawing', 'text'].map(namespace).join(' ')}
+  xmlns:svg="urn:oasis:names:tc:opendocument:xmlns:svg-compatible:1.0"
+  office:mimetype="application/vnd.oasis.opendocument.presentation">
+<office:body><office:presentation><drawing:page><drawing:frame svg:width="20cm" svg:height="3cm">
+<drawing:text-box><text:p>Sales rose by a third.</text:p></drawing:text-box>
+</drawing:frame></drawing:page></office:presentation></office:body></office:document>`;
+    const workspace = (await s.request('POST', '/v1/workspaces', {})).body.id;
+    await s.request('PUT', `/v1/workspaces/${workspace}/files/deck.fodp`, Buffer.from(slides));
+    const code = `soffice --headless --convert-to pptx deck.fodp && soffice --headless --convert-to pdf deck.pptx &&
+pdftotext deck.pdf -`;
+    const { stdout } = await use('run_code', { workspace, language: 'bash', code });
+    expect(stdout).toContain('Sales rose by a third.');
+  });
+
   test('totals 200 skill calls in one run', async () => {
     const code =
       'from skillhost import skills\nprint(sum(skills.add(a=100 + n, b=n)["sum"] for n in range(200)))';
