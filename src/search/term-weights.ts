@@ -14,6 +14,8 @@ export interface Profile {
   readonly purpose: readonly Word[];
   /** Whether its id or first clause says that it handles many items. */
   readonly isPlural: boolean;
+  /** Whether its id says so, as in `remove_all_labels`. It then suits a request for one item less well. */
+  readonly isBulk: boolean;
   /** The bigrams that start the description. A Chinese request cannot contain an id, so these stand in for it. */
   readonly headline: readonly Term[];
   /** The distinct terms of each example request. */
@@ -32,6 +34,7 @@ const LENGTH_NORMALIZATION = 0.35;
 const TOPIC_CEILING_EXPONENT = 0.7;
 
 const CLAUSE_END = /[.,;] /;
+const BULK = /(?<![a-z])(?:all|batch|bulk)(?![a-z])/;
 const PLURAL = /(?<![a-z])(?:all|every|lists?|multiple|several|batch|bulk)(?![a-z])/i;
 
 export function profileOf(skill: SearchableSkill): Profile {
@@ -75,6 +78,7 @@ export function profileOf(skill: SearchableSkill): Profile {
     ),
     idWords,
     purpose: tokenize(purpose).filter(({ kind }) => kind === 'word'),
+    isBulk: BULK.test(skill.id),
     isPlural: PLURAL.test(`${skill.id} ${purpose}`),
     headline: distinctTerms(
       tokenize(description.claims.slice(0, SEARCH_LIMITS.headlineChars)).filter(

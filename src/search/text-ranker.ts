@@ -32,6 +32,7 @@ const OTHER_FORM_CREDIT = 0.6;
 const ID_PHRASE_BONUS = 0.15;
 /** What a score is multiplied by if the request asks for many items and the skill handles many. */
 const PLURAL_FACTOR = 1.15;
+const UNWANTED_BULK_FACTOR = 0.75;
 /** The multiple of the catalog's mean score that an irrelevant skill can reach by chance. */
 const CHANCE_FACTOR = 2;
 /** What a score is multiplied by if the skill's action differs from the request's, and if it is the same. */
@@ -219,6 +220,7 @@ export class TextRanker {
       (actionsDiffer(query.actions, actions) ? OTHER_ACTION_FACTOR : 1) *
       (mainActionsAgree(query.actions, actions) ? SAME_ACTION_FACTOR : 1) *
       (query.isPlural && profile.isPlural ? PLURAL_FACTOR : 1) *
+      (!query.isPlural && profile.isBulk ? UNWANTED_BULK_FACTOR : 1) *
       (1 + ID_BONUS * this.#idCoverage(profile, query)) *
       (1 + ID_PHRASE_BONUS * Math.sqrt(sharedIdPairs(profile, query))) *
       (1 + (HEADLINE_BONUS * idfOf(headline.filter(inQuery))) / (idfOf(headline) || 1)) *

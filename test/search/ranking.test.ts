@@ -132,6 +132,7 @@ test.each([
 test.each([
   ['get_zorb', 'get a zorb', 'get_zorbs', 'get my zorbs'],
   ['quokka_zorb', 'a quokka zorb', 'zorb_quokka', 'a zorb quokka'],
+  ['remove_all_zorb', 'remove every zorb', 'remove_zorb', 'remove the zorb'],
   ['zorbs', 'zorbs', 'all_zorbs', 'several zorbs'],
 ])('tells %s (%s) from %s (%s)', async (first, forFirst, second, forSecond) => {
   const skills = [searchable(first, 'A zorb.'), searchable(second, 'A zorb.')];
