@@ -73,9 +73,9 @@ const ACTION_BY_STEM = new Map([...ACTION_BY_VERB].map(([verb, action]) => [stem
 /** Unlike "order" or "stream", these are seldom nouns in an id. */
 const ONLY_VERB = /^(?:get|fetch|retrieve|find|create|add|send|update|delete|remove|cancel)$/;
 
-/** A word is taken for a verb at the start of a clause, or after one of these words. */
+/** A word is taken for a verb at the start of a clause, or after one of these words. A past form asks for nothing. */
 const ENGLISH_VERB =
-  /(?<=(?:^|[\n.,;:!?]|\b(?:to|and|or|then|please|can|will|you|me|i|we|it|that|which|users?))\s{0,3})\b[a-z]+|(?<=\b(?:for|in|by) )[a-z]+ing\b/g;
+  /(?<=(?:^|[\n.,;:!?]|\b(?:to|and|or|then|please|can|will|you|me|i|we|it|that|which|users?))\s{0,3})\b[a-z]+(?![a-z])(?<![^e]ed)|(?<=\b(?:for|in|by) )[a-z]+ing\b/g;
 /** A verb of one character is also part of many nouns, so it counts only where a request begins. */
 const CHINESE_VERB = new RegExp(
   `${[...ACTION_BY_VERB.keys()].filter((verb) => /^\p{sc=Han}{2}/u.test(verb)).join('|')}|(?<=^|[我请想要，。])[查写买订](?!单)`,
@@ -84,12 +84,25 @@ const CHINESE_VERB = new RegExp(
 const QUESTION = /^\s*(?:what|where|when|which|who|is|are|has|have|did)\b|\bme (?:with )?(?:a|the) list\b/;
 /** "Generate an analysis" asks for an analysis. */
 const ANALYSIS = /\b(?:analysis|assessment|comparison|estimate|evaluation|forecast|prediction)\b/;
+/** The first word after any courtesy. A word such as "the" after it makes it a verb, but "this week" is a time. */
+const COMMAND =
+  /^\s*(?:(?:please|(?:can|could|will|would) you|i(?: want| need| would like|['’]d like) to),? )*([a-z]+)\b( (?:the|this|these|those|my|our) (?!next|last|week|month|year|morning|afternoon|evening|[a-z]+day))?/;
+const INFLECTED = /(?:[^s]s|ed|ing|ly)$/;
+/** "Rank the players" and "get ranked players" ask for the same. */
+const ASKS_FOR_RESULT = /^(?:recommend|suggest|rank|sort|filter|summari[sz]e|extract|explain)$/;
 
 export interface TextActions {
   /** In order of appearance. */
   actions: readonly Action[];
   /** The stem of each word that stands where a verb would, whether it is listed or not. */
   verbs: ReadonlySet<string>;
+  /** The word that may be the verb of a text which has no listed one, as in "archive this message". */
+  command: Command | undefined;
+}
+
+interface Command {
+  word: string;
+  hasObject: boolean;
 }
 
 /** The actions of a request, a description or an example. */
@@ -101,7 +114,13 @@ export function actionsIn(text: string): TextActions {
   const actions = [...verbs].flatMap((verb) => ACTION_BY_STEM.get(verb) ?? []);
   if (QUESTION.test(plain)) actions.push('read');
   if (ANALYSIS.test(plain)) actions.push('analyze');
-  return { actions, verbs };
+  return { actions, verbs, command: actions.length === 0 ? commandIn(plain) : undefined };
+}
+
+function commandIn(text: string): Command | undefined {
+  const [, word, object] = COMMAND.exec(text) ?? [];
+  if (!word || STOP_WORDS.has(word) || INFLECTED.test(word) || ASKS_FOR_RESULT.test(word)) return undefined;
+  return { word, hasObject: object !== undefined };
 }
 
 export interface SkillActions {
@@ -111,6 +130,8 @@ export interface SkillActions {
   ruledOut: readonly Action[];
   /** The stem of each word of its id, and of that word's opposite: "lock" and "unlock". */
   opposites: readonly (readonly [own: string, opposite: string])[];
+  /** If it only reads: the words of its id, except those that its description or examples use as verbs. */
+  itemWords: readonly string[];
 }
 
 export function actionsOfSkill(
@@ -122,7 +143,9 @@ export function actionsOfSkill(
   const named = actionsOfId(idWords);
   // After its first verb, a description often mentions what other skills do.
   const own = named.length > 0 ? [...named, ...described.actions.slice(0, 1)] : described.actions;
-  const offered = [...new Set([...own, ...examples.flatMap((example) => actionsIn(example).actions)])];
+  const shown = examples.map(actionsIn);
+  const offered = [...new Set([...own, ...shown.flatMap(({ actions }) => actions)])];
+  const isVerb = (word: string): boolean => [described, ...shown].some(({ verbs }) => verbs.has(stem(word)));
   const denied = actionsIn(disclaimers.join('\n')).actions;
   return {
     offered,
@@ -131,7 +154,12 @@ export function actionsOfSkill(
     opposites: named.includes('read')
       ? []
       : idWords.flatMap(oppositesOf).filter(([, opposite]) => !described.verbs.has(opposite)),
+    itemWords: onlyReads(offered) ? idWords.filter((word) => !isVerb(word)) : [],
   };
+}
+
+function onlyReads(offered: readonly Action[]): boolean {
+  return offered.length === 1 && offered[0] === 'read';
 }
 
 function oppositesOf(word: string): SkillActions['opposites'] {
@@ -153,11 +181,30 @@ function actionsOfId(words: readonly string[]): Action[] {
 }
 
 /** Whether the request asks for something else than the skill does. False if either is unknown. */
-export function actionsDiffer({ actions, verbs }: TextActions, skill: SkillActions): boolean {
-  const { offered, ruledOut, opposites } = skill;
+export function actionsDiffer({ actions, verbs, command }: TextActions, skill: SkillActions): boolean {
+  const { offered, ruledOut, opposites, itemWords } = skill;
+  // `list_archived` only reads what "archive" has done.
+  if (command && otherForms(command, itemWords).some((word) => word.endsWith('ed'))) return true;
   if (opposites.some(([own, opposite]) => verbs.has(opposite) && !verbs.has(own))) return true;
   if (offered.length === 0) return actions.some((action) => ruledOut.includes(action));
   return actions.length > 0 && !actions.some((asked) => offered.some((own) => serves(own, asked)));
+}
+
+/**
+ * Whether the request has an unlisted verb, which often changes something, and the skill only reads.
+ * "Price this option" is for `get_option_price`, but "label this issue" is hardly for `list_labels`.
+ */
+export function actionsMayDiffer(
+  { command }: TextActions,
+  { offered, itemWords }: SkillActions,
+  skillHas: (word: string) => boolean,
+): boolean {
+  if (!command?.hasObject || !onlyReads(offered)) return false;
+  return !skillHas(command.word) || otherForms(command, itemWords).length > 0;
+}
+
+function otherForms({ word }: Command, words: readonly string[]): string[] {
+  return words.filter((each) => each !== word && stem(each) === stem(word));
 }
 
 function serves(offered: Action, asked: Action): boolean {

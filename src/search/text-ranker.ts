@@ -1,5 +1,5 @@
 import { forEachInSlices } from '../core/time-slice.ts';
-import { actionsDiffer, mainActionsAgree } from './actions.ts';
+import { actionsDiffer, actionsMayDiffer, mainActionsAgree } from './actions.ts';
 import { dot, Lexicon } from './lexicon.ts';
 import { FULL_WEIGHT, KIND_WEIGHT, type Profile, type Query, type QueryTerm } from './term-weights.ts';
 import type { Term } from './tokenizer.ts';
@@ -32,6 +32,7 @@ const OTHER_FORM_CREDIT = 0.6;
 const ID_PHRASE_BONUS = 0.15;
 /** What a score is multiplied by if the request asks for many items and the skill handles many. */
 const PLURAL_FACTOR = 1.15;
+/** What a score is multiplied by if the request is for one item and the skill acts on all. */
 const UNWANTED_BULK_FACTOR = 0.75;
 /** The multiple of the catalog's mean score that an irrelevant skill can reach by chance. */
 const CHANCE_FACTOR = 2;
@@ -111,6 +112,8 @@ export class TextRanker {
   /** Whether the best skill is probably the right one. `lead` is 0 for a tie, and 1 if nothing else matches. */
   isConfident(query: Query, scores: Float32Array, skill: number, lead: number): boolean {
     const profile = this.#profiles[skill]!;
+    const has = (word: string): boolean => profile.terms.some((term) => query.get(term)?.word.text === word);
+    if (actionsMayDiffer(query.actions, profile.actions, has)) return false;
     const boost = Math.exp(
       EVIDENCE.lead * lead +
         EVIDENCE.idCoverage * this.#idCoverage(profile, query) -

@@ -111,6 +111,10 @@ test.each([
   ['add_server', 'A backup server.', 'give me a list of backup servers'],
   ['order_get', 'A pizza order.', 'order a pizza'],
   ['put_badge', 'A visitor badge.', 'delete the visitor badge'],
+  ['list_archived_messages', 'Archived messages.', 'I want to archive my messages'],
+  ['gists_list_starred', 'Starred gists.', 'star that gist'],
+  ['get_closed_tickets', 'Closed tickets.', 'close ticket 44'],
+  ['check_if_merged', 'Whether a pull request is merged.', 'Can you merge my pull request?'],
 ])('%s (%s) is no candidate for "%s"', async (id, description, request) => {
   const found = await search([searchable(id, description)], request);
   expect(found).toMatchObject({ ids: [id], confident: false, candidates: [] });
@@ -127,4 +131,29 @@ test.each([
   ['shop_orders', 'Lists the orders of a shop.', 'list the orders of my shop'],
 ])('%s (%s) is a candidate for "%s"', async (id, description, request) => {
   expect((await search([searchable(id, description)], request)).candidates).toEqual([id]);
+});
+
+test('a command prefers the skill that does it to one that reads its result', async () => {
+  const skills = [
+    searchable('list_archived_messages', 'Lists archived messages.'),
+    searchable('archive_message', 'Archives a message.'),
+  ];
+  expect(await search(skills, 'archive my messages')).toMatchObject({
+    candidates: ['archive_message'],
+    confident: true,
+  });
+  expect((await search(skills, 'archived messages')).ids[0]).toBe('list_archived_messages');
+});
+
+test.each([
+  ['get_invoice', 'Gets an invoice.', 'void the invoice', false],
+  ['list_labels', 'Lists the labels of an issue.', 'label this issue', false],
+  ['get_option_price', 'Gets the price of an option.', 'price this option', true],
+  ['get_weather', 'Gets the weather forecast.', 'forecast the weather', true],
+  ['get_ranked_players', 'Gets players by score.', 'rank the players', true],
+  ['list_flights', 'Lists flights.', 'flight this Friday', true],
+  ['search_hotels', 'Finds hotels by the beach.', 'hotel on the beach', true],
+  ['get_shortened_link', 'Gets a link, and shortens it.', 'shorten this link', true],
+])('%s (%s) is a candidate for "%s", confident: %s', async (id, description, request, confident) => {
+  expect(await search([searchable(id, description)], request)).toMatchObject({ candidates: [id], confident });
 });
