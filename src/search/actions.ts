@@ -1,6 +1,6 @@
 import { stem } from 'porter2';
 import { SEARCH_LIMITS } from './limits.ts';
-import { toSimplified } from './tokenizer.ts';
+import { toSimplified, type Word } from './tokenizer.ts';
 import { STOP_WORDS } from './word-lists.ts';
 
 /** What a request asks for, or a skill does. Words alone cannot tell "to order" from "an order". */
@@ -89,7 +89,10 @@ const COMMAND =
   /^\s*(?:(?:please|(?:can|could|will|would) you|i(?: want| need| would like|['’]d like) to),? )*([a-z]+)\b( (?:the|this|these|those|my|our) (?!next|last|week|month|year|morning|afternoon|evening|[a-z]+day))?/;
 const INFLECTED = /(?:[^s]s|ed|ing|ly)$/;
 /** "Rank the players" and "get ranked players" ask for the same. */
-const ASKS_FOR_RESULT = /^(?:recommend|suggest|rank|sort|filter|summari[sz]e|extract|explain)$/;
+const ASKS_FOR_RESULT =
+  /^(?:recommend|suggest|rank|sort|filter|summari[sz]e|extract|explain|clarify|identify|determine)$/;
+/** In "I want to surprise my son. Any ideas?", the question is the request. */
+const LATER_QUESTION = /[.!] [^.!?]*\?/;
 
 export interface TextActions {
   /** In order of appearance. */
@@ -120,7 +123,7 @@ export function actionsIn(text: string): TextActions {
 function commandIn(text: string): Command | undefined {
   const [, word, object] = COMMAND.exec(text) ?? [];
   if (!word || STOP_WORDS.has(word) || INFLECTED.test(word) || ASKS_FOR_RESULT.test(word)) return undefined;
-  return { word, hasObject: object !== undefined };
+  return LATER_QUESTION.test(text) ? undefined : { word, hasObject: object !== undefined };
 }
 
 export interface SkillActions {
@@ -146,6 +149,7 @@ export function actionsOfSkill(
   const shown = examples.map(actionsIn);
   const offered = [...new Set([...own, ...shown.flatMap(({ actions }) => actions)])];
   const isVerb = (word: string): boolean => [described, ...shown].some(({ verbs }) => verbs.has(stem(word)));
+  const onlyReads = offered.length === 1 && offered[0] === 'read';
   const denied = actionsIn(disclaimers.join('\n')).actions;
   return {
     offered,
@@ -154,12 +158,8 @@ export function actionsOfSkill(
     opposites: named.includes('read')
       ? []
       : idWords.flatMap(oppositesOf).filter(([, opposite]) => !described.verbs.has(opposite)),
-    itemWords: onlyReads(offered) ? idWords.filter((word) => !isVerb(word)) : [],
+    itemWords: onlyReads ? idWords.filter((word) => !isVerb(word)) : [],
   };
-}
-
-function onlyReads(offered: readonly Action[]): boolean {
-  return offered.length === 1 && offered[0] === 'read';
 }
 
 function oppositesOf(word: string): SkillActions['opposites'] {
@@ -191,16 +191,16 @@ export function actionsDiffer({ actions, verbs, command }: TextActions, skill: S
 }
 
 /**
- * Whether the request has an unlisted verb, which often changes something, and the skill only reads.
+ * Whether the request has an unlisted verb that a skill with a known action does not claim.
  * "Price this option" is for `get_option_price`, but "label this issue" is hardly for `list_labels`.
  */
 export function actionsMayDiffer(
   { command }: TextActions,
   { offered, itemWords }: SkillActions,
-  skillHas: (word: string) => boolean,
+  isClaimed: (word: string) => boolean,
 ): boolean {
-  if (!command?.hasObject || !onlyReads(offered)) return false;
-  return !skillHas(command.word) || otherForms(command, itemWords).length > 0;
+  if (!command?.hasObject || offered.length === 0) return false;
+  return !isClaimed(command.word) || otherForms(command, itemWords).length > 0;
 }
 
 function otherForms({ word }: Command, words: readonly string[]): string[] {
@@ -216,8 +216,10 @@ function serves(offered: Action, asked: Action): boolean {
 
 /** Whether the request's first verb names the skill's main action. Later verbs often only give background. */
 export function mainActionsAgree(
-  { actions: [asked] }: TextActions,
+  { actions: [asked], command }: TextActions,
   { offered: [main] }: SkillActions,
+  idWords: readonly Word[],
 ): boolean {
+  if (command?.hasObject) return idWords.some(({ text }) => text === command.word);
   return asked !== undefined && asked === main;
 }

@@ -41,6 +41,7 @@ export function valuesIn(request: string): ValueKind[] {
 
 /** A request probably gives this parameter if it has a value of the `kind`, or one of the `hints`. */
 export interface RequiredParameter {
+  readonly name: string;
   readonly kind: ValueKind | undefined;
   readonly hints: readonly Term[];
   /** How much its absence counts against the skill. */
@@ -73,5 +74,10 @@ function describe(name: string, { type, enum: choices, description }: JsonObject
   ];
   // People state dates, times and places unprompted. Other values go unnoticed, or wait until they are asked for.
   const weight = kind?.implies ? 1 : kind ? 0.7 : 0.35;
-  return { kind, weight, hints: hints.filter((word) => word.kind !== 'character').map(({ term }) => term) };
+  return {
+    name,
+    kind,
+    weight,
+    hints: hints.filter((word) => word.kind !== 'character').map(({ term }) => term),
+  };
 }

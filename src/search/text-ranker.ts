@@ -24,6 +24,8 @@ const REDUNDANT_TOPIC_FACTOR = 0.6;
 const EXAMPLE_BONUS = 5;
 /** The penalty for each required parameter that the query does not mention, where one rare word is 1. */
 const MISSING_PARAMETER_COST = 0.7;
+/** A parameter that more skills than this require costs less. Like a project's name, it goes without saying. */
+const COMMON_PARAMETER_SKILLS = 20;
 /** The credit for a word of an id when the query contains only a related word. */
 const RELATED_WORD_CREDIT = 0.8;
 /** The credit for another form of the word. `get_order` and `get_orders` differ in nothing else. */
@@ -55,11 +57,15 @@ export class TextRanker {
   readonly #lexicon: Lexicon;
   /** The vectors of the skills that have been reranked, by position. */
   readonly #vectors = new Map<number, Float32Array>();
+  /** How many skills require a parameter of each name. */
+  readonly #requiredBy = new Map<string, number>();
 
   private constructor(profiles: readonly Profile[], index: InvertedIndex, lexicon: Lexicon) {
     this.#profiles = profiles;
     this.#index = index;
     this.#lexicon = lexicon;
+    for (const { required } of profiles)
+      for (const { name } of required) this.#requiredBy.set(name, (this.#requiredBy.get(name) ?? 0) + 1);
   }
 
   static async build(profiles: readonly Profile[]): Promise<TextRanker> {
@@ -112,12 +118,12 @@ export class TextRanker {
   /** Whether the best skill is probably the right one. `lead` is 0 for a tie, and 1 if nothing else matches. */
   isConfident(query: Query, scores: Float32Array, skill: number, lead: number): boolean {
     const profile = this.#profiles[skill]!;
-    const has = (word: string): boolean => profile.terms.some((term) => query.get(term)?.word.text === word);
-    if (actionsMayDiffer(query.actions, profile.actions, has)) return false;
+    if (actionsMayDiffer(query.actions, profile.actions, (word) => claimsWord(profile, query, word)))
+      return false;
     const boost = Math.exp(
       EVIDENCE.lead * lead +
         EVIDENCE.idCoverage * this.#idCoverage(profile, query) -
-        EVIDENCE.missingParameter * Math.min(missingParameters(profile, query), 3),
+        EVIDENCE.missingParameter * Math.min(this.#missingParameters(profile, query), 3),
     );
     return this.#support(query, scores, skill) * boost >= CONFIDENT_SUPPORT;
   }
@@ -217,11 +223,11 @@ export class TextRanker {
     const inQuery = (term: Term): boolean => query.has(term);
     const against = idfOf(disclaimed.filter(inQuery));
     // Approximately subtracts the penalty from a high score, but never reaches zero.
-    const penalized = score ** 2 / (score + missingParameters(profile, query) * MISSING_PARAMETER_COST);
+    const penalized = score ** 2 / (score + this.#missingParameters(profile, query) * MISSING_PARAMETER_COST);
     return (
       (penalized / (1 + DISCLAIMED_WORD_COST * against)) *
       (actionsDiffer(query.actions, actions) ? OTHER_ACTION_FACTOR : 1) *
-      (mainActionsAgree(query.actions, actions) ? SAME_ACTION_FACTOR : 1) *
+      (mainActionsAgree(query.actions, actions, profile.idWords) ? SAME_ACTION_FACTOR : 1) *
       (query.isPlural && profile.isPlural ? PLURAL_FACTOR : 1) *
       (!query.isPlural && profile.isBulk ? UNWANTED_BULK_FACTOR : 1) *
       (1 + ID_BONUS * this.#idCoverage(profile, query)) *
@@ -229,6 +235,19 @@ export class TextRanker {
       (1 + (HEADLINE_BONUS * idfOf(headline.filter(inQuery))) / (idfOf(headline) || 1)) *
       (1 + EXAMPLE_BONUS * exampleSimilarity(query, examples) ** 4)
     );
+  }
+
+  #missingParameters({ required }: Profile, query: Query): number {
+    return required
+      .filter(
+        ({ kind, hints }) =>
+          !(kind && query.valueKinds.includes(kind)) && !hints.some((term) => query.has(term)),
+      )
+      .reduce(
+        (sum, { name, weight }) =>
+          sum + weight * Math.min(1, COMMON_PARAMETER_SKILLS / this.#requiredBy.get(name)!),
+        0,
+      );
   }
 
   /** The share of a skill's id that the query contains, from 0 to 1. */
@@ -251,17 +270,14 @@ function scoreAboveChance(scores: Float32Array, skill: number): number {
   return scores[skill]! - (CHANCE_FACTOR * others) / (scores.length + SMOOTHING_SKILLS);
 }
 
-function sharedIdPairs({ idWords }: Profile, { forms }: Query): number {
-  return idWords.slice(1).filter(({ term }, at) => forms.get(idWords[at]!.text)?.includes(term)).length;
+/** Whether a word of the query is in the skill's id, first clause or example requests, and not just a detail. */
+function claimsWord({ idWords, purpose, examples }: Profile, query: Query, word: string): boolean {
+  const terms = [...[...idWords, ...purpose].map(({ term }) => term), ...examples.flat()];
+  return terms.some((term) => query.get(term)?.word.text === word);
 }
 
-function missingParameters({ required }: Profile, query: Query): number {
-  return required
-    .filter(
-      ({ kind, hints }) =>
-        !(kind && query.valueKinds.includes(kind)) && !hints.some((term) => query.has(term)),
-    )
-    .reduce((sum, { weight }) => sum + weight, 0);
+function sharedIdPairs({ idWords }: Profile, { forms }: Query): number {
+  return idWords.slice(1).filter(({ term }, at) => forms.get(idWords[at]!.text)?.includes(term)).length;
 }
 
 /** The Dice coefficient between the query and the most similar example request. */

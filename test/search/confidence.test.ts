@@ -147,10 +147,13 @@ test('a command prefers the skill that does it to one that reads its result', as
 
 test.each([
   ['get_invoice', 'Gets an invoice.', 'void the invoice', false],
+  ['create_invoice', 'Creates an invoice. It is never void.', 'void the invoice', false],
+  ['update_invoice', 'Edits or voids an invoice.', 'void the invoice', true],
   ['list_labels', 'Lists the labels of an issue.', 'label this issue', false],
   ['get_option_price', 'Gets the price of an option.', 'price this option', true],
   ['get_weather', 'Gets the weather forecast.', 'forecast the weather', true],
   ['get_ranked_players', 'Gets players by score.', 'rank the players', true],
+  ['get_gift_ideas', 'Gift ideas.', 'I want to surprise my son. Any gift ideas?', true],
   ['list_flights', 'Lists flights.', 'flight this Friday', true],
   ['search_hotels', 'Finds hotels by the beach.', 'hotel on the beach', true],
   ['get_shortened_link', 'Gets a link, and shortens it.', 'shorten this link', true],

@@ -217,3 +217,34 @@ test('a large catalog is indexed in slices, and a reload reads only the skill th
   expect(index.search('wombat', 1).matches[0]?.id).toBe('fresh');
   expect(reads).toBe(0);
 });
+
+test('a command prefers the skill whose id has its verb', async () => {
+  const skills = [
+    searchable('review_rules', 'Who can dismiss a review.'),
+    searchable('pulls_dismiss_review', 'Takes back a review.'),
+  ];
+  const ratio = async (request) => {
+    const ranker = await TextRanker.build(skills.map(profileOf));
+    const [other, named] = ranker.score(parseQuery(request));
+    return named! / other!;
+  };
+  expect(await ratio('dismiss this review')).toBeGreaterThan(await ratio('dismiss review'));
+});
+
+test('a parameter that most of an API requires does not hide its skills', async () => {
+  const inputSchema = {
+    required: ['tenant', 'region', 'project'],
+    properties: { tenant: { type: 'string' }, region: { type: 'string' }, project: { type: 'string' } },
+  };
+  const first = async (others: number) => {
+    const skills = [
+      searchable('list_backups', 'Lists backups.', { inputSchema }),
+      searchable('list_backup_plans', 'Lists backup plans.'),
+      ...Array.from({ length: 200 }, (_, n) =>
+        searchable(`op${n}`, `Operation ${n}.`, n < others ? { inputSchema } : {}),
+      ),
+    ];
+    return (await search(skills, 'list the backups')).ids[0];
+  };
+  expect([await first(0), await first(200)]).toEqual(['list_backup_plans', 'list_backups']);
+});
