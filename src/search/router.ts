@@ -150,6 +150,7 @@ function withChoice<Ranked extends Ranking>(ranking: Ranked, id: string | null):
     matches: [first, ...ranking.matches.filter((match) => match !== chosen)],
     confident: true,
     candidates: [id, ...ranking.candidates.filter((other) => other !== id)],
+    doubtful: ranking.doubtful.filter((other) => other !== id),
     tied: 1,
   };
 }

@@ -20,6 +20,8 @@ export interface Ranking {
   confident: boolean;
   /** The ids of the best matches that could handle the request. */
   candidates: string[];
+  /** The candidates that may do something else than the request's verb asks for. */
+  doubtful: string[];
   /** How many of the candidates match about as well as the first, itself included. */
   tied: number;
   /** The candidates are close enough for a model to choose among them. Never true for a keyword match. */
@@ -130,10 +132,13 @@ export class SkillIndex {
     const candidates = best
       .slice(0, SEARCH_LIMITS.candidates)
       .filter((skill, rank) => (confident && rank === 0) || isCandidate(skill));
+    const isDoubtful = (skill: number): boolean =>
+      !hasKeyword[skill] && !isSimilar(skill) && this.text.mayHaveOtherAction(query, skill);
     const first = candidates[0]!;
     return {
       confident,
       candidates: candidates.map((skill) => this.skills[skill]!.id),
+      doubtful: candidates.filter(isDoubtful).map((skill) => this.skills[skill]!.id),
       tied: candidates.filter((skill) => relative(skill, first) >= TIED).length,
       isClose: !hasKeyword[first] && relative(candidates[1], first) >= CLOSE,
     };

@@ -118,8 +118,7 @@ export class TextRanker {
   /** Whether the best skill is probably the right one. `lead` is 0 for a tie, and 1 if nothing else matches. */
   isConfident(query: Query, scores: Float32Array, skill: number, lead: number): boolean {
     const profile = this.#profiles[skill]!;
-    if (actionsMayDiffer(query.actions, profile.actions, (word) => claimsWord(profile, query, word)))
-      return false;
+    if (this.mayHaveOtherAction(query, skill)) return false;
     const boost = Math.exp(
       EVIDENCE.lead * lead +
         EVIDENCE.idCoverage * this.#idCoverage(profile, query) -
@@ -130,6 +129,11 @@ export class TextRanker {
 
   hasOtherAction(query: Query, skill: number): boolean {
     return actionsDiffer(query.actions, this.#profiles[skill]!.actions);
+  }
+
+  mayHaveOtherAction(query: Query, skill: number): boolean {
+    const profile = this.#profiles[skill]!;
+    return actionsMayDiffer(query.actions, profile.actions, (word) => claimsWord(profile, query, word));
   }
 
   /**

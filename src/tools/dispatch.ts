@@ -43,7 +43,7 @@ interface Candidate extends Extraction {
 /** Routes a request, extracts the arguments and runs the skill. One with effects or approvals is only proposed. */
 export async function dispatch(services: DispatchServices, request: DispatchRequest): Promise<Dispatch> {
   const { text, view, newCall } = request;
-  const { matches, candidates: ids, tied } = await services.router.choose(view, text);
+  const { matches, candidates: ids, doubtful, tied } = await services.router.choose(view, text);
   const candidateAt = (index: number): Promise<Candidate> => extractFor(services.model, request, ids[index]!);
 
   const equals = await Promise.all(ids.slice(0, tied).map((_id, index) => candidateAt(index)));
@@ -70,6 +70,10 @@ export async function dispatch(services: DispatchServices, request: DispatchRequ
     // A better match lacks an argument. Only a skill whose own arguments are in the text may take its place.
     if (first?.outcome === 'ask' && evidence(candidate) < 2) continue;
     if (needsConsent) return first?.outcome === 'ran' ? first : { outcome: 'confirm', ...proposal };
+    if (doubtful.includes(skill.id)) {
+      first ??= { outcome: 'ask', ...proposal, question: whichSkill([candidate], text) };
+      continue;
+    }
     const result = await services.pipeline.submit(
       { call: newCall(), target: skill, catalog: view, arguments: { source: 'program', value: input } },
       services.jobs,

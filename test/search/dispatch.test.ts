@@ -93,6 +93,17 @@ describe('dispatch', () => {
     });
   });
 
+  test('asks before it runs a lookup for a verb that the skill does not claim', async () => {
+    const { matches, ...answer } = await dispatch('Intercept the parcel P1234');
+    expect(matches[0].id).toBe('track_parcel');
+    expect(answer).toEqual({
+      outcome: 'ask',
+      skill: 'track_parcel',
+      input: { label: 'P1234' },
+      question: 'Do you mean track_parcel (Tracks a parcel by its label)?',
+    });
+  });
+
   test('only proposes a skill with effects', async () => {
     const { matches, ...answer } = await dispatch('Cancel my subscription S0042');
     expect(answer).toEqual({ outcome: 'confirm', skill: 'cancel_subscription', input: { plan: 'S0042' } });
