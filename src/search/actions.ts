@@ -87,7 +87,8 @@ const ANALYSIS = /\b(?:analysis|assessment|comparison|estimate|evaluation|foreca
 /** The first word after any courtesy. A word such as "the" after it makes it a verb, but "this week" is a time. */
 const COMMAND =
   /^\s*(?:(?:please|(?:can|could|will|would) you|i(?: want| need| would like|['’]d like) to),? )*([a-z]+)\b( (?:the|this|these|those|my|our) (?!next|last|week|month|year|morning|afternoon|evening|[a-z]+day))?/;
-const INFLECTED = /(?:[^s]s|ed|ing|ly)$/;
+/** "Seed", "embed", "ping" and "apply" only look inflected. */
+const INFLECTED = /(?:[^s]s|(?<!e|emb)ed|[aeiouy][^aeiouy]*ing|[^p]ly)$/;
 /** "Rank the players" and "get ranked players" ask for the same. */
 const ASKS_FOR_RESULT =
   /^(?:recommend|suggest|rank|sort|filter|summari[sz]e|extract|explain|clarify|identify|determine)$/;
